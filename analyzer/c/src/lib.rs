@@ -1,0 +1,1 @@
+//! Proves C functions against their ACSL contracts.

@@ -1,0 +1,1 @@
+//! Executes stages, and through them models, with every safety check on.

@@ -1,0 +1,1 @@
+//! Finds and checks the invariants of Horn clauses.

@@ -1,0 +1,16 @@
+//! The plain data that frontends write, the analyzer reads and reports print.
+
+mod array;
+mod deadline;
+mod dtype;
+pub mod encoding;
+pub mod program;
+pub mod report;
+mod rule;
+mod source;
+
+pub use array::{Array, Scalar};
+pub use deadline::Deadline;
+pub use dtype::{Class, DType};
+pub use rule::{Rule, Status};
+pub use source::{InputError, Place, Source, Span};

@@ -1,0 +1,40 @@
+//! Loop programs over mathematical integers: what a layer's loop nest, or a C function's index
+//! arithmetic, does. The fixpoint engine infers their invariants and decides their assertions.
+
+use tensorproof_domains::size::{Cond, Size, Symbol};
+
+/// A symbol that no statement assigns is a parameter, constrained by the facts given with the program.
+#[derive(Clone, PartialEq, Eq, Hash, Debug, Default)]
+pub struct Program {
+    pub body: Vec<Statement>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub enum Statement {
+    Assign(Symbol, Size),
+    /// The variable takes any value.
+    Havoc(Symbol),
+    /// Only the runs in which the condition holds go on.
+    Assume(Cond),
+    /// To be proved. Only the runs in which it holds go on.
+    Assert(CheckId, Cond),
+    If(Cond, Vec<Statement>, Vec<Statement>),
+    /// Runs the body, then the step, for as long as the condition holds at the top.
+    Loop {
+        id: LoopId,
+        cond: Cond,
+        body: Vec<Statement>,
+        step: Vec<Statement>,
+    },
+    /// Leaves the innermost loop.
+    Break,
+    /// Goes on with the innermost loop's step.
+    Continue,
+}
+
+/// Whoever builds the program numbers its assertions, and knows what each stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
+pub struct CheckId(pub usize);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
+pub struct LoopId(pub usize);

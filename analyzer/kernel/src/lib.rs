@@ -1,0 +1,1 @@
+//! Lowers stages to loop programs, and proves loop programs by fixpoints.

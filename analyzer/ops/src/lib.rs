@@ -1,0 +1,1 @@
+//! Each ONNX operator, defined once as requirements and stages.

@@ -1,0 +1,1 @@
+//! Decides properties of small networks by linear relaxation and input splitting.

@@ -1,0 +1,1 @@
+//! Bounds the values that stages compute.

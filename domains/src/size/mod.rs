@@ -1,0 +1,15 @@
+//! Symbolic integers: polynomials over symbols, floor divisions, minima and maxima.
+//!
+//! [`Size`] and [`Cond`] are syntax in a normal form, with structural `Eq` and `Hash`.
+//! Questions about their meaning go to [`Facts`].
+
+mod cond;
+mod facts;
+mod polynomial;
+mod print;
+mod symbol;
+
+pub use cond::Cond;
+pub use facts::Facts;
+pub use polynomial::{Atom, Size, Term};
+pub use symbol::Symbol;

@@ -1,0 +1,1 @@
+//! Reads C with ACSL annotations.

@@ -1,0 +1,1 @@
+//! Reads and writes ONNX models and tensors.

@@ -1,0 +1,1 @@
+//! Reads Horn clauses and VNN-LIB properties.

@@ -1,0 +1,1 @@
+//! Prints a model as C with ACSL contracts.

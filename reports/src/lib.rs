@@ -1,0 +1,1 @@
+//! Prints reports for people and for programs.
