@@ -3,6 +3,7 @@
 pub mod float;
 mod interval;
 mod lattice;
+pub mod octagon;
 pub mod size;
 
 pub use interval::{Interval, div_ceil, div_floor};
