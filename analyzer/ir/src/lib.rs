@@ -1,13 +1,16 @@
 //! The plain data that frontends write, the analyzer reads and reports print.
 
 mod array;
+pub mod contract;
 mod deadline;
 mod dtype;
 pub mod encoding;
+pub mod graph;
 pub mod program;
 pub mod report;
 mod rule;
 mod source;
+pub mod stage;
 
 pub use array::{Array, Scalar};
 pub use deadline::Deadline;

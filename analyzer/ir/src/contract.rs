@@ -1,0 +1,93 @@
+//! The inputs that a model is checked for, and what is promised of it. Every name here is one that
+//! the model has: the frontend has expanded wildcards and rejected the rest.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tensorproof_domains::Interval;
+use tensorproof_domains::size::{Cond, Size};
+
+use crate::{Place, Rule, Scalar};
+
+#[derive(Clone, Default, Debug)]
+pub struct Contract {
+    pub path: Option<PathBuf>,
+    pub dims: BTreeMap<String, Entry<Interval>>,
+    pub require: Vec<Entry<Cond>>,
+    pub inputs: BTreeMap<String, Entry<InputSpec>>,
+    pub outputs: BTreeMap<String, Entry<Promise>>,
+    /// How many standard deviations a normal random number may lie from its mean.
+    pub noise: Option<f64>,
+    pub target: Target,
+    pub waivers: Vec<Entry<Waiver>>,
+}
+
+impl Contract {
+    pub fn dim_range(&self, name: &str) -> Interval {
+        self.dims.get(name).map_or(Interval::at_least(1), |entry| entry.value)
+    }
+}
+
+/// An entry from the command line has no place.
+#[derive(Clone, Debug)]
+pub struct Entry<T> {
+    pub value: T,
+    pub place: Option<Place>,
+}
+
+impl<T> From<T> for Entry<T> {
+    fn from(value: T) -> Self {
+        Self { value, place: None }
+    }
+}
+
+/// All of its parts hold together. Every number is a finite value of the input's type.
+#[derive(Clone, Default, Debug)]
+pub struct InputSpec {
+    pub range: Option<(Scalar, Scalar)>,
+    /// Ends of an integer input that name dims.
+    pub at_least: Option<Size>,
+    pub at_most: Option<Size>,
+    pub slices: Option<Slices>,
+    /// Along this axis, each row has an element that is not zero.
+    pub nonzero_along: Option<usize>,
+}
+
+/// A range for each position along one axis of fixed size, or for each element in row-major order.
+#[derive(Clone, Debug)]
+pub struct Slices {
+    pub axis: Option<usize>,
+    pub ranges: Vec<(Scalar, Scalar)>,
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct Promise {
+    pub range: Option<(Scalar, Scalar)>,
+    pub max_error: Option<f64>,
+    /// The input that takes this tensor on the next step, and whose range it must therefore keep.
+    pub feeds: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub index_bits: u32,
+    /// The bytes that the activations' arena may take.
+    pub memory: Option<Entry<u64>>,
+    /// Whether sums of 16-bit floats stay in 16 bits.
+    pub native_accumulation: bool,
+    pub flush_subnormals: bool,
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self { index_bits: 64, memory: None, native_accumulation: false, flush_subnormals: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiver {
+    pub rule: Rule,
+    /// `None` waives the rule at every node.
+    pub node: Option<String>,
+    pub reason: String,
+}

@@ -1,0 +1,146 @@
+//! If, Loop and Scan.
+
+use tensorproof_domains::size::Size;
+use tensorproof_ir::DType;
+use tensorproof_ir::graph::{Dim, Graph, ValueInfo};
+use tensorproof_ir::stage::{Expr, Tensor};
+
+use crate::context::{axis_of, ensure, invalid, unsupported};
+use crate::registry::table;
+use crate::{Cx, Iteration, Operator, Result, Trips, Value};
+
+pub const OPERATORS: &[Operator] = table![STANDARD; "If" 1 => branch, "Loop" 1 => repeat, "Scan" 8 => scan];
+
+fn branch(cx: &mut Cx) -> Result<Vec<Value>> {
+    let cond = cx.input(0)?;
+    let cond = scalar(cx, &cond, DType::Bool, "the condition")?;
+    let (then, otherwise, scope): (&Graph, &Graph, _) =
+        (cx.required("then_branch")?, cx.required("else_branch")?, cx.scope);
+    ensure(then.outputs.len() == otherwise.outputs.len(), || "the branches have different numbers of outputs".into())?;
+    cx.branch(&cond, &mut |machine, taken| scope.call(machine, if taken { then } else { otherwise }, Vec::new()))
+}
+
+fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
+    let body: &Graph = cx.required("body")?;
+    let state = cx.values.get(2..).unwrap_or_default().to_vec();
+    let carried = state.len();
+    ensure(body.outputs.len() > carried, || format!("the body must give a condition and {carried} carried values"))?;
+    let most = cx.optional(0)?.map(|most| scalar(cx, &most, DType::I64, "the trip count")).transpose()?;
+    let most = most.map(|most| Ok(cx.ints(&most)?[0].maximum(0))).transpose()?;
+    let going = cx.optional(1)?.map(|going| scalar(cx, &going, DType::Bool, "the condition")).transpose()?;
+    let trips = Trips { most, going, empty_results: declared_results(&body.outputs[carried + 1..]) };
+    let (state, results) = cx.repeat(trips, state, |cx, trip, state| {
+        // The two leading arguments have the rank that the body declares for them.
+        let mut leading = |position: usize, value: Expr| {
+            let rank = body.inputs.get(position).and_then(ValueInfo::input_shape).map_or(0, |shape| shape.len());
+            cx.map(&vec![Size::ONE; rank], |_| value).map(Value::Tensor)
+        };
+        let arguments = [leading(0, Expr::size(trip))?, leading(1, Expr::number(DType::Bool, 1.0))?];
+        let mut outputs = cx.call(body, arguments.into_iter().chain(state).collect())?;
+        let results = tensors(outputs.split_off(carried + 1))?;
+        let state = outputs.split_off(1);
+        let going = scalar(cx, &tensors(outputs)?[0], DType::Bool, "the body's condition")?;
+        Ok(Iteration { going: Some(going), state, results })
+    })?;
+    Ok(state.into_iter().chain(results.into_iter().map(Value::Tensor)).collect())
+}
+
+fn scan(cx: &mut Cx) -> Result<Vec<Value>> {
+    if cx.opset >= 9 {
+        let inputs = cx.inputs()?;
+        return Ok(scan_tensors(cx, inputs, "scan_input_directions")?.into_iter().map(Value::Tensor).collect());
+    }
+    // The first form has a batch axis in front of everything.
+    if cx.optional(0)?.is_some() {
+        return unsupported("Scan of opset 8 with sequence lengths");
+    }
+    let inputs = (1..cx.values.len()).map(|position| cx.input(position)).collect::<Result<Vec<_>>>()?;
+    let batch = common_length(cx, inputs.iter().map(|input| (input, 0)))?;
+    let trips = Trips { most: Some(batch), going: None, empty_results: Vec::new() };
+    let (_, results) = cx.repeat(trips, Vec::new(), |cx, item, state| {
+        let inputs = inputs.iter().map(|input| slice_at(cx, input, 0, item)).collect::<Result<_>>()?;
+        Ok(Iteration { going: None, state, results: scan_tensors(cx, inputs, "directions")? })
+    })?;
+    Ok(results.into_iter().map(Value::Tensor).collect())
+}
+
+fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Result<Vec<Tensor>> {
+    let body: &Graph = cx.required("body")?;
+    let scanned = usize::try_from(cx.required::<i64>("num_scan_inputs")?).unwrap_or(0);
+    ensure((1..=inputs.len()).contains(&scanned), || format!("there are not {scanned} inputs to scan"))?;
+    let carried = inputs.len() - scanned;
+    ensure(body.outputs.len() >= carried, || format!("the body must give {carried} carried values"))?;
+    let setting = |cx: &Cx, name: &str, position: usize| -> Result<i64> {
+        Ok(cx.attribute_or::<&[i64]>(name, &[])?.get(position).copied().unwrap_or(0))
+    };
+    let mut sources = Vec::new();
+    for (position, input) in inputs.split_off(carried).into_iter().enumerate() {
+        let axis = axis_of(setting(cx, "scan_input_axes", position)?, input.rank())?;
+        sources.push((input, axis, setting(cx, directions, position)? != 0));
+    }
+    let length = common_length(cx, sources.iter().map(|(input, axis, _)| (input, *axis)))?;
+    let along = |position: &Size, backward: bool| if backward { &length - 1 - position } else { position.clone() };
+    let trips =
+        Trips { most: Some(length.clone()), going: None, empty_results: declared_results(&body.outputs[carried..]) };
+    let (state, results) =
+        cx.repeat(trips, inputs.into_iter().map(Value::Tensor).collect(), |cx, trip, mut state| {
+            for (input, axis, backward) in &sources {
+                state.push(Value::Tensor(slice_at(cx, input, *axis, &along(trip, *backward))?));
+            }
+            let mut state = cx.call(body, state)?;
+            Ok(Iteration { going: None, results: tensors(state.split_off(carried))?, state })
+        })?;
+    let mut outputs = tensors(state)?;
+    for (position, stacked) in results.iter().enumerate() {
+        let axis = axis_of(setting(cx, "scan_output_axes", position)?, stacked.rank())?;
+        let backward = setting(cx, "scan_output_directions", position)? != 0;
+        let mut shape = stacked.shape.to_vec();
+        shape[..=axis].rotate_left(1);
+        outputs.push(cx.map(&shape, |i| {
+            let mut at = i.with(axis, &along(&i[axis], backward));
+            at[..=axis].rotate_right(1);
+            stacked.at(&at)
+        })?);
+    }
+    Ok(outputs)
+}
+
+fn common_length<'t>(cx: &mut Cx, axes: impl Iterator<Item = (&'t Tensor, usize)>) -> Result<Size> {
+    let lengths: Option<Vec<_>> = axes.map(|(tensor, axis)| tensor.shape.get(axis).cloned()).collect();
+    let Some([first, rest @ ..]) = lengths.as_deref() else { return invalid("there is no axis to scan") };
+    for length in rest {
+        cx.require(length.equals(first), || format!("the scanned inputs have lengths {first} and {length}"))?;
+    }
+    Ok(first.clone())
+}
+
+/// The tensor at one position of an axis, without that axis.
+pub fn slice_at(cx: &mut Cx, tensor: &Tensor, axis: usize, position: &Size) -> Result<Tensor> {
+    let shape = [&tensor.shape[..axis], &tensor.shape[axis + 1..]].concat();
+    cx.map(&shape, |i| tensor.at(&[&i[..axis], std::slice::from_ref(position), &i[axis..]].concat()))
+}
+
+fn scalar(cx: &mut Cx, tensor: &Tensor, dtype: DType, what: &str) -> Result<Tensor> {
+    ensure(tensor.dtype == dtype, || format!("{what} must be {dtype}, not {}", tensor.dtype))?;
+    cx.require(tensor.count().equals(1), || format!("{what} must be one element, but has shape {:?}", tensor.shape))?;
+    cx.reshape(tensor, &[])
+}
+
+fn tensors(values: Vec<Value>) -> Result<Vec<Tensor>> {
+    let tensor = |value| match value {
+        Value::Tensor(tensor) => Ok(tensor),
+        Value::Unknown => Err(crate::Stop::Halt),
+        _ => invalid("the body must give a tensor here"),
+    };
+    values.into_iter().map(tensor).collect()
+}
+
+/// What a loop without trips gives: ONNX Runtime takes the declared shape, with 0 for each dynamic dim.
+fn declared_results(outputs: &[ValueInfo]) -> Vec<(DType, Vec<Size>)> {
+    let result = |output: &ValueInfo| {
+        let dims = output.declared.as_ref().and_then(|declared| declared.tensor()?.1).unwrap_or_default();
+        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Size::from(*size) } else { Size::ZERO };
+        (output.dtype().unwrap_or(DType::F32), dims.iter().map(size).collect())
+    };
+    outputs.iter().map(result).collect()
+}

@@ -1,0 +1,152 @@
+//! What operators run on.
+
+use tensorproof_domains::Interval;
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::graph::Node;
+use tensorproof_ir::stage::{Definition, Tensor};
+use tensorproof_ir::{Array, DType, Rule};
+
+pub type Result<T> = std::result::Result<T, Stop>;
+
+/// Why an operator gives no result.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub enum Stop {
+    /// A rank, type or attribute is wrong, so `shape` fails in every run that gets here.
+    Invalid(String),
+    /// The node may be right, but it is not understood.
+    Unsupported(String),
+    /// The machine goes no further, and knows why.
+    Halt,
+}
+
+#[derive(Clone, PartialEq, Debug)]
+pub enum Value {
+    Tensor(Tensor),
+    Sequence(Sequence),
+    /// An omitted input or an empty optional. An optional that holds a value is that value.
+    Absent,
+    /// A value with nothing to prove of it, such as a map.
+    Opaque,
+    /// The result of a node that could not be analysed. Operators never see one.
+    Unknown,
+}
+
+#[derive(Clone, PartialEq, Debug)]
+pub enum Sequence {
+    List(DType, Vec<Tensor>),
+    /// Items of one shape, whose number need not be a constant: axis 0 is the position in the sequence.
+    Stack(Tensor),
+}
+
+impl Value {
+    /// The tensors in which the value is held.
+    pub fn tensors(&self) -> &[Tensor] {
+        match self {
+            Self::Tensor(tensor) | Self::Sequence(Sequence::Stack(tensor)) => std::slice::from_ref(tensor),
+            Self::Sequence(Sequence::List(_, items)) => items,
+            Self::Absent | Self::Opaque | Self::Unknown => &[],
+        }
+    }
+
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+}
+
+/// Something that runs, but that the model's author should hear of.
+#[derive(Clone, Debug)]
+pub enum Remark {
+    Note(String),
+    /// The two sizes were broadcast, though neither is known to be 1 and they are not known to be equal.
+    Broadcast(Size, Size),
+    /// A size was cut short at a limit, which is a likely cause if a later requirement fails.
+    Clamped {
+        asked: Size,
+        limit: Size,
+    },
+}
+
+/// A loop ends after `most` trips, or before the first trip for which `going` is false.
+pub struct Trips {
+    pub most: Option<Size>,
+    pub going: Option<Tensor>,
+    /// The type and shape of each trip's results, as far as they are known, for a loop that makes no trip.
+    pub empty_results: Vec<(DType, Vec<Size>)>,
+}
+
+pub struct Iteration {
+    /// Whether to make another trip. `None` leaves that to the count.
+    pub going: Option<Tensor>,
+    pub state: Vec<Value>,
+    /// Each has the same shape on every trip.
+    pub results: Vec<Tensor>,
+}
+
+pub type Arm<'a> = dyn FnMut(&mut dyn Machine, bool) -> Result<Vec<Value>> + 'a;
+pub type Body<'a> = dyn FnMut(&mut dyn Machine, &Size, Vec<Value>) -> Result<Iteration> + 'a;
+
+/// The analysis, in which sizes are symbolic, or an execution, in which every size is a constant and
+/// every tensor is known.
+pub trait Machine {
+    fn define(&mut self, dtype: DType, shape: Vec<Size>, definition: Definition) -> Result<Tensor>;
+
+    /// An obligation of the current node. Only the runs that meet it go on.
+    fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()>;
+
+    /// An obligation on what the model declares. Runs go on whether it holds or not.
+    fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String);
+
+    /// The tensor's elements, if they are the same in every run.
+    fn known(&mut self, tensor: &Tensor) -> Option<Array>;
+
+    /// The elements of an integer or `bool` tensor of fixed shape. Those that depend on data get symbols.
+    fn ints(&mut self, tensor: &Tensor) -> Result<Vec<Size>>;
+
+    /// Runs one node, and gives a value for each of its outputs. The analysis turns a stop into
+    /// findings and unknown values, and does not call `run` if an input is unknown.
+    fn node(
+        &mut self,
+        node: &Node,
+        inputs: &[Value],
+        run: &mut dyn FnMut(&mut dyn Machine) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>>;
+
+    /// Runs the arm that a `bool` of one element chooses.
+    fn branch(&mut self, cond: &Tensor, arm: &mut Arm) -> Result<Vec<Value>>;
+
+    /// Runs the body with each trip's number, and gives the last state and each result stacked along a new axis 0.
+    fn repeat(&mut self, trips: Trips, state: Vec<Value>, body: &mut Body) -> Result<(Vec<Value>, Vec<Tensor>)>;
+
+    // An execution keeps the defaults below.
+
+    /// `false` means unknown.
+    fn proves(&self, cond: &Cond) -> bool {
+        *cond == Cond::TRUE
+    }
+
+    /// The truth of a condition on which a rank depends. The analysis starts again for each answer, so ask rarely.
+    fn decide(&mut self, cond: &Cond) -> Result<bool> {
+        Ok(self.proves(cond))
+    }
+
+    fn simplify(&self, size: &Size) -> Size {
+        size.clone()
+    }
+
+    fn bounds(&self, size: &Size) -> Interval {
+        size.enclose(&|_| Interval::ALL)
+    }
+
+    /// The elements of a float tensor of fixed shape as exact fractions with positive denominators, where they are.
+    fn fractions(&mut self, _tensor: &Tensor) -> Option<Vec<(Size, Size)>> {
+        None
+    }
+
+    /// A symbol for a size that depends on the tensors' values. The same `what` of the same tensors
+    /// gives the same symbol, so `what` must tell apart whatever else the size depends on.
+    fn data_size(&mut self, _what: &str, _of: &[&Tensor], _low: Size, _high: Option<Size>) -> Size {
+        Size::LOST
+    }
+
+    fn remark(&mut self, _remark: Remark) {}
+}
