@@ -5,7 +5,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::polynomial::gcd;
 use super::{Size, Symbol, Term};
-use crate::div_floor;
+use crate::{Interval, Lattice, div_floor};
 
 /// Build one with the comparisons of [`Size`] and with `&`, `|` and `!`, which keep it normal.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,6 +56,15 @@ impl Size {
     /// Whether it is a valid index of an axis of that extent.
     pub fn indexes(&self, extent: impl Into<Size>) -> Cond {
         self.at_least(0) & self.below(extent)
+    }
+
+    pub fn within(&self, range: Interval) -> Cond {
+        if range.is_bottom() {
+            return Cond::FALSE;
+        }
+        Cond::all(
+            range.low().map(|low| self.at_least(low)).into_iter().chain(range.high().map(|high| self.at_most(high))),
+        )
     }
 
     pub fn is_multiple_of(&self, divisor: impl Into<Size>) -> Cond {

@@ -13,3 +13,6 @@ pub use cond::Cond;
 pub use facts::Facts;
 pub use polynomial::{Atom, Size, Term};
 pub use symbol::Symbol;
+
+#[cfg(test)]
+mod tests;

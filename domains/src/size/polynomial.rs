@@ -236,7 +236,7 @@ impl Size {
     }
 
     fn rewritten(&self, replace: &mut dyn FnMut(&Atom) -> Option<Size>) -> Option<Self> {
-        let mut rewrite_atom = |atom: &Atom| {
+        self.with_factors(&mut |atom| {
             replace(atom).or_else(|| {
                 let (a, b) = atom.operands()?;
                 match (a.rewritten(replace), b.rewritten(replace)) {
@@ -244,15 +244,56 @@ impl Size {
                     (x, y) => Some(atom.with_operands(x.as_ref().unwrap_or(a), y.as_ref().unwrap_or(b))),
                 }
             })
-        };
-        let new: Vec<_> = self.terms().iter().flat_map(|term| &term.factors).map(&mut rewrite_atom).collect();
-        new.iter().any(Option::is_some).then(|| {
-            let mut new = new.into_iter();
-            self.terms().iter().fold(Self::constant(self.constant_term()), |sum, term| {
-                let factors = term.factors.iter().map(|old| new.next().flatten().unwrap_or_else(|| old.clone().into()));
-                sum + factors.fold(Self::constant(term.coefficient), Mul::mul)
-            })
         })
+    }
+
+    /// Replaces the factors of the terms, without going into them. `None` if none is replaced.
+    pub(super) fn with_factors(&self, replace: &mut dyn FnMut(&Atom) -> Option<Size>) -> Option<Self> {
+        let mut changed: Option<Self> = None;
+        for (position, term) in self.terms().iter().enumerate() {
+            let mut product: Option<Self> = None;
+            for (index, atom) in term.factors.iter().enumerate() {
+                product = match (product, replace(atom)) {
+                    (None, None) => None,
+                    (None, Some(new)) => Some(Self::monomial(&term.factors[..index], term.coefficient) * new),
+                    (Some(product), new) => Some(product * new.unwrap_or_else(|| atom.clone().into())),
+                };
+            }
+            changed = match (changed, product) {
+                (None, None) => None,
+                (None, Some(new)) => {
+                    Some(Self::from_terms(self.terms()[..position].to_vec(), self.constant_term()) + new)
+                }
+                (Some(sum), new) => Some(sum + new.unwrap_or_else(|| Self::monomial(&term.factors, term.coefficient))),
+            };
+        }
+        changed
+    }
+
+    /// The factors must be sorted.
+    pub(super) fn monomial(factors: &[Atom], coefficient: i128) -> Self {
+        match factors {
+            [] => Self::constant(coefficient),
+            _ => Self::from_terms(vec![Term { factors: factors.to_vec(), coefficient }], 0),
+        }
+    }
+
+    /// The `c` of `self == c * factors + rest`, where the factors divide no term of the rest.
+    pub(super) fn cofactor(&self, factors: &[Atom]) -> Self {
+        let divided = self.terms().iter().filter(|term| factors.iter().all(|atom| term.factors.contains(atom)));
+        let quotients = divided.filter_map(|term| {
+            let mut term = term.clone();
+            for factor in factors {
+                term.factors.remove(term.factors.iter().position(|own| own == factor)?);
+            }
+            Some(term)
+        });
+        Self::from_terms(quotients.collect(), 0)
+    }
+
+    /// Whether no term multiplies atoms.
+    pub fn is_linear(&self) -> bool {
+        self.terms().iter().all(|term| term.factors.len() == 1)
     }
 
     pub fn substitute(&self, value_of: &dyn Fn(&Symbol) -> Option<Size>) -> Self {
@@ -278,17 +319,8 @@ impl Size {
 
     /// Plain interval arithmetic, which treats each occurrence of a symbol as independent.
     pub fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
-        let atom_range = |atom: &Atom| match atom {
-            Atom::Symbol(symbol) => range_of(symbol),
-            Atom::Floor(_, b) if b.enclose(range_of) == Interval::point(0) => Interval::ALL,
-            Atom::Floor(a, b) => a.enclose(range_of).div_floor(b.enclose(range_of)),
-            Atom::Min(a, b) => a.enclose(range_of).min(b.enclose(range_of)),
-            Atom::Max(a, b) => a.enclose(range_of).max(b.enclose(range_of)),
-        };
         let start = if self.is_lost() { Interval::ALL } else { Interval::point(self.constant_term()) };
-        self.terms().iter().fold(start, |sum, term| {
-            sum + term.factors.iter().map(atom_range).fold(Interval::point(term.coefficient), Mul::mul)
-        })
+        self.terms().iter().fold(start, |sum, term| sum + term.enclose(range_of))
     }
 
     /// Visits every atom, inner ones first.
@@ -311,9 +343,7 @@ impl Size {
     }
 
     pub fn mentions(&self, symbol: &Symbol) -> bool {
-        let mut found = false;
-        self.visit(&mut |atom| found |= matches!(atom, Atom::Symbol(own) if own == symbol));
-        found
+        self.terms().iter().flat_map(|term| &term.factors).any(|atom| atom.mentions(symbol))
     }
 
     fn plus(&self, other: &Self) -> Self {
@@ -321,13 +351,14 @@ impl Size {
             _ if self.is_lost() || other.is_lost() => Self::LOST,
             _ if *other == Self::ZERO => self.clone(),
             _ if *self == Self::ZERO => other.clone(),
+            Some(constant) if self.terms().is_empty() && other.terms().is_empty() => Self::constant(constant),
             Some(constant) => Self::from_terms([self.terms(), other.terms()].concat(), constant),
             None => Self::LOST,
         }
     }
 
     fn minus(&self, other: &Self) -> Self {
-        self.plus(&-other)
+        if self == other && !self.is_lost() { Self::ZERO } else { self.plus(&-other) }
     }
 
     fn times(&self, other: &Self) -> Self {
@@ -336,6 +367,9 @@ impl Size {
         }
         if self.is_lost() || other.is_lost() || self.parts() * other.parts() > 16 * MOST_PARTS {
             return Self::LOST;
+        }
+        if let (Some(a), Some(b)) = (self.as_constant(), other.as_constant()) {
+            return a.checked_mul(b).map_or(Self::LOST, Self::constant);
         }
         let mut terms = Vec::new();
         for (a, x) in self.summands() {
@@ -355,11 +389,50 @@ impl Size {
     }
 }
 
+impl Term {
+    pub(super) fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
+        let product = enclose_product(&self.factors, range_of);
+        match self.coefficient {
+            1 => product,
+            -1 => -product,
+            other => product * Interval::point(other),
+        }
+    }
+}
+
+pub(super) fn enclose_product(factors: &[Atom], range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
+    let powers = factors.chunk_by(PartialEq::eq).map(|equal| match u32::try_from(equal.len()) {
+        Ok(1) => equal[0].enclose(range_of),
+        Ok(exponent) => equal[0].enclose(range_of).pow(exponent),
+        Err(_) => Interval::ALL,
+    });
+    powers.reduce(Mul::mul).unwrap_or(Interval::point(1))
+}
+
 impl Atom {
+    pub(super) fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
+        match self {
+            Self::Symbol(symbol) => range_of(symbol),
+            Self::Floor(a, b) => match b.enclose(range_of) {
+                divisor if divisor == Interval::point(0) => Interval::ALL,
+                divisor => a.enclose(range_of).div_floor(divisor),
+            },
+            Self::Min(a, b) => a.enclose(range_of).min(b.enclose(range_of)),
+            Self::Max(a, b) => a.enclose(range_of).max(b.enclose(range_of)),
+        }
+    }
+
     pub fn operands(&self) -> Option<(&Size, &Size)> {
         match self {
             Self::Symbol(_) => None,
             Self::Floor(a, b) | Self::Min(a, b) | Self::Max(a, b) => Some((a, b)),
+        }
+    }
+
+    pub fn mentions(&self, symbol: &Symbol) -> bool {
+        match self {
+            Self::Symbol(own) => own == symbol,
+            Self::Floor(a, b) | Self::Min(a, b) | Self::Max(a, b) => a.mentions(symbol) || b.mentions(symbol),
         }
     }
 

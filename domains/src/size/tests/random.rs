@@ -1,0 +1,162 @@
+//! Seeded random sizes and facts, checked at every point of a small box.
+
+use fastrand::Rng;
+
+use super::python;
+use crate::size::{Cond, Facts, Size, Symbol};
+use crate::{Interval, div_floor};
+
+const NAMES: [&str; 3] = ["x", "y", "z"];
+type Point = [i128; 3];
+
+fn at(point: Point) -> impl Fn(&Symbol) -> Option<i128> {
+    move |symbol| Some(point[NAMES.iter().position(|name| symbol.name() == Some(name))?])
+}
+
+fn points() -> impl Iterator<Item = Point> {
+    let axis = || -3..=6;
+    axis().flat_map(move |x| axis().flat_map(move |y| axis().map(move |z| [x, y, z])))
+}
+
+/// A size, and its value at the point by plain integer arithmetic.
+fn any_size(rng: &mut Rng, depth: u32, point: Point) -> (Size, Option<i128>) {
+    if depth == 0 || rng.u8(..6) == 0 {
+        let (index, constant) = (rng.usize(..4), rng.i128(-3..=5));
+        return NAMES
+            .get(index)
+            .map_or((constant.into(), Some(constant)), |name| (Size::named(name), Some(point[index])));
+    }
+    let ((a, x), (b, y), by) = (any_size(rng, depth - 1, point), any_size(rng, depth - 1, point), rng.i128(2..=4));
+    let both = x.zip(y);
+    let divisible = both.filter(|(_, y)| *y != 0);
+    match rng.u8(..14) {
+        0..=2 => (a + b, both.map(|(x, y)| x + y)),
+        3 | 4 => (a - b, both.map(|(x, y)| x - y)),
+        5 | 6 => (a * b, both.map(|(x, y)| x * y)),
+        7 => (a.minimum(b), both.map(|(x, y)| x.min(y))),
+        8 => (a.maximum(b), both.map(|(x, y)| x.max(y))),
+        9 => (a.div_floor(by), x.map(|x| div_floor(x, by))),
+        10 => (a.rem_floor(by), x.map(|x| x.rem_euclid(by))),
+        11 => (a.div_ceil(-by), x.map(|x| -div_floor(x, by))),
+        12 => (a * by, x.map(|x| x * by)),
+        // The divisor is never zero, as every builder of a floor must ensure.
+        _ if rng.bool() => (a.div_floor(b.maximum(1)), both.map(|(x, y)| div_floor(x, y.max(1)))),
+        _ => (a.div_floor(b * 2 + 1), divisible.or(both).map(|(x, y)| div_floor(x, 2 * y + 1))),
+    }
+}
+
+fn any_cond(rng: &mut Rng, depth: u32, point: Point) -> (Cond, Option<bool>) {
+    if rng.u8(..5) == 0 {
+        let ((a, x), (b, y)) = (any_cond(rng, depth, point), any_cond(rng, depth, point));
+        let both = x.zip(y);
+        return if rng.u8(..3) > 0 {
+            (a | b, both.map(|(x, y)| x || y))
+        } else {
+            (!(a | b), both.map(|(x, y)| !x && !y))
+        };
+    }
+    let ((a, x), (b, y)) = (any_size(rng, depth, point), any_size(rng, depth.min(1), point));
+    let both = x.zip(y);
+    match rng.u8(..6) {
+        0 => (a.equals(b), both.map(|(x, y)| x == y)),
+        1 => (a.differs(b), both.map(|(x, y)| x != y)),
+        2 | 3 => (a.below(b), both.map(|(x, y)| x < y)),
+        _ => (a.at_least(b), both.map(|(x, y)| x >= y)),
+    }
+}
+
+/// Facts, and the points of the box that satisfy them. Some ranges reach beyond the box.
+fn any_facts(rng: &mut Rng) -> (Facts, Vec<Point>) {
+    let mut conds = Vec::new();
+    for name in NAMES {
+        let (low, high) = (rng.i128(-3..=2), rng.i128(2..=6));
+        conds.push(
+            Size::named(name).within(Interval::between((rng.u8(..5) > 0).then_some(low), rng.bool().then_some(high))),
+        );
+    }
+    conds.extend((0..rng.u8(..4)).map(|_| any_cond(rng, 2, [0; 3]).0));
+    rng.shuffle(&mut conds);
+    let inside = points().filter(|&point| conds.iter().all(|cond| cond.evaluate(&at(point)) == Some(true)));
+    (conds.iter().collect(), inside.collect())
+}
+
+#[test]
+fn normal_forms_and_their_text_keep_the_value() {
+    let rng = &mut Rng::with_seed(1);
+    for _ in 0..5000 {
+        let point = [rng.i128(-9..=9), rng.i128(-9..=9), rng.i128(-9..=9)];
+        let ((size, value), (cond, truth)) = (any_size(rng, 3, point), any_cond(rng, 2, point));
+        assert_eq!(size.evaluate(&at(point)), value, "{size} at {point:?}");
+        assert_eq!(python::size(&size.to_string()).evaluate(&at(point)), value, "text of {size} at {point:?}");
+        assert_eq!(cond.evaluate(&at(point)), truth, "{cond} at {point:?}");
+        assert_eq!(python::cond(&cond.to_string()).evaluate(&at(point)), truth, "text of {cond} at {point:?}");
+        assert_eq!(cond.indicator().evaluate(&at(point)), truth.map(i128::from), "indicator of {cond} at {point:?}");
+    }
+}
+
+#[test]
+fn answers_hold_at_every_point() {
+    let (rng, mut proved) = (&mut Rng::with_seed(2), 0);
+    for _ in 0..600 {
+        let (facts, inside) = any_facts(rng);
+        assert!(inside.is_empty() || !facts.is_contradictory(), "{facts:?}");
+        let (size, cond) = (any_size(rng, 3, [0; 3]).0, any_cond(rng, 2, [0; 3]).0);
+        let (bounds, plain, plain_cond) = (facts.bounds(&size), facts.simplify(&size), facts.simplify_cond(&cond));
+        let values: Vec<_> = inside.iter().filter_map(|&point| size.evaluate(&at(point))).collect();
+        for (&point, &value) in inside.iter().zip(&values) {
+            assert!(bounds.contains(value), "{size} in {bounds} at {point:?} under {facts:?}");
+            assert_eq!(plain.evaluate(&at(point)), Some(value), "{size} as {plain} at {point:?} under {facts:?}");
+            assert_eq!(
+                plain_cond.evaluate(&at(point)),
+                cond.evaluate(&at(point)),
+                "{cond} at {point:?} under {facts:?}"
+            );
+        }
+        // Claims that fail only at the extreme points are the ones that samples miss.
+        if let (Some(&least), Some(&most)) = (values.iter().min(), values.iter().max()) {
+            for claim in [size.above(least), size.below(most), size.differs(values[rng.usize(..values.len())])] {
+                assert!(!facts.proves(&claim), "{claim} under {facts:?}");
+            }
+            proved += usize::from(facts.proves(&size.at_least(least)));
+        }
+    }
+    assert!(proved > 200, "only {proved} least values were proved");
+}
+
+#[test]
+fn models_satisfy_the_facts_and_are_found() {
+    let (rng, mut missed) = (&mut Rng::with_seed(3), 0);
+    for _ in 0..150 {
+        let ((facts, inside), goal) = (any_facts(rng), any_cond(rng, 2, [0; 3]).0);
+        match facts.smallest_model(&goal, &NAMES.map(Symbol::named)) {
+            Some(model) => {
+                let holds = |cond: &Cond| cond.evaluate(&|symbol| model.get(symbol).copied()) == Some(true);
+                assert!(holds(&goal) && facts.conditions().iter().all(holds), "{model:?} for {goal} under {facts:?}");
+            }
+            None => missed += usize::from(inside.iter().any(|&point| goal.evaluate(&at(point)) == Some(true))),
+        }
+    }
+    assert!(missed <= 3, "{missed} models were missed");
+}
+
+#[test]
+fn symbolic_bounds_hold_in_every_iteration() {
+    let rng = &mut Rng::with_seed(4);
+    let facts = Facts::default().with(&python::cond("x >= 1"));
+    for round in 0..300 {
+        let inner = python::size(["x + 1", "y + 1", "3"][round % 3]);
+        let loops = [(Symbol::named("y"), Size::named("x")), (Symbol::named("z"), inner.clone())];
+        let size = any_size(rng, 3, [0; 3]).0;
+        let Some((low, high)) = facts.symbolic_bounds(&size, &loops) else { continue };
+        for point @ [x, y, z] in points() {
+            if (0..x).contains(&y) && z >= 0 && Some(z) < inner.evaluate(&at(point)) {
+                let [low, high] =
+                    [&low, &high].map(|end| end.evaluate(&|s| (s.name() == Some("x")).then_some(x)).unwrap());
+                assert!(
+                    (low..=high).contains(&size.evaluate(&at(point)).unwrap()),
+                    "{size} at {point:?}: {low}..{high}"
+                );
+            }
+        }
+    }
+}
