@@ -1,1 +1,5 @@
 //! Finds and checks the invariants of Horn clauses.
+
+mod solver;
+
+pub use solver::{Answer, Solver, SolverError};

@@ -6,6 +6,7 @@ mod deadline;
 mod dtype;
 pub mod encoding;
 pub mod graph;
+pub mod horn;
 pub mod program;
 pub mod report;
 mod rule;

@@ -1,1 +1,33 @@
 //! Reads Horn clauses and VNN-LIB properties.
+
+mod clauses;
+mod horn;
+mod operators;
+pub mod sexpr;
+mod terms;
+
+pub use horn::{read_definitions, read_horn, read_term};
+use tensorproof_ir::{InputError, Source, Span};
+
+/// Why a text could not be read.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct ReadError {
+    pub span: Span,
+    pub cause: String,
+    /// The text may well be valid SMT-LIB, but it uses something that the analysis does not know.
+    pub unsupported: bool,
+}
+
+impl ReadError {
+    pub fn invalid(span: Span, cause: impl Into<String>) -> Self {
+        Self { span, cause: cause.into(), unsupported: false }
+    }
+
+    pub fn unsupported(span: Span, cause: impl Into<String>) -> Self {
+        Self { span, cause: cause.into(), unsupported: true }
+    }
+
+    pub fn located(self, source: &Source) -> InputError {
+        source.error(self.span, self.cause)
+    }
+}

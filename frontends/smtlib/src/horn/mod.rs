@@ -1,0 +1,136 @@
+//! The commands of a Horn file, in both dialects: `assert` with `forall`, and `declare-rel`, `rule` and `query`.
+
+use rustc_hash::FxHashMap;
+use tensorproof_ir::Span;
+use tensorproof_ir::horn::{Function, HornSystem, Predicate, PredicateId, Sort, Term};
+
+use crate::ReadError;
+use crate::clauses::Splitter;
+use crate::sexpr::{self, Sexpr};
+use crate::terms::{Macro, Scope, expect_sort, read_sort};
+
+pub fn read_horn(text: &str) -> Result<HornSystem, ReadError> {
+    let commands = sexpr::read(text)?;
+    let mut reader = Reader::default();
+    for command in commands.iter().take_while(|command| !matches!(command.form(), Some(("exit", _)))) {
+        reader.command(command)?;
+    }
+    if !reader.states_anything {
+        return Err(ReadError::invalid(Span::default(), "there is no `assert`, `rule` or `query` to check"));
+    }
+    Ok(reader.finish())
+}
+
+/// A term without free names, such as a value in a solver's answer.
+pub fn read_term(expression: &Sexpr) -> Result<Term, ReadError> {
+    Scope::default().term(expression)
+}
+
+/// The `define-fun`s of a solver's model, by name. In each, parameter `n` is the variable `n`.
+pub fn read_definitions<'a>(definitions: &[Sexpr<'a>]) -> Result<Vec<(&'a str, Term)>, ReadError> {
+    let read = |definition: &Sexpr<'a>| match definition.form() {
+        Some(("define-fun", [name, parameters, _, body])) => {
+            Ok((name.expect_symbol()?, Scope::default().abstraction(parameters, body)?.body))
+        }
+        _ => Err(definition.error("expected `define-fun`")),
+    };
+    definitions.iter().map(read).collect()
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    scope: Scope<'a>,
+    system: HornSystem,
+    predicates: FxHashMap<String, PredicateId>,
+    /// The clauses that come from a `query` of a bare predicate, by position.
+    queries: Vec<usize>,
+    states_anything: bool,
+}
+
+impl<'a> Reader<'a> {
+    fn command(&mut self, command: &Sexpr<'a>) -> Result<(), ReadError> {
+        let (name, operands) =
+            command.form().ok_or_else(|| command.error("expected a command, such as `(assert …)`"))?;
+        match (name, operands) {
+            ("declare-rel", [name, parameters, ..]) => self.declare_predicate(name, parameters),
+            ("declare-fun", [name, parameters, result]) if read_sort(result)? == Sort::Bool => {
+                self.declare_predicate(name, parameters)
+            }
+            ("declare-fun", [_, _, _]) | ("declare-const", [_, _]) => Err(ReadError::unsupported(
+                command.span,
+                "uninterpreted functions and constants are not supported; bind a variable by `forall` or `declare-var`",
+            )),
+            ("declare-var", [name, sort]) => {
+                let body = self.scope.fresh(name.expect_symbol()?, read_sort(sort)?);
+                self.scope.define(name, Macro { parameters: Vec::new(), body })
+            }
+            ("define-fun", [name, parameters, result, body]) => {
+                let meaning = self.scope.abstraction(parameters, body)?;
+                self.scope
+                    .define(name, Macro { body: expect_sort(body, &meaning.body, &read_sort(result)?)?, ..meaning })
+            }
+            ("assert", [formula]) | ("rule", [formula] | [formula, _]) => {
+                let formula = self.scope.formula(formula)?;
+                self.add(&formula, command.span)
+            }
+            ("query", [goal, ..]) => self.query(goal, command.span),
+            ("declare-rel" | "declare-fun" | "declare-const" | "declare-var" | "define-fun", _)
+            | ("assert" | "rule" | "query", _) => {
+                Err(command.error(format!("`{name}` has the wrong number of operands")))
+            }
+            ("set-logic" | "set-info" | "set-option" | "check-sat" | "check-sat-using" | "echo", _) => Ok(()),
+            _ if name.starts_with("get-") => Ok(()),
+            ("push" | "pop" | "reset" | "reset-assertions" | "check-sat-assuming", _)
+            | ("declare-sort" | "define-sort" | "declare-datatype" | "declare-datatypes", _)
+            | ("define-const" | "define-fun-rec" | "define-funs-rec", _) => {
+                Err(ReadError::unsupported(command.span, format!("`{name}` is not supported")))
+            }
+            _ => Err(command.error(format!("`{name}` is not a command"))),
+        }
+    }
+
+    fn declare_predicate(&mut self, name: &Sexpr<'a>, parameters: &Sexpr) -> Result<(), ReadError> {
+        let parameters = parameters.expect_list()?.iter().map(read_sort).collect::<Result<Vec<_>, _>>()?;
+        let text = name.expect_symbol()?.to_owned();
+        self.scope
+            .declare(name, Function { name: text.clone(), parameters: parameters.clone(), result: Sort::Bool })?;
+        self.predicates.insert(text.clone(), PredicateId(self.system.predicates.len()));
+        self.system.predicates.push(Predicate { name: text, parameters });
+        Ok(())
+    }
+
+    fn query(&mut self, goal: &Sexpr<'a>, span: Span) -> Result<(), ReadError> {
+        let predicate = goal.symbol().filter(|name| self.predicates.contains_key(*name));
+        let reached = match predicate.and_then(|name| self.scope.global(name)) {
+            Some(call) => {
+                self.queries.push(self.system.clauses.len());
+                call.body.clone()
+            }
+            None => self.scope.formula(goal)?,
+        };
+        self.add(&!reached, span)
+    }
+
+    fn add(&mut self, formula: &Term, span: Span) -> Result<(), ReadError> {
+        self.states_anything = true;
+        let clauses = Splitter { scope: &mut self.scope, predicates: &self.predicates, span }.clauses(formula)?;
+        self.system.clauses.extend(clauses);
+        Ok(())
+    }
+
+    /// Where a queried predicate only marks failure, each rule that concludes it becomes a query with its own place.
+    fn finish(mut self) -> HornSystem {
+        let clauses = &mut self.system.clauses;
+        for &query in self.queries.iter().rev() {
+            let marker = clauses[query].body[0].predicate;
+            if clauses.iter().flat_map(|clause| &clause.body).filter(|call| call.predicate == marker).count() == 1 {
+                clauses.remove(query);
+                clauses.iter_mut().for_each(|clause| drop(clause.head.take_if(|head| head.predicate == marker)));
+            }
+        }
+        self.system
+    }
+}
+
+#[cfg(test)]
+mod tests;
