@@ -1,9 +1,10 @@
 //! What an analysis found. Every output format is printed from this, and decides nothing.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 
 use crate::{Array, DType, Place, Rule, Scalar, Status};
 
@@ -24,11 +25,21 @@ pub struct Report {
     pub model: Option<ModelFacts>,
     /// For C and Horn clauses.
     pub program: Option<ProgramFacts>,
+    /// What is wrong with the contract but does not stop the check, such as a waiver that matches nothing.
+    pub warnings: Vec<Note>,
+    pub audit: Audit,
+    pub baseline: Option<Baseline>,
 }
 
 impl Report {
     pub fn verdict(&self) -> Status {
         self.findings.iter().map(|finding| finding.status).max().unwrap_or(Status::Proved)
+    }
+
+    /// What the exit status tells: the verdict, but without the findings that the baseline already has.
+    pub fn outcome(&self) -> Status {
+        let fresh = self.findings.iter().filter(|finding| !finding.is_known());
+        fresh.map(|finding| finding.status).max().unwrap_or(Status::Proved)
     }
 
     /// Counts obligations that have no finding of their own.
@@ -48,6 +59,51 @@ impl Report {
     pub fn add(&mut self, finding: Finding) {
         self.count(finding.rule, finding.status, 1);
         self.findings.push(finding);
+    }
+}
+
+/// What it takes to reproduce a report.
+#[derive(Clone, Default, Debug)]
+pub struct Audit {
+    /// The words of the command line that make up the contract: `--contract`, `--dim` and `--range`.
+    pub contract_options: Vec<String>,
+    /// The other words that affect the result.
+    pub analysis_options: Vec<String>,
+    /// Empty for the formats that do not print them.
+    pub files: Vec<Digest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Digest {
+    /// What the file is to the check, such as "model" or "contract".
+    pub kind: &'static str,
+    pub path: PathBuf,
+    pub sha256: String,
+}
+
+/// The earlier report that the findings were compared with.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub path: PathBuf,
+    /// How many of its findings are gone.
+    pub fixed: usize,
+}
+
+/// How a finding compares with the baseline.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Change {
+    New,
+    Worse,
+    Known,
+}
+
+impl Change {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Worse => "worse",
+            Self::Known => "known",
+        }
     }
 }
 
@@ -85,6 +141,8 @@ pub struct Finding {
     /// The entry of the contract that admits the failing runs, or makes the broken promise.
     pub contract_place: Option<Place>,
     pub witness: Option<Witness>,
+    /// `None` without a baseline.
+    pub change: Option<Change>,
 }
 
 impl Finding {
@@ -101,7 +159,12 @@ impl Finding {
             repair: None,
             contract_place: None,
             witness: None,
+            change: None,
         }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.change == Some(Change::Known)
     }
 }
 
@@ -111,6 +174,26 @@ pub enum Restriction {
     Dim { name: String, low: Option<i128>, high: Option<i128> },
     Input { name: String, low: Scalar, high: Scalar },
     Require(Cond),
+}
+
+/// As a condition in Python's syntax, such as `28 <= height <= 31`.
+impl fmt::Display for Restriction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let finite = |end: &Scalar| end.to_f64().is_finite().then_some(*end);
+        let (name, low, high) = match self {
+            Self::Dim { name, low, high } => (name, low.map(Scalar::Int), high.map(Scalar::Int)),
+            Self::Input { name, low, high } => (name, finite(low), finite(high)),
+            Self::Require(condition) => return condition.fmt(f),
+        };
+        let name = Symbol::named(name);
+        match (low, high) {
+            (Some(low), Some(high)) if low == high => write!(f, "{name} == {low}"),
+            (Some(low), Some(high)) => write!(f, "{low} <= {name} <= {high}"),
+            (Some(low), None) => write!(f, "{name} >= {low}"),
+            (None, Some(high)) => write!(f, "{name} <= {high}"),
+            (None, None) => write!(f, "any {name}"),
+        }
+    }
 }
 
 /// A run that was executed and broke the obligation.

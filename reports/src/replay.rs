@@ -1,0 +1,70 @@
+//! The two lines of Python that run a witness in ONNX Runtime.
+
+use tensorproof_ir::report::{Finding, Report, Witness};
+use tensorproof_ir::{Array, DType, Rule, Scalar};
+
+/// Longer inputs are left to `--witness-dir`.
+const LONGEST_INLINE_INPUTS: usize = 400;
+
+/// `None` where ONNX Runtime could not show the failure, or the inputs are neither saved nor short enough to spell out.
+pub(crate) fn python(report: &Report, finding: &Finding) -> Option<[String; 2]> {
+    let is_converted = report.model.as_ref()?.precision.is_some();
+    if is_converted || !shows_in_a_runtime(finding.rule) {
+        return None;
+    }
+    let inputs = inputs(finding.witness.as_ref()?)?;
+    let path = literal(&report.path.to_string_lossy());
+    let (onnx, model) = if report.path.extension().is_some_and(|extension| extension == "onnxtxt") {
+        (", onnx.parser", format!("onnx.parser.parse_model(open({path}).read()).SerializeToString()"))
+    } else {
+        ("", path)
+    };
+    Some([
+        format!("import numpy as np, onnxruntime as ort{onnx}"),
+        format!("print(ort.InferenceSession({model}).run(None, {inputs}))"),
+    ])
+}
+
+fn shows_in_a_runtime(rule: Rule) -> bool {
+    rule.stops_a_run() || matches!(rule, Rule::NonFinite | Rule::IntOverflow | Rule::Range | Rule::Assert)
+}
+
+fn inputs(witness: &Witness) -> Option<String> {
+    if let Some(path) = &witness.path {
+        return Some(format!("dict(np.load({}))", literal(&path.to_string_lossy())));
+    }
+    let entry = |(name, array): &(String, Array)| Some(format!("{}: {}", literal(name), numpy(array)?));
+    let entries = witness.inputs.iter().map(entry).collect::<Option<Vec<_>>>()?.join(", ");
+    (entries.len() <= LONGEST_INLINE_INPUTS).then(|| format!("{{{entries}}}"))
+}
+
+fn numpy(array: &Array) -> Option<String> {
+    let (dtype, shape) = (array.dtype(), array.shape());
+    let is_native = matches!(dtype, DType::Bool | DType::F16 | DType::F32 | DType::F64)
+        || (dtype.is_integer() && dtype.bits() >= 8);
+    if !is_native {
+        return None;
+    }
+    let first = array.iter().next().unwrap_or(Scalar::Int(0));
+    if array.iter().all(|element| element == first) {
+        return Some(format!("np.full({shape:?}, {}, \"{dtype}\")", number(first, dtype)));
+    }
+    (array.len() <= LONGEST_INLINE_INPUTS).then(|| {
+        let elements: Vec<_> = array.iter().map(|element| number(element, dtype)).collect();
+        format!("np.array([{}], \"{dtype}\").reshape({shape:?})", elements.join(", "))
+    })
+}
+
+fn number(value: Scalar, dtype: DType) -> String {
+    match value {
+        Scalar::Float(value) if value.is_nan() => "np.nan".to_owned(),
+        Scalar::Float(value) if value.is_infinite() => if value < 0.0 { "-np.inf" } else { "np.inf" }.to_owned(),
+        Scalar::Float(value) if dtype == DType::F32 => format!("{:?}", value as f32),
+        _ => value.to_string(),
+    }
+}
+
+/// JSON's strings are also Python's.
+fn literal(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

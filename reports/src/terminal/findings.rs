@@ -1,0 +1,111 @@
+//! Findings in the manner of a compiler's diagnostics.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use tensorproof_ir::report::{Finding, Layer, Report};
+use tensorproof_ir::{Rule, Status};
+
+use super::page::{DIM, FRAME, PLAIN, Page, status_style};
+use crate::overview::Index;
+use crate::replay;
+use crate::text::{grouped, located, site_name, some_of, tensor_summary, tensor_type};
+
+/// How many findings are shown in full, and how many of one status, rule and operator among them.
+const IN_FULL: usize = 8;
+const ALIKE_IN_FULL: usize = 3;
+const OPERANDS: usize = 4;
+const TRACE_STEPS: usize = 12;
+
+/// Shows the findings that matter most, and counts the rest.
+pub fn write(page: &mut Page, report: &Report, verbose: bool) {
+    let index = Index::new(report);
+    let mut findings: Vec<_> = report.findings.iter().filter(|finding| verbose || !finding.is_known()).collect();
+    findings.sort_by_key(|finding| Reverse(finding.status));
+    let shows_all = verbose || findings.len() <= ALIKE_IN_FULL + 1;
+    let (mut shown, mut alike) = (0, HashMap::new());
+    let mut others: BTreeMap<(Reverse<Status>, Rule), Vec<String>> = BTreeMap::new();
+    for finding in findings {
+        let operator = index.layer(&finding.site).map(|layer| &layer.operator);
+        let count: &mut usize = alike.entry((finding.status, finding.rule, operator)).or_default();
+        *count += 1;
+        if shows_all || (shown < IN_FULL && *count <= ALIKE_IN_FULL) {
+            shown += 1;
+            in_full(page, report, &index, finding, verbose);
+        } else {
+            let name = site_name(&finding.site).unwrap_or_else(|| finding.message.clone());
+            others.entry((Reverse(finding.status), finding.rule)).or_default().push(name);
+        }
+    }
+    if !others.is_empty() {
+        page.gap();
+        for ((Reverse(status), rule), names) in &others {
+            let rest = format!(": {} more, at {}", grouped(names.len()), some_of(names, 2));
+            page.line(&[(status_style(*status), &format!("{status}[{rule}]")), (PLAIN, &rest)]);
+        }
+        page.line(&[(DIM, "--verbose shows every finding.")]);
+    }
+}
+
+fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, verbose: bool) {
+    let Finding { status, rule, site, .. } = finding;
+    let style = status_style(*status);
+    let change = finding.change.map(|change| format!(" ({})", change.name())).unwrap_or_default();
+    let places = [site.place.as_ref(), finding.contract_place.as_ref()];
+    page.diagnostic(style, &format!("{status}[{rule}]{change}"), &finding.message, &places);
+
+    let layer = index.layer(site);
+    let node = site.node.as_ref().map(|node| match layer {
+        Some(layer) => format!("node {node} ({})", layer.operator),
+        None => node.clone(),
+    });
+    match (&site.place, node) {
+        (Some(place), node) => page.snippet("-->", place, style, &node.unwrap_or_default()),
+        (None, Some(node)) => page.pointer("-->", &node),
+        (None, None) => {}
+    }
+    if let Some(layer) = layer.filter(|_| *rule != Rule::Unsupported) {
+        operands(page, index, layer, *rule);
+    }
+    if let Some(place) = &finding.contract_place {
+        let is_promise = matches!(rule, Rule::Range | Rule::Rounding | Rule::Assert);
+        page.snippet(":::", place, FRAME, if is_promise { "promised here" } else { "allowed here" });
+    }
+
+    for detail in &finding.details {
+        page.remark("note", &[detail]);
+    }
+    page.remark("cause", &finding.causes.iter().map(|cause| located(&cause.site, &cause.message)).collect::<Vec<_>>());
+    witness(page, report, finding, verbose);
+    page.remark("safe when", finding.safe_when.as_slice());
+    page.remark("help", finding.repair.as_slice());
+}
+
+/// What goes into the node: shapes where they are at fault, and otherwise the ranges too.
+fn operands(page: &mut Page, index: &Index, layer: &Layer, rule: Rule) {
+    let describe = if matches!(rule, Rule::Shape | Rule::Profile) { tensor_type } else { tensor_summary };
+    for tensor in layer.inputs.iter().filter_map(|name| index.tensor(name)).take(OPERANDS) {
+        page.framed("", PLAIN, &format!("{}: {}", tensor.name, describe(tensor)));
+    }
+}
+
+fn witness(page: &mut Page, report: &Report, finding: &Finding, verbose: bool) {
+    let Some(witness) = &finding.witness else { return };
+    let python = replay::python(report, finding);
+    let description = if witness.description.is_empty() { "any input" } else { &witness.description };
+    let saved = match &witness.path {
+        Some(path) => format!(" (saved as {})", path.display()),
+        None if python.is_none() && !witness.inputs.is_empty() => " (--witness-dir DIR saves it)".to_owned(),
+        None => String::new(),
+    };
+    page.remark("fails with", &[format!("{description}{saved}")]);
+    let mut steps = witness.trace.clone();
+    if !verbose && steps.len() > TRACE_STEPS {
+        let middle = TRACE_STEPS / 3..steps.len() - TRACE_STEPS / 2;
+        steps.splice(middle.clone(), [format!("… {} more steps", grouped(middle.len()))]);
+    }
+    page.remark("run", &steps);
+    if let Some(lines) = python {
+        page.remark("replay", &lines);
+    }
+}
