@@ -140,11 +140,7 @@ impl Node {
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
-        self.attributes.iter().flat_map(|(_, value)| match value {
-            Attribute::Graph(graph) => std::slice::from_ref(&**graph),
-            Attribute::Graphs(graphs) => graphs,
-            _ => &[],
-        })
+        self.attributes.iter().flat_map(|(_, value)| value.graphs())
     }
 
     /// Every name that the node or its subgraphs read, their own local names among them.
@@ -173,6 +169,16 @@ pub enum Attribute {
     Type(Type),
     /// In a function's body: the caller's attribute of that name.
     Reference(String),
+}
+
+impl Attribute {
+    pub fn graphs(&self) -> &[Graph] {
+        match self {
+            Self::Graph(graph) => std::slice::from_ref(graph),
+            Self::Graphs(graphs) => graphs,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Default, Debug)]

@@ -3,6 +3,7 @@
 mod array;
 pub mod contract;
 mod deadline;
+mod decode;
 mod dtype;
 pub mod encoding;
 pub mod graph;

@@ -1,7 +1,7 @@
 //! Places in input files, and the error that bad input gives.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 /// A range of bytes in a decoded text.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Default)]
@@ -67,6 +67,14 @@ impl InputError {
 
     pub fn at(place: Place, cause: impl Into<String>) -> Self {
         Self { path: place.path.clone(), place: Some(Box::new(place)), cause: cause.into(), help: None }
+    }
+
+    pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::new(path, "there is no such file"),
+            io::ErrorKind::IsADirectory => Self::new(path, "this is a folder, not a file"),
+            _ => Self::new(path, format!("cannot read the file: {error}")),
+        }
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Self {
