@@ -1,1 +1,16 @@
 //! Executes stages, and through them models, with every safety check on.
+//!
+//! Nothing here knows an operator: [`run`] is a machine on which their definitions run, and
+//! [`evaluate`] computes the stages that they define. Every element type is really rounded.
+
+mod machine;
+mod run;
+pub mod scalar;
+mod settings;
+mod stage;
+mod storage;
+
+pub use run::{Failure, Output, Run, Selection, ancestors, run, run_selection};
+pub use settings::{Fault, Settings};
+pub use stage::{Evaluated, evaluate};
+pub use storage::floats;
