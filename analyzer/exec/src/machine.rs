@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::graph::Node;
-use tensorproof_ir::stage::{Definition, Tensor, TensorId};
+use tensorproof_ir::stage::{Definition, Kind, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 use tensorproof_ops::{Arm, Body, Machine, Result, Stop, Trips, Value};
 
@@ -96,7 +96,8 @@ impl<'a> Executor<'a> {
     }
 
     pub fn failure(&self, rule: Rule, message: String) -> Failure {
-        let (node, holders) = self.running.split_last().map_or_else(Default::default, |(node, holders)| (node.clone(), holders.to_vec()));
+        let (node, holders) =
+            self.running.split_last().map_or_else(Default::default, |(node, holders)| (node.clone(), holders.to_vec()));
         Failure { rule, node, message, top: self.top, holders }
     }
 
@@ -152,7 +153,10 @@ impl<'a> Executor<'a> {
         let count = self.meter.admit(dtype, &shape).map_err(|fault| self.halt(fault))?;
         let arrays: Vec<_> = items.iter().map(|item| self.array(item.id)).collect();
         let stacked = if dtype == DType::String {
-            Array::from_strings(shape, arrays.iter().flat_map(|item| item.strings().unwrap_or_default()).cloned().collect())
+            Array::from_strings(
+                shape,
+                arrays.iter().flat_map(|item| item.strings().unwrap_or_default()).cloned().collect(),
+            )
         } else if dtype.bits() < 8 {
             let each = count / items.len();
             Some(Array::from_fn(dtype, shape, |offset| arrays[offset / each].get(offset % each)))
@@ -181,7 +185,7 @@ impl Machine for Executor<'_> {
         self.meter.draw = (self.top as u64) << 32 | self.started as u64;
         self.started += 1;
         for expr in definition.expressions() {
-            expr.visit(&mut |part| self.drew |= matches!(part.kind(), tensorproof_ir::stage::Kind::Random(_)));
+            expr.visit(&mut |part| self.drew |= matches!(part.kind(), Kind::Random(_)));
         }
         let evaluated = stage::compute(dtype, &dims, &definition, &|id| self.array(id).clone(), &self.meter);
         let evaluated = evaluated.map_err(|fault| self.halt(fault))?;

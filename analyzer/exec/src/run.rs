@@ -108,7 +108,8 @@ fn execute(
             walk.bind(&input.name, value);
         }
     }
-    let order = selection.nodes.as_ref().map_or_else(|| (0..graph.nodes.len()).collect(), |nodes| ancestors(graph, nodes));
+    let order =
+        selection.nodes.as_ref().map_or_else(|| (0..graph.nodes.len()).collect(), |nodes| ancestors(graph, nodes));
     let reads: Vec<_> = order.iter().map(|top| graph.nodes[*top].reads()).collect();
     let mut last_reader = FxHashMap::default();
     for (top, names) in order.iter().zip(&reads) {
@@ -169,7 +170,10 @@ fn admit(executor: &mut Executor, input: &ValueInfo, given: &[&Array]) -> Result
         let agrees = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
         if dims.is_some_and(|dims| dims.len() != array.shape().len() || !dims.iter().zip(array.shape()).all(agrees)) {
             let declared = input.input_shape().unwrap_or_default();
-            return Err(format!("input `{name}` is declared with shape {declared:?}, but has shape {:?}", array.shape()));
+            return Err(format!(
+                "input `{name}` is declared with shape {declared:?}, but has shape {:?}",
+                array.shape()
+            ));
         }
     }
     let tensors: Vec<_> = given.iter().map(|array| executor.adopt((*array).clone())).collect();

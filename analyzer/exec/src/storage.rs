@@ -42,7 +42,8 @@ pub fn singles(array: &Array) -> Vec<f32> {
 pub fn non_finite(array: &Array) -> (bool, bool) {
     let halves = || array.bytes().as_chunks().0.iter().map(|bytes| u32::from(u16::from_le_bytes(*bytes) & 0x7fff));
     let words = || array.bytes().as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes) & 0x7fff_ffff);
-    let tally = |infinity: u32| move |(inf, nan): (bool, bool), bits: u32| (inf | (bits == infinity), nan | (bits > infinity));
+    let tally =
+        |infinity: u32| move |(inf, nan): (bool, bool), bits: u32| (inf | (bits == infinity), nan | (bits > infinity));
     match array.dtype() {
         DType::F32 => words().fold((false, false), tally(0x7f80_0000)),
         DType::F16 => halves().fold((false, false), tally(0x7c00)),
@@ -131,7 +132,9 @@ impl Buffer {
         let width = size_of::<S>();
         if let (Positions::Ramp { start, step: 1 }, true) = (offsets, values.len() == count) {
             let row = self.data[*start as usize * width..].chunks_exact_mut(width);
-            return row.zip(values).for_each(|(bytes, value)| bytes.copy_from_slice(bytemuck::bytes_of(&convert(*value))));
+            return row
+                .zip(values)
+                .for_each(|(bytes, value)| bytes.copy_from_slice(bytemuck::bytes_of(&convert(*value))));
         }
         for lane in 0..count {
             let stored = convert(values[lane.min(values.len() - 1)]);
@@ -141,7 +144,10 @@ impl Buffer {
 
     pub fn get(&self, offset: usize) -> Scalar {
         let width = width(self.dtype);
-        decode(self.dtype, self.data[offset * width..][..width].iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+        decode(
+            self.dtype,
+            self.data[offset * width..][..width].iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)),
+        )
     }
 
     /// Opaque elements are held as [`handle`]s into the sources.

@@ -109,7 +109,9 @@ impl<'a> Compiler<'a> {
             Kind::Select(cond, a, b) => {
                 Op::Select(Box::new([self.instruction(cond)?, self.instruction(a)?, self.instruction(b)?]))
             }
-            Kind::Guard(cond, a, b) => Op::Guard(self.test(cond)?, Box::new([self.instruction(a)?, self.instruction(b)?])),
+            Kind::Guard(cond, a, b) => {
+                Op::Guard(self.test(cond)?, Box::new([self.instruction(a)?, self.instruction(b)?]))
+            }
             Kind::Fold(fold) => Op::Fold(Box::new(self.reduction(fold)?)),
             Kind::Lookup(lookup, body) => {
                 let op = Op::Lookup(Box::new(self.bind(lookup)?), Box::new(self.instruction(body)?));
@@ -143,7 +145,16 @@ impl<'a> Compiler<'a> {
         self.scope.truncate(depth);
         let free = self.scope.iter().copied().filter(|variable| self.uses[first_use..].contains(variable)).collect();
         self.variables += 1;
-        Ok(Reduction { op: fold.op, loops, guard, body, inhabited: fold.inhabited, carried, free, owner: self.variables - 1 })
+        Ok(Reduction {
+            op: fold.op,
+            loops,
+            guard,
+            body,
+            inhabited: fold.inhabited,
+            carried,
+            free,
+            owner: self.variables - 1,
+        })
     }
 
     /// Brings the lookup's variable into scope.

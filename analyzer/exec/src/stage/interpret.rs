@@ -30,7 +30,9 @@ impl Interpreter<'_> {
                 let positions = formula.over(points)?;
                 Lanes::Int((0..positions.distinct(lanes)).map(|lane| positions.at(lane).into()).collect()).into()
             }
-            Op::Load(slot, index) => self.load(*slot, &offsets(self.arrays[*slot].shape(), index, points)?, lanes).into(),
+            Op::Load(slot, index) => {
+                self.load(*slot, &offsets(self.arrays[*slot].shape(), index, points)?, lanes).into()
+            }
             Op::Unary(op, a) => unary(*op, dtype, self.row(a, points)?),
             Op::Binary(op, operands) => {
                 let [a, b] = &**operands;
@@ -49,11 +51,13 @@ impl Interpreter<'_> {
             Op::Lookup(binding, body) => {
                 let mishaps = self.bind(binding, points)?;
                 let mut row = self.row(body, points)?;
+                points.unbind(binding.variable);
                 row.inherit(&mishaps);
                 row
             }
             Op::Random(distribution, scope) => {
-                Lanes::Float((0..lanes).map(|lane| self.random(*distribution, dtype, scope, points, lane)).collect()).into()
+                Lanes::Float((0..lanes).map(|lane| self.random(*distribution, dtype, scope, points, lane)).collect())
+                    .into()
             }
         };
         if let (true, Lanes::Float(values)) = (self.meter.settings.target.flush_subnormals, &mut row.values) {

@@ -11,6 +11,8 @@ mod points;
 mod product;
 mod row;
 mod scatter;
+#[cfg(test)]
+mod tests;
 
 use tensorproof_ir::stage::{Definition, Expr, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
@@ -118,7 +120,13 @@ impl Nest {
         Self::compile(expr, loops, operands, meter, !meter.settings.target.native_accumulation)
     }
 
-    fn compile(expr: &Expr, loops: Vec<Loop>, operands: &Operands, meter: &Meter, carrying: bool) -> Result<Self, Fault> {
+    fn compile(
+        expr: &Expr,
+        loops: Vec<Loop>,
+        operands: &Operands,
+        meter: &Meter,
+        carrying: bool,
+    ) -> Result<Self, Fault> {
         let mut compiler = Compiler::new(&loops, variable_bound(expr), operands, meter.settings);
         compiler.carrying = carrying;
         let body = compiler.instruction(expr)?;

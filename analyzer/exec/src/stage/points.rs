@@ -98,6 +98,11 @@ impl Points {
         Self { lanes: 1, variables: vec![Positions::uniform(0); variables] }
     }
 
+    /// Forgets a variable's lanes, which may be fewer than those of the next row.
+    pub fn unbind(&mut self, variable: usize) {
+        self.variables[variable] = Positions::uniform(0);
+    }
+
     /// Only the chosen lanes, of which there must be one, in ascending order.
     pub fn subset(&self, chosen: &[usize]) -> Self {
         let stride = chosen.get(1).map_or(0, |second| second - chosen[0]);
@@ -134,7 +139,8 @@ impl Points {
         };
         let longest = (0..loops.len()).max_by_key(|axis| loops[*axis].1).unwrap_or(innermost);
         let mut outer = loops.to_vec();
-        let (variable, extent) = outer.remove(if in_order || loops[innermost].1 >= LONG_ENOUGH { innermost } else { longest });
+        let (variable, extent) =
+            outer.remove(if in_order || loops[innermost].1 >= LONG_ENOUGH { innermost } else { longest });
         self.each_point(&outer, &mut |points| {
             for start in (0..extent).step_by(LONGEST_ROW) {
                 points.lanes = LONGEST_ROW.min(extent - start);
@@ -293,7 +299,9 @@ impl Test {
                         (_, Truth::Uniform(_)) => {}
                         (Truth::Uniform(_), each) => truth = each,
                         (Truth::Each(old), Truth::Each(new)) => {
-                            old.iter_mut().zip(new).for_each(|(old, new)| *old = if *all { *old & new } else { *old | new });
+                            old.iter_mut()
+                                .zip(new)
+                                .for_each(|(old, new)| *old = if *all { *old & new } else { *old | new });
                         }
                     }
                 }

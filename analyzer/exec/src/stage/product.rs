@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
-use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Tensor, TensorId, axis_variable};
+use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Tensor, TensorId, axis_variable};
 use tensorproof_ir::{Array, DType};
 
 use super::compile::variable_bound;
@@ -53,10 +53,7 @@ pub fn hoist(expr: &Expr, loops: &[Loop], meter: &Meter, products: &mut Vec<Prod
             products.push(product);
             load.cast(expr.dtype)
         }
-        Kind::Unary(..) | Kind::Binary(..) | Kind::Cast(..) if has_fold(expr) => {
-            expr.rebuild(&mut |child| hoist(child, loops, meter, products), &mut Size::clone)
-        }
-        Kind::Select(..) if has_fold(expr) => {
+        Kind::Unary(..) | Kind::Binary(..) | Kind::Cast(..) | Kind::Select(..) if has_fold(expr) => {
             expr.rebuild(&mut |child| hoist(child, loops, meter, products), &mut Size::clone)
         }
         _ => expr.clone(),
@@ -76,7 +73,9 @@ impl Product {
         }
         let term = |(variable, extent): &(Symbol, Size)| Some((number_of(variable).ok()?, extent.as_usize()?));
         let terms: Vec<Loop> = fold.loops.iter().map(term).collect::<Option<_>>()?;
-        if extent_of(loops).saturating_mul(extent_of(&terms)) < LEAST_WORK || (fold.inhabited && fold.guard != Cond::TRUE) {
+        if extent_of(loops).saturating_mul(extent_of(&terms)) < LEAST_WORK
+            || (fold.inhabited && fold.guard != Cond::TRUE)
+        {
             return None;
         }
         let (expr, axes) = split_groups(expr, loops);
@@ -86,7 +85,8 @@ impl Product {
         let mut guards = [Cond::TRUE, Cond::TRUE];
         for part in guard.conjuncts() {
             let is_term = |symbol: &Symbol| fold.loops.iter().any(|(variable, _)| variable == symbol);
-            let fits = |side: &usize| part.symbols().iter().all(|symbol| is_term(symbol) || used[*side].contains(symbol));
+            let fits =
+                |side: &usize| part.symbols().iter().all(|symbol| is_term(symbol) || used[*side].contains(symbol));
             (0..2).find(fits)?;
             (0..2).filter(fits).for_each(|side| guards[side] = guards[side].clone() & part.clone());
         }
@@ -158,7 +158,7 @@ impl Product {
     /// The factor as strides into a tensor, if it is one that stays inside along every axis.
     fn view(&self, factor: &Factor, operands: &Operands) -> Option<Matrices> {
         let mut expr = &factor.expr;
-        while let Kind::Cast(tensorproof_ir::stage::CastMode::Plain, inner) = expr.kind()
+        while let Kind::Cast(CastMode::Plain, inner) = expr.kind()
             && (expr.dtype == DType::F64 || (expr.dtype == DType::F32 && inner.dtype.bits() < 32))
         {
             expr = inner;

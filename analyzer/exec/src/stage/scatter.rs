@@ -51,7 +51,9 @@ impl<'a> Updates<'a> {
             self.guard.restrict(points, &mut |points| {
                 let offsets = offsets(shape, &self.at, points)?;
                 visit(points, &offsets)
-            })
+            })?;
+            self.lookups.iter().for_each(|binding| points.unbind(binding.variable));
+            Ok(())
         })?;
         Ok(mishaps)
     }
