@@ -9,8 +9,10 @@ pub mod scalar;
 mod settings;
 mod stage;
 mod storage;
+mod trace;
 
 pub use run::{Failure, Output, Run, Selection, ancestors, run, run_selection};
 pub use settings::{Fault, Settings};
 pub use stage::{Evaluated, evaluate};
 pub use storage::floats;
+pub use trace::{Gradient, Swaps, Trace, Visit};

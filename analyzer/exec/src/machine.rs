@@ -11,6 +11,7 @@ use tensorproof_ops::{Arm, Body, Machine, Result, Stop, Trips, Value};
 
 use crate::settings::Meter;
 use crate::storage::{non_finite, width};
+use crate::trace::{Origin, Trace, Visit};
 use crate::{Failure, Fault, Settings, stage};
 
 /// What running a node or a trip of a loop costs, in elements, beyond its stages.
@@ -39,6 +40,8 @@ pub struct Executor<'a> {
     /// Why the machine halted.
     pub halted: Option<Failure>,
     pub drew: bool,
+    /// While there is one, no tensor is dropped.
+    pub trace: Option<Trace>,
 }
 
 struct Held {
@@ -63,6 +66,7 @@ impl<'a> Executor<'a> {
             warnings: Vec::new(),
             halted: None,
             drew: false,
+            trace: None,
         }
     }
 
@@ -72,10 +76,22 @@ impl<'a> Executor<'a> {
 
     /// Takes in a tensor that is stored elsewhere, and so does not count against the memory limit.
     pub fn adopt(&mut self, array: Array) -> Tensor {
-        self.hold(array, 0)
+        self.hold(array, 0, Origin::Given)
     }
 
-    fn hold(&mut self, array: Array, bytes: usize) -> Tensor {
+    pub fn input(&mut self, name: &str, array: Array) -> Tensor {
+        let tensor = self.adopt(array);
+        if let Some(trace) = &mut self.trace {
+            trace.entries[tensor.id.0].varies = true;
+            trace.names.insert(name.to_owned(), tensor.id);
+        }
+        tensor
+    }
+
+    fn hold(&mut self, array: Array, bytes: usize, origin: Origin) -> Tensor {
+        if let Some(trace) = &mut self.trace {
+            trace.push(array.clone(), origin);
+        }
         let shape: Arc<[Size]> = array.shape().iter().map(|dim| Size::from(*dim)).collect();
         let tensor = Tensor { id: TensorId(self.defined), dtype: array.dtype(), shape };
         let held = Held { array, handles: Arc::downgrade(&tensor.shape), bytes: bytes + TENSOR_BYTES };
@@ -87,7 +103,7 @@ impl<'a> Executor<'a> {
 
     /// Drops the dead tensors if they may be many, or if the bytes would not fit beside them.
     fn make_room(&mut self, bytes: usize) {
-        if self.bytes.saturating_add(bytes) > self.next_sweep.min(self.meter.settings.memory) {
+        if self.trace.is_none() && self.bytes.saturating_add(bytes) > self.next_sweep.min(self.meter.settings.memory) {
             self.tensors.retain(|_, held| held.handles.strong_count() > 0);
             self.bytes = self.tensors.values().map(|held| held.bytes).sum();
             self.next_sweep = self.bytes + SWEEP_BYTES.max(self.tensors.len() * TENSOR_BYTES);
@@ -163,7 +179,11 @@ impl<'a> Executor<'a> {
         } else {
             Array::from_vec(dtype, shape, arrays.iter().map(|item| &item.bytes()[..]).collect::<Vec<_>>().concat())
         };
-        Ok(self.hold(stacked.expect("the items have one shape"), count * width(dtype)))
+        Ok(self.hold(
+            stacked.expect("the items have one shape"),
+            count * width(dtype),
+            Origin::Stack(items.iter().map(|item| item.id).collect()),
+        ))
     }
 }
 
@@ -191,7 +211,7 @@ impl Machine for Executor<'_> {
         let evaluated = evaluated.map_err(|fault| self.halt(fault))?;
         evaluated.overflowed.into_iter().for_each(|message| self.warn(Rule::IntOverflow, message));
         evaluated.repeated.into_iter().for_each(|message| self.warn(Rule::Alias, message));
-        Ok(self.hold(evaluated.array, bytes))
+        Ok(self.hold(evaluated.array, bytes, Origin::Stage(definition, self.meter.draw)))
     }
 
     fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()> {
@@ -237,7 +257,7 @@ impl Machine for Executor<'_> {
         }
         self.running.push(node.label().to_owned());
         self.nodes += 1;
-        let nodes = self.nodes;
+        let (nodes, first) = (self.nodes, self.defined);
         let outputs = self.spend(NODE_STEPS).and_then(|()| run(self)).map_err(|stop| match stop {
             Stop::Invalid(message) => self.halt(Fault { rule: Rule::Shape, message }),
             Stop::Unsupported(message) => self.halt(Fault::limit(message)),
@@ -247,7 +267,11 @@ impl Machine for Executor<'_> {
         if let (Ok(outputs), true) = (&outputs, self.nodes == nodes && node.subgraphs().next().is_none()) {
             self.check_finite(node, inputs, outputs);
         }
-        self.running.pop();
+        if let (Some(label), Some(trace)) = (self.running.pop(), &mut self.trace) {
+            let inputs = inputs.iter().map(|input| input.as_tensor().map(|tensor| tensor.id)).collect();
+            let outputs = outputs.iter().flatten().flat_map(Value::tensors).map(|tensor| tensor.id).collect();
+            trace.visits.push(Visit { top: self.top, node: label, inputs, outputs, defined: first..self.defined });
+        }
         outputs
     }
 

@@ -5,8 +5,8 @@ use tensorproof_ir::graph::{Dim, Graph, Model, Type, ValueInfo};
 use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_ops::{Sequence, Value, Walk};
 
-use crate::Settings;
 use crate::machine::Executor;
+use crate::{Settings, Trace};
 
 #[derive(Clone, Default, Debug)]
 pub struct Run {
@@ -21,6 +21,8 @@ pub struct Run {
     /// The first top-level node that drew a random number.
     pub first_draw: Option<usize>,
     pub steps: u64,
+    /// With [`Selection::record`].
+    pub trace: Option<Trace>,
 }
 
 #[derive(Clone, PartialEq, Debug)]
@@ -52,6 +54,8 @@ pub struct Selection {
     pub keep: Vec<String>,
     /// After a stop, goes on with the nodes that do not depend on the one that stopped.
     pub past_stops: bool,
+    /// Keeps every tensor with its stage.
+    pub record: bool,
 }
 
 impl Run {
@@ -82,10 +86,11 @@ pub fn run(model: &Model, inputs: &[(String, Array)], settings: &Settings) -> Ru
 
 pub fn run_selection(model: &Model, inputs: &[(String, Array)], settings: &Settings, selection: &Selection) -> Run {
     let (mut executor, mut run) = (Executor::new(settings), Run::default());
+    executor.trace = selection.record.then(Trace::default);
     if let Err(failure) = execute(&mut executor, model, inputs, selection, &mut run) {
         run.stop(failure);
     }
-    Run { steps: executor.meter.spent(), warnings: executor.warnings, ..run }
+    Run { steps: executor.meter.spent(), warnings: executor.warnings, trace: executor.trace, ..run }
 }
 
 fn execute(
@@ -140,6 +145,10 @@ fn execute(
             }
         }
     }
+    if let Some(trace) = &mut executor.trace {
+        let named = |name: &String| Some((name.clone(), walk.value(name)?.as_tensor()?.id));
+        trace.names.extend(selection.keep.iter().filter_map(named));
+    }
     let output = |name: &String| Some((name.clone(), output_of(executor, walk.value(name)?)));
     run.outputs = selection.keep.iter().filter_map(output).collect();
     Ok(())
@@ -176,7 +185,7 @@ fn admit(executor: &mut Executor, input: &ValueInfo, given: &[&Array]) -> Result
             ));
         }
     }
-    let tensors: Vec<_> = given.iter().map(|array| executor.adopt((*array).clone())).collect();
+    let tensors: Vec<_> = given.iter().map(|array| executor.input(name, (*array).clone())).collect();
     let declared = match &input.declared {
         Some(Type::Optional(_)) if given.is_empty() => return Ok(Value::Absent),
         Some(Type::Optional(inner)) => Some(&**inner),

@@ -3,6 +3,7 @@
 //! An expression is compiled to instructions that each act on a row of up to a thousand points, and sums of
 //! products go to a matrix multiplication. Every index of every load is checked against its own axis.
 
+mod adjoint;
 mod compile;
 mod fold;
 mod interpret;
@@ -17,7 +18,9 @@ mod tests;
 use tensorproof_ir::stage::{Definition, Expr, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 
-use self::compile::{Compiler, Instruction, variable_bound};
+pub(crate) use self::adjoint::{Adjoints, Backward};
+pub(crate) use self::compile::variable_bound;
+use self::compile::{Compiler, Instruction};
 use self::interpret::Interpreter;
 pub(crate) use self::points::Positions;
 use self::points::{Formula, Loop, Points};
@@ -107,6 +110,7 @@ struct Nest {
     loops: Vec<Loop>,
     body: Instruction,
     variables: usize,
+    tensors: Vec<TensorId>,
     arrays: Vec<Array>,
 }
 
@@ -130,7 +134,7 @@ impl Nest {
         let mut compiler = Compiler::new(&loops, variable_bound(expr), operands, meter.settings);
         compiler.carrying = carrying;
         let body = compiler.instruction(expr)?;
-        Ok(Self { loops, body, variables: compiler.variables, arrays: compiler.arrays })
+        Ok(Self { loops, body, variables: compiler.variables, tensors: compiler.tensors, arrays: compiler.arrays })
     }
 
     fn fill(&self, meter: &Meter) -> Result<Evaluated, Fault> {

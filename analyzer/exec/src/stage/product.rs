@@ -113,9 +113,7 @@ impl Product {
 
     /// `None` where only the plain loops can tell what happens.
     pub fn compute(&self, operands: &Operands, meter: &Meter) -> Option<Array> {
-        let sizes = [&self.batch, &self.factors[0].own, &self.factors[1].own, &self.terms];
-        let work = sizes.iter().fold(1usize, |work, loops| work.saturating_mul(extent_of(loops)));
-        meter.spend(work / MULTIPLICATIONS_IN_A_STEP).ok()?;
+        meter.spend(self.steps()).ok()?;
         let [a, b] = [0, 1].map(|side| self.matrices(side, operands, meter).ok().flatten());
         let (a, b) = (a?, b?);
         if self.dtype.is_integer() {
@@ -132,6 +130,11 @@ impl Product {
             DType::F32 => Array::from_vec(DType::F32, shape, products::<f32>(&a, &b, count, meter)?),
             _ => Array::from_vec(DType::F64, shape, products::<f64>(&a, &b, count, meter)?),
         }
+    }
+
+    pub fn steps(&self) -> usize {
+        let loops = [&self.batch[..], &self.factors[0].own, &self.factors[1].own, &self.terms];
+        extent_of(&loops.concat()) / MULTIPLICATIONS_IN_A_STEP
     }
 
     /// The loops over which a factor is written out.

@@ -1,0 +1,212 @@
+//! A record of a run, over which gradients are taken.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::stage::{Definition, Expr, Fold, FoldOp, Kind, Tensor, TensorId, axis_variable};
+use tensorproof_ir::{Array, DType};
+
+use crate::settings::Meter;
+use crate::stage::{Adjoints, Backward, compute, variable_bound};
+use crate::{Fault, Settings, floats};
+
+/// Every tensor of a run, with the stage that made it.
+#[derive(Clone, Default, Debug)]
+pub struct Trace {
+    /// A tensor's id is its position here.
+    pub(crate) entries: Vec<Entry>,
+    /// The model's inputs, and the tensors that the run kept.
+    pub names: BTreeMap<String, TensorId>,
+    /// Each time that a node ran or stopped, in the order in which they ended.
+    pub visits: Vec<Visit>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub array: Array,
+    pub origin: Origin,
+    /// Whether its elements depend on those of an input.
+    pub varies: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Given,
+    /// With the number that tells its draws apart.
+    Stage(Definition, u64),
+    /// The results of a loop's trips.
+    Stack(Vec<TensorId>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Visit {
+    pub top: usize,
+    pub node: String,
+    /// For each input of the node, its tensor if it is one.
+    pub inputs: Vec<Option<TensorId>>,
+    pub outputs: Vec<TensorId>,
+    /// The tensors defined while it ran.
+    pub defined: Range<usize>,
+}
+
+/// How one number moves with the inputs.
+#[derive(Default, Debug)]
+pub struct Gradient {
+    /// For each input that has any effect, the derivative by each element.
+    pub slopes: BTreeMap<String, Vec<f64>>,
+    /// For each input that indexes a table, what each element would gain by each other index.
+    pub swaps: BTreeMap<String, Swaps>,
+    pub steps: u64,
+}
+
+/// First-order estimates, a row for each element of an input and a column for each row of the table.
+#[derive(Debug)]
+pub struct Swaps {
+    pub choices: usize,
+    pub scores: Vec<f64>,
+}
+
+impl Trace {
+    pub(crate) fn push(&mut self, array: Array, origin: Origin) {
+        let varies = match &origin {
+            Origin::Given => false,
+            Origin::Stage(definition, _) => definition.operands().iter().any(|operand| self.varies(operand.id)),
+            Origin::Stack(items) => items.iter().any(|item| self.varies(*item)),
+        };
+        self.entries.push(Entry { array, origin, varies });
+    }
+
+    pub fn array(&self, id: TensorId) -> &Array {
+        &self.entries[id.0].array
+    }
+
+    /// Whether the tensor's elements depend on those of an input.
+    pub fn varies(&self, id: TensorId) -> bool {
+        self.entries.get(id.0).is_some_and(|entry| entry.varies)
+    }
+
+    pub fn definition(&self, id: TensorId) -> Option<&Definition> {
+        if let Origin::Stage(definition, _) = &self.entries[id.0].origin { Some(definition) } else { None }
+    }
+
+    /// Adds a tensor of the same shape as a stage, which holds some part of that stage's expression.
+    /// The part must use no variable but the stage's axes. Gives the steps that this took too.
+    pub fn expose(&mut self, stage: TensorId, part: &Expr, settings: &Settings) -> Result<(TensorId, u64), Fault> {
+        let (meter, definition) = (Meter::new(settings), Definition::Map(part.clone()));
+        let done = compute(part.dtype, self.array(stage).shape(), &definition, &|id| self.array(id).clone(), &meter)?;
+        self.push(done.array, Origin::Stage(definition, 0));
+        Ok((TensorId(self.entries.len() - 1), meter.spent()))
+    }
+
+    /// The gradient of the sum of a tensor's elements, each with its weight.
+    pub fn gradient(&self, of: TensorId, weights: Vec<f64>, settings: &Settings) -> Result<Gradient, Fault> {
+        let (mut meter, mut gradient) = (Meter::new(settings), Gradient::default());
+        let mut adjoints = Adjoints::from_iter([(of, weights)]);
+        for id in (0..=of.0).rev().map(TensorId) {
+            let Some(adjoint) = adjoints.remove(&id).filter(|_| self.varies(id)) else { continue };
+            let entry = &self.entries[id.0];
+            match &entry.origin {
+                Origin::Given => gradient.slopes.extend(self.name_of(id).map(|name| (name.clone(), adjoint))),
+                Origin::Stack(items) => {
+                    for (item, part) in items.iter().zip(adjoint.chunks((adjoint.len() / items.len()).max(1))) {
+                        let sums = adjoints.entry(*item).or_insert_with(|| vec![0.0; part.len()]);
+                        sums.iter_mut().zip(part).for_each(|(sum, term)| *sum += term);
+                    }
+                }
+                Origin::Stage(definition, draw) => {
+                    meter.draw = *draw;
+                    let (operands, wanted) = (|id| self.array(id).clone(), |id| self.varies(id));
+                    let backward = Backward { operands: &operands, wanted: &wanted, meter: &meter };
+                    backward.stage(entry.array.shape(), definition, &adjoint, &mut adjoints)?;
+                    if let Some((name, swaps)) = self.swaps(entry.array.shape(), definition, &adjoint, &meter) {
+                        gradient.swaps.entry(name.clone()).and_modify(|known| known.add(&swaps)).or_insert(swaps);
+                    }
+                }
+            }
+        }
+        Ok(Gradient { steps: meter.spent(), ..gradient })
+    }
+
+    /// For a stage that looks an input's elements up: its adjoint times what each other index would give.
+    fn swaps(
+        &self,
+        shape: &[usize],
+        definition: &Definition,
+        adjoint: &[f64],
+        meter: &Meter,
+    ) -> Option<(&String, Swaps)> {
+        let Definition::Map(expr) = definition else { return None };
+        let Kind::Lookup(lookup, body) = expr.kind() else { return None };
+        let Kind::Load(indices, at) = without_casts(&lookup.index).kind() else { return None };
+        let (name, choices) = (self.name_of(self.source_of(indices.id))?, lookup.extent.as_usize()?);
+        let axis_of = |at: &Size| (0..shape.len()).find(|axis| at.as_symbol() == Some(&axis_variable(*axis)));
+        let own: Vec<usize> = at.iter().map(axis_of).collect::<Option<_>>()?;
+        // The new stage's axes are the indices' and then the choice. The other old axes are summed over.
+        let spare = variable_bound(expr).max(shape.len()) + 1;
+        let renumbered = |axis: usize| axis_variable(own.iter().position(|own| *own == axis).unwrap_or(spare + axis));
+        let body = body.cast(DType::F32).substitute(&|symbol| match (0..shape.len())
+            .find(|axis| axis_variable(*axis) == *symbol)
+        {
+            Some(axis) => Some(renumbered(axis).into()),
+            None => (*symbol == lookup.variable).then(|| axis_variable(own.len()).into()),
+        });
+        let scale = adjoint.iter().fold(f64::MIN_POSITIVE, |most, weight| weight.abs().max(most));
+        let weights = Array::from_vec(
+            DType::F32,
+            shape.to_vec(),
+            adjoint.iter().map(|weight| (weight / scale) as f32).collect(),
+        )?;
+        let handle = Tensor {
+            id: TensorId(self.entries.len()),
+            dtype: DType::F32,
+            shape: shape.iter().map(|dim| Size::from(*dim)).collect(),
+        };
+        let weight = handle.at(&(0..shape.len()).map(|axis| renumbered(axis).into()).collect::<Vec<_>>());
+        let loops = (0..shape.len())
+            .filter(|axis| !own.contains(axis))
+            .map(|axis| (renumbered(axis), shape[axis].into()))
+            .collect();
+        let sum = Fold { op: FoldOp::Sum, loops, guard: Cond::TRUE, body: weight * body, inhabited: false };
+        let definition = Definition::Map(Expr::new(DType::F32, Kind::Fold(sum)));
+        let shape: Vec<_> = own.iter().map(|axis| shape[*axis]).chain([choices]).collect();
+        let operands = |id| if id == handle.id { &weights } else { self.array(id) }.clone();
+        let scores = floats(&compute(DType::F32, &shape, &definition, &operands, meter).ok()?.array);
+        let is_whole = scores.len() == self.array(indices.id).len() * choices;
+        is_whole.then(|| (name, Swaps { choices, scores: scores.into_iter().map(|score| score * scale).collect() }))
+    }
+
+    /// The earliest tensor of which this one is a copy, but for its shape and type.
+    fn source_of(&self, mut id: TensorId) -> TensorId {
+        let in_order =
+            |at: &[Size]| at.iter().filter(|at| **at != Size::ZERO).is_sorted_by(|a, b| a.as_symbol() < b.as_symbol());
+        loop {
+            id = match self.definition(id) {
+                Some(Definition::Reshape(of)) => of.id,
+                Some(Definition::Map(expr)) => match without_casts(expr).kind() {
+                    Kind::Load(of, at) if in_order(at) && self.array(of.id).len() == self.array(id).len() => of.id,
+                    _ => return id,
+                },
+                _ => return id,
+            };
+        }
+    }
+
+    fn name_of(&self, input: TensorId) -> Option<&String> {
+        let is_input = matches!(self.entries[input.0], Entry { origin: Origin::Given, varies: true, .. });
+        self.names.iter().find(|(_, id)| is_input && **id == input).map(|(name, _)| name)
+    }
+}
+
+impl Swaps {
+    /// Adds the effect through another table, unless that has another number of rows.
+    fn add(&mut self, other: &Self) {
+        if self.choices == other.choices {
+            self.scores.iter_mut().zip(&other.scores).for_each(|(sum, term)| *sum += term);
+        }
+    }
+}
+
+fn without_casts(expr: &Expr) -> &Expr {
+    if let Kind::Cast(_, inner) = expr.kind() { without_casts(inner) } else { expr }
+}
