@@ -32,6 +32,35 @@ pub enum Statement {
     Continue,
 }
 
+impl Program {
+    /// Visits every statement, outer ones first.
+    pub fn visit<'a>(&'a self, visitor: &mut dyn FnMut(&'a Statement)) {
+        self.body.iter().for_each(|statement| statement.visit(visitor));
+    }
+}
+
+impl Statement {
+    pub fn visit<'a>(&'a self, visitor: &mut dyn FnMut(&'a Statement)) {
+        visitor(self);
+        if let Self::If(_, first, second) | Self::Loop { body: first, step: second, .. } = self {
+            first.iter().chain(second).for_each(|statement| statement.visit(visitor));
+        }
+    }
+
+    pub fn assigned(&self) -> Option<&Symbol> {
+        if let Self::Assign(variable, _) | Self::Havoc(variable) = self { Some(variable) } else { None }
+    }
+
+    /// The sizes that it evaluates itself.
+    pub fn sizes(&self) -> Vec<&Size> {
+        match self {
+            Self::Assign(_, value) => vec![value],
+            Self::Assume(cond) | Self::Assert(_, cond) | Self::If(cond, ..) | Self::Loop { cond, .. } => cond.sizes(),
+            Self::Havoc(_) | Self::Break | Self::Continue => Vec::new(),
+        }
+    }
+}
+
 /// Whoever builds the program numbers its assertions, and knows what each stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
 pub struct CheckId(pub usize);

@@ -1,1 +1,11 @@
-//! Lowers stages to loop programs, and proves loop programs by fixpoints.
+//! The loop nests of layers and the memory that they work in.
+//!
+//! A stage is lowered to a [`nest::Nest`], whose integer skeleton is a loop program, whose invariants
+//! [`fixpoint`] infers. [`prove_layers`] does this for a whole model. [`arena`] places the buffers.
+
+pub mod arena;
+pub mod fixpoint;
+mod layers;
+pub mod nest;
+
+pub use layers::{Check, LayerJob, LayerProof, prove_layers};

@@ -390,6 +390,11 @@ impl Size {
 }
 
 impl Term {
+    /// The symbol of which it is a multiple, if it has no other factor.
+    pub fn as_symbol(&self) -> Option<&Symbol> {
+        if let [Atom::Symbol(symbol)] = &self.factors[..] { Some(symbol) } else { None }
+    }
+
     pub(super) fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
         let product = enclose_product(&self.factors, range_of);
         match self.coefficient {

@@ -1,0 +1,179 @@
+//! Proves the loop nests of a model's layers, each distinct nest once.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
+use tensorproof_domains::{Interval, Lattice};
+use tensorproof_ir::program::LoopId;
+use tensorproof_ir::stage::{Plan, TensorId};
+use tensorproof_ir::{Deadline, Rule};
+
+use crate::fixpoint::solve;
+use crate::nest::{Nest, Obligation, Op};
+
+pub struct LayerJob {
+    pub steps: Vec<TensorId>,
+    /// What holds of the sizes in every run that gets past the layer's requirements.
+    pub facts: Facts,
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct LayerProof {
+    /// Each check that is not proved, then one for each rule whose checks all are.
+    pub checks: Vec<Check>,
+    pub invariants: Arc<[String]>,
+}
+
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Check {
+    pub rule: Rule,
+    pub proved: bool,
+    /// What is left to show, for all values of its loop variables. Values that break it reach the fault.
+    /// It is lost, so that neither it nor its negation has a model, if time ran out.
+    pub cond: Cond,
+    /// The claim, as a sentence. Empty when it is proved.
+    pub what: String,
+}
+
+/// With 64 bits or more, a tensor's size that the facts do not bound is taken to fit in the address space.
+pub fn prove_layers(plan: &Plan, layers: &[LayerJob], index_bits: u32, deadline: &Deadline) -> Vec<LayerProof> {
+    let lower = |layer: &LayerJob| layer.steps.iter().filter_map(|&id| Some((id, Nest::lower(&plan[id])?))).collect();
+    let lowered: Vec<Vec<_>> = layers.par_iter().map(lower).collect();
+    let mut problems = Problems::default();
+    let posed: Vec<Vec<usize>> = (layers.iter().zip(&lowered))
+        .map(|(layer, nests)| nests.iter().map(|(_, (nest, _))| problems.pose(nest, &layer.facts)).collect())
+        .collect();
+    let facts: Vec<Facts> = problems.conditions.items.par_iter().map(|conds| conds.iter().collect()).collect();
+    let proofs: Vec<_> = (problems.pairs.items.par_iter())
+        .map(|&(nest, known)| prove_nest(problems.nests.items[nest], &facts[known], index_bits, deadline))
+        .collect();
+    let mut gathered = FxHashMap::default();
+    (posed.iter().zip(&lowered))
+        .map(|(posed, nests)| {
+            let mut proof =
+                gathered.entry(posed).or_insert_with(|| gather(posed.iter().map(|&id| &proofs[id]))).clone();
+            if nests.iter().any(|(id, (_, sources))| sources.iter().any(|source| source >= id)) {
+                proof.checks.retain(|check| !(check.proved && check.rule == Rule::Uninit));
+                proof
+                    .checks
+                    .insert(0, open(Rule::Uninit, Cond::FALSE, "every operand is written before it is read".into()));
+            }
+            proof
+        })
+        .collect()
+}
+
+/// Pairs of a nest and the facts that concern its parameters.
+#[derive(Default)]
+struct Problems<'a> {
+    nests: Distinct<&'a Nest>,
+    parameters: Distinct<BTreeSet<Symbol>>,
+    parameters_of_nest: Vec<usize>,
+    conditions: Distinct<Vec<Cond>>,
+    /// By the address of the facts' data, which most layers share, and the parameters.
+    slices: FxHashMap<(*const Cond, usize), usize>,
+    pairs: Distinct<(usize, usize)>,
+}
+
+impl<'a> Problems<'a> {
+    fn pose(&mut self, nest: &'a Nest, facts: &'a Facts) -> usize {
+        let number = self.nests.number(nest);
+        if number == self.parameters_of_nest.len() {
+            self.parameters_of_nest.push(self.parameters.number(nest.parameters()));
+        }
+        let parameters = self.parameters_of_nest[number];
+        let slice = || self.conditions.number(facts.conditions_on(&self.parameters.items[parameters]));
+        let known = *self.slices.entry((facts.conditions().as_ptr(), parameters)).or_insert_with(slice);
+        self.pairs.number((number, known))
+    }
+}
+
+/// Numbers values in the order in which they are first met.
+struct Distinct<T> {
+    numbers: FxHashMap<T, usize>,
+    items: Vec<T>,
+}
+
+impl<T> Default for Distinct<T> {
+    fn default() -> Self {
+        Self { numbers: FxHashMap::default(), items: Vec::new() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Distinct<T> {
+    fn number(&mut self, item: T) -> usize {
+        *self.numbers.entry(item).or_insert_with_key(|item| {
+            self.items.push(item.clone());
+            self.items.len() - 1
+        })
+    }
+}
+
+fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32, deadline: &Deadline) -> LayerProof {
+    if deadline.has_passed() {
+        let late = |rule| open(rule, Size::LOST.at_least(0), "time ran out before its loop nest was proved".into());
+        return LayerProof {
+            checks: [Rule::Bounds, Rule::Uninit, Rule::IntOverflow].map(late).into(),
+            ..LayerProof::default()
+        };
+    }
+    let most = (1 << (index_bits.clamp(2, 64) - 1)) - 1;
+    let index_range = Interval::new(-most - 1, most);
+    let skeleton = nest.skeleton((index_bits < 64).then_some(index_range));
+    let solution = solve(&skeleton.program, facts);
+    let failed = |obligation: &Obligation, cond| open(obligation.rule(), cond, obligation.describe(index_bits));
+    let mut checks: Vec<_> =
+        solution.open.into_iter().map(|(id, cond)| failed(&skeleton.obligations[id.0], cond)).collect();
+    if index_bits >= 64 {
+        let count = nest.result.count();
+        match facts.bounds(&count) {
+            range if range.leq(&index_range) => checks.push(proved(Rule::IntOverflow)),
+            range if range.low() > Some(most) => {
+                checks.push(failed(&Obligation::Count(nest.result.clone()), count.at_most(most)));
+            }
+            _ => {}
+        }
+    }
+    let rules: BTreeSet<_> = skeleton.obligations.iter().map(Obligation::rule).collect();
+    checks.extend(rules.into_iter().map(proved));
+    let (mut invariants, mut loops) = (Vec::new(), 0);
+    nest.visit(&mut |op| {
+        let Op::Loop { variable, .. } = op else { return };
+        let conds = solution.invariants.get(&LoopId(loops)).filter(|conds| !conds.is_empty());
+        invariants.extend(conds.map(|conds| format!("loop {variable}: {}", Cond::all(conds.iter().cloned()))));
+        loops += 1;
+    });
+    LayerProof { checks, invariants: invariants.into() }
+}
+
+fn gather<'a>(proofs: impl Iterator<Item = &'a LayerProof> + Clone) -> LayerProof {
+    let (mut checks, mut invariants) = (Vec::<Check>::new(), Vec::new());
+    for proved in [false, true] {
+        for check in proofs.clone().flat_map(|proof| &proof.checks).filter(|check| check.proved == proved) {
+            if !checks.iter().any(|known| known == check || proved && known.rule == check.rule) {
+                checks.push(check.clone());
+            }
+        }
+    }
+    for invariant in proofs.flat_map(|proof| proof.invariants.iter()) {
+        if !invariants.contains(invariant) {
+            invariants.push(invariant.clone());
+        }
+    }
+    LayerProof { checks, invariants: invariants.into() }
+}
+
+fn proved(rule: Rule) -> Check {
+    Check { rule, proved: true, cond: Cond::TRUE, what: String::new() }
+}
+
+fn open(rule: Rule, cond: Cond, what: String) -> Check {
+    Check { rule, proved: false, cond, what }
+}
+
+#[cfg(test)]
+mod tests;
