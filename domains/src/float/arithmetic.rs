@@ -1,0 +1,127 @@
+//! What a format does to exact results.
+//!
+//! A runtime rounds to nearest, in the format or in a wider one, and need not round at all between
+//! two operations. So a rounded range holds the exact results too. Once a result may overflow, its
+//! finite members stop at the format's largest number, and the infinity stands for the rest.
+
+use super::directed::{add_up, mul_up};
+use super::{FloatRange, Format};
+use crate::{Interval, Lattice};
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct Arithmetic {
+    pub format: Format,
+    /// Whether subnormal numbers may be replaced by zero.
+    pub flush_subnormals: bool,
+}
+
+impl From<Format> for Arithmetic {
+    fn from(format: Format) -> Self {
+        Self { format, flush_subnormals: false }
+    }
+}
+
+impl Arithmetic {
+    /// Every value that a runtime may give for these exact results. Overflow gives an infinity even
+    /// in a format that has none.
+    #[inline]
+    pub fn round(self, exact: FloatRange) -> FloatRange {
+        let Some((low, high)) = exact.finite() else { return exact };
+        let (low, high) = (-self.upper(-low), self.upper(high));
+        if low.is_finite() && high.is_finite() {
+            return self.flush(exact.with_finite(low, high));
+        }
+        let largest = self.format.largest;
+        let clamp = |end: f64| if end.is_finite() { end } else { largest.copysign(end) };
+        let mut rounded = exact.with_finite(clamp(low).min(largest), clamp(high).max(-largest));
+        rounded.minus_infinity |= low == f64::NEG_INFINITY;
+        rounded.plus_infinity |= high == f64::INFINITY;
+        self.flush(rounded)
+    }
+
+    /// The members as an operation may read them.
+    #[inline]
+    pub fn flush(self, range: FloatRange) -> FloatRange {
+        let flushes = self.flush_subnormals && range.abs().low() < self.format.smallest_normal();
+        if flushes { range.join(&FloatRange::ZERO) } else { range }
+    }
+
+    /// The largest absolute error of rounding a result that is too small to be normal.
+    pub fn underflow_error(self) -> f64 {
+        if self.flush_subnormals { self.format.smallest_normal() } else { self.format.spacing_at(0.0) }
+    }
+
+    /// A sum of `count` terms or products, in any order, errs by at most this share of the sum of
+    /// their magnitudes, underflow aside. Jeannerod and Rump (2013) prove `count * u` for every count;
+    /// the rest is room for rounding twice, and for a factor applied to each term.
+    pub fn sum_error(self, count: f64) -> f64 {
+        (count + 2.0) * self.format.unit_roundoff() * 1.001
+    }
+
+    /// Sums, in any order, of a number of terms in `count`, each of them in `term`.
+    pub fn sum(self, term: FloatRange, count: Interval) -> FloatRange {
+        self.sum_of_groups([(term, count)])
+    }
+
+    /// Sums, in any order, of the terms of all groups, each given as for [`Self::sum`].
+    pub fn sum_of_groups(self, groups: impl IntoIterator<Item = (FloatRange, Interval)>) -> FloatRange {
+        let (mut exact, mut reach, mut terms) = (FloatRange::ZERO, FloatRange::ZERO, 0.0);
+        let (mut low_mass, mut high_mass, mut whole) = (0.0, 0.0, true);
+        for (term, count) in groups {
+            let count = FloatRange::from(count).restricted(0.0, f64::MAX);
+            let most = count.magnitude();
+            if most == 0.0 {
+                continue;
+            }
+            let mut group = (term.finite_part() * count).join(&term.non_finite_part());
+            group.nan |= most > 1.0 && term.minus_infinity && term.plus_infinity;
+            exact = exact + if count.contains(0.0) { group.join(&FloatRange::ZERO) } else { group };
+            reach = reach + group.join(&FloatRange::ZERO);
+            terms = add_up(terms, most);
+            if let Some((low, high)) = term.finite() {
+                // An end is reached with the most terms if it points outward, and with the fewest otherwise.
+                let mass = |end: f64| mul_up(end.abs(), if end > 0.0 { most } else { count.low() });
+                (low_mass, high_mass) = (add_up(low_mass, mass(-low)), add_up(high_mass, mass(high)));
+                whole &= low == high && low.fract() == 0.0;
+            }
+        }
+        let is_exact = terms <= 1.0 || whole && reach.magnitude() * self.format.unit_roundoff() <= 1.0;
+        let error = if is_exact { 0.0 } else { self.sum_error(terms) };
+        let lost = if self.flush_subnormals { terms * self.underflow_error() } else { 0.0 };
+        // A term plus its share of the error grows with the term only while that share is below 1.
+        let (low_mass, high_mass) =
+            if error < 1.0 { (low_mass, high_mass) } else { (reach.magnitude() * 2.0, reach.magnitude() * 2.0) };
+        let errors = FloatRange::new(-add_up(mul_up(low_mass, error), lost), add_up(mul_up(high_mass, error), lost));
+        self.accumulate(exact + errors, reach * FloatRange::new(1.0, add_up(1.0, error)))
+    }
+
+    /// Rounds a sum whose every partial sum, itself included, lies in `partial`. One that overflows
+    /// spoils the total.
+    #[inline]
+    pub fn accumulate(self, total: FloatRange, partial: FloatRange) -> FloatRange {
+        let total = self.round(total.restricted(partial.low(), partial.high()));
+        let mut spoilt = self.round(partial).non_finite_part();
+        spoilt.nan = spoilt.minus_infinity && spoilt.plus_infinity;
+        total.join(&spoilt)
+    }
+
+    /// An upper bound of the value and of its roundings, or an infinity where it overflows.
+    #[inline]
+    fn upper(self, value: f64) -> f64 {
+        if self.format.fraction_bits > Format::F32.fraction_bits {
+            return value;
+        }
+        // Rounding to nearest is what this cast does.
+        let nearest = value as f32;
+        let single = match f64::from(nearest) {
+            above if above >= value || nearest.is_infinite() => above,
+            _ if nearest == f32::MAX => value,
+            _ => nearest.next_up().into(),
+        };
+        if self.format.fraction_bits == Format::F32.fraction_bits {
+            return single;
+        }
+        let narrow = self.format.round(single);
+        if narrow.is_finite() { narrow.max(single) } else { narrow }
+    }
+}
