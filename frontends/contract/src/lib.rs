@@ -1,1 +1,31 @@
-//! Reads contracts.
+//! Reads contracts in TOML, resolves their names against a model, and edits them in place.
+
+mod edit;
+mod expression;
+mod field;
+mod inputs;
+mod names;
+mod outputs;
+mod overrides;
+mod resolve;
+mod satisfiable;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::{InputError, Source};
+
+pub use crate::edit::Editor;
+pub use crate::overrides::{Override, Overrides};
+pub use crate::resolve::resolve;
+
+pub fn parse(source: &Source, model: &Model) -> Result<Contract, InputError> {
+    resolve(Some(source), &Overrides::default(), model)
+}
+
+/// Where a model's contract is looked for when none is named: `NAME.contract.toml` beside it.
+pub fn default_path(model: &Path) -> PathBuf {
+    model.with_extension("contract.toml")
+}

@@ -1,0 +1,129 @@
+//! The names that a model has, and how a contract's names and wildcards find them.
+
+use std::collections::BTreeSet;
+
+use tensorproof_ir::graph::{Dim, Graph, Model};
+
+use crate::field::{Field, Resolved};
+
+/// One kind of name.
+pub struct Names {
+    kind: &'static str,
+    names: BTreeSet<String>,
+}
+
+impl Names {
+    pub fn new<'a>(kind: &'static str, names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { kind, names: names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect() }
+    }
+
+    pub fn dims(model: &Model) -> Self {
+        let sizes: Vec<_> = model.graph.inputs.iter().filter_map(|input| input.input_shape()).flatten().collect();
+        Self::new("dynamic input dim", sizes.iter().filter_map(|size| size.as_symbol()?.name()))
+    }
+
+    pub fn inputs(model: &Model) -> Self {
+        Self::new("input", model.graph.inputs.iter().map(|input| input.name.as_str()))
+    }
+
+    pub fn tensors(graph: &Graph) -> Self {
+        let results = graph.nodes.iter().flat_map(|node| &node.outputs);
+        let given = graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|(name, _)| name));
+        Self::new("tensor", results.chain(given).map(String::as_str))
+    }
+
+    /// A finding may also stand at an input or output of the model.
+    pub fn nodes(model: &Model) -> Self {
+        let mut labels = Vec::from_iter(model.graph.inputs.iter().chain(&model.graph.outputs).map(|end| &*end.name));
+        let mut graphs = Vec::from_iter(model.functions.iter().map(|function| &function.body).chain([&model.graph]));
+        while let Some(graph) = graphs.pop() {
+            labels.extend(graph.nodes.iter().map(|node| node.label()));
+            graphs.extend(graph.nodes.iter().flat_map(|node| node.subgraphs()));
+        }
+        Self::new("node", labels)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// The name itself if the model has it, or else every name that its wildcards match.
+    pub fn matching(&self, pattern: &str) -> Vec<&str> {
+        match self.names.get(pattern) {
+            Some(name) => vec![name],
+            None => self.names.iter().map(String::as_str).filter(|name| captures(pattern, name).is_some()).collect(),
+        }
+    }
+
+    pub fn find(&self, pattern: &str, at: &Field) -> Resolved<Vec<&str>> {
+        Some(self.matching(pattern)).filter(|names| !names.is_empty()).ok_or_else(|| self.unknown(pattern, at))
+    }
+
+    pub fn unknown(&self, name: &str, at: &Field) -> tensorproof_ir::InputError {
+        let error = at.error(format!("the model has no {} `{name}`", self.kind));
+        let dotted = format!("{name}.");
+        error.with_help(match self.names.iter().find(|own| own.starts_with(&dotted)) {
+            Some(own) => format!("a name with dots goes in quotes, as in \"{own}\""),
+            None if self.names.is_empty() => format!("it has no {}s at all", self.kind),
+            None => suggestion(name, self.names.iter().map(String::as_str)),
+        })
+    }
+
+    /// The fields of a table of such names: wildcards first, so that an exact name has the last word.
+    pub fn in_order<'a>(&self, table: Option<Field<'a>>) -> Resolved<Vec<Field<'a>>> {
+        let mut fields = table.map_or(Ok(Vec::new()), |table| table.fields())?;
+        fields.sort_by_key(|field| self.contains(field.key));
+        Ok(fields)
+    }
+}
+
+/// Why a name that looks like a dim cannot be constrained, where the model shows the reason.
+pub fn why_not_a_dim(model: &Model, name: &str) -> Option<String> {
+    for input in &model.graph.inputs {
+        let axis = name.strip_prefix(&input.name).and_then(|rest| rest.strip_prefix('[')?.strip_suffix(']'));
+        let dim = axis.and_then(|axis| input.declared.as_ref()?.tensor()?.1?.get(axis.parse::<usize>().ok()?));
+        match dim {
+            Some(Dim::Fixed(size)) => return Some(format!("the model fixes that dim at {size}")),
+            Some(Dim::Named(own)) => return Some(format!("the model calls that dim `{own}`")),
+            _ => {}
+        }
+    }
+    let declared = model.graph.outputs.iter().chain(&model.graph.value_info);
+    let mut dims = declared.filter_map(|value| value.declared.as_ref()?.tensor()?.1).flatten();
+    dims.any(|dim| matches!(dim, Dim::Named(own) if own == name))
+        .then(|| "that name labels a computed size: constrain the input dims that it comes from".to_owned())
+}
+
+/// What each `*` of the pattern stands for in the name, if they match.
+pub fn captures<'a>(pattern: &str, name: &'a str) -> Option<Vec<&'a str>> {
+    let (first, after) = pattern.split_once('*')?;
+    let mut parts = after.split('*');
+    let mut rest = name.strip_prefix(first)?.strip_suffix(parts.next_back()?)?;
+    let mut captures = Vec::new();
+    for part in parts {
+        let (capture, after) = rest.split_once(part)?;
+        captures.push(capture);
+        rest = after;
+    }
+    captures.push(rest);
+    Some(captures)
+}
+
+/// The nearest name, or all of them when they are few and none is near.
+pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 8;
+    const NEAR: f64 = 0.6;
+    let key = |name: &str| name.chars().take(200).collect::<String>().to_lowercase();
+    let (names, wanted): (Vec<_>, _) = (names.into_iter().collect(), key(wanted));
+    let likeness = |name: &str| {
+        let name = key(name);
+        let abbreviates = name.contains(&wanted) || wanted.starts_with(&name);
+        strsim::normalized_damerau_levenshtein(&wanted, &name) + if abbreviates { NEAR } else { 0.0 }
+    };
+    match names.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness >= NEAR || !(2..=LISTED).contains(&names.len()) => {
+            format!("did you mean `{name}`?")
+        }
+        _ => format!("the choices are `{}`", names.join("`, `")),
+    }
+}

@@ -1,0 +1,54 @@
+//! `[outputs.NAME]`: what is promised of a tensor.
+
+use std::collections::BTreeMap;
+
+use tensorproof_ir::contract::{Entry, Promise};
+use tensorproof_ir::graph::Model;
+
+use crate::field::{Field, Resolved};
+use crate::names::{self, Names};
+
+pub fn read(table: Option<Field>, model: &Model) -> Resolved<BTreeMap<String, Entry<Promise>>> {
+    let mut promises = BTreeMap::<String, Entry<Promise>>::new();
+    if table.is_none() {
+        return Ok(promises);
+    }
+    let (tensors, inputs) = (Names::tensors(&model.graph), Names::inputs(model));
+    let outputs = Names::new("output", model.graph.outputs.iter().map(|output| output.name.as_str()));
+    for field in tensors.in_order(table)? {
+        let names = match outputs.matching(field.key) {
+            names if names.is_empty() || tensors.contains(field.key) => tensors.find(field.key, &field.at_key())?,
+            names => names,
+        };
+        let [range, max_error, feeds] = field.keys(["range", "max_error", "feeds"])?;
+        let place = range.or(max_error).or(feeds).unwrap_or(field).place();
+        let range = range.map(|range| range.numbers()).transpose()?;
+        let max_error = max_error.map(|bound| error_bound(&bound)).transpose()?;
+        for name in names {
+            let earlier = promises.remove(name).map(|entry| entry.value).unwrap_or_default();
+            let feeds = feeds.map(|feeds| fed_input(&feeds, field.key, name, &inputs)).transpose()?;
+            let value = Promise {
+                range: range.or(earlier.range),
+                max_error: max_error.or(earlier.max_error),
+                feeds: feeds.or(earlier.feeds),
+            };
+            promises.insert(name.to_owned(), Entry { value, place: place.clone() });
+        }
+    }
+    Ok(promises)
+}
+
+fn error_bound(field: &Field) -> Resolved<f64> {
+    Some(field.number()?.to_f64())
+        .filter(|bound| *bound >= 0.0)
+        .ok_or_else(|| field.error("an error bound cannot be negative"))
+}
+
+/// Each `*` of `feeds` stands for what the same `*` matched in the output's name.
+fn fed_input(feeds: &Field, pattern: &str, output: &str, inputs: &Names) -> Resolved<String> {
+    let captures = names::captures(pattern, output).filter(|_| pattern != output).unwrap_or_default();
+    let parts = feeds.text()?.splitn(captures.len() + 1, '*');
+    let name: String =
+        parts.zip([""].into_iter().chain(captures)).flat_map(|(part, capture)| [capture, part]).collect();
+    if inputs.contains(&name) { Ok(name) } else { Err(inputs.unknown(&name, feeds)) }
+}
