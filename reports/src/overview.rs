@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use tensorproof_ir::report::{Counts, Layer, LayerRounding, Limit, ModelFacts, Report, Role, Site, TensorFacts};
+use tensorproof_ir::report::{
+    Counts, Finding, Layer, LayerRounding, Limit, ModelFacts, Report, Role, Site, TensorFacts, Witness,
+};
 use tensorproof_ir::{DType, Status};
 
 use crate::TOOL;
-use crate::text::{counted, grouped, shell_line, some_of};
+use crate::text::{counted, grouped, located, shell_line, some_of};
 
 /// Finds a model's nodes and tensors by name.
 #[derive(Default)]
@@ -60,6 +62,40 @@ pub(crate) fn tally(report: &Report) -> String {
         0 => tally,
         waived => format!("{tally}, with {} waived", counted(waived, "finding")),
     }
+}
+
+/// How the findings compare with the baseline's.
+pub(crate) fn baseline_tally(report: &Report) -> Option<String> {
+    let baseline = report.baseline.as_ref()?;
+    let known = report.findings.iter().filter(|finding| finding.is_known()).count();
+    let fresh = match report.findings.len() - known {
+        0 => "nothing is".to_owned(),
+        1 => "1 finding is".to_owned(),
+        count => format!("{} findings are", grouped(count)),
+    };
+    let (path, fixed) = (baseline.path.display(), grouped(baseline.fixed));
+    Some(format!("{fresh} new or worse than in {path} ({} known, {fixed} fixed)", grouped(known)))
+}
+
+/// The sentences that follow a finding's message, each with its label.
+fn remarks(finding: &Finding) -> Vec<(&'static str, String)> {
+    let details = finding.details.iter().map(|detail| ("note", detail.clone()));
+    let causes = finding.causes.iter().map(|cause| ("cause", located(&cause.site, &cause.message)));
+    let witness = finding.witness.iter().map(|witness| ("fails with", witness_description(witness).to_owned()));
+    let safe_when = finding.safe_when.iter().map(|condition| ("safe when", condition.clone()));
+    let repair = finding.repair.iter().map(|repair| ("help", repair.clone()));
+    details.chain(causes).chain(witness).chain(safe_when).chain(repair).collect()
+}
+
+/// A whole finding in plain lines, for the formats that have one message and place it themselves.
+pub fn finding_text(finding: &Finding) -> String {
+    let node = finding.site.node.as_ref().map(|node| format!(" at {node}")).unwrap_or_default();
+    let remarks: String = remarks(finding).iter().map(|(label, text)| format!("\n{label}: {text}")).collect();
+    format!("{}{node}: {}{remarks}", finding.status, finding.message)
+}
+
+pub(crate) fn witness_description(witness: &Witness) -> &str {
+    if witness.description.is_empty() { "any input" } else { &witness.description }
 }
 
 /// Why a limit is there, such as "/Add fails beyond this".

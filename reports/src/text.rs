@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 
-use tensorproof_ir::Scalar;
 use tensorproof_ir::report::{Site, TensorFacts};
+use tensorproof_ir::{Place, Scalar};
+
+/// How many characters of a source line are shown before a span, and from its start on.
+const EXCERPT: (usize, usize) = (60, 100);
 
 /// Such as `float32[batch, 384]`, with `?` for what is not known.
 pub fn tensor_type(tensor: &TensorFacts) -> String {
@@ -93,6 +96,20 @@ pub(crate) fn site_name(site: &Site) -> Option<String> {
 /// A message after the name of its site, where it has one.
 pub(crate) fn located(site: &Site, message: &str) -> String {
     site_name(site).map_or_else(|| message.to_owned(), |name| format!("{name}: {message}"))
+}
+
+/// The line before, inside and after the span, escaped, and cut short where it is very long.
+pub(crate) fn excerpt(place: &Place) -> [String; 3] {
+    let line = &place.line_text;
+    let offset = |text: &str, characters: usize| text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at);
+    let column = place.column.saturating_sub(1);
+    let (before, rest) = line.split_at(offset(line, column));
+    let (hidden, before) = before.split_at(offset(before, column.saturating_sub(EXCERPT.0)));
+    let (rest, cut) = rest.split_at(offset(rest, EXCERPT.1));
+    let (marked, after) = rest.split_at(rest.floor_char_boundary(place.span.end.saturating_sub(place.span.start)));
+    let ellipsis = |left_out: &str| if left_out.is_empty() { "" } else { "…" };
+    [format!("{}{before}", ellipsis(hidden)), marked.to_owned(), format!("{after}{}", ellipsis(cut))]
+        .map(|part| escaped(&part.replace('\t', "    ")).into_owned())
 }
 
 /// Spells out the characters with which a name could move the cursor, change colours or reorder a line.

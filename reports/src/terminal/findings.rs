@@ -7,7 +7,7 @@ use tensorproof_ir::report::{Finding, Layer, Report};
 use tensorproof_ir::{Rule, Status};
 
 use super::page::{DIM, FRAME, PLAIN, Page, status_style};
-use crate::overview::Index;
+use crate::overview::{Index, witness_description};
 use crate::replay;
 use crate::text::{grouped, located, site_name, some_of, tensor_summary, tensor_type};
 
@@ -92,7 +92,7 @@ fn operands(page: &mut Page, index: &Index, layer: &Layer, rule: Rule) {
 fn witness(page: &mut Page, report: &Report, finding: &Finding, verbose: bool) {
     let Some(witness) = &finding.witness else { return };
     let python = replay::python(report, finding);
-    let description = if witness.description.is_empty() { "any input" } else { &witness.description };
+    let description = witness_description(witness);
     let saved = match &witness.path {
         Some(path) => format!(" (saved as {})", path.display()),
         None if python.is_none() && !witness.inputs.is_empty() => " (--witness-dir DIR saves it)".to_owned(),

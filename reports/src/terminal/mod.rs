@@ -14,7 +14,7 @@ use tensorproof_ir::{InputError, Status};
 pub use self::listing::listing;
 use self::page::{BOLD, DIM, FRAME, GREEN, PLAIN, Page, RED, YELLOW, status_style};
 use crate::TOOL;
-use crate::overview::{infer_command, limit_reason, tally};
+use crate::overview::{baseline_tally, infer_command, limit_reason, tally};
 use crate::text::{bytes, counted, grouped, located, some_of};
 
 /// How many entries a list or table shows without `verbose`.
@@ -48,7 +48,7 @@ pub fn render(report: &Report, options: Options) -> String {
     }
     if options.verbose && !report.assumptions.is_empty() {
         page.heading("Assumptions", "");
-        list(&mut page, PLAIN, report.assumptions.iter().cloned(), usize::MAX);
+        list(&mut page, report.assumptions.iter().cloned(), usize::MAX);
     }
     match report.model.as_ref().map(|model| (model, &model.envelope)) {
         _ if report.findings.is_empty() => scope(&mut page, report, options),
@@ -83,19 +83,8 @@ fn verdict(page: &mut Page, report: &Report) {
             (PLAIN, ": what was still open is unknown; a longer --timeout may decide it"),
         ]);
     }
-    if let Some(baseline) = &report.baseline {
-        let known = report.findings.iter().filter(|finding| finding.is_known()).count();
-        let fresh = match report.findings.len() - known {
-            0 => "nothing is new or worse".to_owned(),
-            count => format!("{} new or worse", counted(count, "finding")),
-        };
-        let comparison = format!(
-            ": {fresh} than in {} ({} known, {} fixed)",
-            baseline.path.display(),
-            grouped(known),
-            baseline.fixed
-        );
-        page.line(&[(status_style(report.outcome()), "baseline"), (PLAIN, &comparison)]);
+    if let Some(comparison) = baseline_tally(report) {
+        page.line(&[(status_style(report.outcome()), "baseline"), (PLAIN, ": "), (PLAIN, &comparison)]);
     }
 }
 
@@ -110,7 +99,7 @@ fn remarks(page: &mut Page, report: &Report, options: Options) {
     if !report.harmless.is_empty() {
         page.heading("Harmless", ", because no output depends on it");
         let entries = report.harmless.iter().map(|entry| located(&entry.site, &entry.message));
-        list(page, PLAIN, entries, options.rows(3));
+        list(page, entries, options.rows(3));
     }
     if !report.waived.is_empty() {
         page.heading("Waived", "");
@@ -118,7 +107,7 @@ fn remarks(page: &mut Page, report: &Report, options: Options) {
             let finding = &waived.finding;
             format!("{}[{}] {}", finding.status, finding.rule, located(&finding.site, &waived.reason))
         });
-        list(page, PLAIN, entries, shown);
+        list(page, entries, shown);
     }
 }
 
@@ -144,7 +133,7 @@ fn invariants(page: &mut Page, program: &ProgramFacts, options: Options) {
             _ => formula,
         }
     });
-    list(page, PLAIN, entries, options.rows(LONG_LIST));
+    list(page, entries, options.rows(LONG_LIST));
 }
 
 /// What a proof covers.
@@ -179,7 +168,7 @@ fn safe_when(page: &mut Page, report: &Report, model: &ModelFacts, envelope: &En
     if !obstacles.is_empty() {
         page.heading("Not proved under any contract that was tried", "");
         let entries = obstacles.iter().map(|obstacle| located(&obstacle.site, &obstacle.message));
-        list(page, PLAIN, entries, options.rows(3));
+        list(page, entries, options.rows(3));
     }
     if limits.is_empty() {
         return further_reading(page, report);
@@ -199,9 +188,9 @@ fn further_reading(page: &mut Page, report: &Report) {
     }
 }
 
-fn list(page: &mut Page, style: Style, entries: impl ExactSizeIterator<Item = String>, shown: usize) {
+fn list(page: &mut Page, entries: impl ExactSizeIterator<Item = String>, shown: usize) {
     let more = entries.len().saturating_sub(shown);
-    entries.take(shown).for_each(|entry| page.line(&[(PLAIN, "  "), (style, &entry)]));
+    entries.take(shown).for_each(|entry| page.line(&[(PLAIN, "  "), (PLAIN, &entry)]));
     left_out(page, more);
 }
 

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use tensorproof_ir::{Place, Status};
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::escaped;
+use crate::text::{escaped, excerpt};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -15,9 +15,6 @@ pub const FRAME: Style = AnsiColor::BrightBlue.on_default().bold();
 pub const RED: Style = AnsiColor::BrightRed.on_default().bold();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default().bold();
-
-/// How many characters of a source line are shown before a span, and from its start on.
-const EXCERPT: (usize, usize) = (60, 100);
 
 pub fn status_style(status: Status) -> Style {
     match status {
@@ -85,7 +82,7 @@ impl Page {
     /// A source line with its span underlined.
     pub fn snippet(&mut self, arrow: &str, place: &Place, style: Style, label: &str) {
         self.pointer(arrow, &format!("{}:{}:{}", place.path.display(), place.line, place.column));
-        let [before, marked, after] = excerpt(place).map(|part| escaped(&part.replace('\t', "    ")).into_owned());
+        let [before, marked, after] = excerpt(place);
         self.framed(&place.line.to_string(), PLAIN, &format!("{before}{marked}{after}"));
         let underline = format!("{}{} {label}", " ".repeat(before.width()), "^".repeat(marked.width().max(1)));
         self.framed("", style, underline.trim_end());
@@ -112,17 +109,4 @@ impl Page {
             self.line(&(0..N).flat_map(cell).collect::<Vec<_>>());
         }
     }
-}
-
-/// The line before, inside and after the span, cut short where it is very long.
-fn excerpt(place: &Place) -> [String; 3] {
-    let line = &place.line_text;
-    let offset = |text: &str, characters: usize| text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at);
-    let column = place.column.saturating_sub(1);
-    let (before, rest) = line.split_at(offset(line, column));
-    let (hidden, before) = before.split_at(offset(before, column.saturating_sub(EXCERPT.0)));
-    let (rest, cut) = rest.split_at(offset(rest, EXCERPT.1));
-    let (marked, after) = rest.split_at(rest.floor_char_boundary(place.span.end.saturating_sub(place.span.start)));
-    let ellipsis = |left_out: &str| if left_out.is_empty() { "" } else { "…" };
-    [format!("{}{before}", ellipsis(hidden)), marked.to_owned(), format!("{after}{}", ellipsis(cut))]
 }

@@ -1,0 +1,118 @@
+//! Findings, waivers and notes.
+
+use maud::{Markup, html};
+use tensorproof_ir::Place;
+use tensorproof_ir::report::Finding;
+
+use super::neighbourhood::Neighbours;
+use super::tables::searchable;
+use super::{View, badge, prose};
+use crate::overview::witness_description;
+use crate::text::{escaped, excerpt, site_name};
+use crate::{replay, rules};
+
+/// How many findings start unfolded, and how many are listed before a search or a click shows more.
+const UNFOLDED: usize = 3;
+const LISTED: usize = 15;
+
+pub fn open(view: &View) -> Option<Markup> {
+    let findings = &view.report.findings;
+    let neighbours = Neighbours::new(view);
+    let entries = html! {
+        @for (number, finding) in findings.iter().enumerate() {
+            details.entry.finding id=(view.numbered_id("finding", number)) open[number < UNFOLDED] hidden[number >= LISTED] {
+                (heading(finding))
+                (body(view, finding))
+                (neighbours.draw(finding).unwrap_or_default())
+            }
+        }
+    };
+    match findings.len() {
+        0 => None,
+        count if count <= LISTED => Some(entries),
+        _ => Some(searchable("findings", LISTED, entries)),
+    }
+}
+
+pub fn waived(view: &View) -> Option<Markup> {
+    (!view.report.waived.is_empty()).then(|| {
+        html! {
+            p.muted { "The contract accepts these findings, so they do not count toward the verdict." }
+            @for waived in &view.report.waived {
+                details.finding { (heading(&waived.finding)) (body(view, &waived.finding)) }
+                p.reason { "Reason: " (prose(&waived.reason)) }
+            }
+        }
+    })
+}
+
+pub fn notes(view: &View) -> Option<Markup> {
+    let report = view.report;
+    (report.warnings.len() + report.notes.len() + report.harmless.len() > 0).then(|| {
+        html! {
+            ul {
+                @for warning in &report.warnings {
+                    li { b.unknown { "Warning. " } (view.located(&warning.site, &warning.message)) }
+                }
+                @for note in &report.notes { li { (view.located(&note.site, &note.message)) } }
+            }
+            @if !report.harmless.is_empty() {
+                h3 { "Harmless" }
+                p.muted { "These NaNs, infinities and wrapped casts provably change no output." }
+                ul { @for entry in &report.harmless { li { (view.located(&entry.site, &entry.message)) } } }
+            }
+        }
+    })
+}
+
+fn heading(finding: &Finding) -> Markup {
+    html! {
+        summary {
+            (badge(finding.status, &format!("{} · {}", finding.status, finding.rule))) " "
+            @if let Some(change) = finding.change { span.badge { (change.name()) } " " }
+            b { (prose(&finding.message)) } " "
+            span.name.muted { (escaped(&site_name(&finding.site).unwrap_or_default())) }
+        }
+    }
+}
+
+fn body(view: &View, finding: &Finding) -> Markup {
+    html! {
+        dl {
+            dt { "obligation" } dd { (prose(rules::summary(finding.rule))) }
+            @if let Some(node) = &finding.site.node { dt { "at" } dd { (view.node_link(node)) } }
+            @if let Some(place) = &finding.site.place { dt { "source" } dd { (source_line(place)) } }
+            @if let Some(place) = &finding.contract_place { dt { "contract" } dd { (source_line(place)) } }
+            @if !finding.details.is_empty() {
+                dt { "details" } dd { @for detail in &finding.details { div { (prose(detail)) } } }
+            }
+            @if !finding.causes.is_empty() {
+                dt { "cause" } dd { @for cause in &finding.causes { div { (view.located(&cause.site, &cause.message)) } } }
+            }
+            @if let Some(witness) = &finding.witness {
+                dt { "fails with" }
+                dd {
+                    (prose(witness_description(witness)))
+                    @if !witness.trace.is_empty() { (lines(&witness.trace)) }
+                    @if let Some(python) = replay::python(view.report, finding) { (lines(&python)) }
+                }
+            }
+            @if let Some(condition) = &finding.safe_when { dt { "safe when" } dd { code.limit { (escaped(condition)) } } }
+            @if let Some(repair) = &finding.repair { dt { "repair" } dd { (prose(repair)) } }
+        }
+    }
+}
+
+fn lines(lines: &[String]) -> Markup {
+    html! { pre { @for line in lines { (escaped(line)) "\n" } } }
+}
+
+fn source_line(place: &Place) -> Markup {
+    let [before, marked, after] = excerpt(place);
+    html! {
+        pre {
+            span.muted { (escaped(&place.path.to_string_lossy())) ":" (place.line) "  " }
+            (before.trim_start()) mark { (marked) } (after)
+        }
+    }
+}
