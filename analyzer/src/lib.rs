@@ -1,1 +1,61 @@
-//! The analysis of a model under a contract.
+//! The analysis of a model under a contract. It neither prints nor opens files.
+//!
+//! The graph runs on a symbolic machine, which leaves stages, ranges and open obligations. Later
+//! passes try to close those, prove the loop nests and the arena, and search for witnesses.
+
+mod envelope;
+mod findings;
+mod graph;
+mod layers;
+mod memory;
+mod obligation;
+mod promises;
+mod settle;
+mod tensors;
+mod witness;
+
+use tensorproof_domains::size::Facts;
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::{ModelFacts, Report};
+use tensorproof_ir::stage::Plan;
+use tensorproof_ir::{DType, Deadline, InputError};
+
+use crate::settle::Effort;
+
+#[derive(Clone, Default, Debug)]
+pub struct Options {
+    /// Tighten ranges even where no obligation needs it.
+    pub tight: bool,
+    pub rounding: bool,
+    /// Check the model as if wholly converted to this type.
+    pub precision: Option<DType>,
+    /// Spend more on the safe envelope, and find out which of its limits are exact.
+    pub infer: bool,
+    pub deadline: Deadline,
+}
+
+pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
+    let mut cases = settle::analyse(model, contract, options, Effort::Full)?;
+    let invariants = layers::prove(&mut cases);
+    let memory = memory::plan(&mut cases);
+    let mut report = findings::report(&cases);
+    let envelope = envelope::find(&cases, &mut report);
+    report.model = Some(ModelFacts {
+        tensors: tensors::describe(&cases),
+        layers: layers::describe(&cases, &invariants, &report),
+        memory,
+        contract: envelope::entries(contract),
+        envelope,
+        precision: options.precision,
+    });
+    findings::fold_consequences(&cases, &mut report);
+    Ok(report)
+}
+
+/// The model's stages and the facts that hold for them, or `None` where a rank depends on a size.
+pub fn stages(model: &Model, contract: &Contract) -> Result<Option<(Plan, Facts)>, InputError> {
+    let options = Options::default();
+    let mut cases = graph::analyse(model, contract, &options)?;
+    Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.facts)))
+}

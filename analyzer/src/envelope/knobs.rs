@@ -1,0 +1,232 @@
+//! Narrows every dim and input as far as it goes, then widens each for as long as the proof holds.
+
+use std::collections::BTreeSet;
+
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::ValueInfo;
+use tensorproof_ir::report::{Limit, Restriction};
+use tensorproof_ir::{Rule, Scalar};
+
+use super::restriction::{input_range, overlap};
+use super::{Key, Search};
+use crate::graph::{LARGEST_SIZE, contract_facts};
+
+/// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
+const AMPLE_DIM: f64 = 65_536.0;
+
+pub fn search(search: &mut Search) -> Vec<Limit> {
+    let Some((contract, open)) = search.contract(&[]).zip(search.open_with(&[])) else { return Vec::new() };
+    let narrowest = (!open.iter().all(|(rule, _)| *rule == Rule::Unsupported))
+        .then(|| narrowest(search, &contract, &open))
+        .flatten();
+    let Some((knobs, hopeless)) = narrowest else { return Vec::new() };
+    // Where a rule stays open anyway, a range that the user chose is not worth narrowing for it.
+    let all_bounded = knobs.iter().all(|knob| knob.kind == Kind::Dim || contract.inputs.contains_key(&knob.name));
+    let rules: BTreeSet<_> = hopeless.iter().map(|(rule, _)| *rule).collect();
+    let tolerated =
+        open.iter().filter(|(rule, _)| all_bounded && rules.contains(rule)).cloned().chain(hopeless).collect();
+    let mut widener = Widener { search, knobs, tolerated };
+    if open.iter().any(|key| !widener.tolerated.contains(key)) {
+        [Kind::Integer, Kind::Dim, Kind::Float].into_iter().for_each(|kind| widener.widen(kind));
+        return widener.knobs.iter().filter_map(Knob::limit).collect();
+    }
+    Vec::new()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Dim,
+    Integer,
+    Float,
+}
+
+/// Where the lower end of a narrowed float input lies.
+#[derive(Clone, Copy)]
+enum Sign {
+    Either,
+    NotNegative,
+    Positive,
+}
+
+#[derive(Clone)]
+struct Knob {
+    kind: Kind,
+    name: String,
+    allowed: (Scalar, Scalar),
+    sign: Sign,
+    /// The largest size or magnitude; infinite when the knob restricts nothing.
+    level: f64,
+    /// Rounds a float to the input's type.
+    dtype: Option<tensorproof_ir::DType>,
+    /// The node that failed at the next level.
+    forced_by: Option<String>,
+}
+
+impl Knob {
+    fn restriction(&self) -> Option<Restriction> {
+        let name = self.name.clone();
+        if self.kind == Kind::Dim {
+            let binds = self.level < self.allowed.1.to_f64();
+            return binds.then(|| Restriction::Dim {
+                name,
+                low: None,
+                high: Some(Scalar::Float(self.level).to_i128()),
+            });
+        }
+        let low = match self.sign {
+            Sign::Either => -self.level,
+            Sign::NotNegative => 0.0,
+            Sign::Positive => 0.5 / self.level,
+        };
+        let end = |end: f64| match self.dtype.and_then(|dtype| dtype.format()) {
+            Some(format) => Scalar::Float(format.round(end)),
+            None => Scalar::Int(Scalar::Float(end).to_i128()),
+        };
+        // A range that lies wholly outside the level shrinks to its nearer end.
+        let nearest = if self.allowed.0.to_f64() > 0.0 { self.allowed.0 } else { self.allowed.1 };
+        let (low, high) = overlap(self.allowed, (end(low), end(self.level))).unwrap_or((nearest, nearest));
+        (self.level.is_finite() && (low, high) != self.allowed).then_some(Restriction::Input { name, low, high })
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        Some(Limit { restriction: self.restriction()?, nodes: self.forced_by.iter().cloned().collect(), exact: false })
+    }
+
+    fn largest(&self) -> f64 {
+        let largest = self.allowed.0.to_f64().abs().max(self.allowed.1.to_f64().abs());
+        if self.kind == Kind::Dim && self.allowed.1.to_i128() >= LARGEST_SIZE { AMPLE_DIM } else { largest }
+    }
+}
+
+fn restrictions(knobs: &[Knob]) -> Vec<Restriction> {
+    knobs.iter().filter_map(Knob::restriction).collect()
+}
+
+/// The narrow contract that leaves the fewest obligations open, and those obligations.
+fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(Vec<Knob>, BTreeSet<Key>)> {
+    let model = search.first.model;
+    let (dims, facts) = contract_facts(model, contract).ok()?;
+    let smallest = facts.smallest_model(&Cond::TRUE, &dims)?;
+    let knob = |kind, name: &str, allowed, level, dtype| Knob {
+        kind,
+        name: name.to_owned(),
+        allowed,
+        sign: Sign::NotNegative,
+        level,
+        dtype,
+        forced_by: None,
+    };
+    let dims = dims.iter().filter_map(|dim| {
+        let range = facts.bounds(&Size::from(dim.clone()));
+        let allowed = (Scalar::Int(range.low()?), Scalar::Int(range.high()?));
+        Some(knob(Kind::Dim, dim.name()?, allowed, Scalar::Int(*smallest.get(dim)?).to_f64().max(1.0), None))
+    });
+    let inputs = model.graph.required_inputs().filter_map(|input: &ValueInfo| {
+        let kind = if input.dtype()?.is_float() { Kind::Float } else { Kind::Integer };
+        let has_slices = contract.inputs.get(&input.name).is_some_and(|entry| entry.value.slices.is_some());
+        (!has_slices).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0, input.dtype()))
+    });
+    let mut knobs: Vec<_> = dims.chain(inputs).collect();
+    let has_floats = knobs.iter().any(|knob| knob.kind == Kind::Float);
+    let mut best: Option<(Vec<Knob>, BTreeSet<Key>)> = None;
+    let starts = [(Sign::Either, 1.0), (Sign::NotNegative, 1.0), (Sign::Positive, 1.0), (Sign::Either, 1e-3)];
+    for (sign, level) in starts.into_iter().take(if has_floats { starts.len() } else { 1 }) {
+        knobs
+            .iter_mut()
+            .filter(|knob| knob.kind == Kind::Float)
+            .for_each(|knob| (knob.sign, knob.level) = (sign, level));
+        let Some(left) = search.open_with(&restrictions(&knobs)).map(BTreeSet::from_iter) else { continue };
+        // An odder start must earn its place by closing a whole rule.
+        let rules = |keys: &BTreeSet<Key>| keys.iter().map(|(rule, _)| *rule).collect::<BTreeSet<_>>().len();
+        if best.as_ref().is_none_or(|(_, known)| rules(&left) < rules(known)) {
+            best = Some((knobs.clone(), left));
+        }
+        if search.probes == 0 || best.as_ref().is_some_and(|(_, left)| left.is_empty()) {
+            break;
+        }
+    }
+    best.filter(|(_, left)| open.iter().any(|key| !left.contains(key)))
+}
+
+struct Widener<'a, 'b> {
+    search: &'a mut Search<'b>,
+    knobs: Vec<Knob>,
+    /// What may stay open.
+    tolerated: BTreeSet<Key>,
+}
+
+impl Widener<'_, '_> {
+    fn widen(&mut self, kind: Kind) {
+        let mut group: Vec<_> = (0..self.knobs.len()).filter(|knob| self.knobs[*knob].kind == kind).collect();
+        group.retain(|knob| self.knobs[*knob].restriction().is_some() || !self.release(*knob));
+        if group.is_empty() || self.try_level(&group, f64::INFINITY) {
+            return;
+        }
+        if group.len() > 1 && (kind != Kind::Float || group.len() <= 4) {
+            group.retain(|knob| !self.try_level(&[*knob], f64::INFINITY));
+        }
+        match kind {
+            Kind::Integer => group.iter().for_each(|knob| self.bisect(&[*knob], kind)),
+            _ if group.is_empty() => {}
+            _ => self.bisect(&group, kind),
+        }
+    }
+
+    /// For a knob that restricts nothing as it is.
+    fn release(&mut self, knob: usize) -> bool {
+        self.knobs[knob].level = f64::INFINITY;
+        true
+    }
+
+    /// Raises the knobs together through round numbers, then to the last integer that works.
+    fn bisect(&mut self, group: &[usize], kind: Kind) {
+        let levels = group.iter().map(|knob| (self.knobs[*knob].level, self.knobs[*knob].largest()));
+        let (start, largest) = levels
+            .fold((f64::INFINITY, 0.0f64), |(start, most), (level, largest)| (start.min(level), most.max(largest)));
+        let round: Vec<f64> = match kind {
+            Kind::Float => (-3..=308)
+                .flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}").parse().unwrap_or(0.0)))
+                .collect(),
+            _ => (0..64).map(|power| 2f64.powi(power)).collect(),
+        };
+        let round: Vec<_> = round.into_iter().filter(|level| *level > start && *level <= largest).collect();
+        // Masks and flags fail at once, and ample dims seldom do, so those ends are tried first.
+        let (mut good, mut bad) = (0, round.len() + 1);
+        let mut guess = if kind == Kind::Dim {
+            vec![round.len()]
+        } else if kind == Kind::Integer {
+            vec![2, 1]
+        } else {
+            Vec::new()
+        };
+        while bad - good > 1 {
+            let middle = guess.pop().filter(|guess| good < *guess && *guess < bad).unwrap_or((good + bad) / 2);
+            if self.try_level(group, round[middle - 1]) { good = middle } else { bad = middle }
+        }
+        let (mut good, mut bad) =
+            (if good == 0 { start } else { round[good - 1] }, round.get(bad - 1).copied().unwrap_or(largest));
+        while kind != Kind::Float && bad - good > 1.0 && bad < 2f64.powi(53) && self.search.probes > 40 {
+            let middle = ((good + bad) / 2.0).floor();
+            if self.try_level(group, middle) { good = middle } else { bad = middle }
+        }
+    }
+
+    /// Keeps the level if the proof holds at it. Without budget, nothing more is tried.
+    fn try_level(&mut self, group: &[usize], level: f64) -> bool {
+        if self.search.probes == 0 {
+            return false;
+        }
+        let mut knobs = self.knobs.clone();
+        group.iter().for_each(|knob| knobs[*knob].level = level.max(knobs[*knob].level));
+        let Some(open) = self.search.open_with(&restrictions(&knobs)) else { return false };
+        match open.into_iter().find(|key| !self.tolerated.contains(key)) {
+            None => self.knobs = knobs,
+            Some((_, node)) => {
+                group.iter().for_each(|knob| self.knobs[*knob].forced_by = Some(node.clone()));
+                return false;
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,284 @@
+//! The safe envelope: the least that must be added to a contract for the model to be proved.
+//!
+//! First each open obligation gives what can be read off it, until nothing new appears. For the
+//! rest, every input is narrowed as far as it goes, then widened again for as long as the proof holds.
+
+mod direct;
+mod knobs;
+mod restriction;
+mod solve;
+
+use std::collections::BTreeSet;
+
+pub use direct::{direct, input_lookups, plain_text, source_input};
+use restriction::{combined, input_range, restricted};
+pub use restriction::{entries, tidy};
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::report::{Envelope, Limit, Note, Report, Restriction, Site};
+use tensorproof_ir::stage::Definition;
+use tensorproof_ir::{Rule, Scalar};
+
+use crate::graph::{Analysis, contract_facts};
+use crate::obligation::Obligation;
+use crate::settle::{self, Effort};
+use crate::{Options, findings, witness};
+
+/// The work that a search may take, in stages analysed: for `infer`, without a contract, and with one.
+const BUDGETS: [usize; 3] = [600_000, 250_000, 60_000];
+/// Reading this many bytes of weights takes about as long as one stage.
+const BYTES_PER_STAGE: usize = 150_000;
+const MOST_ROUNDS: usize = 12;
+
+/// An open obligation, by its rule and its node's label.
+type Key = (Rule, String);
+
+/// Also gives `safe_when` to the findings that only the search could close.
+pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
+    let first = &cases[0];
+    if cases.iter().all(|case| open_in(case).next().is_none()) || cases.iter().any(|case| case.timed_out) {
+        return (first.options.infer && !report.timed_out).then(Envelope::default);
+    }
+    let has_contract = first.contract.path.is_some() || !entries(first.contract).is_empty();
+    let budget = BUDGETS[if first.options.infer { 0 } else { 1 + usize::from(has_contract) }];
+    let weights = first
+        .plan
+        .steps
+        .iter()
+        .map(|step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 });
+    let cost =
+        cases.iter().map(|case| case.plan.steps.len()).sum::<usize>() + weights.sum::<usize>() / BYTES_PER_STAGE + 20;
+    let options = Options { tight: false, rounding: false, ..first.options.clone() };
+    let mut search =
+        Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
+    search.read_off(cases);
+    let read_off = search.limits.len();
+    let searched = knobs::search(&mut search);
+    let by_search: Vec<_> = searched.iter().map(|limit| limit.restriction.clone()).collect();
+    searched.into_iter().for_each(|limit| search.add(limit));
+    search.drop_implied();
+    if first.options.infer {
+        search.mark_exact();
+    }
+    let remaining =
+        if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], Effort::Full, notes_of)? };
+    give_safe_when(cases, report, &search.limits, &by_search, &remaining);
+    Some(Envelope { limits: search.limits, obstacles: obstacles(remaining) })
+}
+
+struct Search<'a> {
+    first: &'a Analysis<'a>,
+    options: Options,
+    /// How many more analyses the budget allows.
+    probes: usize,
+    limits: Vec<Limit>,
+    effort: Effort,
+}
+
+impl Search<'_> {
+    fn contract(&self, more: &[Restriction]) -> Option<Contract> {
+        restricted(self.first.contract, self.limits.iter().map(|limit| &limit.restriction).chain(more))
+    }
+
+    /// Analyses the model under the limits so far and some more. `None` if nothing satisfies them, or time is up.
+    fn with<T>(&mut self, more: &[Restriction], effort: Effort, read: impl FnOnce(&[Analysis]) -> T) -> Option<T> {
+        self.probes = self.probes.saturating_sub(1);
+        let contract = self.contract(more)?;
+        let mut cases = settle::analyse(self.first.model, &contract, &self.options, effort).ok()?;
+        // The loop nests and the arena add nothing unless the target sets limits of its own.
+        if contract.target.index_bits < 64 {
+            crate::layers::prove(&mut cases);
+        }
+        if contract.target.memory.is_some() {
+            crate::memory::plan(&mut cases);
+        }
+        cases.iter().all(|case| !case.timed_out).then(|| read(&cases))
+    }
+
+    fn open_with(&mut self, more: &[Restriction]) -> Option<Vec<Key>> {
+        self.with(more, self.effort, |cases| notes_of(cases).into_iter().map(|(key, _)| key).collect())
+    }
+
+    fn read_off(&mut self, cases: &[Analysis]) {
+        let mut limits = direct_limits(cases);
+        for _ in 0..MOST_ROUNDS {
+            let before: Vec<_> = self.limits.iter().map(|limit| limit.restriction.clone()).collect();
+            for limit in limits {
+                if self.is_satisfiable(std::slice::from_ref(&limit.restriction)) {
+                    self.add(limit);
+                }
+            }
+            if self.probes == 0 || self.limits.iter().map(|limit| &limit.restriction).eq(&before) {
+                break;
+            }
+            limits = self.with(&[], Effort::Quick, direct_limits).unwrap_or_default();
+        }
+    }
+
+    fn is_satisfiable(&self, more: &[Restriction]) -> bool {
+        let facts = self.contract(more).and_then(|contract| contract_facts(self.first.model, &contract).ok());
+        facts.is_some_and(|(dims, facts)| facts.smallest_model(&Cond::TRUE, &dims).is_some())
+    }
+
+    fn add(&mut self, limit: Limit) {
+        match self.limits.iter_mut().find_map(|known| Some((combined(&known.restriction, &limit.restriction)?, known)))
+        {
+            Some((both, known)) if both == known.restriction => {}
+            Some((both, known)) if both == limit.restriction => *known = limit,
+            Some((both, known)) => {
+                known.restriction = both;
+                known
+                    .nodes
+                    .extend(limit.nodes.into_iter().filter(|node| !known.nodes.contains(node)).collect::<Vec<_>>());
+            }
+            None => self.limits.push(limit),
+        }
+    }
+
+    /// Drops each limit on dims that the others imply.
+    fn drop_implied(&mut self) {
+        for position in (0..self.limits.len()).rev() {
+            let limit = self.limits.remove(position);
+            let facts = self.contract(&[]).and_then(|contract| contract_facts(self.first.model, &contract).ok());
+            if !facts.zip(as_cond(&limit.restriction)).is_some_and(|((_, facts), cond)| facts.proves(&cond)) {
+                self.limits.insert(position, limit);
+            }
+        }
+    }
+
+    /// A limit is exact if a run one step past each of its own ends was found to fail.
+    fn mark_exact(&mut self) {
+        for position in 0..self.limits.len() {
+            let limit = self.limits.remove(position);
+            let steps = self.steps_past(&limit.restriction);
+            let fails = |cases: &[Analysis]| {
+                let forced = |case: &Analysis, open: &Obligation| limit.nodes.contains(&key(case, open).1);
+                let found = |case: &Analysis, open: &Obligation| {
+                    matches!(witness::Searcher::new(case).search(open), witness::Outcome::Found { .. })
+                };
+                cases
+                    .iter()
+                    .any(|case| open_in(case).filter(|open| forced(case, open)).take(2).any(|open| found(case, open)))
+            };
+            let exact = !steps.is_empty()
+                && steps.iter().all(|step| self.with(std::slice::from_ref(step), Effort::Quick, fails) == Some(true));
+            self.limits.insert(position, Limit { exact, ..limit });
+        }
+    }
+
+    fn steps_past(&self, restriction: &Restriction) -> Vec<Restriction> {
+        let steps = match restriction {
+            Restriction::Require(Cond::NonNegative(size)) if size.is_linear() => {
+                vec![Restriction::Require(size.equals(-1))]
+            }
+            Restriction::Require(cond) => vec![Restriction::Require(!cond.clone())],
+            Restriction::Dim { name, low, high } => {
+                let sizes = low.map(|low| low - 1).into_iter().chain(high.map(|high| high + 1));
+                sizes.map(|size| Restriction::Dim { name: name.clone(), low: Some(size), high: Some(size) }).collect()
+            }
+            Restriction::Input { name, high: Scalar::Int(high), .. } => {
+                let next = Scalar::Int(high + 1);
+                let allowed =
+                    input_range(self.first.model, self.first.contract, name).is_some_and(|(_, most)| next <= most);
+                allowed.then(|| Restriction::Input { name: name.clone(), low: next, high: next }).into_iter().collect()
+            }
+            Restriction::Input { .. } => Vec::new(),
+        };
+        steps.into_iter().filter(|step| self.is_satisfiable(std::slice::from_ref(step))).collect()
+    }
+}
+
+fn as_cond(restriction: &Restriction) -> Option<Cond> {
+    match restriction {
+        Restriction::Require(cond) => Some(cond.clone()),
+        Restriction::Dim { name, low, high } => {
+            Some(Size::named(name).within(tensorproof_domains::Interval::between(*low, *high)))
+        }
+        Restriction::Input { .. } => None,
+    }
+}
+
+fn open_in<'a>(case: &'a Analysis) -> impl Iterator<Item = &'a Obligation> {
+    case.log.open.iter().filter(|open| !case.is_waived(open))
+}
+
+fn key(case: &Analysis, open: &Obligation) -> Key {
+    (open.rule, open.node.map_or_else(String::new, |node| case.plan.nodes[node].label.clone()))
+}
+
+fn notes_of(cases: &[Analysis]) -> Vec<(Key, Note)> {
+    let note = |case: &Analysis, open: &Obligation| Note { site: case.site(open.node), message: open.message.clone() };
+    cases.iter().flat_map(|case| open_in(case).map(move |open| (key(case, open), note(case, open)))).collect()
+}
+
+fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
+    let (mut limits, mut seen) = (Vec::new(), BTreeSet::new());
+    for case in cases {
+        let mut add = |restrictions: Option<Vec<Restriction>>, site: Site| {
+            let nodes: Vec<_> = site.node.into_iter().collect();
+            limits.extend(restrictions.into_iter().flatten().map(|restriction| Limit {
+                restriction,
+                nodes: nodes.clone(),
+                exact: false,
+            }));
+        };
+        for open in open_in(case).filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
+            add(direct(case, open), case.site(open.node));
+        }
+        // A size that was not followed exactly leaves symbols that no restriction speaks of.
+        let vague =
+            open_in(case).flat_map(|open| open.safe.symbols()).filter_map(|symbol| case.data_sizes.get(&symbol));
+        let cone = case.ancestors(vague.flat_map(|size| size.of.iter().copied()));
+        for (node, wish) in &case.log.wishes {
+            if case.plan.nodes[*node].outputs.iter().any(|output| cone[output.0]) && seen.insert(wish.clone()) {
+                add(direct::from_cond(case, wish, &case.facts), case.site(Some(*node)));
+            }
+        }
+    }
+    limits
+}
+
+fn give_safe_when(
+    cases: &[Analysis],
+    report: &mut Report,
+    limits: &[Limit],
+    by_search: &[Restriction],
+    remaining: &[(Key, Note)],
+) {
+    let still_open: BTreeSet<_> = remaining.iter().map(|(key, _)| key).collect();
+    let doubtful: BTreeSet<_> = still_open.iter().map(|(rule, _)| *rule).collect();
+    let all: Vec<_> = limits.iter().map(|limit| limit.restriction.clone()).collect();
+    for finding in report.findings.iter_mut().filter(|finding| finding.safe_when.is_none()).take(64) {
+        let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
+        let found = cases.iter().find_map(|case| Some((case, open_in(case).find(|open| key(case, open) == own)?)));
+        let Some((case, open)) = found.filter(|_| !still_open.contains(&own) && !doubtful.contains(&Rule::Unsupported))
+        else {
+            continue;
+        };
+        let cone = case.cone(open);
+        let inputs: Vec<_> = case
+            .plan
+            .inputs
+            .iter()
+            .filter(|(_, id)| cone[id.0] || open.promise.is_some() && open.tensor.is_none())
+            .collect();
+        let dims: BTreeSet<_> =
+            inputs.iter().flat_map(|(_, id)| case.plan[*id].tensor.shape.iter().flat_map(Size::symbols)).collect();
+        let concerns = |restriction: &&Restriction| match restriction {
+            Restriction::Input { name, .. } => inputs.iter().any(|(input, _)| input == name),
+            other => as_cond(other).is_some_and(|cond| !cond.symbols().is_disjoint(&dims)),
+        };
+        let needed =
+            [by_search, &all].map(|restrictions| restrictions.iter().filter(concerns).cloned().collect::<Vec<_>>());
+        if let Some(restrictions) = needed.into_iter().find(|restrictions| !restrictions.is_empty()) {
+            findings::set_restrictions(case, finding, restrictions);
+        }
+    }
+}
+
+/// The first obligation of each rule that no contract closed.
+fn obstacles(remaining: Vec<(Key, Note)>) -> Vec<Note> {
+    let mut rules = BTreeSet::new();
+    let firsts = remaining.into_iter().filter(|((rule, _), _)| rules.insert(*rule));
+    firsts.map(|((rule, _), note)| Note { message: format!("{rule}: {}", note.message), ..note }).collect()
+}

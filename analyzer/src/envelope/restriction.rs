@@ -1,0 +1,102 @@
+//! Contracts as lists of restrictions.
+
+use tensorproof_domains::{Interval, Lattice};
+use tensorproof_ir::Scalar;
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::Restriction;
+
+use crate::promises::at_most;
+
+pub fn entries(contract: &Contract) -> Vec<Restriction> {
+    let dims = contract.dims.iter().map(|(name, entry)| Restriction::Dim {
+        name: name.clone(),
+        low: entry.value.low(),
+        high: entry.value.high(),
+    });
+    let inputs = contract.inputs.iter().filter_map(|(name, entry)| {
+        entry.value.range.map(|(low, high)| Restriction::Input { name: name.clone(), low, high })
+    });
+    dims.chain(contract.require.iter().map(|entry| Restriction::Require(entry.value.clone()))).chain(inputs).collect()
+}
+
+/// `None` if that leaves an input without values.
+pub fn restricted<'a>(
+    contract: &Contract,
+    restrictions: impl IntoIterator<Item = &'a Restriction>,
+) -> Option<Contract> {
+    let mut contract = contract.clone();
+    for restriction in restrictions {
+        match restriction {
+            Restriction::Require(cond) => contract.require.push(cond.clone().into()),
+            Restriction::Dim { name, low, high } => {
+                let range = contract.dim_range(name).meet(&Interval::between(*low, *high));
+                contract.dims.insert(name.clone(), range.into());
+            }
+            Restriction::Input { name, low, high } => {
+                let spec = &mut contract
+                    .inputs
+                    .entry(name.clone())
+                    .or_insert_with(|| tensorproof_ir::contract::InputSpec::default().into())
+                    .value;
+                spec.range = Some(overlap(spec.range.unwrap_or((*low, *high)), (*low, *high))?);
+                for slice in spec.slices.iter().flat_map(|slices| &slices.ranges) {
+                    overlap(*slice, (*low, *high))?;
+                }
+            }
+        }
+    }
+    Some(contract)
+}
+
+pub fn overlap(a: (Scalar, Scalar), b: (Scalar, Scalar)) -> Option<(Scalar, Scalar)> {
+    let (low, high) = (if at_most(a.0, b.0) { b.0 } else { a.0 }, if at_most(a.1, b.1) { a.1 } else { b.1 });
+    at_most(low, high).then_some((low, high))
+}
+
+/// The values that the contract allows an input.
+pub fn input_range(model: &Model, contract: &Contract, name: &str) -> Option<(Scalar, Scalar)> {
+    let dtype = model.graph.inputs.iter().find(|input| input.name == name)?.dtype()?;
+    let of_type = match dtype.format() {
+        Some(format) => (Scalar::Float(-format.largest), Scalar::Float(format.largest)),
+        None => (Scalar::Int(dtype.limits()?.low()?), Scalar::Int(dtype.limits()?.high()?)),
+    };
+    Some(contract.inputs.get(name).and_then(|entry| entry.value.range).unwrap_or(of_type))
+}
+
+/// One restriction that says what both say, if they are about the same thing.
+pub fn combined(a: &Restriction, b: &Restriction) -> Option<Restriction> {
+    match (a, b) {
+        (Restriction::Dim { name, low, high }, Restriction::Dim { name: other, low: least, high: most })
+            if name == other =>
+        {
+            Some(Restriction::Dim {
+                name: name.clone(),
+                low: *low.max(least),
+                high: high.iter().chain(most).min().copied(),
+            })
+        }
+        (Restriction::Input { name, low, high }, Restriction::Input { name: other, low: least, high: most })
+            if name == other =>
+        {
+            overlap((*low, *high), (*least, *most)).map(|(low, high)| Restriction::Input {
+                name: name.clone(),
+                low,
+                high,
+            })
+        }
+        _ => (a == b).then(|| a.clone()),
+    }
+}
+
+/// One restriction for each dim and input.
+pub fn tidy(restrictions: Vec<Restriction>) -> Vec<Restriction> {
+    let mut kept: Vec<Restriction> = Vec::new();
+    for restriction in restrictions {
+        match kept.iter_mut().find_map(|known| Some((combined(known, &restriction)?, known))) {
+            Some((both, known)) => *known = both,
+            None => kept.push(restriction),
+        }
+    }
+    kept
+}

@@ -1,0 +1,32 @@
+//! What a proof takes for granted.
+
+use tensorproof_ir::graph::Model;
+
+use crate::graph::{Analysis, LARGEST_SIZE};
+
+pub fn list(cases: &[Analysis]) -> Vec<String> {
+    let Analysis { contract, model, .. } = &cases[0];
+    let sums = if contract.target.native_accumulation { "in their own type" } else { "in float32" };
+    let subnormals = if contract.target.flush_subnormals { "may be flushed to zero" } else { "are kept" };
+    let mut assumptions = vec![
+        format!("Every tensor fits in the address space: no dim, element count or trip count exceeds 2^{}.", LARGEST_SIZE.ilog2()),
+        "The runtime rounds to nearest and computes in at least each tensor's own precision, in any order of summation, \
+         with elementary functions inside the documented tolerances."
+            .to_owned(),
+        format!("Sums inside one 16-bit operator are carried {sums}, and subnormal numbers {subnormals}."),
+        "Where sizes are computed in floats, each operation is rounded as IEEE 754 says.".to_owned(),
+        "The proofs of bounds, uninit and alias are about tensorproof's own loop nests and arena. They show that the \
+         operators' requirements suffice, and say nothing of another runtime's code."
+            .to_owned(),
+    ];
+    assumptions.extend(
+        contract.noise.map(|noise| format!("Normal random numbers lie within {noise} deviations of their mean.")),
+    );
+    assumptions.extend(defaults(model));
+    assumptions
+}
+
+fn defaults(model: &Model) -> Option<String> {
+    let overridable = model.graph.inputs.len() > model.graph.required_inputs().count();
+    overridable.then(|| "Inputs that have an initializer keep that value.".to_owned())
+}

@@ -1,0 +1,71 @@
+//! One cause gives one finding.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_ir::report::Report;
+use tensorproof_ir::{Rule, Status};
+
+use crate::graph::Analysis;
+
+/// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
+pub fn flows_on(rule: Rule) -> bool {
+    matches!(rule, Rule::NonFinite | Rule::IntOverflow)
+}
+
+pub fn skipped(analysis: &Analysis) -> Option<String> {
+    let count = analysis.log.skipped.len();
+    (count > 0).then(|| format!("Not analysed, for want of an operand: {}.", nodes(count)))
+}
+
+/// An unknown finding that follows from an earlier one of its rule becomes a sentence of that one.
+/// The summary still counts it.
+pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
+    let position_of: FxHashMap<_, _> = (report.findings.iter().enumerate())
+        .filter_map(|(position, finding)| Some(((finding.rule, finding.site.node.clone()?), position)))
+        .collect();
+    let mut root_of = FxHashMap::default();
+    let mut independent = FxHashSet::default();
+    for analysis in cases {
+        for rule in Rule::ALL.iter().copied().filter(|rule| flows_on(*rule)) {
+            let open = analysis.log.open.iter().filter(|open| open.rule == rule && !analysis.is_waived(open));
+            let finding_at: FxHashMap<_, _> = open
+                .filter_map(|open| {
+                    Some((open.node?, *position_of.get(&(rule, analysis.plan.nodes[open.node?].label.clone()))?))
+                })
+                .collect();
+            if finding_at.len() < 2 {
+                continue;
+            }
+            // The earliest finding upstream of each tensor.
+            let mut upstream: Vec<Option<usize>> = Vec::with_capacity(analysis.plan.steps.len());
+            for step in &analysis.plan.steps {
+                let own = step.node.and_then(|node| finding_at.get(&node).copied());
+                let inherited = step.definition.operands().iter().filter_map(|operand| upstream[operand.id.0]).min();
+                upstream.push(own.into_iter().chain(inherited).min());
+            }
+            for (node, finding) in finding_at {
+                let root = analysis.plan.nodes[node].inputs.iter().filter_map(|input| upstream[input.0]).min();
+                match root.filter(|root| *root < finding && report.findings[finding].status == Status::Unknown) {
+                    Some(root) => drop(root_of.entry(finding).or_insert(root)),
+                    None => drop(independent.insert(finding)),
+                }
+            }
+        }
+    }
+    root_of.retain(|finding, root| !independent.contains(finding) && independent.contains(root));
+    let mut followers = vec![0; report.findings.len()];
+    root_of.values().for_each(|root| followers[*root] += 1);
+    let findings = std::mem::take(&mut report.findings).into_iter().zip(followers).enumerate();
+    for (_, (mut finding, followers)) in findings.filter(|(position, _)| !root_of.contains_key(position)) {
+        if followers > 0 {
+            finding.details.push(format!(
+                "The proof gets this far; {} that depend on this one are left open too.",
+                nodes(followers)
+            ));
+        }
+        report.findings.push(finding);
+    }
+}
+
+fn nodes(count: usize) -> String {
+    format!("{count} node{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,159 @@
+//! Turns open obligations into findings that lead to the repair.
+
+mod assumptions;
+mod causes;
+mod consequences;
+mod notes;
+mod repair;
+
+pub use consequences::fold_consequences;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_domains::size::Cond;
+use tensorproof_ir::report::{Finding, Report, Restriction, Site};
+use tensorproof_ir::stage::TensorId;
+use tensorproof_ir::{Rule, Status};
+
+use crate::graph::Analysis;
+use crate::obligation::Obligation;
+use crate::witness::Outcome;
+use crate::{envelope, witness};
+
+const NOT_SOUGHT: Outcome = Outcome::NotFound { largest: None };
+
+/// Everything but the facts about the model.
+pub fn report(cases: &[Analysis]) -> Report {
+    let first = &cases[0];
+    let mut report =
+        Report { path: first.model.path.clone(), assumptions: assumptions::list(cases), ..Report::default() };
+    let (mut findings, mut positions) = (Vec::<Finding>::new(), FxHashMap::default());
+    for analysis in cases {
+        analysis.log.proved.iter().for_each(|(_, rule)| report.count(*rule, Status::Proved, 1));
+        report.harmless.extend(analysis.log.harmless.iter().cloned());
+        report.notes.extend(notes::list(analysis));
+        report.timed_out |= analysis.timed_out;
+        let mut open: Vec<_> = analysis.log.open.iter().collect();
+        open.sort_by_key(|obligation| obligation.node);
+        let mut searcher = Searcher { witnesses: witness::Searcher::new(analysis), spoilt: Vec::new() };
+        for obligation in open {
+            let key =
+                (obligation.rule, analysis.site(obligation.node).node.unwrap_or_else(|| obligation.message.clone()));
+            match positions.get(&key).map(|position: &usize| &mut findings[*position]) {
+                Some(known) => merge(known, analysis, obligation, &mut searcher),
+                None => {
+                    positions.insert(key, findings.len());
+                    findings.push(describe(analysis, obligation, searcher.search(analysis, obligation)));
+                }
+            }
+        }
+    }
+    if report.timed_out {
+        let message = "the analysis ran out of time, or the model expands to too many stages, before the last node";
+        findings.push(Finding::new(Rule::Unsupported, Status::Unknown, Site::default(), message));
+    }
+    report.timed_out |= !findings.is_empty() && first.options.deadline.has_passed();
+    findings.into_iter().for_each(|finding| report.add(finding));
+    let mut seen = FxHashSet::default();
+    report.harmless.retain(|entry| seen.insert((entry.site.node.clone(), entry.rule.to_string())));
+    report.notes.retain(|note| seen.insert((note.site.node.clone(), note.message.clone())));
+    report
+}
+
+/// Seeks no witness for what follows from a failure that already has one.
+struct Searcher<'a> {
+    witnesses: witness::Searcher<'a>,
+    /// The results that are known to be non-finite or wrapped in some run.
+    spoilt: Vec<(Rule, TensorId)>,
+}
+
+impl Searcher<'_> {
+    fn search(&mut self, analysis: &Analysis, obligation: &Obligation) -> Outcome {
+        let rule = obligation.rule;
+        let mut spoilt = self.spoilt.iter().filter(|(own, _)| *own == rule).peekable();
+        let cone = spoilt.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
+        if rule == Rule::Unsupported
+            || analysis.options.deadline.has_passed()
+            || spoilt.any(|(_, tensor)| cone[tensor.0])
+        {
+            return NOT_SOUGHT;
+        }
+        let outcome = self.witnesses.search(obligation);
+        if matches!(outcome, Outcome::Found { .. }) && consequences::flows_on(rule) && !analysis.is_waived(obligation) {
+            self.spoilt.extend(obligation.tensor.map(|tensor| (rule, tensor)));
+        }
+        outcome
+    }
+}
+
+fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> Finding {
+    let mut finding =
+        Finding::new(obligation.rule, Status::Unknown, analysis.site(obligation.node), &obligation.message);
+    let safe = obligation.facts.simplify_cond(&obligation.safe);
+    if !matches!(safe, Cond::Constant(_)) {
+        finding.details.push(format!("{} {safe}", if obligation.exact { "It needs" } else { "It is safe if" }));
+    }
+    if obligation.rule == Rule::Unsupported {
+        finding.details.extend(consequences::skipped(analysis));
+    }
+    finding.causes = causes::trace(analysis, obligation, &safe);
+    finding.contract_place = obligation.promise.clone();
+    finding.repair = repair::suggest(analysis, obligation);
+    match outcome {
+        Outcome::Found { witness, message } => {
+            finding.details.extend((message != finding.message).then(|| format!("When it ran: {message}")));
+            (finding.status, finding.witness) = (Status::Violated, Some(witness));
+        }
+        Outcome::NotFound { largest } => {
+            finding.details.extend(
+                largest.map(|largest| format!("The largest magnitude that search found here is {largest:.3e}.")),
+            );
+        }
+    }
+    if let Some(restrictions) = envelope::direct(analysis, obligation) {
+        set_restrictions(analysis, &mut finding, restrictions);
+    }
+    finding
+}
+
+/// Another obligation of the same rule at the same node, or the same one in another case or trip.
+fn merge(known: &mut Finding, analysis: &Analysis, obligation: &Obligation, searcher: &mut Searcher) {
+    let outcome = if known.status == Status::Violated { NOT_SOUGHT } else { searcher.search(analysis, obligation) };
+    let mut other = describe(analysis, obligation, outcome);
+    if other.status > known.status {
+        std::mem::swap(known, &mut other);
+    }
+    let both = !known.restrictions.is_empty() && !other.restrictions.is_empty();
+    let mut restrictions = std::mem::take(&mut known.restrictions);
+    restrictions.extend(other.restrictions);
+    known.safe_when = None;
+    if both {
+        set_restrictions(analysis, known, envelope::tidy(restrictions));
+    }
+}
+
+pub fn set_restrictions(analysis: &Analysis, finding: &mut Finding, restrictions: Vec<Restriction>) {
+    let contract = analysis.contract;
+    let place = restrictions.iter().find_map(|restriction| match restriction {
+        Restriction::Dim { name, .. } => contract.dims.get(name)?.place.clone(),
+        Restriction::Input { name, .. } => contract.inputs.get(name)?.place.clone(),
+        Restriction::Require(cond) => {
+            cond.symbols().iter().find_map(|dim| contract.dims.get(dim.name()?)?.place.clone())
+        }
+    });
+    let text = |restriction: &Restriction| match restriction {
+        Restriction::Require(Cond::Any(_)) if restrictions.len() > 1 => format!("({restriction})"),
+        _ => restriction.to_string(),
+    };
+    finding.contract_place = finding.contract_place.take().or(place);
+    finding.safe_when = Some(restrictions.iter().map(text).collect::<Vec<_>>().join(" and "));
+    finding.restrictions = restrictions;
+}
+
+impl Analysis<'_> {
+    pub fn is_waived(&self, obligation: &Obligation) -> bool {
+        let label = obligation.node.map(|node| &self.plan.nodes[node].label);
+        let waivers = self.contract.waivers.iter().map(|entry| &entry.value);
+        waivers
+            .into_iter()
+            .any(|waiver| waiver.rule == obligation.rule && (waiver.node.is_none() || waiver.node.as_ref() == label))
+    }
+}

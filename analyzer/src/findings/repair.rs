@@ -1,0 +1,85 @@
+//! How to change the model, for those who cannot narrow the contract.
+
+use tensorproof_domains::size::Atom;
+use tensorproof_ir::stage::{Binary, Kind, Unary};
+use tensorproof_ir::{DType, Rule};
+
+use crate::graph::Analysis;
+use crate::obligation::Obligation;
+
+pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
+    let node = obligation.node.map(|node| &analysis.plan.nodes[node]);
+    let operand = obligation.operand.filter(|operand| analysis.tensor_names.contains_key(operand));
+    let operand = operand.or(node.and_then(|node| node.inputs.first().copied()));
+    let name = operand.map_or("an operand", |operand| analysis.name_of(operand));
+    let dtype = obligation.tensor.map(|tensor| analysis.plan[tensor].tensor.dtype);
+    Some(match obligation.rule {
+        Rule::Shape => return shape(analysis, obligation),
+        Rule::Index if obligation.exact => "limit the count to the axis's size with a Min".to_owned(),
+        Rule::Index => format!("check `{name}` before the model runs, or Clip it to the axis's size"),
+        Rule::DivZero => "keep the divisor at 1 or more with a Max".to_owned(),
+        Rule::IntOverflow if dtype.is_some_and(|dtype| dtype.bits() < 64) => {
+            format!("compute this in int64, or Clip `{name}` first")
+        }
+        Rule::IntOverflow if dtype.is_some() => format!("Clip `{name}` first"),
+        Rule::NonFinite => non_finite(analysis, obligation, name, dtype?),
+        Rule::Range => {
+            format!("Clip `{}` to the promised range, or promise less", analysis.name_of(obligation.tensor?))
+        }
+        Rule::Alias if dtype.is_some() => "give the node a reduction, or make its indices distinct".to_owned(),
+        Rule::Unsupported if node.is_some() => {
+            "export this part with operators that docs/operators.md lists".to_owned()
+        }
+        _ => return None,
+    })
+}
+
+fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
+    let (mut rounds, mut on_data) = (false, false);
+    for size in obligation.safe.sizes() {
+        size.visit(&mut |atom| match atom {
+            Atom::Floor(..) => rounds = true,
+            Atom::Symbol(symbol) => on_data |= analysis.data_sizes.contains_key(symbol),
+            _ => {}
+        });
+    }
+    Some(
+        match () {
+            () if obligation.safe.sizes().is_empty() => {
+                "correct the node or the declaration, and export the model again"
+            }
+            () if on_data => "handle this case in the graph, since it depends on the data and not on the input's size",
+            () if rounds => "pad or resize the input to a size that fits before the model runs",
+            () => "keep the input's sizes within this limit, or export the model so that the size follows the input",
+        }
+        .to_owned(),
+    )
+}
+
+fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: DType) -> String {
+    let steps = obligation.node.map_or(0..0, |node| analysis.plan.nodes[node].steps.clone());
+    let mut guard = None;
+    for expr in analysis.plan.steps[steps].iter().flat_map(|step| step.definition.expressions()) {
+        expr.visit(&mut |part| {
+            guard = guard.or(match part.kind() {
+                Kind::Unary(Unary::Exp, _) => {
+                    Some("subtract the row's maximum before the exponential, and mask with a large finite number")
+                }
+                Kind::Unary(Unary::Log | Unary::Sqrt, _) => {
+                    Some("keep the operand above zero with a Max or a small added constant")
+                }
+                Kind::Binary(Binary::Div, ..) => {
+                    Some("keep the divisor away from zero with a Max, by a constant that its type can hold")
+                }
+                _ => None,
+            });
+        });
+    }
+    match guard {
+        Some(guard) => guard.to_owned(),
+        None if dtype.bits() < 32 => {
+            "compute this node in float32; `tensorproof convert` keeps such nodes there".to_owned()
+        }
+        None => format!("bound the inputs in the contract, or Clip `{name}`"),
+    }
+}

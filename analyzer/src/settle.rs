@@ -1,0 +1,49 @@
+//! Closes what the walk over the graph left open, by the passes that need the whole plan.
+
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::Harmless;
+use tensorproof_ir::{InputError, Rule};
+
+use crate::graph::{self, Analysis};
+use crate::{Options, promises};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Only the cheap passes, for a search that analyses many contracts.
+    Quick,
+    Full,
+}
+
+/// One analysis for each case of the contract, whose open obligations no pass could prove.
+pub fn analyse<'a>(
+    model: &'a Model,
+    contract: &'a Contract,
+    options: &'a Options,
+    effort: Effort,
+) -> Result<Vec<Analysis<'a>>, InputError> {
+    let mut cases = graph::analyse(model, contract, options)?;
+    for analysis in cases.iter_mut().filter(|analysis| !analysis.timed_out) {
+        promises::check(analysis);
+        set_harmless_apart(analysis);
+        let _ = effort;
+    }
+    Ok(cases)
+}
+
+fn set_harmless_apart(analysis: &mut Analysis) {
+    for obligation in std::mem::take(&mut analysis.log.open) {
+        let may_be_harmless = matches!(obligation.rule, Rule::NonFinite | Rule::IntOverflow);
+        let tensor = obligation.tensor.filter(|_| may_be_harmless && !analysis.options.deadline.has_passed());
+        match tensor
+            .and_then(|tensor| analysis.values.harmless(&analysis.plan, tensor, obligation.rule, &analysis.facts))
+        {
+            Some(message) => {
+                let harmless = Harmless { rule: obligation.rule, site: analysis.site(obligation.node), message };
+                analysis.log.proved.push((obligation.node, obligation.rule));
+                analysis.log.harmless.push(harmless);
+            }
+            None => analysis.log.open.push(obligation),
+        }
+    }
+}
