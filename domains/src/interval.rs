@@ -131,6 +131,11 @@ pub fn div_ceil(a: i128, b: i128) -> i128 {
     a / b + i128::from(a % b != 0 && (a < 0) == (b < 0))
 }
 
+/// The greatest common divisor, which is never negative. Neither operand may be `i128::MIN`.
+pub fn gcd(a: i128, b: i128) -> i128 {
+    if b == 0 { a.abs() } else { gcd(b, a % b) }
+}
+
 impl Lattice for Interval {
     fn is_bottom(&self) -> bool {
         self.low > self.high

@@ -5,6 +5,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use super::Symbol;
+pub(super) use crate::gcd;
 use crate::{Interval, div_floor};
 
 /// The most terms and atoms, counted through nesting, that one size may have.
@@ -461,10 +462,6 @@ impl Atom {
 }
 
 /// The greatest common divisor, which is not negative.
-pub(super) fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
-}
-
 impl From<Atom> for Size {
     fn from(atom: Atom) -> Self {
         Self::from_terms(vec![Term { factors: vec![atom], coefficient: 1 }], 0)
