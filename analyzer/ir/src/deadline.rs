@@ -16,6 +16,13 @@ impl Deadline {
         Self { end: Instant::now().checked_add(limit), ..Self::default() }
     }
 
+    /// Passes when this fraction of the remaining time has, and has the same switch.
+    pub fn share(&self, fraction: f64) -> Self {
+        let now = Instant::now();
+        let end = self.end.map(|end| now + end.saturating_duration_since(now).mul_f64(fraction.clamp(0.0, 1.0)));
+        Self { end, cancelled: self.cancelled.clone() }
+    }
+
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
     }
