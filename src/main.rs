@@ -1,3 +1,70 @@
-//! The command line.
+//! The command line: arguments, wiring and exit status.
 
-fn main() {}
+mod check;
+mod completions;
+mod console;
+mod exit;
+mod infer;
+mod model;
+mod output;
+mod process;
+mod run;
+
+use std::num::NonZeroUsize;
+
+use clap::{ColorChoice, Parser, Subcommand};
+use tensorproof_ir::InputError;
+
+use crate::console::Console;
+use crate::exit::Exit;
+
+const EXAMPLES: &str = "\
+Examples:
+  tensorproof check model.onnx
+      Find out when the model is safe
+  tensorproof infer model.onnx --output model.contract.toml
+      Save that as a contract, which `check` then reads
+  tensorproof check model.onnx --dim batch=1..8 --range pixels=0..1
+      Prove the model for these inputs
+
+Exit status: 0 proved, 1 violated, 3 unknown, 2 bad usage or unreadable input.";
+
+/// Proves ONNX models, C kernels and Horn clauses safe for every input inside a contract
+#[derive(Parser)]
+#[command(name = "tensorproof", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N", help_heading = "General")]
+    jobs: Option<NonZeroUsize>,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value_t, help_heading = "General")]
+    color: ColorChoice,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Arguments),
+    Infer(infer::Arguments),
+    Run(run::Arguments),
+    Completions(completions::Arguments),
+}
+
+impl Command {
+    fn execute(&self, console: Console) -> Result<Exit, InputError> {
+        match self {
+            Self::Check(arguments) => check::execute(arguments, console),
+            Self::Infer(arguments) => infer::execute(arguments, console),
+            Self::Run(arguments) => run::execute(arguments, console),
+            Self::Completions(arguments) => completions::execute(arguments),
+        }
+    }
+}
+
+fn main() {
+    let cli = Cli::parse();
+    let console = Console::new(cli.color);
+    let exit = process::run(cli.jobs, || cli.command.execute(console)).unwrap_or_else(|failure| console.fail(&failure));
+    std::process::exit(exit.code());
+}

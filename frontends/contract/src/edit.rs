@@ -17,6 +17,7 @@ pub struct Editor<'a> {
     /// What the document means, kept up to date so that a restriction of one end keeps the other.
     contract: Contract,
     model: &'a Model,
+    introduction: String,
     has_crlf: bool,
 }
 
@@ -25,7 +26,7 @@ impl<'a> Editor<'a> {
     pub fn new(source: Option<&Source>, contract: &Contract, model: &'a Model) -> Result<Self, InputError> {
         let document = source.map(field::document).transpose()?.map(|document| document.into_mut()).unwrap_or_default();
         let has_crlf = source.is_some_and(|source| source.text.contains("\r\n"));
-        let mut editor = Self { document, contract: contract.clone(), model, has_crlf };
+        let mut editor = Self { document, contract: contract.clone(), model, introduction: String::new(), has_crlf };
         for (name, entry) in contract.dims.iter().filter(|(_, entry)| entry.place.is_none()) {
             editor.set_dim(name, entry.value, "");
         }
@@ -67,10 +68,9 @@ impl<'a> Editor<'a> {
         *list = Item::ArrayOfTables(tables);
     }
 
-    /// Text as TOML comment lines, whatever characters it holds.
-    pub fn comment(text: &str) -> String {
-        let line = |line: &str| format!("{}\n", format!("# {}", line.replace(char::is_control, " ")).trim_end());
-        text.lines().map(line).collect()
+    /// Puts a comment at the top.
+    pub fn introduce(&mut self, comment: &str) {
+        self.introduction = comment_lines(comment);
     }
 
     fn set_dim(&mut self, name: &str, range: Interval, comment: &str) {
@@ -105,7 +105,7 @@ impl<'a> Editor<'a> {
             after_last.insert_str(0, last.decor().suffix().and_then(|suffix| suffix.as_str()).unwrap_or_default());
             last.decor_mut().set_suffix("");
         }
-        let comment: String = Self::comment(comment).lines().map(|line| format!("{line}\n    ")).collect();
+        let comment: String = comment_lines(comment).lines().map(|line| format!("{line}\n    ")).collect();
         list.push_formatted(Value::from(condition).decorated(format!("{}\n    {comment}", after_last.trim_end()), ""));
         list.set_trailing_comma(true);
         list.set_trailing("\n");
@@ -125,7 +125,7 @@ impl<'a> Editor<'a> {
         }
         if let Some(mut key) = table.key_mut(key).filter(|_| takes_comments && !comment.is_empty()) {
             let above = key.leaf_decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
-            let prefix = format!("{}{}", above.trim_end_matches([' ', '\t']), Self::comment(comment));
+            let prefix = format!("{}{}", above.trim_end_matches([' ', '\t']), comment_lines(comment));
             key.leaf_decor_mut().set_prefix(prefix);
         }
     }
@@ -146,7 +146,9 @@ impl<'a> Editor<'a> {
 
 impl fmt::Display for Editor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let text = self.document.to_string().replace("\r\n", "\n");
+        let body = self.document.to_string().replace("\r\n", "\n");
+        let gap = if self.introduction.is_empty() || body.is_empty() { "" } else { "\n" };
+        let text = format!("{}{gap}{body}", self.introduction);
         f.write_str(&if self.has_crlf { text.replace('\n', "\r\n") } else { text })
     }
 }
@@ -163,4 +165,8 @@ fn number(end: Scalar, dtype: Option<DType>) -> Value {
     let mut shorter = (0..17).filter_map(|digits| format!("{exact:.digits$e}").parse().ok());
     let value = if is_plain { exact } else { shorter.find(reads_back).unwrap_or(exact) };
     format!("{value:?}").parse().unwrap_or(value.into())
+}
+
+fn comment_lines(text: &str) -> String {
+    text.lines().map(|line| format!("# {}\n", line.replace(char::is_control, " "))).collect()
 }

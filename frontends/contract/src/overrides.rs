@@ -1,5 +1,6 @@
 //! Entries that come from the command line.
 
+use std::fmt;
 use std::str::FromStr;
 
 use toml_edit::Value;
@@ -11,16 +12,10 @@ pub struct Overrides {
     pub ranges: Vec<Override>,
 }
 
-impl Overrides {
-    pub fn is_empty(&self) -> bool {
-        self.dims.is_empty() && self.ranges.is_empty()
-    }
-}
-
 /// `name=low..high` or `name=value`. An end that is left out is open.
 #[derive(Clone, Debug)]
 pub struct Override {
-    pub(crate) text: String,
+    text: String,
     pub(crate) name: String,
     low: String,
     high: String,
@@ -46,5 +41,11 @@ impl FromStr for Override {
             return Err("three dots are ambiguous: write each end in full, such as 0.0..0.5".into());
         }
         Ok(Self { text: text.to_owned(), name: name.to_owned(), low: low.trim().into(), high: high.trim().into() })
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }

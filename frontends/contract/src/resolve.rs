@@ -32,11 +32,11 @@ pub fn resolve(source: Option<&Source>, overrides: &Overrides, model: &Model) ->
         contract.waivers = waive.map_or(Ok(Vec::new()), |waive| settings::waivers(&waive, model))?;
     }
     for entry in &overrides.dims {
-        let (option, value) = (format!("--dim {}", entry.text), entry.value("1"));
+        let (option, value) = (format!("--dim {entry}"), entry.value("1"));
         set_dim(&mut contract, &Field::given(Origin::Option(&option, &model.path), &entry.name, &value), &dims, model)?;
     }
     for entry in &overrides.ranges {
-        let (option, value) = (format!("--range {}", entry.text), entry.value("-inf"));
+        let (option, value) = (format!("--range {entry}"), entry.value("-inf"));
         inputs
             .replace(&Field::given(Origin::Option(&option, &model.path), &entry.name, &value), &mut contract.inputs)?;
     }

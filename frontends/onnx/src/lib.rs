@@ -13,18 +13,19 @@ mod order;
 mod proto;
 mod tensor;
 mod text;
+mod value_file;
 
 use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::{Array, InputError, Source};
+use tensorproof_ir::{InputError, Source};
 
-use crate::external::ExternalData;
 use crate::file::Access;
 pub use crate::npz::{read_npz, write_npz};
-use crate::proto::{ModelProto, TensorProto};
+use crate::proto::ModelProto;
+pub use crate::value_file::{read_tensor, read_value, write_absent, write_sequence, write_tensor};
 
 /// Reads a binary or `.onnxtxt` model. Its weights stay in memory maps of its files.
 pub fn load(path: &Path) -> Result<Model, InputError> {
@@ -44,20 +45,6 @@ pub fn parse(source: &Source) -> Result<Model, InputError> {
 /// Reads a binary model from memory. External data is looked for beside `path`.
 pub fn decode(path: &Path, bytes: Bytes) -> Result<Model, InputError> {
     import::model(decode_message(path, bytes)?, path, None, Access::Copy)
-}
-
-/// Reads a `TensorProto` file, and returns the tensor with its name, which may be empty.
-pub fn read_tensor(path: &Path) -> Result<(String, Array), InputError> {
-    let mut message = TensorProto::decode(file::contents(path, Access::Copy)?)
-        .map_err(|_| InputError::new(path, "this is not an ONNX tensor, or it is cut short"))?;
-    let name = std::mem::take(&mut message.name);
-    let array = tensor::dense(message, &mut ExternalData::beside(path, Access::Copy));
-    Ok((name, array.map_err(|cause| InputError::new(path, format!("the tensor {cause}")))?))
-}
-
-/// The bytes of a `TensorProto` file.
-pub fn write_tensor(name: &str, array: &Array) -> Vec<u8> {
-    tensor::message(name, array).encode_to_vec()
 }
 
 fn open(path: &Path, access: Access) -> Result<Model, InputError> {

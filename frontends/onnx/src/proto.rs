@@ -338,3 +338,17 @@ pub struct FunctionProto {
     #[prost(bytes = "bytes", repeated, tag = "14")]
     pub metadata_props: Vec<Bytes>,
 }
+
+/// A `SequenceProto` of tensors, or an `OptionalProto`: the two agree on the fields that they share.
+#[derive(Clone, PartialEq, Message)]
+pub struct ContainerProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// `elem_type`, as far as it is written: 1 stands for tensors.
+    #[prost(bool, tag = "2")]
+    pub holds_tensors: bool,
+    #[prost(message, repeated, tag = "3")]
+    pub tensors: Vec<TensorProto>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub sequence: Option<Box<ContainerProto>>,
+}

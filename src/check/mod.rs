@@ -1,0 +1,98 @@
+//! `check`: one report for each file.
+
+mod format;
+mod model;
+mod witness;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use tensorproof_ir::InputError;
+use tensorproof_ir::report::Report;
+
+use self::format::Format;
+use self::witness::WitnessFolder;
+use crate::console::Console;
+use crate::exit::Exit;
+use crate::model::{ContractArguments, seconds};
+use crate::{output, process};
+
+const EXAMPLES: &str = "\
+Examples:
+  tensorproof check model.onnx
+  tensorproof check model.onnx --dim sequence=1..512 --range input_ids=0..30521
+  tensorproof check model.onnx --witness-dir failing --output report.json";
+
+/// What a report must not replace, even when this command does not read it.
+const INPUT_EXTENSIONS: [&str; 7] = ["onnx", "onnxtxt", "c", "h", "smt2", "toml", "vnnlib"];
+
+/// Prove files safe, or find the inputs that break them
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Models (.onnx, .onnxtxt), C (.c) or Horn clauses (.smt2), each checked on its own
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Seconds for each file, after which what is still open is unknown
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// The report's format [default: by the extension of --output, or text]
+    #[arg(long, help_heading = "Report")]
+    format: Option<Format>,
+    /// Write the report to this file, not to standard output
+    #[arg(short, long, value_name = "FILE", help_heading = "Report")]
+    output: Option<PathBuf>,
+    /// Write a failing input for each violated finding to this folder
+    #[arg(long, value_name = "DIR", help_heading = "Report")]
+    witness_dir: Option<PathBuf>,
+    /// Cut no list short, and print the assumptions
+    #[arg(short, long, help_heading = "Report")]
+    verbose: bool,
+    #[command(flatten)]
+    contract: ContractArguments,
+    #[command(flatten)]
+    model: model::ModelArguments,
+}
+
+pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
+    let destination = arguments.output.as_deref();
+    if let Some(file) = destination {
+        output::spare_inputs(file, arguments.files.iter().chain(&arguments.contract.contract))?;
+        if file.is_file() && INPUT_EXTENSIONS.contains(&output::extension(file).as_str()) {
+            return Err(InputError::new(file, "the report would replace this file").with_help("choose another name"));
+        }
+    }
+    let format = arguments.format.unwrap_or_else(|| Format::of(destination));
+    let style =
+        tensorproof_reports::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
+    let mut witnesses = arguments.witness_dir.as_deref().map(WitnessFolder::new);
+    let (mut exit, mut reports) = (Exit::SUCCESS, Vec::new());
+    for path in &arguments.files {
+        let checked = process::isolate(path, || {
+            let mut report = console.while_busy("checking", path, || check_file(path, arguments))?;
+            witnesses.iter_mut().try_for_each(|folder| folder.save(&mut report))?;
+            Ok(report)
+        });
+        exit = exit.max(
+            checked.as_ref().map_or_else(|failure| console.fail(failure), |report| Exit::Verdict(report.outcome())),
+        );
+        reports.extend(checked.ok());
+        if destination.is_none() && format.streams() {
+            output::print(&format.render(&std::mem::take(&mut reports), style))?;
+        }
+    }
+    if !reports.is_empty() {
+        output::deliver(destination, &format.render(&reports, style))?;
+    }
+    Ok(exit)
+}
+
+fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
+    let deadline = process::deadline(arguments.timeout);
+    match output::extension(path).as_str() {
+        "toml" | "vnnlib" => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
+        // The frontend says what a file is when it is no model.
+        _ => model::check(path, arguments, deadline),
+    }
+}

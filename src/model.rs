@@ -1,0 +1,95 @@
+//! A model with its contract, as every command on models takes them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use tensorproof_analyzer::Options;
+use tensorproof_contract::{Override, Overrides};
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::Report;
+use tensorproof_ir::{DType, InputError, Source};
+
+#[derive(Args)]
+#[command(next_help_heading = "Contract")]
+pub struct ContractArguments {
+    /// The contract [default: NAME.contract.toml beside NAME.onnx, if it exists]
+    #[arg(long, value_name = "FILE")]
+    pub contract: Option<PathBuf>,
+    /// The sizes of one dim, such as batch=1..8, batch=4 or length=2..
+    #[arg(long, value_name = "NAME=LOW..HIGH")]
+    pub dim: Vec<Override>,
+    /// The values of one input, such as pixels=-1..1
+    #[arg(long, value_name = "NAME=LOW..HIGH")]
+    pub range: Vec<Override>,
+}
+
+impl ContractArguments {
+    pub fn load(&self, path: &Path) -> Result<Subject, InputError> {
+        // A broken link is a contract that was meant, so it must fail rather than count as absent.
+        let beside = Some(tensorproof_contract::default_path(path)).filter(|beside| beside.symlink_metadata().is_ok());
+        self.load_with(path, self.contract.as_deref().or(beside.as_deref()))
+    }
+
+    pub fn load_with(&self, path: &Path, contract: Option<&Path>) -> Result<Subject, InputError> {
+        let model = tensorproof_onnx::load(path)?;
+        let source = contract.map(Source::read).transpose()?;
+        let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
+        let contract = tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?;
+        Ok(Subject { model, contract, source })
+    }
+
+    /// The options as they were given, for a command that repeats the check.
+    pub fn words(&self) -> Vec<String> {
+        let file = self.contract.iter().map(|path| ("--contract", path.display().to_string()));
+        let dims = self.dim.iter().map(|entry| ("--dim", entry.to_string()));
+        let ranges = self.range.iter().map(|entry| ("--range", entry.to_string()));
+        file.chain(dims).chain(ranges).flat_map(|(option, value)| [option.to_owned(), value]).collect()
+    }
+}
+
+pub struct Subject {
+    pub model: Model,
+    pub contract: Contract,
+    /// The contract's text.
+    pub source: Option<Source>,
+}
+
+impl Subject {
+    pub fn analyse(&self, options: &Options) -> Result<Report, InputError> {
+        // From inside the pool, a parallel step starts without waking another thread first.
+        rayon::scope(|_| tensorproof_analyzer::check(&self.model, &self.contract, options))
+    }
+
+    pub fn model_files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.model.path].into_iter().chain(&self.model.external_files)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.model_files().chain(&self.contract.path)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Precision {
+    #[value(alias = "fp16", alias = "float16")]
+    F16,
+    #[value(alias = "bfloat16")]
+    Bf16,
+}
+
+impl Precision {
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::F16 => DType::F16,
+            Self::Bf16 => DType::BF16,
+        }
+    }
+}
+
+/// The value of `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds >= 0.0).ok_or("expected a number of seconds")?;
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}

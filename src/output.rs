@@ -1,0 +1,64 @@
+//! Writing results. A file appears whole or not at all, and never in the place of an input.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tensorproof_ir::InputError;
+
+use crate::process;
+
+/// Writes to the file, or else to standard output.
+pub fn deliver(file: Option<&Path>, text: &str) -> Result<(), InputError> {
+    file.map_or_else(|| print(text), |file| save(file, text.as_bytes()))
+}
+
+/// A reader that has stopped reading, as `head` does, is no error: the exit status still gives the verdict.
+pub fn print(text: &str) -> Result<(), InputError> {
+    drop(process::defer_interrupt());
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(InputError::new(Path::new(""), format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Makes the file's folder if it is missing.
+pub fn save(path: &Path, contents: &[u8]) -> Result<(), InputError> {
+    let written = match fs::metadata(path) {
+        // Renaming would replace a device or a pipe itself.
+        Ok(old) if !old.is_file() => fs::write(path, contents),
+        Ok(old) if old.permissions().readonly() => Err(io::ErrorKind::PermissionDenied.into()),
+        Ok(old) => path.canonicalize().and_then(|target| replace(&target, contents, Some(old.permissions()))),
+        Err(_) => path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, contents, None)),
+    };
+    written.map_err(|error| InputError::new(path, format!("cannot write the file: {error}")))
+}
+
+fn replace(path: &Path, contents: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
+    let _whole_or_nothing = process::defer_interrupt();
+    let draft = path.with_file_name(format!(".tensorproof-{}.tmp", std::process::id()));
+    let mut file = File::create_new(&draft)?;
+    let written = file.write_all(contents).and_then(|()| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
+    drop(file);
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Refuses an output that is one of the inputs, under whatever name.
+pub fn spare_inputs<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), InputError> {
+    if inputs.into_iter().any(|input| is_same_file(input, output)) {
+        return Err(InputError::new(output, "the output would replace this input").with_help("choose another name"));
+    }
+    Ok(())
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// In lower case, and empty if there is none.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}

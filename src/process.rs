@@ -1,0 +1,87 @@
+//! Threads, panics and interrupts.
+
+use std::num::NonZeroUsize;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use tensorproof_ir::{Deadline, InputError};
+
+use crate::exit::{Exit, Failure};
+
+/// Only the pages that a thread touches take memory.
+const STACK_BYTES: usize = 128 << 20;
+const MAX_THREADS: usize = 256;
+/// The time that cancelled work gets to end its solver.
+const GRACE: Duration = Duration::from_millis(100);
+
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+static DEADLINES: Mutex<Vec<Deadline>> = Mutex::new(Vec::new());
+static WRITING: Mutex<()> = Mutex::new(());
+
+/// Runs a command on a large stack, with a pool of threads for it to use.
+pub fn run(
+    jobs: Option<NonZeroUsize>,
+    command: impl FnOnce() -> Result<Exit, InputError> + Send,
+) -> Result<Exit, Failure> {
+    panic::set_hook(Box::new(|panic| *lock(&LAST_PANIC) = panic.to_string().replace('\n', " ")));
+    // This fails where the caller has us ignore a signal, as nohup does, and that choice then stands.
+    ctrlc::try_set_handler(interrupt).ok();
+    let nowhere = Path::new("");
+    let no_threads = |error: &dyn std::error::Error| {
+        InputError::new(nowhere, format!("cannot start threads: {error}")).with_help("try --jobs 1")
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, |jobs| jobs.get().min(MAX_THREADS)));
+    pool.stack_size(STACK_BYTES).build_global().map_err(|error| no_threads(&error))?;
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || isolate(nowhere, command));
+        worker.map_err(|error| no_threads(&error))?.join().unwrap_or_else(|_| Err(internal_error(nowhere)))
+    })
+}
+
+/// Turns a panic in the work on one file into a failure of that file alone.
+pub fn isolate<T>(path: &Path, work: impl FnOnce() -> Result<T, InputError>) -> Result<T, Failure> {
+    Ok(panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| internal_error(path))??)
+}
+
+fn internal_error(path: &Path) -> Failure {
+    let error = InputError::new(path, format!("internal error: {}", lock(&LAST_PANIC)))
+        .with_help("this is a bug in tensorproof, and says nothing about the input; please report it");
+    Failure { error, exit: Exit::InternalError }
+}
+
+/// A deadline that starts now, and that an interrupt cancels.
+pub fn deadline(limit: Option<Duration>) -> Deadline {
+    let deadline = limit.map(Deadline::after).unwrap_or_default();
+    lock(&DEADLINES).push(deadline.clone());
+    deadline
+}
+
+/// An interrupt waits for the guard to be dropped. After an interrupt, this never returns.
+pub fn defer_interrupt() -> MutexGuard<'static, ()> {
+    lock(&WRITING)
+}
+
+fn interrupt() {
+    let _no_more_output = defer_interrupt();
+    lock(&DEADLINES).iter().for_each(Deadline::cancel);
+    thread::sleep(GRACE);
+    std::process::exit(Exit::Interrupted.code());
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_internal_error_of_its_file() {
+        let Err(failure) = isolate::<()>(Path::new("a.onnx"), || panic!("planted")) else { unreachable!() };
+        assert_eq!((failure.exit.code(), failure.error.path.as_path()), (70, Path::new("a.onnx")));
+    }
+}
