@@ -9,6 +9,7 @@ mod graph;
 mod layers;
 mod memory;
 mod obligation;
+mod precision;
 mod promises;
 mod settle;
 mod tensors;
@@ -21,6 +22,7 @@ use tensorproof_ir::report::{ModelFacts, Report};
 use tensorproof_ir::stage::Plan;
 use tensorproof_ir::{DType, Deadline, InputError};
 
+pub use crate::precision::{Conversion, convert};
 use crate::settle::Effort;
 
 #[derive(Clone, Default, Debug)]
@@ -36,10 +38,13 @@ pub struct Options {
 }
 
 pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
-    let mut cases = settle::analyse(model, contract, options, Effort::Full)?;
+    let narrowed = options.precision.map(|to| precision::wholly(model, contract, options, to)).transpose()?;
+    let (checked, notes) = narrowed.as_ref().map_or((model, &[][..]), |(narrow, notes)| (narrow, notes));
+    let mut cases = settle::analyse(checked, contract, options, Effort::Full)?;
     let invariants = layers::prove(&mut cases);
     let memory = memory::plan(&mut cases);
     let mut report = findings::report(&cases);
+    report.notes.extend_from_slice(notes);
     let envelope = envelope::find(&cases, &mut report);
     report.model = Some(ModelFacts {
         tensors: tensors::describe(&cases),

@@ -36,7 +36,7 @@ type Key = (Rule, String);
 /// Also gives `safe_when` to the findings that only the search could close.
 pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     let first = &cases[0];
-    if cases.iter().all(|case| open_in(case).next().is_none()) || cases.iter().any(|case| case.timed_out) {
+    if cases.iter().all(|case| case.unwaived().next().is_none()) || cases.iter().any(|case| case.timed_out) {
         return (first.options.infer && !report.timed_out).then(Envelope::default);
     }
     let has_contract = first.contract.path.is_some() || !entries(first.contract).is_empty();
@@ -158,7 +158,7 @@ impl Search<'_> {
                 };
                 cases
                     .iter()
-                    .any(|case| open_in(case).filter(|open| forced(case, open)).take(2).any(|open| found(case, open)))
+                    .any(|case| case.unwaived().filter(|open| forced(case, open)).take(2).any(|open| found(case, open)))
             };
             let exact = !steps.is_empty()
                 && steps.iter().all(|step| self.with(std::slice::from_ref(step), Effort::Quick, fails) == Some(true));
@@ -198,17 +198,13 @@ fn as_cond(restriction: &Restriction) -> Option<Cond> {
     }
 }
 
-fn open_in<'a>(case: &'a Analysis) -> impl Iterator<Item = &'a Obligation> {
-    case.log.open.iter().filter(|open| !case.is_waived(open))
-}
-
 fn key(case: &Analysis, open: &Obligation) -> Key {
     (open.rule, open.node.map_or_else(String::new, |node| case.plan.nodes[node].label.clone()))
 }
 
 fn notes_of(cases: &[Analysis]) -> Vec<(Key, Note)> {
     let note = |case: &Analysis, open: &Obligation| Note { site: case.site(open.node), message: open.message.clone() };
-    cases.iter().flat_map(|case| open_in(case).map(move |open| (key(case, open), note(case, open)))).collect()
+    cases.iter().flat_map(|case| case.unwaived().map(move |open| (key(case, open), note(case, open)))).collect()
 }
 
 fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
@@ -222,12 +218,12 @@ fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
                 exact: false,
             }));
         };
-        for open in open_in(case).filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
+        for open in case.unwaived().filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
             add(direct(case, open), case.site(open.node));
         }
         // A size that was not followed exactly leaves symbols that no restriction speaks of.
         let vague =
-            open_in(case).flat_map(|open| open.safe.symbols()).filter_map(|symbol| case.data_sizes.get(&symbol));
+            case.unwaived().flat_map(|open| open.safe.symbols()).filter_map(|symbol| case.data_sizes.get(&symbol));
         let cone = case.ancestors(vague.flat_map(|size| size.of.iter().copied()));
         for (node, wish) in &case.log.wishes {
             if case.plan.nodes[*node].outputs.iter().any(|output| cone[output.0]) && seen.insert(wish.clone()) {
@@ -250,7 +246,7 @@ fn give_safe_when(
     let all: Vec<_> = limits.iter().map(|limit| limit.restriction.clone()).collect();
     for finding in report.findings.iter_mut().filter(|finding| finding.safe_when.is_none()).take(64) {
         let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
-        let found = cases.iter().find_map(|case| Some((case, open_in(case).find(|open| key(case, open) == own)?)));
+        let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == own)?)));
         let Some((case, open)) = found.filter(|_| !still_open.contains(&own) && !doubtful.contains(&Rule::Unsupported))
         else {
             continue;

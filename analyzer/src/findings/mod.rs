@@ -149,6 +149,11 @@ pub fn set_restrictions(analysis: &Analysis, finding: &mut Finding, restrictions
 }
 
 impl Analysis<'_> {
+    /// The open obligations that count toward the verdict.
+    pub fn unwaived(&self) -> impl Iterator<Item = &Obligation> {
+        self.log.open.iter().filter(|open| !self.is_waived(open))
+    }
+
     pub fn is_waived(&self, obligation: &Obligation) -> bool {
         let label = obligation.node.map(|node| &self.plan.nodes[node].label);
         let waivers = self.contract.waivers.iter().map(|entry| &entry.value);

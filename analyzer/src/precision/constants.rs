@@ -1,0 +1,93 @@
+//! Narrows constants as ONNX Runtime's converter does: nothing finite becomes infinite, and nothing becomes zero.
+
+use tensorproof_ir::graph::{Attribute, Constant, Graph, Node, Type, ValueInfo};
+use tensorproof_ir::{Array, DType, Scalar};
+
+pub fn narrow(constant: &Constant, to: DType) -> Constant {
+    let array = |array: &Array| match to.format().filter(|_| array.dtype() == DType::F32 && to != DType::F32) {
+        Some(format) => {
+            let (floats, least) = (tensorproof_exec::floats(array), format.spacing_at(0.0));
+            Array::from_fn(to, array.shape().to_vec(), |index| {
+                let value = floats[index];
+                Scalar::Float(if value.is_normal() {
+                    value.abs().clamp(least, format.largest).copysign(value)
+                } else {
+                    value
+                })
+            })
+        }
+        None => array.clone(),
+    };
+    match constant {
+        Constant::Dense(dense) => Constant::Dense(array(dense)),
+        Constant::Sparse { shape, values, positions } => {
+            Constant::Sparse { shape: shape.clone(), values: array(values), positions: positions.clone() }
+        }
+    }
+}
+
+/// What the narrow type makes of a guard or a mask: a constant of one element outside its range.
+pub fn remark(constant: &Constant, to: DType) -> Option<String> {
+    let (Constant::Dense(array), format) = (constant, to.format()?) else { return None };
+    let value = (array.len() == 1).then(|| array.get(0).to_f64()).filter(|value| value.is_normal())?;
+    match format.round(value) {
+        0.0 => Some(format!(
+            "the guard {:e} is too small for {to}: it is raised to {:.1e} here, and a plain Cast makes it vanish",
+            value as f32,
+            format.spacing_at(0.0)
+        )),
+        rounded if rounded.is_infinite() => Some(format!(
+            "the constant {:e} is too large for {to}: it is clamped to {} here, and a plain Cast makes it infinite",
+            value as f32,
+            format.largest.copysign(value) as f32
+        )),
+        _ => None,
+    }
+}
+
+/// The value of a Constant or ConstantOfShape node.
+pub fn value_of(node: &Node) -> Option<Constant> {
+    let found = node.attributes.iter().find_map(|(name, value)| match (name.as_str(), value) {
+        ("value" | "sparse_value", Attribute::Tensor(constant)) => Some(constant.clone()),
+        ("value_float", Attribute::Float(value)) => Array::floats(&[*value]).reshaped(Vec::new()).map(Constant::Dense),
+        ("value_floats", Attribute::Floats(values)) => Some(Constant::Dense(Array::floats(values))),
+        _ => None,
+    });
+    match node.op_type.as_str() {
+        "Constant" => found,
+        "ConstantOfShape" if node.attributes.is_empty() => Some(Constant::Dense(Array::floats(&[0.0]))),
+        "ConstantOfShape" => found,
+        _ => None,
+    }
+}
+
+/// Makes the node's own float32 narrow: its value, its target type and everything in its subgraphs.
+pub fn narrow_node(node: &mut Node, to: DType) {
+    if let Some(constant) = value_of(node) {
+        let name = if matches!(constant, Constant::Sparse { .. }) { "sparse_value" } else { "value" };
+        node.attributes = vec![(name.into(), Attribute::Tensor(narrow(&constant, to)))];
+    }
+    for (name, value) in &mut node.attributes {
+        match value {
+            Attribute::Int(code) if matches!(name.as_str(), "to" | "dtype") && *code == DType::F32.code() => {
+                *code = to.code()
+            }
+            Attribute::Graph(graph) => narrow_graph(graph, to),
+            _ => {}
+        }
+    }
+}
+
+pub fn narrow_graph(graph: &mut Graph, to: DType) {
+    graph.nodes.iter_mut().for_each(|node| narrow_node(node, to));
+    graph.initializers.iter_mut().for_each(|(_, constant)| *constant = narrow(constant, to));
+    for info in graph.inputs.iter_mut().chain(&mut graph.outputs).chain(&mut graph.value_info) {
+        narrow_declaration(info, to);
+    }
+}
+
+pub fn narrow_declaration(info: &mut ValueInfo, to: DType) {
+    if let Some(Type::Tensor { dtype: dtype @ Some(DType::F32), .. }) = &mut info.declared {
+        *dtype = Some(to);
+    }
+}
