@@ -210,3 +210,86 @@ impl Swaps {
 fn without_casts(expr: &Expr) -> &Expr {
     if let Kind::Cast(_, inner) = expr.kind() { without_casts(inner) } else { expr }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use tensorproof_ir::Scalar;
+    use tensorproof_ir::stage::{Index, LookupMode, Unary};
+
+    use super::*;
+    use crate::evaluate;
+
+    impl Trace {
+        fn handle(&self) -> Tensor {
+            let (id, array) = (TensorId(self.entries.len() - 1), &self.entries[self.entries.len() - 1].array);
+            Tensor { id, dtype: array.dtype(), shape: array.shape().iter().map(|dim| Size::from(*dim)).collect() }
+        }
+
+        fn given(&mut self, input: Option<&str>, dtype: DType, shape: &[usize], values: &[f64]) -> Tensor {
+            let array = Array::from_fn(dtype, shape.to_vec(), |offset| Scalar::Float(values[offset]));
+            self.entries.push(Entry { array, origin: Origin::Given, varies: input.is_some() });
+            self.names.extend(input.map(|name| (name.to_owned(), TensorId(self.entries.len() - 1))));
+            self.handle()
+        }
+
+        fn map(&mut self, shape: &[usize], element: impl FnOnce(&Index) -> Expr) -> Tensor {
+            let expr = element(&Index::new(shape.len()));
+            let (dtype, definition) = (expr.dtype, Definition::Map(expr));
+            let done = evaluate(dtype, shape, &definition, &|id| self.array(id).clone(), &Settings::default()).unwrap();
+            self.push(done.array, Origin::Stage(definition, 0));
+            self.handle()
+        }
+    }
+
+    /// Attention over a padded convolution, which takes every path of the backward pass.
+    fn network(values: &[f64], weights: &[f64]) -> (Trace, TensorId) {
+        let mut trace = Trace::default();
+        let (x, w) =
+            (trace.given(Some("x"), DType::F64, &[9, 8], values), trace.given(None, DType::F64, &[8, 8, 3], weights));
+        let (eight, nine) = (&Size::from(8), &Size::from(9));
+        let h = trace.map(&[9, 8], |i| {
+            let term = |r: &[Size]| {
+                let row = &i[0] + &r[1] - 1;
+                (row.indexes(9), x.at(&[row, r[0].clone()]) * w.at(&[i[1].clone(), r[0].clone(), r[1].clone()]))
+            };
+            i.fold_where(FoldOp::Sum, &[8.into(), 3.into()], false, term).tanh()
+        });
+        let scores =
+            trace.map(&[9, 9], |i| i.sum(eight, |k| h.at(&i.with(1, k)) * x.at(&[i[1].clone(), k.clone()])) + 1.0);
+        let peak = |i: &Index| i.fold(FoldOp::Max, &[9.into()], |k| scores.at(&i.with(1, &k[0])));
+        let powers = trace.map(&[9, 9], |i| Expr::guard(i[1].at_most(&i[0]), (scores.at(i) - peak(i)).exp(), 0.5));
+        let shares = trace.map(&[9, 9], |i| powers.at(i) / i.sum(nine, |k| powers.at(&i.with(1, k))));
+        let bent = |at: &[Size]| {
+            shares.at(at).less(0.1).select(shares.at(at).pow(3.0), shares.at(at).sqrt().unary(Unary::Erf))
+        };
+        let result = trace.map(&[], |i| i.fold(FoldOp::Mean, &[9.into(), 9.into()], bent));
+        (trace, result.id)
+    }
+
+    #[test]
+    fn slopes_agree_with_finite_differences() {
+        let mut rng = Rng::with_seed(2);
+        let [values, weights] = [72, 192].map(|count| (0..count).map(|_| rng.f64() - 0.5).collect::<Vec<_>>());
+        let (trace, result) = network(&values, &weights);
+        let gradient = trace.gradient(result, vec![1.0], &Settings::default()).unwrap();
+        for (offset, slope) in gradient.slopes["x"].iter().enumerate() {
+            let mut moved = values.clone();
+            moved[offset] += 1e-7;
+            let change = floats(network(&moved, &weights).0.array(result))[0] - floats(trace.array(result))[0];
+            assert!((change / 1e-7 - slope).abs() < 1e-6, "{offset}: {slope} for {}", change / 1e-7);
+        }
+    }
+
+    #[test]
+    fn swaps_are_exact_where_the_model_is_linear() {
+        let mut trace = Trace::default();
+        let ids = trace.given(Some("ids"), DType::I32, &[2], &[0.0, 2.0]);
+        let table = trace.given(None, DType::F32, &[3, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+        let wide = trace.map(&[2], |i| ids.at(i).cast(DType::I64));
+        let row = |i: &Index, id: &Size| table.at(&[id.clone(), i[1].clone()]);
+        let rows = trace.map(&[2, 2], |i| i.lookup(wide.at(&i[..1]), &3.into(), LookupMode::FromEnd, |id| row(i, id)));
+        let gradient = trace.gradient(rows.id, vec![1.0, 0.0, 1.0, -2.0], &Settings::default()).unwrap();
+        assert_eq!(gradient.swaps["ids"].scores, [1.0, 3.0, 5.0, -3.0, -5.0, -7.0]);
+    }
+}

@@ -34,6 +34,8 @@ impl Interpreter<'_> {
                 *values = Lanes::Int(totals.winners.into_iter().map(i128::from).collect());
             }
             (FoldOp::Mean, Lanes::Float(sums)) => {
+                // A sum too large for the type that carries it overflows in any order.
+                round_all(dtype.widened(), sums);
                 sums.iter_mut().zip(totals.counts).for_each(|(sum, count)| *sum /= count as f64);
                 round_all(dtype, sums);
             }

@@ -9,13 +9,13 @@ use super::*;
 use crate::{floats, scalar};
 
 #[derive(Default)]
-pub struct Bench {
-    pub arrays: Vec<Array>,
-    pub settings: Settings,
+struct Bench {
+    arrays: Vec<Array>,
+    settings: Settings,
 }
 
 impl Bench {
-    pub fn tensor(&mut self, dtype: DType, shape: &[usize], mut element: impl FnMut(usize) -> f64) -> Tensor {
+    fn tensor(&mut self, dtype: DType, shape: &[usize], mut element: impl FnMut(usize) -> f64) -> Tensor {
         self.arrays.push(Array::from_fn(dtype, shape.to_vec(), |offset| Scalar::Float(element(offset))));
         Tensor { id: TensorId(self.arrays.len() - 1), dtype, shape: shape.iter().map(|dim| Size::from(*dim)).collect() }
     }
