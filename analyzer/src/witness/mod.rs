@@ -1,23 +1,99 @@
-//! Searches for inputs that break an obligation, and executes them.
+//! Finds an input inside the contract that breaks an open obligation.
+//!
+//! Everything here guesses but [`Trial::confirm`], which executes a candidate and decides whether it is a witness.
+//! Budgets count steps of execution, so the same model always gives the same witnesses.
 
+mod ascent;
+mod describe;
+mod firm;
+mod goal;
+mod pattern;
+mod probe;
+mod shrink;
+mod sizes;
+mod space;
+mod trial;
+
+use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
 
+use self::probe::Survey;
+use self::space::Space;
+use self::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
+/// The steps for all obligations together: for those whose failing sizes are known, for trying patterns of
+/// values, for following gradients, and for shrinking what was found.
+const REPLAY_STEPS: u64 = 16_000_000_000;
+const PROBE_STEPS: u64 = 800_000_000;
+const ASCENT_STEPS: u64 = 3_000_000_000;
+const SHRINK_STEPS: u64 = 400_000_000;
+
 pub enum Outcome {
-    Found { witness: Witness, message: String },
-    NotFound { largest: Option<f64> },
+    Found {
+        witness: Witness,
+        /// What went wrong in the run, with its concrete values.
+        message: String,
+    },
+    NotFound {
+        /// The largest magnitude that the search saw in the tensor at fault.
+        largest: Option<f64>,
+    },
 }
 
-pub struct Searcher<'a>(&'a Analysis<'a>);
+/// Shares runs and budgets among the obligations of one analysis.
+pub struct Searcher<'a> {
+    analysis: &'a Analysis<'a>,
+    space: Option<Space<'a>>,
+    survey: Survey,
+    replay: Pool,
+    probe: Pool,
+    ascent: Pool,
+    shrink: Pool,
+}
+
+/// Steps that are left. Each obligation may take a share, so that later ones get some too.
+struct Pool(u64);
+
+impl Pool {
+    fn lend<T>(&mut self, trial: &mut Trial, share: f64, work: impl FnOnce(&mut Trial) -> T) -> T {
+        let lent = (self.0 as f64 * share) as u64;
+        trial.steps = lent;
+        let result = work(trial);
+        self.0 -= lent - trial.steps.min(lent);
+        result
+    }
+}
 
 impl<'a> Searcher<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        Self(analysis)
+        let [replay, probe, ascent, shrink] = [REPLAY_STEPS, PROBE_STEPS, ASCENT_STEPS, SHRINK_STEPS].map(Pool);
+        Self { analysis, space: Space::new(analysis), survey: Survey::new(analysis), replay, probe, ascent, shrink }
     }
 
-    pub fn search(&mut self, _obligation: &Obligation) -> Outcome {
-        Outcome::NotFound { largest: None }
+    pub fn search(&mut self, obligation: &Obligation) -> Outcome {
+        let can_be_executed = matches!(
+            obligation.rule,
+            Rule::Shape | Rule::Index | Rule::DivZero | Rule::IntOverflow | Rule::NonFinite | Rule::Alias | Rule::Range
+        );
+        let trial = self
+            .space
+            .as_ref()
+            .filter(|_| can_be_executed)
+            .and_then(|space| Trial::new(self.analysis, space, obligation));
+        let Some(mut trial) = trial else { return Outcome::NotFound { largest: None } };
+        let (trial, survey) = (&mut trial, &mut self.survey);
+        let found = (self.replay.lend(trial, 0.5, probe::replay))
+            .or_else(|| self.probe.lend(trial, 0.6, |trial| survey.probe(trial)))
+            .or_else(|| self.ascent.lend(trial, 0.6, ascent::search));
+        let Some(found) = found else { return Outcome::NotFound { largest: trial.largest } };
+        let found = self.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
+        let description = describe::describe(trial, &found);
+        let Confirmed { candidate, message, .. } = found;
+        Outcome::Found {
+            witness: Witness { description, inputs: trial.space.named(&candidate), ..Witness::default() },
+            message,
+        }
     }
 }

@@ -1,0 +1,219 @@
+//! Follows gradients toward a failure: signed steps for numbers, and ranked swaps for tokens.
+
+use rustc_hash::FxHashSet;
+use tensorproof_exec::{Gradient, Swaps, Trace, floats};
+use tensorproof_ir::{Rule, Scalar};
+
+use super::firm::largest_finite;
+use super::goal::{Aim, Reading, goals};
+use super::pattern::{Pattern, usable};
+use super::probe::build;
+use super::sizes::Scale;
+use super::space::{Candidate, Dims, Input};
+use super::trial::{Confirmed, Trial};
+
+/// The length at which tokens are searched: enough for them to act on each other.
+const TOKENS: i128 = 12;
+const MOST_ROUNDS: usize = 200;
+/// A climb ends when its last few rounds, kept up for this many times as long, would not get there.
+const PATIENCE: usize = 3;
+const HORIZON: f64 = 12.0;
+/// A goal is started again from elsewhere, up to so many times, if a climb closed this share of the gap.
+const MOST_STARTS: u8 = 8;
+const PROMISING: f64 = 0.5;
+/// The swaps that are tried for each gradient.
+const SWAPS_IN_A_ROUND: usize = 36;
+/// How often a step is halved before the round gives up.
+const MOST_HALVINGS: usize = 5;
+
+/// A candidate with its run.
+struct Point {
+    candidate: Candidate,
+    trace: Trace,
+    reading: Reading,
+}
+
+/// Ends a search early, with a witness or for want of steps.
+type Ended = Option<Box<Confirmed>>;
+
+pub fn search(trial: &mut Trial) -> Option<Confirmed> {
+    if trial.is_decided_by_sizes() || trial.obligation.rule == Rule::Alias || trial.relevant.is_empty() {
+        return None;
+    }
+    let has_tokens = trial.relevant.iter().any(|input| trial.space.inputs[*input].table.is_some());
+    let mut sizes: Vec<_> = [Scale::All(0), Scale::Inner(TOKENS)][usize::from(has_tokens)..]
+        .iter()
+        .filter_map(|scale| trial.sizes(*scale))
+        .collect();
+    sizes.dedup();
+    sizes.iter().try_for_each(|dims| search_at(trial, dims)).err().flatten().map(|found| *found)
+}
+
+fn search_at(trial: &mut Trial, dims: &Dims) -> Result<(), Ended> {
+    for goal in 0.. {
+        for seed in 0..MOST_STARTS {
+            let mut climb = Climb { trial, goal, stride: 1.0, tried: FxHashSet::default() };
+            let Some(start) = climb.start(dims, seed)? else { return Ok(()) };
+            let first = start.reading.gap();
+            if climb.climb(start)? > first * (1.0 - PROMISING) {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Climb<'t, 'a> {
+    trial: &'t mut Trial<'a>,
+    /// The goal's position among those of the obligation.
+    goal: usize,
+    /// The share of each element's range that the next signed step covers.
+    stride: f64,
+    /// The swaps that have been tried, as input, element and token.
+    tried: FxHashSet<(usize, usize, usize)>,
+}
+
+impl Climb<'_, '_> {
+    /// `None` if there is no such goal.
+    fn start(&mut self, dims: &Dims, seed: u8) -> Result<Option<Point>, Ended> {
+        let pattern = |input: &Input| match input.table {
+            Some(_) => Pattern::Uniform(Pattern::ANYWHERE, seed),
+            None if input.dtype.is_float() && seed > 0 => Pattern::Uniform(1, seed),
+            None => Pattern::Plain,
+        };
+        let recipe: Vec<_> = self.trial.space.inputs.iter().map(pattern).collect();
+        self.measure(build(self.trial, dims, &recipe))
+    }
+
+    /// Gives the gap that is left.
+    fn climb(&mut self, mut point: Point) -> Result<f64, Ended> {
+        let mut gaps = vec![point.reading.gap()];
+        for round in 1..=MOST_ROUNDS {
+            let mut weights = vec![0.0; point.trace.array(point.reading.tensor).len()];
+            weights[point.reading.offset] = point.reading.direction();
+            let gradient = point.trace.gradient(point.reading.tensor, weights, &self.trial.settings());
+            let gradient = gradient.map_err(|_| self.trial.steps = 0).map_err(|()| None)?;
+            self.trial.spend(gradient.steps).ok_or(None)?;
+            self.step(&mut point, &gradient)?;
+            for input in self.trial.relevant.clone() {
+                if let Some(swaps) = gradient.swaps.get(&self.trial.space.inputs[input].name) {
+                    self.swap(&mut point, input, swaps)?;
+                }
+            }
+            let gap = point.reading.gap();
+            gaps.push(gap);
+            // A first round is a fair sample of what is to come, but later ones may stall and then go on.
+            let progress = gaps[round.saturating_sub(PATIENCE)] - gap;
+            if progress <= 0.0 || progress * HORIZON < gap {
+                break;
+            }
+        }
+        Ok(point.reading.gap())
+    }
+
+    /// Moves the inputs that are numbers, if some step along the gradient gets nearer.
+    fn step(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
+        let space = self.trial.space;
+        let slope = |input: usize| {
+            gradient.slopes.get(&space.inputs[input].name).filter(|_| space.inputs[input].table.is_none())
+        };
+        let total: f64 = (0..space.inputs.len()).filter_map(slope).flatten().map(|slope| slope.abs()).sum();
+        if !(total > 0.0 && total.is_finite()) {
+            return Ok(());
+        }
+        let moved = |from: &Candidate, distance: &dyn Fn(f64) -> f64| {
+            (0..space.inputs.len()).try_fold(from.clone(), |candidate, input| {
+                let Some(slopes) = slope(input) else { return Some(candidate) };
+                let (old, values) = (&from.arrays[input], floats(&from.arrays[input]));
+                space.changed(&candidate, input, |offset, ends| match slopes[offset] {
+                    0.0 => old.get(offset),
+                    slope => Scalar::Float(
+                        values[offset] + distance(ends.1.to_f64() / 2.0 - ends.0.to_f64() / 2.0).copysign(slope),
+                    ),
+                })
+            })
+        };
+        // Where the model is linear this lands on the aim, or a little past it, however wide the ranges are.
+        let overshoot = if point.reading.aim == Aim::Zero { 1.0 } else { 1.25 };
+        let newton = point.reading.shortfall().abs() / total * overshoot;
+        let from = point.candidate.clone();
+        let mut improved = self.try_instead(point, moved(&from, &|_| newton))?;
+        for _ in 0..MOST_HALVINGS {
+            let stride = self.stride;
+            improved |= self.try_instead(point, moved(&from, &|radius| 2.0 * stride * radius.min(newton * 64.0)))?;
+            if improved {
+                self.stride = (stride * 1.5).min(1.0);
+                break;
+            }
+            self.stride /= 3.0;
+        }
+        Ok(())
+    }
+
+    /// Tries the tokens that promise most, going round the elements, and keeps each that helps.
+    fn swap(&mut self, point: &mut Point, input: usize, swaps: &Swaps) -> Result<(), Ended> {
+        let (space, tokens) = (self.trial.space, floats(&point.candidate.arrays[input]));
+        let allowed = usable(&space.inputs[input], space.inputs[input].ends());
+        let (least, most) = (allowed.0.to_i128(), allowed.1.to_i128());
+        let each = SWAPS_IN_A_ROUND.div_ceil(tokens.len().max(1));
+        self.trial.spend(swaps.scores.len() as u64).ok_or(None)?;
+        let mut offers = Vec::new();
+        for (element, scores) in swaps.scores.chunks_exact(swaps.choices.max(1)).enumerate() {
+            let Some(held) = scores.get(tokens[element] as usize) else { continue };
+            let mut best: Vec<(f64, usize)> = Vec::new();
+            for (token, gain) in scores.iter().map(|score| score - held).enumerate() {
+                let bar = if best.len() < each { 0.0 } else { best[each - 1].0 };
+                if gain > bar
+                    && (least..=most).contains(&(token as i128))
+                    && !self.tried.contains(&(input, element, token))
+                {
+                    best.insert(best.partition_point(|(other, _)| *other >= gain), (gain, token));
+                    best.truncate(each);
+                }
+            }
+            offers.extend(best.into_iter().enumerate().map(|(rank, (gain, token))| (rank, gain, element, token)));
+        }
+        offers.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        for (_, _, element, token) in offers.into_iter().take(SWAPS_IN_A_ROUND) {
+            let old = &point.candidate.arrays[input];
+            let swapped = |offset, _| if offset == element { Scalar::Int(token as i128) } else { old.get(offset) };
+            let candidate = space.changed(&point.candidate, input, swapped);
+            // A small table has few choices, and what is best for one element changes with the others.
+            if !self.try_instead(point, candidate)? && swaps.choices > SWAPS_IN_A_ROUND {
+                self.tried.insert((input, element, token));
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves to the candidate if it is nearer.
+    fn try_instead(&mut self, point: &mut Point, candidate: Option<Candidate>) -> Result<bool, Ended> {
+        let new = self.measure(candidate.filter(|candidate| *candidate != point.candidate))?;
+        let nearer = new.filter(|new| new.reading.gap() < point.reading.gap());
+        Ok(nearer.map(|nearer| *point = nearer).is_some())
+    }
+
+    fn measure(&mut self, candidate: Option<Candidate>) -> Result<Option<Point>, Ended> {
+        let (Some(candidate), trial) = (candidate, &mut *self.trial) else { return Ok(None) };
+        let mut run = trial.run(&candidate, &trial.selection(true), &trial.settings()).ok_or(None)?;
+        if let Some(found) = trial.failure_in(&candidate, &run).and_then(|_| trial.confirm(&candidate)) {
+            return Err(Some(Box::new(found)));
+        }
+        // Past another node's overflow, this one can no longer be the one that makes it.
+        let is_spoilt = |trace: &Trace| {
+            let operands = trial.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
+            trial.obligation.rule == Rule::NonFinite
+                && operands
+                    .into_iter()
+                    .any(|id| trace.varies(*id) && floats(trace.array(*id)).iter().any(|value| value.is_nan()))
+        };
+        let Some(mut trace) = run.trace.take().filter(|trace| run.stopped.is_none() && !is_spoilt(trace)) else {
+            return Ok(None);
+        };
+        let results = trial.visit_in(&trace).into_iter().flat_map(|visit| visit.outputs.first());
+        let seen = results.map(|id| largest_finite(trace.array(*id))).chain(trial.largest).reduce(f64::max);
+        trial.largest = seen;
+        let reading = goals(trial, &trace).get(self.goal).and_then(|goal| goal.read(trial, &mut trace));
+        Ok(reading.map(|reading| Point { candidate, trace, reading }))
+    }
+}

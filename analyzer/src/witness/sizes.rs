@@ -1,0 +1,103 @@
+//! Chooses the sizes at which to look for a witness.
+
+use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
+
+use super::space::Dims;
+use super::trial::Trial;
+
+/// The most wishes that are tried for one choice of sizes.
+const MOST_WISHES: usize = 24;
+/// The largest size that a dim is given when nothing says how large it must be.
+const LARGEST_GUESS: i128 = 4096;
+
+/// How large to make the dims that the obligation leaves free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scale<'a> {
+    /// Every dim is at least this.
+    All(i128),
+    /// Every dim but the batch is at least this.
+    Inner(i128),
+    /// One dim is as large as it can be.
+    Largest(&'a Symbol),
+}
+
+impl Trial<'_> {
+    /// The smallest sizes at that scale that get to the node and are not known to be safe there.
+    pub fn sizes(&self, scale: Scale) -> Option<Dims> {
+        let facts = &self.obligation.facts;
+        let at_least = |dim: &Symbol, least: i128| {
+            let dim = Size::from(dim.clone());
+            dim.at_least(facts.bounds(&dim).high().map_or(least, |most| most.min(least)))
+        };
+        let dims = self.space.dims.iter();
+        let mut wishes: Vec<_> = match scale {
+            Scale::All(least) => dims.map(|dim| at_least(dim, least)).collect(),
+            Scale::Inner(least) => dims.filter(|dim| !self.is_batch(dim)).map(|dim| at_least(dim, least)).collect(),
+            Scale::Largest(dim) => vec![at_least(dim, LARGEST_GUESS)],
+        };
+        wishes.extend(self.usual_wishes());
+        self.solve(Cond::TRUE, &wishes)
+    }
+
+    /// The smallest sizes at which one dim has a given size and no other has grown.
+    pub fn sizes_with(&self, old: &Dims, dim: &Symbol, size: i128) -> Option<Dims> {
+        let each = |(own, old): (&Symbol, &i128)| {
+            let own_size = Size::from(own.clone());
+            if own == dim { own_size.equals(size) } else { own_size.at_most(*old) }
+        };
+        let old = || old.iter().filter(|(own, _)| self.space.dims.contains(own));
+        let kept = old().filter(|(own, _)| *own != dim).map(|(own, size)| Size::from(own.clone()).equals(*size));
+        self.solve(Cond::all(old().map(each)), &self.usual_wishes().chain(kept).collect::<Vec<_>>())
+    }
+
+    /// A witness should break nothing else, and runtimes differ on empty tensors.
+    fn usual_wishes(&self) -> impl Iterator<Item = Cond> {
+        let elsewhere = self.analysis.facts.conditions().iter().filter(|cond| self.is_over_dims(cond)).cloned();
+        elsewhere.chain(self.space.dims.iter().map(|dim| Size::from(dim.clone()).at_least(1)))
+    }
+
+    /// Grants each wish that is possible with those before it.
+    fn solve(&self, needed: Cond, wishes: &[Cond]) -> Option<Dims> {
+        let mut goal = needed & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
+        let solution = |facts: &Facts, goal: &Cond| {
+            facts.smallest_model(goal, self.space.dims).filter(|dims| self.space.allows(dims))
+        };
+        // Facts about data can be too tangled to solve, and the run will show whether they hold.
+        let fallback = std::iter::once_with(|| {
+            let mut facts = self.analysis.entry.clone();
+            self.obligation
+                .facts
+                .conditions()
+                .iter()
+                .filter(|cond| self.is_over_dims(cond))
+                .for_each(|cond| facts.assume(cond));
+            facts
+        });
+        let mut attempts = [self.obligation.facts.clone()].into_iter().chain(fallback);
+        let (mut dims, facts) = attempts.find_map(|facts| Some((solution(&facts, &goal)?, facts)))?;
+        let mut tries = 0;
+        for wish in wishes {
+            let with_wish = goal.clone() & wish.clone();
+            if wish.evaluate(&|dim| dims.get(dim).copied()) == Some(true) {
+                goal = with_wish;
+            } else if tries < MOST_WISHES {
+                tries += 1;
+                if let Some(better) = solution(&facts, &with_wish) {
+                    (dims, goal) = (better, with_wish);
+                }
+            }
+        }
+        Some(dims)
+    }
+
+    pub fn is_over_dims(&self, cond: &Cond) -> bool {
+        cond.symbols().iter().all(|symbol| self.space.dims.contains(symbol))
+    }
+
+    /// Whether the dim only ever leads a shape, and some shape goes on after it.
+    fn is_batch(&self, dim: &Symbol) -> bool {
+        let shapes = || self.space.inputs.iter().map(|input| &input.shape);
+        shapes().any(|shape| shape.len() > 1 && shape[0].mentions(dim))
+            && !shapes().any(|shape| shape.iter().skip(1).any(|size| size.mentions(dim)))
+    }
+}
