@@ -23,10 +23,19 @@ pub fn along_rows(cx: &mut Cx, f: fn(&mut Cx, &Tensor, usize) -> Result<Tensor>)
     let x = cx.input(0)?;
     floats_only(&x)?;
     let axis = cx.axis(if cx.opset < 13 { 1 } else { -1 }, x.rank())?;
-    if cx.opset >= 13 || axis + 1 == x.rank() {
-        return f(cx, &x, axis);
+    if cx.opset >= 13 { f(cx, &x, axis) } else { rows_from(cx, &x, axis, f) }
+}
+
+pub fn rows_from(
+    cx: &mut Cx,
+    x: &Tensor,
+    axis: usize,
+    f: fn(&mut Cx, &Tensor, usize) -> Result<Tensor>,
+) -> Result<Tensor> {
+    if axis + 1 == x.rank() {
+        return f(cx, x, axis);
     }
-    let rows = cx.reshape(&x, &inserted(&x.shape[..axis], axis, &Size::product(&x.shape[axis..])))?;
+    let rows = cx.reshape(x, &inserted(&x.shape[..axis], axis, &Size::product(&x.shape[axis..])))?;
     let result = f(cx, &rows, axis)?;
     cx.reshape(&result, &x.shape)
 }
