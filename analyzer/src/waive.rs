@@ -17,9 +17,11 @@ pub fn apply(report: &mut Report, waivers: &[Entry<Waiver>]) {
             None => report.findings.push(finding),
         }
     }
-    for waiver in waivers {
-        if !report.waived.iter().any(|waived| covers(&waiver.value, &waived.finding)) {
-            report.warnings.push(unused(waiver, &report.findings));
+    // A wildcard stands here as one waiver for each node, all from one place, and is of use if any of them is.
+    for group in waivers.chunk_by(|a, b| a.place.is_some() && a.place == b.place) {
+        let is_used = |waiver: &Entry<Waiver>| report.waived.iter().any(|waived| covers(&waiver.value, &waived.finding));
+        if !group.iter().any(is_used) {
+            report.warnings.push(unused(group, &report.findings));
         }
     }
 }
@@ -35,10 +37,11 @@ fn uncount(report: &mut Report, finding: &Finding) {
     }
 }
 
-fn unused(waiver: &Entry<Waiver>, open: &[Finding]) -> Note {
-    let Waiver { rule, node, .. } = &waiver.value;
+fn unused(group: &[Entry<Waiver>], open: &[Finding]) -> Note {
+    let waiver = &group[0];
+    let (rule, node) = (waiver.value.rule, waiver.value.node.clone().filter(|_| group.len() == 1));
     let place = node.as_ref().map(|node| format!(" at {node}")).unwrap_or_default();
-    let advice = match open.iter().find(|finding| node.is_some() && finding.site.node == *node) {
+    let advice = match open.iter().find(|finding| node.is_some() && finding.site.node == node) {
         Some(other) => format!("the finding there is `{}`", other.rule),
         None => "it can be removed".to_owned(),
     };

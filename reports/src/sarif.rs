@@ -8,7 +8,7 @@ use tensorproof_ir::{InputError, Place, Rule, Status};
 
 use crate::fingerprint::fingerprints;
 use crate::overview::{check_command, finding_text};
-use crate::text::{escaped, located};
+use crate::text::{escaped, located, uri};
 use crate::{TOOL, VERSION, rules};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -134,17 +134,6 @@ fn region(place: &Place) -> Value {
     let is_inside = |c: &char| left.checked_sub(c.len_utf8()).map(|rest| left = rest).is_some();
     let length = place.line_text.chars().skip(place.column.saturating_sub(1)).take_while(is_inside).count();
     json!({"startLine": place.line, "startColumn": place.column, "endColumn": place.column + length})
-}
-
-/// A relative path stays relative, which services resolve against the repository's root.
-pub fn uri(path: &Path) -> String {
-    let text = path.strip_prefix(".").unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-    let encode = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let encoded: String = text.bytes().map(encode).collect();
-    if path.is_absolute() { format!("file:///{}", encoded.trim_start_matches('/')) } else { encoded }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! How numbers, shapes and names are written for people.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use tensorproof_ir::report::{Site, TensorFacts};
 use tensorproof_ir::{Place, Scalar};
@@ -132,6 +133,17 @@ pub(crate) fn shell_line(words: &[String]) -> String {
     let quoted =
         |word: &String| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) };
     words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+/// A file's URI. A relative path stays relative, which code-scanning services resolve against the repository's root.
+pub fn uri(path: &Path) -> String {
+    let text = path.strip_prefix(".").unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let encode = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let encoded: String = text.bytes().map(encode).collect();
+    if path.is_absolute() { format!("file:///{}", encoded.trim_start_matches('/')) } else { encoded }
 }
 
 #[cfg(test)]

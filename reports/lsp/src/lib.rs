@@ -1,1 +1,41 @@
-//! The language server.
+//! The language server, for contracts, models in text, C and Horn clauses.
+//!
+//! One thread answers the editor and never analyses. Each *target*, a model with its contract or a program, is checked
+//! on a thread of its own, which the next edit cancels.
+
+mod actions;
+mod check;
+mod completion;
+mod diagnostics;
+mod document;
+mod names;
+mod server;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::sync::Arc;
+
+use lsp_server::Connection;
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::Report;
+use tensorproof_ir::{Deadline, InputError, Source};
+
+/// What the server asks to have checked.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Model(&'a Model, &'a Contract),
+    /// C or Horn clauses, by the path's extension.
+    Program(&'a Source),
+}
+
+/// The analysis, which should return soon after its deadline passes.
+pub type Analysis = dyn Fn(Subject, &Deadline) -> Result<Report, InputError> + Send + Sync;
+
+/// Serves on standard input and output until the editor says to exit. It is an error if no shutdown came first.
+pub fn serve(analysis: Arc<Analysis>) -> io::Result<()> {
+    let (connection, threads) = Connection::stdio();
+    server::run(connection, analysis)?;
+    threads.join()
+}

@@ -1,0 +1,143 @@
+//! One check of one target, on the texts that the editor holds and on the files that it does not.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::report::Report;
+use tensorproof_ir::{Deadline, InputError, Source};
+
+use crate::document::Document;
+use crate::{Analysis, Subject};
+
+const CONTRACT_SUFFIX: &str = ".contract.toml";
+
+pub type Documents = HashMap<PathBuf, Arc<Document>>;
+
+/// What a document is checked as part of: a program by its own path, and a model or contract by the contract's.
+pub fn target_of(path: &Path) -> Option<PathBuf> {
+    match path.extension()?.to_str()? {
+        "c" | "smt2" => Some(path.to_owned()),
+        "onnxtxt" => Some(tensorproof_contract::default_path(path)),
+        _ => is_contract(path).then(|| path.to_owned()),
+    }
+}
+
+pub fn is_contract(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(CONTRACT_SUFFIX.as_bytes())
+}
+
+/// How a file looked when it was read. A missing file has a stamp too, so that its arrival is noticed.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Stamp {
+    path: PathBuf,
+    state: Option<(SystemTime, u64)>,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Self {
+        let state = path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+        Self { path: path.to_owned(), state }
+    }
+
+    pub fn is_current(&self) -> bool {
+        *self == Self::of(&self.path)
+    }
+}
+
+/// A binary model, kept between checks while its files stay as they are.
+#[derive(Clone)]
+pub struct Loaded {
+    model: Arc<Model>,
+    stamps: Vec<Stamp>,
+}
+
+/// As much as a check got to.
+#[derive(Default)]
+pub struct Checked {
+    /// The texts that were checked, to which every span refers.
+    pub documents: Documents,
+    /// The files that were read from disk or looked for.
+    pub stamps: Vec<Stamp>,
+    pub loaded: Option<Loaded>,
+    pub model: Option<Arc<Model>>,
+    pub contract: Option<Contract>,
+    pub report: Option<Arc<Report>>,
+    pub error: Option<InputError>,
+}
+
+impl Checked {
+    pub fn run(
+        target: &Path,
+        open: Documents,
+        loaded: Option<Loaded>,
+        analysis: &Analysis,
+        deadline: &Deadline,
+    ) -> Self {
+        let mut checked = Self { documents: open, loaded, ..Self::default() };
+        let result = if is_contract(target) {
+            checked.check_model(target, analysis, deadline)
+        } else {
+            checked.read(target).and_then(|program| analysis(Subject::Program(&program.source), deadline))
+        };
+        match result {
+            Ok(report) => checked.report = Some(Arc::new(report)),
+            Err(error) => checked.error = Some(error),
+        }
+        checked
+    }
+
+    fn check_model(&mut self, target: &Path, analysis: &Analysis, deadline: &Deadline) -> Result<Report, InputError> {
+        let source = self.exists(target).then(|| self.read(target)).transpose()?;
+        let model = self.load_model(target)?;
+        self.model = Some(model.clone());
+        let contract = source.map(|document| tensorproof_contract::parse(&document.source, &model)).transpose()?;
+        analysis(Subject::Model(&model, self.contract.insert(contract.unwrap_or_default())), deadline)
+    }
+
+    /// A text that is open comes first, then the binary file, then a text on disk.
+    fn load_model(&mut self, contract: &Path) -> Result<Arc<Model>, InputError> {
+        let [binary, text] = ["onnx", "onnxtxt"].map(|extension| contract.with_extension("").with_extension(extension));
+        if !self.documents.contains_key(&text) && self.exists(&binary) {
+            return self.load_binary(&binary);
+        }
+        if !self.exists(&text) {
+            let name = binary.file_name().unwrap_or_default().display();
+            return Err(InputError::new(contract, format!("there is no `{name}` or `{name}txt` beside this contract")));
+        }
+        Ok(Arc::new(tensorproof_onnx::parse(&self.read(&text)?.source)?))
+    }
+
+    fn load_binary(&mut self, path: &Path) -> Result<Arc<Model>, InputError> {
+        let loaded = match self.loaded.take().filter(|loaded| loaded.stamps.iter().all(Stamp::is_current)) {
+            Some(loaded) => loaded,
+            None => {
+                let mut stamps = vec![Stamp::of(path)];
+                // A copy, because an exporter may overwrite the file while it is in use here.
+                let model = Arc::new(tensorproof_onnx::load_copy(path)?);
+                stamps.extend(model.external_files.iter().map(|file| Stamp::of(file)));
+                Loaded { model, stamps }
+            }
+        };
+        self.stamps.extend_from_slice(&loaded.stamps);
+        Ok(self.loaded.insert(loaded).model.clone())
+    }
+
+    fn exists(&mut self, path: &Path) -> bool {
+        self.documents.contains_key(path) || self.stamps.push_mut(Stamp::of(path)).state.is_some()
+    }
+
+    fn read(&mut self, path: &Path) -> Result<Arc<Document>, InputError> {
+        if !self.documents.contains_key(path) {
+            self.documents.insert(path.to_owned(), Arc::new(Document::closed(Source::read(path)?)));
+        }
+        Ok(self.documents[path].clone())
+    }
+
+    pub fn contract_document(&self) -> Option<&Document> {
+        self.documents.values().find(|document| is_contract(document.path())).map(Arc::as_ref)
+    }
+}
