@@ -4,11 +4,13 @@ mod check;
 mod completions;
 mod console;
 mod exit;
+mod explain;
 mod infer;
 mod model;
 mod output;
 mod process;
 mod run;
+mod show;
 
 use std::num::NonZeroUsize;
 
@@ -48,6 +50,8 @@ enum Command {
     Check(check::Arguments),
     Infer(infer::Arguments),
     Run(run::Arguments),
+    Show(show::Arguments),
+    Explain(explain::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -57,6 +61,8 @@ impl Command {
             Self::Check(arguments) => check::execute(arguments, console),
             Self::Infer(arguments) => infer::execute(arguments, console),
             Self::Run(arguments) => run::execute(arguments, console),
+            Self::Show(arguments) => show::execute(arguments, console),
+            Self::Explain(arguments) => explain::execute(arguments),
             Self::Completions(arguments) => completions::execute(arguments),
         }
     }

@@ -10,9 +10,11 @@ mod layers;
 mod memory;
 mod obligation;
 mod precision;
+mod profile;
 mod promises;
 mod settle;
 mod tensors;
+mod waive;
 mod witness;
 
 use tensorproof_domains::size::Facts;
@@ -34,6 +36,8 @@ pub struct Options {
     pub precision: Option<DType>,
     /// Spend more on the safe envelope, and find out which of its limits are exact.
     pub infer: bool,
+    /// Also check the restrictions of the safety-related profile.
+    pub sonnx: bool,
     pub deadline: Deadline,
 }
 
@@ -55,6 +59,10 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
         precision: options.precision,
     });
     findings::fold_consequences(&cases, &mut report);
+    if options.sonnx {
+        profile::sonnx(checked, contract, &mut report);
+    }
+    waive::apply(&mut report, &contract.waivers);
     Ok(report)
 }
 

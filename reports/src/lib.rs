@@ -2,6 +2,7 @@
 //! changes a verdict.
 
 mod baseline;
+mod digest;
 mod fingerprint;
 #[cfg(test)]
 mod fixtures;
@@ -15,6 +16,7 @@ pub mod terminal;
 pub mod text;
 
 pub use baseline::Baseline;
+pub use digest::sha256;
 pub use overview::finding_text;
 
 const TOOL: &str = "tensorproof";

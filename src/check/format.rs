@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_reports::{json, terminal};
+use tensorproof_reports::{html, json, sarif, terminal};
 
 use crate::output;
 
@@ -13,6 +14,9 @@ pub enum Format {
     Text,
     #[value(alias = "jsonl")]
     Json,
+    #[value(alias = "htm")]
+    Html,
+    Sarif,
 }
 
 impl Format {
@@ -26,10 +30,18 @@ impl Format {
         matches!(self, Self::Text | Self::Json)
     }
 
-    pub fn render(self, reports: &[Report], style: terminal::Options) -> String {
+    /// Hashing a large model takes as long as checking it, so only the formats for audits do.
+    pub fn prints_digests(self) -> bool {
+        matches!(self, Self::Json | Self::Html)
+    }
+
+    /// `errors` are of the files that gave no report. A document of many files must not hide that some are missing.
+    pub fn render(self, reports: &[Report], errors: &[InputError], style: terminal::Options) -> String {
         match self {
             Self::Text => reports.iter().map(|report| terminal::render(report, style)).collect(),
             Self::Json => reports.iter().map(json::render).collect(),
+            Self::Html => html::render(reports, errors),
+            Self::Sarif => sarif::render(reports, errors),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `check`: one report for each file.
 
+mod audit;
 mod format;
 mod model;
 mod witness;
@@ -8,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
+use tensorproof_ir::{InputError, Source};
+use tensorproof_reports::Baseline;
 
 use self::format::Format;
 use self::witness::WitnessFolder;
@@ -46,6 +48,9 @@ pub struct Arguments {
     /// Write a failing input for each violated finding to this folder
     #[arg(long, value_name = "DIR", help_heading = "Report")]
     witness_dir: Option<PathBuf>,
+    /// An earlier JSON report: only what is new or worse fails
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    baseline: Option<PathBuf>,
     /// Cut no list short, and print the assumptions
     #[arg(short, long, help_heading = "Report")]
     verbose: bool,
@@ -53,6 +58,12 @@ pub struct Arguments {
     contract: ContractArguments,
     #[command(flatten)]
     model: model::ModelArguments,
+}
+
+impl Arguments {
+    fn format(&self) -> Format {
+        self.format.unwrap_or_else(|| Format::of(self.output.as_deref()))
+    }
 }
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
@@ -63,27 +74,33 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             return Err(InputError::new(file, "the report would replace this file").with_help("choose another name"));
         }
     }
-    let format = arguments.format.unwrap_or_else(|| Format::of(destination));
+    let format = arguments.format();
+    let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
     let style =
         tensorproof_reports::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
     let mut witnesses = arguments.witness_dir.as_deref().map(WitnessFolder::new);
-    let (mut exit, mut reports) = (Exit::SUCCESS, Vec::new());
+    let (mut exit, mut reports, mut errors) = (Exit::SUCCESS, Vec::new(), Vec::new());
     for path in &arguments.files {
         let checked = process::isolate(path, || {
             let mut report = console.while_busy("checking", path, || check_file(path, arguments))?;
             witnesses.iter_mut().try_for_each(|folder| folder.save(&mut report))?;
+            baseline.iter().for_each(|baseline| baseline.compare(&mut report));
+            audit::complete(&mut report, arguments)?;
             Ok(report)
         });
         exit = exit.max(
             checked.as_ref().map_or_else(|failure| console.fail(failure), |report| Exit::Verdict(report.outcome())),
         );
-        reports.extend(checked.ok());
+        match checked {
+            Ok(report) => reports.push(report),
+            Err(failure) => errors.push(failure.error),
+        }
         if destination.is_none() && format.streams() {
-            output::print(&format.render(&std::mem::take(&mut reports), style))?;
+            output::print(&format.render(&std::mem::take(&mut reports), &[], style))?;
         }
     }
     if !reports.is_empty() {
-        output::deliver(destination, &format.render(&reports, style))?;
+        output::deliver(destination, &format.render(&reports, &errors, style))?;
     }
     Ok(exit)
 }

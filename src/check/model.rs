@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use tensorproof_analyzer::Options;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError};
 
-use super::Arguments;
+use super::{Arguments, audit};
 use crate::model::Precision;
 use crate::output;
 
@@ -23,16 +23,42 @@ pub struct ModelArguments {
     /// Check the model as if wholly converted to this type
     #[arg(long)]
     precision: Option<Precision>,
+    /// Also check the restrictions of a profile of ONNX
+    #[arg(long)]
+    profile: Option<Profile>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Profile {
+    /// The safety-related profile
+    Sonnx,
+}
+
+impl ModelArguments {
+    /// The options as they were given, for a command that repeats the check.
+    fn words(&self) -> Vec<String> {
+        let flags = [("--tight", self.tight), ("--rounding", self.rounding)];
+        let flags = flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned());
+        flags
+            .chain(audit::choice("--precision", self.precision))
+            .chain(audit::choice("--profile", self.profile))
+            .collect()
+    }
 }
 
 pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<Report, InputError> {
     let subject = arguments.contract.load(path)?;
     arguments.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
-    let ModelArguments { tight, rounding, precision } = arguments.model;
+    let ModelArguments { tight, rounding, precision, profile } = arguments.model;
+    let sonnx = profile == Some(Profile::Sonnx);
     let options =
-        Options { tight, rounding, precision: precision.map(Precision::dtype), deadline, ..Options::default() };
+        Options { tight, rounding, precision: precision.map(Precision::dtype), sonnx, deadline, ..Options::default() };
     let mut report = subject.analyse(&options)?;
     report.audit.contract_options = arguments.contract.words();
+    report.audit.analysis_options = arguments.model.words();
+    let data = subject.model.external_files.iter().map(|file| ("external data", file));
+    report.audit.files =
+        audit::digests(data.chain(subject.contract.path.iter().map(|file| ("contract", file))), arguments)?;
     if arguments.files.len() == 1 {
         // The process is about to end, which frees the graph faster than dropping it.
         std::mem::forget(subject);

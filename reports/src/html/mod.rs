@@ -10,8 +10,8 @@ mod tables;
 use std::collections::HashMap;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tensorproof_ir::Status;
 use tensorproof_ir::report::{Report, Site};
+use tensorproof_ir::{InputError, Status};
 
 use crate::overview::Index;
 use crate::text::{escaped, site_name};
@@ -19,8 +19,8 @@ use crate::{TOOL, VERSION};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
-/// One page, with the reports below each other.
-pub fn render(reports: &[Report]) -> String {
+/// One page, with the reports below each other, after the errors of the files that could not be checked.
+pub fn render(reports: &[Report], errors: &[InputError]) -> String {
     let titles: Vec<_> =
         reports.iter().map(|report| format!("{}: {}", report.verdict(), report.path.display())).collect();
     let page = html! {
@@ -37,6 +37,7 @@ pub fn render(reports: &[Report]) -> String {
                 noscript { style { ".entry[hidden] { display: revert } .controls { display: none }" } }
             }
             body {
+                @for error in errors { article { p { (badge(Status::Violated, "not checked")) " " (prose(&error.to_string())) } } }
                 @for (number, report) in reports.iter().enumerate() { (article(&View::new(report, number))) }
                 script { (PreEscaped(include_str!("report.js"))) }
             }
@@ -162,14 +163,14 @@ mod tests {
         report.findings[0].site = fixtures::node(name);
         report.findings[0].message = format!("`{name}`");
         report.path = name.into();
-        let page = render(&[report]);
+        let page = render(&[report], &[]);
         assert!(!page.contains("<img") && page.contains("&lt;img"));
         assert_eq!(page.matches("</script>").count(), 1);
     }
 
     #[test]
     fn every_link_has_one_target() {
-        let page = render(&[fixtures::model(), fixtures::program(), fixtures::model()]);
+        let page = render(&[fixtures::model(), fixtures::program(), fixtures::model()], &[]);
         let targets: Vec<_> = page.split("href=\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
         assert!(targets.contains(&"file-2-layer-1"));
         for target in targets {

@@ -1,0 +1,33 @@
+//! `show`: the graph as text.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tensorproof_analyzer::Options;
+use tensorproof_ir::InputError;
+use tensorproof_reports::terminal;
+
+use crate::console::Console;
+use crate::exit::Exit;
+use crate::model::ContractArguments;
+use crate::{output, process};
+
+/// Print a model's graph, with each tensor's proved shape and range
+#[derive(Args)]
+pub struct Arguments {
+    /// The model (.onnx or .onnxtxt)
+    model: PathBuf,
+    /// Spend time on tighter ranges
+    #[arg(long)]
+    tight: bool,
+    #[command(flatten)]
+    contract: ContractArguments,
+}
+
+pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
+    let subject = arguments.contract.load(&arguments.model)?;
+    let options = Options { tight: arguments.tight, deadline: process::deadline(None), ..Options::default() };
+    let report = console.while_busy("analysing", &arguments.model, || subject.analyse(&options))?;
+    output::print(&terminal::listing(&report, console.colors(None)))?;
+    Ok(Exit::SUCCESS)
+}
