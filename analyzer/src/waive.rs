@@ -19,7 +19,8 @@ pub fn apply(report: &mut Report, waivers: &[Entry<Waiver>]) {
     }
     // A wildcard stands here as one waiver for each node, all from one place, and is of use if any of them is.
     for group in waivers.chunk_by(|a, b| a.place.is_some() && a.place == b.place) {
-        let is_used = |waiver: &Entry<Waiver>| report.waived.iter().any(|waived| covers(&waiver.value, &waived.finding));
+        let is_used =
+            |waiver: &Entry<Waiver>| report.waived.iter().any(|waived| covers(&waiver.value, &waived.finding));
         if !group.iter().any(is_used) {
             report.warnings.push(unused(group, &report.findings));
         }

@@ -11,8 +11,8 @@ mod solve;
 use std::collections::BTreeSet;
 
 pub use direct::{direct, input_lookups, plain_text, source_input};
-use restriction::{combined, input_range, restricted};
-pub use restriction::{entries, tidy};
+pub use restriction::{combined, entries, tidy};
+use restriction::{input_range, restricted};
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::report::{Envelope, Limit, Note, Report, Restriction, Site};

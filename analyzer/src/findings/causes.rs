@@ -34,7 +34,7 @@ pub fn trace(analysis: &Analysis, obligation: &Obligation, safe: &Cond) -> Vec<N
         causes.push((None, format!("the index is the input `{input}`, and {limit}")));
     }
     causes.sort_by_key(|(node, _)| *node);
-    causes.dedup();
+    causes.dedup_by(|a, b| a.0.is_some() && a.0 == b.0);
     let note = |(node, message)| Note {
         site: if node == obligation.node { Site::default() } else { analysis.site(node) },
         message,

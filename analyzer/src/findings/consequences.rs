@@ -1,9 +1,11 @@
 //! One cause gives one finding.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorproof_ir::report::Report;
+use tensorproof_ir::contract::Contract;
+use tensorproof_ir::report::{Finding, Report, Restriction};
 use tensorproof_ir::{Rule, Status};
 
+use crate::envelope::combined;
 use crate::graph::Analysis;
 
 /// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
@@ -16,9 +18,37 @@ pub fn skipped(analysis: &Analysis) -> Option<String> {
     (count > 0).then(|| format!("Not analysed, for want of an operand: {}.", nodes(count)))
 }
 
-/// An unknown finding that follows from an earlier one of its rule becomes a sentence of that one.
-/// The summary still counts it.
+/// Leaves one finding for each cause. The summary still counts the others.
 pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
+    fold_followers(cases, report);
+    fold_weaker_limits(cases[0].contract, report);
+}
+
+/// An input that is too small fails layer after layer. Where the contract says nothing of a dim,
+/// only the strictest of those limits is news.
+fn fold_weaker_limits(contract: &Contract, report: &mut Report) {
+    let is_limit = |finding: &Finding| {
+        let on_free_dim =
+            |own: &Restriction| matches!(own, Restriction::Dim { name, .. } if !contract.dims.contains_key(name));
+        finding.rule == Rule::Shape && !finding.restrictions.is_empty() && finding.restrictions.iter().all(on_free_dim)
+    };
+    let covers = |strict: &Finding, weak: &Finding| {
+        let implied = |own| strict.restrictions.iter().any(|other| combined(own, other).as_ref() == Some(other));
+        is_limit(strict) && strict.status >= weak.status && weak.restrictions.iter().all(implied)
+    };
+    let mut position = 0;
+    while contract.waivers.is_empty() && position < report.findings.len() {
+        let (weak, later) = (&report.findings[position], &report.findings[position + 1..]);
+        if is_limit(weak) && later.iter().any(|strict| covers(strict, weak)) {
+            report.findings.remove(position);
+        } else {
+            position += 1;
+        }
+    }
+}
+
+/// An unknown finding that follows from an earlier one of its rule becomes a sentence of that one.
+fn fold_followers(cases: &[Analysis], report: &mut Report) {
     let position_of: FxHashMap<_, _> = (report.findings.iter().enumerate())
         .filter_map(|(position, finding)| Some(((finding.rule, finding.site.node.clone()?), position)))
         .collect();

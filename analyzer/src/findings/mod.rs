@@ -88,7 +88,10 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     let mut finding =
         Finding::new(obligation.rule, Status::Unknown, analysis.site(obligation.node), &obligation.message);
     let safe = obligation.facts.simplify_cond(&obligation.safe);
-    if !matches!(safe, Cond::Constant(_)) {
+    let restrictions = envelope::direct(analysis, obligation);
+    let is_long =
+        safe.sizes().iter().map(|size| size.parts()).sum::<u32>() > if restrictions.is_some() { 4 } else { 16 };
+    if !matches!(safe, Cond::Constant(_)) && !is_long {
         finding.details.push(format!("{} {safe}", if obligation.exact { "It needs" } else { "It is safe if" }));
     }
     if obligation.rule == Rule::Unsupported {
@@ -108,8 +111,9 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
             );
         }
     }
-    if let Some(restrictions) = envelope::direct(analysis, obligation) {
+    if let Some(restrictions) = restrictions {
         set_restrictions(analysis, &mut finding, restrictions);
+        finding.details.retain(|detail| finding.safe_when.as_ref().is_none_or(|same| !detail.ends_with(same)));
     }
     finding
 }

@@ -5,6 +5,7 @@
 
 mod cond;
 mod facts;
+mod periodic;
 mod polynomial;
 mod print;
 mod symbol;
