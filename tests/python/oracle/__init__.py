@@ -1,0 +1,1 @@
+"""Holds the claims of tensorproof against runs in ONNX Runtime."""

@@ -1,0 +1,29 @@
+"""Every crate that we build on can be used under a permissive licence."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+PERMISSIVE = {"0BSD", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "BSL-1.0", "CC0-1.0", "ISC", "MIT", "MIT-0"}
+PERMISSIVE |= {"Unicode-3.0", "Unlicense", "Zlib"}
+
+
+def is_permissive(spdx):
+    words = re.findall(r"[()/]|[^\s()/]+", re.sub(r" WITH \S+", "", spdx or "none"))
+    operators = {"OR": "or", "/": "or", "AND": "and", "(": "(", ")": ")"}
+    return eval(" ".join(operators.get(word, str(word in PERMISSIVE)) for word in words))
+
+
+def test_a_copyleft_part_is_not_hidden_by_a_choice():
+    assert is_permissive("MIT OR LGPL-2.1-or-later")
+    assert not is_permissive("(MIT OR Apache-2.0) AND GPL-3.0-only")
+    assert not is_permissive(None)
+
+
+def test_dependencies():
+    command = ["cargo", "metadata", "--format-version=1", "--locked"]
+    metadata = json.loads(subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True).stdout)
+    assert {
+        crate["name"]: crate["license"] for crate in metadata["packages"] if not is_permissive(crate["license"])
+    } == {}
