@@ -1,0 +1,165 @@
+//! Folds. The terms fall into groups, one for each cell of the loops, each with a range and a count.
+
+use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::{Interval, Lattice};
+use tensorproof_ir::DType;
+use tensorproof_ir::stage::{Expr, Fold, FoldOp, Kind};
+
+use super::Evaluator;
+use crate::grid::{Grid, Table};
+use crate::inline::number;
+use crate::primitive::{anything, stored};
+
+/// The most cells of a fold's body.
+const MOST_TERMS: usize = 1 << 15;
+
+/// Some terms of a fold: a range that holds each, and their number.
+pub type Group = (FloatRange, Interval);
+
+impl Evaluator<'_> {
+    pub(super) fn fold(&mut self, fold: &Fold, dtype: DType) -> Table {
+        let accumulates = matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product);
+        let carries = accumulates && !self.values.contract.target.native_accumulation;
+        let outer = self.carried;
+        self.carried |= carries;
+        let total = self.weighted_sum(fold).or_else(|| self.weighted_mean(fold)).unwrap_or_else(|| {
+            let groups = self.groups(fold);
+            let total = groups.reduce(|variable| binds(fold, variable), |groups| self.combine(fold, dtype, groups));
+            self.with_attained_term(fold, total)
+        });
+        self.carried = outer;
+        let storage = self.arithmetic(dtype);
+        let narrows = accumulates && dtype.is_float() && dtype.bits() < 32;
+        if narrows { total.map(|cell| stored(dtype, storage.round(cell))) } else { total }
+    }
+
+    pub fn groups(&mut self, fold: &Fold) -> Grid<Group> {
+        self.within(&fold.loops, &[&fold.body], MOST_TERMS, |this| {
+            let terms = this.table(&fold.body);
+            let guard = this.truth(&fold.guard);
+            let is_spread = |variable| terms.varies_with(variable) || guard.varies_with(variable);
+            let others = fold.loops.iter().filter(|(variable, _)| !is_spread(number(variable)));
+            let counts =
+                this.count(others.map(|(_, extent)| extent)).zip(&guard, |count, guard| count * guard.integers());
+            terms.zip(&counts, |term, count| (term, count))
+        })
+    }
+
+    /// The number of points of the fold's loops.
+    pub fn points(&self, fold: &Fold) -> Interval {
+        self.count(fold.loops.iter().map(|(_, extent)| extent)).hull()
+    }
+
+    pub fn most_terms(&self, fold: &Fold) -> f64 {
+        FloatRange::from(self.points(fold)).magnitude()
+    }
+
+    /// An addend of a sum, as a kernel that starts the sum from it may leave it.
+    pub fn as_first_term(&self, addend: Table, sum: &Expr) -> Table {
+        let own = match sum.kind() {
+            Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),
+            _ => Some(sum),
+        };
+        let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = own.map(Expr::kind) else { return addend };
+        let error = self.accumulator(sum.dtype).sum_error(self.most_terms(fold)).min(1.0);
+        // Near the largest number, additions that are too small to overflow one by one leave it as it is.
+        let representable = anything(sum.dtype).finite_part();
+        addend.map(|cell| {
+            cell.join(&(cell.finite_part() * FloatRange::new(1.0 - error, 1.0 + error)).meet(&representable))
+        })
+    }
+
+    fn combine(&self, fold: &Fold, dtype: DType, groups: &[Group]) -> FloatRange {
+        let fewest = Interval::at_least(fold.inhabited.into());
+        let count = groups.iter().fold(Interval::point(0), |count, group| count + group.1).meet(&fewest);
+        let present = groups.iter().filter(|(_, count)| count.as_point() != Some(0));
+        let hull = present.clone().fold(FloatRange::EMPTY, |hull, (term, _)| hull.join(term));
+        let of_none = |value: FloatRange| if count.contains(0) { value } else { FloatRange::EMPTY };
+        let groups = if let [(term, _)] = groups { &[(*term, count)] } else { groups };
+        match fold.op {
+            FoldOp::Sum => self.sum(dtype, groups),
+            FoldOp::Product => self.product(dtype, groups),
+            FoldOp::Mean if !dtype.is_float() => match self.sum(dtype, groups) {
+                sum if sum.leq(&anything(dtype)) => hull.join(&of_none(FloatRange::ZERO)),
+                overflowed => overflowed,
+            },
+            FoldOp::Mean => {
+                let (sum, arithmetic) = (self.sum(dtype, groups), self.accumulator(dtype));
+                let terms = FloatRange::from(count).restricted(1.0, f64::MAX);
+                let error = arithmetic.sum_error(terms.magnitude());
+                let near = FloatRange::new(1.0 - error, 1.0 + error);
+                // A kernel may multiply by the rounded reciprocal of the count.
+                let scaled =
+                    sum / terms * FloatRange::new(1.0 - arithmetic.sum_error(0.0), 1.0 + arithmetic.sum_error(0.0));
+                let lost = FloatRange::within(arithmetic.underflow_error());
+                let convex = if arithmetic.flush_subnormals { hull * near + lost } else { hull * near };
+                let mean = if scaled.is_finite() { scaled.meet(&convex) } else { scaled };
+                arithmetic.round(mean).join(&of_none(FloatRange::NAN.join(&FloatRange::ZERO)))
+            }
+            FoldOp::Max | FoldOp::Min => {
+                let turned = |range: FloatRange| if fold.op == FoldOp::Max { range } else { -range };
+                let certain = present.filter(|(term, count)| !term.nan && !term.is_bottom() && !count.contains(0));
+                let floor = certain.map(|(term, _)| turned(*term).low()).fold(f64::NEG_INFINITY, f64::max);
+                let identity = FloatRange::point(turned(anything(dtype)).low());
+                turned(turned(hull).restricted(floor, f64::INFINITY).join(&of_none(identity)))
+            }
+            FoldOp::ArgMax { .. } | FoldOp::ArgMin { .. } => FloatRange::from(self.points(fold) - Interval::point(1))
+                .join(&FloatRange::ZERO)
+                .restricted(0.0, f64::MAX),
+        }
+    }
+
+    /// For integers, the sum before it wraps. Partial sums may wrap without changing it.
+    pub fn sum(&self, dtype: DType, groups: &[Group]) -> FloatRange {
+        if dtype.is_float() {
+            return self.accumulator(dtype).sum_of_groups(groups.iter().copied());
+        }
+        let total = |(term, count): &Group| {
+            let terms = term.integers() * *count;
+            if count.contains(0) { terms.join(&Interval::point(0)) } else { terms }
+        };
+        groups.iter().fold(Interval::point(0), |sum, group| sum + total(group)).into()
+    }
+
+    /// For integers, the product before it wraps.
+    pub fn product(&self, dtype: DType, groups: &[Group]) -> FloatRange {
+        let one = FloatRange::point(1.0);
+        let (mut exact, mut reach, mut factors) = (one, one, 0.0);
+        for (factor, count) in groups {
+            let most = count.high().unwrap_or(i128::MAX).max(0) as u128;
+            let is_fixed = count.as_point().is_some();
+            exact = exact * power(if is_fixed { *factor } else { factor.join(&one) }, most);
+            reach = reach * power(factor.join(&one), most);
+            factors += most as f64;
+        }
+        if !dtype.is_float() {
+            return exact;
+        }
+        let arithmetic = self.accumulator(dtype);
+        // Rounding is monotone, so it never takes a product of factors within 1 out of that range.
+        let growth = if reach.magnitude() <= 1.0 { 1.0 } else { arithmetic.sum_error(factors).exp() };
+        let reach = (reach * FloatRange::new(1.0, growth)).join(&FloatRange::ZERO);
+        let relative = FloatRange::within(arithmetic.sum_error(factors).exp_m1()) + one;
+        let lost = FloatRange::within(factors * arithmetic.underflow_error()) * reach.finite_part();
+        let mut total = arithmetic.accumulate(exact * relative + lost, reach);
+        // One part may overflow while another is zero.
+        total.nan |= total.may_be_infinite();
+        total
+    }
+}
+
+pub fn binds(fold: &Fold, variable: u32) -> bool {
+    fold.loops.iter().any(|(own, _)| number(own) == variable)
+}
+
+/// The products of that many independent members.
+fn power(factor: FloatRange, count: u128) -> FloatRange {
+    match count {
+        0 => FloatRange::point(1.0),
+        1 => factor,
+        _ => {
+            let half = power(factor, count / 2);
+            half * half * power(factor, count % 2)
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The `non-finite` obligation of a node.
+
+use tensorproof_domains::Lattice;
+use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::size::{Cond, Facts};
+use tensorproof_ir::Rule;
+use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Plan, PlanNode, Step, TensorId, Unary};
+
+use crate::evaluate::Evaluator;
+use crate::inline::contains;
+use crate::{Check, Content, Values};
+
+impl Values {
+    /// Whether a complete node may make an infinity from finite operands, or a NaN from operands that
+    /// hold none. `None` if it does no float arithmetic.
+    pub fn non_finite(&self, plan: &Plan, node: usize, facts: &Facts) -> Option<Check> {
+        let own = &plan.nodes[node];
+        let mut steps = plan.steps[own.steps.clone()].iter().filter(|step| step.node == Some(node));
+        if float_outputs(plan, own).next().is_none() || !steps.any(computes_floats) {
+            return None;
+        }
+        let made = self.made_by(plan, own, facts);
+        let operands = own.inputs.iter().filter(|id| plan[**id].tensor.dtype.is_float());
+        let operand = operands.clone().find(|id| !self.entries[id.0].constant).copied();
+        Some(Check::new(Rule::NonFinite, Cond::from(made.is_bottom()), operand, || {
+            let what = match (made.nan, made.may_be_infinite()) {
+                (true, true) => "NaN or infinite",
+                (true, false) => "NaN",
+                _ => "infinite",
+            };
+            let ranges: Vec<_> = operands.take(3).map(|id| brief(self.range(*id))).collect();
+            match ranges.len() {
+                0 => format!("the result may be {what}"),
+                1 => format!("the result may be {what} for an operand in {}", ranges[0]),
+                _ => format!("the result may be {what} for operands in {}", ranges.join(" and ")),
+            }
+        }))
+    }
+
+    /// The NaN and the infinities in the node's outputs that its operands do not excuse.
+    pub(crate) fn made_by(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> FloatRange {
+        let found =
+            float_outputs(plan, node).fold(FloatRange::EMPTY, |all, id| all.join(&self.range(id))).non_finite_part();
+        if found.is_bottom() || node.inputs.iter().all(|id| self.range(*id).is_finite()) {
+            return found;
+        }
+        let mut made = self.outputs_given(plan, node, facts, FloatRange::FINITE);
+        if found.nan && !made.nan && node.inputs.iter().any(|id| self.range(*id).may_be_infinite()) {
+            made.nan = self.outputs_given(plan, node, facts, FloatRange::ALL.without_nan()).nan;
+        }
+        made.meet(&found)
+    }
+
+    /// The hull of the node's outputs in the runs whose operands lie in the range.
+    fn outputs_given(&self, plan: &Plan, node: &PlanNode, facts: &Facts, operands: FloatRange) -> FloatRange {
+        let mut evaluator = Evaluator::new(self, plan, facts);
+        evaluator.assumed.limited = node.inputs.iter().map(|id| (*id, operands)).collect();
+        for step in &plan.steps[node.steps.clone()] {
+            let entry = &self.entries[step.tensor.id.0];
+            if !entry.overridden && matches!(entry.content, Content::Table(_)) {
+                let table = evaluator.step(step);
+                evaluator.assumed.tables.insert(step.tensor.id, table);
+            }
+        }
+        float_outputs(plan, node).fold(FloatRange::EMPTY, |all, id| all.join(&evaluator.hull_of(&plan[id].tensor)))
+    }
+}
+
+fn float_outputs(plan: &Plan, node: &PlanNode) -> impl Iterator<Item = TensorId> {
+    node.outputs.iter().copied().filter(|id| plan[*id].tensor.dtype.is_float())
+}
+
+fn computes_floats(step: &Step) -> bool {
+    let computes = |part: &Expr| {
+        let moves = matches!(
+            part.kind(),
+            Kind::Literal(_)
+                | Kind::Load(..)
+                | Kind::Select(..)
+                | Kind::Guard(..)
+                | Kind::Lookup(..)
+                | Kind::Unary(Unary::Neg | Unary::Abs, _)
+                | Kind::Binary(Binary::Min | Binary::Max, ..)
+        );
+        part.dtype.is_float() && !moves
+    };
+    match &step.definition {
+        Definition::Map(expr) => contains(expr, computes),
+        Definition::Scatter(scatter) => {
+            step.tensor.dtype.is_float() && scatter.combine.is_some() || contains(&scatter.value, computes)
+        }
+        Definition::Between(..) | Definition::Unknown => step.tensor.dtype.is_float(),
+        _ => false,
+    }
+}
+
+/// A range with four digits at each end.
+pub fn brief(range: FloatRange) -> String {
+    let digits = |end: f64| {
+        let short: f64 = format!("{end:.3e}").parse().unwrap_or(end);
+        if short == 0.0 || (1e-3..1e6).contains(&short.abs()) {
+            format!("{}", short + 0.0)
+        } else {
+            format!("{short:e}")
+        }
+    };
+    let ordered = format!("[{}, {}]", digits(range.low()), digits(range.high()));
+    match (range.without_nan().is_bottom(), range.nan) {
+        (true, _) => range.to_string(),
+        (false, true) => format!("{ordered} or NaN"),
+        (false, false) => ordered,
+    }
+}

@@ -1,0 +1,145 @@
+//! Values that vary with a few loop variables of fixed extent.
+
+use std::sync::Arc;
+
+use tensorproof_domains::Lattice;
+use tensorproof_domains::float::FloatRange;
+
+/// The number of a loop variable, and its extent.
+pub type Axis = (u32, usize);
+
+/// A cell for each point of the axes, in row-major order. The axes are sorted, and no extent is below 2.
+#[derive(Clone, PartialEq, Debug)]
+pub struct Grid<T> {
+    axes: Vec<Axis>,
+    cells: Arc<[T]>,
+}
+
+/// In a tensor's own table, the variables are the numbers of its axes.
+pub type Table = Grid<FloatRange>;
+
+impl<T: Copy> Grid<T> {
+    pub fn uniform(cell: T) -> Self {
+        Self { axes: Vec::new(), cells: Arc::new([cell]) }
+    }
+
+    /// The cells are in row-major order over the axes as they are given.
+    pub fn new(mut axes: Vec<Axis>, cells: impl Into<Arc<[T]>>) -> Self {
+        axes.retain(|(_, extent)| *extent > 1);
+        let given = Self { axes, cells: cells.into() };
+        debug_assert_eq!(given.cells.len(), volume(&given.axes));
+        if given.axes.is_sorted() {
+            return given;
+        }
+        let mut axes = given.axes.clone();
+        axes.sort_unstable();
+        Self { cells: given.spread(&axes).into(), axes }
+    }
+
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    pub fn cells(&self) -> &[T] {
+        &self.cells
+    }
+
+    pub fn varies_with(&self, variable: u32) -> bool {
+        self.axes.iter().any(|(own, _)| *own == variable)
+    }
+
+    pub fn as_uniform(&self) -> Option<T> {
+        self.axes.is_empty().then(|| self.cells[0])
+    }
+
+    /// The same cells, in the same order, over other axes of the same volume.
+    pub fn renamed(&self, axes: Vec<Axis>) -> Self {
+        Self::new(axes, self.cells.clone())
+    }
+
+    /// The cell for each point of the axes, which include the grid's own and may be in any order.
+    pub fn spread(&self, axes: &[Axis]) -> Vec<T> {
+        offsets(&self.axes, axes).into_iter().map(|offset| self.cells[offset]).collect()
+    }
+
+    pub fn map<U>(&self, f: impl FnMut(T) -> U) -> Grid<U> {
+        Grid { axes: self.axes.clone(), cells: self.cells.iter().copied().map(f).collect() }
+    }
+
+    pub fn zip<U: Copy, V>(&self, other: &Grid<U>, mut f: impl FnMut(T, U) -> V) -> Grid<V> {
+        if let Some(b) = other.as_uniform() {
+            return self.map(|a| f(a, b));
+        }
+        if let Some(a) = self.as_uniform() {
+            return other.map(|b| f(a, b));
+        }
+        let mut pair = |a: &[T], b: &[U]| a.iter().zip(b).map(|(a, b)| f(*a, *b)).collect();
+        if self.axes == other.axes {
+            return Grid { axes: self.axes.clone(), cells: pair(&self.cells, &other.cells) };
+        }
+        let axes = union([self.axes(), other.axes()]);
+        Grid { cells: pair(&self.spread(&axes), &other.spread(&axes)), axes }
+    }
+
+    /// Removes the chosen variables, combining the cells that differ only in them.
+    pub fn reduce<U: Copy>(&self, removed: impl Fn(u32) -> bool, combine: impl FnMut(&[T]) -> U) -> Grid<U> {
+        let (inner, axes): (Vec<_>, Vec<_>) = self.axes.iter().partition(|(variable, _)| removed(*variable));
+        let cells = self.spread(&[&axes[..], &inner].concat());
+        Grid { axes, cells: cells.chunks(volume(&inner)).map(combine).collect() }
+    }
+}
+
+impl<T: Copy + PartialEq + Lattice> Grid<T> {
+    pub fn hull(&self) -> T {
+        join_all(&self.cells)
+    }
+
+    pub fn meet(&self, other: &Self) -> Self {
+        self.zip(other, |a, b| a.meet(&b))
+    }
+
+    /// Joins over the chosen variables.
+    pub fn without(self, removed: impl Fn(u32) -> bool) -> Self {
+        if self.axes.iter().any(|(variable, _)| removed(*variable)) { self.reduce(removed, join_all) } else { self }
+    }
+
+    /// Drops the axes along which nothing changes.
+    pub fn compacted(self) -> Self {
+        let (mut stride, mut idle) = (1, Vec::new());
+        for &(variable, extent) in self.axes.iter().rev() {
+            if self.cells.chunks(stride * extent).all(|block| block[stride..] == block[..block.len() - stride]) {
+                idle.push(variable);
+            }
+            stride *= extent;
+        }
+        self.without(|variable| idle.contains(&variable))
+    }
+}
+
+/// There must be a cell.
+pub fn join_all<T: Copy + Lattice>(cells: &[T]) -> T {
+    cells[1..].iter().fold(cells[0], |hull, cell| hull.join(cell))
+}
+
+pub fn volume(axes: &[Axis]) -> usize {
+    axes.iter().fold(1, |volume, (_, extent)| volume.saturating_mul(*extent))
+}
+
+pub fn union<'a>(sets: impl IntoIterator<Item = &'a [Axis]>) -> Vec<Axis> {
+    let mut axes: Vec<_> = sets.into_iter().flatten().copied().collect();
+    axes.sort_unstable();
+    axes.dedup();
+    axes
+}
+
+/// For each point of `over`, in row-major order, the position of its cell in a layout over `own`.
+pub fn offsets(own: &[Axis], over: &[Axis]) -> Vec<usize> {
+    over.iter().fold(vec![0], |outer, &(variable, extent)| {
+        let stride = own.iter().position(|axis| axis.0 == variable).map_or(0, |at| volume(&own[at + 1..]));
+        let mut all = Vec::with_capacity(outer.len() * extent);
+        for base in outer {
+            all.extend((0..extent).map(|step| base + step * stride));
+        }
+        all
+    })
+}

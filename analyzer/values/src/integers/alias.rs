@@ -1,0 +1,119 @@
+//! Whether the writes of a scatter go to distinct elements.
+
+use rustc_hash::FxHashSet;
+use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_ir::Rule;
+use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, LookupMode, Scatter, Step};
+
+use super::walk::Walk;
+use crate::Check;
+use crate::evaluate::{Evaluator, MOST_CHANNELS};
+use crate::grid::{Axis, volume};
+use crate::inline::{number, substitute, variables_in};
+
+/// How many definitions are opened to find an index as a size.
+const MOST_OPENED: usize = 256;
+
+/// The obligation of a scatter that leaves the order of its writes open.
+pub fn check(evaluator: &mut Evaluator, step: &Step, scatter: &Scatter) -> Option<Check> {
+    if !scatter.unordered || scatter.combine.is_some() {
+        return None;
+    }
+    let loops = step.loops();
+    let open = undetermined(evaluator, &loops, scatter);
+    let distinct = open.is_empty() || are_distinct_constants(evaluator, &loops, &open, scatter);
+    let extents = loops.iter().filter(|(variable, _)| open.contains(&number(variable)));
+    let safe = if distinct { Cond::TRUE } else { Cond::all(extents.map(|(_, extent)| extent.at_most(1))) };
+    let operand = step.definition.operands().get(1).map(|indices| indices.id);
+    Some(Check::new(Rule::Alias, safe, operand, || {
+        "two indices may be equal, and then the result depends on the runtime".to_owned()
+    }))
+}
+
+/// The loop variables whose values do not follow from the position that is written.
+fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatter) -> Vec<u32> {
+    let facts = evaluator.facts;
+    let may_repeat = |(_, extent): &&(Symbol, Size)| !facts.proves(&extent.at_most(1));
+    let mut open: Vec<_> = loops.iter().filter(may_repeat).map(|(variable, _)| number(variable)).collect();
+    let (mut looked_up, mut opaque) = (Vec::new(), Vec::new());
+    for lookup in &scatter.lookups {
+        let exact =
+            as_size(evaluator, &lookup.index, &mut MOST_OPENED.clone()).map(|size| substitute(&size, &looked_up));
+        // Counting from the end, two indices of different signs may name one element.
+        let is_one_to_one = |size: &Size| {
+            let bounds = Walk::new(evaluator, loops.to_vec()).bounds(&Expr::size(size));
+            lookup.mode == LookupMode::Strict
+                || lookup.mode == LookupMode::FromEnd
+                    && (bounds.is_natural(facts) || facts.proves(&bounds.high.below(0)))
+        };
+        match exact.filter(is_one_to_one) {
+            Some(size) => looked_up.push((number(&lookup.variable), size)),
+            None => opaque.push(number(&lookup.variable)),
+        }
+    }
+    let coordinates: Vec<_> = scatter.at.iter().map(|at| substitute(at, &looked_up)).collect();
+    let determines = |coordinate: &Size, variable: u32, open: &[u32]| {
+        let unknowns = variables_in(coordinate).into_iter().filter(|own| open.contains(own) || opaque.contains(own));
+        let slope =
+            (coordinate - substitute(coordinate, &[(variable, Size::ZERO)])).div_exact(&Symbol::Loop(variable).into());
+        unknowns.eq([variable])
+            && slope.is_some_and(|slope| variables_in(&slope).is_empty() && facts.proves(&slope.differs(0)))
+    };
+    while let Some(at) =
+        open.iter().position(|variable| coordinates.iter().any(|own| determines(own, *variable, &open)))
+    {
+        open.remove(at);
+    }
+    open
+}
+
+/// An integer as a size over dims and loop variables, in the runs in which nothing overflows.
+fn as_size(evaluator: &Evaluator, expr: &Expr, fuel: &mut usize) -> Option<Size> {
+    *fuel = fuel.checked_sub(1).filter(|_| expr.dtype.is_integer())?;
+    let mut of = |part: &Expr| as_size(evaluator, part, fuel);
+    match expr.kind() {
+        Kind::Literal(value) => Some(value.0.to_i128().into()),
+        Kind::Size(size) => Some(size.clone()),
+        Kind::Load(tensor, index) => {
+            let (low, high) = evaluator.values.size_bounds(evaluator.plan, tensor.id);
+            let flat = index.iter().zip(&*tensor.shape).fold(Size::ZERO, |flat, (at, dim)| flat * dim + at);
+            let element = || evaluator.plan[tensor.id].contents.as_ref()?.get(flat.as_usize()?).cloned();
+            (low == high).then_some(low).or_else(element).or_else(|| of(&evaluator.open(expr)?))
+        }
+        Kind::Cast(CastMode::Plain, a) => of(a),
+        Kind::Binary(Binary::Add, a, b) => Some(of(a)? + of(b)?),
+        Kind::Binary(Binary::Sub, a, b) => Some(of(a)? - of(b)?),
+        Kind::Binary(Binary::Mul, a, b) => Some(of(a)? * of(b)?),
+        Kind::Guard(cond, a, _) if evaluator.facts.proves(cond) => of(a),
+        Kind::Guard(cond, _, b) if evaluator.facts.proves(&!cond.clone()) => of(b),
+        _ => None,
+    }
+    .filter(|size| !size.is_lost())
+}
+
+/// Lists the positions for every value of the open variables, which must have fixed extents.
+fn are_distinct_constants(
+    evaluator: &mut Evaluator,
+    loops: &[(Symbol, Size)],
+    open: &[u32],
+    scatter: &Scatter,
+) -> bool {
+    let fixed = loops.iter().filter_map(|(variable, extent)| Some((number(variable), evaluator.fixed(extent)?)));
+    let mut tracked: Vec<Axis> = fixed.filter(|(_, extent)| *extent > 1).collect();
+    if volume(&tracked) > MOST_CHANNELS {
+        tracked.retain(|(variable, _)| open.contains(variable));
+    }
+    if volume(&tracked) > MOST_CHANNELS || !open.iter().all(|variable| tracked.iter().any(|axis| axis.0 == *variable)) {
+        return false;
+    }
+    evaluator.within_tracking(loops, &tracked, |evaluator| {
+        scatter.lookups.iter().for_each(|lookup| evaluator.bind(lookup));
+        let determined = tracked.iter().filter(|axis| !open.contains(&axis.0)).map(|axis| Symbol::Loop(axis.0).into());
+        let coordinates = scatter.at.iter().cloned().chain(determined).filter_map(|at| {
+            let cells = evaluator.position(&at).spread(&tracked);
+            cells.into_iter().map(|cell| cell.as_point()).collect::<Option<Vec<_>>>()
+        });
+        let (coordinates, mut seen): (Vec<_>, _) = (coordinates.collect(), FxHashSet::default());
+        (0..volume(&tracked)).all(|point| seen.insert(coordinates.iter().map(|own| own[point]).collect::<Vec<_>>()))
+    })
+}

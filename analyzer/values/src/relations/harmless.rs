@@ -1,0 +1,215 @@
+//! Faults that change no output.
+//!
+//! A faulty element is followed through the elementwise steps that read it. On each piece of their
+//! common source on which the fault may happen, a step is clean if a choice drops the element, or a
+//! saturating function gives what it would have given anyway.
+
+use std::collections::BTreeSet;
+
+use tensorproof_domains::Lattice;
+use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::size::Facts;
+use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Kind, Plan, Tensor, TensorId, Unary};
+use tensorproof_ir::{DType, Rule};
+
+use super::pieces::MOST_OPENED;
+use crate::Values;
+use crate::evaluate::Evaluator;
+use crate::grid::{Grid, Table};
+use crate::inline::{contains, is_pointwise, load_of};
+use crate::primitive::{anything, wrap};
+
+/// How many steps a fault is followed through.
+const MOST_STEPS: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Nan,
+    /// An infinity of that sign, in place of a number beyond the type's largest.
+    Infinity(f64),
+    /// An integer that did not fit, or what was computed from one.
+    Wrapped,
+}
+
+struct Trace<'a> {
+    evaluator: Evaluator<'a>,
+    origin: &'a Tensor,
+    fault: Fault,
+    /// The tensors that may hold a changed element.
+    spoilt: Vec<TensorId>,
+}
+
+impl Values {
+    /// Why a NaN, an infinity or a wrapped integer that the step makes changes no output, if that can be shown.
+    pub fn harmless(&self, plan: &Plan, step: TensorId, rule: Rule, facts: &Facts) -> Option<String> {
+        let (origin, node) = (&plan[step].tensor, plan.nodes.get(plan[step].node?)?);
+        let (faults, what) = if rule == Rule::IntOverflow {
+            let is_local = matches!(&plan[step].definition, Definition::Map(expr) if !contains(expr, |part| matches!(part.kind(), Kind::Lookup(..))));
+            (is_local.then(|| vec![Fault::Wrapped])?, "the value that does not fit")
+        } else {
+            let made = self.made_by(plan, node, facts);
+            let kinds = [
+                (made.nan, Fault::Nan),
+                (made.minus_infinity, Fault::Infinity(-1.0)),
+                (made.plus_infinity, Fault::Infinity(1.0)),
+            ];
+            let is_alone = node.outputs.iter().all(|id| *id == step || self.range(*id).is_finite());
+            let faults = kinds.into_iter().filter(|(made, _)| *made).map(|(_, fault)| fault);
+            (is_alone.then(|| faults.collect())?, if made.nan { "the NaN" } else { "the infinity" })
+        };
+        let mut ends = BTreeSet::new();
+        for fault in faults {
+            ends.extend(
+                Trace { evaluator: Evaluator::new(self, plan, facts), origin, fault, spoilt: vec![step] }.follow()?,
+            );
+        }
+        let end = ends.last().and_then(|end| plan.nodes.get(plan[*end].node?));
+        Some(end.map_or_else(
+            || format!("no output depends on {what}"),
+            |end| format!("{what} makes no difference after {} ({})", end.label, end.op_type),
+        ))
+    }
+}
+
+impl Trace<'_> {
+    /// The steps at which the fault ends, unless it may get further.
+    fn follow(mut self) -> Option<Vec<TensorId>> {
+        let (values, plan) = (self.evaluator.values, self.evaluator.plan);
+        let (mut waiting, mut ends) = (BTreeSet::from([self.origin.id]), Vec::new());
+        while let Some(id) = waiting.pop_first() {
+            if id != self.origin.id {
+                let is_elementwise = match &plan[id].definition {
+                    Definition::Map(expr) => is_pointwise(expr),
+                    other => matches!(other, Definition::Reshape(_) | Definition::Lemma { .. }),
+                };
+                if !is_elementwise || self.spoilt.len() > MOST_STEPS {
+                    return None;
+                }
+                self.spoilt.push(id);
+                if self.is_clean(&plan[id].tensor) {
+                    ends.extend(self.spoilt.pop());
+                    continue;
+                }
+            }
+            let promised = values.contract.outputs.keys().filter_map(|name| plan.names.get(name));
+            if plan
+                .outputs
+                .iter()
+                .map(|(_, output)| output)
+                .chain(&plan.observed)
+                .chain(promised)
+                .any(|seen| *seen == id)
+            {
+                return None;
+            }
+            waiting.extend(&values.entries[id.0].readers);
+        }
+        Some(ends)
+    }
+
+    fn is_clean(&mut self, tensor: &Tensor) -> bool {
+        let (values, origin) = (self.evaluator.values, self.origin.id);
+        let parents = self.spoilt[1..].iter().filter_map(|id| values.entries[id.0].links.parent);
+        let source = parents.filter(|parent| values.descends_from(origin, *parent)).min();
+        let on_the_way = |own: &Tensor| {
+            self.spoilt.contains(&own.id) || source.is_some_and(|source| values.descends_from(own.id, source))
+        };
+        let element = tensor.at(&Index::new(tensor.rank()));
+        let chain =
+            self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut MOST_OPENED.clone());
+        let Some(faulty) = load_of(&chain, origin).cloned() else {
+            return !self.reads_spoilt(&chain);
+        };
+        let depth = self.evaluator.pins.len();
+        let (value, happens) = self.split(&chain, &faulty, source);
+        self.evaluator.pins.push((faulty.clone(), value));
+        let changed = self.changes(&chain, &faulty);
+        self.evaluator.pins.truncate(depth);
+        !changed.zip(&happens, |changed, happens| changed && happens).cells().contains(&true)
+    }
+
+    /// Pins the source to its pieces. Gives what stands for the faulty element, and the pieces on which it may be faulty.
+    fn split(&mut self, chain: &Expr, faulty: &Expr, source: Option<TensorId>) -> (Table, Grid<bool>) {
+        let (evaluator, dtype) = (&mut self.evaluator, self.origin.dtype);
+        let value = match self.fault {
+            Fault::Nan => FloatRange::NAN,
+            Fault::Infinity(sign) => {
+                FloatRange::new(anything(dtype).finite_part().high(), f64::INFINITY) * FloatRange::point(sign)
+            }
+            Fault::Wrapped => anything(dtype),
+        };
+        let own = source.and_then(|source| {
+            let (own, _) = evaluator.chain(faulty, source)?;
+            Some((load_of(&own, source)?.clone(), own))
+        });
+        let Some((pivot, own)) = own else { return (Table::uniform(value), Grid::uniform(true)) };
+        let range = evaluator.range_of(&pivot);
+        let pieces = evaluator.pieces(chain, &pivot, range).table;
+        evaluator.pins.push((pivot, pieces.clone()));
+        let mut happens = pieces.map(|_| false);
+        if self.fault == Fault::Wrapped {
+            own.visit(&mut |part| {
+                if let (Some(limits), Kind::Unary(..) | Kind::Binary(..) | Kind::Cast(..) | Kind::Fold(_)) =
+                    (part.dtype.limits(), part.kind())
+                {
+                    happens = happens
+                        .zip(&evaluator.unwrapped(part), |happens, exact| happens || wrap(limits, exact) != exact);
+                }
+            });
+        } else {
+            happens = evaluator.table(&own).map(|result| !result.non_finite_part().meet(&value).is_bottom());
+        }
+        (Table::uniform(value), happens.zip(&pieces, |happens, piece| happens && !piece.is_bottom()))
+    }
+
+    /// The pieces on which the part's value may differ from what it would be without the fault.
+    fn changes(&mut self, part: &Expr, faulty: &Expr) -> Grid<bool> {
+        if !self.reads_spoilt(part) || matches!(part.kind(), Kind::Load(..)) {
+            return Grid::uniform(self.reads_spoilt(part));
+        }
+        // Another element of the faulty tensor may be faulty when this one is not.
+        if contains(part, |own| own != faulty && matches!(own.kind(), Kind::Load(..)) && self.reads_spoilt(own)) {
+            return Grid::uniform(true);
+        }
+        let mut operands = Vec::new();
+        for child in part.children() {
+            operands
+                .push(self.evaluator.table(child).zip(&self.changes(child, faulty), |range, changed| (range, changed)));
+        }
+        let axes = crate::grid::union(operands.iter().map(Grid::axes));
+        let operands: Vec<_> = operands.iter().map(|operand| operand.spread(&axes)).collect();
+        let cells = (0..crate::grid::volume(&axes)).map(|at| {
+            let operands: Vec<_> = operands.iter().map(|operand| operand[at]).collect();
+            operands.iter().any(|(_, changed)| *changed) && !absorbs(part, self.fault, &operands)
+        });
+        Grid::new(axes.clone(), cells.collect::<Vec<_>>())
+    }
+
+    fn reads_spoilt(&self, part: &Expr) -> bool {
+        contains(part, |own| matches!(own.kind(), Kind::Load(tensor, _) if self.spoilt.contains(&tensor.id)))
+    }
+}
+
+/// Whether an operation's result is unchanged, given each operand's range and whether it is changed.
+fn absorbs(operation: &Expr, fault: Fault, operands: &[(FloatRange, bool)]) -> bool {
+    // The range of a changed operand holds its true value too, but only if the fault is an overflow.
+    let is_ordered = matches!(fault, Fault::Infinity(_)) && operands.iter().all(|(range, _)| !range.nan);
+    let vanishing = if operation.dtype == DType::F64 { -750.0 } else { -110.0 };
+    match (operation.kind(), operands) {
+        (Kind::Select(..), &[(cond, is_swayed), then, otherwise]) => cond.as_point().is_some_and(|truth| {
+            let (kept, dropped) = if truth == 1.0 { (then, otherwise) } else { (otherwise, then) };
+            // A condition that looks at the faulty element is a guard only if it drops that element.
+            !kept.1 && (!is_swayed || dropped.1 && fault != Fault::Wrapped)
+        }),
+        _ if !is_ordered => false,
+        (Kind::Unary(Unary::Tanh | Unary::Erf, _), [(x, _)]) => x.low() >= 20.0 || x.high() <= -20.0,
+        (Kind::Unary(Unary::Sigmoid, _), [(x, _)]) => x.low() >= 40.0 || x.high() <= vanishing,
+        (Kind::Unary(Unary::Exp | Unary::Expm1 | Unary::Softplus, _), [(x, _)]) => x.high() <= vanishing,
+        (Kind::Binary(Binary::Min, ..), [(a, true), (b, false)] | [(b, false), (a, true)]) => a.low() >= b.high(),
+        (Kind::Binary(Binary::Max, ..), [(a, true), (b, false)] | [(b, false), (a, true)]) => a.high() <= b.low(),
+        (Kind::Binary(op @ (Binary::Less | Binary::LessEqual), ..), [(a, _), (b, _)]) => {
+            crate::primitive::compare(*op, *a, *b).as_point().is_some()
+        }
+        _ => false,
+    }
+}

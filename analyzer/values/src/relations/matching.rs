@@ -1,0 +1,96 @@
+//! Whether two expressions are one value, however they are spelled.
+
+use std::mem::discriminant;
+
+use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_ir::stage::{Expr, Fold, Kind};
+
+use crate::evaluate::Evaluator;
+use crate::inline::{number, substitute, variables_in};
+
+/// How many parts are compared.
+const MOST_PARTS: usize = 32;
+
+/// Compares a pattern, whose free variables may take any position, with an expression.
+struct Matcher<'a> {
+    evaluator: &'a Evaluator<'a>,
+    free: &'a [(Symbol, Size)],
+    bound: Vec<(u32, Size)>,
+    fuel: usize,
+}
+
+impl Evaluator<'_> {
+    pub fn same(&self, a: &Expr, b: &Expr) -> bool {
+        let may_be_copy = |one: &Expr, other: &Expr| match (one.kind(), other.kind()) {
+            (Kind::Load(later, _), Kind::Load(earlier, _)) => {
+                later.id >= earlier.id && self.is_copy(later.id) || later.id == earlier.id
+            }
+            _ => false,
+        };
+        let mut matcher = Matcher { evaluator: self, free: &[], bound: Vec::new(), fuel: MOST_PARTS };
+        a == b || (may_be_copy(a, b) || may_be_copy(b, a)) && matcher.matches(a, b)
+    }
+
+    /// The point of the fold's loops at which `pattern`, a part of its body, is `x`. It gives a size for each loop.
+    pub fn term_of(&self, x: &Expr, fold: &Fold, pattern: &Expr) -> Option<Vec<Size>> {
+        let mut matcher = Matcher { evaluator: self, free: &fold.loops, bound: Vec::new(), fuel: MOST_PARTS };
+        if fold.guard != Cond::TRUE || !matcher.matches(pattern, x) {
+            return None;
+        }
+        let position = |(variable, extent): &(Symbol, Size)| {
+            let bound = matcher.bound.iter().find(|(own, _)| *own == number(variable));
+            bound.map(|(_, position)| position.clone()).or((*extent == Size::ONE).then_some(Size::ZERO))
+        };
+        fold.loops.iter().map(position).collect()
+    }
+
+    pub fn equal_sizes(&self, a: &Size, b: &Size) -> bool {
+        !a.is_lost() && (a == b || variables_in(&(a - b)).is_empty() && self.facts.proves(&a.equals(b)))
+    }
+}
+
+impl Matcher<'_> {
+    fn matches(&mut self, pattern: &Expr, expr: &Expr) -> bool {
+        if self.fuel == 0 {
+            return false;
+        }
+        self.fuel -= 1;
+        let (pattern, expr) = (self.evaluator.origin(pattern), self.evaluator.origin(expr));
+        let same_operation = match (pattern.kind(), expr.kind()) {
+            (Kind::Load(a, at), Kind::Load(b, other)) if a.id == b.id => {
+                return (0..at.len()).all(|axis| self.matches_index(&at[axis], &other[axis], &a.shape[axis]));
+            }
+            // The later tensor may be defined by the earlier.
+            (Kind::Load(a, _), Kind::Load(b, _)) if a.id < b.id => return self.matches_opened(&pattern, &expr),
+            (Kind::Load(..), _) => {
+                return self.evaluator.open(&pattern).is_some_and(|opened| self.matches(&opened, &expr));
+            }
+            (_, Kind::Load(..)) => return self.matches_opened(&pattern, &expr),
+            (Kind::Literal(a), Kind::Literal(b)) => a == b,
+            (Kind::Unary(a, _), Kind::Unary(b, _)) => a == b,
+            (Kind::Binary(a, ..), Kind::Binary(b, ..)) => a == b,
+            (Kind::Cast(a, _), Kind::Cast(b, _)) => a == b,
+            (a, b) => matches!(a, Kind::Select(..)) && discriminant(a) == discriminant(b),
+        };
+        // Two computations of one formula in a narrow type may differ in whether they round.
+        let is_reproducible = pattern.dtype == expr.dtype && (!expr.dtype.is_float() || expr.dtype.bits() >= 32);
+        same_operation && is_reproducible && pattern.children().zip(expr.children()).all(|(a, b)| self.matches(a, b))
+    }
+
+    fn matches_opened(&mut self, pattern: &Expr, load: &Expr) -> bool {
+        self.evaluator.open(load).is_some_and(|opened| self.matches(pattern, &opened))
+    }
+
+    fn matches_index(&mut self, pattern: &Size, index: &Size, dim: &Size) -> bool {
+        let is_unbound = |variable: &Symbol| self.bound.iter().all(|(own, _)| *own != number(variable));
+        let free = self.free.iter().find(|(variable, _)| pattern.as_symbol() == Some(variable) && is_unbound(variable));
+        match free {
+            // A load is inside its tensor, so the position is inside a loop over the whole axis.
+            Some((variable, extent)) if self.evaluator.equal_sizes(extent, dim) => {
+                self.bound.push((number(variable), index.clone()));
+                true
+            }
+            _ => *dim == Size::ONE || self.evaluator.equal_sizes(&substitute(pattern, &self.bound), index),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Facts that ranges alone cannot show, found by reading through definitions.
+//!
+//! Each narrows a range that plain evaluation gave. All of them assume that a tensor has one value
+//! in a run, whichever node reads it.
+
+mod attained;
+mod harmless;
+mod links;
+mod matching;
+mod pieces;
+mod quotient;
+
+use tensorproof_domains::float::FloatRange;
+use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
+
+pub use self::links::Links;
+use crate::evaluate::Evaluator;
+use crate::grid::Table;
+use crate::inline::contains;
+
+impl Evaluator<'_> {
+    /// Narrows the table of a float operation that sets a tensor against its own reduction.
+    pub fn relate(&mut self, expr: &Expr, table: Table) -> Table {
+        let (low, high) = match expr.kind() {
+            Kind::Binary(Binary::Sub, a, b) => {
+                let at_most = |a, b| self.is_bounded_by(a, b, FoldOp::Max) || self.is_bounded_by(b, a, FoldOp::Min);
+                (if at_most(b, a) { 0.0 } else { f64::NEG_INFINITY }, if at_most(a, b) { 0.0 } else { f64::INFINITY })
+            }
+            Kind::Binary(Binary::Mul | Binary::Div, ..) => match self.share(expr) {
+                Some(share) => {
+                    let largest = self.storage(expr.dtype).round(FloatRange::point(share.largest)).high();
+                    (-largest, largest)
+                }
+                None => return table,
+            },
+            _ => return table,
+        };
+        if low.is_infinite() && high.is_infinite() { table } else { table.map(|cell| cell.restricted(low, high)) }
+    }
+
+    /// Whether `extreme` is a fold of that kind with `x` among its terms.
+    fn is_bounded_by(&self, x: &Expr, extreme: &Expr, op: FoldOp) -> bool {
+        self.extreme(extreme, op).is_some_and(|fold| self.term_of(x, &fold, &fold.body).is_some())
+    }
+
+    fn extreme(&self, expr: &Expr, op: FoldOp) -> Option<Fold> {
+        let operation = self.reads_statistic(expr).then(|| self.operation(expr))?;
+        if let Kind::Fold(fold) = operation.kind() { (fold.op == op).then(|| fold.clone()) } else { None }
+    }
+
+    /// A quick test that spares most expressions a closer look.
+    fn reads_statistic(&self, expr: &Expr) -> bool {
+        contains(expr, |part| match part.kind() {
+            Kind::Load(tensor, _) => self.values.entries[tensor.id.0].links.statistic.is_some(),
+            other => matches!(other, Kind::Fold(_)),
+        })
+    }
+}

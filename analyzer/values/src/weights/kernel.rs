@@ -1,0 +1,133 @@
+//! The inner loops of the passes over weights.
+//!
+//! Each is written once, over lanes that the compiler can map to vectors, and compiled both for the
+//! baseline and for AVX2. No operation is fused or reordered, so both give the same bits.
+
+use std::array;
+
+const LANES: usize = 8;
+
+/// A weight that may be unaligned.
+pub trait Weight: Copy + Sync {
+    fn value(self) -> f64;
+}
+
+impl Weight for [u8; 4] {
+    #[inline(always)]
+    fn value(self) -> f64 {
+        f32::from_le_bytes(self).into()
+    }
+}
+
+impl Weight for f64 {
+    #[inline(always)]
+    fn value(self) -> f64 {
+        self
+    }
+}
+
+/// For factors `middle ± radius` and weights `w`: the sums of `middle * w`, of `radius * |w|` and of `|middle| * |w|`.
+pub type Sums<T> = [T; 3];
+
+/// Runs the job, which must be inlined, with the widest vectors that the processor has.
+#[inline(always)]
+pub fn vectorised<T>(job: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2")]
+        fn wide<T>(job: impl FnOnce() -> T) -> T {
+            job()
+        }
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2, as was just checked.
+            return unsafe { wide(job) };
+        }
+    }
+    job()
+}
+
+/// Adds rows of weights, each under one factor, to the sums of their columns.
+#[inline(always)]
+pub fn add_rows<W: Weight, const ROWS: usize>(rows: [&[W]; ROWS], factors: [(f64, f64); ROWS], sums: Sums<&mut [f64]>) {
+    let [centres, spreads, sizes] = sums;
+    let width = centres.len();
+    let (rows, spreads, sizes) = (rows.map(|row| &row[..width]), &mut spreads[..width], &mut sizes[..width]);
+    for column in 0..width {
+        let (mut centre, mut spread, mut size) = (centres[column], spreads[column], sizes[column]);
+        for row in 0..ROWS {
+            let (weight, (middle, radius)) = (rows[row][column].value(), factors[row]);
+            centre += middle * weight;
+            spread += radius * weight.abs();
+            size += middle.abs() * weight.abs();
+        }
+        (centres[column], spreads[column], sizes[column]) = (centre, spread, size);
+    }
+}
+
+/// The sums of one row of weights, each under its own factor.
+#[inline(always)]
+pub fn dot<W: Weight>(row: &[W], middles: &[f64], radii: &[f64]) -> Sums<f64> {
+    let mut lanes = [[0.0; LANES]; 3];
+    let mut add = |lane: usize, weight: W, middle: f64, radius: f64| {
+        let weight = weight.value();
+        lanes[0][lane] += middle * weight;
+        lanes[1][lane] += radius * weight.abs();
+        lanes[2][lane] += (middle * weight).abs();
+    };
+    let (blocks, rest) = row.as_chunks::<LANES>();
+    for ((weights, middles), radii) in
+        blocks.iter().zip(middles.as_chunks::<LANES>().0).zip(radii.as_chunks::<LANES>().0)
+    {
+        for lane in 0..LANES {
+            add(lane, weights[lane], middles[lane], radii[lane]);
+        }
+    }
+    for at in row.len() - rest.len()..row.len() {
+        add(0, row[at], middles[at], radii[at]);
+    }
+    array::from_fn(|sum| lanes[sum].iter().sum())
+}
+
+/// An integer that orders as the `float32` does, with NaNs beyond the infinities. It is its own inverse.
+#[inline(always)]
+pub fn ordered(bits: i32) -> i32 {
+    bits ^ ((bits >> 31) & i32::MAX)
+}
+
+/// Widens the least and the greatest key to hold those of the elements.
+#[inline(always)]
+pub fn widen_ends<T: Copy>(elements: &[T], key: impl Fn(T) -> i32, (mut least, mut most): (i32, i32)) -> (i32, i32) {
+    for element in elements {
+        (least, most) = (least.min(key(*element)), most.max(key(*element)));
+    }
+    (least, most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_portable_and_the_vectorised_loops_give_the_same_bits() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        for length in [0, 1, 7, 8, 29, 200] {
+            let row: Vec<_> = (0..length).map(|_| (rng.f32() - 0.5).to_le_bytes()).collect();
+            let factors: Vec<_> = (0..length).map(|_| rng.f64() - 0.3).collect();
+            assert_eq!(
+                dot(&row, &factors, &factors),
+                vectorised(
+                    #[inline(always)]
+                    || dot(&row, &factors, &factors)
+                )
+            );
+            let (mut portable, mut wide) = ([(); 3].map(|()| factors.clone()), [(); 3].map(|()| factors.clone()));
+            let scales = [(0.3, 0.7), (-1.1, 0.2)];
+            add_rows([&row, &row], scales, portable.each_mut().map(|sums| &mut sums[..]));
+            vectorised(
+                #[inline(always)]
+                || add_rows([&row, &row], scales, wide.each_mut().map(|sums| &mut sums[..])),
+            );
+            assert_eq!(portable, wide);
+        }
+    }
+}

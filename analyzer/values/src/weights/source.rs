@@ -1,0 +1,318 @@
+//! Weights as an expression over stored arrays, such as a transposed or dequantised matrix, that is
+//! computed one row at a time and never held whole.
+
+use tensorproof_domains::size::{Size, Symbol};
+use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, TensorId, Unary};
+use tensorproof_ir::{Array, DType};
+
+use crate::Content;
+use crate::evaluate::Evaluator;
+use crate::grid::Axis;
+use crate::inline::variables_in;
+
+/// How many parts the expression may have.
+const MOST_PARTS: usize = 32;
+
+pub struct Source {
+    /// The variables on which the weights depend. After [`Source::arrange`], those of a row come last.
+    pub axes: Vec<Axis>,
+    reads: Vec<Read>,
+    term: Term,
+    /// How far a runtime's weight may be from the computed one: a share of it, and an amount.
+    pub error: (f64, f64),
+}
+
+/// An element of an array, whose offset is a sum of one share for each variable.
+struct Read {
+    id: TensorId,
+    array: Array,
+    first: i64,
+    shares: Vec<(u32, Vec<i64>)>,
+    /// The offsets of a row's elements from its first.
+    row: Row,
+}
+
+enum Row {
+    Repeated,
+    Contiguous,
+    Scattered(Vec<i64>),
+}
+
+enum Term {
+    Read(usize),
+    Literal(f64),
+    Binary(Binary, Box<Term>, Box<Term>),
+    /// The same value if it lies between the ends. Otherwise NaN, which spoils the pass.
+    Between(Box<Term>, f64, f64),
+}
+
+impl Source {
+    /// `extent_of` gives the extent of each variable that may be used.
+    pub fn new(evaluator: &Evaluator, expr: &Expr, extent_of: &dyn Fn(u32) -> Option<usize>) -> Option<Self> {
+        let mut builder = Builder { evaluator, extent_of, reads: Vec::new(), parts: 0, error: (0.0, 0.0) };
+        let term = builder.term(expr)?;
+        let Builder { reads, error, .. } = builder;
+        let shares = reads.iter().flat_map(|read| &read.shares);
+        let mut axes: Vec<Axis> = shares.map(|(variable, shares)| (*variable, shares.len())).collect();
+        axes.sort_unstable();
+        axes.dedup();
+        let main = reads.iter().max_by_key(|read| read.array.len())?;
+        let step = |variable: u32| main.share(variable, 1).abs_diff(main.share(variable, 0));
+        axes.sort_by_key(|(variable, _)| {
+            std::cmp::Reverse(if main.varies_with(*variable) { step(*variable) } else { u64::MAX })
+        });
+        Some(Self { axes, reads, term, error })
+    }
+
+    /// Makes the last `count` axes those of a row.
+    pub fn arrange(&mut self, count: usize) {
+        for read in &mut self.reads {
+            let row = self.axes[self.axes.len() - count..].iter().fold(vec![0], |outer, &(variable, extent)| {
+                let read = &*read;
+                outer.iter().flat_map(|base| (0..extent).map(move |at| base + read.share(variable, at))).collect()
+            });
+            read.row = match () {
+                () if row.iter().zip(0..).all(|(offset, at)| *offset == at) => Row::Contiguous,
+                () if row.iter().all(|offset| *offset == 0) => Row::Repeated,
+                () => Row::Scattered(row),
+            };
+        }
+    }
+
+    /// For each point of the axes, its share of each array's offset.
+    pub fn shares(&self, axes: &[Axis]) -> Vec<Vec<i64>> {
+        let of_read = |read: &Read| {
+            axes.iter().fold(vec![0], |outer, &(variable, extent)| {
+                outer.iter().flat_map(|base| (0..extent).map(move |at| base + read.share(variable, at))).collect()
+            })
+        };
+        self.reads.iter().map(of_read).collect()
+    }
+
+    /// The array and its elements from the first weight on, if the weights are rows of `float32` as it stores them.
+    pub fn as_stored(&self) -> Option<(TensorId, &[[u8; 4]], i64)> {
+        let (Term::Read(_), [read]) = (&self.term, &self.reads[..]) else { return None };
+        let in_place = read.array.dtype() == DType::F32 && matches!(read.row, Row::Contiguous);
+        in_place.then(|| (read.id, read.array.bytes().as_chunks().0, read.first))
+    }
+
+    /// Whether the weights are the elements of one array, each once.
+    pub fn is_permutation(&self) -> bool {
+        let [read] = &self.reads[..] else { return false };
+        let mut stride = 1;
+        let is_dense = self.axes.iter().rev().all(|&(variable, extent)| {
+            let step = stride;
+            stride *= extent as i64;
+            (0..extent).all(|at| read.share(variable, at) == step * at as i64)
+        });
+        is_dense && stride == read.array.len() as i64
+    }
+
+    /// Computes part of a row. `offset_of` gives, for each array, the shares of the other axes.
+    pub fn fill(&self, offset_of: &dyn Fn(usize) -> i64, first_column: usize, row: &mut [f64]) {
+        self.compute(&self.term, offset_of, first_column, row);
+    }
+
+    fn compute(&self, term: &Term, offset_of: &dyn Fn(usize) -> i64, column: usize, row: &mut [f64]) {
+        match term {
+            Term::Read(read) => self.reads[*read].fill(offset_of(*read), column, row),
+            Term::Literal(value) => row.fill(*value),
+            Term::Between(inner, low, high) => {
+                self.compute(inner, offset_of, column, row);
+                row.iter_mut()
+                    .for_each(|value| *value = if (*low <= *value) & (*value <= *high) { *value } else { f64::NAN });
+            }
+            Term::Binary(op, a, b) => {
+                let mut other = vec![0.0; row.len()];
+                self.compute(a, offset_of, column, row);
+                self.compute(b, offset_of, column, &mut other);
+                let pairs = row.iter_mut().zip(other);
+                let bitwise = |a: f64, b: f64, result: i64| if a >= 0.0 && b >= 0.0 { result as f64 } else { f64::NAN };
+                match op {
+                    Binary::Add => pairs.for_each(|(a, b)| *a += b),
+                    Binary::Sub => pairs.for_each(|(a, b)| *a -= b),
+                    Binary::Mul => pairs.for_each(|(a, b)| *a *= b),
+                    Binary::Div => pairs.for_each(|(a, b)| *a /= b),
+                    Binary::And => pairs.for_each(|(a, b)| *a = bitwise(*a, b, *a as i64 & b as i64)),
+                    _ => pairs.for_each(|(a, b)| *a = bitwise(*a, b, *a as i64 >> (b as u32).min(63))),
+                }
+            }
+        }
+    }
+}
+
+impl Read {
+    fn varies_with(&self, variable: u32) -> bool {
+        self.shares.iter().any(|(own, _)| *own == variable)
+    }
+
+    fn share(&self, variable: u32, position: usize) -> i64 {
+        self.shares.iter().find(|(own, _)| *own == variable).map_or(0, |(_, shares)| shares[position])
+    }
+
+    fn fill(&self, offset: i64, column: usize, row: &mut [f64]) {
+        let bytes = &self.array.bytes()[..];
+        match self.array.dtype() {
+            DType::F32 => self.convert(bytes.as_chunks().0, |raw| f32::from_le_bytes(raw).into(), offset, column, row),
+            DType::I8 => self.convert(bytes, |raw| (raw as i8).into(), offset, column, row),
+            DType::U8 => self.convert(bytes, f64::from, offset, column, row),
+            DType::F16 => {
+                self.convert(bytes.as_chunks().0, |raw| from_half(u16::from_le_bytes(raw)), offset, column, row)
+            }
+            DType::BF16 => {
+                let value = |raw| f32::from_bits(u32::from(u16::from_le_bytes(raw)) << 16).into();
+                self.convert(bytes.as_chunks().0, value, offset, column, row);
+            }
+            _ => {
+                for (at, weight) in (column..).zip(row) {
+                    *weight = self.array.get((self.first + offset + self.row.offset(at)) as usize).to_f64();
+                }
+            }
+        }
+    }
+
+    fn convert<T: Copy>(&self, elements: &[T], value: impl Fn(T) -> f64, offset: i64, column: usize, row: &mut [f64]) {
+        let first = self.first + offset;
+        match &self.row {
+            Row::Repeated => row.fill(value(elements[first as usize])),
+            Row::Contiguous => {
+                row.iter_mut()
+                    .zip(&elements[first as usize + column..])
+                    .for_each(|(weight, raw)| *weight = value(*raw));
+            }
+            Row::Scattered(offsets) => {
+                row.iter_mut()
+                    .zip(&offsets[column..])
+                    .for_each(|(weight, at)| *weight = value(elements[(first + at) as usize]));
+            }
+        }
+    }
+}
+
+impl Row {
+    fn offset(&self, column: usize) -> i64 {
+        match self {
+            Self::Repeated => 0,
+            Self::Contiguous => column as i64,
+            Self::Scattered(offsets) => offsets[column],
+        }
+    }
+}
+
+/// The value of a finite `float16`, and NaN for the others, without a branch.
+#[inline]
+fn from_half(bits: u16) -> f64 {
+    // Moved to the top of an `f64`, the fields read as the same number times a power of two.
+    let magnitude = u64::from(bits & 0x7fff);
+    let normal = f64::from_bits((magnitude << 42) + ((1023 - 15) << 52));
+    let size = if magnitude < 0x400 { 2.0 * normal - 1.0 / 16384.0 } else { normal };
+    if size > 65504.0 { f64::NAN } else { f64::from_bits(size.to_bits() | u64::from(bits >> 15) << 63) }
+}
+
+struct Builder<'a> {
+    evaluator: &'a Evaluator<'a>,
+    extent_of: &'a dyn Fn(u32) -> Option<usize>,
+    reads: Vec<Read>,
+    parts: usize,
+    error: (f64, f64),
+}
+
+impl Builder<'_> {
+    fn term(&mut self, expr: &Expr) -> Option<Term> {
+        self.parts += 1;
+        let dtype = expr.dtype;
+        if self.parts > MOST_PARTS || dtype.limits().is_none() && !dtype.is_float() {
+            return None;
+        }
+        let term = match expr.kind() {
+            Kind::Literal(value) => Term::Literal(value.0.to_f64()),
+            Kind::Load(tensor, index) => match &self.evaluator.values.entries[tensor.id.0].content {
+                Content::Stored(array) => self.read(tensor.id, array, index)?,
+                _ => return self.term(&self.evaluator.open(expr)?),
+            },
+            Kind::Unary(Unary::Neg, a) => return self.term(&(a * -1.0)).filter(|_| dtype.is_float()),
+            Kind::Cast(CastMode::Plain, a) if dtype.is_float() || dtype.is_integer() && !a.dtype.is_float() => {
+                let inner = self.term(a)?;
+                let holds_all = match (a.dtype.limits(), dtype.limits()) {
+                    (Some(from), Some(to)) => tensorproof_domains::Lattice::leq(&from, &to),
+                    _ => dtype.bits() >= 2 * a.dtype.bits() && dtype.bits() >= 16,
+                };
+                return Some(if holds_all { inner } else { self.rounded(dtype, inner, a.dtype.is_float()) });
+            }
+            Kind::Binary(op, a, b) => {
+                let (x, y) = (self.term(a)?, self.term(b)?);
+                let scales = dtype.is_float() && matches!(op, Binary::Mul | Binary::Div);
+                let is_exact = match op {
+                    Binary::Add | Binary::Sub => self.is_whole(a) && self.is_whole(b),
+                    Binary::Mul | Binary::And | Binary::ShiftRight => dtype.is_integer(),
+                    _ => false,
+                };
+                // An error made so far would be scaled, or cancel, in a way that `error` cannot say.
+                let usable = (scales || is_exact) && self.error == (0.0, 0.0);
+                return usable.then(|| self.rounded(dtype, Term::Binary(*op, x.into(), y.into()), scales));
+            }
+            _ => return None,
+        };
+        Some(if dtype.bits() == 64 && !dtype.is_float() { self.rounded(dtype, term, false) } else { term })
+    }
+
+    fn is_whole(&self, expr: &Expr) -> bool {
+        match expr.kind() {
+            Kind::Cast(_, a) => self.is_whole(a),
+            _ => expr.dtype.is_integer() || expr.as_literal().is_some_and(|value| value.to_f64().fract() == 0.0),
+        }
+    }
+
+    /// The term as the type holds it. One that is not `inexact` is an integer, which must stay exact.
+    fn rounded(&mut self, dtype: DType, term: Term, inexact: bool) -> Term {
+        let arithmetic = self.evaluator.storage(dtype);
+        let mut largest = arithmetic.format.largest;
+        if inexact {
+            self.error = (self.error.0 + arithmetic.sum_error(0.0), self.error.1 + 2.0 * arithmetic.underflow_error());
+        } else {
+            largest = largest.min(0.5 / arithmetic.format.unit_roundoff());
+        }
+        let limits = crate::primitive::anything(dtype).restricted(-largest, largest);
+        Term::Between(term.into(), limits.low(), limits.high())
+    }
+
+    fn read(&mut self, id: TensorId, array: &Array, index: &[Size]) -> Option<Term> {
+        let offset = index.iter().zip(array.shape()).fold(Size::ZERO, |offset, (at, dim)| offset * *dim + at);
+        let mut variables = variables_in(&offset);
+        variables.sort_unstable();
+        variables.dedup();
+        let separable =
+            offset.terms().iter().flat_map(|term| term.factors.iter().map(|atom| (term.factors.len(), atom)));
+        let is_separable = separable.into_iter().all(|(factors, atom)| {
+            let own = variables_in(&atom.clone().into());
+            factors == 1 && own.iter().all(|variable| *variable == own[0])
+        });
+        let at = |variable: u32, position: usize| {
+            let value_of = |symbol: &Symbol| match symbol {
+                Symbol::Loop(own) => Some(if *own == variable { position as i128 } else { 0 }),
+                Symbol::Named(_) => self.evaluator.facts.bounds(&symbol.clone().into()).as_point(),
+            };
+            i64::try_from(offset.evaluate(&value_of)?).ok()
+        };
+        let first = at(u32::MAX, 0).filter(|_| is_separable)?;
+        let (mut shares, mut least, mut most) = (Vec::new(), first, first);
+        for variable in variables {
+            let extent = (self.extent_of)(variable).filter(|extent| *extent > 0)?;
+            let own: Vec<i64> = if offset.terms().iter().all(|term| term.factors[0].operands().is_none()) {
+                let step = at(variable, 1)?.checked_sub(first)?;
+                (0..extent as i64).map(|position| position.saturating_mul(step)).collect()
+            } else {
+                (0..extent).map(|position| at(variable, position)?.checked_sub(first)).collect::<Option<_>>()?
+            };
+            (least, most) = (least.checked_add(*own.iter().min()?)?, most.checked_add(*own.iter().max()?)?);
+            if extent > 1 {
+                shares.push((variable, own));
+            }
+        }
+        // Under a guard, an index may leave the array.
+        (0 <= least && most < array.len() as i64).then(|| {
+            self.reads.push(Read { id, array: array.clone(), first, shares, row: Row::Repeated });
+            Term::Read(self.reads.len() - 1)
+        })
+    }
+}
