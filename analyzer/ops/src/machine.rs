@@ -148,5 +148,8 @@ pub trait Machine {
         Size::LOST
     }
 
+    /// The node's results depend on these tensors in a way that no stage shows.
+    fn observe(&mut self, _tensors: &[&Tensor]) {}
+
     fn remark(&mut self, _remark: Remark) {}
 }

@@ -365,8 +365,12 @@ impl Machine for Symbolic<'_> {
     }
 
     fn data_size(&mut self, what: &str, of: &[&Tensor], low: Size, high: Option<Size>) -> Size {
-        self.analysis.plan.observed.extend(of.iter().map(|tensor| tensor.id));
+        self.observe(of);
         self.size_of_data(what, of, &low, high.as_ref())
+    }
+
+    fn observe(&mut self, tensors: &[&Tensor]) {
+        self.analysis.plan.observed.extend(tensors.iter().map(|tensor| tensor.id));
     }
 
     fn remark(&mut self, remark: Remark) {

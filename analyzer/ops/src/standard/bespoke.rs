@@ -71,7 +71,10 @@ fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let shape = replaced(&x.shape, axis, &k);
     let indices = match k.as_usize().and_then(|k| Some((k, cx.known(&x)?))) {
         Some((k, array)) => best_positions(cx, &array, axis, k, largest)?,
-        None => cx.indices_below(&shape, dim)?,
+        None => {
+            cx.observe(&[&x]);
+            cx.indices_below(&shape, dim)?
+        }
     };
     let values = cx.map(&shape, |i| i.lookup(indices.at(i), dim, LookupMode::Clamp, |at| x.at(&i.with(axis, at))))?;
     Ok(vec![values, indices])

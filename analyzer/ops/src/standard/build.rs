@@ -77,6 +77,12 @@ impl Cx<'_> {
         self.define(low.dtype, shape, Definition::Between(low, high))
     }
 
+    /// Describes a tensor of which nothing is known but its shape, and what it is made of.
+    pub fn unknown(&mut self, dtype: DType, shape: &[Size], sources: &[&Tensor]) -> Result<Tensor> {
+        self.observe(sources);
+        self.define(dtype, shape, Definition::Unknown)
+    }
+
     /// Describes a tensor of valid indices of an axis.
     pub fn indices_below(&mut self, shape: &[Size], extent: &Size) -> Result<Tensor> {
         self.between(shape, |_| (Expr::size(0), Expr::size((extent - 1).maximum(0))))

@@ -1,6 +1,7 @@
 //! Arithmetic, logic and comparisons of single elements.
 
 use super::prelude::*;
+use crate::extended::text;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
     "Abs" 1 => |cx| unary(cx, Unary::Abs),
@@ -47,7 +48,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "BitwiseOr" 18 => |cx| logical(cx, false).and_then(|()| binary(cx, Binary::Or)),
     "BitwiseXor" 18 => |cx| logical(cx, false).and_then(|()| binary(cx, Binary::Xor)),
     "BitShift" 11 => shift,
-    "Equal" 1 => |cx| binary(cx, Binary::Equal),
+    "Equal" 1 => |cx| if cx.input(0)?.dtype == DType::String { text::equal(cx) } else { binary(cx, Binary::Equal) },
     "Less" 1 => |cx| binary(cx, Binary::Less),
     "LessOrEqual" 12 => |cx| binary(cx, Binary::LessEqual),
     "Greater" 1 => |cx| pairwise(cx, |a, b| a.greater(b)),

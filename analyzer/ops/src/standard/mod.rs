@@ -17,7 +17,7 @@ pub mod normalise;
 pub mod pool;
 pub mod reduce;
 mod reshape;
-mod resize;
+pub mod resize;
 pub mod slice;
 pub mod view;
 pub mod window;
