@@ -1,0 +1,70 @@
+//! Statements.
+
+use crate::{Assigns, Clause, Expr, Initializer, Loc, VariableId};
+
+#[derive(Debug)]
+pub enum Statement {
+    Expr(Expr),
+    Declare(VariableId, Option<Initializer>),
+    /// The variables declared directly in it end with it.
+    Block(Vec<Statement>),
+    If(Expr, Box<Statement>, Box<Statement>),
+    Loop(Box<Loop>),
+    /// Each case has its value, or none for `default`, and the position in the body at which it starts.
+    Switch {
+        value: Expr,
+        cases: Vec<(Option<i128>, usize)>,
+        body: Vec<Statement>,
+    },
+    Break,
+    Continue,
+    Return(Option<Expr>),
+    /// To a later label of an enclosing block.
+    Goto(String),
+    Label(String),
+    Assert(Clause),
+}
+
+/// A `do` loop has its test in the step, as `if (!test) break;`.
+#[derive(Debug)]
+pub struct Loop {
+    pub loc: Loc,
+    pub test: Option<Expr>,
+    pub body: Statement,
+    /// Where `continue` goes on.
+    pub step: Statement,
+    pub invariants: Vec<Clause>,
+    pub variant: Option<Expr>,
+    pub assigns: Option<Assigns>,
+}
+
+impl Statement {
+    pub const EMPTY: Self = Self::Block(Vec::new());
+
+    /// Visits the statement and all inside it, outer ones first.
+    pub fn visit<'a>(&'a self, visitor: &mut dyn FnMut(&'a Statement)) {
+        visitor(self);
+        match self {
+            Self::Block(body) | Self::Switch { body, .. } => body.iter().for_each(|inner| inner.visit(visitor)),
+            Self::If(_, then, otherwise) => [then, otherwise].iter().for_each(|inner| inner.visit(visitor)),
+            Self::Loop(inner) => [&inner.body, &inner.step].iter().for_each(|inner| inner.visit(visitor)),
+            _ => {}
+        }
+    }
+
+    /// Visits every expression of the code and of its annotations.
+    pub fn visit_exprs<'a>(&'a self, visitor: &mut dyn FnMut(&'a Expr)) {
+        self.visit(&mut |statement| match statement {
+            Self::Expr(expr) | Self::If(expr, ..) | Self::Switch { value: expr, .. } | Self::Return(Some(expr)) => {
+                expr.visit(visitor);
+            }
+            Self::Assert(clause) => clause.condition.visit(visitor),
+            Self::Declare(_, Some(parts)) => parts.iter().for_each(|(_, part)| part.visit(visitor)),
+            Self::Loop(inner) => {
+                let invariants = inner.invariants.iter().map(|clause| &clause.condition);
+                inner.test.iter().chain(&inner.variant).chain(invariants).for_each(|expr| expr.visit(visitor));
+            }
+            _ => {}
+        });
+    }
+}

@@ -1,0 +1,169 @@
+//! Splits text into tokens. An ACSL comment becomes tokens too, between two marks.
+
+use tensorproof_c_ir::Loc;
+
+use crate::{Parsed, fail};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub kind: Kind,
+    pub text: &'a str,
+    pub loc: Loc,
+    pub starts_line: bool,
+    pub follows_space: bool,
+    /// A macro's name that was met inside its own expansion, and so stays a name.
+    pub is_painted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Kind {
+    Word,
+    Number,
+    Character,
+    String,
+    Punctuation,
+    AnnotationStart,
+    AnnotationEnd,
+    /// An error, unless a conditional skips it.
+    Stray,
+    End,
+}
+
+impl<'a> Token<'a> {
+    pub fn new(kind: Kind, text: &'a str, loc: Loc) -> Self {
+        Self { kind, text, loc, starts_line: false, follows_space: false, is_painted: false }
+    }
+}
+
+const ACSL_PUNCTUATION: [&str; 4] = ["<==>", "==>", "^^", ".."];
+const LONG_PUNCTUATION: [&str; 23] = [
+    "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=",
+    "%=", "&=", "|=", "^=", "##",
+];
+const ACSL_SYMBOLS: [(char, Kind, &str); 13] = [
+    ('∀', Kind::Word, "\\forall"),
+    ('∃', Kind::Word, "\\exists"),
+    ('ℤ', Kind::Word, "integer"),
+    ('ℝ', Kind::Word, "real"),
+    ('≤', Kind::Punctuation, "<="),
+    ('≥', Kind::Punctuation, ">="),
+    ('≡', Kind::Punctuation, "=="),
+    ('≢', Kind::Punctuation, "!="),
+    ('∧', Kind::Punctuation, "&&"),
+    ('∨', Kind::Punctuation, "||"),
+    ('¬', Kind::Punctuation, "!"),
+    ('⇒', Kind::Punctuation, "==>"),
+    ('⇔', Kind::Punctuation, "<==>"),
+];
+
+pub fn tokenize(text: &str, source: u32) -> Parsed<Vec<Token<'_>>> {
+    if u32::try_from(text.len()).is_err() {
+        return fail(Loc { source, ..Loc::default() }, "the file is larger than 4 GiB");
+    }
+    let mut lexer = Lexer { text, source, at: 0, tokens: Vec::new(), starts_line: true, follows_space: false };
+    lexer.scan(text.len(), false)?;
+    Ok(lexer.tokens)
+}
+
+struct Lexer<'a> {
+    text: &'a str,
+    source: u32,
+    at: usize,
+    tokens: Vec<Token<'a>>,
+    starts_line: bool,
+    follows_space: bool,
+}
+
+impl<'a> Lexer<'a> {
+    fn scan(&mut self, end: usize, in_annotation: bool) -> Parsed<()> {
+        while let Some(first) = self.text[self.at..end].chars().next() {
+            let rest = &self.text[self.at..end];
+            if let Some(length) = line_splice(rest) {
+                self.at += length;
+            } else if first.is_whitespace() || first == '\u{1a}' || (in_annotation && first == '@') {
+                self.starts_line |= first == '\n' && !in_annotation;
+                self.follows_space = true;
+                self.at += first.len_utf8();
+            } else if rest.starts_with("//") {
+                self.comment(line_length(rest), 0, in_annotation)?;
+            } else if let Some(inside) = rest.strip_prefix("/*").filter(|_| !in_annotation) {
+                let Some(length) = inside.find("*/") else { return fail(self.loc(2), "this comment is never closed") };
+                self.comment(length + 2, 2, false)?;
+            } else if let Some((_, kind, text)) = ACSL_SYMBOLS.iter().find(|entry| in_annotation && entry.0 == first) {
+                self.push(*kind, text, first.len_utf8());
+            } else {
+                let (kind, length) = measure(rest, first, in_annotation);
+                self.push(kind, &rest[..length], length);
+            }
+        }
+        Ok(())
+    }
+
+    fn comment(&mut self, length: usize, closer: usize, in_annotation: bool) -> Parsed<()> {
+        let end = self.at + length;
+        // Doxygen's groups also start with `@`.
+        let inside = &self.text[self.at + 2..end];
+        if inside.starts_with('@') && !inside.starts_with("@{") && !inside.starts_with("@}") && !in_annotation {
+            self.push(Kind::AnnotationStart, "/*@", 3);
+            self.scan(end, true)?;
+            self.push(Kind::AnnotationEnd, "*/", closer);
+        }
+        self.at = end + closer;
+        self.follows_space = true;
+        Ok(())
+    }
+
+    fn push(&mut self, kind: Kind, text: &'a str, length: usize) {
+        let (starts_line, follows_space) = (self.starts_line, self.follows_space);
+        self.tokens.push(Token { starts_line, follows_space, ..Token::new(kind, text, self.loc(length)) });
+        (self.starts_line, self.follows_space) = (false, false);
+        self.at += length;
+    }
+
+    fn loc(&self, length: usize) -> Loc {
+        Loc { source: self.source, start: self.at as u32, end: (self.at + length) as u32 }
+    }
+}
+
+/// The length of a backslash that ends its line, with the line's end.
+fn line_splice(text: &str) -> Option<usize> {
+    let rest = text.strip_prefix('\\')?.trim_start_matches([' ', '\t', '\r']).strip_prefix('\n')?;
+    Some(text.len() - rest.len())
+}
+
+fn line_length(text: &str) -> usize {
+    let mut ends = text.match_indices('\n').map(|(at, _)| at);
+    ends.find(|at| !text[..*at].trim_end_matches([' ', '\t', '\r']).ends_with('\\')).unwrap_or(text.len())
+}
+
+fn measure(text: &str, first: char, in_annotation: bool) -> (Kind, usize) {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
+    let bytes = text.as_bytes();
+    if first.is_ascii_digit() || (first == '.' && bytes.get(1).is_some_and(u8::is_ascii_digit)) {
+        let continues = |at: usize| match bytes[at] {
+            b'.' => !(in_annotation && bytes.get(at + 1) == Some(&b'.')),
+            b'+' | b'-' => matches!(bytes[at - 1], b'e' | b'E' | b'p' | b'P'),
+            other => other.is_ascii_alphanumeric() || other == b'_',
+        };
+        (Kind::Number, (1..bytes.len()).find(|at| !continues(*at)).unwrap_or(bytes.len()))
+    } else if in_word(first) || (in_annotation && first == '\\') {
+        let mut rest = text.char_indices().skip(1);
+        (Kind::Word, rest.find(|(_, c)| !in_word(*c)).map_or(text.len(), |(at, _)| at))
+    } else if first == '"' || first == '\'' {
+        let mut at = 1;
+        while at < bytes.len() && bytes[at] != b'\n' && bytes[at] != bytes[0] {
+            at += if bytes[at] == b'\\' { line_splice(&text[at..]).unwrap_or(2) } else { 1 };
+        }
+        match bytes.get(at) {
+            Some(b'"') => (Kind::String, at + 1),
+            Some(b'\'') => (Kind::Character, at + 1),
+            _ => (Kind::Stray, 1),
+        }
+    } else if first.is_ascii_punctuation() && !matches!(first, '@' | '`' | '\\') {
+        let mut known = ACSL_PUNCTUATION.iter().filter(|_| in_annotation).chain(&LONG_PUNCTUATION);
+        let long = (first != ',').then(|| known.find(|punctuation| text.starts_with(**punctuation))).flatten();
+        (Kind::Punctuation, long.map_or(1, |punctuation| punctuation.len()))
+    } else {
+        (Kind::Stray, first.len_utf8())
+    }
+}

@@ -1,0 +1,83 @@
+//! The values of numbers, characters and strings.
+
+use tensorproof_c_ir::{ExprKind, FloatType, IntType, Type};
+
+/// `None` for text that is no number. In an annotation a number is an `integer` or a `real`.
+pub fn number(text: &str, in_annotation: bool) -> Option<(ExprKind, Type)> {
+    let text = text.to_ascii_lowercase();
+    let hex = text.strip_prefix("0x");
+    if !text.contains(if hex.is_some() { ['p', 'p'] } else { ['.', 'e'] }) {
+        let (value, ty) = integer(&text)?;
+        return Some((ExprKind::Int(value), if in_annotation { Type::Integer } else { Type::Int(ty?) }));
+    }
+    let (digits, ty) = match hex.unwrap_or(&text) {
+        digits if digits.ends_with('f') => (&digits[..digits.len() - 1], Type::Float(FloatType::Single)),
+        digits if digits.ends_with('l') => (&digits[..digits.len() - 1], Type::Opaque("`long double`")),
+        digits => (digits, if in_annotation { Type::Real } else { Type::Float(FloatType::Double) }),
+    };
+    let mut value = if hex.is_some() { hexadecimal_float(digits)? } else { digits.parse().ok()? };
+    if hex.is_none() && ty == Type::Float(FloatType::Single) {
+        // Rounding twice can differ from rounding once.
+        let direct = f64::from(digits.parse::<f32>().ok()?);
+        if FloatType::Single.round(value) != direct || direct.is_infinite() {
+            value = direct;
+        }
+    }
+    Some((ExprKind::Float(value), ty))
+}
+
+/// The value, and the first type of C's list that holds it.
+fn integer(text: &str) -> Option<(i128, Option<IntType>)> {
+    let digits = text.trim_end_matches(['u', 'l']);
+    let suffix = &text[digits.len()..];
+    let (digits, radix) = match digits.split_at_checked(2) {
+        Some(("0x", rest)) => (rest, 16),
+        Some(("0b", rest)) => (rest, 2),
+        _ => (digits, if digits.starts_with('0') { 8 } else { 10 }),
+    };
+    let value = i128::from_str_radix(digits, radix).ok().filter(|value| *value < 1 << 100)?;
+    let allowed = |int: &IntType| {
+        (int.bits == 64 || !suffix.contains('l'))
+            && if suffix.contains('u') { !int.signed } else { int.signed || radix != 10 || int.bits == 64 }
+    };
+    let types = [IntType::INT, IntType { bits: 32, signed: false }, IntType::LONG, IntType::SIZE];
+    Some((value, types.into_iter().filter(allowed).find(|int| int.holds(value))))
+}
+
+fn hexadecimal_float(text: &str) -> Option<f64> {
+    let (digits, exponent) = text.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let significand = u128::from_str_radix(&format!("0{whole}{fraction}"), 16).ok()?;
+    let exponent = exponent.parse::<i32>().ok()?.clamp(-1800, 1800) - 4 * i32::try_from(fraction.len()).ok()?;
+    // In two steps, since the power alone may lie outside the range of doubles.
+    Some(significand as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2))
+}
+
+/// The bytes between the quotes of a string or a character.
+pub fn unescape(quoted: &str) -> Vec<u8> {
+    let mut rest = &quoted.as_bytes()[1..quoted.len() - 1];
+    let mut bytes = Vec::new();
+    while let [first, tail @ ..] = rest {
+        rest = tail;
+        let (b'\\', [escape, after @ ..]) = (first, tail) else {
+            bytes.push(*first);
+            continue;
+        };
+        rest = after;
+        let (digits, radix, most) = match escape {
+            b'x' => (after, 16, usize::MAX),
+            b'0'..=b'7' => (tail, 8, 3),
+            b'\n' => continue,
+            _ => {
+                let position = b"abtnvfr".iter().position(|letter| letter == escape);
+                bytes.push(position.map_or(*escape, |position| 7 + position as u8));
+                continue;
+            }
+        };
+        let values: Vec<u32> = digits.iter().take(most).map_while(|digit| char::from(*digit).to_digit(radix)).collect();
+        bytes.push(values.iter().fold(0u32, |value, digit| value.wrapping_mul(radix).wrapping_add(*digit)) as u8);
+        rest = &digits[values.len()..];
+    }
+    bytes
+}

@@ -1,0 +1,163 @@
+//! Initializers, with designators and with braces left out.
+
+use std::sync::Arc;
+
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Type, VariableId};
+
+use super::Parser;
+use crate::lexer::Kind;
+use crate::{Parsed, fail};
+
+/// A place inside an aggregate that is being filled.
+struct Cursor {
+    ty: Type,
+    offset: u64,
+    position: u64,
+}
+
+impl Parser<'_> {
+    /// Also gives an array without a length the one that its initializer implies.
+    pub fn initializer_of(&mut self, id: VariableId) -> Parsed<Initializer> {
+        let ty = self.unit[id].ty.clone();
+        let mut parts = Vec::new();
+        if matches!(ty.element(), Type::Opaque(_)) && self.sees("{") {
+            return self.skip_group().map(|()| parts);
+        }
+        let count = if self.sees("{") {
+            self.braced(&ty, 0, &mut parts)?
+        } else if self.sees_text_for(&ty) {
+            self.text(&ty, 0, &mut parts)
+        } else {
+            let value = self.assignment()?;
+            parts.push((0, self.convert(value, &ty)?));
+            1
+        };
+        if let Type::Array(element, Extent::Unknown) = ty {
+            self.unit[id].ty = Type::Array(element, Extent::Fixed(count));
+        }
+        Ok(parts)
+    }
+
+    /// Gives how many members the braces reach over.
+    fn braced(&mut self, ty: &Type, offset: u64, parts: &mut Initializer) -> Parsed<u64> {
+        self.expect("{")?;
+        let (mut path, mut count) = (vec![Cursor { ty: ty.clone(), offset, position: 0 }], 0);
+        self.nested(|parser| {
+            parser.list("}", |parser| {
+                parser.designators(&mut path)?;
+                parser.member_value(&mut path, parts)?;
+                count = count.max(path[0].position + 1);
+                while let Some(last) = path.last_mut() {
+                    last.position += 1;
+                    if path.len() == 1 || parser.member(&path[path.len() - 1]).is_some() {
+                        break;
+                    }
+                    path.pop();
+                }
+                Ok(())
+            })
+        })?;
+        Ok(count)
+    }
+
+    fn designators(&mut self, path: &mut Vec<Cursor>) -> Parsed<()> {
+        let mut is_first = true;
+        while self.sees(".") || self.sees("[") {
+            if std::mem::take(&mut is_first) {
+                path.truncate(1);
+            } else {
+                self.enter(path)?;
+            }
+            let (start, last) = (self.next(), path.len() - 1);
+            let position = match (start.text, &path[last].ty) {
+                (".", Type::Struct(id)) => {
+                    let name = self.word("the name of a field")?.text;
+                    self.unit[*id].fields.iter().position(|field| field.name == name).map(|at| at as u64)
+                }
+                ("[", Type::Array(..)) => {
+                    let index = self.constant()?;
+                    self.expect("]")?;
+                    u64::try_from(index).ok().filter(|index| *index < 1 << 40)
+                }
+                _ => None,
+            };
+            let Some(position) = position else { return fail(self.since(start.loc), "there is no such member") };
+            path[last].position = position;
+        }
+        if is_first { Ok(()) } else { self.expect("=") }
+    }
+
+    fn member_value(&mut self, path: &mut Vec<Cursor>, parts: &mut Initializer) -> Parsed<()> {
+        let mut value: Option<Expr> = None;
+        loop {
+            let (ty, offset) = self.current(path)?;
+            if value.is_none() && self.sees("{") {
+                return self.braced(&ty, offset, parts).map(drop);
+            }
+            if value.is_none() && self.sees_text_for(&ty) {
+                self.text(&ty, offset, parts);
+                return Ok(());
+            }
+            let is_aggregate = matches!(ty, Type::Array(..) | Type::Struct(_));
+            if !(is_aggregate && value.is_none() && self.peek().kind == Kind::String) {
+                let found = value.take().map_or_else(|| self.assignment(), Ok)?;
+                if !is_aggregate || (found.ty == ty && matches!(ty, Type::Struct(_))) {
+                    parts.push((offset, self.convert(found, &ty)?));
+                    return Ok(());
+                }
+                value = Some(found);
+            }
+            self.enter(path)?;
+        }
+    }
+
+    fn enter(&self, path: &mut Vec<Cursor>) -> Parsed<()> {
+        let (ty, offset) = self.current(path)?;
+        path.push(Cursor { ty, offset, position: 0 });
+        Ok(())
+    }
+
+    fn current(&self, path: &[Cursor]) -> Parsed<(Type, u64)> {
+        let member = path.last().and_then(|cursor| self.member(cursor));
+        member.map_or_else(|| fail(self.peek().loc, "this initializer has more values than there is room for"), Ok)
+    }
+
+    fn member(&self, Cursor { ty, offset, position }: &Cursor) -> Option<(Type, u64)> {
+        match ty {
+            Type::Array(_, Extent::Fixed(count)) if position >= count => None,
+            Type::Array(element, Extent::Fixed(_) | Extent::Unknown) => {
+                let start = position.checked_mul(self.unit.fixed_size(element)?).filter(|start| *start < 1 << 60)?;
+                Some((Type::clone(element), offset.checked_add(start)?))
+            }
+            Type::Array(..) => None,
+            Type::Struct(id) => {
+                let field = self.unit[*id].fields.get(usize::try_from(*position).ok()?)?;
+                Some((field.ty.clone(), offset + field.offset))
+            }
+            _ => (*position == 0).then(|| (ty.clone(), *offset)),
+        }
+    }
+
+    fn sees_text_for(&self, ty: &Type) -> bool {
+        let is_bytes = matches!(ty, Type::Array(element, _) if matches!(**element, Type::Int(IntType { bits: 8, .. })));
+        is_bytes && self.peek().kind == Kind::String
+    }
+
+    /// Fills an array of bytes from adjacent strings, and gives their length with the final zero.
+    pub fn text(&mut self, ty: &Type, offset: u64, parts: &mut Initializer) -> u64 {
+        let (loc, mut bytes) = (self.peek().loc, Vec::new());
+        while self.peek().kind == Kind::String {
+            bytes.extend(crate::literal::unescape(self.next().text));
+        }
+        let room = if let Type::Array(_, Extent::Fixed(count)) = ty { *count } else { u64::MAX };
+        let int = if let Type::Int(int) = ty.element() { *int } else { IntType::CHAR };
+        for (at, byte) in (0..room).zip(&bytes) {
+            parts.push((offset + at, Expr::new(ExprKind::Int(int.wrap((*byte).into())), Type::Int(int), loc)));
+        }
+        bytes.len() as u64 + 1
+    }
+}
+
+pub fn text_type(extent: Extent) -> Type {
+    Type::Array(Arc::new(Type::Int(IntType::CHAR)), extent)
+}

@@ -1,0 +1,271 @@
+//! The terms that only ACSL has: binders, built-in predicates, and ranges of memory.
+
+use tensorproof_c_ir::{
+    Arithmetic, Comparison, Expr, ExprKind, Extent, IntType, Label, Loc, Math, Region, Storage, Type, VariableId,
+};
+
+use super::typing::{integer, truth, understood};
+use super::{Parser, unsupported};
+use crate::lexer::Token;
+use crate::{Parsed, fail};
+
+impl<'a> Parser<'a> {
+    pub fn logic_primary(&mut self) -> Parsed<Expr> {
+        let name = self.next();
+        let loc = name.loc;
+        let real = |value: f64| Ok(Expr::new(ExprKind::Float(value), Type::Real, loc));
+        let expr = match &name.text[1..] {
+            "true" => Ok(integer(1, Type::INT, loc)),
+            "false" => Ok(integer(0, Type::INT, loc)),
+            "null" => Ok(Expr::new(ExprKind::Null, Type::Void.pointer_to(), loc)),
+            "pi" => real(std::f64::consts::PI),
+            "e" => real(std::f64::consts::E),
+            "result" => match &self.result {
+                Some(Type::Void) | None => {
+                    fail(loc, "`\\result` stands only in the postcondition of a function with a result")
+                }
+                Some(ty) => Ok(Expr::new(ExprKind::Result, ty.clone(), loc)),
+            },
+            quantifier @ ("forall" | "exists") => self.scoped(|parser| {
+                let variables = parser.binders()?;
+                let body = parser.condition()?.into();
+                Ok(truth(ExprKind::Quantified { universal: quantifier == "forall", variables, body }, loc))
+            }),
+            "let" => self.scoped(Self::local_definition),
+            "old" | "at" => self.at_label(name),
+            "sum" => self.scoped(Self::sum),
+            _ => self.builtin_application(name),
+        }?;
+        Ok(if matches!(expr.kind, ExprKind::Unsupported(_)) { expr } else { Expr { loc: self.since(loc), ..expr } })
+    }
+
+    pub fn condition(&mut self) -> Parsed<Expr> {
+        let expr = self.conditional()?;
+        self.test(expr)
+    }
+
+    fn binders(&mut self) -> Parsed<Vec<VariableId>> {
+        let mut base = self.specifiers()?.base;
+        self.list(";", |parser| {
+            if parser.starts_type(parser.peek()) {
+                base = parser.specifiers()?.base;
+            }
+            let declarator = parser.declarator(base.clone())?;
+            let Some(name) = declarator.name else { return parser.unexpected("a name") };
+            Ok(parser.bind(name, declarator.declared, Storage::Logic))
+        })
+    }
+
+    fn local_definition(&mut self) -> Parsed<Expr> {
+        let name = self.word("a name")?;
+        self.expect("=")?;
+        let value = self.conditional().map(|value| self.value(value))?;
+        self.expect(";")?;
+        let id = self.bind(name, value.ty.clone().into(), Storage::Logic);
+        let body = self.conditional().map(|body| self.value(body))?;
+        understood!(value, body);
+        let ty = body.ty.clone();
+        Ok(Expr::new(ExprKind::Let(id, value.into(), body.into()), ty, name.loc))
+    }
+
+    fn at_label(&mut self, name: Token) -> Parsed<Expr> {
+        self.expect("(")?;
+        let inner = self.conditional().map(|inner| self.value(inner))?;
+        let label =
+            if name.text == "\\at" { self.expect(",").and_then(|()| self.word("a label"))?.text } else { "Old" };
+        self.expect(")")?;
+        understood!(inner);
+        let label = match label {
+            "Pre" | "Old" => Label::Pre,
+            "LoopEntry" => Label::LoopEntry,
+            _ if label == "Post" || self.is_current_label(label) => return Ok(inner),
+            other => return Ok(unsupported(format!("the label `{other}`"), self.since(name.loc))),
+        };
+        let ty = inner.ty.clone();
+        Ok(Expr::new(ExprKind::At(label, inner.into()), ty, name.loc))
+    }
+
+    fn sum(&mut self) -> Parsed<Expr> {
+        self.expect("(")?;
+        let mut bound = || {
+            let bound = self.conditional()?;
+            self.expect(",")?;
+            self.convert(bound, &Type::Integer)
+        };
+        let (low, high) = (bound()?, bound()?);
+        self.expect("\\lambda")?;
+        let variables = self.binders()?;
+        let body = self.conditional().and_then(|body| self.promoted(body))?;
+        self.expect(")")?;
+        understood!(body);
+        let (ty, loc) = (body.ty.clone(), body.loc);
+        match variables[..] {
+            [id] if self.unit[id].ty == Type::Integer => {
+                Ok(Expr::new(ExprKind::Sum(id, [low, high, body].into()), ty, loc))
+            }
+            _ => fail(loc, "the function that `\\sum` adds up takes one `integer`"),
+        }
+    }
+
+    fn builtin_application(&mut self, name: Token) -> Parsed<Expr> {
+        let word = &name.text[1..];
+        let math = match word {
+            "abs" => Some(Math::Abs),
+            "max" => Some(Math::Max),
+            "min" => Some(Math::Min),
+            "is_finite" => Some(Math::IsFinite),
+            "is_NaN" => Some(Math::IsNan),
+            "is_infinite" => Some(Math::IsInfinite),
+            _ => Math::ALL.iter().copied().find(|math| math.name() == word),
+        };
+        let has_label = self.sees("{");
+        if has_label {
+            self.skip_group()?;
+        }
+        let is_known = math.is_some() || matches!(word, "valid" | "valid_read" | "initialized" | "separated");
+        if !is_known || has_label {
+            if self.sees("(") {
+                self.skip_group()?;
+            }
+            return Ok(unsupported(format!("`{}`", name.text), self.since(name.loc)));
+        }
+        self.expect("(")?;
+        let arguments = self.list(")", Self::conditional)?;
+        let loc = self.since(name.loc);
+        if let Some(math) = math {
+            return self.math(math, arguments, loc);
+        }
+        let mut regions = Vec::new();
+        for argument in arguments {
+            match self.region(argument)? {
+                Ok(region) => regions.push(region),
+                Err(refusal) => return Ok(refusal),
+            }
+        }
+        let kind = match (word, regions.len()) {
+            ("separated", 2..) => ExprKind::Separated(regions),
+            ("initialized", 1) => ExprKind::Initialized(regions.remove(0).into()),
+            ("valid" | "valid_read", 1) => {
+                ExprKind::Valid { region: regions.remove(0).into(), writable: word == "valid" }
+            }
+            _ => return fail(loc, format!("`{}` is given the wrong number of arguments", name.text)),
+        };
+        Ok(truth(kind, loc))
+    }
+
+    fn math(&mut self, math: Math, arguments: Vec<Expr>, loc: Loc) -> Parsed<Expr> {
+        if arguments.len() != math.arity() {
+            return Ok(unsupported("this form of a built-in function", loc));
+        }
+        let keeps_integers = matches!(math, Math::Abs | Math::Max | Math::Min);
+        let is_integer = keeps_integers && arguments.iter().all(|argument| argument.ty.is_integer());
+        let ty = if is_integer { Type::Integer } else { Type::Real };
+        let arguments = arguments.into_iter().map(|argument| self.convert(argument, &ty)).collect::<Parsed<_>>()?;
+        let call = Expr::new(ExprKind::Math(math, arguments), if math.classifies() { Type::INT } else { ty }, loc);
+        if matches!(math, Math::Floor | Math::Ceil) { self.convert(call, &Type::Integer) } else { Ok(call) }
+    }
+
+    pub fn application(&mut self, name: Token<'a>) -> Parsed<Expr> {
+        let has_labels = self.sees("{") && !(self.ahead(2).text == "}" && self.is_current_label(self.ahead(1).text));
+        if self.sees("{") {
+            self.skip_group()?;
+        }
+        let given = if self.eat("(") { self.list(")", Self::conditional)? } else { Vec::new() };
+        let given: Vec<Expr> = given.into_iter().map(|argument| self.value(argument)).collect();
+        let loc = self.since(name.loc);
+        let mismatches = |parameters: &[VariableId]| {
+            let class = |ty: &Type| (ty.is_integer(), ty.is_fractional(), ty.pointee().cloned());
+            parameters.iter().zip(&given).filter(|(id, given)| class(&self.unit[**id].ty) != class(&given.ty)).count()
+        };
+        let overloads = self.definitions[name.text].iter().filter(|id| self.unit[**id].parameters.len() == given.len());
+        let Some(&id) = overloads.min_by_key(|id| mismatches(&self.unit[**id].parameters)) else {
+            return fail(loc, format!("no definition of `{}` takes {} arguments", name.text, given.len()));
+        };
+        if has_labels {
+            return Ok(unsupported("a logic function at another label", loc));
+        }
+        // A definition that is still being read can only be named from its own body.
+        let is_own = self.body_of == Some(id);
+        self.unit[id].is_recursive |= is_own;
+        let mut arguments = Vec::new();
+        for (argument, parameter) in given.into_iter().zip(self.unit[id].parameters.clone()) {
+            arguments.push(self.convert(argument, &self.unit[parameter].ty.clone())?);
+        }
+        Ok(Expr::new(ExprKind::Apply(id, arguments), self.unit[id].result.clone(), loc))
+    }
+
+    fn is_current_label(&self, label: &str) -> bool {
+        label == "Here" || Some(label) == self.own_label
+    }
+
+    pub fn range(&mut self, low: Expr, high: Expr) -> Parsed<Expr> {
+        let loc = low.loc.to(high.loc);
+        let (low, high) = (self.convert(low, &Type::Integer)?, self.convert(high, &Type::Integer)?);
+        Ok(Expr::new(ExprKind::Range(low.into(), high.into()), Type::Integer, loc))
+    }
+
+    /// The memory that a set of pointers points to, or else an expression that says why it is not supported.
+    pub fn region(&mut self, pointers: Expr) -> Parsed<Result<Region, Expr>> {
+        let pointers = self.value(pointers);
+        let loc = pointers.loc;
+        match pointers.ty.pointee() {
+            None if matches!(pointers.ty, Type::Opaque(_)) => return Ok(Err(pointers)),
+            None => return fail(loc, "expected a pointer"),
+            Some(pointee) if self.unit.size_factors(pointee).is_none() => {
+                return Ok(Err(unsupported(format!("a range of `{}`", self.unit.type_name(pointee)), loc)));
+            }
+            Some(_) => {}
+        }
+        let region = self.contiguous(pointers)?;
+        let mut has_range = false;
+        for part in [&region.start, &region.count] {
+            part.visit(&mut |expr| has_range |= matches!(expr.kind, ExprKind::Range(..)));
+        }
+        Ok(if has_range { Err(unsupported("a set of addresses with gaps", loc)) } else { Ok(region) })
+    }
+
+    /// Leaves in the result each range that it cannot take out.
+    fn contiguous(&mut self, pointers: Expr) -> Parsed<Region> {
+        let Expr { kind, ty, loc } = pointers;
+        let one = integer(1, Type::Integer, loc);
+        let ExprKind::Offset(base, index) = kind else {
+            return Ok(Region { start: Expr::new(kind, ty, loc), count: one });
+        };
+        let (mut base, mut count) = (*base, one.clone());
+        let first = match index.kind {
+            ExprKind::Range(low, high) => {
+                let span = self.arithmetic(Arithmetic::Subtract, *high, (*low).clone(), loc)?;
+                count = self.arithmetic(Arithmetic::Add, span, one, loc)?;
+                *low
+            }
+            _ => *index,
+        };
+        // Whole rows of a range of rows are contiguous.
+        if let ExprKind::Address(row) = &base.kind
+            && let (ExprKind::Deref(rows), Type::Array(_, Extent::Fixed(length))) = (&row.kind, &row.ty)
+            && (first.constant(), count.constant()) == (Some(0), Some((*length).into()))
+        {
+            let rows = self.contiguous((**rows).clone())?;
+            count = self.arithmetic(Arithmetic::Multiply, rows.count, count, loc)?;
+            base = self.convert(rows.start, &ty)?;
+        }
+        Ok(Region { start: Expr::new(ExprKind::Offset(base.into(), first.into()), ty, loc), count })
+    }
+
+    /// The region, made empty where the condition does not hold.
+    pub fn only_when(&mut self, condition: &Expr, region: Region) -> Parsed<Region> {
+        let loc = region.count.loc;
+        let count = self.choice(condition.clone(), region.count, integer(0, Type::Integer, loc), loc)?;
+        Ok(Region { count, ..region })
+    }
+
+    /// That at most, or at least, one of the conditions holds.
+    pub fn count_is(&mut self, comparison: Comparison, conditions: Vec<Expr>, loc: Loc) -> Parsed<Expr> {
+        let mut total = integer(0, Type::Integer, loc);
+        for condition in conditions {
+            let holds = self.convert(condition, &Type::Int(IntType::BOOL))?;
+            total = self.arithmetic(Arithmetic::Add, total, holds, loc)?;
+        }
+        self.compare(comparison, total, integer(1, Type::Integer, loc), loc)
+    }
+}

@@ -1,0 +1,225 @@
+//! A recursive-descent parser that resolves names and types as it reads.
+
+mod annotation;
+mod declaration;
+mod expression;
+mod initializer;
+mod logic;
+mod specifiers;
+mod statement;
+mod typing;
+
+use rustc_hash::FxHashMap;
+use tensorproof_c_ir::{DefinitionId, Expr, ExprKind, FunctionId, Loc, Storage, Type, Unit, Variable, VariableId};
+
+use self::specifiers::Qualified;
+use crate::lexer::{Kind, Token};
+use crate::{Parsed, fail};
+
+/// How deep expressions, statements and types may nest. Those who walk the result rely on it.
+const DEEPEST: usize = 1000;
+
+/// The tokens end with [`Kind::End`]. `builtin` says which sources are standard headers.
+pub fn run(tokens: &[Token], builtin: &[bool]) -> Parsed<Unit> {
+    let mut parser = Parser::new(tokens, builtin);
+    while parser.peek().kind != Kind::End {
+        parser.external_declaration()?;
+    }
+    parser.finish_functions();
+    Ok(parser.unit)
+}
+
+/// The truth of the condition of an `#if`.
+pub fn condition(tokens: &[Token]) -> Parsed<bool> {
+    let mut parser = Parser { in_directive: true, ..Parser::new(tokens, &[]) };
+    let value = parser.constant()?;
+    if parser.peek().kind == Kind::End { Ok(value != 0) } else { parser.unexpected("the end of the condition") }
+}
+
+struct Parser<'a> {
+    tokens: &'a [Token<'a>],
+    builtin: &'a [bool],
+    at: usize,
+    depth: usize,
+    unit: Unit,
+    scopes: Vec<Scope<'a>>,
+    definitions: FxHashMap<&'a str, Vec<DefinitionId>>,
+    in_annotation: bool,
+    in_directive: bool,
+    /// The type of `\result`, in a postcondition.
+    result: Option<Type>,
+    body: statement::Body<'a>,
+    /// The logic definition being read, and the name that it gives the current state.
+    body_of: Option<DefinitionId>,
+    own_label: Option<&'a str>,
+    /// The variables that hold the lengths of the variable-length arrays just read, with their values.
+    extents: Vec<(VariableId, Expr)>,
+}
+
+#[derive(Default)]
+struct Scope<'a> {
+    names: FxHashMap<&'a str, Meaning>,
+    tags: FxHashMap<&'a str, Type>,
+}
+
+#[derive(Clone)]
+enum Meaning {
+    Variable(VariableId),
+    Function(FunctionId),
+    Type(Qualified),
+    Constant(i128),
+}
+
+impl<'a> Parser<'a> {
+    fn new(tokens: &'a [Token<'a>], builtin: &'a [bool]) -> Self {
+        Self {
+            tokens,
+            builtin,
+            at: 0,
+            depth: 0,
+            unit: Unit::default(),
+            scopes: vec![Scope::default()],
+            definitions: FxHashMap::default(),
+            in_annotation: false,
+            in_directive: false,
+            result: None,
+            body: statement::Body::default(),
+            body_of: None,
+            own_label: None,
+            extents: Vec::new(),
+        }
+    }
+
+    fn peek(&self) -> Token<'a> {
+        self.ahead(0)
+    }
+
+    fn ahead(&self, by: usize) -> Token<'a> {
+        self.tokens[(self.at + by).min(self.tokens.len() - 1)]
+    }
+
+    fn next(&mut self) -> Token<'a> {
+        let token = self.peek();
+        self.at += 1;
+        token
+    }
+
+    fn sees(&self, text: &str) -> bool {
+        self.peek().text == text
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        let found = self.sees(text);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, text: &str) -> Parsed<()> {
+        if self.eat(text) { Ok(()) } else { self.unexpected(&format!("`{text}`")) }
+    }
+
+    fn word(&mut self, what: &str) -> Parsed<Token<'a>> {
+        if self.peek().kind == Kind::Word { Ok(self.next()) } else { self.unexpected(what) }
+    }
+
+    fn unexpected<T>(&self, wanted: &str) -> Parsed<T> {
+        let token = self.peek();
+        let found = match token.kind {
+            Kind::End => "the end of the text".into(),
+            Kind::AnnotationStart => "an annotation".into(),
+            Kind::AnnotationEnd => "the end of the annotation".into(),
+            _ => format!("`{}`", token.text.escape_debug().to_string().replace("\\\\", "\\")),
+        };
+        fail(token.loc, format!("expected {wanted}, but found {found}"))
+    }
+
+    /// From `start` to the last token read.
+    fn since(&self, start: Loc) -> Loc {
+        start.to(self.tokens[self.at.clamp(1, self.tokens.len()) - 1].loc)
+    }
+
+    /// Items with commas between them, up to and with the closing token.
+    fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() && !self.eat(",") {
+                return self.unexpected(&format!("`,` or `{close}`"));
+            }
+            if close == "}" && self.eat(close) {
+                break;
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// Passes over a bracket and all up to its partner.
+    fn skip_group(&mut self) -> Parsed<()> {
+        let (open, mut depth) = (self.peek(), 0);
+        loop {
+            let token = self.next();
+            match token.text {
+                "(" | "[" | "{" => depth += 1,
+                ")" | "]" | "}" => depth -= 1,
+                _ if token.kind == Kind::End => return fail(open.loc, format!("this `{}` is never closed", open.text)),
+                _ => {}
+            }
+            if depth <= 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn deeper(&mut self) -> Parsed<()> {
+        self.depth += 1;
+        if self.depth > DEEPEST { fail(self.peek().loc, "this is nested too deeply") } else { Ok(()) }
+    }
+
+    /// Reads one level further in. Calls of [`Self::deeper`] by `read` end with it.
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        let depth = self.depth;
+        let result = self.deeper().and_then(|()| read(self));
+        self.depth = depth;
+        result
+    }
+
+    fn scoped<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.scopes.push(Scope::default());
+        let result = self.nested(read);
+        self.scopes.pop();
+        result
+    }
+
+    fn scope(&mut self) -> &mut Scope<'a> {
+        self.scopes.last_mut().expect("the file's scope is never left")
+    }
+
+    fn meaning(&self, name: &str) -> Option<&Meaning> {
+        self.scopes.iter().rev().find_map(|scope| scope.names.get(name))
+    }
+
+    fn variable(&mut self, name: &str, loc: Loc, declared: Qualified, storage: Storage) -> VariableId {
+        let Qualified { ty, is_const, is_restrict, points_to_const } = declared;
+        let (name, address_taken, declared_array) = (name.to_owned(), false, None);
+        let variable =
+            Variable { name, ty, loc, storage, is_const, is_restrict, points_to_const, address_taken, declared_array };
+        self.unit.variables.push(variable);
+        VariableId(self.unit.variables.len() - 1)
+    }
+
+    fn bind(&mut self, name: Token<'a>, declared: Qualified, storage: Storage) -> VariableId {
+        let id = self.variable(name.text, name.loc, declared, storage);
+        self.scope().names.insert(name.text, Meaning::Variable(id));
+        id
+    }
+
+    fn constant(&mut self) -> Parsed<i128> {
+        let expr = self.conditional()?;
+        expr.constant().map_or_else(|| fail(expr.loc, "expected a constant integer"), Ok)
+    }
+}
+
+/// It keeps no type, so that every operation on it is unsupported in turn, and none is a type error.
+fn unsupported(what: impl Into<String>, loc: Loc) -> Expr {
+    Expr::new(ExprKind::Unsupported(what.into()), Type::Opaque("an unsupported value"), loc)
+}
