@@ -237,7 +237,7 @@ impl Importer<'_> {
     }
 }
 
-fn domain(name: String) -> String {
+pub fn domain(name: String) -> String {
     if name == "ai.onnx" { String::new() } else { name }
 }
 

@@ -3,6 +3,7 @@
 //! Binary files and text both become the messages of `proto`, from which one routine builds and
 //! checks the [`Model`].
 
+mod export;
 mod external;
 mod file;
 mod functions;
@@ -45,6 +46,20 @@ pub fn parse(source: &Source) -> Result<Model, InputError> {
 /// Reads a binary model from memory. External data is looked for beside `path`.
 pub fn decode(path: &Path, bytes: Bytes) -> Result<Model, InputError> {
     import::model(decode_message(path, bytes)?, path, None, Access::Copy)
+}
+
+/// The bytes of an `.onnx` file for a model that was read from `model.path` and then rewritten. Metadata and
+/// doc strings come from that file, or from the model's text. External data is moved into the result.
+pub fn write_model(model: &Model) -> Result<Vec<u8>, InputError> {
+    let original = match &model.source {
+        Some(source) => text::parse(source)?,
+        None => read_message(&model.path, Access::Map)?.0,
+    };
+    let message = export::model(model, original);
+    if i32::try_from(message.encoded_len()).is_err() {
+        return Err(InputError::new(&model.path, "the model would be larger than 2 GiB, the limit of one .onnx file"));
+    }
+    Ok(message.encode_to_vec())
 }
 
 fn open(path: &Path, access: Access) -> Result<Model, InputError> {
