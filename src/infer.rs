@@ -78,6 +78,8 @@ fn contract_text(subject: &Subject, report: &Report, obstacles: &[Note]) -> Resu
         editor.restrict(&limit.restriction, &reason(limit));
     }
     let name = subject.model.path.file_name().unwrap_or_default().to_string_lossy();
+    let precision = report.model.as_ref().and_then(|model| model.precision);
+    let name = precision.map_or_else(|| name.to_string(), |dtype| format!("{name} in {dtype}"));
     let mut lines = Vec::new();
     if !obstacles.is_empty() {
         lines.push(format!("This contract does not prove {name}. What remains:"));

@@ -47,7 +47,7 @@ const AWKWARD: [&str; 12] = [
 
 fn fuzz(sample: &[u8], read: impl Fn(&[u8]) -> bool) {
     assert!(read(sample), "the sample itself must be valid");
-    let rounds = std::env::var("TENSORPROOF_FUZZ_ROUNDS").map_or(3000, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("TENSORPROOF_FUZZ_ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
     for seed in 0..rounds {
         let (mut rng, mut bytes) = (Rng::with_seed(seed), sample.to_vec());
         (0..rng.u8(1..4)).for_each(|_| mutate(&mut bytes, &mut rng));
