@@ -2,6 +2,7 @@
 
 mod audit;
 mod format;
+mod horn;
 mod model;
 mod witness;
 
@@ -58,6 +59,8 @@ pub struct Arguments {
     contract: ContractArguments,
     #[command(flatten)]
     model: model::ModelArguments,
+    #[command(flatten)]
+    solver: horn::SolverArguments,
 }
 
 impl Arguments {
@@ -109,6 +112,7 @@ fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> 
     let deadline = process::deadline(arguments.timeout);
     match output::extension(path).as_str() {
         "toml" | "vnnlib" => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
+        "smt2" => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
         // The frontend says what a file is when it is no model.
         _ => model::check(path, arguments, deadline),
     }
