@@ -98,12 +98,12 @@ pub(crate) fn witness_description(witness: &Witness) -> &str {
     if witness.description.is_empty() { "any input" } else { &witness.description }
 }
 
-/// Why a limit is there, such as "/Add fails beyond this".
+/// Why a limit is there, such as "fails beyond this at /Add".
 pub(crate) fn limit_reason(limit: &Limit) -> String {
     match (some_of(&limit.nodes, 1), limit.exact) {
         (nodes, _) if nodes.is_empty() => nodes,
         (nodes, true) => format!("fails beyond this at {nodes}"),
-        (nodes, false) => format!("not proved beyond this at {nodes}"),
+        (nodes, false) => format!("needed by {nodes}"),
     }
 }
 

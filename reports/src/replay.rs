@@ -4,7 +4,8 @@ use tensorproof_ir::report::{Finding, Report, Witness};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 /// Longer inputs are left to `--witness-dir`.
-const LONGEST_INLINE_INPUTS: usize = 400;
+const LONGEST_INLINE_INPUTS: usize = 300;
+const MOST_INLINE_ELEMENTS: usize = 16;
 
 /// `None` where ONNX Runtime could not show the failure, or the inputs are neither saved nor short enough to spell out.
 pub(crate) fn python(report: &Report, finding: &Finding) -> Option<[String; 2]> {
@@ -49,7 +50,7 @@ fn numpy(array: &Array) -> Option<String> {
     if array.iter().all(|element| element == first) {
         return Some(format!("np.full({shape:?}, {}, \"{dtype}\")", number(first, dtype)));
     }
-    (array.len() <= LONGEST_INLINE_INPUTS).then(|| {
+    (array.len() <= MOST_INLINE_ELEMENTS).then(|| {
         let elements: Vec<_> = array.iter().map(|element| number(element, dtype)).collect();
         format!("np.array([{}], \"{dtype}\").reshape({shape:?})", elements.join(", "))
     })

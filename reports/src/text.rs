@@ -88,6 +88,16 @@ pub(crate) fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
     if names.len() > shown { format!("{first} and {} more", grouped(names.len() - shown)) } else { first }
 }
 
+/// Leaves out the middle of a long text, since names and sentences differ most at their ends.
+pub(crate) fn clipped(text: &str, most: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= most {
+        return text.to_owned();
+    }
+    let (head, tail) = (&characters[..most / 2], &characters[characters.len() - (most - 1) / 2..]);
+    head.iter().chain(&['…']).chain(tail).collect()
+}
+
 /// The node's name, or else the file and line.
 pub(crate) fn site_name(site: &Site) -> Option<String> {
     let line = || site.place.as_ref().map(|place| format!("{}:{}:{}", place.path.display(), place.line, place.column));

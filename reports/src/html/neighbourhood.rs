@@ -7,7 +7,7 @@ use tensorproof_ir::report::{Finding, Layer};
 
 use super::View;
 use crate::json::role_name;
-use crate::text::{escaped, tensor_range, tensor_type};
+use crate::text::{clipped, escaped, tensor_range, tensor_type};
 
 const BOX: (usize, usize) = (290, 76);
 const GAP: (usize, usize) = (44, 10);
@@ -102,19 +102,9 @@ impl<'a> Neighbours<'a> {
             a class={ "tile " (class) } href=[tile.href.as_ref()] {
                 title { (lines.join("\n")) }
                 rect x=(x) y=(y) width=(BOX.0) height=(BOX.1) rx="6" {}
-                text.kind x=(x + 10) y=(y + 18) { (clipped(&escaped(tile.kind))) }
-                @for (row, line) in lines.iter().enumerate() { text x=(x + 10) y=(y + 35 + 16 * row) { (clipped(line)) } }
+                text.kind x=(x + 10) y=(y + 18) { (clipped(&escaped(tile.kind), CHARACTERS)) }
+                @for (row, line) in lines.iter().enumerate() { text x=(x + 10) y=(y + 35 + 16 * row) { (clipped(line, CHARACTERS)) } }
             }
         }
     }
-}
-
-/// Leaves out the middle, since names differ at their ends.
-fn clipped(text: &str) -> String {
-    let characters: Vec<char> = text.chars().collect();
-    if characters.len() <= CHARACTERS {
-        return text.to_owned();
-    }
-    let (head, tail) = (&characters[..CHARACTERS / 3], &characters[characters.len() - CHARACTERS * 2 / 3..]);
-    head.iter().chain(&['…']).chain(tail).collect()
 }

@@ -9,12 +9,14 @@ use tensorproof_ir::{Rule, Status};
 use super::page::{DIM, FRAME, PLAIN, Page, status_style};
 use crate::overview::{Index, witness_description};
 use crate::replay;
-use crate::text::{grouped, located, site_name, some_of, tensor_summary, tensor_type};
+use crate::text::{clipped, grouped, located, site_name, some_of, tensor_summary, tensor_type};
 
 /// How many findings are shown in full, and how many of one status, rule and operator among them.
-const IN_FULL: usize = 8;
+const IN_FULL: usize = 5;
 const ALIKE_IN_FULL: usize = 3;
 const OPERANDS: usize = 4;
+/// Sizes in a deep model can take pages to write out.
+const LONGEST_SENTENCE: usize = 240;
 const TRACE_STEPS: usize = 12;
 
 /// Shows the findings that matter most, and counts the rest.
@@ -51,8 +53,9 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
     let Finding { status, rule, site, .. } = finding;
     let style = status_style(*status);
     let change = finding.change.map(|change| format!(" ({})", change.name())).unwrap_or_default();
+    let brief = |text: &str| clipped(text, if verbose { usize::MAX } else { LONGEST_SENTENCE });
     let places = [site.place.as_ref(), finding.contract_place.as_ref()];
-    page.diagnostic(style, &format!("{status}[{rule}]{change}"), &finding.message, &places);
+    page.diagnostic(style, &format!("{status}[{rule}]{change}"), &brief(&finding.message), &places);
 
     let layer = index.layer(site);
     let node = site.node.as_ref().map(|node| match layer {
@@ -65,7 +68,7 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
         (None, None) => {}
     }
     if let Some(layer) = layer.filter(|_| *rule != Rule::Unsupported) {
-        operands(page, index, layer, *rule);
+        operands(index, layer, *rule).for_each(|operand| page.framed("", PLAIN, &brief(&operand)));
     }
     if let Some(place) = &finding.contract_place {
         let is_promise = matches!(rule, Rule::Range | Rule::Rounding | Rule::Assert);
@@ -73,20 +76,22 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
     }
 
     for detail in &finding.details {
-        page.remark("note", &[detail]);
+        page.remark("note", &[brief(detail)]);
     }
-    page.remark("cause", &finding.causes.iter().map(|cause| located(&cause.site, &cause.message)).collect::<Vec<_>>());
+    page.remark(
+        "cause",
+        &finding.causes.iter().map(|cause| brief(&located(&cause.site, &cause.message))).collect::<Vec<_>>(),
+    );
     witness(page, report, finding, verbose);
     page.remark("safe when", finding.safe_when.as_slice());
     page.remark("help", finding.repair.as_slice());
 }
 
 /// What goes into the node: shapes where they are at fault, and otherwise the ranges too.
-fn operands(page: &mut Page, index: &Index, layer: &Layer, rule: Rule) {
+fn operands(index: &Index, layer: &Layer, rule: Rule) -> impl Iterator<Item = String> {
     let describe = if matches!(rule, Rule::Shape | Rule::Profile) { tensor_type } else { tensor_summary };
-    for tensor in layer.inputs.iter().filter_map(|name| index.tensor(name)).take(OPERANDS) {
-        page.framed("", PLAIN, &format!("{}: {}", tensor.name, describe(tensor)));
-    }
+    let tensors = layer.inputs.iter().filter_map(|name| index.tensor(name));
+    tensors.take(OPERANDS).map(move |tensor| format!("{}: {}", tensor.name, describe(tensor)))
 }
 
 fn witness(page: &mut Page, report: &Report, finding: &Finding, verbose: bool) {
