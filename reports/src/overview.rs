@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tensorproof_domains::float::Format;
 use tensorproof_ir::report::{
     Counts, Finding, Layer, LayerRounding, Limit, ModelFacts, Report, Role, Site, TensorFacts, Witness,
 };
@@ -130,6 +131,11 @@ fn command(report: &Report, name: &str, options: &[String]) -> String {
 /// The largest absolute value that a tensor may hold.
 pub(crate) fn magnitude(tensor: &TensorFacts) -> f64 {
     tensor.range.map_or(f64::INFINITY, |(low, high)| low.to_f64().abs().max(high.to_f64().abs()))
+}
+
+/// Whether values up to the bound stay finite in the format.
+pub(crate) fn fits(bound: f64, format: Format) -> bool {
+    format.round(bound).is_finite()
 }
 
 /// The float tensors that the model computes from its inputs.

@@ -7,7 +7,7 @@ use tensorproof_ir::report::{Finding, Layer};
 
 use super::View;
 use crate::json::role_name;
-use crate::text::{clipped, escaped, tensor_range, tensor_type};
+use crate::text::{clipped, escaped, shape, tensor_range};
 
 const BOX: (usize, usize) = (290, 76);
 const GAP: (usize, usize) = (44, 10);
@@ -96,7 +96,8 @@ impl<'a> Neighbours<'a> {
 
     fn drawn(&self, tile: &Tile, (x, y): (usize, usize), class: &str) -> Markup {
         let tensor = tile.tensor.and_then(|name| self.view.index.tensor(name));
-        let lines = [Some(tile.name.to_owned()), tensor.map(tensor_type), tensor.and_then(tensor_range)];
+        let values = tensor.and_then(|tensor| Some(format!("{} in {}", tensor.dtype?, tensor_range(tensor)?)));
+        let lines = [Some(tile.name.to_owned()), tensor.map(shape), values];
         let lines = lines.map(|line| escaped(&line.unwrap_or_default()).into_owned());
         html! {
             a class={ "tile " (class) } href=[tile.href.as_ref()] {

@@ -7,11 +7,11 @@ use tensorproof_domains::float::Format;
 use tensorproof_ir::report::TensorFacts;
 
 use super::View;
-use crate::overview::{activations, magnitude, rounding_ranking};
+use crate::overview::{activations, fits, magnitude, rounding_ranking};
 use crate::text::{bytes, counted, escaped, grouped, upper_bound};
 
 /// The drawing area inside a plot's axes.
-const LEFT: f64 = 72.0;
+const LEFT: f64 = 84.0;
 const TOP: f64 = 14.0;
 const WIDTH: f64 = 920.0;
 const HEIGHT: f64 = 260.0;
@@ -23,22 +23,22 @@ const RANKED: usize = 10;
 
 pub fn ranges(view: &View) -> Option<Markup> {
     let points: Vec<_> = activations(view.report.model.as_ref()?).map(|tensor| (tensor, magnitude(tensor))).collect();
-    let (half, single) = (Format::F16.largest, Format::F32.largest);
-    let inside = |limit: f64| grouped(points.iter().filter(|(_, bound)| *bound <= limit).count());
+    let inside = |format| grouped(points.iter().filter(|(_, bound)| fits(*bound, format)).count());
     let scale = Scale { exponents: vec![-2, 0, 2, 4, 6, 14, 22, 30, 38, 46] };
+    let limits = [("float16 limit", Format::F16.largest), ("float32 limit", Format::F32.largest)];
     let class = |bound: f64| match bound {
-        _ if bound <= half => "fits",
-        _ if bound <= single => "wide",
+        _ if fits(bound, Format::F16) => "fits",
+        _ if fits(bound, Format::F32) => "wide",
         _ => "unbounded",
     };
     (!points.is_empty()).then(|| {
         html! {
             p {
-                "Of " (counted(points.len(), "computed float tensor")) ", " (inside(single))
-                " are proved to stay inside float32's range, and " (inside(half)) " inside float16's."
+                "Of " (counted(points.len(), "computed float tensor")) ", " (inside(Format::F32))
+                " are proved to stay inside float32's range, and " (inside(Format::F16)) " inside float16's."
             }
             figure {
-                (by_depth(view, &points, &scale, &[("float16 limit", half), ("float32 limit", single)], &class))
+                (by_depth(view, &points, &scale, &limits, &class))
                 figcaption {
                     "Each dot is a tensor's proved bound on magnitude, which real values may stay far below. "
                     "The log scale is compressed above 1e6."
@@ -84,14 +84,15 @@ pub fn arena(view: &View) -> Option<Markup> {
     let rows = (0..=4).map(|quarter| (f64::from(quarter) / 4.0, bytes(plan.arena_bytes / 4 * quarter as u64)));
     let marks = html! {
         @for (number, buffer) in visible.iter().enumerate() {
-            @let last = buffer.dies.min(steps - 1);
-            @let first = buffer.born.min(last);
+            // From the middle of a step, so that a result computed in place abuts its operand.
+            @let end = (buffer.dies as f64 + 0.5).min(steps as f64);
+            @let start = (buffer.born as f64 + 0.5).min(end - 0.5);
             a href=[view.tensor_href(&buffer.tensor)] {
                 title { (escaped(&buffer.tensor)) ": " (bytes(buffer.bytes)) " at offset " (buffer.offset) }
                 rect class={ "buffer shade-" (number % 3) }
-                    x=(short(LEFT + first as f64 * step))
+                    x=(short(LEFT + start * step))
                     y=(short(TOP + HEIGHT - (buffer.offset as f64 + buffer.bytes as f64) * byte))
-                    width=(short(((last - first + 1) as f64 * step).max(0.5)))
+                    width=(short(((end - start) * step).max(0.5)))
                     height=(short((buffer.bytes as f64 * byte).max(0.5))) {}
             }
         }

@@ -1,8 +1,8 @@
 //! The first screen, and the facts that close an audit.
 
 use maud::{Markup, html};
-use tensorproof_ir::Status;
 use tensorproof_ir::report::{ModelFacts, Report, Restriction};
+use tensorproof_ir::{Rule, Status};
 
 use super::{View, prose};
 use crate::overview::{baseline_tally, check_command, infer_command, limit_reason, tally};
@@ -53,7 +53,7 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
             })))
             pre { (escaped(&infer_command(view.report))) }
         }
-        @if is_proved { h2 { "Safe for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
+        @if is_proved { h2 { "Safe" @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
         (folded(model.contract.iter().map(given)))
         p.muted {
             @if model.contract.is_empty() { "Any sizes from 1 up, and any finite values." }
@@ -88,7 +88,7 @@ fn counts(view: &View) -> Markup {
             tbody {
                 @for (rule, counts) in &view.report.summary {
                     tr {
-                        td { abbr title=(rules::summary(*rule)) { (rule) } }
+                        td { abbr title=(rules::summary(*rule)) { (rule) } @if *rule == Rule::Unsupported { span.muted { " (proved: understood)" } } }
                         (cell(*rule, Status::Proved, counts.proved))
                         (cell(*rule, Status::Violated, counts.violated))
                         (cell(*rule, Status::Unknown, counts.unknown))

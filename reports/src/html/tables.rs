@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use tensorproof_ir::Status;
 use tensorproof_ir::report::Layer;
+use tensorproof_ir::{Rule, Status};
 
 use super::{View, badge};
 use crate::json::role_name;
@@ -83,10 +83,12 @@ pub fn layers(view: &View) -> Option<Markup> {
 }
 
 fn layer_summary(layer: &Layer) -> Markup {
+    // A green "unsupported" would read as the opposite of what it means.
+    let obligations = layer.obligations.iter().filter(|entry| **entry != (Rule::Unsupported, Status::Proved));
     html! {
         summary {
             b { (escaped(&layer.operator)) } " " span.name { (escaped(&layer.node)) } " "
-            span.badges { @for (rule, status) in &layer.obligations {
+            span.badges { @for (rule, status) in obligations {
                 @if *status == Status::Proved { (badge(*status, rule.name())) } @else { (badge(*status, &format!("{status} · {rule}"))) } " "
             } }
         }

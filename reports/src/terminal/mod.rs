@@ -9,7 +9,7 @@ mod tests;
 
 use anstyle::Style;
 use tensorproof_ir::report::{Envelope, ModelFacts, Note, ProgramFacts, Report};
-use tensorproof_ir::{InputError, Status};
+use tensorproof_ir::{InputError, Rule, Status};
 
 pub use self::listing::listing;
 use self::page::{BOLD, DIM, FRAME, GREEN, PLAIN, Page, RED, YELLOW, status_style};
@@ -138,7 +138,8 @@ fn invariants(page: &mut Page, program: &ProgramFacts, options: Options) {
 
 /// What a proof covers.
 fn scope(page: &mut Page, report: &Report, options: Options) {
-    let counts = report.summary.iter().map(|(rule, counts)| format!("{rule} {}", grouped(counts.proved)));
+    let rules = report.summary.iter().filter(|(rule, _)| **rule != Rule::Unsupported);
+    let counts = rules.map(|(rule, counts)| format!("{rule} {}", grouped(counts.proved)));
     let mut rows = vec![["rules".to_owned(), counts.collect::<Vec<_>>().join(", ")]];
     if let Some(model) = &report.model {
         let contract: Vec<_> = model.contract.iter().map(ToString::to_string).collect();
@@ -150,7 +151,7 @@ fn scope(page: &mut Page, report: &Report, options: Options) {
         rows.extend(model.memory.iter().map(|plan| ["arena".to_owned(), bytes(plan.arena_bytes)]));
     }
     if !report.summary.is_empty() {
-        page.heading("Proved", "");
+        page.heading("Proved", if report.waived.is_empty() { "" } else { ", but for what is waived" });
         page.table([DIM, PLAIN], &rows);
     }
 }

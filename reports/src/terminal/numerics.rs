@@ -5,7 +5,7 @@ use tensorproof_ir::DType;
 use tensorproof_ir::report::{ModelFacts, Role};
 
 use super::page::{DIM, PLAIN, Page};
-use crate::overview::{activations, magnitude, rounding_ranking};
+use crate::overview::{activations, fits, magnitude, rounding_ranking};
 use crate::text::{counted, grouped, lower_bound, upper_bound};
 
 pub fn rounding(page: &mut Page, model: &ModelFacts, rows: usize) {
@@ -44,7 +44,7 @@ pub fn float16_headroom(page: &mut Page, model: &ModelFacts, rows: usize) {
     if all == 0 {
         return;
     }
-    bounds.retain(|(bound, _)| *bound <= Format::F16.largest);
+    bounds.retain(|(bound, _)| fits(*bound, Format::F16));
     bounds.sort_by(|a, b| b.0.total_cmp(&a.0));
     let inside = format!(": {} of {} are proved finite", grouped(bounds.len()), counted(all, "tensor"));
     page.heading("Headroom in float16", &inside);
