@@ -69,7 +69,7 @@ impl<'a> Document<'a> {
                 fixed: baseline.fixed,
             }),
             model: report.model.as_ref().map(Model::new),
-            program: report.program.as_ref().map(Program::new),
+            program: report.model.is_none().then(|| report.program.as_ref().map(Program::new).unwrap_or_default()),
             assumptions: &report.assumptions,
             audit: Audit::new(report),
         }
@@ -334,7 +334,7 @@ struct Rounding<'a> {
     cancels: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Default)]
 struct Program<'a> {
     invariants: Vec<Invariant<'a>>,
     solver_calls: usize,

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shlex
+import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -77,6 +79,14 @@ def test_the_audit_names_the_files_and_a_command_that_gives_the_same_report(tmp_
     assert reports(tmp_path, *command[2:], "--jobs", "1", status=1) == [report]
 
 
+@pytest.mark.parametrize("options", [[], ["--witness-dir", "out"]])
+def test_the_printed_python_fails_in_onnx_runtime_at_the_node(tmp_path: Path, options: list[str]) -> None:
+    text = check(tmp_path, write_model(tmp_path, "it's"), *options, status=1)
+    script = "\n".join(line.strip() for line in text.split("= replay:")[1].splitlines()[:2])
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode != 0 and "Name:'/embed/Add'" in done.stderr
+
+
 def test_a_waiver_clears_the_verdict_and_an_idle_one_is_reported(tmp_path: Path, files: list[str]) -> None:
     [report] = reports(tmp_path, files[1], status=0)
     assert [finding["reason"] for finding in report["waived"]] == ["callers truncate"]
@@ -90,4 +100,6 @@ def test_a_baseline_survives_renaming_and_catches_what_is_new(tmp_path: Path) ->
     [report] = reports(tmp_path, model, "--baseline", "baseline.json", status=0)
     assert (report["verdict"], report["findings"][0]["baseline"]) == ("violated", "known")
     jsonschema.validate(report, json.loads((ROOT / "docs/schemas/report.schema.json").read_text()))
-    assert "violated[index] (new)" in check(tmp_path, model, "--baseline", "baseline.json", "--range", "ids=0..9", status=1)
+    assert "violated[index] (new)" in check(
+        tmp_path, model, "--baseline", "baseline.json", "--range", "ids=0..9", status=1
+    )

@@ -16,7 +16,9 @@ def address(tmp_path_factory: pytest.TempPathFactory) -> str:
     """A report with a hostile name, and with more layers than its lists show at first."""
     folder = tmp_path_factory.mktemp("report")
     tail = "".join(f'  ["/tail/{n}"] t{n + 1} = Neg(t{n})\n' for n in range(TAIL))
-    model = MODEL.replace("/embed/Add", HOSTILE).replace("y = Relu(sum)\n", f"t0 = Relu(sum)\n{tail}  y = Abs(t{TAIL})\n")
+    model = MODEL.replace("/embed/Add", HOSTILE).replace(
+        "y = Relu(sum)\n", f"t0 = Relu(sum)\n{tail}  y = Abs(t{TAIL})\n"
+    )
     check(folder, write_model(folder, "m", model), "--rounding", "--output", "report.html", status=1)
     return (folder / "report.html").as_uri()
 

@@ -1,5 +1,6 @@
 //! What a proof takes for granted.
 
+use tensorproof_ir::contract::InputSpec;
 use tensorproof_ir::graph::Model;
 
 use crate::graph::{Analysis, LARGEST_SIZE};
@@ -22,8 +23,21 @@ pub fn list(cases: &[Analysis]) -> Vec<String> {
     assumptions.extend(
         contract.noise.map(|noise| format!("Normal random numbers lie within {noise} deviations of their mean.")),
     );
+    assumptions.extend(contract.inputs.iter().filter_map(|(name, entry)| beyond_a_range(name, &entry.value)));
     assumptions.extend(defaults(model));
     assumptions
+}
+
+/// Reports list an input's plain range with the verdict. Whatever else the contract says of it must show somewhere too.
+fn beyond_a_range(name: &str, spec: &InputSpec) -> Option<String> {
+    let parts = [
+        spec.at_least.as_ref().map(|end| format!("is at least {end}")),
+        spec.at_most.as_ref().map(|end| format!("is at most {end}")),
+        spec.slices.as_ref().map(|slices| format!("keeps to the contract's {} separate ranges", slices.ranges.len())),
+        spec.nonzero_along.map(|axis| format!("has an element that is not 0 in each row along axis {axis}")),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| format!("`{name}` {}.", parts.join(", and ")))
 }
 
 fn defaults(model: &Model) -> Option<String> {

@@ -56,8 +56,8 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
         @if is_proved { h2 { "Safe" @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
         (folded(model.contract.iter().map(given)))
         p.muted {
-            @if model.contract.is_empty() { "Any sizes from 1 up, and any finite values." }
-            @else { "A dim not listed is any size from 1 up. An input not listed holds any finite value." }
+            "Where nothing here or in the assumptions says otherwise, a dim is any size from 1 up, and an input holds any "
+            "finite value."
         }
         @if !obstacles.is_empty() {
             h3 { "Open under every contract that was tried" }

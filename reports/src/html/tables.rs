@@ -83,14 +83,18 @@ pub fn layers(view: &View) -> Option<Markup> {
 }
 
 fn layer_summary(layer: &Layer) -> Markup {
+    let (proved, open): (Vec<_>, Vec<_>) =
+        layer.obligations.iter().copied().partition(|(_, status)| *status == Status::Proved);
     // A green "unsupported" would read as the opposite of what it means.
-    let obligations = layer.obligations.iter().filter(|entry| **entry != (Rule::Unsupported, Status::Proved));
+    let proved: Vec<_> =
+        proved.iter().filter(|(rule, _)| *rule != Rule::Unsupported).map(|(rule, _)| rule.name()).collect();
     html! {
         summary {
             b { (escaped(&layer.operator)) } " " span.name { (escaped(&layer.node)) } " "
-            span.badges { @for (rule, status) in obligations {
-                @if *status == Status::Proved { (badge(*status, rule.name())) } @else { (badge(*status, &format!("{status} · {rule}"))) } " "
-            } }
+            span.badges {
+                @for (rule, status) in open { (badge(status, &format!("{status} · {rule}"))) " " }
+                @if !proved.is_empty() { (badge(Status::Proved, &format!("proved · {}", proved.join(", ")))) }
+            }
         }
     }
 }

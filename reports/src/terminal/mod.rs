@@ -144,11 +144,17 @@ fn scope(page: &mut Page, report: &Report, options: Options) {
     if let Some(model) = &report.model {
         let contract: Vec<_> = model.contract.iter().map(ToString::to_string).collect();
         let inputs = match contract.is_empty() {
-            true => "any sizes and any finite values".to_owned(),
+            true => "any sizes and finite values that the assumptions allow".to_owned(),
             false => some_of(&contract, options.rows(8)),
         };
         rows.push(["inputs".to_owned(), inputs]);
         rows.extend(model.memory.iter().map(|plan| ["arena".to_owned(), bytes(plan.arena_bytes)]));
+    }
+    if !report.assumptions.is_empty() && !options.verbose {
+        rows.push([
+            "given".to_owned(),
+            format!("{}, which --verbose lists", counted(report.assumptions.len(), "assumption")),
+        ]);
     }
     if !report.summary.is_empty() {
         page.heading("Proved", if report.waived.is_empty() { "" } else { ", but for what is waived" });
