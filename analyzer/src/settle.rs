@@ -1,11 +1,13 @@
 //! Closes what the walk over the graph left open, by the passes that need the whole plan.
 
+use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Harmless;
 use tensorproof_ir::{InputError, Rule};
 
 use crate::graph::{self, Analysis};
+use crate::obligation::Obligation;
 use crate::{Options, promises};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,11 +26,33 @@ pub fn analyse<'a>(
 ) -> Result<Vec<Analysis<'a>>, InputError> {
     let mut cases = graph::analyse(model, contract, options)?;
     for analysis in cases.iter_mut().filter(|analysis| !analysis.timed_out) {
-        promises::check(analysis);
         set_harmless_apart(analysis);
-        let _ = effort;
+        let kept = (analysis.log.open.len(), analysis.log.proved.len());
+        promises::check(analysis);
+        let is_needed = analysis.log.open.iter().any(|open| matches!(open.rule, Rule::NonFinite | Rule::Range));
+        if effort == Effort::Full
+            && (options.tight || is_needed)
+            && analysis.values.tighten(&analysis.plan, &analysis.entry, &options.deadline)
+        {
+            analysis.log.open.truncate(kept.0);
+            analysis.log.proved.truncate(kept.1);
+            judge_floats_again(analysis);
+            set_harmless_apart(analysis);
+            promises::check(analysis);
+        }
     }
     Ok(cases)
+}
+
+fn judge_floats_again(analysis: &mut Analysis) {
+    for obligation in std::mem::take(&mut analysis.log.open) {
+        let node = obligation.node.filter(|_| obligation.rule == Rule::NonFinite);
+        match node.and_then(|node| analysis.values.non_finite(&analysis.plan, node, &obligation.facts)) {
+            Some(check) if check.safe == Cond::TRUE => analysis.log.proved.push((node, check.rule)),
+            Some(check) => analysis.log.open.push(Obligation { message: check.message, ..obligation }),
+            None => analysis.log.open.push(obligation),
+        }
+    }
 }
 
 fn set_harmless_apart(analysis: &mut Analysis) {

@@ -151,5 +151,9 @@ pub trait Machine {
     /// The node's results depend on these tensors in a way that no stage shows.
     fn observe(&mut self, _tensors: &[&Tensor]) {}
 
+    /// A lemma on a described tensor of indices: no two of its entries along an axis are equal. An entry
+    /// is one element or, with `across`, the tuple along that other axis.
+    fn distinct(&mut self, _indices: &Tensor, _along: usize, _across: Option<usize>) {}
+
     fn remark(&mut self, _remark: Remark) {}
 }

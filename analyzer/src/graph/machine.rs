@@ -364,6 +364,10 @@ impl Machine for Symbolic<'_> {
         self.contents.fractions(tensor.id)
     }
 
+    fn distinct(&mut self, indices: &Tensor, along: usize, across: Option<usize>) {
+        self.analysis.values.set_distinct(indices.id, along, across);
+    }
+
     fn data_size(&mut self, what: &str, of: &[&Tensor], low: Size, high: Option<Size>) -> Size {
         self.observe(of);
         self.size_of_data(what, of, &low, high.as_ref())

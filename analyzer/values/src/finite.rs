@@ -57,8 +57,9 @@ impl Values {
         evaluator.assumed.limited = node.inputs.iter().map(|id| (*id, operands)).collect();
         for step in &plan.steps[node.steps.clone()] {
             let entry = &self.entries[step.tensor.id.0];
-            if !entry.overridden && matches!(entry.content, Content::Table(_)) {
-                let table = evaluator.step(step);
+            if let (Content::Table(_), false) = (&entry.content, entry.overridden) {
+                let derived = self.range(step.tensor.id);
+                let table = evaluator.step(step).map(|cell| cell.meet(&derived));
                 evaluator.assumed.tables.insert(step.tensor.id, table);
             }
         }

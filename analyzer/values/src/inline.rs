@@ -20,13 +20,17 @@ impl Evaluator<'_> {
         match &self.plan[tensor.id].definition {
             // Two copies of a random expression would look like one value.
             Definition::Map(expr) if !contains(expr, |part| matches!(part.kind(), Kind::Random(_))) => {
-                let mut renamed = (0..).zip(index.iter().cloned()).collect();
-                Some(self.instantiate(expr, &mut renamed))
+                Some(self.at(expr, index))
             }
             Definition::Reshape(of) => Some(of.at(&reshaped_index(&tensor.shape, &of.shape, index)?)),
             Definition::Lemma { of, .. } => Some(of.at(index)),
             _ => None,
         }
+    }
+
+    /// A stage's expression at a position.
+    pub fn at(&self, expr: &Expr, index: &[Size]) -> Expr {
+        self.instantiate(expr, &mut (0..).zip(index.iter().cloned()).collect())
     }
 
     /// The same value, without the copies and the widening casts that lead to it.

@@ -3,6 +3,7 @@
 //! A tensor's value is a table of ranges over the fixed-size axes on which it varies. An integer
 //! tensor also has bounds over the dims. Nothing here knows an operator's name.
 
+mod balls;
 mod derive;
 mod evaluate;
 mod finite;
@@ -11,6 +12,8 @@ mod inline;
 mod integers;
 mod primitive;
 mod relations;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::sync::OnceLock;
@@ -66,9 +69,16 @@ struct Entry {
     /// Whether its range was given from outside, so that its definition says nothing of it.
     overridden: bool,
     links: relations::Links,
+    distinct: Option<Distinct>,
     /// The steps that it reads, and those that read it.
     operands: Vec<TensorId>,
     readers: Vec<TensorId>,
+}
+
+#[derive(Clone, Copy)]
+struct Distinct {
+    along: usize,
+    across: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -123,6 +133,12 @@ impl Values {
         self.entries[id.0] = Entry { overridden: true, operands, readers, ..Entry::new(content) };
     }
 
+    /// Notes that a tensor of natural numbers has no two equal entries along an axis. An entry is one
+    /// element or, with `across`, the tuple along that other axis.
+    pub fn set_distinct(&mut self, id: TensorId, along: usize, across: Option<usize>) {
+        self.entries[id.0].distinct = Some(Distinct { along, across });
+    }
+
     /// Forgets all but the first steps.
     pub fn truncate(&mut self, steps: usize) {
         for entry in self.entries.split_off(steps.min(self.entries.len())) {
@@ -158,6 +174,7 @@ impl Entry {
             constant: false,
             overridden: false,
             links,
+            distinct: None,
             operands: Vec::new(),
             readers: Vec::new(),
         }

@@ -38,7 +38,9 @@ fn non_zero(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     let lasts: Vec<_> = (0..rows)
         .map(|axis| Expr::size(x.shape.get(axis).map_or(Size::ZERO, |dim| cx.greatest(&(dim - 1), 0))))
         .collect();
-    cx.between(&sizes![rows, count], |i| (Expr::size(0), pick(&i[0], &lasts)))
+    let found = cx.between(&sizes![rows, count], |i| (Expr::size(0), pick(&i[0], &lasts)))?;
+    cx.machine.distinct(&found, 1, Some(0));
+    Ok(found)
 }
 
 fn compress(cx: &mut Cx) -> Result<Tensor> {
@@ -73,7 +75,9 @@ fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
         Some((k, array)) => best_positions(cx, &array, axis, k, largest)?,
         None => {
             cx.observe(&[&x]);
-            cx.indices_below(&shape, dim)?
+            let indices = cx.indices_below(&shape, dim)?;
+            cx.machine.distinct(&indices, axis, None);
+            indices
         }
     };
     let values = cx.map(&shape, |i| i.lookup(indices.at(i), dim, LookupMode::Clamp, |at| x.at(&i.with(axis, at))))?;

@@ -3,13 +3,13 @@
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::Rule;
-use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, LookupMode, Scatter, Step};
+use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, Lookup, LookupMode, Scatter, Step, Tensor};
 
 use super::walk::Walk;
-use crate::Check;
 use crate::evaluate::{Evaluator, MOST_CHANNELS};
 use crate::grid::{Axis, volume};
 use crate::inline::{number, substitute, variables_in};
+use crate::{Check, Distinct};
 
 /// How many definitions are opened to find an index as a size.
 const MOST_OPENED: usize = 256;
@@ -51,8 +51,12 @@ fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatt
             None => opaque.push(number(&lookup.variable)),
         }
     }
-    let coordinates: Vec<_> = scatter.at.iter().map(|at| substitute(at, &looked_up)).collect();
-    let determines = |coordinate: &Size, variable: u32, open: &[u32]| {
+    let mut coordinates: Vec<_> = scatter.at.iter().map(|at| (substitute(at, &looked_up), Vec::new())).collect();
+    coordinates.extend(positions_of_distinct(evaluator, scatter));
+    let determines = |(coordinate, given): &(Size, Vec<u32>), variable: u32, open: &[u32]| {
+        if given.iter().any(|own| open.contains(own) || opaque.contains(own)) {
+            return false;
+        }
         let unknowns = variables_in(coordinate).into_iter().filter(|own| open.contains(own) || opaque.contains(own));
         let slope =
             (coordinate - substitute(coordinate, &[(variable, Size::ZERO)])).div_exact(&Symbol::Loop(variable).into());
@@ -65,6 +69,50 @@ fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatt
         open.remove(at);
     }
     open
+}
+
+/// Where the written position holds a whole entry of a tensor whose entries are distinct: that entry's
+/// place, which it determines, and the variables that choose the row.
+fn positions_of_distinct(evaluator: &Evaluator, scatter: &Scatter) -> Vec<(Size, Vec<u32>)> {
+    let is_written =
+        |lookup: &&Lookup| lookup.mode != LookupMode::Clamp && scatter.at.contains(&lookup.variable.clone().into());
+    let loads: Vec<_> =
+        scatter.lookups.iter().filter(is_written).filter_map(|lookup| as_distinct(evaluator, &lookup.index)).collect();
+    let whole = |(tensor, index, Distinct { along, across }): &(Tensor, Vec<Size>, Distinct)| {
+        let is_read = |axis: usize, part: usize| {
+            let wanted =
+                || index.iter().enumerate().map(|(own, at)| if own == axis { part.into() } else { at.clone() });
+            loads.iter().any(|(other, at, _)| other.id == tensor.id && wanted().eq(at.iter().cloned()))
+        };
+        let is_whole = across.is_none_or(|axis| {
+            tensor.shape[axis].as_usize().is_some_and(|parts| (0..parts).all(|part| is_read(axis, part)))
+        });
+        let row = (0..index.len()).filter(|axis| axis != along).flat_map(|axis| variables_in(&index[axis]));
+        is_whole.then(|| (index[*along].clone(), row.collect()))
+    };
+    loads.iter().filter_map(whole).collect()
+}
+
+/// The element of a tensor of distinct entries that an index is a copy of.
+fn as_distinct(evaluator: &Evaluator, index: &Expr) -> Option<(Tensor, Vec<Size>, Distinct)> {
+    let mut expr = index.clone();
+    for _ in 0..MOST_OPENED {
+        expr = match expr.kind() {
+            Kind::Load(tensor, at) => match evaluator.values.entries[tensor.id.0].distinct {
+                Some(distinct) => {
+                    let plain = at
+                        .iter()
+                        .zip(&*tensor.shape)
+                        .map(|(at, dim)| if *dim == Size::ONE { Size::ZERO } else { at.clone() });
+                    return Some((tensor.clone(), plain.collect(), distinct));
+                }
+                None => evaluator.open(&expr)?,
+            },
+            Kind::Cast(CastMode::Plain, a) if expr.dtype.is_integer() && a.dtype.is_integer() => a.clone(),
+            _ => return None,
+        };
+    }
+    None
 }
 
 /// An integer as a size over dims and loop variables, in the runs in which nothing overflows.

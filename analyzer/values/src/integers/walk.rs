@@ -3,7 +3,9 @@
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Lookup, LookupMode, Tensor, TensorId, Unary};
+use tensorproof_ir::stage::{
+    Binary, CastMode, Definition, Expr, Fold, FoldOp, Kind, Lookup, LookupMode, Tensor, TensorId, Unary,
+};
 use tensorproof_ir::{DType, Rule};
 
 use super::bounds::{Bounds, ordered};
@@ -173,6 +175,14 @@ impl<'a> Walk<'a> {
             return Bounds::new(element, element);
         }
         let stored = self.stored(tensor);
+        let is_derived = !self.evaluator.values.entries[tensor.id.0].overridden;
+        if let (Definition::Between(low, high), true) =
+            (&self.evaluator.plan[tensor.id].definition, self.fuel > 1 && is_derived)
+        {
+            self.fuel -= 1;
+            let [low, high] = [low, high].map(|end| self.evaluator.at(end, index));
+            return self.between(&low, &high).meet(&stored, self.evaluator.facts);
+        }
         let Some(opened) = (self.fuel > 1).then(|| self.evaluator.open(load)).flatten() else { return stored };
         self.fuel -= 1;
         self.bounds(&opened).meet(&stored, self.evaluator.facts)

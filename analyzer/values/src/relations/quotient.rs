@@ -59,7 +59,7 @@ impl Evaluator<'_> {
         if !a.dtype.is_float() || a == b {
             return None;
         }
-        let (weights, values, mass) = match (self.row_norm(a, fold, DEEPEST), self.row_norm(b, fold, DEEPEST)) {
+        let (weights, values, mass) = match (self.row_norm(a, fold), self.row_norm(b, fold)) {
             (Some((mass, 1)), _) => (a, b, mass),
             (_, Some((mass, 1))) => (b, a, mass),
             (Some((first, _)), Some((second, _))) => {
@@ -96,16 +96,20 @@ impl Evaluator<'_> {
     }
 
     /// A bound of the norm of the expression's values over the fold's loops, and the norm's power.
-    pub fn row_norm(&mut self, expr: &Expr, fold: &Fold, depth: usize) -> Option<(f64, i32)> {
+    pub fn row_norm(&mut self, expr: &Expr, fold: &Fold) -> Option<(f64, i32)> {
+        self.norm_within(expr, fold, DEEPEST)
+    }
+
+    fn norm_within(&mut self, expr: &Expr, fold: &Fold, depth: usize) -> Option<(f64, i32)> {
         let is_constant = matches!(expr.kind(), Kind::Load(of, _) if self.values.entries[of.id.0].constant);
         let operation = (depth > 0 && !is_constant).then(|| self.operation(expr))?;
         let (norm, power) = match operation.kind() {
-            Kind::Cast(CastMode::Plain, inner) if inner.dtype.is_float() => self.row_norm(inner, fold, depth - 1)?,
-            Kind::Load(..) if operation != *expr => return self.row_norm(&operation, fold, depth - 1),
+            Kind::Cast(CastMode::Plain, inner) if inner.dtype.is_float() => self.norm_within(inner, fold, depth - 1)?,
+            Kind::Load(..) if operation != *expr => return self.norm_within(&operation, fold, depth - 1),
             // Some elements are replaced by zero.
             Kind::Select(_, a, b) | Kind::Guard(_, a, b) => {
                 let kept = [(a, b), (b, a)].into_iter().find(|(_, other)| self.range_of(other) == FloatRange::ZERO)?.0;
-                return self.row_norm(kept, fold, depth - 1);
+                return self.norm_within(kept, fold, depth - 1);
             }
             _ => {
                 let share = self.share(&operation).filter(|share| share.is_norm)?;
@@ -244,7 +248,7 @@ impl Evaluator<'_> {
 
 impl Cover {
     fn root(self) -> Option<Self> {
-        (self.exponent == 1).then(|| Self { exponent: 2, ..self })
+        (self.exponent == 1).then_some(Self { exponent: 2, ..self })
     }
 
     /// Restates it for a computed value `v`, where the exact one is at most `growth * (v + lost)`.

@@ -7,7 +7,7 @@ use tensorproof_ir::{Array, DType};
 
 use crate::Content;
 use crate::evaluate::Evaluator;
-use crate::grid::Axis;
+use crate::grid::{Axis, volume};
 use crate::inline::variables_in;
 
 /// How many parts the expression may have.
@@ -106,6 +106,17 @@ impl Source {
             (0..extent).all(|at| read.share(variable, at) == step * at as i64)
         });
         is_dense && stride == read.array.len() as i64
+    }
+
+    /// Every weight, in row-major order over the axes.
+    pub fn all(&mut self) -> Vec<f64> {
+        let outer = self.axes.len().saturating_sub(1);
+        self.arrange(self.axes.len() - outer);
+        let (shares, mut weights) = (self.shares(&self.axes[..outer]), vec![0.0; volume(&self.axes)]);
+        for (at, row) in weights.chunks_mut(volume(&self.axes[outer..])).enumerate() {
+            self.fill(&|read| shares[read][at], 0, row);
+        }
+        weights
     }
 
     /// Computes part of a row. `offset_of` gives, for each array, the shares of the other axes.

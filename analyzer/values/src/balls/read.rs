@@ -1,0 +1,187 @@
+//! Finds the form of an expression, on demand, from the forms of what it reads.
+
+use std::collections::BTreeMap;
+
+use tensorproof_domains::Lattice;
+use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::size::{Size, Symbol};
+use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Tensor, TensorId, Unary};
+
+use super::form::Form;
+use crate::evaluate::Evaluator;
+use crate::grid::{Axis, Table, volume};
+use crate::inline::{is_pointwise, mentions, number, variables_in};
+
+/// The most channels of a row.
+pub const MOST_CHANNELS: usize = 1 << 14;
+/// How many tensors are followed back at once.
+const DEEPEST: usize = 32;
+/// Into how many pieces an activation's argument is cut.
+const PIECES: usize = 1 << 14;
+
+pub struct Reader<'a> {
+    pub evaluator: Evaluator<'a>,
+    /// The axes of a tensor's form are numbers of the tensor's own axes.
+    pub forms: &'a mut BTreeMap<TensorId, Option<Form>>,
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(evaluator: Evaluator<'a>, forms: &'a mut BTreeMap<TensorId, Option<Form>>) -> Self {
+        Self { evaluator, forms, depth: 0 }
+    }
+
+    /// Runs inside loops, none of them tracked.
+    pub fn within<T>(&mut self, loops: &[(Symbol, Size)], run: impl FnOnce(&mut Self) -> T) -> T {
+        let inner = self.evaluator.within_tracking(loops, &[], |evaluator| evaluator.scope.clone());
+        let outer = std::mem::replace(&mut self.evaluator.scope, inner);
+        let result = run(self);
+        self.evaluator.scope = outer;
+        result
+    }
+
+    /// Its axes are sorted.
+    pub fn form(&mut self, expr: &Expr) -> Option<Form> {
+        let storage = expr.dtype.is_float().then(|| self.evaluator.storage(expr.dtype))?;
+        let exact = match expr.kind() {
+            Kind::Load(tensor, index) => return self.load(tensor, index),
+            Kind::Fold(fold) => self.fold_form(fold)?,
+            Kind::Unary(Unary::Neg, a) => self.form(a)?.scaled(|_| -1.0),
+            Kind::Cast(CastMode::Plain, a) => self.form(a)?,
+            Kind::Binary(op @ (Binary::Add | Binary::Sub), a, b) => self.sum(*op, a, b)?,
+            Kind::Binary(Binary::Mul | Binary::Div, a, b) => {
+                self.normalised(expr).or_else(|| self.product(expr, a, b))?
+            }
+            _ => return None,
+        };
+        exact.rounded(storage)
+    }
+
+    /// The variables with their extents, if those are fixed and there are not too many points.
+    pub fn axes(&self, mut variables: Vec<u32>) -> Option<Vec<Axis>> {
+        variables.sort_unstable();
+        variables.dedup();
+        let axis = |number| Some((number, self.evaluator.fixed(&self.evaluator.variable(number)?.extent)?));
+        let mut axes: Vec<Axis> = variables.into_iter().map(axis).collect::<Option<_>>()?;
+        axes.retain(|(_, extent)| *extent != 1);
+        (1..=MOST_CHANNELS).contains(&volume(&axes)).then_some(axes)
+    }
+
+    fn load(&mut self, tensor: &Tensor, index: &[Size]) -> Option<Form> {
+        let form = self.tensor(tensor)?;
+        let is_channel = |axis: usize| form.axes.iter().any(|own| own.0 as usize == axis);
+        let variables = |channel: bool| {
+            let axes =
+                (0..index.len()).filter(move |axis| is_channel(*axis) == channel && tensor.shape[*axis] != Size::ONE);
+            axes.flat_map(|axis| variables_in(&index[axis]))
+        };
+        let axes = self.axes(variables(true).collect())?;
+        // The channels of one row must all come from one row.
+        if variables(false).any(|variable| axes.iter().any(|axis| axis.0 == variable)) {
+            return None;
+        }
+        let mut picked = vec![0; volume(&axes)];
+        for &(axis, extent) in &form.axes {
+            let positions = self.tracking(&axes, |evaluator| evaluator.position(&index[axis as usize])).spread(&axes);
+            for (channel, position) in picked.iter_mut().zip(positions) {
+                *channel = *channel * extent + usize::try_from(position.as_point()?).ok().filter(|at| *at < extent)?;
+            }
+        }
+        Some(form.picked(axes, &picked))
+    }
+
+    fn tensor(&mut self, tensor: &Tensor) -> Option<Form> {
+        let (values, step) = (self.evaluator.values, &self.evaluator.plan[tensor.id]);
+        if let Some(known) = self.forms.get(&tensor.id) {
+            return known.clone();
+        }
+        let entry = &values.entries[tensor.id.0];
+        if entry.constant || entry.overridden || self.depth == DEEPEST {
+            return None;
+        }
+        let scope = std::mem::take(&mut self.evaluator.scope);
+        self.depth += 1;
+        let form = self.within(&step.loops(), |reader| match &step.definition {
+            Definition::Map(expr) if is_pointwise(expr) => match values.shared_source(expr) {
+                Some(source) => reader.activation(expr, source),
+                None => reader.form(expr).or_else(|| reader.activation(expr, entry.links.parent?)),
+            },
+            Definition::Map(expr) => reader.form(expr),
+            _ => reader.form(&reader.evaluator.open(&tensor.at(&Index::new(tensor.rank())))?),
+        });
+        self.depth -= 1;
+        self.evaluator.scope = scope;
+        self.forms.insert(tensor.id, form.clone());
+        form
+    }
+
+    fn normalised(&mut self, expr: &Expr) -> Option<Form> {
+        let share = self.evaluator.share(expr).filter(|share| share.is_norm)?;
+        let moving = share.position.iter().filter(|at| **at != Size::ZERO);
+        let variables =
+            moving.map(|at| at.as_symbol().filter(|variable| !mentions(&share.divisor, variable)).map(number));
+        // A ball of the 1-norm lies inside that of the 2-norm.
+        Some(Form::ball(self.axes(variables.collect::<Option<_>>()?)?, share.largest))
+    }
+
+    fn sum(&mut self, op: Binary, a: &Expr, b: &Expr) -> Option<Form> {
+        let (x, y) = (self.form(a), self.form(b));
+        let axes = x.as_ref().or(y.as_ref())?.axes.clone();
+        let mut side = |form: Option<Form>, own: &Expr, other: &Expr| {
+            let form = form.filter(|form| form.axes == axes).or_else(|| self.boxed(own, &axes))?;
+            let growth = self.evaluator.as_first_term(Table::uniform(FloatRange::point(1.0)), other).hull();
+            Some(form.widened(growth.high() - 1.0, 0.0))
+        };
+        let (x, y) = (side(x, a, b)?, side(y, b, a)?);
+        Some(x.plus(if op == Binary::Sub { y.scaled(|_| -1.0) } else { y }))
+    }
+
+    fn product(&mut self, expr: &Expr, a: &Expr, b: &Expr) -> Option<Form> {
+        let (form, factor) = match expr.kind() {
+            Kind::Binary(Binary::Div, ..) => (self.form(a)?, b.like(1.0) / b),
+            _ => self.form(b).map(|form| (form, a.clone())).or_else(|| Some((self.form(a)?, b.clone())))?,
+        };
+        let factors = self.boxed(&factor, &form.axes)?;
+        Some(form.times(&factors))
+    }
+
+    /// Writes a function of one form as `α·x + β·|x| + rest`. Any slopes are sound, since the rest is
+    /// bounded piece by piece; those of its asymptotes keep the rest small.
+    fn activation(&mut self, expr: &Expr, source: TensorId) -> Option<Form> {
+        let (chain, pivot) = self.evaluator.chain(expr, source).filter(|_| expr.dtype.is_float())?;
+        let (form, range) = (self.form(&pivot)?, self.evaluator.range_of(&pivot));
+        let (low, high) = range.finite().filter(|_| !range.may_be_infinite())?;
+        let variable = self.evaluator.fresh_variable();
+        let mut at = |arguments: &[FloatRange]| {
+            let arguments = Table::new(vec![(variable, arguments.len())], arguments);
+            self.evaluator
+                .with_pin(&pivot, arguments.clone(), |evaluator| evaluator.table(&chain))
+                .spread(arguments.axes())
+        };
+        let far = range.magnitude().max(1.0);
+        let ends = at(&[far, far / 2.0, -far / 2.0, -far, f64::NAN].map(FloatRange::point));
+        let slope = |a: FloatRange, b: FloatRange| (a.low() + a.high() - b.low() - b.high()) / far;
+        let (right, left) = (slope(ends[0], ends[1]), slope(ends[2], ends[3]));
+        let (linear, bent) = ((right + left) / 2.0, (right - left) / 2.0);
+        // A number made from NaN would not be covered.
+        if !(linear + bent).is_finite() || range.nan && ends[4] != FloatRange::NAN {
+            return None;
+        }
+        let cut = |at: usize| if at == PIECES { high } else { low + (high - low) * (at as f64 / PIECES as f64) };
+        let pieces: Vec<_> = (0..PIECES).map(|at| FloatRange::new(cut(at), cut(at + 1))).collect();
+        let rest = at(&pieces).into_iter().zip(&pieces).fold(FloatRange::EMPTY, |rest, (result, x)| {
+            rest.join(&(result - *x * FloatRange::point(linear) - x.abs() * FloatRange::point(bent)))
+        });
+        let rest = Form::of_table(form.axes.clone(), &Table::uniform(rest.join(&FloatRange::ZERO)))?;
+        Some(form.abs().scaled(|_| bent).plus(form.scaled(|_| linear)).plus(rest))
+    }
+
+    fn boxed(&mut self, expr: &Expr, axes: &[Axis]) -> Option<Form> {
+        Form::of_table(axes.to_vec(), &self.tracking(axes, |evaluator| evaluator.table(expr)))
+    }
+
+    fn tracking<T>(&mut self, axes: &[Axis], run: impl FnOnce(&mut Evaluator) -> T) -> T {
+        let loops: Vec<_> = axes.iter().map(|&(variable, extent)| (Symbol::Loop(variable), extent.into())).collect();
+        self.evaluator.within_tracking(&loops, axes, run)
+    }
+}
