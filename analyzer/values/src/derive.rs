@@ -6,10 +6,10 @@ use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Kind, Plan, Scatter, Step, Tensor, TensorId};
 use tensorproof_ir::{Array, Scalar};
 
-use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS};
+use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS, product, sum};
 use crate::grid::{Axis, Table, volume};
 use crate::inline::{contains, reshaped_index};
-use crate::primitive::{anything, of_scalar};
+use crate::primitive::{anything, of_scalar, stored, wrap};
 use crate::{Check, Content, Entry, Values, integers, relations};
 
 /// How many rearrangements of weights may be stacked before one gets a table of its own.
@@ -19,20 +19,21 @@ impl Values {
     /// Derives the next step, and gives the obligations of its lookups and its integer arithmetic.
     pub fn derive(&mut self, plan: &Plan, id: TensorId, facts: &Facts) -> Vec<Check> {
         self.truncate(id.0);
-        let (mut entry, checks) = self.entry(plan, id, facts);
-        entry.operands = plan[id].definition.operands().iter().map(|operand| operand.id).collect();
+        let (entry, checks) = self.entry(plan, id, facts);
         entry.operands.iter().for_each(|operand| self.entries[operand.0].readers.push(id));
         self.entries.push(entry);
         checks
     }
 
-    pub(crate) fn entry(&self, plan: &Plan, id: TensorId, facts: &Facts) -> (Entry, Vec<Check>) {
+    fn entry(&self, plan: &Plan, id: TensorId, facts: &Facts) -> (Entry, Vec<Check>) {
         let step = &plan[id];
         let mut evaluator = Evaluator::new(self, plan, facts);
         let content = self.weights(step).unwrap_or_else(|| Content::Table(evaluator.step(step)));
         let mut entry = Entry::new(content);
-        entry.constant = self.is_constant(step);
-        entry.links = relations::Links::of(self, step);
+        let operands = step.definition.operands();
+        entry.operands = operands.iter().map(|operand| operand.id).collect();
+        entry.constant = self.is_constant(step, &entry.operands);
+        entry.links = relations::Links::of(self, step, operands);
         let Content::Table(table) = &mut entry.content else { return (entry, Vec::new()) };
         if let Some(exact) = step.contents.as_deref().and_then(|contents| contents_table(step, contents, facts)) {
             *table = exact;
@@ -71,8 +72,8 @@ impl Values {
         }
     }
 
-    fn is_constant(&self, step: &Step) -> bool {
-        let from_constants = || step.definition.operands().iter().all(|operand| self.entries[operand.id.0].constant);
+    fn is_constant(&self, step: &Step, operands: &[TensorId]) -> bool {
+        let from_constants = || operands.iter().all(|operand| self.entries[operand.0].constant);
         let varies = |part: &Expr| matches!(part.kind(), Kind::Random(_) | Kind::Size(_));
         match &step.definition {
             Definition::Constant(_) => true,
@@ -144,13 +145,14 @@ impl Evaluator<'_> {
             let groups = [(old, Interval::point(1)), (written, count)];
             match combine {
                 None | Some(Binary::Min | Binary::Max) => old.join(&written),
-                Some(Binary::Add) => self.sum(dtype, &groups),
-                Some(Binary::Mul) => self.product(dtype, &groups),
+                // Each write is stored, so nothing is carried in a wider type.
+                Some(Binary::Add) => stored(dtype, sum(dtype, self.storage(dtype), &groups)),
+                Some(Binary::Mul) => stored(dtype, product(dtype, self.storage(dtype), &groups)),
                 Some(_) => anything(dtype),
             }
         });
         self.combined = exact.hull();
-        dtype.limits().map_or(exact.clone(), |limits| exact.map(|cell| crate::primitive::wrap(limits, cell)))
+        dtype.limits().map_or(exact.clone(), |limits| exact.map(|cell| wrap(limits, cell)))
     }
 
     fn input(&self, tensor: &Tensor, name: &str) -> Table {

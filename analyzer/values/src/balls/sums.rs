@@ -13,7 +13,7 @@ use crate::grid::{Axis, Table, offsets, volume};
 use crate::inline::{mentions, number};
 
 /// The most numbers in the weights of one product, or in the generators that it makes.
-const MOST_ENTRIES: usize = 1 << 23;
+const MOST_ENTRIES: usize = 1 << 22;
 /// The most balls into which attention's heads split one.
 const MOST_HEADS: usize = 64;
 

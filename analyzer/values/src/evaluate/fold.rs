@@ -1,13 +1,15 @@
 //! Folds. The terms fall into groups, one for each cell of the loops, each with a range and a count.
 
-use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::float::{Arithmetic, FloatRange};
+use tensorproof_domains::size::Cond;
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::DType;
-use tensorproof_ir::stage::{Expr, Fold, FoldOp, Kind};
+use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 
 use super::Evaluator;
+use super::scope::MOST_ELEMENTS;
 use crate::grid::{Grid, Table};
-use crate::inline::number;
+use crate::inline::{contains, number};
 use crate::primitive::{anything, stored};
 
 /// The most cells of a fold's body.
@@ -47,7 +49,41 @@ impl Evaluator<'_> {
 
     /// The number of points of the fold's loops.
     pub fn points(&self, fold: &Fold) -> Interval {
-        self.count(fold.loops.iter().map(|(_, extent)| extent)).hull()
+        let points = self.count(fold.loops.iter().map(|(_, extent)| extent)).hull();
+        // Attention's scores have their length twice in their shape, and fit in the address space.
+        let is_square = |part: &Expr| match (part.kind(), &fold.loops[..]) {
+            (Kind::Load(tensor, _), [(_, extent)]) => tensor.shape.iter().filter(|dim| *dim == extent).count() > 1,
+            _ => false,
+        };
+        let longest = Interval::new(0, MOST_ELEMENTS.isqrt());
+        let is_capped = !points.leq(&longest)
+            && fold.guard == Cond::TRUE
+            && (is_square(&fold.body) || fold.body.children().any(is_square));
+        if is_capped && !matches!(fold.body.kind(), Kind::Guard(..)) { points.meet(&longest) } else { points }
+    }
+
+    /// `(x - mean) * gain` with constant statistics, as a kernel that multiplies it out may give it.
+    pub(super) fn multiplied_out(&mut self, product: Table, difference: &Expr, gain: &Expr) -> Table {
+        let is_constant = |expr: &Expr| {
+            let reads = |wanted| {
+                contains(
+                    expr,
+                    |part| matches!(part.kind(), Kind::Load(of, _) if self.values.entries[of.id.0].constant == wanted),
+                )
+            };
+            reads(true) && !reads(false)
+        };
+        let Kind::Binary(Binary::Sub, _, mean) = difference.kind() else { return product };
+        if !is_constant(mean) || !is_constant(gain) {
+            return product;
+        }
+        let error = self.storage(gain.dtype.widened()).sum_error(2.0);
+        let shifts = self.table(mean).zip(&self.table(gain), |mean, gain| (mean * gain).finite_part().magnitude());
+        let largest = anything(gain.dtype).finite_part();
+        product.zip(&shifts, |cell, shift| {
+            let near = FloatRange::within(error * (cell.finite_part().magnitude() + 2.0 * shift));
+            cell.join(&(cell + near).meet(&largest))
+        })
     }
 
     pub fn most_terms(&self, fold: &Fold) -> f64 {
@@ -70,6 +106,7 @@ impl Evaluator<'_> {
     }
 
     fn combine(&self, fold: &Fold, dtype: DType, groups: &[Group]) -> FloatRange {
+        let arithmetic = self.accumulator(dtype);
         let fewest = Interval::at_least(fold.inhabited.into());
         let count = groups.iter().fold(Interval::point(0), |count, group| count + group.1).meet(&fewest);
         let present = groups.iter().filter(|(_, count)| count.as_point() != Some(0));
@@ -77,14 +114,14 @@ impl Evaluator<'_> {
         let of_none = |value: FloatRange| if count.contains(0) { value } else { FloatRange::EMPTY };
         let groups = if let [(term, _)] = groups { &[(*term, count)] } else { groups };
         match fold.op {
-            FoldOp::Sum => self.sum(dtype, groups),
-            FoldOp::Product => self.product(dtype, groups),
-            FoldOp::Mean if !dtype.is_float() => match self.sum(dtype, groups) {
+            FoldOp::Sum => sum(dtype, arithmetic, groups),
+            FoldOp::Product => product(dtype, arithmetic, groups),
+            FoldOp::Mean if !dtype.is_float() => match sum(dtype, arithmetic, groups) {
                 sum if sum.leq(&anything(dtype)) => hull.join(&of_none(FloatRange::ZERO)),
                 overflowed => overflowed,
             },
             FoldOp::Mean => {
-                let (sum, arithmetic) = (self.sum(dtype, groups), self.accumulator(dtype));
+                let sum = sum(dtype, arithmetic, groups);
                 let terms = FloatRange::from(count).restricted(1.0, f64::MAX);
                 let error = arithmetic.sum_error(terms.magnitude());
                 let near = FloatRange::new(1.0 - error, 1.0 + error);
@@ -108,44 +145,50 @@ impl Evaluator<'_> {
                 .restricted(0.0, f64::MAX),
         }
     }
+}
 
-    /// For integers, the sum before it wraps. Partial sums may wrap without changing it.
-    pub fn sum(&self, dtype: DType, groups: &[Group]) -> FloatRange {
-        if dtype.is_float() {
-            return self.accumulator(dtype).sum_of_groups(groups.iter().copied());
-        }
-        let total = |(term, count): &Group| {
-            let terms = term.integers() * *count;
-            if count.contains(0) { terms.join(&Interval::point(0)) } else { terms }
-        };
-        groups.iter().fold(Interval::point(0), |sum, group| sum + total(group)).into()
+/// For integers, the sum before it wraps, or the partial sums if those may not fit.
+pub fn sum(dtype: DType, arithmetic: Arithmetic, groups: &[Group]) -> FloatRange {
+    if dtype.is_float() {
+        return arithmetic.sum_of_groups(groups.iter().copied());
     }
+    let total = |(term, count): &Group| {
+        let terms = term.integers() * *count;
+        if count.contains(0) { terms.join(&Interval::point(0)) } else { terms }
+    };
+    let add =
+        |of: &dyn Fn(&Group) -> Interval| groups.iter().fold(Interval::point(0), |sum, group| sum + of(group)).into();
+    unless_overflowed(dtype, add(&total), add(&|group| total(group).join(&Interval::point(0))))
+}
 
-    /// For integers, the product before it wraps.
-    pub fn product(&self, dtype: DType, groups: &[Group]) -> FloatRange {
-        let one = FloatRange::point(1.0);
-        let (mut exact, mut reach, mut factors) = (one, one, 0.0);
-        for (factor, count) in groups {
-            let most = count.high().unwrap_or(i128::MAX).max(0) as u128;
-            let is_fixed = count.as_point().is_some();
-            exact = exact * power(if is_fixed { *factor } else { factor.join(&one) }, most);
-            reach = reach * power(factor.join(&one), most);
-            factors += most as f64;
-        }
-        if !dtype.is_float() {
-            return exact;
-        }
-        let arithmetic = self.accumulator(dtype);
-        // Rounding is monotone, so it never takes a product of factors within 1 out of that range.
-        let growth = if reach.magnitude() <= 1.0 { 1.0 } else { arithmetic.sum_error(factors).exp() };
-        let reach = (reach * FloatRange::new(1.0, growth)).join(&FloatRange::ZERO);
-        let relative = FloatRange::within(arithmetic.sum_error(factors).exp_m1()) + one;
-        let lost = FloatRange::within(factors * arithmetic.underflow_error()) * reach.finite_part();
-        let mut total = arithmetic.accumulate(exact * relative + lost, reach);
-        // One part may overflow while another is zero.
-        total.nan |= total.may_be_infinite();
-        total
+/// For integers, the product before it wraps, or the partial products if those may not fit.
+pub fn product(dtype: DType, arithmetic: Arithmetic, groups: &[Group]) -> FloatRange {
+    let one = FloatRange::point(1.0);
+    let (mut exact, mut reach, mut factors) = (one, one, 0.0);
+    for (factor, count) in groups {
+        let most = count.high().unwrap_or(i128::MAX).max(0) as u128;
+        let is_fixed = count.as_point().is_some();
+        exact = exact * power(if is_fixed { *factor } else { factor.join(&one) }, most);
+        reach = reach * power(factor.join(&one), most);
+        factors += most as f64;
     }
+    if !dtype.is_float() {
+        return unless_overflowed(dtype, exact, reach);
+    }
+    // Rounding is monotone, so it never takes a product of factors within 1 out of that range.
+    let growth = if reach.magnitude() <= 1.0 { 1.0 } else { arithmetic.sum_error(factors).exp() };
+    let reach = (reach * FloatRange::new(1.0, growth)).join(&FloatRange::ZERO);
+    let relative = FloatRange::within(arithmetic.sum_error(factors).exp_m1()) + one;
+    let lost = FloatRange::within(factors * arithmetic.underflow_error()) * reach.finite_part();
+    let mut total = arithmetic.accumulate(exact * relative + lost, reach);
+    // One part may overflow while another is zero.
+    total.nan |= total.may_be_infinite();
+    total
+}
+
+/// An integer result, unless a step toward it may leave the type.
+pub fn unless_overflowed(dtype: DType, total: FloatRange, partial: FloatRange) -> FloatRange {
+    if partial.leq(&anything(dtype)) { total } else { partial }
 }
 
 pub fn binds(fold: &Fold, variable: u32) -> bool {

@@ -13,7 +13,7 @@ use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Binary, CastMode, Distribution, Expr, Kind, Plan, TensorId, Unary};
 use tensorproof_ir::{Class, DType};
 
-pub use self::fold::binds;
+pub use self::fold::{binds, product, sum, unless_overflowed};
 pub use self::scope::{MOST_CELLS, MOST_CHANNELS, Variable};
 use crate::Values;
 use crate::grid::{Grid, Table};
@@ -149,7 +149,10 @@ impl<'a> Evaluator<'a> {
             }
             Kind::Unary(op, a) => self.unary(*op, a),
             Kind::Binary(op, a, b) => {
-                let table = self.binary(*op, a, b);
+                let mut table = self.binary(*op, a, b);
+                if dtype.is_float() && *op == Binary::Mul {
+                    table = self.multiplied_out(table, a, b);
+                }
                 if dtype.is_float() { self.relate(expr, table) } else { table }
             }
             Kind::Cast(mode, a) => self.cast(*mode, a, dtype),

@@ -16,8 +16,10 @@ use crate::primitive::truth;
 pub const MOST_CELLS: usize = 1 << 12;
 /// The most cells of a table over one axis.
 pub const MOST_CHANNELS: usize = 1 << 18;
+/// The most cells of all parts of one expression together.
+const MOST_WORK: usize = 1 << 22;
 /// No tensor that fits in the address space has more elements.
-const MOST_ELEMENTS: i128 = i64::MAX as i128;
+pub const MOST_ELEMENTS: i128 = i64::MAX as i128;
 
 #[derive(Clone)]
 pub struct Variable {
@@ -198,7 +200,8 @@ impl Evaluator<'_> {
         if candidates.is_empty() {
             return candidates;
         }
-        let mut reasons = Vec::new();
+        let (mut reasons, mut parts) = (Vec::new(), 1);
+        exprs.iter().for_each(|expr| expr.visit(&mut |_| parts += 1));
         exprs.iter().for_each(|expr| self.find_reasons(expr, false, &mut reasons));
         let reason = |axis: &Axis| reasons.iter().filter(|(own, _)| *own == axis.0).map(|(_, reason)| *reason).min();
         candidates.retain(|axis| reason(axis).is_some());
@@ -215,7 +218,7 @@ impl Evaluator<'_> {
                 _ if cells == 1 => MOST_CHANNELS,
                 _ => budget,
             };
-            let fits = cells.saturating_mul(axis.1) <= limit;
+            let fits = cells.saturating_mul(axis.1) <= limit.min(MOST_WORK / parts);
             cells *= if fits { axis.1 } else { 1 };
             fits
         });

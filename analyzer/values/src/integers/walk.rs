@@ -10,7 +10,7 @@ use tensorproof_ir::{DType, Rule};
 
 use super::bounds::{Bounds, ordered};
 use crate::evaluate::{Evaluator, MOST_CELLS};
-use crate::inline::{number, substitute, variables_in};
+use crate::inline::{contains, number, substitute, variables_in};
 use crate::{Check, Content};
 
 /// How many definitions are opened to bound an index that its tensor's own bounds leave open.
@@ -143,16 +143,7 @@ impl<'a> Walk<'a> {
                 let keeps = expr.dtype.is_integer() && from.inside(&Bounds::of_type(expr.dtype), facts) == Cond::TRUE;
                 return (if checked || keeps { from } else { Bounds::ANY }, checked.then_some("a cast"));
             }
-            Kind::Select(cond, a, b) => {
-                let truth = self.bounds(cond).interval(facts);
-                self.either(truth, expr.dtype, |walk, taken| {
-                    let depth = walk.known.len();
-                    walk.learn(cond, taken);
-                    let bounds = walk.bounds(if taken { a } else { b });
-                    walk.known.truncate(depth);
-                    bounds
-                })
-            }
+            Kind::Select(cond, a, b) => self.select(cond, a, b),
             Kind::Guard(cond, a, b) => self.either(self.truth(cond), expr.dtype, |walk, taken| {
                 walk.under(&if taken { cond.clone() } else { !cond.clone() }, |walk| {
                     walk.bounds(if taken { a } else { b })
@@ -254,6 +245,24 @@ impl<'a> Walk<'a> {
                 (Bounds::new(0, if is_inhabited { points } else { points.maximum(1) } - 1), None)
             }
         }
+    }
+
+    /// Arithmetic counts only on the chosen side, but both sides are loaded.
+    fn select(&mut self, cond: &Expr, then: &Expr, otherwise: &Expr) -> Bounds {
+        let truth = self.bounds(cond).interval(self.evaluator.facts);
+        for side in
+            [then, otherwise].into_iter().filter(|side| contains(side, |part| matches!(part.kind(), Kind::Lookup(..))))
+        {
+            self.keeping(|rule| rule == Rule::Index, |walk| walk.bounds(side));
+        }
+        self.either(truth, then.dtype, |walk, taken| {
+            let depth = walk.known.len();
+            walk.learn(cond, taken);
+            let bounds =
+                walk.keeping(|rule| rule != Rule::Index, |walk| walk.bounds(if taken { then } else { otherwise }));
+            walk.known.truncate(depth);
+            bounds
+        })
     }
 
     /// Joins the sides of a choice that its truth allows.
@@ -367,9 +376,14 @@ impl<'a> Walk<'a> {
 
     /// Walks parts that this step does not compute, so their obligations are dropped.
     fn quietly<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
-        let count = self.checks.len();
+        self.keeping(|_| false, run)
+    }
+
+    fn keeping<T>(&mut self, is_kept: fn(Rule) -> bool, run: impl FnOnce(&mut Self) -> T) -> T {
+        let earlier = std::mem::take(&mut self.checks);
         let result = run(self);
-        self.checks.truncate(count);
+        let own = std::mem::replace(&mut self.checks, earlier);
+        self.checks.extend(own.into_iter().filter(|check| is_kept(check.rule)));
         result
     }
 }

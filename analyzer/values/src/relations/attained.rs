@@ -66,7 +66,7 @@ impl Evaluator<'_> {
         };
         match part.kind() {
             Kind::Binary(Binary::Sub, x, greatest) => {
-                let row = self.extreme(greatest, FoldOp::Max)?;
+                let row = self.statistic(greatest, FoldOp::Max)?;
                 let position = self.term_of(x, &row, &row.body)?;
                 let covers = |(axis, (_, extent)): (usize, &(Symbol, Size))| {
                     let is_free =

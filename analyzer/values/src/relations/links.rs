@@ -22,7 +22,7 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn of(values: &Values, step: &Step) -> Self {
+    pub fn of(values: &Values, step: &Step, mut operands: Vec<&Tensor>) -> Self {
         let links = |tensor: &Tensor| values.entries[tensor.id.0].links;
         let further = |distance: u8| (distance < LONGEST_CHAIN).then_some(distance + 1);
         let expr = match &step.definition {
@@ -37,7 +37,6 @@ impl Links {
             }
             _ => return Self::default(),
         };
-        let mut operands = step.definition.operands();
         let count = operands.len();
         operands.retain(|operand| !values.entries[operand.id.0].constant);
         let mut own_fold = None;

@@ -11,7 +11,7 @@ mod pieces;
 mod quotient;
 
 use tensorproof_domains::float::FloatRange;
-use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
+use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};
 
 pub use self::links::Links;
 use crate::evaluate::Evaluator;
@@ -22,28 +22,36 @@ impl Evaluator<'_> {
     /// Narrows the table of a float operation that sets a tensor against its own reduction.
     pub fn relate(&mut self, expr: &Expr, table: Table) -> Table {
         let (low, high) = match expr.kind() {
+            Kind::Binary(Binary::Sub, a, b) if self.is_floor_of(b, a) => (0.0, 1.0),
             Kind::Binary(Binary::Sub, a, b) => {
                 let at_most = |a, b| self.is_bounded_by(a, b, FoldOp::Max) || self.is_bounded_by(b, a, FoldOp::Min);
                 (if at_most(b, a) { 0.0 } else { f64::NEG_INFINITY }, if at_most(a, b) { 0.0 } else { f64::INFINITY })
             }
-            Kind::Binary(Binary::Mul | Binary::Div, ..) => match self.share(expr) {
-                Some(share) => {
-                    let largest = self.storage(expr.dtype).round(FloatRange::point(share.largest)).high();
-                    (-largest, largest)
-                }
-                None => return table,
-            },
+            Kind::Binary(Binary::Mul | Binary::Div, ..) => {
+                let shared = self.share(expr).map(|share| FloatRange::within(share.largest));
+                let Some(exact) = shared.or_else(|| self.mean_under_weights(expr)) else { return table };
+                let rounded = self.storage(expr.dtype).round(exact);
+                (rounded.low(), rounded.high())
+            }
             _ => return table,
         };
         if low.is_infinite() && high.is_infinite() { table } else { table.map(|cell| cell.restricted(low, high)) }
     }
 
-    /// Whether `extreme` is a fold of that kind with `x` among its terms.
-    fn is_bounded_by(&self, x: &Expr, extreme: &Expr, op: FoldOp) -> bool {
-        self.extreme(extreme, op).is_some_and(|fold| self.term_of(x, &fold, &fold.body).is_some())
+    fn is_floor_of(&self, floor: &Expr, x: &Expr) -> bool {
+        let rounds_down = |expr: &Expr| matches!(expr.kind(), Kind::Unary(Unary::Floor, _));
+        let is_defined_so = matches!(floor.kind(), Kind::Load(of, _) if self.plan[of.id].definition.expressions().into_iter().any(rounds_down));
+        (rounds_down(floor) || is_defined_so)
+            && matches!(self.operation(floor).kind(), Kind::Unary(Unary::Floor, own) if self.same(own, x))
     }
 
-    fn extreme(&self, expr: &Expr, op: FoldOp) -> Option<Fold> {
+    /// Whether `extreme` is a fold of that kind with `x` among its terms.
+    fn is_bounded_by(&self, x: &Expr, extreme: &Expr, op: FoldOp) -> bool {
+        self.statistic(extreme, op).is_some_and(|fold| self.term_of(x, &fold, &fold.body).is_some())
+    }
+
+    /// The fold of that kind whose result the expression is.
+    fn statistic(&self, expr: &Expr, op: FoldOp) -> Option<Fold> {
         let operation = self.reads_statistic(expr).then(|| self.operation(expr))?;
         if let Kind::Fold(fold) = operation.kind() { (fold.op == op).then(|| fold.clone()) } else { None }
     }

@@ -53,6 +53,25 @@ impl Evaluator<'_> {
         }
     }
 
+    /// Reads a quotient as `Σ weight · value` over a norm of the weights, as in a mean under a mask.
+    /// Gives a range for it before it is rounded.
+    pub fn mean_under_weights(&mut self, expr: &Expr) -> Option<FloatRange> {
+        let Kind::Binary(Binary::Div, total, divisor) = expr.kind() else { return None };
+        let total = self.reads_statistic(divisor).then(|| self.operation(total))?;
+        let Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. }) = total.kind() else { return None };
+        let term = self.operation(&fold.body);
+        let Kind::Binary(Binary::Mul, a, b) = term.kind() else { return None };
+        let (share, values) = [(a, b), (b, a)].into_iter().find_map(|(weight, value)| {
+            let share = self.over(weight, divisor, 1).filter(|share| share.power == 1 && share.runs_along(fold))?;
+            Some((share, self.range_of(value)))
+        })?;
+        let ((growth, lost), count) = (self.rounding_of(term.dtype), self.most_terms(fold));
+        let lost = 2.0 * (count + 1.0) * lost / self.range_of(divisor).low().max(0.0);
+        let growth = growth.powi(3) * (1.0 + self.accumulator(term.dtype).sum_error(count));
+        let is_finite = !self.range_of(&total).may_be_infinite() && !values.may_be_infinite();
+        is_finite.then(|| FloatRange::within((share.largest * values.magnitude() + lost) * growth))
+    }
+
     /// A sum of products in which one side is a row of shares, as Softmax's weights are.
     pub fn weighted_mean(&mut self, fold: &Fold) -> Option<Table> {
         let (FoldOp::Sum, Kind::Binary(Binary::Mul, a, b)) = (fold.op, fold.body.kind()) else { return None };
@@ -112,12 +131,8 @@ impl Evaluator<'_> {
                 return self.norm_within(kept, fold, depth - 1);
             }
             _ => {
-                let share = self.share(&operation).filter(|share| share.is_norm)?;
-                let runs_along = |(variable, extent): &(Symbol, Size)| {
-                    let is_position = share.position.iter().any(|at| at.as_symbol() == Some(variable));
-                    *extent == Size::ONE || is_position && !mentions(&share.divisor, variable)
-                };
-                fold.loops.iter().all(runs_along).then_some((share.largest, share.power))?
+                let share = self.share(&operation).filter(|share| share.runs_along(fold))?;
+                (share.largest, share.power)
             }
         };
         let count = self.most_terms(fold);
@@ -243,6 +258,17 @@ impl Evaluator<'_> {
         let arithmetic = self.storage(dtype);
         let error = arithmetic.function_error() + arithmetic.format.unit_roundoff();
         (MARGIN / (1.0 - error), arithmetic.underflow_error())
+    }
+}
+
+impl Share {
+    /// Whether the fold's points are distinct elements of one row, whose norm is bounded.
+    fn runs_along(&self, fold: &Fold) -> bool {
+        let is_along = |(variable, extent): &(Symbol, Size)| {
+            let is_position = self.position.iter().any(|at| at.as_symbol() == Some(variable));
+            *extent == Size::ONE || is_position && !mentions(&self.divisor, variable)
+        };
+        self.is_norm && fold.loops.iter().all(is_along)
     }
 }
 

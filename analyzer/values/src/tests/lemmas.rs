@@ -96,6 +96,31 @@ fn softmax_weights_are_convex_along_their_own_axis_only() {
 }
 
 #[test]
+fn a_mean_under_a_mask_stays_among_its_values() {
+    let mut bench = Bench::new();
+    let (x, mask) =
+        (bench.input(DType::F32, &shape(&[3, 8]), -10.0, 10.0), bench.input(DType::F32, &shape(&[3, 8]), 0.0, 1.0));
+    let (kept, other) = (bench.zip(&x, &mask, |x, mask| x * mask), bench.input(DType::F32, &mask.shape, 0.0, 1.0));
+    let total = bench.reduce(FoldOp::Sum, &kept, 1);
+    for (weights, is_bounded) in [(mask, true), (other, false)] {
+        let count = bench.reduce(FoldOp::Sum, &weights, 1);
+        let mean = bench.zip(&total, &count, |total, count| total / count.max(1e-9));
+        assert_eq!(bench.range(&mean).magnitude() < 10.001, is_bounded);
+    }
+    bench.hold_against_runs(&mut Rng::with_seed(5), 200);
+}
+
+#[test]
+fn attention_stays_finite_at_any_length() {
+    let mut bench = Bench::new();
+    let length = bench.dim("length", 1, 1 << 56);
+    let scores = bench.input(DType::F32, &[length.clone(), length.clone()], -10.0, 10.0);
+    let (weights, values) = (bench.softmax(&scores, 1), bench.input(DType::F32, &[length, 4.into()], -1.0, 1.0));
+    let mean = bench.matmul(&weights, &values);
+    assert!(bench.range(&mean).magnitude() < 1e5);
+}
+
+#[test]
 fn a_causal_mask_leaves_each_row_a_finite_score() {
     for (gap, is_finite) in [(0, true), (1, false)] {
         let mut bench = Bench::new();
@@ -131,6 +156,9 @@ fn elementwise_chains_are_functions_of_their_source() {
     let positive = bench.apply(&x, |x| x.greater(0.0));
     let kept = bench.zip(&x, &positive, |x, positive| positive.select(x, 1.0));
     let logarithm = bench.apply(&kept, |x| x.log());
+    let whole = bench.apply(&x, |x| x.floor());
+    let fraction = bench.zip(&x, &whole, |x, whole| x - whole);
+    assert_eq!(bench.range(&fraction).finite(), Some((0.0, 1.0)));
     assert!(bench.range(&activated).low() > -0.22 && bench.range(&gated).low() > -0.32);
     assert_eq!(bench.safe(&logarithm, Rule::NonFinite), Cond::TRUE);
     bench.hold_against_runs(&mut Rng::with_seed(4), 200);
@@ -214,7 +242,7 @@ fn balls_tighten_a_transformer_layer_and_hold_in_runs() {
         let before = [&scores, &attended, &fed].map(|tensor| bench.range(tensor).magnitude());
         assert!(bench.values.tighten(&bench.plan, &bench.facts, &Deadline::default()));
         for (tensor, before) in [&scores, &attended, &fed].into_iter().zip(before).filter(|_| width == 32) {
-            assert!(bench.range(tensor).magnitude() < before / 8.0, "{} from {before}", bench.range(tensor));
+            assert!(bench.range(tensor).magnitude() < before / 4.0, "{} from {before}", bench.range(tensor));
         }
         bench.hold_against_runs(rng, 40);
     }

@@ -64,10 +64,13 @@ fn expression(rng: &mut Rng, i: &Index, at: &[Size], tensors: &[Tensor], dtype: 
     }
 }
 
+/// `TENSORPROOF_SEEDS=first..end` chooses a longer run.
 #[test]
 fn random_stages_stay_in_their_ranges() {
-    let seeds = std::env::var("TENSORPROOF_SEEDS").map_or(1500, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("TENSORPROOF_SEEDS").unwrap_or("0..1500".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        println!("seed {seed}");
         let (rng, mut bench, dims) = (&mut Rng::with_seed(seed), Bench::new(), shape(&[3, 4]));
         let (dtype, scale) = (pick(rng, &TYPES), pick(rng, &[1.0, 3.0, 100.0]));
         let low = if dtype == DType::U8 || rng.bool() { 0.0 } else { -scale };

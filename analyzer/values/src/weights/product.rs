@@ -12,7 +12,7 @@ use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 use super::TASK;
 use super::kernel::{self, Sums, Weight, vectorised};
 use super::source::Source;
-use crate::evaluate::{Evaluator, MOST_CHANNELS, binds};
+use crate::evaluate::{Evaluator, MOST_CHANNELS, binds, unless_overflowed};
 use crate::grid::{Axis, Grid, Table, offsets, volume};
 use crate::inline::{contains, number};
 
@@ -94,6 +94,7 @@ impl Evaluator<'_> {
 
 /// Turns the sums of a pass into the range of what a runtime computes.
 struct Bound {
+    dtype: DType,
     /// `None` for integers.
     arithmetic: Option<Arithmetic>,
     /// The runtime's and the pass's error, as a share of the sum of the terms' sizes, and as an amount.
@@ -121,17 +122,16 @@ impl Bound {
         });
         let signs = (factors * weights * FloatRange::new(0.0, f64::MAX)).join(&FloatRange::ZERO);
         let end = |end: f64| if end == 0.0 { 0.0 } else { end * f64::INFINITY };
-        Self { arithmetic, error, signs: FloatRange::new(end(signs.low()), end(signs.high())) }
+        Self { dtype, arithmetic, error, signs: FloatRange::new(end(signs.low()), end(signs.high())) }
     }
 
     fn of(&self, [centre, spread, size]: Sums<f64>) -> FloatRange {
         let error = (spread + size) * self.error.0 + self.error.1;
         let total = FloatRange::point(centre) + FloatRange::within(spread + error);
+        let partial = FloatRange::within(spread + size + error).meet(&self.signs);
         match self.arithmetic {
-            Some(arithmetic) => {
-                arithmetic.accumulate(total, FloatRange::within(spread + size + error).meet(&self.signs))
-            }
-            None => total.meet(&self.signs).finite_part().integers().into(),
+            Some(arithmetic) => arithmetic.accumulate(total, partial),
+            None => unless_overflowed(self.dtype, total.meet(&partial).integers().into(), partial.integers().into()),
         }
     }
 }

@@ -13,6 +13,9 @@ use crate::inline::variables_in;
 /// How many parts the expression may have.
 const MOST_PARTS: usize = 32;
 
+/// The most values of one variable.
+const LONGEST_AXIS: usize = 1 << 22;
+
 pub struct Source {
     /// The variables on which the weights depend. After [`Source::arrange`], those of a row come last.
     pub axes: Vec<Axis>,
@@ -56,7 +59,11 @@ impl Source {
         let mut axes: Vec<Axis> = shares.map(|(variable, shares)| (*variable, shares.len())).collect();
         axes.sort_unstable();
         axes.dedup();
-        let main = reads.iter().max_by_key(|read| read.array.len())?;
+        // A byte may pack several weights. Far more weights than that are copies, and not worth a pass.
+        let main = reads
+            .iter()
+            .max_by_key(|read| read.array.len())
+            .filter(|main| volume(&axes) <= 8 * main.array.len() + super::TASK)?;
         let step = |variable: u32| main.share(variable, 1).abs_diff(main.share(variable, 0));
         axes.sort_by_key(|(variable, _)| {
             std::cmp::Reverse(if main.varies_with(*variable) { step(*variable) } else { u64::MAX })
@@ -308,7 +315,7 @@ impl Builder<'_> {
         let first = at(u32::MAX, 0).filter(|_| is_separable)?;
         let (mut shares, mut least, mut most) = (Vec::new(), first, first);
         for variable in variables {
-            let extent = (self.extent_of)(variable).filter(|extent| *extent > 0)?;
+            let extent = (self.extent_of)(variable).filter(|extent| (1..=LONGEST_AXIS).contains(extent))?;
             let own: Vec<i64> = if offset.terms().iter().all(|term| term.factors[0].operands().is_none()) {
                 let step = at(variable, 1)?.checked_sub(first)?;
                 (0..extent as i64).map(|position| position.saturating_mul(step)).collect()
