@@ -5,6 +5,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use super::Symbol;
+use super::periodic::Periodic;
 pub(super) use crate::gcd;
 use crate::{Interval, div_floor};
 
@@ -184,6 +185,9 @@ impl Size {
     }
 
     fn div_by_positive(&self, by: i128) -> Self {
+        if !self.terms().is_empty() && self.terms().iter().all(|term| term.coefficient < 0) {
+            return -(-self).div_ceil(by);
+        }
         // Multiples of the divisor leave the floor exactly.
         let (whole, rest): (Vec<_>, Vec<_>) = self.terms().iter().cloned().partition(|t| t.coefficient % by == 0);
         let scaled = |terms: Vec<Term>, by: i128| {
@@ -203,7 +207,12 @@ impl Size {
             }
             _ => None,
         });
-        outside + nested.unwrap_or_else(|| Atom::Floor(inside, by.into()).into())
+        outside + nested.unwrap_or_else(|| Self::from(Atom::Floor(inside, by.into())).collapsed())
+    }
+
+    /// With fewer floors, where they are all of one symbol and that can be done.
+    pub(super) fn collapsed(self) -> Self {
+        Periodic::of(&self).and_then(|periodic| periodic.plainer()).unwrap_or(self)
     }
 
     /// Named apart from `Ord::min`, which compares syntax.

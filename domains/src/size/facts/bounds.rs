@@ -13,11 +13,14 @@ const DEPTH: u32 = 4;
 pub(super) fn bounds(store: &Store, size: &Size) -> Interval {
     let size = store.normal(size);
     // An empty range would be true as well, but callers read its ends.
-    let tight = (!store.contradictory).then(|| tighten(store, &size, DEPTH, &mut Budget::default()));
+    let tight = (!store.contradictory).then(|| tighten(store, &size, DEPTH, &mut Budget::small()));
     tight.into_iter().chain([store.enclose(&size)]).find(|range| !range.is_bottom()).unwrap_or(Interval::ALL)
 }
 
 fn tighten(store: &Store, size: &Size, depth: u32, budget: &mut Budget) -> Interval {
+    if let Some(range) = store.periodic_range(size) {
+        return range;
+    }
     let mut range = store.enclose(size);
     let (mut symbols, mut repeats) = (Vec::new(), false);
     each_symbol(size, &mut |symbol| {

@@ -1,7 +1,7 @@
 //! Fourier-Motzkin elimination over the integers, with each monomial as an unknown of its own.
 //!
 //! Rows are divided by their content and rounded, as in Pugh's Omega test. A row that overflows,
-//! or exceeds the limit, is dropped, which only weakens the result.
+//! exceeds the limit or is redundant by Chernikov's rule is dropped, which only weakens the result.
 
 use super::prove::Budget;
 use super::store::Store;
@@ -40,7 +40,8 @@ pub(super) fn range(store: &Store, facts: &[Size], size: &Size, budget: &mut Bud
 
 struct System<'a> {
     monomials: Vec<&'a [Atom]>,
-    rows: Vec<Row>,
+    /// Each with a bit for each of the first rows that it was combined from.
+    rows: Vec<(Row, u128)>,
     infeasible: bool,
 }
 
@@ -95,7 +96,11 @@ impl<'a> System<'a> {
         self.add(row);
     }
 
-    fn add(&mut self, mut row: Row) {
+    fn add(&mut self, row: Row) {
+        self.add_derived(row, 1 << (self.rows.len() % 128));
+    }
+
+    fn add_derived(&mut self, mut row: Row, origins: u128) {
         let content = row[VALUE..].iter().fold(0, |common, &entry| match (common, entry) {
             (1, _) | (_, 1 | -1) => 1,
             (_, 0) => common,
@@ -109,9 +114,9 @@ impl<'a> System<'a> {
             row.iter_mut().filter(|entry| **entry != 0).for_each(|entry| *entry = div_floor(*entry, content));
         }
         let room = self.rows.len() < MOST_ROWS;
-        match self.rows.iter_mut().find(|old| old[VALUE..] == row[VALUE..]) {
-            Some(old) => old[CONSTANT] = old[CONSTANT].min(row[CONSTANT]),
-            None if room => self.rows.push(row),
+        match self.rows.iter_mut().find(|(old, _)| old[VALUE..] == row[VALUE..]) {
+            Some((old, shared)) => (old[CONSTANT], *shared) = (old[CONSTANT].min(row[CONSTANT]), *shared & origins),
+            None if room => self.rows.push((row, origins)),
             None => {}
         }
     }
@@ -119,19 +124,24 @@ impl<'a> System<'a> {
     /// The range of the value, which is empty if the rows have no solution.
     fn project(mut self, budget: &mut Budget) -> Interval {
         budget.spend(self.rows.len());
+        let mut eliminated = 0;
         while let Some(column) = self.cheapest_column().filter(|_| !self.infeasible) {
-            let involved: Vec<_> = self.rows.extract_if(.., |row| row[column] != 0).collect();
-            for lower in involved.iter().filter(|row| row[column] > 0) {
-                for upper in involved.iter().filter(|row| row[column] < 0) {
-                    if !budget.spend(1) {
+            eliminated += 1;
+            let involved: Vec<_> = self.rows.extract_if(.., |(row, _)| row[column] != 0).collect();
+            for (lower, below) in involved.iter().filter(|(row, _)| row[column] > 0) {
+                for (upper, above) in involved.iter().filter(|(row, _)| row[column] < 0) {
+                    if (below | above).count_ones() > eliminated + 1 {
+                        continue;
+                    }
+                    if !budget.spend(1 + self.rows.len() / 16) {
                         return Interval::ALL;
                     }
-                    combine(lower, upper, column).into_iter().for_each(|row| self.add(row));
+                    combine(lower, upper, column).into_iter().for_each(|row| self.add_derived(row, below | above));
                 }
             }
         }
         let start = if self.infeasible { Interval::EMPTY } else { Interval::ALL };
-        self.rows.iter().fold(start, |range, row| match row[VALUE] {
+        self.rows.iter().fold(start, |range, (row, _)| match row[VALUE] {
             1 => range.meet(&Interval::at_least(-row[CONSTANT])),
             -1 => range.meet(&Interval::at_most(row[CONSTANT])),
             _ => range,
@@ -142,7 +152,7 @@ impl<'a> System<'a> {
     fn cheapest_column(&self) -> Option<usize> {
         let cost = |column: usize| {
             let (mut counts, mut scaled) = ([0_i32; 2], [false; 2]);
-            for entry in self.rows.iter().map(|row| row[column]).filter(|&entry| entry != 0) {
+            for entry in self.rows.iter().map(|(row, _)| row[column]).filter(|&entry| entry != 0) {
                 counts[usize::from(entry > 0)] += 1;
                 scaled[usize::from(entry > 0)] |= entry.abs() > 1;
             }

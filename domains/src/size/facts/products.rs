@@ -47,7 +47,8 @@ impl<'a> Signs<'a> {
             Cond::NonNegative(size) => size,
             constant => return constant == Cond::TRUE,
         };
-        if self.store.enclose(&size).leq(&Interval::at_least(0)) || self.facts.contains(&size) {
+        let range = self.store.periodic_range(&size).unwrap_or_else(|| self.store.enclose(&size));
+        if range.leq(&Interval::at_least(0)) || self.facts.contains(&size) {
             return true;
         }
         if self.used.len() > MOST_DEPTH || !self.budget.spend_on(&size) || !self.failed.insert(size.clone()) {
@@ -217,4 +218,24 @@ pub(super) fn facts_with_definitions(store: &Store, sizes: &[&Size], budget: &mu
         facts.extend(definition.into_iter().filter(|fact| !fact.is_lost()));
     }
     facts
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::size::tests::random::{any_facts, any_size, at};
+
+    /// Samples end most searches for a false claim before they start, which would hide an unsound step.
+    #[test]
+    fn nothing_false_is_proved_without_samples() {
+        let rng = &mut Rng::with_seed(5);
+        for _ in 0..300 {
+            let ((facts, inside), size) = (any_facts(rng), any_size(rng, 3, [0; 3]).0);
+            let Some(least) = inside.iter().filter_map(|&point| size.evaluate(&at(point))).min() else { continue };
+            let (claim, budget) = (facts.store().normal(&(&size - least - 1)), &mut Budget::small());
+            assert!(!Signs::new(facts.store(), &[], &[&claim], budget).non_negative(&claim), "{size} under {facts:?}");
+        }
+    }
 }

@@ -22,6 +22,11 @@ impl Default for Budget {
 }
 
 impl Budget {
+    /// For a search that goes on until its steps run out, having no goal to reach.
+    pub fn small() -> Self {
+        Self(STEPS / 20)
+    }
+
     /// Whether steps are left afterwards.
     pub fn spend(&mut self, steps: usize) -> bool {
         self.0 = self.0.saturating_sub(steps);

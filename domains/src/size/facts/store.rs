@@ -7,6 +7,7 @@ use std::mem::take;
 use rustc_hash::FxHashMap;
 
 use super::resolve::{Oracle, resolve};
+use crate::size::periodic::Periodic;
 use crate::size::polynomial::gcd;
 use crate::size::{Atom, Cond, Size, Symbol, Term};
 use crate::{Interval, Lattice};
@@ -67,6 +68,11 @@ impl Store {
 
     pub fn enclose(&self, size: &Size) -> Interval {
         size.enclose(&|symbol| self.range_of(symbol))
+    }
+
+    /// The exact range of a sum of floors of one symbol, as far as the symbol's range goes.
+    pub fn periodic_range(&self, size: &Size) -> Option<Interval> {
+        Periodic::of(size).and_then(|periodic| periodic.range(self.range_of(periodic.symbol)))
     }
 
     pub fn meet_range(&mut self, symbol: &Symbol, range: Interval) {

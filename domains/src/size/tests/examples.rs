@@ -56,6 +56,17 @@ fn flat_indices() {
 }
 
 #[test]
+fn a_stack_of_padded_convolutions_stays_one_floor() {
+    let mut side = size("h");
+    for stride in [2, 4, 8, 16, 32] {
+        let pad: Size = (side.div_ceil(2) - 1) * 2 + 3 - &side;
+        assert_eq!(Facts::default().bounds(&pad), Interval::new(1, 2));
+        side = (&side + pad - 3).div_floor(2) + 1;
+        assert_eq!(side, size("h").div_ceil(stride));
+    }
+}
+
+#[test]
 fn contradictions() {
     for text in ["x < y and y < z and z < x", "x % 4 == 1 and x % 2 == 0", "1 <= x <= 31 and x % 32 == 0"] {
         assert!(facts(text).is_contradictory(), "{text}");

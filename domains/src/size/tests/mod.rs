@@ -2,4 +2,4 @@
 
 mod examples;
 mod python;
-mod random;
+pub(super) mod random;

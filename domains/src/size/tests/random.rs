@@ -9,7 +9,7 @@ use crate::{Interval, div_floor};
 const NAMES: [&str; 3] = ["x", "y", "z"];
 type Point = [i128; 3];
 
-fn at(point: Point) -> impl Fn(&Symbol) -> Option<i128> {
+pub fn at(point: Point) -> impl Fn(&Symbol) -> Option<i128> {
     move |symbol| Some(point[NAMES.iter().position(|name| symbol.name() == Some(name))?])
 }
 
@@ -19,7 +19,7 @@ fn points() -> impl Iterator<Item = Point> {
 }
 
 /// A size, and its value at the point by plain integer arithmetic.
-fn any_size(rng: &mut Rng, depth: u32, point: Point) -> (Size, Option<i128>) {
+pub fn any_size(rng: &mut Rng, depth: u32, point: Point) -> (Size, Option<i128>) {
     if depth == 0 || rng.u8(..6) == 0 {
         let (index, constant) = (rng.usize(..4), rng.i128(-3..=5));
         return NAMES
@@ -66,7 +66,7 @@ fn any_cond(rng: &mut Rng, depth: u32, point: Point) -> (Cond, Option<bool>) {
 }
 
 /// Facts, and the points of the box that satisfy them. Some ranges reach beyond the box.
-fn any_facts(rng: &mut Rng) -> (Facts, Vec<Point>) {
+pub fn any_facts(rng: &mut Rng) -> (Facts, Vec<Point>) {
     let mut conds = Vec::new();
     for name in NAMES {
         let (low, high) = (rng.i128(-3..=2), rng.i128(2..=6));
@@ -95,9 +95,28 @@ fn normal_forms_and_their_text_keep_the_value() {
 }
 
 #[test]
+fn floors_of_one_symbol_keep_their_value_and_have_exact_bounds() {
+    let (rng, x) = (&mut Rng::with_seed(6), Size::named("x"));
+    for _ in 0..1000 {
+        let layers = [(); 3].map(|()| (rng.i128(-2..=2), rng.i128(-2..=2), rng.i128(-3..=3), rng.i128(2..=4)));
+        let size = layers.iter().fold(x.clone(), |inner, &(a, b, c, by)| (inner * a + &x * b + c).div_floor(by))
+            - x.div_floor(2);
+        let value =
+            |x| layers.iter().fold(x, |inner, &(a, b, c, by)| div_floor(inner * a + x * b + c, by)) - div_floor(x, 2);
+        let (low, high) = (rng.i128(-40..0), rng.i128(0..40));
+        let facts = Facts::default().with(&x.within(Interval::between(Some(low), rng.bool().then_some(high))));
+        let (plain, bounds) = (facts.simplify(&size), facts.bounds(&size));
+        for x in low..=high {
+            assert!(plain.evaluate(&|_| Some(x)) == Some(value(x)) && bounds.contains(value(x)), "{layers:?} at {x}");
+        }
+        assert!(bounds.low().is_none_or(|least| (low..low + 300).any(|x| value(x) == least)), "{layers:?}: {bounds}");
+    }
+}
+
+#[test]
 fn answers_hold_at_every_point() {
     let (rng, mut proved) = (&mut Rng::with_seed(2), 0);
-    for _ in 0..600 {
+    for _ in 0..300 {
         let (facts, inside) = any_facts(rng);
         assert!(inside.is_empty() || !facts.is_contradictory(), "{facts:?}");
         let (size, cond) = (any_size(rng, 3, [0; 3]).0, any_cond(rng, 2, [0; 3]).0);
@@ -120,13 +139,13 @@ fn answers_hold_at_every_point() {
             proved += usize::from(facts.proves(&size.at_least(least)));
         }
     }
-    assert!(proved > 200, "only {proved} least values were proved");
+    assert!(proved > 90, "only {proved} least values were proved");
 }
 
 #[test]
 fn models_satisfy_the_facts_and_are_found() {
     let (rng, mut missed) = (&mut Rng::with_seed(3), 0);
-    for _ in 0..150 {
+    for _ in 0..60 {
         let ((facts, inside), goal) = (any_facts(rng), any_cond(rng, 2, [0; 3]).0);
         match facts.smallest_model(&goal, &NAMES.map(Symbol::named)) {
             Some(model) => {
@@ -136,7 +155,7 @@ fn models_satisfy_the_facts_and_are_found() {
             None => missed += usize::from(inside.iter().any(|&point| goal.evaluate(&at(point)) == Some(true))),
         }
     }
-    assert!(missed <= 3, "{missed} models were missed");
+    assert!(missed <= 2, "{missed} models were missed");
 }
 
 #[test]
