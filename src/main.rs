@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod console;
+mod emit;
 mod exit;
 mod explain;
 mod infer;
@@ -52,6 +53,7 @@ enum Command {
     Run(run::Arguments),
     Show(show::Arguments),
     Explain(explain::Arguments),
+    Emit(emit::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -63,6 +65,7 @@ impl Command {
             Self::Run(arguments) => run::execute(arguments, console),
             Self::Show(arguments) => show::execute(arguments, console),
             Self::Explain(arguments) => explain::execute(arguments),
+            Self::Emit(arguments) => emit::execute(arguments, console),
             Self::Completions(arguments) => completions::execute(arguments),
         }
     }

@@ -66,9 +66,9 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     Ok(report)
 }
 
-/// The model's stages and the facts that hold for them, or `None` where a rank depends on a size.
+/// The model's stages and what the contract says of its dims, or `None` where a rank depends on a size.
 pub fn stages(model: &Model, contract: &Contract) -> Result<Option<(Plan, Facts)>, InputError> {
     let options = Options::default();
     let mut cases = graph::analyse(model, contract, &options)?;
-    Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.facts)))
+    Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.entry)))
 }
