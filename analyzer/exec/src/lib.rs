@@ -12,7 +12,7 @@ mod storage;
 mod trace;
 
 pub use run::{Failure, Output, Run, Selection, ancestors, run, run_selection};
-pub use settings::{Fault, Settings};
+pub use settings::{Draws, Fault, Settings};
 pub use stage::{Evaluated, evaluate};
 pub use storage::floats;
 pub use trace::{Gradient, Swaps, Trace, Visit};

@@ -10,7 +10,7 @@ pub struct Settings {
     pub target: Target,
     /// How many standard deviations a normal random number may lie from its mean.
     pub noise: Option<f64>,
-    pub seed: u64,
+    pub draws: Draws,
     /// Carries sums in `float64`. A failure that shows both ways does not hang on the order of summation.
     pub wide_sums: bool,
     /// The most bytes that computed tensors may take at once.
@@ -20,12 +20,21 @@ pub struct Settings {
     pub deadline: Deadline,
 }
 
+/// Where random numbers come from.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Draws {
+    Seeded(u64),
+    /// Every draw is at the low or the high end of what is likely.
+    Low,
+    High,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             target: Target::default(),
             noise: None,
-            seed: 0,
+            draws: Draws::Seeded(0),
             wide_sums: false,
             memory: usize::try_from(4u64 << 30).unwrap_or(usize::MAX / 2),
             steps: 1 << 40,

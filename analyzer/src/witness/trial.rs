@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::Cond;
-use tensorproof_exec::{Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar};
+use tensorproof_exec::{Draws, Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar};
 use tensorproof_ir::stage::PlanNode;
 use tensorproof_ir::{Array, Rule, Scalar};
 
@@ -16,8 +16,8 @@ const MEMORY: usize = 2 << 30;
 /// What preparing a run costs, for each node of the model and each element of the inputs.
 const NODE_STEPS: u64 = 100;
 const ELEMENT_STEPS: u64 = 16;
-/// With how many other seeds a failure must show, if random numbers are drawn before it.
-const OTHER_DRAWS: u64 = 4;
+/// The other draws with which a failure must show, if random numbers are drawn before it.
+const OTHER_DRAWS: [Draws; 4] = [Draws::Seeded(1), Draws::Low, Draws::High, Draws::Seeded(2)];
 
 pub struct Trial<'a> {
     pub analysis: &'a Analysis<'a>,
@@ -97,9 +97,9 @@ impl<'a> Trial<'a> {
         if !by_sizes && !firm::is_firm(self, &mut run) {
             return None;
         }
-        let repeats = if run.first_draw.is_some() { OTHER_DRAWS } else { u64::from(!by_sizes) };
-        for seed in 1..=repeats {
-            let other = Settings { seed, wide_sums: !by_sizes && seed % 2 == 1, ..settings.clone() };
+        let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
+        for (number, draws) in OTHER_DRAWS.into_iter().enumerate().take(repeats) {
+            let other = Settings { draws, wide_sums: !by_sizes && number == 0, ..settings.clone() };
             let run = self.run(candidate, &self.selection(false), &other)?;
             self.failure_in(candidate, &run)?;
         }

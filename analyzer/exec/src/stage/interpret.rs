@@ -10,10 +10,12 @@ use super::points::{Formula, Points, Positions, Truth, lanes_where};
 use super::row::{Cause, Lanes, Mishap, Row};
 use crate::scalar::{self, real_binary, real_unary};
 use crate::settings::Meter;
-use crate::{Fault, storage};
+use crate::{Draws, Fault, storage};
 
 /// What starting an instruction costs, in elements.
 const ROW_STEPS: usize = 24;
+/// About one normal draw in a thousand lies further out on either side.
+const LIKELY_DEVIATIONS: f64 = 3.0;
 
 pub struct Interpreter<'a> {
     pub arrays: &'a [Array],
@@ -116,15 +118,22 @@ impl Interpreter<'_> {
     }
 
     fn random(&self, distribution: Distribution, dtype: DType, scope: &[usize], points: &Points, lane: usize) -> f64 {
-        let seed = mix(mix(self.meter.settings.seed) ^ self.meter.draw);
-        let state = scope.iter().fold(seed, |state, variable| mix(state ^ points.variables[*variable].at(lane) as u64));
         let bits = dtype.format().map_or(53, |format| format.fraction_bits + 1);
-        let uniform = |state: u64, bits: i32| libm::scalbn((state >> (64 - bits)) as f64, -bits);
+        let share = |state: u64, bits: i32| libm::scalbn((state >> (64 - bits)) as f64, -bits);
+        let (uniform, normal) = match self.meter.settings.draws {
+            Draws::Low => (0.0, -LIKELY_DEVIATIONS),
+            Draws::High => (share(u64::MAX, bits), LIKELY_DEVIATIONS),
+            Draws::Seeded(seed) => {
+                let stir = |state, variable: &usize| mix(state ^ points.variables[*variable].at(lane) as u64);
+                let state = scope.iter().fold(mix(mix(seed) ^ self.meter.draw), stir);
+                let radius = (-2.0 * libm::log(1.0 - share(state, 53))).sqrt();
+                (share(state, bits), radius * libm::cos(TAU * share(mix(state), 53)))
+            }
+        };
         if distribution == Distribution::Uniform {
-            return uniform(state, bits);
+            return uniform;
         }
-        let radius = (-2.0 * libm::log(1.0 - uniform(state, 53))).sqrt();
-        let normal = scalar::round(dtype, radius * libm::cos(TAU * uniform(mix(state), 53)));
+        let normal = scalar::round(dtype, normal);
         match self.meter.settings.noise {
             // Folding the tail back, with room for rounding, keeps the draw inside the bound.
             Some(bound) if normal.abs() > bound => scalar::round(dtype, bound * bound / normal / 2.0),
