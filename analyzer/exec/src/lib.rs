@@ -10,9 +10,11 @@ mod settings;
 mod stage;
 mod storage;
 mod trace;
+mod weights;
 
 pub use run::{Failure, Output, Run, Selection, ancestors, run, run_selection};
 pub use settings::{Draws, Fault, Settings};
 pub use stage::{Evaluated, evaluate};
 pub use storage::floats;
 pub use trace::{Gradient, Swaps, Trace, Visit};
+pub use weights::Weights;

@@ -6,6 +6,9 @@ use tensorproof_ir::encoding::{decode, encode};
 use tensorproof_ir::stage::{Binary, CastMode, Unary};
 use tensorproof_ir::{Class, DType, Scalar};
 
+/// Around this number, `f64` has the spacing of the subnormal `float16`.
+const SUBNORMAL_HALF_GRID: f64 = (1 << 28) as f64;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Outcome {
     pub value: Scalar,
@@ -73,7 +76,10 @@ pub fn round(dtype: DType, value: f64) -> f64 {
         DType::F64 => value,
         DType::F32 => (value as f32).into(),
         DType::F16 | DType::BF16 if value == 0.0 => value,
-        DType::F16 if (1e-4..65504.0).contains(&value.abs()) => shortened(10),
+        DType::F16 if (6.11e-5..65504.0).contains(&value.abs()) => shortened(10),
+        DType::F16 if value.abs() < 6.1e-5 => {
+            ((value.abs() + SUBNORMAL_HALF_GRID) - SUBNORMAL_HALF_GRID).copysign(value)
+        }
         DType::BF16 if (1e-37..1e38).contains(&value.abs()) => shortened(7),
         _ => decode(dtype, encode(dtype, Scalar::Float(value))).to_f64(),
     }

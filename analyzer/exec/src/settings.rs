@@ -1,9 +1,12 @@
 //! How to execute, and the limits within which to do it.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use tensorproof_ir::contract::{Contract, Target};
 use tensorproof_ir::{Array, DType, Deadline, Rule};
+
+use crate::Weights;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -18,6 +21,7 @@ pub struct Settings {
     /// The most steps to take. A step is one primitive on one element, or its worth in other work.
     pub steps: u64,
     pub deadline: Deadline,
+    pub weights: Arc<Weights>,
 }
 
 /// Where random numbers come from.
@@ -39,6 +43,7 @@ impl Default for Settings {
             memory: usize::try_from(4u64 << 30).unwrap_or(usize::MAX / 2),
             steps: 1 << 40,
             deadline: Deadline::default(),
+            weights: Arc::default(),
         }
     }
 }

@@ -24,7 +24,7 @@ pub fn floats(array: &Array) -> Vec<f64> {
     }
 }
 
-/// Every element of a float tensor that is no wider than `float32`.
+/// Every element, as the nearest `f32`.
 pub fn singles(array: &Array) -> Vec<f32> {
     let (all, count, halves) = (&Positions::ramp(0), array.len(), &HALVES);
     match array.dtype() {
@@ -190,7 +190,7 @@ fn half_bits(value: f64) -> u16 {
     let bits = value.to_bits();
     let (sign, exponent) = ((bits >> 48) as u16 & 0x8000, (bits >> 52) & 0x7ff);
     match exponent {
-        0 => sign,
+        ..=1008 => sign | (value.abs() * f64::from(1 << 24)) as u16,
         1009..=1038 => sign | ((exponent - 1008) << 10 | (bits >> 42) & 0x3ff) as u16,
         _ => encode(DType::F16, Scalar::Float(value)) as u16,
     }

@@ -1,6 +1,6 @@
 //! Follows gradients toward a failure: signed steps for numbers, and ranked swaps for tokens.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use tensorproof_exec::{Gradient, Swaps, Trace, floats};
 use tensorproof_ir::{Rule, Scalar};
 
@@ -22,7 +22,10 @@ const HORIZON: f64 = 12.0;
 const MOST_STARTS: u8 = 8;
 const PROMISING: f64 = 0.5;
 /// The swaps that are tried for each gradient.
-const SWAPS_IN_A_ROUND: usize = 36;
+const SWAPS_IN_A_ROUND: usize = 16;
+const SWAPS_FOR_AN_ELEMENT: usize = 3;
+/// For how many rounds a swap that did not help is left alone.
+const MEMORY_ROUNDS: usize = 8;
 /// How often a step is halved before the round gives up.
 const MOST_HALVINGS: usize = 5;
 
@@ -52,7 +55,7 @@ pub fn search(trial: &mut Trial) -> Option<Confirmed> {
 fn search_at(trial: &mut Trial, dims: &Dims) -> Result<(), Ended> {
     for goal in 0.. {
         for seed in 0..MOST_STARTS {
-            let mut climb = Climb { trial, goal, stride: 1.0, tried: FxHashSet::default() };
+            let mut climb = Climb { trial, goal, stride: 1.0, round: 0, refused: FxHashMap::default() };
             let Some(start) = climb.start(dims, seed)? else { return Ok(()) };
             let first = start.reading.gap();
             if climb.climb(start)? > first * (1.0 - PROMISING) {
@@ -69,8 +72,16 @@ struct Climb<'t, 'a> {
     goal: usize,
     /// The share of each element's range that the next signed step covers.
     stride: f64,
-    /// The swaps that have been tried, as input, element and token.
-    tried: FxHashSet<(usize, usize, usize)>,
+    round: usize,
+    /// The swaps that did not help, with the round in which they were tried.
+    refused: FxHashMap<Swap, usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Swap {
+    input: usize,
+    element: usize,
+    token: usize,
 }
 
 impl Climb<'_, '_> {
@@ -89,17 +100,14 @@ impl Climb<'_, '_> {
     fn climb(&mut self, mut point: Point) -> Result<f64, Ended> {
         let mut gaps = vec![point.reading.gap()];
         for round in 1..=MOST_ROUNDS {
+            self.round = round;
             let mut weights = vec![0.0; point.trace.array(point.reading.tensor).len()];
             weights[point.reading.offset] = point.reading.direction();
             let gradient = point.trace.gradient(point.reading.tensor, weights, &self.trial.settings());
             let gradient = gradient.map_err(|_| self.trial.steps = 0).map_err(|()| None)?;
             self.trial.spend(gradient.steps).ok_or(None)?;
             self.step(&mut point, &gradient)?;
-            for input in self.trial.relevant.clone() {
-                if let Some(swaps) = gradient.swaps.get(&self.trial.space.inputs[input].name) {
-                    self.swap(&mut point, input, swaps)?;
-                }
-            }
+            self.swap(&mut point, &gradient)?;
             let gap = point.reading.gap();
             gaps.push(gap);
             // A first round is a fair sample of what is to come, but later ones may stall and then go on.
@@ -150,40 +158,54 @@ impl Climb<'_, '_> {
         Ok(())
     }
 
-    /// Tries the tokens that promise most, going round the elements, and keeps each that helps.
-    fn swap(&mut self, point: &mut Point, input: usize, swaps: &Swaps) -> Result<(), Ended> {
-        let (space, tokens) = (self.trial.space, floats(&point.candidate.arrays[input]));
-        let allowed = usable(&space.inputs[input], space.inputs[input].ends());
-        let (least, most) = (allowed.0.to_i128(), allowed.1.to_i128());
-        let each = SWAPS_IN_A_ROUND.div_ceil(tokens.len().max(1));
-        self.trial.spend(swaps.scores.len() as u64).ok_or(None)?;
-        let mut offers = Vec::new();
-        for (element, scores) in swaps.scores.chunks_exact(swaps.choices.max(1)).enumerate() {
-            let Some(held) = scores.get(tokens[element] as usize) else { continue };
-            let mut best: Vec<(f64, usize)> = Vec::new();
-            for (token, gain) in scores.iter().map(|score| score - held).enumerate() {
-                let bar = if best.len() < each { 0.0 } else { best[each - 1].0 };
-                if gain > bar
-                    && (least..=most).contains(&(token as i128))
-                    && !self.tried.contains(&(input, element, token))
-                {
-                    best.insert(best.partition_point(|(other, _)| *other >= gain), (gain, token));
-                    best.truncate(each);
-                }
-            }
-            offers.extend(best.into_iter().enumerate().map(|(rank, (gain, token))| (rank, gain, element, token)));
+    /// Tries the tokens that promise most, and keeps each that helps.
+    fn swap(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
+        let (space, mut offers) = (self.trial.space, Vec::new());
+        for (input, swaps) in
+            space.inputs.iter().enumerate().filter_map(|(at, input)| Some((at, gradient.swaps.get(&input.name)?)))
+        {
+            self.trial.spend(swaps.scores.len() as u64).ok_or(None)?;
+            offers.extend(self.offers(&point.candidate, input, swaps));
         }
-        offers.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-        for (_, _, element, token) in offers.into_iter().take(SWAPS_IN_A_ROUND) {
+        offers.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut changed, mut tries) = (Vec::new(), 0);
+        for (_, swap @ Swap { input, element, token }) in offers {
+            // Once an element has changed, the gradient no longer speaks for it.
+            if tries == SWAPS_IN_A_ROUND || changed.contains(&(input, element)) {
+                continue;
+            }
             let old = &point.candidate.arrays[input];
             let swapped = |offset, _| if offset == element { Scalar::Int(token as i128) } else { old.get(offset) };
             let candidate = space.changed(&point.candidate, input, swapped);
-            // A small table has few choices, and what is best for one element changes with the others.
-            if !self.try_instead(point, candidate)? && swaps.choices > SWAPS_IN_A_ROUND {
-                self.tried.insert((input, element, token));
+            if self.try_instead(point, candidate)? {
+                changed.push((input, element));
+            } else {
+                self.refused.insert(swap, self.round);
             }
+            tries += 1;
         }
         Ok(())
+    }
+
+    /// The best few swaps for each element, with their gains.
+    fn offers(&self, candidate: &Candidate, input: usize, swaps: &Swaps) -> Vec<(f64, Swap)> {
+        let (declared, tokens) = (&self.trial.space.inputs[input], floats(&candidate.arrays[input]));
+        let (allowed, mut offers) = (usable(declared, declared.ends()), Vec::new());
+        let is_fresh = |swap: &Swap| self.refused.get(swap).is_none_or(|round| round + MEMORY_ROUNDS < self.round);
+        for (element, scores) in swaps.scores.chunks_exact(swaps.choices.max(1)).enumerate() {
+            let Some(&held) = scores.get(tokens[element] as usize) else { continue };
+            let (mut best, mut bar): (Vec<(f64, Swap)>, _) = (Vec::new(), held);
+            for (token, &score) in scores.iter().enumerate() {
+                let swap = Swap { input, element, token };
+                if score > bar && allowed.contains(Scalar::Int(token as i128)) && is_fresh(&swap) {
+                    best.insert(best.partition_point(|(gain, _)| *gain >= score - held), (score - held, swap));
+                    best.truncate(SWAPS_FOR_AN_ELEMENT);
+                    bar = best.get(SWAPS_FOR_AN_ELEMENT - 1).map_or(held, |(gain, _)| held + gain);
+                }
+            }
+            offers.extend(best);
+        }
+        offers
     }
 
     /// Moves to the candidate if it is nearer.

@@ -14,6 +14,7 @@ mod sizes;
 mod space;
 mod trial;
 
+use tensorproof_exec::{Settings, Weights};
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
 
@@ -29,6 +30,9 @@ const REPLAY_STEPS: u64 = 16_000_000_000;
 const PROBE_STEPS: u64 = 800_000_000;
 const ASCENT_STEPS: u64 = 3_000_000_000;
 const SHRINK_STEPS: u64 = 400_000_000;
+
+/// The memory of one run.
+const MEMORY: usize = 2 << 30;
 
 pub enum Outcome {
     Found {
@@ -46,6 +50,7 @@ pub enum Outcome {
 pub struct Searcher<'a> {
     analysis: &'a Analysis<'a>,
     space: Option<Space<'a>>,
+    settings: Settings,
     survey: Survey,
     replay: Pool,
     probe: Pool,
@@ -69,7 +74,18 @@ impl Pool {
 impl<'a> Searcher<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let [replay, probe, ascent, shrink] = [REPLAY_STEPS, PROBE_STEPS, ASCENT_STEPS, SHRINK_STEPS].map(Pool);
-        Self { analysis, space: Space::new(analysis), survey: Survey::new(analysis), replay, probe, ascent, shrink }
+        let (deadline, weights) = (analysis.options.deadline.clone(), Weights::of(analysis.model).into());
+        let settings = Settings { memory: MEMORY, deadline, weights, ..Settings::under(analysis.contract) };
+        Self {
+            analysis,
+            space: Space::new(analysis),
+            settings,
+            survey: Survey::new(analysis),
+            replay,
+            probe,
+            ascent,
+            shrink,
+        }
     }
 
     pub fn search(&mut self, obligation: &Obligation) -> Outcome {
@@ -81,7 +97,7 @@ impl<'a> Searcher<'a> {
             .space
             .as_ref()
             .filter(|_| can_be_executed)
-            .and_then(|space| Trial::new(self.analysis, space, obligation));
+            .and_then(|space| Trial::new(self.analysis, space, &self.settings, obligation));
         let Some(mut trial) = trial else { return Outcome::NotFound { largest: None } };
         let (trial, survey) = (&mut trial, &mut self.survey);
         let found = (self.replay.lend(trial, 0.5, probe::replay))

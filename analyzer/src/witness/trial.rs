@@ -11,8 +11,6 @@ use super::space::{Candidate, Dims, Ends, Input, Space};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
-/// The memory of one run of a search.
-const MEMORY: usize = 2 << 30;
 /// What preparing a run costs, for each node of the model and each element of the inputs.
 const NODE_STEPS: u64 = 100;
 const ELEMENT_STEPS: u64 = 16;
@@ -24,6 +22,7 @@ pub struct Trial<'a> {
     pub space: &'a Space<'a>,
     pub obligation: &'a Obligation,
     pub node: Option<&'a PlanNode>,
+    settings: &'a Settings,
     /// The promises of a `range` obligation.
     pub promises: Vec<Promise<'a>>,
     /// The positions of the inputs that the node depends on.
@@ -52,7 +51,12 @@ pub struct Confirmed {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(analysis: &'a Analysis, space: &'a Space, obligation: &'a Obligation) -> Option<Self> {
+    pub fn new(
+        analysis: &'a Analysis,
+        space: &'a Space,
+        settings: &'a Settings,
+        obligation: &'a Obligation,
+    ) -> Option<Self> {
         let (graph, node) = (&analysis.model.graph, obligation.node.map(|node| &analysis.plan.nodes[node]));
         let promises =
             if obligation.rule == Rule::Range { promises_of(analysis, space, obligation) } else { Vec::new() };
@@ -60,8 +64,17 @@ impl<'a> Trial<'a> {
         {
             return None;
         }
-        let mut trial =
-            Self { analysis, space, obligation, node, promises, relevant: Vec::new(), steps: 0, largest: None };
+        let mut trial = Self {
+            analysis,
+            space,
+            obligation,
+            node,
+            settings,
+            promises,
+            relevant: Vec::new(),
+            steps: 0,
+            largest: None,
+        };
         let mut read: FxHashSet<_> =
             ancestors(graph, &trial.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()).collect();
         read.extend(trial.promises.iter().map(|promise| promise.name));
@@ -145,8 +158,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn settings(&self) -> Settings {
-        let deadline = self.analysis.options.deadline.clone();
-        Settings { memory: MEMORY, steps: self.steps, deadline, ..Settings::under(self.analysis.contract) }
+        Settings { steps: self.steps, ..self.settings.clone() }
     }
 
     /// `None` once the steps or the time have run out.

@@ -85,10 +85,13 @@ impl Backward<'_> {
             return Ok(());
         }
         let Some(other) = product.matrices(1 - side, self.operands, self.meter)? else { return Ok(()) };
-        self.meter.spend(product.steps() * 2)?;
+        self.meter.spend(product.steps())?;
         let shape: Vec<_> = nest.loops.iter().map(|(_, extent)| *extent).collect();
         let mut own = vec![0.0; self.meter.admit(DType::F64, &shape)?];
-        let (elements, items) = (f64::elements(&other.array), other.starts.len());
+        // Scaled to 1, the adjoint fits `float32`, in which the weights are at hand.
+        let scale = adjoint.iter().fold(f64::MIN_POSITIVE, |most, weight| weight.abs().max(most));
+        let adjoint: Vec<_> = adjoint.iter().map(|weight| (weight / scale) as f32).collect();
+        let (elements, items) = (f32::elements(&other.array), other.starts.len());
         let (rows, columns) = (other.layout.rows, adjoint.len() / items / other.layout.rows);
         let (row_stride, column_stride) = if side == 0 { (1, rows) } else { (columns, 1) };
         let layout = Layout { rows, columns, row_stride, column_stride };
@@ -96,6 +99,7 @@ impl Backward<'_> {
             let left = (&elements[other.starts[item]..], other.layout.transposed());
             multiply(left, (&adjoint[item * rows * columns..], layout), own, &self.meter.settings.deadline);
         }
+        let own = scaled(&vec![scale; own.len()], |offset| own[offset].into());
         self.nest(&nest, &own, into)
     }
 

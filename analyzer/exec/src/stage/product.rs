@@ -146,8 +146,9 @@ impl Product {
     pub fn matrices(&self, side: usize, operands: &Operands, meter: &Meter) -> Result<Option<Matrices>, Fault> {
         let factor = &self.factors[side];
         if let Some(view) = self.view(factor, operands).filter(|_| !meter.settings.target.flush_subnormals) {
-            meter.spend(view.array.len() / 2)?;
-            return Ok(Some(view));
+            meter.spend(view.array.len() / 4)?;
+            let prepared = meter.settings.weights.prepared(&view.array);
+            return Ok(Some(Matrices { array: prepared.unwrap_or(view.array), ..view }));
         }
         let written = Nest::carrying(&factor.expr, self.loops_of(side), operands, meter)?.fill(meter)?;
         let (rows, columns) = (extent_of(&factor.own), extent_of(&self.terms));
