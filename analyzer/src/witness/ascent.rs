@@ -1,6 +1,7 @@
 //! Follows gradients toward a failure: signed steps for numbers, and ranked swaps for tokens.
 
-use rustc_hash::FxHashMap;
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
 use tensorproof_exec::{Gradient, Swaps, Trace, floats};
 use tensorproof_ir::{Rule, Scalar};
 
@@ -14,18 +15,21 @@ use super::trial::{Confirmed, Trial};
 
 /// The length at which tokens are searched: enough for them to act on each other.
 const TOKENS: i128 = 12;
+/// How often the length is doubled when tokens nearly get there. Longer inputs allow finer mixtures.
+const DOUBLINGS: u32 = 2;
 const MOST_ROUNDS: usize = 200;
 /// A climb ends when its last few rounds, kept up for this many times as long, would not get there.
-const PATIENCE: usize = 3;
-const HORIZON: f64 = 12.0;
+const PATIENCE: usize = 2;
+const HORIZON: f64 = 6.0;
 /// A goal is started again from elsewhere, up to so many times, if a climb closed this share of the gap.
-const MOST_STARTS: u8 = 8;
+const MOST_STARTS: u8 = 16;
 const PROMISING: f64 = 0.5;
-/// The swaps that are tried for each gradient.
-const SWAPS_IN_A_ROUND: usize = 16;
-const SWAPS_FOR_AN_ELEMENT: usize = 3;
-/// For how many rounds a swap that did not help is left alone.
-const MEMORY_ROUNDS: usize = 8;
+/// The gaps, as logarithms, at which an overflow is worth more starts, and worth a longer input.
+const NEAR: f64 = 0.35;
+const VERY_NEAR: f64 = 0.12;
+/// The swaps that are tried for each gradient, drawn from the best few for each element.
+const SWAPS_IN_A_ROUND: usize = 24;
+const SWAPS_FOR_AN_ELEMENT: usize = 5;
 /// How often a step is halved before the round gives up.
 const MOST_HALVINGS: usize = 5;
 
@@ -39,31 +43,65 @@ struct Point {
 /// Ends a search early, with a witness or for want of steps.
 type Ended = Option<Box<Confirmed>>;
 
-pub fn search(trial: &mut Trial) -> Option<Confirmed> {
+/// A goal that tokens came near to, and the sizes at which they did.
+pub struct Lead(usize, Dims);
+
+/// Without a witness, there may be a lead for [`persist`].
+pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
     if trial.is_decided_by_sizes() || trial.obligation.rule == Rule::Alias || trial.relevant.is_empty() {
-        return None;
+        return Err(None);
     }
     let has_tokens = trial.relevant.iter().any(|input| trial.space.inputs[*input].table.is_some());
-    let mut sizes: Vec<_> = [Scale::All(0), Scale::Inner(TOKENS)][usize::from(has_tokens)..]
-        .iter()
-        .filter_map(|scale| trial.sizes(*scale))
-        .collect();
+    let scales = [Scale::All(0), Scale::Inner(TOKENS)];
+    let mut sizes: Vec<_> = scales[usize::from(has_tokens)..].iter().filter_map(|scale| trial.sizes(*scale)).collect();
     sizes.dedup();
-    sizes.iter().try_for_each(|dims| search_at(trial, dims)).err().flatten().map(|found| *found)
-}
-
-fn search_at(trial: &mut Trial, dims: &Dims) -> Result<(), Ended> {
-    for goal in 0.. {
-        for seed in 0..MOST_STARTS {
-            let mut climb = Climb { trial, goal, stride: 1.0, round: 0, refused: FxHashMap::default() };
-            let Some(start) = climb.start(dims, seed)? else { return Ok(()) };
-            let first = start.reading.gap();
-            if climb.climb(start)? > first * (1.0 - PROMISING) {
-                break;
-            }
+    for dims in sizes {
+        match search_at(trial, &dims, has_tokens) {
+            Ok(None) => {}
+            Ok(Some(goal)) => return Err(Some(Lead(goal, dims))),
+            Err(ended) => return ended.map(|found| *found).ok_or(None),
         }
     }
-    Ok(())
+    Err(None)
+}
+
+/// Gives the first goal that tokens come near to.
+fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<usize>, Ended> {
+    let (mut goal, mut seed) = (0, 0);
+    loop {
+        let mut climb = Climb::new(trial, goal);
+        let Some(start) = climb.start(dims, seed)? else { return Ok(None) };
+        let first = start.reading.gap();
+        let last = climb.climb(start, has_tokens.then_some(NEAR))?.reading;
+        if has_tokens && last.is_within(NEAR) {
+            return Ok(Some(goal));
+        }
+        let again = last.gap() < first * (1.0 - PROMISING) && seed + 1 < MOST_STARTS / 4;
+        (goal, seed) = if again { (goal, seed + 1) } else { (goal + 1, 0) };
+    }
+}
+
+/// Starts again and again, and lengthens what ends very near.
+pub fn persist(trial: &mut Trial, Lead(goal, dims): &Lead) -> Option<Confirmed> {
+    let attempt = |seed| {
+        let (mut next, mut doublings) = (Climb::new(trial, *goal).start(dims, seed)?, 0);
+        while let Some(start) = next {
+            let mut climb = Climb::new(trial, *goal);
+            let end = climb.climb(start, None)?;
+            doublings += 1;
+            if doublings > DOUBLINGS || !end.reading.is_within(VERY_NEAR / f64::from(doublings)) {
+                break;
+            }
+            let longer =
+                climb.trial.sizes(Scale::Inner(TOKENS << doublings)).filter(|dims| *dims != end.candidate.dims);
+            // The first token often has a part of its own, so it is not repeated.
+            let repeated =
+                |at: usize, _, old: usize| if at < old { at } else { old - 1 - (at - old) % (old - 1).max(1) };
+            next = climb.measure(longer.and_then(|dims| climb.trial.space.resized(&end.candidate, &dims, repeated)))?;
+        }
+        Ok::<_, Ended>(())
+    };
+    (0..MOST_STARTS).try_for_each(attempt).err().flatten().map(|found| *found)
 }
 
 struct Climb<'t, 'a> {
@@ -72,9 +110,9 @@ struct Climb<'t, 'a> {
     goal: usize,
     /// The share of each element's range that the next signed step covers.
     stride: f64,
-    round: usize,
-    /// The swaps that did not help, with the round in which they were tried.
-    refused: FxHashMap<Swap, usize>,
+    /// The swaps that did not help.
+    refused: FxHashSet<Swap>,
+    rng: Rng,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,7 +122,11 @@ struct Swap {
     token: usize,
 }
 
-impl Climb<'_, '_> {
+impl<'t, 'a> Climb<'t, 'a> {
+    fn new(trial: &'t mut Trial<'a>, goal: usize) -> Self {
+        Self { trial, goal, stride: 1.0, refused: FxHashSet::default(), rng: Rng::with_seed(0) }
+    }
+
     /// `None` if there is no such goal.
     fn start(&mut self, dims: &Dims, seed: u8) -> Result<Option<Point>, Ended> {
         let pattern = |input: &Input| match input.table {
@@ -96,11 +138,10 @@ impl Climb<'_, '_> {
         self.measure(build(self.trial, dims, &recipe))
     }
 
-    /// Gives the gap that is left.
-    fn climb(&mut self, mut point: Point) -> Result<f64, Ended> {
+    /// Goes on until progress is too slow, or a magnitude is within the gap that is enough.
+    fn climb(&mut self, mut point: Point, enough: Option<f64>) -> Result<Point, Ended> {
         let mut gaps = vec![point.reading.gap()];
         for round in 1..=MOST_ROUNDS {
-            self.round = round;
             let mut weights = vec![0.0; point.trace.array(point.reading.tensor).len()];
             weights[point.reading.offset] = point.reading.direction();
             let gradient = point.trace.gradient(point.reading.tensor, weights, &self.trial.settings());
@@ -110,13 +151,13 @@ impl Climb<'_, '_> {
             self.swap(&mut point, &gradient)?;
             let gap = point.reading.gap();
             gaps.push(gap);
-            // A first round is a fair sample of what is to come, but later ones may stall and then go on.
             let progress = gaps[round.saturating_sub(PATIENCE)] - gap;
-            if progress <= 0.0 || progress * HORIZON < gap {
+            let is_enough = enough.is_some_and(|enough| point.reading.is_within(enough));
+            if is_enough || progress <= 0.0 || progress * HORIZON < gap {
                 break;
             }
         }
-        Ok(point.reading.gap())
+        Ok(point)
     }
 
     /// Moves the inputs that are numbers, if some step along the gradient gets nearer.
@@ -167,7 +208,11 @@ impl Climb<'_, '_> {
             self.trial.spend(swaps.scores.len() as u64).ok_or(None)?;
             offers.extend(self.offers(&point.candidate, input, swaps));
         }
+        // The gains are too rough to go by alone, unless there are few enough swaps to try them all.
         offers.sort_by(|a, b| b.0.total_cmp(&a.0));
+        if offers.len() > SWAPS_IN_A_ROUND {
+            self.rng.shuffle(&mut offers);
+        }
         let (mut changed, mut tries) = (Vec::new(), 0);
         for (_, swap @ Swap { input, element, token }) in offers {
             // Once an element has changed, the gradient no longer speaks for it.
@@ -180,7 +225,7 @@ impl Climb<'_, '_> {
             if self.try_instead(point, candidate)? {
                 changed.push((input, element));
             } else {
-                self.refused.insert(swap, self.round);
+                self.refused.insert(swap);
             }
             tries += 1;
         }
@@ -191,13 +236,13 @@ impl Climb<'_, '_> {
     fn offers(&self, candidate: &Candidate, input: usize, swaps: &Swaps) -> Vec<(f64, Swap)> {
         let (declared, tokens) = (&self.trial.space.inputs[input], floats(&candidate.arrays[input]));
         let (allowed, mut offers) = (usable(declared, declared.ends()), Vec::new());
-        let is_fresh = |swap: &Swap| self.refused.get(swap).is_none_or(|round| round + MEMORY_ROUNDS < self.round);
+
         for (element, scores) in swaps.scores.chunks_exact(swaps.choices.max(1)).enumerate() {
             let Some(&held) = scores.get(tokens[element] as usize) else { continue };
             let (mut best, mut bar): (Vec<(f64, Swap)>, _) = (Vec::new(), held);
             for (token, &score) in scores.iter().enumerate() {
                 let swap = Swap { input, element, token };
-                if score > bar && allowed.contains(Scalar::Int(token as i128)) && is_fresh(&swap) {
+                if score > bar && allowed.contains(Scalar::Int(token as i128)) && !self.refused.contains(&swap) {
                     best.insert(best.partition_point(|(gain, _)| *gain >= score - held), (score - held, swap));
                     best.truncate(SWAPS_FOR_AN_ELEMENT);
                     bar = best.get(SWAPS_FOR_AN_ELEMENT - 1).map_or(held, |(gain, _)| held + gain);

@@ -1,6 +1,6 @@
 //! Tells failures that any runtime would show from those that hang on how this one rounds.
 
-use tensorproof_exec::{Failure, Run, Trace, Visit, floats};
+use tensorproof_exec::{Failure, Run, Trace, Visit, floats, scalar};
 use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType, Rule};
 
@@ -15,7 +15,12 @@ const SUM_HEADROOM: f64 = 8.0;
 pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
     let Some(mut trace) = run.trace.take() else { return false };
     let end = trace.visits.iter().map(|visit| visit.defined.end).max().unwrap_or(0);
-    let is_exact = !(0..end).map(TensorId).any(|id| is_approximate(&trace, id));
+    let mut inexact = Vec::with_capacity(end);
+    for id in (0..end).map(TensorId) {
+        let operands = trace.definition(id).map(Definition::operands).unwrap_or_default();
+        inexact.push(is_approximate(&trace, id) || operands.iter().any(|operand| inexact[operand.id.0]));
+    }
+    let is_exact = !inexact.contains(&true);
     let others = run.warnings.iter().filter(|warning| warning.rule == Rule::NonFinite && !trial.is_target(warning));
     let made_by = |warning: &&Failure| {
         let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
@@ -23,10 +28,10 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
     };
     let firm = !others.into_iter().any(|warning| made_by(&warning))
         && match trial.obligation.rule {
-            Rule::NonFinite => overflows_firmly(trial, &mut trace, is_exact).unwrap_or(false),
+            Rule::NonFinite => overflows_firmly(trial, &mut trace, &inexact).unwrap_or(false),
             Rule::Range => trial.promises.iter().any(|promise| {
                 let slack =
-                    |array: &Array| if is_exact { 0.0 } else { tolerance(array.dtype()) / 8.0 * largest_finite(array) };
+                    |array: &Array| if is_exact { 0.0 } else { tolerance(array.dtype()) / 4.0 * largest_finite(array) };
                 run.tensor(promise.name).is_some_and(|array| promise.broken_by(array, slack(array)).is_some())
             }),
             _ => true,
@@ -37,7 +42,7 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
 
 /// The relative error by which runtimes may differ on a tensor deep in a model.
 pub fn tolerance(dtype: DType) -> f64 {
-    dtype.format().map_or(0.0, |format| (32.0 * format.unit_roundoff()).clamp(1e-4, 0.125))
+    dtype.format().map_or(0.0, |format| (16.0 * format.unit_roundoff()).clamp(1e-4, 0.125))
 }
 
 /// Runtimes differ on what becomes of a NaN, and on whether a sum that overflows is one.
@@ -48,7 +53,7 @@ fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.
-fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, is_exact: bool) -> Option<bool> {
+fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, inexact: &[bool]) -> Option<bool> {
     let node = trial.node?;
     let is_spoilt = |id: &TensorId| floats(trace.array(*id)).iter().any(|value| !value.is_finite());
     let mut visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (node.top, &node.label));
@@ -69,14 +74,24 @@ fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, is_exact: bool) -> Opt
         }
     }
     let first = visit.defined.clone().map(TensorId).find(is_spoilt)?;
-    let (Some(Definition::Map(expr)), false) = (trace.definition(first), is_exact) else { return Some(true) };
-    let (dtype, wide) = (expr.dtype, in_float64(expr));
+    let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
+        return Some(true);
+    };
+    let (dtype, wide, limit) = (expr.dtype, in_float64(expr), expr.dtype.format()?.largest);
+    // A mask at the very limit is exact, so only the error of what is added to it counts.
+    let is_addition =
+        matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..)) && !is_approximate(trace, first);
+    let uncertain = definition.operands().into_iter().filter(|operand| inexact[operand.id.0]);
+    let scale =
+        if is_addition { uncertain.map(|operand| largest_finite(trace.array(operand.id))).sum() } else { limit };
     let (exposed, steps) = trace.expose(first, &wide, &trial.settings()).ok()?;
     trial.spend(steps)?;
-    let (limit, unrounded) = (dtype.format()?.largest, floats(trace.array(exposed)));
-    let is_clear = |value: &f64| value.is_nan() || value.abs() > limit * (1.0 + tolerance(dtype));
-    // Where even the unrounded result is in range, the overflow is inside the operator.
-    Some(unrounded.iter().any(is_clear) || unrounded.iter().all(|value| value.abs() < limit / 2.0))
+    let (unrounded, slack) = (floats(trace.array(exposed)), scale * tolerance(dtype));
+    let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
+    // Where even the unrounded result is well in range, the overflow is inside the operator.
+    Some(
+        unrounded.iter().any(overflows) || unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype))),
+    )
 }
 
 pub fn largest_finite(array: &Array) -> f64 {

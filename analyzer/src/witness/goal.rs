@@ -5,6 +5,7 @@ use tensorproof_exec::{Trace, floats};
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Kind, LookupMode, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
 
+use super::firm::tolerance;
 use super::trial::Trial;
 
 /// The most goals of one obligation.
@@ -41,6 +42,11 @@ impl Reading {
             Aim::Magnitude(limit) => (limit / self.value.abs().max(f64::MIN_POSITIVE)).min(f64::MAX).ln(),
             _ => self.shortfall().abs() * if self.shortfall() * self.direction() < 0.0 { -1.0 } else { 1.0 },
         }
+    }
+
+    /// Whether it is a magnitude with no more than this gap.
+    pub fn is_within(&self, gap: f64) -> bool {
+        matches!(self.aim, Aim::Magnitude(_)) && self.gap() <= gap
     }
 
     /// 1 if the element should grow, and -1 if it should fall.
@@ -110,7 +116,9 @@ pub fn goals(trial: &Trial, trace: &Trace) -> Vec<Goal> {
     for stage in stages().filter(|stage| !matches!(trace.definition(*stage), Some(Definition::Reshape(_)))) {
         let dtype = trace.array(stage).dtype();
         let aims = match (rule, dtype.format(), dtype.limits().and_then(|limits| limits.low().zip(limits.high()))) {
-            (Rule::NonFinite, Some(format), _) => vec![Aim::Magnitude(format.largest)],
+            (Rule::NonFinite, Some(format), _) => {
+                vec![Aim::Magnitude((format.largest * (1.0 + tolerance(dtype))).min(f64::MAX))]
+            }
             (Rule::IntOverflow, _, Some((low, high))) => {
                 vec![Aim::Above(high as f64 + 1.0), Aim::Below(low as f64 - 1.0)]
             }

@@ -25,10 +25,11 @@ use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
 /// The steps for all obligations together: for those whose failing sizes are known, for trying patterns of
-/// values, for following gradients, and for shrinking what was found.
+/// values, for following gradients, for persisting where those came near, and for shrinking what was found.
 const REPLAY_STEPS: u64 = 16_000_000_000;
 const PROBE_STEPS: u64 = 800_000_000;
 const ASCENT_STEPS: u64 = 3_000_000_000;
+const PERSIST_STEPS: u64 = 24_000_000_000;
 const SHRINK_STEPS: u64 = 400_000_000;
 
 /// The memory of one run.
@@ -55,6 +56,7 @@ pub struct Searcher<'a> {
     replay: Pool,
     probe: Pool,
     ascent: Pool,
+    persist: Pool,
     shrink: Pool,
 }
 
@@ -73,7 +75,8 @@ impl Pool {
 
 impl<'a> Searcher<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        let [replay, probe, ascent, shrink] = [REPLAY_STEPS, PROBE_STEPS, ASCENT_STEPS, SHRINK_STEPS].map(Pool);
+        let [replay, probe, ascent, persist, shrink] =
+            [REPLAY_STEPS, PROBE_STEPS, ASCENT_STEPS, PERSIST_STEPS, SHRINK_STEPS].map(Pool);
         let (deadline, weights) = (analysis.options.deadline.clone(), Weights::of(analysis.model).into());
         let settings = Settings { memory: MEMORY, deadline, weights, ..Settings::under(analysis.contract) };
         Self {
@@ -84,6 +87,7 @@ impl<'a> Searcher<'a> {
             replay,
             probe,
             ascent,
+            persist,
             shrink,
         }
     }
@@ -102,7 +106,10 @@ impl<'a> Searcher<'a> {
         let (trial, survey) = (&mut trial, &mut self.survey);
         let found = (self.replay.lend(trial, 0.5, probe::replay))
             .or_else(|| self.probe.lend(trial, 0.6, |trial| survey.probe(trial)))
-            .or_else(|| self.ascent.lend(trial, 0.6, ascent::search));
+            .or_else(|| match self.ascent.lend(trial, 0.6, ascent::search) {
+                Ok(found) => Some(found),
+                Err(lead) => self.persist.lend(trial, 0.6, |trial| ascent::persist(trial, &lead?)),
+            });
         let Some(found) = found else { return Outcome::NotFound { largest: trial.largest } };
         let found = self.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
         let description = describe::describe(trial, &found);

@@ -158,7 +158,7 @@ fn recipes(trial: &Trial) -> (Vec<Recipe>, Vec<Recipe>) {
     let anywhere = |seed| Uniform(Pattern::ANYWHERE, seed);
     let common = [Most, Pattern::ZERO, Least, anywhere(1), Corners(1)];
     let of_floats = [Uniform(0, 2), Uniform(7, 3), Uniform(66, 4), Uniform(-80, 5), Uniform(-14, 6), Uniform(122, 7)];
-    let of_floats = [&of_floats[..], &[1, 2, 3].map(NearlyConstant), &[1.0, -1.0].map(Pattern::number)].concat();
+    let of_floats = [&of_floats[..], &[1, 2, 3].map(NearlyConstant), &[1.0, -1.0, 3e38].map(Pattern::number)].concat();
     let of_integers = [Counting, Uniform(3, 2), Pattern::number(2.0), Pattern::number(-1.0)];
     let mut all = vec![recipe(trial, |_| Plain)];
     let mut add = |pattern: Pattern, kind: Option<bool>| {

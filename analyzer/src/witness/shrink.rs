@@ -67,20 +67,12 @@ impl Shrinker<'_, '_> {
     }
 
     fn cropped(&self, dims: &Dims, keep_end: bool) -> Option<Candidate> {
-        self.trial.space.candidate(dims, |position, input| {
-            let (old, shape) = (&self.best.candidate.arrays[position], input.sizes(dims)?);
-            if Some(old) == self.plain(position).as_ref() {
-                return Pattern::Plain.fill(input, dims);
-            }
-            shape.iter().zip(old.shape()).all(|(new, old)| new <= old).then_some(())?;
-            input.build(dims, |mut offset, _| {
-                let (mut from, mut stride) = (0, 1);
-                for (new, old) in shape.iter().zip(old.shape()).rev() {
-                    from += (offset % new + if keep_end { old - new } else { 0 }) * stride;
-                    (offset, stride) = (offset / new, stride * old);
-                }
-                old.get(from)
-            })
+        let (space, old) = (self.trial.space, &self.best.candidate);
+        let source = |at: usize, new: usize, old: usize| if keep_end { at + old.saturating_sub(new) } else { at };
+        let cropped = space.resized(old, dims, source)?;
+        space.candidate(dims, |position, input| match self.plain(position) {
+            Some(plain) if plain == old.arrays[position] => Pattern::Plain.fill(input, dims),
+            _ => Some(cropped.arrays[position].clone()),
         })
     }
 

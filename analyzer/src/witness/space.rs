@@ -93,6 +93,30 @@ impl<'a> Space<'a> {
         Some(new)
     }
 
+    /// The candidate at other sizes. Along each axis, `source` takes a position with the new and the old size, and
+    /// gives the old position to copy.
+    pub fn resized(
+        &self,
+        old: &Candidate,
+        dims: &Dims,
+        source: impl Fn(usize, usize, usize) -> usize,
+    ) -> Option<Candidate> {
+        self.candidate(dims, |position, input| {
+            let (old, shape) = (&old.arrays[position], input.sizes(dims)?);
+            input.build(dims, |mut offset, ends| {
+                if old.is_empty() {
+                    return ends.0;
+                }
+                let (mut from, mut stride) = (0, 1);
+                for (&new, &old) in shape.iter().zip(old.shape()).rev() {
+                    from += source(offset % new, new, old).min(old - 1) * stride;
+                    (offset, stride) = (offset / new, stride * old);
+                }
+                old.get(from)
+            })
+        })
+    }
+
     /// Checks a finished candidate against every part of the contract, apart from how it was built.
     pub fn contains(&self, candidate: &Candidate) -> bool {
         let dims = &candidate.dims;
