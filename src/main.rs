@@ -7,6 +7,7 @@ mod emit;
 mod exit;
 mod explain;
 mod infer;
+mod lsp;
 mod model;
 mod output;
 mod process;
@@ -54,6 +55,7 @@ enum Command {
     Show(show::Arguments),
     Explain(explain::Arguments),
     Emit(emit::Arguments),
+    Lsp(lsp::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -66,6 +68,7 @@ impl Command {
             Self::Show(arguments) => show::execute(arguments, console),
             Self::Explain(arguments) => explain::execute(arguments),
             Self::Emit(arguments) => emit::execute(arguments, console),
+            Self::Lsp(_) => lsp::execute(),
             Self::Completions(arguments) => completions::execute(arguments),
         }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clap::Args;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{InputError, Source};
+use tensorproof_ir::{Deadline, InputError, Source};
 use tensorproof_reports::Baseline;
 
 use self::format::Format;
@@ -106,6 +106,14 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         output::deliver(destination, &format.render(&reports, &errors, style))?;
     }
     Ok(exit)
+}
+
+/// C or Horn clauses under the default options, as an editor has them checked.
+pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputError> {
+    match output::extension(&source.path).as_str() {
+        "smt2" => horn::check(source, &horn::SolverArguments::default(), deadline),
+        _ => Err(InputError::new(&source.path, "the language server does not check this kind of file")),
+    }
 }
 
 fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
