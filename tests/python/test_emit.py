@@ -1,9 +1,7 @@
 """The emitted C compiles without warnings, runs clean under sanitizers and agrees with ONNX Runtime."""
 
-import os
 import re
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,17 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.typing import NDArray
+from oracle import product
 
-CFLAGS = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+CFLAGS = [
+    "-std=c99",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-pedantic",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+]
 
 CNN = """(float[batch, 2, height, width] x) => (float[batch, 5] y) {
     a = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (x, w_4x2x3x3, w_4)
@@ -36,7 +43,8 @@ ATTENTION = """(int64[batch, length] ids) => (float[batch, length, 4] y, int64[b
     best = ArgMax <axis = 2, keepdims = 0> (y)
 }"""
 
-VIEWS = """(float[batch, 1, height, width] x) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] same, int64[4] shape, int32[?, ?, ?, ?] rest)
+VIEWS = """(float[batch, 1, height, width] x)
+    => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] same, int64[4] shape, int32[?, ?, ?, ?] rest)
     <int64[8] pads = {0, 0, 2, 1, 0, 0, 1, 2}, int64[1] start = {-1}, int64[1] end = {-99}, int64[1] axis = {3},
      int64[1] step = {-2}, float ten = {10.0}, int32 three = {3}> {
     padded = Pad <mode = "reflect"> (x, pads)
@@ -63,11 +71,7 @@ HOSTILE = """(float["int */ n", 2] "for") => (float[?, 2] "*/ #error ??/") {
 CASES = {"cnn": CNN, "attention": ATTENTION, "views": VIEWS, "scatter": SCATTER, "hostile": HOSTILE}
 
 
-def tensorproof(*words: str | Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([os.environ["TENSORPROOF"], *words], capture_output=True, text=True, check=False)
-
-
-def save(graph: str, folder: Path) -> onnx.ModelProto:
+def save(graph: str, folder: Path) -> None:
     """Writes the model and a contract. A name such as w_4x2 is a random weight of that shape."""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> g {graph}')
     rng = np.random.default_rng(1)
@@ -79,7 +83,6 @@ def save(graph: str, folder: Path) -> onnx.ModelProto:
     for value in model.graph.input:
         lines += [f'[inputs."{value.name}"]', "range = [-9, 8]" if value.name == "ids" else "range = [-1.0, 1.0]"]
     (folder / "m.contract.toml").write_text("\n".join(lines))
-    return model
 
 
 def dims_of(model: onnx.ModelProto) -> list[str]:
@@ -89,24 +92,30 @@ def dims_of(model: onnx.ModelProto) -> list[str]:
 
 def inputs_for(model: onnx.ModelProto, sizes: dict[str, int]) -> dict[str, NDArray[Any]]:
     rng = np.random.default_rng(2)
-    draw: dict[bool, Callable[[list[int]], NDArray[Any]]] = {
-        True: lambda shape: rng.integers(-9, 9, shape),
-        False: lambda shape: rng.uniform(-1, 1, shape).astype(np.float32),
-    }
-    return {
-        value.name: draw[value.name == "ids"]([dim.dim_value or sizes[dim.dim_param] for dim in value.type.tensor_type.shape.dim])
-        for value in model.graph.input
-    }
+    inputs: dict[str, NDArray[Any]] = {}
+    for value in model.graph.input:
+        shape = [dim.dim_value or sizes[dim.dim_param] for dim in value.type.tensor_type.shape.dim]
+        inputs[value.name] = rng.integers(-9, 9, shape) if value.name == "ids" else rng.random(shape, np.float32) - 0.3
+    return inputs
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_agrees_with_onnx_runtime(case: str, tmp_path: Path) -> None:
-    model = save(CASES[case], tmp_path)
-    emitted = tensorproof("emit", tmp_path / "m.onnx", "--out", tmp_path)
+    save(CASES[case], tmp_path)
+    compare(tmp_path / "m.onnx", [[4, 4, 4], [5, 13, 10], [40, 6, 7]], tmp_path)
+
+
+def test_lenet_agrees_with_onnx_runtime(lenet: tuple[Path, Path], tmp_path: Path) -> None:
+    compare(lenet[0], [[1, 28, 28], [3, 31, 29]], tmp_path)
+
+
+def compare(source: Path, trials: list[list[int]], tmp_path: Path) -> None:
+    model = onnx.load(source)
+    emitted = product.call("emit", source, "--out", tmp_path)
     assert emitted.returncode == 0, emitted.stderr
     subprocess.run(["cc", *CFLAGS, "model.c", "driver.c", "-lm", "-o", "driver"], cwd=tmp_path, check=True)
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    for values in ([4, 4, 4], [5, 13, 10], [40, 6, 7]):
+    session = onnxruntime.InferenceSession(source)
+    for values in trials:
         sizes = dict(zip(dims_of(model), values, strict=False))
         inputs = inputs_for(model, sizes)
         for position, array in enumerate(inputs.values()):
@@ -130,11 +139,11 @@ def test_agrees_with_onnx_runtime(case: str, tmp_path: Path) -> None:
 )
 def test_what_cannot_be_written_is_an_error(graph: str, cause: str, tmp_path: Path) -> None:
     save(graph, tmp_path)
-    emitted = tensorproof("emit", tmp_path / "m.onnx", "--out", tmp_path / "c")
+    emitted = product.call("emit", tmp_path / "m.onnx", "--out", tmp_path / "c")
     assert (emitted.returncode, cause in emitted.stderr, (tmp_path / "c").exists()) == (2, True, False), emitted.stderr
 
 
 def test_an_open_dim_is_an_error(tmp_path: Path) -> None:
     save(CNN, tmp_path)
-    emitted = tensorproof("emit", tmp_path / "m.onnx", "--dim", "batch=1..", "--out", tmp_path / "c")
+    emitted = product.call("emit", tmp_path / "m.onnx", "--dim", "batch=1..", "--out", tmp_path / "c")
     assert (emitted.returncode, "--dim batch=" in emitted.stderr) == (2, True), emitted.stderr
