@@ -12,7 +12,7 @@ use tensorproof_ir::{Deadline, InputError, Rule, Source, Status};
 pub struct SolverArguments {
     /// The Z3 program that checks invariants [default: z3 on PATH]
     #[arg(long, value_name = "FILE")]
-    solver: Option<PathBuf>,
+    pub solver: Option<PathBuf>,
     /// Never ask Z3's Spacer, the last resort for arrays
     #[arg(long)]
     no_spacer: bool,

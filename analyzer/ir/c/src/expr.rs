@@ -1,6 +1,6 @@
 //! Expressions of code and of annotations.
 
-use crate::{DefinitionId, FunctionId, Loc, Math, Type, VariableId};
+use crate::{DefinitionId, Extent, FunctionId, Loc, Math, Type, VariableId};
 
 #[derive(Clone, Debug)]
 pub struct Expr {
@@ -198,6 +198,19 @@ impl Expr {
             ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Compound(..) => true,
             ExprKind::Member(whole, _) => whole.is_lvalue(),
             _ => false,
+        }
+    }
+
+    /// For an element of a declared array: the array, its extent and the index.
+    pub fn subscript(&self) -> Option<(&Expr, Extent, &Expr)> {
+        let ExprKind::Deref(pointer) = &self.kind else { return None };
+        let ExprKind::Offset(base, index) = &pointer.kind else { return None };
+        let ExprKind::Address(array) = &base.kind else { return None };
+        match &array.ty {
+            Type::Array(element, extent) if **element == self.ty && *extent != Extent::Unknown => {
+                Some((array, *extent, index))
+            }
+            _ => None,
         }
     }
 

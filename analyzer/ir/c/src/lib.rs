@@ -174,4 +174,6 @@ pub struct Definition {
     /// `None` where only axioms describe it.
     pub body: Option<Expr>,
     pub is_recursive: bool,
+    /// Whether it is declared with a label or a `reads` clause.
+    pub reads_memory: bool,
 }

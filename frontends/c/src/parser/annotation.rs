@@ -127,8 +127,15 @@ impl<'a> Parser<'a> {
         let named = if self.eat("(") { self.scoped(Self::signature)?.parameters } else { Vec::new() };
         let (id, parameters) = (DefinitionId(self.unit.definitions.len()), named.iter().map(|(_, id)| *id).collect());
         let (loc, text) = (name.loc, name.text.to_owned());
-        let definition =
-            Definition { name: text, loc, parameters, result: result.clone(), body: None, is_recursive: false };
+        let definition = Definition {
+            name: text,
+            loc,
+            parameters,
+            result: result.clone(),
+            body: None,
+            is_recursive: false,
+            reads_memory: self.own_label.is_some() || self.sees("reads"),
+        };
         self.unit.definitions.push(definition);
         self.definitions.entry(name.text).or_default().push(id);
         if self.sees("reads") {

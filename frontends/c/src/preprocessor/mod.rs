@@ -93,7 +93,8 @@ impl<'a> Preprocessor<'a, '_> {
             match part {
                 _ if !is_directive(first) && is_active => self.macros.expand(part, source, &mut self.output)?,
                 [_, name, arguments @ ..] if is_directive(first) => {
-                    if !self.conditional(name, arguments, is_active, &mut open)? && is_active {
+                    let is_conditional = self.conditional(name, arguments, is_active, &mut open)?;
+                    if is_active && !is_conditional {
                         self.directive(name, arguments, depth)?;
                     }
                 }

@@ -1,0 +1,211 @@
+//! Decides the claims of a symbolic run.
+//!
+//! Candidates are checked on demand. A proof names those that it used; each of these must then hold on entry and
+//! be kept, perhaps with the help of others. One that fails is dropped, and whatever used it is tried again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashSet;
+use tensorproof_c_ir::Function;
+
+use crate::Context;
+use crate::logic::{Number, Op, Term, TermMap};
+use crate::prover::{Answer, Effort, Question};
+use crate::site::Site;
+use crate::symbolic::{self, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise, Purpose};
+
+/// After this many runs with wrong guesses, none is made.
+const MOST_RUNS: usize = 5;
+
+pub struct Proof {
+    pub outcome: Outcome,
+    states: Vec<State>,
+    /// For each open obligation, the values at which its proof failed.
+    pub open: BTreeMap<usize, TermMap<Number>>,
+}
+
+#[derive(Clone, PartialEq)]
+enum State {
+    Unchecked,
+    /// It holds if these candidates do.
+    Supported(Vec<usize>),
+    Dropped,
+}
+
+/// Obligations at sites that are known to be broken are not tried.
+pub fn prove(
+    context: &Context,
+    function: Option<&Function>,
+    floats: Floats,
+    premises: &[Premise],
+    inputs: &mut Inputs,
+    broken: &BTreeSet<Site>,
+) -> Proof {
+    let mut wrong = FxHashSet::default();
+    let mut runs = 0..MOST_RUNS;
+    loop {
+        let guesses = runs.next().is_some() && !context.deadline().has_passed();
+        let outcome =
+            symbolic::run(context, function, &Plan { floats, wrong: guesses.then_some(&wrong), premises }, inputs);
+        let mut proof = Proof { states: vec![State::Unchecked; outcome.claims.len()], outcome, open: BTreeMap::new() };
+        let failed = proof.decide(broken);
+        if failed.is_empty() {
+            return proof;
+        }
+        wrong.extend(failed);
+    }
+}
+
+impl Proof {
+    /// Gives the guesses that it could not prove.
+    fn decide(&mut self, broken: &BTreeSet<Site>) -> Vec<Guess> {
+        let mut wrong = Vec::new();
+        for tag in 0..self.outcome.claims.len() {
+            let claim = &self.outcome.claims[tag];
+            let goal = claim.goals[0].clone();
+            match &claim.purpose {
+                Purpose::Obligation(site) if broken.contains(site) => drop(self.open.insert(tag, TermMap::default())),
+                Purpose::Obligation(_) if wrong.is_empty() => {
+                    if let Err(values) = self.establish(&goal) {
+                        self.open.insert(tag, values);
+                    }
+                }
+                &Purpose::Guess(guess) if !wrong.contains(&guess) => {
+                    wrong.extend(self.establish(&goal).is_err().then_some(guess))
+                }
+                _ => {}
+            }
+        }
+        wrong
+    }
+
+    pub fn establish(&mut self, goal: &Goal) -> Result<(), TermMap<Number>> {
+        loop {
+            let used = self.ask(goal, Effort::Full)?;
+            if self.confirm(&used) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The candidates that a proof used. Speculative ones come in only when the others are not enough.
+    fn ask(&mut self, goal: &Goal, effort: Effort) -> Result<Vec<usize>, TermMap<Number>> {
+        if goal.formula.is(true) {
+            return Ok(Vec::new());
+        }
+        let is_waiting = |tag: usize| self.is_speculative(tag) && self.states[tag] == State::Unchecked;
+        let hypotheses = self.outcome.prover.hypotheses()[..goal.known].iter();
+        let waiting: FxHashSet<usize> = hypotheses.filter_map(|own| own.tag).filter(|tag| is_waiting(*tag)).collect();
+        let first = self.ask_without(&waiting, goal, effort);
+        if waiting.is_empty() {
+            first
+        } else {
+            first.or_else(|_| self.ask_without(&FxHashSet::default(), goal, effort))
+        }
+    }
+
+    fn is_speculative(&self, tag: usize) -> bool {
+        matches!(self.outcome.claims[tag].purpose, Purpose::Candidate(_, candidate) if candidate.is_speculative)
+    }
+
+    fn ask_without(
+        &mut self,
+        left_out: &FxHashSet<usize>,
+        goal: &Goal,
+        effort: Effort,
+    ) -> Result<Vec<usize>, TermMap<Number>> {
+        let (claims, states, open) = (&self.outcome.claims, &self.states, &self.open);
+        let is_candidate = |tag: &usize| matches!(claims[*tag].purpose, Purpose::Candidate(..));
+        // A proved obligation adds nothing to what is known. An open one holds in the runs that go on.
+        let is_enabled = |tag: usize| match is_candidate(&tag) {
+            true => states[tag] != State::Dropped && !left_out.contains(&tag),
+            false => open.contains_key(&tag),
+        };
+        let question =
+            Question { known: goal.known, is_enabled: &is_enabled, guard: &goal.guard, goal: goal.formula, effort };
+        let answer = self.outcome.prover.prove(&question);
+        if std::env::var_os("C_DEBUG").is_some() {
+            eprintln!(
+                "{} {} {:?}",
+                crate::prover::STEPS.take(),
+                match &answer {
+                    Answer::Proved(t) => format!("ok{t:?}"),
+                    Answer::Open(v) => format!("OPEN{}", v.len()),
+                },
+                goal.formula
+            );
+        }
+        match answer {
+            Answer::Proved(tags) => Ok(tags.into_iter().filter(is_candidate).collect()),
+            Answer::Open(values) => Err(values),
+        }
+    }
+
+    /// Whether the candidates, with all that they rest on, are inductive.
+    pub fn confirm(&mut self, wanted: &[usize]) -> bool {
+        // Those from templates go first, so that no likely one is proved from a false one, and then again.
+        let next = |own: &Self| {
+            let unchecked = own.closure(wanted).into_iter().filter(|tag| own.states[*tag] == State::Unchecked);
+            unchecked.min_by_key(|tag| !own.is_speculative(*tag))
+        };
+        while let Some(tag) = next(self) {
+            let claim = &self.outcome.claims[tag];
+            let mut is_deep = false;
+            if let Purpose::Candidate(_, candidate) = claim.purpose {
+                if std::env::var_os("C_DEBUG").is_some() {
+                    eprintln!("  candidate {tag}: {:?}", candidate.formula);
+                }
+                candidate.formula.walk(&mut |term| {
+                    is_deep |= matches!(term.op(), Some(Op::Forall(_) | Op::Fold(_)));
+                    !is_deep
+                });
+            }
+            let effort = if is_deep { Effort::Full } else { Effort::Quick };
+            let support: Result<Vec<_>, _> = claim.goals.clone().iter().map(|goal| self.ask(goal, effort)).collect();
+            self.states[tag] = support.map_or(State::Dropped, |support| State::Supported(support.concat()));
+            if self.states[tag] == State::Dropped {
+                let rests_on_it =
+                    |state: &&mut State| matches!(state, State::Supported(support) if support.contains(&tag));
+                self.states.iter_mut().filter(rests_on_it).for_each(|state| *state = State::Unchecked);
+            }
+        }
+        wanted.iter().all(|tag| self.states[*tag] != State::Dropped)
+    }
+
+    fn closure(&self, start: &[usize]) -> BTreeSet<usize> {
+        let (mut reached, mut pending) = (BTreeSet::new(), start.to_vec());
+        while let Some(tag) = pending.pop() {
+            if let (true, State::Supported(support)) = (reached.insert(tag), &self.states[tag]) {
+                pending.extend(support);
+            }
+        }
+        reached
+    }
+
+    /// Whether the precondition is contradictory.
+    pub fn is_vacuous(&mut self) -> bool {
+        let goal = Goal {
+            known: self.outcome.precondition,
+            loops: 0,
+            guard: Vec::new(),
+            formula: Term::bool(false),
+            nest: Vec::new(),
+            access: None,
+        };
+        self.ask(&goal, Effort::Quick).is_ok()
+    }
+
+    /// Whether the candidate was shown to be an invariant.
+    pub fn holds(&self, tag: usize) -> bool {
+        self.closure(&[tag]).iter().all(|tag| matches!(self.states[*tag], State::Supported(_)))
+    }
+
+    /// Each obligation's site, with whether it is proved.
+    pub fn obligations(&self) -> impl Iterator<Item = (&Site, bool)> {
+        self.outcome
+            .claims
+            .iter()
+            .enumerate()
+            .filter_map(|(tag, claim)| Some((claim.site()?, !self.open.contains_key(&tag))))
+    }
+}

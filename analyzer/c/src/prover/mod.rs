@@ -1,0 +1,185 @@
+//! Proves formulas without an outside solver, by refuting their negations case by case.
+//!
+//! The search keeps a solution of the linear part, and adds only what that solution contradicts: a case of a
+//! disjunction, an instance of a quantifier, a lemma about a fold or a float. Products of integers go to
+//! [`tensorproof_domains::size::Facts`]. Every formula added is valid, so the choices affect only what is found.
+
+mod bounds;
+mod definitions;
+mod folds;
+mod instances;
+mod products;
+mod reasons;
+mod search;
+mod simplex;
+#[cfg(test)]
+mod tests;
+
+use rustc_hash::FxHashMap;
+use tensorproof_ir::Deadline;
+
+use self::reasons::Reason;
+use self::search::{Search, Stop};
+use crate::logic::{Domain, Number, Op, Symbol, Term, TermMap};
+
+/// A formula that holds wherever all of its guard does.
+#[derive(Clone, Debug)]
+pub struct Hypothesis {
+    pub guard: Vec<Term>,
+    pub formula: Term,
+    /// Tagged hypotheses can be switched off, and a proof says which of them it used.
+    pub tag: Option<usize>,
+    /// It is of no use to questions that know this many hypotheses.
+    expires: usize,
+}
+
+pub struct Question<'a> {
+    /// How many of the hypotheses count.
+    pub known: usize,
+    pub is_enabled: &'a dyn Fn(usize) -> bool,
+    pub guard: &'a [Term],
+    pub goal: Term,
+    pub effort: Effort,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Effort {
+    /// For guesses, most of which are either easy or wrong.
+    Quick,
+    Full,
+}
+
+pub enum Answer {
+    /// With the tags of the hypotheses used.
+    Proved(Vec<usize>),
+    /// With values of atoms that the search could not rule out, if it got that far.
+    Open(TermMap<Number>),
+}
+
+thread_local! { pub static STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) }; } // C_DEBUG
+pub struct Prover {
+    hypotheses: Vec<Hypothesis>,
+    /// The hypotheses that speak of each subject. One comes into play only when its subject does.
+    speaking_of: FxHashMap<Subject, Vec<usize>>,
+    memory: Memory,
+    deadline: Deadline,
+}
+
+/// What stays useful from one question to the next.
+#[derive(Default)]
+struct Memory {
+    witnesses: FxHashMap<(Term, Term, u32), Term>,
+    definitions: TermMap<Term>,
+    products: FxHashMap<Vec<Term>, bool>,
+}
+
+impl Hypothesis {
+    pub fn counts_for(&self, question: &Question) -> bool {
+        question.known < self.expires && self.tag.is_none_or(question.is_enabled)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Atom(Term),
+    Function(Symbol),
+    /// The folds with this step.
+    Step(Term),
+}
+
+impl Prover {
+    pub fn new(deadline: &Deadline) -> Self {
+        Self {
+            hypotheses: Vec::new(),
+            speaking_of: FxHashMap::default(),
+            memory: Memory::default(),
+            deadline: deadline.clone(),
+        }
+    }
+
+    pub fn hypotheses(&self) -> &[Hypothesis] {
+        &self.hypotheses
+    }
+
+    pub fn assume(&mut self, guard: &[Term], formula: Term, tag: Option<usize>) {
+        for formula in formula.conjuncts() {
+            for subject in subjects(formula) {
+                self.speaking_of.entry(subject).or_default().push(self.hypotheses.len());
+            }
+            self.hypotheses.push(Hypothesis { guard: guard.to_vec(), formula, tag, expires: usize::MAX });
+        }
+    }
+
+    /// Leaves out of all later questions the hypotheses from `first` on whose guards are longer than `depth`.
+    pub fn retire(&mut self, first: usize, depth: usize) {
+        // Questions that are already waiting know as many hypotheses as there are now.
+        let later = self.hypotheses.len() + 1;
+        for hypothesis in self.hypotheses[first..].iter_mut().filter(|own| own.guard.len() > depth) {
+            hypothesis.expires = hypothesis.expires.min(later);
+        }
+    }
+
+    /// Each conjunct of the goal is a search of its own.
+    pub fn prove(&mut self, question: &Question) -> Answer {
+        let mut tags = Vec::new();
+        for goal in question.goal.conjuncts() {
+            match Search::new(self, question).refute(!goal) {
+                Ok(reasons) => tags.extend(reasons.all().iter().filter_map(|reason| match reason {
+                    Reason::Tag(tag) => Some(*tag),
+                    Reason::Case(_) => None,
+                })),
+                Err(Stop(values)) => return Answer::Open(values),
+            }
+        }
+        Answer::Proved(tags)
+    }
+}
+
+impl Memory {
+    /// A symbol that stands for a value whose existence a formula about these terms asserts.
+    fn witness(&mut self, about: [Term; 2], position: u32, domain: Domain) -> Term {
+        *self.witnesses.entry((about[0], about[1], position)).or_insert_with(|| Term::fresh("some", domain))
+    }
+}
+
+/// The atoms that the formula compares, and the functions that it applies to bound variables.
+fn subjects(formula: Term) -> Vec<Subject> {
+    let mut found = Vec::new();
+    let mut inside = |body: Term| {
+        body.walk(&mut |term| {
+            match term.op() {
+                Some(Op::Symbol(symbol)) if term.height() > 0 => found.push(Subject::Function(symbol)),
+                Some(Op::Fold(_)) => found.push(Subject::Step(term.children()[2])),
+                _ => {}
+            }
+            term.height() > 0
+        });
+    };
+    let mut atoms = Vec::new();
+    formula.walk(&mut |term| match term.op() {
+        Some(Op::Forall(_)) => {
+            inside(term);
+            false
+        }
+        Some(Op::Symbol(_) | Op::Fold(_) | Op::Float(..) | Op::Math(_)) => {
+            atoms.push(term);
+            false
+        }
+        _ => true,
+    });
+    // Another application of the same function may turn out to be the same value.
+    found.extend(atoms.iter().flat_map(|atom| [Some(Subject::Atom(*atom)), family(*atom)]).flatten());
+    found.dedup();
+    found
+}
+
+/// The subject of an atom that is not known by its operands alone.
+fn family(atom: Term) -> Option<Subject> {
+    match (atom.op()?, &atom.children()[..]) {
+        (Op::Fold(_), [_, _, step]) => Some(Subject::Step(*step)),
+        (Op::Symbol(_), [first, _]) if first.as_number().is_none() && atom.sort() != crate::logic::Sort::Int => {
+            Some(Subject::Atom(*first))
+        }
+        _ => None,
+    }
+}

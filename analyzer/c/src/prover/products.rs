@@ -1,0 +1,142 @@
+//! Products of integers, which go to the prover of flat indices that models use too.
+
+use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
+
+use super::reasons::{Reason, Reasons};
+use super::search::Search;
+use super::simplex::Value;
+use crate::logic::{Number, Op, Sort, Term, TermMap, TermSet};
+
+const STEPS_FOR_A_QUESTION: usize = 300;
+
+/// A polynomial that is not negative.
+#[derive(Clone)]
+struct Side {
+    term: Term,
+    atoms: Vec<Term>,
+    reasons: Reasons,
+}
+
+impl Search<'_> {
+    /// Tries each inequality that the solution satisfies only because it gives products the wrong values.
+    pub fn refute_products(&mut self) -> Option<Reasons> {
+        let is_product = |atom: &&Term| atom.op().is_none() && atom.sort() == Sort::Int;
+        if self.atoms.iter().filter(is_product).all(|product| self.true_value(*product) == self.simplex.value(*product))
+        {
+            return None;
+        }
+        let side = |(literal, reasons): (&Term, &Reasons)| {
+            let term = Some(literal.operands_of(Op::NonNegative)?[0]).filter(|term| term.sort() == Sort::Int)?;
+            Some(Side { term, atoms: term.polynomial().atoms().collect(), reasons: reasons.clone() })
+        };
+        let sides: Vec<Side> = self.asserted.iter().filter_map(side).collect();
+        let mut goals: Vec<&Side> = sides.iter().filter(|side| side.term.polynomial().degree() > 1).collect();
+        if goals.iter().all(|goal| self.true_value(goal.term) >= Value::ZERO) {
+            return None;
+        }
+        // The negated goal was asserted first, and the latest case last.
+        let last = goals.len().saturating_sub(if self.progress.is_thorough { 5 } else { 2 });
+        goals.drain(last.min(1)..last);
+        goals.extend(sides.first().filter(|first| first.term.polynomial().degree() == 1));
+        let mut used = goals.into_iter().find_map(|goal| {
+            let group = self.group(goal, &sides);
+            self.is_contradictory(&group).then_some(group)
+        })?;
+        // Each case that the contradiction does not need spares the search its alternative.
+        let all = |group: &[Side]| group.iter().fold(Reasons::default(), |all, side| all.union(&side.reasons));
+        for case in all(&used).all().iter().rev().filter(|reason| matches!(reason, Reason::Case(_))) {
+            if !used[0].reasons.contains(*case) && used.iter().any(|side| side.reasons.contains(*case)) {
+                let rest: Vec<Side> = used.iter().filter(|side| !side.reasons.contains(*case)).cloned().collect();
+                let rest = self.group(&used[0], &rest);
+                if self.is_contradictory(&rest) {
+                    used = rest;
+                }
+            }
+        }
+        Some(all(&used))
+    }
+
+    /// The value with each product computed from its factors.
+    fn true_value(&self, term: Term) -> Value {
+        Value::exactly(term.polynomial().parts().iter().fold(Number::ZERO, |sum, (atoms, coefficient)| {
+            &sum + &atoms.iter().fold(coefficient.clone(), |product, atom| &product * &self.simplex.value(*atom).0)
+        }))
+    }
+
+    /// The goal, and then the inequalities that bear on it.
+    fn group(&self, goal: &Side, sides: &[Side]) -> Vec<Side> {
+        let mut others: Vec<&Side> = sides.iter().filter(|side| side.term != goal.term).collect();
+        // An inequality that one of its atoms can satisfy alone, at no cost to the others, is of no use.
+        while !self.progress.is_thorough {
+            let mut signs: TermMap<[bool; 2]> = TermMap::default();
+            for side in others.iter().chain([&goal]) {
+                for (atoms, coefficient) in side.term.polynomial().varying() {
+                    for atom in atoms {
+                        let own = signs.entry(*atom).or_default();
+                        own[usize::from(coefficient.is_negative())] = true;
+                        *own = own.map(|seen| seen || atoms.len() > 1);
+                    }
+                }
+            }
+            let count = others.len();
+            others.retain(|side| side.atoms.iter().all(|atom| signs[atom] == [true; 2]));
+            if others.len() == count {
+                break;
+            }
+        }
+        let (mut group, mut reached) = (vec![goal.clone()], TermSet::from_iter(goal.atoms.iter().copied()));
+        while let Some(next) = others.iter().position(|side| side.atoms.iter().any(|atom| reached.contains(atom))) {
+            reached.extend(&others[next].atoms);
+            group.push(others.swap_remove(next).clone());
+        }
+        group[1..].sort_by_key(|side| (side.atoms.iter().max().copied(), side.term));
+        group
+    }
+
+    fn is_contradictory(&mut self, group: &[Side]) -> bool {
+        let terms: Vec<Term> = group.iter().map(|side| side.term).collect();
+        // The same count of steps either way, so that one question's answer does not depend on those before it.
+        self.steps += STEPS_FOR_A_QUESTION;
+        *self.prover.memory.products.entry(terms).or_insert_with_key(|terms| {
+            let mut atoms: Vec<Term> = group.iter().flat_map(|side| side.atoms.clone()).collect();
+            atoms.sort_unstable();
+            atoms.dedup();
+            let mut facts = Facts::default();
+            atoms.iter().for_each(|atom| facts.restrict(&symbol(*atom), atom.range()));
+            for term in &terms[1..] {
+                let is_equation = terms[1..].contains(&-*term);
+                match is_equation {
+                    true if *term < -*term => facts.assume(&size(*term).equals(0)),
+                    true => {}
+                    false => facts.assume(&size(*term).at_least(0)),
+                }
+            }
+            let goal: Cond = size(terms[0]).below(0);
+            facts.proves(&goal)
+        })
+    }
+
+    /// Cells `a * stride + b` and `c * stride + d` compare as `a` and `c` do, so this splits on those.
+    pub fn product_split(&self) -> Option<Term> {
+        let sides = self.asserted.keys().rev().filter_map(|literal| Some(literal.operands_of(Op::NonNegative)?[0]));
+        sides.filter(|side| side.sort() == Sort::Int && self.true_value(*side) < Value::ZERO).find_map(|side| {
+            let polynomial = side.polynomial();
+            let factors = polynomial.parts().iter().filter(|(atoms, _)| atoms.len() > 1).flat_map(|(atoms, _)| atoms);
+            let cofactors =
+                factors.map(|factor| side.divide(*factor).0).filter(|own| own.polynomial().varying().len() > 1);
+            let is_plain = |own: &Term| own.polynomial().degree() == 1 || self.progress.is_thorough;
+            cofactors.filter(is_plain).flat_map(|own| [own.above(0), own.below(0)]).find(|case| self.is_open(*case))
+        })
+    }
+}
+
+fn symbol(atom: Term) -> Symbol {
+    Symbol::named(&format!("t{:08}", atom.number()))
+}
+
+fn size(term: Term) -> Size {
+    term.polynomial().parts().iter().fold(Size::ZERO, |sum, (atoms, coefficient)| {
+        let start = coefficient.as_int().map_or(Size::LOST, Size::constant);
+        sum + atoms.iter().fold(start, |product, atom| product * Size::from(symbol(*atom)))
+    })
+}

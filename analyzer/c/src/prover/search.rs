@@ -1,0 +1,451 @@
+//! The search through cases. It skips each choice that a contradiction did not depend on.
+
+use std::rc::Rc;
+
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::reasons::{Reason, Reasons};
+use super::simplex::{Bound, Simplex, Value, product};
+use super::{Effort, Prover, Question, Subject, definitions, family, subjects};
+use crate::logic::{Number, Op, Sort, Term, TermMap, TermSet};
+
+const QUICK_STEPS: usize = 40_000;
+const FULL_STEPS: usize = 600_000;
+const MOST_ROUNDS: usize = 10;
+const MOST_GUESSES: usize = 24;
+const DEEPEST: usize = 600;
+const LONGEST_LEARNED: usize = 4;
+
+/// The search ended without a proof, at these values.
+pub struct Stop(pub TermMap<Number>);
+
+pub struct Search<'a> {
+    pub prover: &'a mut Prover,
+    pub question: &'a Question<'a>,
+    pub simplex: Simplex,
+    /// All that holds in the present case.
+    pub asserted: IndexMap<Term, Reasons, FxBuildHasher>,
+    /// The atoms and products in play.
+    pub atoms: IndexSet<Term, FxBuildHasher>,
+    /// The disjunctions, each with its cases.
+    choices: Vec<(Rc<[Term]>, Reasons)>,
+    /// The case chosen at each depth.
+    path: Vec<Term>,
+    /// Disjunctions that refuted cases showed, which hold in every case.
+    learned: Vec<(Rc<[Term]>, Reasons)>,
+    /// Formulas to assert, the last first.
+    agenda: Vec<(Term, Reasons)>,
+    awake: IndexSet<Subject, FxBuildHasher>,
+    guard: TermSet,
+    guard_about: FxHashMap<Subject, Vec<Term>>,
+    /// Atoms that only lemmas brought in, about which no further lemmas of that kind are made.
+    pub derived: TermSet,
+    /// The values that stand for the variables of each refuted quantifier.
+    pub examples: Vec<Vec<Term>>,
+    limits: TermMap<Option<(Term, bool, Value)>>,
+    pub progress: Progress,
+    pub steps: usize,
+}
+
+/// How far the present case has gone.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    depth: usize,
+    rounds: usize,
+    guesses: usize,
+    /// Whether the likely steps are used up, so that every step is tried.
+    pub is_thorough: bool,
+}
+
+enum Next {
+    Propagate,
+    Split(Term),
+    Contradiction(Reasons),
+    Stuck,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(prover: &'a mut Prover, question: &'a Question<'a>) -> Self {
+        let mut guard_about: FxHashMap<Subject, Vec<Term>> = FxHashMap::default();
+        for condition in question.guard {
+            subjects(*condition)
+                .into_iter()
+                .for_each(|subject| guard_about.entry(subject).or_default().push(*condition));
+        }
+        Self {
+            prover,
+            question,
+            simplex: Simplex::default(),
+            asserted: IndexMap::default(),
+            atoms: IndexSet::default(),
+            choices: Vec::new(),
+            path: Vec::new(),
+            learned: Vec::new(),
+            agenda: Vec::new(),
+            awake: IndexSet::default(),
+            guard: question.guard.iter().copied().collect(),
+            guard_about,
+            derived: TermSet::default(),
+            examples: Vec::new(),
+            limits: TermMap::default(),
+            progress: Progress::default(),
+            steps: 0,
+        }
+    }
+
+    /// The reasons for which the formula cannot hold.
+    pub fn refute(&mut self, formula: Term) -> Result<Reasons, Stop> {
+        if formula.is(true) {
+            self.wake_all();
+        }
+        self.add(formula, Reasons::default());
+        let result = self.close();
+        super::STEPS.set(super::STEPS.get() + self.steps + self.simplex.steps);
+        return result; // C_DEBUG
+    }
+
+    /// Whether the formula is news.
+    pub fn add(&mut self, formula: Term, reasons: Reasons) -> bool {
+        let is_new = !formula.is(true) && !self.asserted.contains_key(&formula);
+        self.agenda.extend(is_new.then_some((formula, reasons)));
+        is_new
+    }
+
+    pub fn add_lemma(&mut self, lemma: Term) -> bool {
+        self.add(lemma, Reasons::default())
+    }
+
+    fn close(&mut self) -> Result<Reasons, Stop> {
+        loop {
+            let budget = if self.question.effort == Effort::Quick { QUICK_STEPS } else { FULL_STEPS };
+            if self.steps + self.simplex.steps > budget
+                || self.progress.depth > DEEPEST
+                || self.prover.deadline.has_passed()
+            {
+                return Err(Stop(TermMap::default()));
+            }
+            let next = self.propagate().map_or_else(Next::Contradiction, |()| self.next());
+            let case = match next {
+                Next::Propagate => continue,
+                Next::Split(case) => case,
+                Next::Contradiction(reasons) => {
+                    self.agenda.clear();
+                    return Ok(reasons);
+                }
+                Next::Stuck => {
+                    return Err(Stop(self.atoms.iter().map(|atom| (*atom, self.simplex.value(*atom).0)).collect()));
+                }
+            };
+            if std::env::var_os("C_TRACE").is_some() {
+                eprintln!("    split {} {case:?}", self.progress.depth);
+            } // C_DEBUG
+            let sizes =
+                [self.asserted.len(), self.atoms.len(), self.choices.len(), self.awake.len(), self.examples.len()];
+            let (mark, progress, reason) = (self.simplex.mark(), self.progress, Reason::Case(self.progress.depth));
+            self.path.truncate(self.progress.depth);
+            self.path.push(case);
+            self.progress.depth += 1;
+            self.add(case, Reasons::from_iter([reason]));
+            let reasons = self.close()?;
+            if !reasons.contains(reason) {
+                return Ok(reasons);
+            }
+            self.simplex.restore(mark);
+            self.asserted.truncate(sizes[0]);
+            self.atoms.truncate(sizes[1]);
+            self.choices.truncate(sizes[2]);
+            self.awake.truncate(sizes[3]);
+            self.examples.truncate(sizes[4]);
+            self.progress = progress;
+            self.learn(&reasons);
+            self.add(!case, reasons.without(reason));
+        }
+    }
+
+    fn learn(&mut self, reasons: &Reasons) {
+        let chosen = |reason: &Reason| if let Reason::Case(depth) = reason { Some(self.path[*depth]) } else { None };
+        let cases: Rc<[Term]> = reasons.all().iter().filter_map(chosen).map(|case| !case).collect();
+        if cases.len() <= LONGEST_LEARNED && cases.len() <= self.progress.depth {
+            self.learned
+                .push((cases, reasons.all().iter().copied().filter(|reason| chosen(reason).is_none()).collect()));
+        }
+    }
+
+    fn next(&mut self) -> Next {
+        if self.progress.depth == 0
+            && let Some(reasons) = self.refute_products()
+        {
+            return Next::Contradiction(reasons);
+        }
+        let undecided = self.undecided();
+        let is_broken = |cases: &&Vec<Term>| !cases.iter().any(|case| self.holds_now(*case));
+        if let Some(cases) = undecided.iter().rev().find(is_broken) {
+            return Next::Split(cases[0]);
+        }
+        if let Some(reasons) = self.refute_products() {
+            return Next::Contradiction(reasons);
+        }
+        if self.add_congruences() {
+            return Next::Propagate;
+        }
+        // Ranges settle most of the cases that the definitions of floats have.
+        let split =
+            undecided.last().map(|cases| cases.iter().copied().find(|case| self.holds_now(*case)).unwrap_or(cases[0]));
+        if let Some(case) = split.filter(|_| !self.atoms.iter().any(|atom| matches!(atom.op(), Some(Op::Float(..))))) {
+            return Next::Split(case);
+        }
+        if self.progress.rounds < MOST_ROUNDS && (self.add_instances() | self.add_fold_lemmas()) {
+            self.progress.rounds += 1;
+            return Next::Propagate;
+        }
+        if self.add_ranges() {
+            return Next::Propagate;
+        }
+        if let Some(case) = split {
+            return Next::Split(case);
+        }
+        if self.progress.guesses < MOST_GUESSES
+            && let Some(case) = self.fractional_split().or_else(|| self.product_split())
+        {
+            self.progress.guesses += 1;
+            return Next::Split(case);
+        }
+        if self.progress.is_thorough || self.question.effort == Effort::Quick {
+            return Next::Stuck;
+        }
+        self.progress =
+            Progress { is_thorough: true, rounds: MOST_ROUNDS / 2, guesses: MOST_GUESSES / 2, ..self.progress };
+        self.wake_all();
+        Next::Propagate
+    }
+
+    fn fractional_split(&self) -> Option<Term> {
+        self.atoms.iter().filter(|atom| atom.sort() == Sort::Int && atom.op().is_some()).find_map(|atom| {
+            let Value(number, slack) = self.simplex.value(*atom);
+            let below = if slack.is_negative() { &number.ceil() - &Number::ONE } else { number.floor() };
+            let case = (!number.is_whole() || !slack.is_zero()).then(|| atom.at_most(Term::constant(below)))?;
+            Some(case).filter(|case| self.is_open(*case))
+        })
+    }
+
+    pub fn is_open(&self, case: Term) -> bool {
+        !case.is(true) && !case.is(false) && !self.asserted.contains_key(&case) && !self.asserted.contains_key(&!case)
+    }
+
+    /// Asserts the agenda and each disjunction's last case, and solves the linear part.
+    fn propagate(&mut self) -> Result<(), Reasons> {
+        loop {
+            while let Some((formula, reasons)) = self.agenda.pop() {
+                self.assert(formula, reasons)?;
+            }
+            for position in 0..self.choices.len() + self.learned.len() {
+                let (cases, mut reasons) =
+                    self.choices.get(position).unwrap_or_else(|| &self.learned[position - self.choices.len()]).clone();
+                let Some(open) = self.open_cases(&cases).filter(|open| open.len() < 2) else { continue };
+                for case in cases.iter().filter(|case| !open.contains(case)) {
+                    reasons = reasons.union(&self.settled(*case).map(|(_, own)| own).unwrap_or_default());
+                }
+                self.add(open.first().copied().ok_or_else(|| reasons.clone())?, reasons);
+            }
+            self.steps += 1 + (self.choices.len() + self.learned.len()) / 4;
+            if self.agenda.is_empty() {
+                return self.simplex.solve();
+            }
+        }
+    }
+
+    /// The open cases of each disjunction that has no true one yet.
+    fn undecided(&mut self) -> Vec<Vec<Term>> {
+        let choices = std::mem::take(&mut self.choices);
+        let undecided = choices.iter().filter_map(|(cases, _)| self.open_cases(cases)).collect();
+        self.choices = choices;
+        undecided
+    }
+
+    fn open_cases(&mut self, cases: &[Term]) -> Option<Vec<Term>> {
+        if cases.iter().any(|case| self.asserted.contains_key(case)) {
+            return None;
+        }
+        let mut open = Vec::new();
+        for case in cases {
+            match self.settled(*case) {
+                Some((true, _)) => return None,
+                Some((false, _)) => {}
+                None => open.push(*case),
+            }
+        }
+        Some(open)
+    }
+
+    /// The truth of a formula, where it is plain from what was asserted.
+    fn settled(&mut self, formula: Term) -> Option<(bool, Reasons)> {
+        for (asked, truth) in [(formula, true), (!formula, false)] {
+            if let Some(reasons) = self.asserted.get(&asked) {
+                return Some((truth, reasons.clone()));
+            }
+            if let Some((form, is_upper, limit)) = self.limit(asked)
+                && let Some(bound) = self.simplex.bound(form, is_upper)
+                && if is_upper { bound.value <= limit } else { bound.value >= limit }
+            {
+                return Some((truth, bound.reasons.clone()));
+            }
+        }
+        let parts = formula.operands_of(Op::And)?;
+        parts
+            .into_iter()
+            .filter(|part| part.op() != Some(Op::Or))
+            .find_map(|part| self.settled(part).filter(|(truth, _)| !truth))
+    }
+
+    /// An inequality as a bound on a polynomial whose last coefficient is positive.
+    fn limit(&mut self, literal: Term) -> Option<(Term, bool, Value)> {
+        let compute = || {
+            let (side, is_strict) = inequality(literal)?;
+            let polynomial = side.polynomial();
+            let constant = polynomial.constant();
+            let (form, margin) = (side - Term::constant(constant.clone()), Number::from(i128::from(is_strict)));
+            Some(match polynomial.parts().last()?.1.is_negative() {
+                true => (-form, true, Value(constant, -&margin)),
+                false => (form, false, Value(-&constant, margin)),
+            })
+        };
+        self.limits.entry(literal).or_insert_with(compute).clone()
+    }
+
+    /// Whether the solution of the linear part satisfies the formula.
+    pub fn holds_now(&self, formula: Term) -> bool {
+        let operands = formula.children();
+        match formula.op() {
+            Some(Op::And) => operands.iter().all(|part| self.holds_now(*part)),
+            Some(Op::Or) => operands.len() <= 8 && operands.iter().any(|part| self.holds_now(*part)),
+            Some(Op::NonNegative) => self.simplex.value(operands[0]) >= Value::ZERO,
+            Some(Op::Zero) => self.simplex.value(operands[0]) == Value::ZERO,
+            Some(Op::Not) if matches!(operands[0].op(), Some(Op::NonNegative | Op::Zero)) => {
+                !self.holds_now(operands[0])
+            }
+            _ => true,
+        }
+    }
+
+    fn assert(&mut self, formula: Term, reasons: Reasons) -> Result<(), Reasons> {
+        if self.asserted.contains_key(&formula) {
+            return Ok(());
+        }
+        self.steps += 2;
+        if let Some(opposite) = self.asserted.get(&!formula) {
+            return Err(opposite.union(&reasons));
+        }
+        self.asserted.insert(formula, reasons.clone());
+        let operands = formula.children();
+        if let Some((form, is_upper, value)) = self.limit(formula) {
+            self.notice(form)?;
+            return self.simplex.restrict(form, is_upper, Bound { value, reasons });
+        }
+        match (formula.op(), operands.first().and_then(|inner| inner.op())) {
+            (Some(Op::And), _) => self.agenda.extend(operands.into_iter().rev().map(|part| (part, reasons.clone()))),
+            (Some(Op::Or), _) => self.choices.push((operands.into(), reasons)),
+            (Some(Op::Zero), _) => {
+                self.add(operands[0].at_least(0) & operands[0].at_most(0), reasons);
+            }
+            (Some(Op::Not), Some(Op::Zero)) => {
+                let side = operands[0].children()[0];
+                self.notice(side)?;
+                self.add(side.below(0) | side.above(0), reasons);
+            }
+            (Some(Op::Not), Some(Op::Forall(height))) => {
+                let inner = operands[0].children();
+                let example = |(position, variable): (u32, &Term)| {
+                    self.prover.memory.witness([formula; 2], position, variable.sort().domain())
+                };
+                let example: Vec<Term> = (0..).zip(&inner[1..]).map(example).collect();
+                self.add(!inner[0].instantiate(height, &example), reasons);
+                self.examples.push(example);
+            }
+            (Some(Op::Not), _) => self.notice(operands[0])?,
+            (Some(Op::Symbol(_)), _) => self.notice(formula)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Brings the atoms of a term into play, with all that is known of them.
+    pub fn notice(&mut self, term: Term) -> Result<(), Reasons> {
+        let units = term.polynomial().varying().iter().map(|(atoms, _)| product(atoms)).collect::<Vec<_>>();
+        for unit in units {
+            if !self.atoms.insert(unit) {
+                continue;
+            }
+            self.steps += 4;
+            let range = unit.range();
+            for (is_upper, end) in [(false, range.low()), (true, range.high())] {
+                if let Some(end) = end {
+                    let bound = Bound { value: Value::exactly(end.into()), reasons: Reasons::default() };
+                    self.simplex.restrict(unit, is_upper, bound)?;
+                }
+            }
+            let operands = unit.children();
+            let plain = match unit.op() {
+                Some(Op::Ite) => 0,
+                Some(Op::Fold(_)) => 2,
+                _ => operands.len(),
+            };
+            operands[..plain].iter().try_for_each(|operand| self.notice_operand(unit, *operand))?;
+            let definition = *self.prover.memory.definitions.entry(unit).or_insert_with(|| definitions::of(unit));
+            self.add_lemma(definition);
+            self.wake(Subject::Atom(unit));
+            family(unit).into_iter().for_each(|subject| self.wake(subject));
+            if let Some(Op::Symbol(symbol)) = unit.op() {
+                self.wake(Subject::Function(symbol));
+            }
+        }
+        Ok(())
+    }
+
+    /// The address of a cell matters only once it may be that of another, which [`Self::add_congruences`] sees.
+    fn notice_operand(&mut self, atom: Term, operand: Term) -> Result<(), Reasons> {
+        let is_fixed = matches!(atom.op(), Some(Op::Symbol(_))) && operand.polynomial().varying().len() <= 1;
+        let is_address = |own: Term| matches!(own.op(), Some(Op::Symbol(symbol)) if symbol.name().starts_with('&'));
+        if is_fixed && operand.polynomial().atoms().all(is_address) { Ok(()) } else { self.notice(operand) }
+    }
+
+    fn wake(&mut self, subject: Subject) {
+        if !self.awake.insert(subject) {
+            return;
+        }
+        for condition in self.guard_about.get(&subject).cloned().unwrap_or_default() {
+            self.add_lemma(condition);
+        }
+        let positions = self.prover.speaking_of.get(&subject).map_or(&[][..], Vec::as_slice);
+        let known: Vec<usize> =
+            positions.iter().copied().take_while(|position| *position < self.question.known).collect();
+        known.into_iter().for_each(|position| self.use_hypothesis(position));
+    }
+
+    fn wake_all(&mut self) {
+        self.agenda.extend(self.question.guard.iter().map(|condition| (*condition, Reasons::default())));
+        (0..self.question.known).for_each(|position| self.use_hypothesis(position));
+    }
+
+    fn use_hypothesis(&mut self, position: usize) {
+        let hypothesis = &self.prover.hypotheses[position];
+        if !hypothesis.counts_for(self.question) {
+            return;
+        }
+        let missing: Vec<Term> =
+            hypothesis.guard.iter().filter(|own| !self.guard.contains(own)).map(|own| !*own).collect();
+        if !missing.iter().any(|opposite| self.guard.contains(opposite)) {
+            let reasons = hypothesis.tag.map(Reason::Tag).into_iter().collect();
+            self.add(Term::any(missing) | hypothesis.formula, reasons);
+        }
+    }
+}
+
+/// The side that an inequality says is not negative, and whether it says that it is positive.
+pub fn inequality(literal: Term) -> Option<(Term, bool)> {
+    match literal.op()? {
+        Op::NonNegative => Some((literal.children()[0], false)),
+        Op::Not => Some((-literal.children()[0].operands_of(Op::NonNegative)?[0], true)),
+        _ => None,
+    }
+}

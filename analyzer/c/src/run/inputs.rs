@@ -1,0 +1,149 @@
+//! The choices of one run. Each is drawn when it is first read, and can be revised until the run starts.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use tensorproof_c_ir::{FloatType, IntType, Type, VariableId};
+
+use super::datum::{Datum, Float, Pointer};
+use super::memory::{Block, Origin};
+use super::{Machine, Ran, Stop};
+use crate::Context;
+
+/// Values for numbers among the parameters, by their offsets, at which a proof failed.
+pub type Hints = Vec<(VariableId, u64, f64)>;
+
+/// A source of arbitrary contents, and an offset there.
+pub type Key = (usize, i128);
+
+pub struct Inputs<'a> {
+    pub rng: fastrand::Rng,
+    pub values: FxHashMap<Key, (Datum, Type)>,
+    pub sources: usize,
+    pub hints: Option<&'a Hints>,
+    /// The numbers that the source spells out.
+    constants: &'a [f64],
+    /// Small integers go up to this.
+    scale: i128,
+    /// The chances, in hundredths, of a number that is not small, and of shared or null pointers.
+    odd_integers: u8,
+    odd_floats: u8,
+    pub odd_pointers: u8,
+    /// The chance that a choice of the run, such as `unknown()`, is not zero.
+    pub persistence: u8,
+    /// The chance that `malloc` fails.
+    pub failures: u8,
+    /// The blocks that are made when first touched, as they were then.
+    pub first_versions: FxHashMap<usize, Rc<Block>>,
+    pointers: Vec<(Pointer, Type)>,
+}
+
+impl<'a> Inputs<'a> {
+    /// Early seeds give the plainest runs, so that the first witness is easy to read.
+    pub fn new(context: &'a Context, seed: u64, hints: Option<&'a Hints>) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let is_simple = seed < 24;
+        let mut one_of = |options: &[u8]| if is_simple { options[0] } else { options[rng.usize(..options.len())] };
+        Self {
+            scale: one_of(&[2, 2, 3, 3, 4, 6, 12]).into(),
+            odd_integers: one_of(&[0, 0, 0, 10, 30, 90]),
+            odd_floats: one_of(&[0, 0, 20, 60, 100]),
+            odd_pointers: one_of(&[0, 0, 0, 30]),
+            persistence: one_of(&[75, 50, 90, 97, 100]),
+            failures: one_of(&[0, 0, 10, 40]),
+            rng,
+            values: FxHashMap::default(),
+            sources: 0,
+            hints,
+            constants: &context.constants,
+            first_versions: FxHashMap::default(),
+            pointers: Vec::new(),
+        }
+    }
+
+    pub fn chance(&mut self, hundredths: u8) -> bool {
+        self.rng.u8(..100) < hundredths
+    }
+
+    pub fn new_source(&mut self) -> usize {
+        self.sources += 1;
+        self.sources
+    }
+
+    pub fn small(&mut self) -> i128 {
+        self.rng.i128(0..=self.scale)
+    }
+
+    fn constant(&mut self) -> f64 {
+        self.rng.choice(self.constants).copied().unwrap_or(1.0)
+    }
+
+    pub fn integer(&mut self, int: IntType) -> i128 {
+        let value = match self.rng.u8(..8) {
+            0 if !self.chance(self.odd_integers) => self.rng.i128(-1..=0),
+            _ if !self.chance(self.odd_integers) => self.rng.i128(1..=self.scale),
+            0 => int.least(),
+            1 | 2 => int.greatest(),
+            3 => -self.small(),
+            4 => self.rng.i128(-4..=4) << self.rng.u8(..int.bits),
+            _ => {
+                (self.constant().clamp(-1e20, 1e20) as i128 + self.rng.i128(-1..=1))
+                    * if self.chance(10) { -1 } else { 1 }
+            }
+        };
+        value.clamp(int.least(), int.greatest())
+    }
+
+    fn float(&mut self, ty: FloatType) -> f64 {
+        let size = match self.rng.u8(..40) {
+            _ if !self.chance(self.odd_floats) => f64::from(self.rng.u8(..12)) / 4.0,
+            0 => return self.rng.choice([f64::NAN, f64::INFINITY, f64::NEG_INFINITY]).unwrap_or(0.0),
+            1..=4 => ty.largest(),
+            5..=10 => 0.0,
+            11..=20 => libm::scalbn(1.0, self.rng.i32(-30..40)),
+            _ => self.constant().min(ty.largest()),
+        };
+        ty.round(if self.rng.bool() && size != 0.0 { -size } else { size })
+    }
+}
+
+impl Machine<'_> {
+    pub fn input(&mut self, key: Key, ty: &Type) -> Ran<Datum> {
+        self.logic.read(key);
+        match self.inputs.values.get(&key) {
+            Some((datum, own)) if own.scalar() == ty.scalar() => Ok(datum.clone()),
+            Some(_) => Err(Stop::Abandoned),
+            None => {
+                let datum = self.draw(ty)?;
+                self.inputs.values.insert(key, (datum.clone(), ty.clone()));
+                Ok(datum)
+            }
+        }
+    }
+
+    pub fn draw(&mut self, ty: &Type) -> Ran<Datum> {
+        Ok(match ty {
+            Type::Int(int) => Datum::Int(self.inputs.integer(*int)),
+            Type::Float(float) => Datum::Float(Float::exactly(self.inputs.float(*float))),
+            Type::Pointer(pointee) => Datum::Pointer(self.draw_pointer(pointee)?),
+            _ => return Err(Stop::Abandoned),
+        })
+    }
+
+    /// Mostly to a new block, of which nothing is valid until a contract says so.
+    fn draw_pointer(&mut self, pointee: &Type) -> Ran<Pointer> {
+        if self.inputs.chance(self.inputs.odd_pointers) {
+            let alike: Vec<Pointer> =
+                self.inputs.pointers.iter().filter(|(_, own)| own == pointee).map(|(own, _)| *own).collect();
+            let size = self.context.unit.fixed_size(pointee).unwrap_or(0);
+            let shift = if self.inputs.rng.bool() { 0 } else { self.inputs.rng.i128(-2..=2) };
+            let shared = self.inputs.rng.choice(alike).filter(|_| self.inputs.chance(80));
+            return shared.map_or(Ok(Pointer::default()), |shared| shared.plus(shift * i128::from(size)));
+        }
+        let block = Block::arbitrary(Origin::Input, self.inputs.new_source());
+        let pointer = self.allocate(block);
+        self.inputs.first_versions.insert(pointer.block, self.state.blocks[pointer.block].clone());
+        self.inputs.pointers.push((pointer, pointee.clone()));
+        Ok(pointer)
+    }
+}

@@ -1,0 +1,301 @@
+//! Loads and stores, with their obligations.
+
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Loc, Scalar, Storage, Type, VariableId};
+use tensorproof_domains::Interval;
+
+use super::memory::{Block, Kind, Layer, Range, global_block};
+use super::state::{Cell, Pointer, Value};
+use super::{Executor, Goal};
+use crate::logic::{Domain, Op, Term};
+use crate::site::{Check, Site};
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    Register(VariableId),
+    Memory(Pointer),
+    /// A logic variable, or a parameter as a contract sees it.
+    Fixed(Cell),
+}
+
+impl Executor<'_> {
+    /// `is_accessed` also asks that each index lie inside its own dimension.
+    pub fn locate(&mut self, expr: &Expr, is_accessed: bool) -> Place {
+        match &expr.kind {
+            ExprKind::Variable(id) => self.variable(*id),
+            ExprKind::Member(whole, offset) => match self.locate(whole, is_accessed) {
+                Place::Memory(start) => Place::Memory(start.plus(i128::from(*offset))),
+                other => other,
+            },
+            ExprKind::Compound(id, parts) => {
+                self.declare(*id, Some(parts));
+                self.variable(*id)
+            }
+            ExprKind::Deref(pointer) => {
+                if let Some((array, extent, index)) = expr.subscript().filter(|_| is_accessed)
+                    && let Some(length) = self.extent(extent)
+                    && let Place::Memory(start) = self.locate(array, true)
+                {
+                    let index = self.number(index);
+                    self.require(expr.loc, Check::Index, index.indexes(length));
+                    return Place::Memory(start.plus(index * self.size_of(&expr.ty)));
+                }
+                let start = self.pointer(pointer);
+                self.check_kinds(start, &expr.ty, expr.loc);
+                Place::Memory(start)
+            }
+            _ => {
+                let value = self.evaluate(expr);
+                self.fix(&value, &expr.ty)
+            }
+        }
+    }
+
+    fn variable(&mut self, id: VariableId) -> Place {
+        let variable = &self.context.unit[id];
+        if let Some(place) = self.logic.bound.get(&id) {
+            return *place;
+        } else if matches!(variable.storage, Storage::Static(_)) {
+            let start = Pointer { block: global_block(id), offset: Term::int(0) };
+            self.declare_kinds(start.block, &variable.ty);
+            self.name_base(start, &variable.name, &variable.ty);
+            return Place::Memory(start);
+        } else if variable.is_register() {
+            return Place::Register(id);
+        }
+        // A jump can pass over a declaration.
+        if !self.objects.contains_key(&id) {
+            self.declare(id, None);
+        }
+        Place::Memory(self.objects[&id])
+    }
+
+    /// A place that holds the value for good.
+    pub fn fix(&mut self, value: &Value, ty: &Type) -> Place {
+        let Value::Struct(cells) = value else { return Place::Fixed(value.cell()) };
+        let layout = self.context.unit.cells(ty).unwrap_or_default();
+        let frozen = layout.iter().zip(cells).filter_map(|((offset, ty), cell)| Some((*offset, ty.scalar()?, *cell)));
+        let bytes = self.size_of(ty);
+        let frozen = Some(frozen.collect());
+        Place::Memory(self.allocate(Block { bytes, is_writable: false, is_allocated: false, is_private: true, frozen }))
+    }
+
+    pub fn declare(&mut self, id: VariableId, initializer: Option<&Initializer>) {
+        let variable = &self.context.unit[id];
+        if variable.is_register() {
+            let unset = self.unset(id);
+            self.state.registers.insert(id, unset);
+            if let Some(parts) = initializer {
+                let cell = parts.last().map_or(Term::int(0).into(), |(_, part)| self.evaluate(part).cell());
+                self.state.registers.insert(id, cell);
+            }
+            return;
+        }
+        for length in self.context.unit.size_factors(&variable.ty).map(|(_, factors)| factors).unwrap_or_default() {
+            let length = self.extent(Extent::Variable(length)).unwrap_or(Term::int(0));
+            self.require(variable.loc, Check::Length, length.above(0));
+        }
+        let is_private = !variable.address_taken && !self.context.unit.has_array(&variable.ty);
+        let (bytes, is_writable) = (self.size_of(&variable.ty), !variable.is_const);
+        let start = self.allocate(Block { bytes, is_writable, is_allocated: false, is_private, frozen: None });
+        self.objects.insert(id, start);
+        self.declare_kinds(start.block, &variable.ty);
+        self.name_base(start, &variable.name, &variable.ty);
+        let Some(parts) = initializer else { return };
+        for scalar in self.context.unit.scalars(&variable.ty) {
+            self.write_range(scalar, Range { start, bytes }, |kind, range| {
+                Layer::Fill(kind, range, Term::int(0).into())
+            });
+        }
+        for (offset, part) in parts {
+            let value = self.evaluate(part);
+            self.put(start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
+        }
+    }
+
+    fn unset(&mut self, id: VariableId) -> Cell {
+        let variable = &self.context.unit[id];
+        Cell { written: Term::bool(self.context.options.ideal), ..self.any_cell(&variable.name, &variable.ty) }
+    }
+
+    pub fn extent(&mut self, extent: Extent) -> Option<Term> {
+        match extent {
+            Extent::Fixed(count) => Some(Term::int(count.into())),
+            Extent::Variable(id) => Some(match self.variable(id) {
+                Place::Fixed(cell) => cell.value,
+                _ => self.register(id).value,
+            }),
+            Extent::Unknown => None,
+        }
+    }
+
+    fn register(&mut self, id: VariableId) -> Cell {
+        self.state.registers.get(&id).copied().unwrap_or_else(|| self.unset(id))
+    }
+
+    pub fn size_of(&mut self, ty: &Type) -> Term {
+        let (bytes, factors) = self.context.unit.size_factors(ty).unwrap_or_default();
+        factors
+            .into_iter()
+            .filter_map(|id| self.extent(Extent::Variable(id)))
+            .fold(Term::int(bytes.into()), |a, b| a * b)
+    }
+
+    pub fn load(&mut self, place: Place, expr: &Expr) -> Value {
+        let cell = match place {
+            Place::Fixed(cell) => return cell.into(),
+            Place::Register(id) => self.register(id),
+            Place::Memory(start) => {
+                self.require_access(start, expr, false);
+                let Some(layout) = self.context.unit.cells(&expr.ty) else {
+                    self.unsupported(expr.loc, "copying so large a struct");
+                    return Value::VOID;
+                };
+                let mut read = |(offset, ty): &(u64, Type)| match ty.scalar() {
+                    Some(scalar) => self.read(self.state.memory, Kind::Cells(scalar), start.plus(i128::from(*offset))),
+                    None => Term::int(0).into(),
+                };
+                match expr.ty {
+                    Type::Struct(_) => return Value::Struct(layout.iter().map(read).collect()),
+                    _ => read(&layout[0]),
+                }
+            }
+        };
+        self.require(expr.loc, Check::Unset, cell.written);
+        if let (Some(pointee), false) = (expr.ty.pointee(), self.logic.is_active)
+            && !self.bases.contains_key(&cell.pointer().dereferenced().block)
+        {
+            self.name_base(
+                cell.pointer().dereferenced(),
+                &self.context.unit.excerpt(expr.loc),
+                &pointee.clone().pointer_to(),
+            );
+        }
+        Cell { written: Term::bool(true), ..cell }.into()
+    }
+
+    pub fn store(&mut self, place: Place, target: &Expr, value: &Value) {
+        match place {
+            Place::Register(id) => drop(self.state.registers.insert(id, value.cell())),
+            Place::Memory(start) => {
+                self.require_access(start, target, true);
+                self.put(start, &target.ty, value, target.loc);
+            }
+            Place::Fixed(_) => {}
+        }
+    }
+
+    pub fn put(&mut self, start: Pointer, ty: &Type, value: &Value, loc: Loc) {
+        let Some(layout) = self.context.unit.cells(ty) else {
+            return self.unsupported(loc, "copying so large a struct");
+        };
+        for ((offset, ty), cell) in layout.iter().zip(value.cells()) {
+            if let Some(scalar) = ty.scalar() {
+                self.write(Kind::Cells(scalar), start.plus(i128::from(*offset)), *cell);
+            }
+        }
+    }
+
+    fn require_access(&mut self, start: Pointer, expr: &Expr, writes: bool) {
+        if self.logic.is_active || !self.is_recording() {
+            return;
+        }
+        let range = Range { start, bytes: self.size_of(&expr.ty) };
+        let is_own =
+            self.memory.block(start.block).is_some_and(|block| block.is_private && block.is_writable >= writes);
+        if !is_own {
+            self.require_valid(range, writes, expr.loc);
+        }
+    }
+
+    pub fn require_valid(&mut self, range: Range, writes: bool, loc: Loc) {
+        let formula = self.valid(range, writes, true);
+        let goal = Goal { access: Some((range, writes)), ..self.goal(formula) };
+        self.require_goal(Site::new(loc, if writes { Check::Write } else { Check::Read }), goal);
+        if writes {
+            self.require_in_frame(Some(range), loc);
+        }
+    }
+
+    /// `None` is a write to anything.
+    pub fn require_in_frame(&mut self, range: Option<Range>, loc: Loc) {
+        let Some((allowed, clause)) = &self.frame else { return };
+        let inside = range.map_or(Term::bool(false), |range| {
+            let is_own = range.start.dereferenced().block.below(0);
+            let named = allowed.iter().filter(|own| own.start.block == range.start.block).collect::<Vec<_>>();
+            let candidates = if named.is_empty() { allowed.iter().collect() } else { named };
+            is_own | range.is_empty() | Term::any(candidates.into_iter().map(|own| own.covers(&range)))
+        });
+        self.require(loc, Check::Frame(*clause), inside);
+    }
+
+    /// As a goal, it may ask for more than validity: that the range lie in what the precondition gave its pointer.
+    pub fn valid(&mut self, range: Range, writes: bool, is_goal: bool) -> Term {
+        let block = range.start.block;
+        if let Some(&[test, a, b]) = block.operands_of(Op::Ite).as_deref() {
+            let [a, b] = [a, b]
+                .map(|block| self.valid(Range { start: Pointer { block, ..range.start }, ..range }, writes, is_goal));
+            return test.implies(a) & (test | b);
+        }
+        let inside = match self.memory.windows.get(&block).filter(|_| is_goal) {
+            Some(window) => window.range.covers(&range) & Term::bool(window.is_writable >= writes),
+            None => {
+                let (bytes, is_writable) = self.measures(block);
+                !block.equals(0)
+                    & range.start.offset.at_least(0)
+                    & range.end().at_most(bytes)
+                    & (is_writable | Term::bool(!writes))
+            }
+        };
+        let whole = inside & self.is_alive(block);
+        Term::all(whole.conjuncts().into_iter().map(|part| part | range.is_empty()))
+    }
+
+    /// A block's size, and whether it may be written.
+    pub fn measures(&mut self, block: Term) -> (Term, Term) {
+        if let Some(own) = self.memory.block(block) {
+            return (own.bytes, Term::bool(own.is_writable));
+        }
+        let global = self.global(block).map(|id| &self.context.unit[id]);
+        match global.and_then(|global| Some((self.context.unit.fixed_size(&global.ty)?, global.is_const))) {
+            Some((bytes, is_const)) => (Term::int(bytes.into()), Term::bool(!is_const)),
+            None => self.symbolic_measures(block),
+        }
+    }
+
+    pub fn symbolic_measures(&mut self, block: Term) -> (Term, Term) {
+        let sizes =
+            if self.context.options.ideal { Interval::at_least(0) } else { Interval::new(0, IntType::LONG.greatest()) };
+        let bytes = self.input_function(None, "bytes", Domain::Int(sizes)).of(&[block]);
+        (bytes, self.input_function(None, "writable", Domain::Bool).of(&[block]))
+    }
+
+    pub fn is_alive(&mut self, block: Term) -> Term {
+        self.read(self.state.memory, Kind::Life, Pointer { block, offset: Term::int(0) }).value.equals(0)
+    }
+
+    pub fn end_life(&mut self, block: Term) {
+        self.write(Kind::Life, Pointer { block, offset: Term::int(0) }, Term::int(1).into());
+    }
+
+    pub fn declare_kinds(&mut self, block: Term, ty: &Type) {
+        if !ty.is_raw() && !self.memory.kinds.contains_key(&block) {
+            self.memory.kinds.insert(block, (self.context.unit.scalars(ty), true));
+        }
+    }
+
+    /// Cells of different kinds are taken not to overlap, so this refuses what plainly makes them.
+    fn check_kinds(&mut self, start: Pointer, ty: &Type, loc: Loc) {
+        let used = self.context.unit.scalars(ty);
+        let block = start.dereferenced().block;
+        let (known, is_declared) = self.memory.kinds.entry(block).or_insert_with(|| (used.clone(), false));
+        let is_byte = |scalar: &Scalar| matches!(scalar, Scalar::Int(IntType { bits: 8, .. }));
+        let within = |a: &[Scalar], b: &[Scalar]| a.iter().all(|scalar| b.contains(scalar));
+        if within(&used, known) || block.as_int() == Some(0) {
+            return;
+        }
+        if *is_declared || (!within(known, &used) && known.iter().chain(&used).any(is_byte)) {
+            return self.unsupported(loc, "reading or writing an object as another type");
+        }
+        known.extend(used);
+    }
+}

@@ -1,0 +1,335 @@
+//! Candidate invariants. A wrong one costs only time, since none is used before it is shown inductive.
+
+use tensorproof_c_ir::{Loop, Scalar, VariableId};
+
+use super::Executor;
+use super::logic::Use;
+use super::loops::Head;
+use super::memory::{Kind, Range, Write};
+use super::state::Pointer;
+use super::summary::{Change, Effect, Summary};
+use crate::logic::{Domain, Op, Sort, Term, TermSet};
+use crate::site::Role;
+
+/// Relations between pairs of variables are tried for loops with up to this many that have no fixed step.
+const MOST_RELATED: usize = 5;
+
+/// A formula about the state at a loop's head.
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub formula: Term,
+    /// Whether it comes from a template, so that it is more likely false than true.
+    pub is_speculative: bool,
+    /// Where it says something of each iteration so far: the same of the current one. After the iteration, the
+    /// formula holds of the new count exactly when both hold of the old.
+    pub newest: Option<Term>,
+}
+
+impl From<Term> for Candidate {
+    fn from(formula: Term) -> Self {
+        Self { formula, is_speculative: false, newest: None }
+    }
+}
+
+impl Candidate {
+    /// That the body holds for each iteration before the counter's, and all values of the inner indices.
+    fn for_each_earlier(earlier: Term, counter: Term, inner: &[(Term, Term)], body: Term) -> Self {
+        let formula = for_indices(&[&[(earlier, counter)], inner].concat(), body);
+        let one = for_indices(inner, body);
+        Self { newest: (!one.mentions(&[counter])).then(|| one.substitute(&[(earlier, counter)])), ..formula.into() }
+    }
+
+    fn substitute(self, values: &[(Term, Term)]) -> Self {
+        Self { formula: self.formula.substitute(values), newest: self.newest.map(|own| own.substitute(values)), ..self }
+    }
+}
+
+impl Executor<'_> {
+    /// The current state is the head's.
+    pub fn candidates(&mut self, inner: &Loop, summary: &Summary, head: &Head) -> Vec<Candidate> {
+        let mut to_head = vec![(summary.counter, head.counter)];
+        to_head
+            .extend(summary.variables.iter().map(|(id, change)| (change.head.value, head.state.registers[id].value)));
+        let mut about_memory: Vec<Candidate> =
+            summary.effects.iter().flat_map(|effect| self.about_cells(effect, summary)).collect();
+        about_memory.extend(self.about_frames(summary, head).into_iter().map(Candidate::from));
+        if summary.effects.iter().any(|effect| is_interleaved(&effect.write, summary.counter)) {
+            about_memory.extend(self.inherited(head).into_iter().map(Candidate::from));
+        }
+        let depth = self.nest.len() - 1;
+        self.nest[depth].about_memory = about_memory.iter().map(|own| own.formula.substitute(&to_head)).collect();
+
+        let mut likely = self.about_conditions(summary);
+        for (id, change) in summary.variables.iter().filter(|(_, change)| change.step.is_none() || !head.has_steps) {
+            likely.push(summary.counter.at_most(0) | head.state.registers[id].written);
+            likely.extend(change.closed.map(|closed| change.head.value.equals(closed)));
+        }
+        likely.extend(self.about_pointers(summary, head));
+        let mut guessed = self.about_variables(summary, head);
+        guessed
+            .extend(inner.assigns.iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
+        guessed.extend(self.like_postcondition(summary, head));
+        let guessed = guessed
+            .into_iter()
+            .flat_map(Term::conjuncts)
+            .map(|formula| Candidate { is_speculative: true, ..formula.into() });
+        let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(about_memory).chain(guessed);
+        let mut seen = TermSet::from_iter([true, false].map(Term::bool));
+        all.map(|candidate| candidate.substitute(&to_head)).filter(|candidate| seen.insert(candidate.formula)).collect()
+    }
+
+    /// The iteration before went round.
+    fn about_conditions(&self, summary: &Summary) -> Vec<Term> {
+        let (counter, mut found) = (summary.counter, Vec::new());
+        let heads: Vec<Term> = summary.variables.values().map(|change| change.head.value).chain([counter]).collect();
+        for condition in summary.conditions.iter().filter(|own| self.is_closed(**own, summary.since(), &heads)) {
+            let side =
+                condition.operands_of(Op::NonNegative).map(|side| side[0]).filter(|side| side.sort() == Sort::Int);
+            let is_affine = side.is_some_and(|side| side.strides(&[counter]).is_some());
+            if !self.is_closed(*condition, summary.since(), &[counter]) {
+                let unequal = (!*condition).operands_of(Op::Zero).map(|side| side[0]);
+                found.extend(side.iter().flat_map(|side| [side.at_least(-1), counter.at_most(0) | side.at_least(-1)]));
+                found.extend(unequal.iter().flat_map(|side| [side.at_least(0), side.at_most(0)]));
+            } else if is_affine {
+                let before = condition.substitute(&[(counter, counter - 1)]);
+                found.extend([before, counter.at_most(0) | before]);
+            } else {
+                let earlier = Term::fresh("earlier", Domain::INTEGER);
+                found.push(Term::forall(
+                    &[earlier],
+                    earlier.indexes(counter).implies(condition.substitute(&[(counter, earlier)])),
+                ));
+            }
+        }
+        let by_equation = summary.conditions.iter().any(|own| own.op() == Some(Op::Not));
+        found.extend(summary.count.filter(|_| by_equation).map(|count| counter.at_most(count)));
+        found
+    }
+
+    fn about_variables(&self, summary: &Summary, head: &Head) -> Vec<Term> {
+        let (counter, mut found) = (summary.counter, Vec::new());
+        let numbers = summary.variables.iter().filter(|(id, _)| self.context.unit[**id].ty.scalar().is_some());
+        let mut loose: Vec<&Change> = Vec::new();
+        for (_, change) in numbers.filter(|(_, change)| change.step.is_none() || !head.has_steps) {
+            let (value, start) = (change.head.value, change.entry.value);
+            if value.sort() == Sort::Int {
+                loose.push(change);
+                found.extend([value.at_least(start), value.at_most(start), value.at_least(0), value.at_least(-1)]);
+                let gain = (change.next.value - value).range();
+                let is_small = |end: &i128| end.abs() < 1 << 24 && *end != 0;
+                found.extend(gain.low().filter(is_small).map(|least| (value - start).at_least(counter * least)));
+                found.extend(gain.high().filter(is_small).map(|most| (value - start).at_most(counter * most)));
+            }
+            // It is what it was, or lies among the values that it is given.
+            for given in branches(change.next.value, 3)
+                .into_iter()
+                .filter(|given| self.is_closed(*given, summary.since(), &[counter]))
+            {
+                let [first, last] = [Term::int(0), counter - 1].map(|at| given.substitute(&[(counter, at)]));
+                if value.sort() == Sort::Int && given.strides(&[counter]).is_some() {
+                    let bounds =
+                        [value.at_most(last), value.at_least(last), value.at_least(first), value.at_most(first)];
+                    found.extend(bounds.map(|bound| value.equals(start) | (counter.above(0) & bound)));
+                }
+            }
+        }
+        let stepping = summary.variables.values().filter(|change| change.step.is_some() && head.has_steps);
+        let others: Vec<&Change> = loose.iter().copied().chain(stepping).collect();
+        for (position, a) in loose.iter().enumerate().filter(|_| loose.len() <= MOST_RELATED) {
+            for b in &others[position + 1..] {
+                let (gap, first_gap) = (a.head.value - b.head.value, a.entry.value - b.entry.value);
+                let (sum, first_sum) = (a.head.value + b.head.value, a.entry.value + b.entry.value);
+                found.extend([gap.at_least(first_gap), gap.at_most(first_gap), sum.equals(first_sum)]);
+                found.extend([gap.at_most(0), gap.at_least(0), gap.at_most(1), gap.at_least(-1)]);
+            }
+        }
+        found
+    }
+
+    /// Buffers that trade places stay among those that they started as.
+    fn about_pointers(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
+        let moving =
+            summary.variables.iter().filter(|(id, change)| head.state.registers[id].block != change.entry.block);
+        let (now, then): (Vec<_>, Vec<_>) = moving.map(|(id, change)| (head.state.registers[id], change.entry)).unzip();
+        let mut found = Vec::new();
+        for start in &then {
+            let block = start.pointer().dereferenced().block;
+            let (known, general) = (self.measures(block), self.symbolic_measures(block));
+            self.assume(!start.block.equals(block) | (known.0.equals(general.0) & known.1.equals(general.1)));
+        }
+        for (position, cell) in now.iter().enumerate() {
+            found.push(cell.block.equals(then[position].block));
+            found.push(Term::any(then.iter().map(|start| cell.equals(*start))));
+            found.extend(now[..position].iter().map(|other| !cell.equals(*other)));
+        }
+        found
+    }
+
+    /// The cells of the iterations so far hold what was written to them, and those to come what they held.
+    fn about_cells(&mut self, effect: &Effect, summary: &Summary) -> Vec<Candidate> {
+        let (counter, write) = (summary.counter, &effect.write);
+        let Some(kind @ Kind::Cells(_)) = write.kind.filter(|_| self.has_closed_address(write, summary)) else {
+            return Vec::new();
+        };
+        let before = self.nest[self.nest.len() - 1].entry.memory;
+        let earlier = Term::fresh("earlier", Domain::INTEGER);
+        let shift = |term: Term| term.substitute(&[(counter, earlier)]);
+        let inner: Vec<(Term, Term)> = write.indices.iter().map(|(index, count)| (*index, shift(*count))).collect();
+        let (at, mut found) = (Pointer { offset: shift(write.at.offset), ..write.at }, Vec::new());
+        let now = self.read(self.state.memory, kind, at);
+        if at == write.at {
+            found.extend(effect.accumulated.map(|value| for_indices(&inner, now.value.equals(value))));
+            found.extend(effect.is_written.then(|| counter.at_most(0) | for_indices(&inner, now.written)));
+            return found.into_iter().map(Candidate::from).collect();
+        }
+        let so_far = [&[(earlier, counter)], &inner[..]].concat();
+        let (flat, merged) = merge_indices(at, so_far.clone());
+        let whole = self.read(self.state.memory, kind, flat);
+        let mut found = Vec::from_iter(effect.is_written.then(|| for_indices(&merged, whole.written).into()));
+        let Some(value) = effect.value.map(shift) else { return found };
+        found.push(match value.mentions(&so_far.iter().map(|(index, _)| *index).collect::<Vec<_>>()) {
+            true => Candidate::for_each_earlier(earlier, counter, &inner, now.value.equals(value)),
+            false => for_indices(&merged, whole.value.equals(value)).into(),
+        });
+        let old = self.read(before, kind, at).value;
+        let is_in_place = value.mentions(&old.polynomial().atoms().collect::<Vec<_>>());
+        if let Some(count) =
+            summary.count.filter(|_| is_in_place && !inner.is_empty() && is_interleaved(write, counter))
+        {
+            let pending = earlier.below(counter) | now.value.equals(old);
+            found.push(for_indices(&[&[(earlier, count)], &inner[..]].concat(), pending).into());
+        }
+        found
+    }
+
+    fn has_closed_address(&self, write: &Write, summary: &Summary) -> bool {
+        let allowed: Vec<Term> = write.indices.iter().map(|(index, _)| *index).chain([summary.counter]).collect();
+        let parts = write.indices.iter().map(|(_, count)| *count).chain([write.at.offset, write.at.block]);
+        parts.into_iter().all(|part| self.is_closed(part, summary.since(), &allowed))
+    }
+
+    /// Outside the span of the writes so far, each block is unchanged.
+    fn about_frames(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
+        let (before, mut found) = (self.nest[self.nest.len() - 1].entry.memory, Vec::new());
+        for (kind, block) in head.frame.iter().flatten().copied().filter(|(kind, _)| *kind != Kind::Life) {
+            let own = summary
+                .effects
+                .iter()
+                .map(|effect| &effect.write)
+                .filter(|write| write.kind == Some(kind) && write.at.block == block);
+            let span = |write: &Write| {
+                let earlier = Term::fresh("earlier", Domain::INTEGER);
+                let at = Pointer { offset: write.at.offset.substitute(&[(summary.counter, earlier)]), ..write.at };
+                let indices = [&[(earlier, summary.counter)], &write.indices[..]].concat();
+                Range { start: at, bytes: kind.size().into() }
+                    .swept(&indices)
+                    .filter(|_| self.has_closed_address(write, summary))
+            };
+            let spans: Option<Vec<Range>> = own.map(span).collect();
+            let allowed = self
+                .frame
+                .as_ref()
+                .map(|(ranges, _)| ranges.clone())
+                .filter(|_| block.as_int().is_none_or(|own| own > 0));
+            found.extend(spans.or(allowed).map(|ranges| self.unchanged_outside(&ranges, kind, block, before)));
+        }
+        found
+    }
+
+    /// Where an inner loop's writes lie between those of the outer one, no span tells them apart.
+    fn inherited(&mut self, head: &Head) -> Vec<Term> {
+        let Some(outer) = self.nest.len().checked_sub(2).map(|depth| &self.nest[depth]) else { return Vec::new() };
+        let (formulas, contents, before) =
+            (outer.about_memory.clone(), outer.contents, self.nest[self.nest.len() - 1].entry.memory);
+        let restated = formulas.into_iter().filter_map(|formula| {
+            let now = self.transport(formula, contents, head.state.memory);
+            (now != self.transport(formula, contents, before)).then_some(now)
+        });
+        restated.collect()
+    }
+
+    /// The postcondition, with the loop's bound replaced by its counter and the result by one of its variables.
+    fn like_postcondition(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
+        let ([function], arguments) = (&self.calls[..], self.logic.arguments.clone()) else { return Vec::new() };
+        let function = *function;
+        let is_result = |id: VariableId| {
+            self.context.unit[id].ty.scalar().is_some_and(|own| own != Scalar::Pointer)
+                && self.context.unit[id].ty.is_integer() == function.result.is_integer()
+        };
+        let loose = summary.variables.iter().filter(|(id, change)| change.step.is_none() && is_result(**id));
+        let mut results: Vec<_> = loose.map(|(id, _)| Some(head.state.registers[id].into())).collect();
+        let has_gaps = summary.effects.iter().any(|effect| effect.value.or(effect.accumulated).is_none());
+        results.extend((results.is_empty() && has_gaps && self.nest.len() == 1).then_some(None));
+        let bound = summary.count.and_then(|count| {
+            let atom = count.polynomial().atoms().max().filter(|atom| count.divide(*atom).0.as_int() == Some(1))?;
+            Some([(atom, summary.counter - count + atom)])
+        });
+        let mut found = Vec::new();
+        for result in results {
+            self.state.result = result;
+            self.probes += 1;
+            let mut formulas = Vec::new();
+            for clause in function.contract.iter().flat_map(|contract| &contract.ensures) {
+                formulas.extend(
+                    self.with_parameters(function, &arguments, |own| own.clause(clause, Role::Ensures, Use::Assume))
+                        .conjuncts(),
+                );
+            }
+            self.probes -= 1;
+            for formula in formulas.into_iter().filter(|formula| !self.is_closed(*formula, summary.since(), &[])) {
+                found.extend(bound.map(|bound| formula.substitute(&bound)));
+                found.push(formula);
+            }
+        }
+        self.state.result = None;
+        found
+    }
+}
+
+impl Range {
+    /// The span that it moves over as the indices go up to their counts, if each moves it one way.
+    pub fn swept(self, indices: &[(Term, Term)]) -> Option<Range> {
+        let (mut low, mut high) = (self.start.offset, self.end());
+        for (index, count) in indices.iter().rev() {
+            for (end, is_high) in [(&mut low, false), (&mut high, true)] {
+                *end = end.extreme(*index, *count, is_high)?;
+            }
+        }
+        Some(Range { start: Pointer { offset: low, ..self.start }, bytes: high - low })
+    }
+}
+
+/// Whether the loop's writes may leave gaps between them.
+fn is_interleaved(write: &Write, counter: Term) -> bool {
+    let (at, indices) = merge_indices(write.at, [&[(counter, counter)], &write.indices[..]].concat());
+    let moving = at.offset.strides(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>());
+    let is_dense = |(_, stride): &(Term, Term)| stride.as_int().map(i128::abs) == write.kind.map(Kind::size);
+    !moving.is_some_and(|(_, strides)| strides.iter().all(is_dense))
+}
+
+fn for_indices(indices: &[(Term, Term)], body: Term) -> Term {
+    let inside = Term::all(indices.iter().map(|(index, count)| index.indexes(*count)));
+    Term::forall(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), inside.implies(body))
+}
+
+/// The same cells with fewer indices: one whose stride is the whole reach of another absorbs it.
+fn merge_indices(mut at: Pointer, mut indices: Vec<(Term, Term)>) -> (Pointer, Vec<(Term, Term)>) {
+    loop {
+        let stride = |position: usize| at.offset.divide(indices[position].0).0;
+        let mut pairs = (0..indices.len()).flat_map(|outer| (0..indices.len()).map(move |inner| (outer, inner)));
+        let adjoins =
+            |(outer, inner): &(usize, usize)| outer != inner && stride(*outer) == stride(*inner) * indices[*inner].1;
+        let Some((outer, inner)) = pairs.find(adjoins) else { return (at, indices) };
+        at.offset = at.offset.substitute(&[(indices[outer].0, Term::int(0))]);
+        indices[inner].1 = indices[inner].1 * indices[outer].1;
+        indices.remove(outer);
+    }
+}
+
+/// The values among which a term chooses.
+fn branches(term: Term, depth: usize) -> Vec<Term> {
+    let choice = term.polynomial().atoms().find(|atom| atom.op() == Some(Op::Ite));
+    let Some(choice) = choice.filter(|_| depth > 0) else { return vec![term] };
+    let sides = choice.children().into_iter().skip(1).map(|side| term.substitute(&[(choice, side)]));
+    sides.flat_map(|side| branches(side, depth - 1)).collect()
+}

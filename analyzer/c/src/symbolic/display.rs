@@ -1,0 +1,167 @@
+//! Terms in the words of the source: its variables and its arrays.
+
+use rustc_hash::FxHashMap;
+use tensorproof_c_ir::Type;
+
+use super::loops::Head;
+use super::memory::Kind;
+use super::state::Pointer;
+use super::summary::Summary;
+use super::{Executor, Premise};
+use crate::logic::{Domain, Op, Symbol, Term, TermMap, TermSet, acsl};
+
+/// A pointer that the source has a name for.
+#[derive(Clone)]
+pub struct Base {
+    name: String,
+    offset: Term,
+    /// The size of the scalars behind it, if that is what it points to.
+    stride: Option<i128>,
+}
+
+#[derive(Clone, Default)]
+pub struct Names {
+    /// Applied in order, these put the symbols of variables in the place of what the variables hold.
+    substitutions: Vec<(Term, Term)>,
+    named: TermSet,
+    bases: TermMap<Base>,
+    /// The functions that give the contents of memory now, and those that gave it on entry.
+    now: FxHashMap<Symbol, bool>,
+    on_entry: Vec<Symbol>,
+    /// The blocks that may have changed since the function began.
+    changed: Vec<Term>,
+}
+
+impl Names {
+    /// `None` where it speaks of something that has no name.
+    pub fn acsl(&self, term: Term) -> Option<String> {
+        self.print(self.named_value(term))
+    }
+
+    fn named_value(&self, term: Term) -> Term {
+        self.substitutions.iter().fold(term, |term, pair| term.substitute(&[*pair]))
+    }
+
+    fn print(&self, term: Term) -> Option<String> {
+        acsl(term, &|part, print| {
+            let Op::Symbol(symbol) = part.op()? else { return None };
+            let cell = |block: &Term, offset: &Term| {
+                let (name, index) = self.index(Pointer { block: *block, offset: *offset })?;
+                Some(format!("{name}[{}]", print(index)?))
+            };
+            Some(match (&part.children()[..], self.now.get(&symbol)) {
+                ([], _) => self.named.contains(&part).then(|| symbol.name().to_string()),
+                ([block, offset], Some(true)) => cell(block, offset).map(|cell| format!("\\initialized(&{cell})")),
+                ([block, offset], Some(false)) => cell(block, offset),
+                ([block, offset], None) if self.on_entry.contains(&symbol) => {
+                    let Some((name, index)) = self.index(Pointer { block: *block, offset: *offset }) else {
+                        return Some(None);
+                    };
+                    match self.changed.contains(block) {
+                        true => print(index).map(|index| format!("(\\let at_ = {index}; \\at({name}[at_], Pre))")),
+                        false => cell(block, offset),
+                    }
+                }
+                _ => None,
+            })
+        })
+    }
+
+    fn index(&self, at: Pointer) -> Option<(&str, Term)> {
+        let base = self.bases.get(&at.block)?;
+        let (index, rest) = (at.offset - base.offset).divide(base.stride?.into());
+        (rest.as_int() == Some(0)).then_some((&base.name, index))
+    }
+
+    pub fn premise(&self, premise: &Premise) -> Option<String> {
+        let (range, writes) = match premise {
+            Premise::Holds(formula) => return self.acsl(*formula),
+            Premise::Valid(range, writes) => (range, writes),
+        };
+        let predicate = if *writes { "\\valid" } else { "\\valid_read" };
+        let base = self.bases.get(&range.start.block)?;
+        let Some((name, first)) = self.index(range.start) else {
+            return (range.start.offset - base.offset).as_int().map(|_| format!("{predicate}({})", base.name));
+        };
+        let last = self.index(range.start.plus(range.bytes))?.1 - 1;
+        Some(match (first == last, first.as_int()) {
+            (true, Some(0)) => format!("{predicate}({name})"),
+            _ => format!("{predicate}({name} + ({} .. {}))", self.acsl(first)?, self.acsl(last)?),
+        })
+    }
+}
+
+impl Executor<'_> {
+    /// `ty` is that of a pointer or of an array.
+    pub fn name_base(&mut self, start: Pointer, name: &str, ty: &Type) {
+        let (name, element) = match ty {
+            Type::Pointer(element) | Type::Array(element, _) => (name.to_owned(), &**element),
+            _ => (format!("(&{name})"), ty),
+        };
+        let stride = element.scalar().map(|scalar| scalar.size().into());
+        self.bases.entry(start.block).or_insert(Base { name, offset: start.offset, stride });
+    }
+
+    /// Names from the variables of the function being run, at a loop's head or else on entry.
+    pub fn names(&mut self, head: Option<&Head>) -> Names {
+        let mut names = Names::default();
+        let function = self.calls[self.calls.len() - 1];
+        let own = self
+            .state
+            .registers
+            .iter()
+            .filter(|(id, _)| self.context.owner(**id).is_some_and(|owner| std::ptr::eq(owner, function)));
+        for (variable, cell) in own.map(|(id, cell)| (&self.context.unit[*id], cell)) {
+            let value = names.named_value(cell.value);
+            let newest = value.polynomial().atoms().filter(|atom| !names.named.contains(atom)).max();
+            if let Some(atom) = newest.filter(|_| variable.ty.is_number() && !variable.name.is_empty()) {
+                let (slope, rest) = value.divide(atom);
+                let symbol =
+                    Term::fresh(&variable.name, if variable.ty.is_integer() { Domain::INTEGER } else { Domain::Real });
+                let is_simple = slope.as_int().is_some_and(|slope| slope.abs() == 1)
+                    || head.is_some_and(|head| head.counter == atom);
+                if is_simple && !rest.mentions(&[atom]) {
+                    let scaled =
+                        if slope.as_int() == Some(1) { symbol - rest } else { (symbol - rest).quotient(slope) };
+                    names.substitutions.push((atom, scaled));
+                    names.named.insert(symbol);
+                }
+            }
+        }
+        if self.calls.len() == 1 {
+            names.bases = self.bases.clone();
+            let fields = self.inputs.numbers().filter(|(id, _, _)| !self.context.unit[*id].is_register());
+            names.named.extend(fields.map(|(_, _, symbol)| symbol));
+        }
+        names.on_entry =
+            self.inputs.functions.iter().filter(|(key, _)| key.1 == "input").map(|(_, symbol)| *symbol).collect();
+        names.changed = self.writes.iter().map(|write| write.at.block).collect();
+        if let Some(head) = head {
+            names.changed.extend(head.frame.iter().flatten().map(|(_, block)| *block));
+            let current =
+                self.memory.owners.iter().filter(|(_, (contents, kind, part))| {
+                    *contents == head.contents && *kind != Kind::Life && *part != 1
+                });
+            names.now = current.map(|(symbol, (_, _, part))| (*symbol, *part == 2)).collect();
+        }
+        names
+    }
+
+    /// The closed forms that were put in the place of variables, as ACSL.
+    pub fn equations(&mut self, summary: &Summary, head: &Head, names: &Names) -> Vec<String> {
+        let started = names.named_value(head.counter).at_least(0);
+        let mut equations = Vec::from_iter(names.print(started).filter(|_| !started.is(true)));
+        for (id, _) in summary.variables.iter().filter(|(_, change)| change.step.is_some() && head.has_steps) {
+            let (name, cell) = (&self.context.unit[*id].name, head.state.registers[id]);
+            let value = match self.context.unit[*id].ty.pointee() {
+                Some(_) => names.index(cell.pointer().dereferenced()).and_then(|(base, index)| {
+                    let base = if base == name { format!("\\at({base}, Pre)") } else { base.to_owned() };
+                    Some(format!("{base} + ({})", names.acsl(index)?))
+                }),
+                None => names.acsl(cell.value),
+            };
+            equations.extend(value.filter(|value| value != name).map(|value| format!("{name} == {value}")));
+        }
+        equations
+    }
+}

@@ -1,0 +1,162 @@
+//! The functions whose meaning is built in.
+
+use tensorproof_c_ir::{Builtin, Expr, IntType, Scalar, Type};
+use tensorproof_domains::Interval;
+
+use super::Executor;
+use super::memory::{Block, Kind, Layer, Range};
+use super::state::{Cell, Pointer, Value};
+use crate::logic::{Domain, Op, Term};
+use crate::site::Check;
+
+impl Executor<'_> {
+    pub fn builtin(&mut self, builtin: Builtin, arguments: &[Expr], call: &Expr) -> Value {
+        if let (Builtin::Assert | Builtin::Assume, [condition]) = (builtin, arguments) {
+            let holds = self.truth(condition);
+            if builtin == Builtin::Assert {
+                self.require(call.loc, Check::Assertion, holds);
+            }
+            self.assume(holds);
+            return Term::int(0).into();
+        }
+        let cells: Vec<Cell> = arguments.iter().map(|argument| self.evaluate(argument).cell()).collect();
+        let span = |start: &Cell, bytes: Term| Range { start: start.pointer(), bytes };
+        match (builtin, &cells[..]) {
+            (Builtin::Unknown | Builtin::Stream, _) => return self.any_value("unknown", &call.ty),
+            (Builtin::Rand, _) => {
+                return self.choice("rand", Domain::Int(Interval::new(0, IntType::INT.greatest()))).of(&[]).into();
+            }
+            (Builtin::Math(math), _) => {
+                return self.math(math, &cells.iter().map(|cell| cell.value).collect::<Vec<_>>(), call).into();
+            }
+            (Builtin::Malloc, [bytes]) => return self.malloc(bytes.value).into(),
+            (Builtin::Calloc, [count, size]) => {
+                let start = self.malloc(count.value * size.value);
+                self.fill(Range { start, bytes: count.value * size.value }, Term::int(0), &Type::Void);
+                return start.into();
+            }
+            (Builtin::Fail, _) => self.require(call.loc, Check::Unreachable, Term::bool(false)),
+            (Builtin::Exit, _) => self.state.kill(),
+            (Builtin::Free, [pointer]) => self.free(pointer.pointer(), call),
+            (Builtin::Memset, [start, byte, bytes]) => {
+                self.require_valid(span(start, bytes.value), true, call.loc);
+                self.fill(span(start, bytes.value), byte.value, arguments[0].original_pointee());
+            }
+            (Builtin::Memcpy | Builtin::Memmove, [to, from, bytes]) => {
+                let (to, from) = (span(to, bytes.value), span(from, bytes.value));
+                self.require_valid(from, false, call.loc);
+                self.require_valid(to, true, call.loc);
+                if builtin == Builtin::Memcpy {
+                    let apart = self.separation(to, from);
+                    self.require(call.loc, Check::Overlap, apart);
+                }
+                self.copy(to, from.start, [0, 1].map(|at| arguments[at].original_pointee()));
+            }
+            (Builtin::Fread | Builtin::Fwrite, [start, size, count, _]) => {
+                self.require_valid(span(start, size.value * count.value), builtin == Builtin::Fread, call.loc);
+                let done = self.any_cell("done", &call.ty);
+                self.assume(done.value.within(0, count.value));
+                let scalars = self.kinds_at(start.pointer(), arguments[0].original_pointee());
+                for scalar in scalars.into_iter().filter(|_| builtin == Builtin::Fread) {
+                    self.forget_touched(scalar, span(start, size.value * count.value));
+                    self.forget_range(scalar, span(start, size.value * done.value), true);
+                }
+                return done.into();
+            }
+            _ => return self.refuse(call, "this form of the call"),
+        }
+        cells.first().map_or(Value::VOID, |first| (*first).into())
+    }
+
+    fn malloc(&mut self, bytes: Term) -> Pointer {
+        let start =
+            self.allocate(Block { bytes, is_writable: true, is_allocated: true, is_private: false, frozen: None });
+        let succeeds = self.choice("allocated", Domain::Bool).of(&[]);
+        if !self.context.options.ideal {
+            self.assume(succeeds.implies(bytes.at_most(IntType::LONG.greatest())));
+        }
+        Pointer { block: succeeds.ite(start.block, 0.into()), ..start }
+    }
+
+    fn free(&mut self, pointer: Pointer, call: &Expr) {
+        let block = pointer.dereferenced().block;
+        let is_live = self.is_allocated(block) & pointer.offset.equals(0) & self.is_alive(block);
+        self.require(call.loc, Check::Free, pointer.block.equals(0) | is_live);
+        let at = Pointer { block, offset: Term::int(0) };
+        let old = self.read(self.state.memory, Kind::Life, at);
+        self.write(Kind::Life, at, Cell::select(pointer.block.equals(0), old, Term::int(1).into()));
+    }
+
+    /// Nothing says of a block that the caller passed where it came from.
+    fn is_allocated(&self, block: Term) -> Term {
+        match block.operands_of(Op::Ite).as_deref() {
+            Some(&[test, a, b]) => test.ite(self.is_allocated(a), self.is_allocated(b)),
+            _ if block.as_int().is_some() => Term::bool(self.memory.block(block).is_some_and(|own| own.is_allocated)),
+            _ => {
+                let own = (1..).zip(&self.memory.blocks).filter(|(_, own)| own.is_allocated);
+                Term::any(own.map(|(number, _)| block.equals(-number)))
+            }
+        }
+    }
+
+    /// The kinds of cell that a write of bytes through a pointer to this type may reach.
+    fn kinds_at(&self, start: Pointer, pointee: &Type) -> Vec<Scalar> {
+        let own = self.context.unit.scalars(pointee);
+        match self.memory.kinds.get(&start.dereferenced().block) {
+            Some((declared, true)) => {
+                declared.iter().chain(own.iter().filter(|kind| !declared.contains(kind))).copied().collect()
+            }
+            _ if pointee.is_raw() => self.context.scalars.clone(),
+            _ => own,
+        }
+    }
+
+    /// Forgets the cells that the range may cover only in part.
+    fn forget_touched(&mut self, scalar: Scalar, range: Range) {
+        let size = i128::from(scalar.size());
+        let is_whole = range.bytes.divide(size.into()).1.as_int() == Some(0);
+        self.forget_range(scalar, Range { bytes: range.bytes + if is_whole { 0 } else { size - 1 }, ..range }, false);
+    }
+
+    fn forget_edge(&mut self, scalar: Scalar, range: Range) {
+        if range.bytes.divide(i128::from(scalar.size()).into()).1.as_int() != Some(0) {
+            let edge = i128::from(scalar.size()) - 1;
+            self.forget_range(
+                scalar,
+                Range { start: range.start.plus(range.bytes - edge), bytes: Term::int(2 * edge) },
+                false,
+            );
+        }
+    }
+
+    fn fill(&mut self, range: Range, byte: Term, pointee: &Type) {
+        for scalar in self.kinds_at(range.start, pointee) {
+            self.forget_edge(scalar, range);
+            let value = match (scalar, byte.as_int().map(|byte| byte & 0xff)) {
+                (_, Some(0)) => Some(0),
+                (Scalar::Int(int), Some(byte)) if int.bits > 1 => Some(int.wrap(byte * 0x0101_0101_0101_0101)),
+                _ => None,
+            };
+            match value {
+                Some(value) => {
+                    self.write_range(scalar, range, |kind, range| Layer::Fill(kind, range, Term::int(value).into()))
+                }
+                None => self.forget_range(scalar, range, true),
+            }
+        }
+    }
+
+    fn copy(&mut self, to: Range, from: Pointer, pointees: [&Type; 2]) {
+        let source = self.kinds_at(from, pointees[1]);
+        let is_alike = pointees.iter().any(|ty| **ty == Type::Void) || pointees[0].element() == pointees[1].element();
+        for scalar in self.kinds_at(to.start, pointees[0]) {
+            let before = self.state.memory;
+            self.forget_edge(scalar, to);
+            if is_alike && source.contains(&scalar) {
+                self.write_range(scalar, to, |kind, range| Layer::Copy(kind, range, from, before));
+            } else {
+                self.forget_range(scalar, to, true);
+            }
+        }
+    }
+}

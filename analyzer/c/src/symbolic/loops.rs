@@ -1,0 +1,290 @@
+//! Loops: the state at the head stands for every iteration, and invariants tie it to the state on entry.
+
+use tensorproof_c_ir::{Assigns, Loc, Loop, Scalar, Statement};
+use tensorproof_domains::Interval;
+
+use super::logic::Use;
+use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write};
+use super::state::{Cell, Pointer, State};
+use super::summary::{Moment, Summary};
+use super::{Executor, Guess, LoopFacts, Purpose};
+use crate::logic::{Domain, Op, Sort, Term};
+use crate::site::{Check, Role};
+
+/// An innermost loop over this many integers or fewer is simply run.
+const MOST_UNROLLED: i128 = 8;
+
+/// A loop around the current point.
+pub struct Enclosing {
+    pub counter: Term,
+    pub count: Option<Term>,
+    pub entry: State,
+    /// Its candidates about memory, which inner loops may keep too, and the contents that they speak of.
+    pub about_memory: Vec<Term>,
+    pub contents: usize,
+    /// The blocks that it was guessed to write, besides those made since its head.
+    frame: Option<(Vec<(Kind, Term)>, Moment, Loc)>,
+}
+
+pub struct Head {
+    pub state: State,
+    pub counter: Term,
+    pub contents: usize,
+    /// The blocks that the loop may write. `None` is all.
+    pub frame: Option<Vec<(Kind, Term)>>,
+    /// Whether variables with a fixed step were given their closed forms.
+    pub has_steps: bool,
+}
+
+impl<'a> Executor<'a> {
+    pub fn iterate(&mut self, inner: &'a Loop) {
+        let mut summary = self.summarize(inner);
+        if self.probes > 0 {
+            return self.skip(&summary);
+        }
+        let mut exits = Vec::new();
+        if let Some(count) = self.unrolled_count(inner, &summary) {
+            for _ in 0..=count {
+                exits.extend(self.iteration(inner));
+            }
+            if !self.state.is_dead() {
+                summary = self.summarize(inner);
+            }
+        }
+        if !self.state.is_dead() {
+            self.cut(inner, &summary);
+        }
+        exits.into_iter().rev().for_each(|exit| self.join(exit));
+    }
+
+    fn unrolled_count(&self, inner: &Loop, summary: &Summary) -> Option<i128> {
+        let mut is_plain = inner.invariants.is_empty() && inner.variant.is_none() && inner.assigns.is_none();
+        inner.body.visit(&mut |statement| is_plain &= !matches!(statement, Statement::Loop(_)));
+        let holds_sizes = |kind: Option<Kind>| {
+            matches!(kind, Some(Kind::Life | Kind::Cells(Scalar::Pointer)))
+                || matches!(kind, Some(Kind::Cells(Scalar::Int(int))) if int.bits >= 32)
+        };
+        let computes_sizes = summary.effects.iter().any(|effect| holds_sizes(effect.write.kind))
+            || summary.variables.values().any(|change| change.step.is_none() && change.head.value.sort() == Sort::Int);
+        summary
+            .count?
+            .as_int()
+            .filter(|count| is_plain && computes_sizes && *count <= MOST_UNROLLED)
+            .map(|count| count.max(0))
+    }
+
+    fn cut(&mut self, inner: &'a Loop, summary: &Summary) {
+        let (entry, on_entry) = (self.state.clone(), self.goal(Term::bool(true)));
+        let counter = self.choice("iterations", Domain::Int(Interval::at_least(0))).of(&[]);
+        self.nest.push(Enclosing {
+            counter,
+            count: summary.count,
+            entry: entry.clone(),
+            about_memory: Vec::new(),
+            contents: 0,
+            frame: None,
+        });
+        inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantOnEntry, None));
+        let head = self.head(inner, summary, counter);
+        let mut tagged = Vec::new();
+        for candidate in self.candidates(inner, summary, &head) {
+            let mut goal = on_entry.clone();
+            goal.formula = self.restate(candidate.formula, summary, &head, &entry, Term::int(0));
+            let tag = self.claim(Purpose::Candidate(self.loops.len(), candidate), goal);
+            self.assume_tagged(candidate.formula, tag);
+            tagged.extend(tag.map(|tag| (tag, candidate)));
+        }
+        for clause in &inner.invariants {
+            let formula = self.clause(clause, Role::InvariantKept, Use::Assume);
+            self.assume(formula);
+        }
+        let variant = inner.variant.as_ref().map(|variant| (variant, self.in_logic(|own| own.number(variant))));
+        let (position, at_head) = (self.loops.len(), self.goal(Term::bool(true)));
+        let names = self.names(Some(&head));
+        let equations = self.equations(summary, &head, &names);
+        let points = [on_entry, at_head.clone(), at_head];
+        self.loops.push(LoopFacts { loc: inner.loc, names, equations, values: Vec::new(), points });
+
+        let marks = (self.jumps.len(), self.prover.hypotheses().len());
+        let exits = self.iteration(inner);
+        if !self.state.is_dead() {
+            let after = self.state.clone();
+            self.check_steps(inner, summary, &head);
+            for (tag, candidate) in tagged {
+                let formula = match candidate.newest {
+                    Some(newest) => self.restate(candidate.formula & newest, summary, &head, &after, counter),
+                    None => self.restate(candidate.formula, summary, &head, &after, counter + 1),
+                };
+                let goal = self.goal(formula);
+                self.claims[tag].goals.push(goal);
+            }
+            inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantKept, None));
+            if let Some((variant, before)) = variant {
+                let now = self.in_logic(|own| own.number(variant));
+                self.require(variant.loc, Check::Variant, before.at_least(0) & now.below(before));
+            }
+            if let Some(assigns) = &inner.assigns {
+                let holds = self.keeps_to(assigns, &head, &entry) & self.keeps_registers(assigns, summary, &head);
+                self.require(assigns.loc, Check::LoopFrame, holds);
+            }
+        }
+        self.record_values(position, &head, &entry);
+        self.nest.pop();
+        self.leave(&head, exits, marks.1, self.jumps.len() == marks.0);
+    }
+
+    fn leave(&mut self, head: &Head, exits: Vec<State>, first_hypothesis: usize, is_only_way_out: bool) {
+        self.state.kill();
+        let ends_at_head = exits.len() == 1
+            && exits[0].memory == head.state.memory
+            && exits[0].guard.len() <= head.state.guard.len() + 1;
+        exits.into_iter().for_each(|exit| self.join(exit));
+        if is_only_way_out && !self.state.is_dead() && self.state.guard.starts_with(&head.state.guard) {
+            let condition = Term::all(self.state.guard.split_off(head.state.guard.len()));
+            if ends_at_head {
+                self.prover.retire(first_hypothesis, self.state.guard.len());
+            }
+            self.assume(condition);
+        }
+    }
+
+    fn head(&mut self, inner: &Loop, summary: &Summary, counter: Term) -> Head {
+        let has_steps = self.may_guess(Guess::Steps(inner.loc));
+        for (id, change) in &summary.variables {
+            let variable = &self.context.unit[*id];
+            let mut cell = self.any_cell(&variable.name, &variable.ty);
+            cell.written = change.entry.written | self.choice("written", Domain::Bool).of(&[]);
+            if has_steps && change.next.block == change.entry.block {
+                cell.block = change.entry.block;
+            }
+            if let Some(step) = change.step.filter(|_| has_steps) {
+                let range = cell.value.range();
+                cell.value = change.entry.value + step * counter;
+                // No run has overflowed so far.
+                self.assume(
+                    range.low().zip(range.high()).map_or(Term::bool(true), |(low, high)| cell.value.within(low, high)),
+                );
+            }
+            self.state.registers.insert(*id, cell);
+        }
+        let block_of = |write: &Write| {
+            Some((write.kind?, write.at.block)).filter(|_| self.is_closed(write.at.block, summary.since(), &[]))
+        };
+        let mut frame: Option<Vec<_>> = summary.effects.iter().map(|effect| block_of(&effect.write)).collect();
+        // A write through a pointer that changes its block may go to any that such a pointer starts in.
+        let moving = summary.variables.values().filter(|change| change.next.block != change.entry.block);
+        let starts: Vec<Term> = moving.map(|change| change.entry.pointer().dereferenced().block).collect();
+        frame = frame.filter(|_| self.may_guess(Guess::Blocks(inner.loc)));
+        if let Some(frame) = &mut frame {
+            let kinds: Vec<Kind> =
+                frame.iter().filter(|(_, block)| starts.contains(block)).map(|(kind, _)| *kind).collect();
+            frame.extend(kinds.into_iter().flat_map(|kind| starts.iter().map(move |block| (kind, *block))));
+            frame.sort();
+            frame.dedup();
+        }
+        let since = self.now();
+        let contents = self.memory.new_contents();
+        let everything = if self.context.may_free(inner) { Scope::Everything } else { Scope::Cells };
+        let scopes = frame
+            .as_ref()
+            .map_or(vec![everything], |frame| frame.iter().map(|(kind, block)| Scope::Block(*kind, *block)).collect());
+        scopes
+            .into_iter()
+            .for_each(|scope| self.push_layer(Layer::Forget(Forgotten { scope, contents, is_written: false })));
+        if let Some(own) = self.nest.last_mut() {
+            (own.contents, own.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
+        }
+        Head { state: self.state.clone(), counter, contents, frame, has_steps }
+    }
+
+    /// Says of another state what a formula says of the head.
+    fn restate(&mut self, formula: Term, summary: &Summary, head: &Head, state: &State, counter: Term) -> Term {
+        let mut values = vec![(head.counter, counter)];
+        for (id, change) in &summary.variables {
+            let (own, other) = (head.state.registers[id], state.registers.get(id).copied().unwrap_or(change.head));
+            values.extend((change.step.is_none() || !head.has_steps).then_some((own.value, other.value)));
+            values.extend((own.block != change.entry.block).then_some((own.block, other.block)));
+            let flag = own.written.operands_of(Op::Or).map_or(Some(own.written), |parts| parts.last().copied());
+            values.extend(flag.filter(|_| !change.entry.written.is(true)).map(|flag| (flag, other.written)));
+        }
+        self.transport_with(formula, head.contents, state.memory, &values)
+    }
+
+    /// Reads from a version of memory what the term reads from some fresh contents.
+    pub fn transport(&mut self, term: Term, contents: usize, version: Version) -> Term {
+        self.transport_with(term, contents, version, &[])
+    }
+
+    /// Replaces atoms at the same time.
+    fn transport_with(&mut self, term: Term, contents: usize, version: Version, values: &[(Term, Term)]) -> Term {
+        term.rewrite(&mut |part| {
+            if let Some((_, value)) = values.iter().find(|(atom, _)| *atom == part) {
+                return Some(*value);
+            }
+            let Op::Symbol(symbol) = part.op()? else { return None };
+            let (_, kind, which) = self.memory.owners.get(&symbol).copied().filter(|owner| owner.0 == contents)?;
+            let [block, offset] = [0, 1].map(|at| self.transport_with(part.children()[at], contents, version, values));
+            let cell = self.read(version, kind, Pointer { block, offset });
+            Some([cell.value, cell.block, cell.written][which])
+        })
+    }
+
+    fn check_steps(&mut self, inner: &Loop, summary: &Summary, head: &Head) {
+        for (id, change) in summary.variables.iter().filter(|_| head.has_steps) {
+            let (own, now) = (head.state.registers[id], self.state.registers.get(id).copied().unwrap_or(change.head));
+            let stays = own.block.equals(now.block) | Term::bool(own.block != change.entry.block);
+            let moves = change.step.map_or(Term::bool(true), |step| now.value.equals(own.value + step));
+            self.guess(Guess::Steps(inner.loc), stays & moves);
+        }
+    }
+
+    /// Records the write, which each loop around it must have expected.
+    pub fn log(&mut self, write: Write) {
+        let expects = |(frame, since, loc): &(Vec<(Kind, Term)>, Moment, Loc)| {
+            let listed = frame
+                .iter()
+                .filter(|(kind, _)| write.kind == Some(*kind))
+                .map(|(_, block)| block.equals(write.at.block));
+            (*loc, Term::bool(since.made_block(write.at.block)) | Term::any(listed))
+        };
+        for (loc, formula) in self.nest.iter().flat_map(|own| &own.frame).map(expects).collect::<Vec<_>>() {
+            self.guess(Guess::Blocks(loc), formula);
+        }
+        self.writes.push(write);
+    }
+
+    /// That memory is as on entry, but for the regions.
+    pub fn keeps_to(&mut self, assigns: &Assigns, head: &Head, entry: &State) -> Term {
+        let ranges: Vec<Range> = assigns.regions.iter().map(|region| self.in_logic(|own| own.range(region))).collect();
+        let Some(frame) = &head.frame else { return Term::bool(false) };
+        Term::all(frame.iter().map(|(kind, block)| self.unchanged_outside(&ranges, *kind, *block, entry.memory)))
+    }
+
+    pub fn unchanged_outside(&mut self, ranges: &[Range], kind: Kind, block: Term, before: Version) -> Term {
+        let at = Pointer { block, offset: Term::fresh("offset", Domain::INTEGER) };
+        let is_inside = |range: &Range| {
+            let start = range.start.dereferenced();
+            self.memory.same_block(start.block, block) & at.offset.within(start.offset, range.end() - kind.size())
+        };
+        let listed = Term::any(ranges.iter().map(is_inside));
+        let (now, then): (Cell, Cell) = (self.read(self.state.memory, kind, at), self.read(before, kind, at));
+        Term::forall(&[at.offset], listed | now.equals(then))
+    }
+
+    fn keeps_registers(&self, assigns: &Assigns, summary: &Summary, head: &Head) -> Term {
+        let unlisted = summary.variables.keys().filter(|id| !assigns.variables.contains(id));
+        Term::all(unlisted.filter_map(|id| Some(self.state.registers.get(id)?.equals(head.state.registers[id]))))
+    }
+
+    fn record_values(&mut self, position: usize, head: &Head, entry: &State) {
+        let mut values = Vec::new();
+        for (id, cell) in &head.state.registers {
+            let after = self.state.registers.get(id).unwrap_or(cell);
+            if self.context.unit[*id].ty.is_integer() && cell.value.as_int().is_none() {
+                values.push([cell.value, entry.registers[id].value, after.value]);
+            }
+        }
+        self.loops[position].values = values;
+        self.loops[position].points[2] = self.goal(Term::bool(true));
+    }
+}

@@ -1,0 +1,399 @@
+//! Memory as layers of writes over its contents on entry. A read becomes a choice among the writes that it may see.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
+use tensorproof_domains::{Interval, Lattice};
+
+use super::state::{Cell, Pointer};
+use super::{Executor, Floats};
+use crate::logic::{Domain, Symbol, Term, TermMap, float};
+
+/// A constant table up to this long is read exactly at any index; a longer one gives a value in its range.
+const LONGEST_TABLE: usize = 64;
+
+/// A position in [`Memory::layers`], counted from 1. The default is the memory on entry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
+pub struct Version(usize);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
+pub enum Kind {
+    Cells(Scalar),
+    /// A block is alive while its cell at offset 0 holds 0.
+    Life,
+}
+
+/// The bytes from `start` on.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Range {
+    pub start: Pointer,
+    pub bytes: Term,
+}
+
+#[derive(Clone)]
+pub enum Layer {
+    Store(Kind, Pointer, Cell),
+    Fill(Kind, Range, Cell),
+    Copy(Kind, Range, Pointer, Version),
+    Forget(Forgotten),
+    /// The version below where the condition holds, and else the other.
+    Unless(Term, Version),
+    /// Shows a probe which numbers are read from memory as it is at the loop's head.
+    Mark(usize),
+    /// What a probe expects an inner loop to leave.
+    Expect(Write, Cell),
+}
+
+#[derive(Clone)]
+pub struct Forgotten {
+    pub scope: Scope,
+    /// Which fresh contents take the place of the old.
+    pub contents: usize,
+    pub is_written: bool,
+}
+
+#[derive(Clone)]
+pub enum Scope {
+    Range(Kind, Range),
+    Block(Kind, Term),
+    Everything,
+    /// All but which blocks are alive.
+    Cells,
+    /// Every cell that a callee can reach.
+    Shared,
+}
+
+/// A record of writes at `at`, for all values of some indices below their counts.
+#[derive(Clone)]
+pub struct Write {
+    /// `None` for a write to anything.
+    pub kind: Option<Kind>,
+    pub at: Pointer,
+    pub indices: Vec<(Term, Term)>,
+}
+
+pub struct Block {
+    pub bytes: Term,
+    pub is_writable: bool,
+    pub is_allocated: bool,
+    pub is_private: bool,
+    /// The contents of a block that never changes.
+    pub frozen: Option<Rc<[(u64, Scalar, Cell)]>>,
+}
+
+/// All that the precondition calls valid of one block. Every access by the block's name is shown to lie in it.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub range: Range,
+    pub is_writable: bool,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    layers: Vec<(Version, Layer)>,
+    /// The block `-1 - n` is at position `n`.
+    pub blocks: Vec<Block>,
+    pub windows: TermMap<Window>,
+    /// Pairs of blocks whose windows do not overlap.
+    pub apart: FxHashSet<(Term, Term)>,
+    /// The kinds of cell that each block holds, and whether a declaration says so.
+    pub kinds: TermMap<(Vec<Scalar>, bool)>,
+    contents: FxHashMap<(usize, Kind), [Symbol; 3]>,
+    /// For each symbol of fresh contents: whose it is, and whether it gives values, blocks or what is written.
+    pub owners: FxHashMap<Symbol, (usize, Kind, usize)>,
+    contents_made: usize,
+    tables: FxHashMap<(VariableId, Scalar), Table>,
+    reads: FxHashMap<(Version, Kind, Pointer), Cell>,
+}
+
+#[derive(Clone)]
+struct Table {
+    cells: Rc<FxHashMap<u64, Cell>>,
+    any: Symbol,
+}
+
+impl Range {
+    pub fn end(&self) -> Term {
+        self.start.offset + self.bytes
+    }
+
+    pub fn is_empty(&self) -> Term {
+        self.bytes.at_most(0)
+    }
+
+    pub fn covers(&self, inner: &Range) -> Term {
+        let same = self.start.dereferenced().block.equals(inner.start.dereferenced().block);
+        same & inner.start.offset.at_least(self.start.offset) & inner.end().at_most(self.end())
+    }
+
+    pub fn separated(&self, other: &Range) -> Term {
+        let apart = self.end().at_most(other.start.offset) | other.end().at_most(self.start.offset);
+        !self.start.block.equals(other.start.block) | apart | self.is_empty() | other.is_empty()
+    }
+}
+
+impl Kind {
+    pub fn size(self) -> i128 {
+        if let Self::Cells(scalar) = self { scalar.size().into() } else { 1 }
+    }
+}
+
+impl Memory {
+    pub fn new_contents(&mut self) -> usize {
+        self.contents_made += 1;
+        self.contents_made
+    }
+
+    pub fn block(&self, block: Term) -> Option<&Block> {
+        self.blocks.get(usize::try_from(-1 - block.as_int()?).ok()?)
+    }
+
+    pub fn same_block(&self, a: Term, b: Term) -> Term {
+        if self.apart.contains(&(a.min(b), a.max(b))) { Term::bool(false) } else { a.equals(b) }
+    }
+}
+
+pub fn global_block(id: VariableId) -> Term {
+    Term::int(id.0 as i128 + 1)
+}
+
+impl Executor<'_> {
+    pub fn push_layer(&mut self, layer: Layer) {
+        self.memory.layers.push((self.state.memory, layer));
+        self.state.memory = Version(self.memory.layers.len());
+    }
+
+    pub fn allocate(&mut self, block: Block) -> Pointer {
+        self.memory.blocks.push(block);
+        Pointer { block: Term::int(-(self.memory.blocks.len() as i128)), offset: Term::int(0) }
+    }
+
+    pub fn global(&self, block: Term) -> Option<VariableId> {
+        let position = usize::try_from(block.as_int()? - 1).ok()?;
+        (position < self.context.unit.variables.len()).then_some(VariableId(position))
+    }
+
+    pub fn write(&mut self, kind: Kind, at: Pointer, cell: Cell) {
+        let at = at.dereferenced();
+        self.log(Write { kind: Some(kind), at, indices: Vec::new() });
+        self.push_layer(Layer::Store(kind, at, cell));
+    }
+
+    /// Lays a write over all the cells of one kind in a range.
+    pub fn write_range(&mut self, scalar: Scalar, range: Range, layer: impl FnOnce(Kind, Range) -> Layer) {
+        let (kind, range) = (Kind::Cells(scalar), Range { start: range.start.dereferenced(), ..range });
+        let (index, count) = (Term::fresh("cell", Domain::INTEGER), range.bytes.quotient(kind.size()));
+        self.log(Write { kind: Some(kind), at: range.start.plus(index * kind.size()), indices: vec![(index, count)] });
+        self.push_layer(layer(kind, range));
+    }
+
+    pub fn forget_range(&mut self, scalar: Scalar, range: Range, is_written: bool) {
+        let contents = self.memory.new_contents();
+        self.write_range(scalar, range, |kind, range| {
+            Layer::Forget(Forgotten { scope: Scope::Range(kind, range), contents, is_written })
+        });
+    }
+
+    pub fn forget_memory(&mut self, spares_private: bool) {
+        let (contents, scope) =
+            (self.memory.new_contents(), if spares_private { Scope::Shared } else { Scope::Everything });
+        self.log(Write { kind: None, at: Cell::from(Term::int(0)).pointer(), indices: Vec::new() });
+        self.push_layer(Layer::Forget(Forgotten { scope, contents, is_written: false }));
+    }
+
+    pub fn read(&mut self, version: Version, kind: Kind, at: Pointer) -> Cell {
+        let at = at.dereferenced();
+        if let Kind::Cells(scalar) = kind
+            && let Some(cell) = self.read_constant(scalar, at)
+        {
+            return cell;
+        }
+        if let Some(known) = self.memory.reads.get(&(version, kind, at)) {
+            return *known;
+        }
+        let (mut seen, mut below) = (Vec::new(), version);
+        let mut cell = loop {
+            let Some((next, layer)) = below.0.checked_sub(1).map(|position| self.memory.layers[position].clone())
+            else {
+                break self.read_entry(kind, at);
+            };
+            match self.read_layer(&layer, next, kind, at) {
+                Some((test, cell)) if test.is(true) => break cell,
+                found => seen.extend(found),
+            }
+            below = next;
+        };
+        for (test, written) in seen.into_iter().rev() {
+            cell = Cell::select(test, written, cell);
+        }
+        self.memory.reads.insert((version, kind, at), cell);
+        cell
+    }
+
+    /// When the layer decides the cell, and what it then holds.
+    fn read_layer(&mut self, layer: &Layer, below: Version, kind: Kind, at: Pointer) -> Option<(Term, Cell)> {
+        let possible = |test: Term| (!test.is(false)).then_some(test);
+        let in_block =
+            |own: Kind, block: Term| (own == kind).then(|| self.memory.same_block(block, at.block)).and_then(possible);
+        let in_range = |own: Kind, range: &Range| {
+            possible(
+                in_block(own, range.start.block)? & at.offset.within(range.start.offset, range.end() - kind.size()),
+            )
+        };
+        Some(match layer {
+            Layer::Store(own, target, cell) => {
+                (possible(in_block(*own, target.block)? & target.offset.equals(at.offset))?, *cell)
+            }
+            Layer::Fill(own, range, cell) => (in_range(*own, range)?, *cell),
+            Layer::Copy(own, range, source, version) => {
+                (in_range(*own, range)?, self.read(*version, kind, source.plus(at.offset - range.start.offset)))
+            }
+            Layer::Unless(test, other) => {
+                let (ours, theirs) = (self.read(below, kind, at), self.read(*other, kind, at));
+                (Term::bool(true), Cell::select(*test, ours, theirs))
+            }
+            Layer::Mark(_) if matches!(kind, Kind::Life | Kind::Cells(Scalar::Pointer)) => return None,
+            Layer::Mark(contents) => (
+                Term::bool(true),
+                Cell { value: self.fresh_cell(*contents, kind, at).value, ..self.read(below, kind, at) },
+            ),
+            Layer::Expect(write, cell) if write.kind == Some(kind) && write.at.block == at.block => {
+                let variables: Vec<Term> = write.indices.iter().map(|(index, _)| *index).collect();
+                let (base, strides) = write.at.offset.strides(&variables)?;
+                let digits = (at.offset - base).digits(&strides, false)?;
+                let inside = Term::all(write.indices.iter().map(|(index, count)| index.indexes(*count)));
+                let test = if strides.is_empty() { base.equals(at.offset) } else { inside.substitute(&digits) };
+                (possible(test)?, cell.map(|term| term.substitute(&digits)))
+            }
+            Layer::Expect(..) => return None,
+            Layer::Forget(Forgotten { scope, contents, is_written }) => {
+                let (test, block) = match scope {
+                    Scope::Range(own, range) => (in_range(*own, range)?, range.start.block),
+                    Scope::Block(own, block) => {
+                        match self.memory.windows.get(block).filter(|_| *block != at.block && kind != Kind::Life) {
+                            Some(window) => (in_range(*own, &window.range)?, *block),
+                            None => (in_block(*own, *block)?, *block),
+                        }
+                    }
+                    Scope::Shared | Scope::Cells if kind == Kind::Life => return None,
+                    Scope::Shared if self.memory.block(at.block).is_some_and(|own| own.is_private) => return None,
+                    Scope::Shared | Scope::Cells | Scope::Everything => (Term::bool(true), at.block),
+                };
+                let fresh = self.fresh_cell(*contents, kind, Pointer { block, ..at });
+                let written =
+                    if *is_written { Term::bool(true) } else { self.read(below, kind, at).written | fresh.written };
+                (test, Cell { written, ..fresh })
+            }
+        })
+    }
+
+    pub fn fresh_cell(&mut self, contents: usize, kind: Kind, at: Pointer) -> Cell {
+        if !self.memory.contents.contains_key(&(contents, kind)) {
+            let value = if let Kind::Cells(scalar) = kind { self.scalar_domain(scalar) } else { Domain::INTEGER };
+            let symbols = [("cell", value), ("&cell", Domain::INTEGER), ("written", Domain::Bool)]
+                .map(|(name, own)| Symbol::new(name, own));
+            self.memory
+                .owners
+                .extend(symbols.iter().enumerate().map(|(part, symbol)| (*symbol, (contents, kind, part))));
+            self.memory.contents.insert((contents, kind), symbols);
+        }
+        let [value, block, written] =
+            self.memory.contents[&(contents, kind)].map(|symbol| symbol.of(&[at.block, at.offset]));
+        Cell { value, block: if kind == Kind::Cells(Scalar::Pointer) { block } else { Term::int(0) }, written }
+    }
+
+    pub fn input_function(&mut self, scalar: Option<Scalar>, name: &'static str, domain: Domain) -> Symbol {
+        *self.inputs.functions.entry((scalar, name)).or_insert_with(|| Symbol::new(name, domain))
+    }
+
+    /// What a caller passes as a float is finite, where floats are read as reals.
+    pub fn input_domain(&self, scalar: Scalar) -> Domain {
+        match (scalar, self.plan.floats) {
+            (Scalar::Float(float), Floats::Real) => Domain::Within(float.largest()),
+            _ => self.scalar_domain(scalar),
+        }
+    }
+
+    fn read_entry(&mut self, kind: Kind, at: Pointer) -> Cell {
+        let Kind::Cells(scalar) = kind else { return Term::int(0).into() };
+        let place = [at.block, at.offset];
+        let name = if scalar == Scalar::Pointer { "&input" } else { "input" };
+        let mut cell = Cell::from(self.input_function(Some(scalar), name, self.input_domain(scalar)).of(&place));
+        if scalar == Scalar::Pointer {
+            cell.block = self.input_function(None, "&block", Domain::Int(Interval::at_least(0))).of(&place);
+        }
+        cell.written = at.block.at_least(0) | Term::bool(self.context.options.ideal);
+        if at.block.as_int().is_none() {
+            cell.written = cell.written | self.input_function(Some(scalar), "written", Domain::Bool).of(&place);
+        }
+        cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term))
+    }
+
+    pub fn set_aliases(&mut self, aliases: TermMap<Term>) {
+        self.memory.reads.clear();
+        self.aliases = aliases;
+    }
+
+    fn read_constant(&mut self, scalar: Scalar, at: Pointer) -> Option<Cell> {
+        let choose =
+            |rest: Cell, (offset, cell): (u64, Cell)| Cell::select(at.offset.equals(i128::from(offset)), cell, rest);
+        if let Some(frozen) = self.memory.block(at.block).and_then(|block| block.frozen.clone()) {
+            let own = frozen.iter().filter(|(_, kind, _)| *kind == scalar).map(|(offset, _, cell)| (*offset, *cell));
+            return Some(own.fold(self.read_entry(Kind::Cells(scalar), at), choose));
+        }
+        let id = self.global(at.block).filter(|id| self.context.is_constant(*id))?;
+        let Storage::Static(Some(parts)) = &self.context.unit[id].storage else { return None };
+        let Table { cells, any } = match self.memory.tables.get(&(id, scalar)) {
+            Some(table) => table.clone(),
+            None => {
+                let table = self.table(scalar, parts, &self.context.unit[id].ty)?;
+                self.memory.tables.entry((id, scalar)).or_insert(table).clone()
+            }
+        };
+        let zero = Cell::from(Term::int(0));
+        let bytes = self.context.unit.fixed_size(&self.context.unit[id].ty)?;
+        Some(match at.offset.as_int() {
+            Some(offset) => u64::try_from(offset).ok().and_then(|offset| cells.get(&offset).copied()).unwrap_or(zero),
+            None if cells.len() <= LONGEST_TABLE || scalar == Scalar::Pointer => {
+                let mut listed: Vec<(u64, Cell)> = cells.iter().map(|(offset, cell)| (*offset, *cell)).collect();
+                listed.sort_by_key(|(offset, _)| *offset);
+                let is_full = listed.len() as u64 * scalar.size() == bytes;
+                let last = if is_full { listed.pop().map_or(zero, |(_, cell)| cell) } else { zero };
+                listed.into_iter().fold(last, choose)
+            }
+            None => any.of(&[at.offset]).into(),
+        })
+    }
+
+    fn table(&mut self, scalar: Scalar, parts: &[(u64, Expr)], ty: &Type) -> Option<Table> {
+        if parts.iter().any(|(_, part)| part.ty.scalar().is_none()) {
+            return None;
+        }
+        let own = parts.iter().filter(|(_, part)| part.ty.scalar() == Some(scalar));
+        let literal = |part: &Expr| if let ExprKind::Float(value) = part.kind { Some(value.abs()) } else { None };
+        let largest = own.clone().try_fold(0.0, |largest: f64, (_, part)| {
+            literal(part).filter(|own| own.is_finite()).map(|own| own.max(largest))
+        });
+        let cells: FxHashMap<u64, Cell> = own.map(|(offset, part)| (*offset, self.static_value(part))).collect();
+        let is_full = Some(cells.len() as u64 * scalar.size()) == self.context.unit.fixed_size(ty);
+        let start = if is_full { Interval::EMPTY } else { Interval::point(0) };
+        let range = cells.values().fold(start, |range, cell| range.join(&cell.value.range()));
+        let domain = match (scalar, largest) {
+            (Scalar::Float(float), Some(largest)) if float.round(largest).is_finite() => {
+                Domain::Within(float.round(largest).max(largest))
+            }
+            (Scalar::Int(_), _) => Domain::Int(range),
+            _ => self.scalar_domain(scalar),
+        };
+        Some(Table { cells: cells.into(), any: Symbol::new("table", domain) })
+    }
+
+    /// The value of a float that the source spells out.
+    pub fn float_literal(&self, value: f64, ty: &Type) -> Term {
+        match (ty, self.plan.floats) {
+            (Type::Float(float), Floats::Machine) => float::constant(float.round(value)),
+            _ => float::constant(value),
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Runs a function on symbols, once through each loop, and collects what must be proved of it.
+//!
+//! Three kinds of claim come out. *Obligations* are reported. *Candidates* are invariants that may be used once they
+//! are shown inductive. *Guesses* shaped the terms themselves, so a wrong one means another run without it.
+
+mod access;
+mod calls;
+mod candidates;
+mod contract;
+mod display;
+mod expr;
+mod library;
+mod logic;
+mod loops;
+mod memory;
+mod state;
+mod statement;
+mod summary;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_c_ir::{Function, Loc, Scalar, Type, VariableId};
+use tensorproof_domains::Interval;
+
+pub use self::candidates::Candidate;
+pub use self::contract::Premise;
+pub use self::display::Names;
+pub use self::memory::Range;
+use self::memory::{Memory, Write};
+use self::state::{Cell, Jump, Pointer, State, Value};
+use crate::Context;
+use crate::logic::{Domain, Symbol, Term, TermMap};
+use crate::prover::Prover;
+use crate::site::{Check, Site};
+
+/// How many statements one run may execute, inlined and repeated ones included.
+const MOST_STEPS: usize = 400_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Floats {
+    Machine,
+    Real,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Guess {
+    /// This unsigned operation or conversion does not wrap.
+    NoWrap(Loc),
+    /// Each variable that seems to move by a fixed step in this loop does.
+    Steps(Loc),
+    /// This loop writes only to the blocks that it seems to.
+    Blocks(Loc),
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub floats: Floats,
+    /// `None` makes no guess at all.
+    pub wrong: Option<&'a FxHashSet<Guess>>,
+    /// Assumed on entry, beside the contract.
+    pub premises: &'a [Premise],
+}
+
+pub struct Claim {
+    pub purpose: Purpose,
+    pub goals: Vec<Goal>,
+}
+
+impl Claim {
+    pub fn site(&self) -> Option<&Site> {
+        if let Purpose::Obligation(site) = &self.purpose { Some(site) } else { None }
+    }
+}
+
+pub enum Purpose {
+    Obligation(Site),
+    /// Of the loop at this position in [`Outcome::loops`].
+    Candidate(usize, Candidate),
+    Guess(Guess),
+}
+
+#[derive(Clone)]
+pub struct Goal {
+    /// How many hypotheses there were.
+    pub known: usize,
+    /// How many loops had been met.
+    pub loops: usize,
+    pub guard: Vec<Term>,
+    pub formula: Term,
+    /// The counters of the loops around it, each with its expected number of iterations.
+    pub nest: Vec<(Term, Option<Term>)>,
+    /// The memory that it asks to be valid, and whether for writing.
+    pub access: Option<(Range, bool)>,
+}
+
+pub struct LoopFacts {
+    pub loc: Loc,
+    pub names: Names,
+    /// What the terms at its head take for granted, in ACSL.
+    pub equations: Vec<String>,
+    /// The integers that are live at its head: their symbolic values there, on entry and after an iteration.
+    pub values: Vec<[Term; 3]>,
+    /// Where the loop is entered, where its head is, and where it goes round.
+    pub points: [Goal; 3],
+}
+
+pub struct Outcome {
+    pub prover: Prover,
+    /// A claim's position is the tag of the hypothesis that states it.
+    pub claims: Vec<Claim>,
+    pub loops: Vec<LoopFacts>,
+    /// For terms over the function's inputs.
+    pub names: Names,
+    /// How many hypotheses the precondition is.
+    pub precondition: usize,
+    /// Whether an obligation was left for a run with floats as reals.
+    pub has_real_claims: bool,
+}
+
+/// The symbols of a function's inputs, which stay the same from one run to the next.
+#[derive(Default)]
+pub struct Inputs {
+    parameters: FxHashMap<(VariableId, u64), Cell>,
+    functions: FxHashMap<(Option<Scalar>, &'static str), Symbol>,
+}
+
+impl Inputs {
+    /// The symbol of each number among the parameters, with its offset there.
+    pub fn numbers(&self) -> impl Iterator<Item = (VariableId, u64, Term)> {
+        self.parameters
+            .iter()
+            .filter(|(_, cell)| cell.block.as_int().is_some())
+            .map(|(key, cell)| (key.0, key.1, cell.value))
+    }
+}
+
+/// Without a function, it checks the unit's lemmas.
+pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: &mut Inputs) -> Outcome {
+    let mut executor = Executor {
+        context,
+        plan,
+        inputs,
+        prover: Prover::new(context.deadline()),
+        claims: Vec::new(),
+        loops: Vec::new(),
+        state: State::default(),
+        jumps: Vec::new(),
+        memory: Memory::default(),
+        writes: Vec::new(),
+        objects: FxHashMap::default(),
+        logic: logic::Scope::default(),
+        current: Vec::new(),
+        calls: Vec::new(),
+        frame: None,
+        nest: Vec::new(),
+        births: FxHashMap::default(),
+        aliases: TermMap::default(),
+        bases: TermMap::default(),
+        probes: 0,
+        steps: 0,
+        has_real_claims: false,
+    };
+    let (precondition, names) = executor.verify(function);
+    let Executor { prover, claims, loops, has_real_claims, .. } = executor;
+    Outcome { prover, claims, loops, names, precondition, has_real_claims }
+}
+
+struct Executor<'a> {
+    context: &'a Context<'a>,
+    plan: &'a Plan<'a>,
+    inputs: &'a mut Inputs,
+    prover: Prover,
+    claims: Vec<Claim>,
+    loops: Vec<LoopFacts>,
+    state: State,
+    /// The paths that wait for the statement they jump to.
+    jumps: Vec<(Jump<'a>, State)>,
+    memory: Memory,
+    writes: Vec<Write>,
+    /// The variables that live in memory.
+    objects: FxHashMap<VariableId, Pointer>,
+    logic: logic::Scope,
+    /// The targets' values in the assignments being evaluated.
+    current: Vec<Value>,
+    /// The function under check, and those inlined into it.
+    calls: Vec<&'a Function>,
+    /// What the function may write, with the place of the clause.
+    frame: Option<(Vec<Range>, Loc)>,
+    nest: Vec<loops::Enclosing>,
+    /// The symbols that stand for choices, numbered as they were made.
+    births: FxHashMap<Symbol, usize>,
+    /// Inputs that the precondition equates with simpler ones.
+    aliases: TermMap<Term>,
+    /// For a block, the first pointer into it that the code names.
+    bases: TermMap<display::Base>,
+    /// While positive, the run only looks at what a loop does, and records nothing.
+    probes: usize,
+    steps: usize,
+    has_real_claims: bool,
+}
+
+impl Executor<'_> {
+    fn is_recording(&self) -> bool {
+        self.probes == 0 && !self.state.is_dead()
+    }
+
+    fn assume(&mut self, formula: Term) {
+        self.assume_tagged(formula, None);
+    }
+
+    fn assume_tagged(&mut self, formula: Term, tag: Option<usize>) {
+        if self.is_recording() {
+            self.prover.assume(&self.state.guard, formula, tag);
+        }
+    }
+
+    fn goal(&self, formula: Term) -> Goal {
+        let nest = self.nest.iter().map(|enclosing| (enclosing.counter, enclosing.count)).collect();
+        Goal {
+            known: self.prover.hypotheses().len(),
+            loops: self.loops.len(),
+            guard: self.state.guard.clone(),
+            formula,
+            nest,
+            access: None,
+        }
+    }
+
+    /// Gives the claim's tag.
+    fn claim(&mut self, purpose: Purpose, goal: Goal) -> Option<usize> {
+        self.is_recording().then(|| {
+            self.claims.push(Claim { purpose, goals: vec![goal] });
+            self.claims.len() - 1
+        })
+    }
+
+    /// An obligation of the code. It is proved on the machine's floats, and the runs that pass it go on.
+    fn require(&mut self, loc: Loc, check: Check, formula: Term) {
+        self.require_goal(Site::new(loc, check), self.goal(formula));
+    }
+
+    fn require_goal(&mut self, site: Site, goal: Goal) {
+        if !self.logic.is_active && self.plan.floats == Floats::Machine {
+            let formula = goal.formula;
+            let tag = self.claim(Purpose::Obligation(site), goal);
+            self.assume_tagged(formula, tag);
+        }
+    }
+
+    /// Reports the construct unless it is never reached, and goes on as if it could do anything.
+    fn unsupported(&mut self, loc: Loc, what: &str) {
+        self.claim(Purpose::Obligation(Site::new(loc, Check::Unsupported(what.into()))), self.goal(Term::bool(false)));
+        if !self.logic.is_active {
+            self.forget_memory(false);
+            for id in self.state.registers.keys().copied().collect::<Vec<_>>() {
+                let variable = &self.context.unit[id];
+                let cell = self.any_cell(&variable.name, &variable.ty);
+                self.state.registers.insert(id, cell);
+            }
+        }
+    }
+
+    fn may_guess(&self, guess: Guess) -> bool {
+        self.plan.wrong.is_some_and(|wrong| !wrong.contains(&guess))
+    }
+
+    fn guess(&mut self, guess: Guess, formula: Term) {
+        if !formula.is(true) {
+            self.claim(Purpose::Guess(guess), self.goal(formula));
+        }
+    }
+
+    /// A symbol for something that may differ each time this point is reached.
+    fn choice(&mut self, name: &str, domain: Domain) -> Symbol {
+        let symbol = Symbol::new(name, domain);
+        self.births.insert(symbol, self.births.len());
+        symbol
+    }
+
+    fn domain(&self, ty: &Type) -> Domain {
+        match ty {
+            Type::Integer => Domain::INTEGER,
+            Type::Real => Domain::Real,
+            _ => ty.scalar().map_or(Domain::INTEGER, |scalar| self.scalar_domain(scalar)),
+        }
+    }
+
+    fn scalar_domain(&self, scalar: Scalar) -> Domain {
+        match (scalar, self.plan.floats) {
+            (Scalar::Int(int), _) if !self.context.options.ideal || int.bits == 1 => {
+                Domain::Int(Interval::new(int.least(), int.greatest()))
+            }
+            (Scalar::Int(_) | Scalar::Pointer, _) => Domain::INTEGER,
+            (Scalar::Float(float), Floats::Machine) => Domain::Float(float),
+            (Scalar::Float(_), Floats::Real) => Domain::Real,
+        }
+    }
+
+    fn any_cell(&mut self, name: &str, ty: &Type) -> Cell {
+        if ty.pointee().is_some() {
+            let [block, offset] = [(); 2].map(|()| self.choice(&format!("&{name}"), Domain::INTEGER).of(&[]));
+            return Pointer { block, offset }.into();
+        }
+        self.choice(name, self.domain(ty)).of(&[]).into()
+    }
+
+    fn any_value(&mut self, name: &str, ty: &Type) -> Value {
+        match ty {
+            Type::Void => Value::VOID,
+            Type::Struct(_) => {
+                let cells = self.context.unit.cells(ty).unwrap_or_default();
+                Value::Struct(cells.iter().map(|(_, ty)| self.any_cell(name, ty)).collect())
+            }
+            _ => self.any_cell(name, ty).into(),
+        }
+    }
+}

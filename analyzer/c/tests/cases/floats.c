@@ -1,0 +1,70 @@
+/* Contracts that ask for finite floats. */
+#include <float.h>
+#include <math.h>
+
+/*@ requires 0 <= n && \valid(x + (0 .. n - 1)) && \forall integer k; 0 <= k < n ==> \is_finite(x[k]);
+    ensures \forall integer k; 0 <= k < n ==> \is_finite(x[k]) && 0.0 <= x[k] <= 1.0; */
+void sigmoid(float *x, int n) {
+  for (int k = 0; k < n; k++) x[k] = 1.0f / (1.0f + expf(-x[k]));
+}
+
+/*@ requires \is_finite(x);
+    ensures \is_finite(\result); // violated: non-finite
+*/
+float naive_sigmoid(float x) { return expf(x) / (1.0f + expf(x)); }
+
+/*@ requires 0 < n <= 4096 && \valid_read(a + (0 .. n - 1)) && \valid_read(b + (0 .. n - 1));
+    requires \forall integer k; 0 <= k < n ==> -10.0 <= a[k] <= 10.0 && -2.0 <= b[k] <= 2.0;
+    ensures \is_finite(\result) && -82000.0 <= \result <= 82000.0; */
+float dot(const float *a, const float *b, int n) {
+  float sum = 0;
+  for (int k = 0; k < n; k++) sum += a[k] * b[k];
+  return sum;
+}
+
+/*@ requires 0 < n <= 4096 && \valid(x + (0 .. n - 1));
+    requires \forall integer k; 0 <= k < n ==> -1e3 <= x[k] <= 1e3;
+    ensures \forall integer k; 0 <= k < n ==> \is_finite(x[k]); */
+void layer_norm(float *x, int n) {
+  float mean = 0, variance = 0;
+  for (int k = 0; k < n; k++) mean += x[k];
+  mean /= (float)n;
+  for (int k = 0; k < n; k++) variance += (x[k] - mean) * (x[k] - mean);
+  float scale = 1.0f / sqrtf(variance / (float)n + 1e-5f);
+  for (int k = 0; k < n; k++) x[k] = (x[k] - mean) * scale;
+}
+
+/*@ requires 0 < n <= 4096 && \valid(x + (0 .. n - 1));
+    requires \forall integer k; 0 <= k < n ==> -1e3 <= x[k] <= 1e3;
+    ensures \forall integer k; 0 <= k < n ==> \is_finite(x[k]); // violated: non-finite
+*/
+void normalise(float *x, int n) {
+  float squares = 0;
+  for (int k = 0; k < n; k++) squares += x[k] * x[k];
+  for (int k = 0; k < n; k++) x[k] /= sqrtf(squares);
+}
+
+/*@ requires 0 < rows <= 100 && 0 < n <= 1000;
+    requires \valid_read(x + (0 .. rows * n - 1)) && \valid(y + (0 .. rows * n - 1));
+    requires \separated(x + (0 .. rows * n - 1), y + (0 .. rows * n - 1));
+    requires \forall integer k; 0 <= k < rows * n ==> -1e4 <= x[k] <= 1e4;
+    ensures \forall integer k; 0 <= k < rows * n ==> \is_finite(y[k]) && 0.0 <= y[k] <= 1.0; */
+void softmax_rows(const float *x, float *y, int rows, int n) {
+  for (int i = 0; i < rows; i++) {
+    float top = -FLT_MAX, sum = 0;
+    for (int k = 0; k < n; k++) top = fmaxf(top, x[i * n + k]);
+    for (int k = 0; k < n; k++) sum += y[i * n + k] = expf(x[i * n + k] - top);
+    for (int k = 0; k < n; k++) y[i * n + k] /= sum;
+  }
+}
+
+/*@ ensures \result == x; */
+float equations_are_real(float x) { return x + 0.1f - 0.1f; }
+
+/*@ requires \valid(table + (0 .. 9)) && 0.0 <= x <= 1.0; */
+float look_up(const float *table, float x) { return table[(int)(x * 9.0f)]; }
+
+/*@ requires \valid(table + (0 .. 9)) && 0.0 <= x <= 1.0; */
+float look_past(const float *table, float x) {
+  return table[(int)(x * 10.0f)]; // violated: bounds
+}

@@ -1,0 +1,49 @@
+/* Loops in the style of invariant benchmarks, read with --ideal. */
+void counts_down(void) {
+  int n, x, y = 0;
+  assume(n >= 0);
+  x = n;
+  while (x > 0) x--, y++;
+  assert(y == n);
+}
+
+void stays_in_range(void) {
+  int n, c = 0;
+  assume(n > 0);
+  while (unknown()) {
+    if (unknown()) {
+      if (c != n) c = c + 1;
+    } else if (c == n) {
+      c = 1;
+    }
+  }
+  assert(0 <= c && c <= n);
+}
+
+void grows(void) {
+  int x = 1, y = 0;
+  while (y < 1000) x = x + y, y = y + 1;
+  assert(x >= y);
+}
+
+void chosen(void) {
+  int x = 0, m = 0, n;
+  while (x < n) {
+    if (unknown()) m = x;
+    x++;
+  }
+  if (n > 0) assert(0 <= m && m < n);
+}
+
+void triangle(void) {
+  int n, i = 0, sum = 0;
+  assume(n >= 0);
+  while (i < n) i++, sum += i;
+  assert(2 * sum == n * (n + 1));
+}
+
+void too_strong(void) {
+  int n, x = 0;
+  while (x < n) x++;
+  assert(x == n); // violated: assert
+}
