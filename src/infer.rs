@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use tensorproof_analyzer::Options;
 use tensorproof_contract::Editor;
-use tensorproof_ir::report::{Limit, Note, Report};
+use tensorproof_ir::report::{Limit, Note, Report, Restriction};
 use tensorproof_ir::{InputError, Status};
 use tensorproof_reports::text::escaped;
 
@@ -105,7 +105,10 @@ fn reason(limit: &Limit) -> String {
     }
     let forced =
         if nodes.is_empty() { "Needed for the proof".into() } else { format!("Needed by {}", escaped(&nodes)) };
-    format!("{forced}. One step further {}.", if limit.exact { "fails" } else { "is not known to fail" })
+    // Below an id's range a model often runs on, counting from the end.
+    let step =
+        if matches!(limit.restriction, Restriction::Input { .. }) { "One step higher" } else { "One step further" };
+    format!("{forced}. {step} {}.", if limit.exact { "fails" } else { "is not known to fail" })
 }
 
 /// The contract that we started from lives on in the new text. Any other would be lost.

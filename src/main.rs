@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod console;
+mod convert;
 mod emit;
 mod exit;
 mod explain;
@@ -54,6 +55,7 @@ enum Command {
     Run(run::Arguments),
     Show(show::Arguments),
     Explain(explain::Arguments),
+    Convert(convert::Arguments),
     Emit(emit::Arguments),
     Lsp(lsp::Arguments),
     Completions(completions::Arguments),
@@ -67,6 +69,7 @@ impl Command {
             Self::Run(arguments) => run::execute(arguments, console),
             Self::Show(arguments) => show::execute(arguments, console),
             Self::Explain(arguments) => explain::execute(arguments),
+            Self::Convert(arguments) => convert::execute(arguments, console),
             Self::Emit(arguments) => emit::execute(arguments, console),
             Self::Lsp(_) => lsp::execute(),
             Self::Completions(arguments) => completions::execute(arguments),

@@ -84,7 +84,10 @@ fn each_restriction_of_sonnx_tells_a_conforming_graph_from_its_twin() {
         let graph = graph.replace("(float y)", "(float[] y)");
         assert_eq!(outside_sonnx(&graph), [""; 0], "{graph}");
         let found = outside_sonnx(&graph.replace(old, new));
-        assert!(matches!(&found[..], [only] if only.contains("violated") && only.contains(restriction)), "{new}: {found:?}");
+        assert!(
+            matches!(&found[..], [only] if only.contains("violated") && only.contains(restriction)),
+            "{new}: {found:?}"
+        );
     }
 }
 

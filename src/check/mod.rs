@@ -1,6 +1,7 @@
 //! `check`: one report for each file.
 
 mod audit;
+mod c;
 mod format;
 mod horn;
 mod model;
@@ -61,6 +62,8 @@ pub struct Arguments {
     model: model::ModelArguments,
     #[command(flatten)]
     solver: horn::SolverArguments,
+    #[command(flatten)]
+    c: c::CArguments,
 }
 
 impl Arguments {
@@ -111,6 +114,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
 /// C or Horn clauses under the default options, as an editor has them checked.
 pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputError> {
     match output::extension(&source.path).as_str() {
+        "c" => Ok(c::check(source, &c::CArguments::default(), &horn::SolverArguments::default(), deadline)?.0),
         "smt2" => horn::check(source, &horn::SolverArguments::default(), deadline),
         _ => Err(InputError::new(&source.path, "the language server does not check this kind of file")),
     }
@@ -120,6 +124,11 @@ fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> 
     let deadline = process::deadline(arguments.timeout);
     match output::extension(path).as_str() {
         "toml" | "vnnlib" => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
+        "c" | "h" => {
+            let (mut report, headers) = c::check(&Source::read(path)?, &arguments.c, &arguments.solver, &deadline)?;
+            report.audit.files.extend(audit::digests(headers.iter().map(|header| ("header", header)), arguments)?);
+            Ok(report)
+        }
         "smt2" => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
         // The frontend says what a file is when it is no model.
         _ => model::check(path, arguments, deadline),

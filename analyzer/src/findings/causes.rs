@@ -14,12 +14,14 @@ const MOST_CAUSES: usize = 4;
 
 /// `safe` is the obligation's condition, simplified.
 pub fn trace(analysis: &Analysis, obligation: &Obligation, safe: &Cond) -> Vec<Note> {
-    let cone = analysis.cone(obligation);
-    let upstream: Vec<&Step> = analysis.plan.steps.iter().filter(|step| cone[step.tensor.id.0]).collect();
     let mut atoms = Vec::new();
     for size in safe.sizes() {
         size.visit(&mut |atom| atoms.extend((!atoms.contains(&atom)).then_some(atom)));
     }
+    let looks_back = !analysis.case.is_empty() || atoms.iter().any(|atom| atom.operands().is_some());
+    let cone = if looks_back { analysis.cone(obligation) } else { Vec::new() };
+    let upstream: Vec<&Step> =
+        analysis.plan.steps.iter().zip(cone).filter(|(_, is)| *is).map(|(step, _)| step).collect();
     let mut causes: Vec<_> = atoms.iter().filter_map(|atom| origin(analysis, &upstream, atom)).collect();
     causes.extend(baked_size(analysis, obligation, safe));
     causes.extend(chosen_branch(analysis, &upstream));

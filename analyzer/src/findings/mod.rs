@@ -87,6 +87,9 @@ impl Searcher<'_> {
 fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> Finding {
     let mut finding =
         Finding::new(obligation.rule, Status::Unknown, analysis.site(obligation.node), &obligation.message);
+    if analysis.options.deadline.has_passed() && matches!(outcome, Outcome::NotFound { .. }) {
+        return finding;
+    }
     let safe = obligation.facts.simplify_cond(&obligation.safe);
     let restrictions = envelope::direct(analysis, obligation);
     let is_long =

@@ -9,6 +9,7 @@ mod machine;
 mod repeat;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 pub use contents::copied;
 pub use data::DataSize;
@@ -19,7 +20,7 @@ use tensorproof_domains::size::{Cond, Facts, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{Harmless, Site};
-use tensorproof_ir::stage::{Plan, TensorId};
+use tensorproof_ir::stage::{Plan, Step, TensorId};
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_kernel::LayerJob;
 use tensorproof_ops::{Remark, Value, Walk};
@@ -54,6 +55,8 @@ pub struct Analysis<'a> {
     pub tensor_names: FxHashMap<TensorId, String>,
     pub log: Log,
     pub timed_out: bool,
+    /// What each stage of the finished plan depends on directly.
+    sources: OnceLock<Vec<Vec<TensorId>>>,
 }
 
 /// What the nodes gave rise to, each entry with its node's position in the plan.
@@ -98,6 +101,7 @@ pub fn analyse<'a>(
             tensor_names: FxHashMap::default(),
             log: Log::default(),
             timed_out: false,
+            sources: OnceLock::new(),
         };
         let mut machine = Symbolic::new(analysis, waiting.len() + done.len() + 2 <= MOST_CASES);
         // A walk stops early only for the machine's own interruption.
@@ -157,10 +161,14 @@ impl Analysis<'_> {
     pub fn ancestors(&self, of: impl IntoIterator<Item = TensorId>) -> Vec<bool> {
         let mut reached = vec![false; self.plan.steps.len()];
         let mut waiting: Vec<_> = of.into_iter().collect();
+        let sources = |step: &Step| {
+            let read = step.node.iter().flat_map(|node| &self.plan.nodes[*node].inputs).copied();
+            step.definition.operands().iter().map(|operand| operand.id).chain(read).collect()
+        };
+        let sources = self.sources.get_or_init(|| self.plan.steps.iter().map(sources).collect());
         while let Some(id) = waiting.pop() {
             if !std::mem::replace(&mut reached[id.0], true) {
-                waiting.extend(self.plan[id].definition.operands().iter().map(|operand| operand.id));
-                waiting.extend(self.plan[id].node.iter().flat_map(|node| &self.plan.nodes[*node].inputs));
+                waiting.extend(&sources[id.0]);
             }
         }
         reached

@@ -1,7 +1,6 @@
 """Checks a reported memory plan against the graph's own liveness."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 import onnx
@@ -26,7 +25,9 @@ def overlaps(model: onnx.ModelProto, buffers: dict[str, dict[str, Any]]) -> Iter
         (b["offset"], b["offset"] + b["bytes"], name) for name, b in buffers.items() if b["bytes"] and name in dies
     )
     for index, (_, end, first) in enumerate(placed):
-        for _, _, second in takewhile(lambda other: other[0] < end, placed[index + 1 :]):
+        for start, _, second in placed[index + 1 :]:
+            if start >= end:
+                break
             live_together = born.get(first, -1) < dies[second] and born.get(second, -1) < dies[first]
             if live_together and origin.get(first, first) != origin.get(second, second):
                 yield f"{first} and {second} overlap in the arena while both are live"

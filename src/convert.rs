@@ -1,0 +1,87 @@
+//! `convert`: a mixed-precision model that comes with a proof.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use tensorproof_analyzer::{Conversion, Options};
+use tensorproof_ir::{DType, InputError, Status};
+use tensorproof_reports::terminal;
+use tensorproof_reports::text::escaped;
+
+use crate::console::Console;
+use crate::exit::Exit;
+use crate::model::{ContractArguments, Precision, Subject, seconds};
+use crate::{output, process};
+
+const EXAMPLES: &str = "\
+Examples:
+  tensorproof convert model.onnx --precision f16 --output model-f16.onnx
+  tensorproof convert model.onnx --precision bf16 --contract limits.toml --output model-bf16.onnx";
+
+/// Write a model in 16-bit floats, keeping in float32 only what the proof needs
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The model (.onnx or .onnxtxt), which `check` must prove under the contract
+    model: PathBuf,
+    /// The type to convert to
+    #[arg(long)]
+    precision: Precision,
+    /// The .onnx file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Seconds after which the conversion gives up
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    contract: ContractArguments,
+}
+
+pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
+    let (path, to) = (&arguments.model, arguments.precision.dtype());
+    let subject = arguments.contract.load(path)?;
+    output::spare_inputs(&arguments.output, subject.files())?;
+    let options = Options { deadline: process::deadline(arguments.timeout), ..Options::default() };
+    let refuse = |subject: &Subject, why: &str| {
+        let report = console.while_busy("checking", path, || subject.analyse(&options))?;
+        output::print(&terminal::render(&report, terminal::Options { color: console.colors(None), verbose: false }))?;
+        console.say(&format!("nothing was written: {why}"));
+        Ok(Exit::Verdict(report.verdict().max(Status::Unknown)))
+    };
+    let convert = || tensorproof_analyzer::convert(&subject.model, &subject.contract, &options, to);
+    let Some(conversion) = console.while_busy("converting", path, convert)? else {
+        return refuse(&subject, "no conversion was proved; the model itself must be proved under the contract first");
+    };
+    // The bytes themselves are checked, so that a fault in writing them cannot slip past the proof.
+    let bytes = bytes::Bytes::from(tensorproof_onnx::write_model(&conversion.model)?);
+    let written = Subject { model: tensorproof_onnx::decode(&arguments.output, bytes.clone())?, ..subject };
+    if console.while_busy("checking", &arguments.output, || written.analyse(&options))?.verdict() != Status::Proved {
+        return refuse(&written, "the converted model was not proved");
+    }
+    output::save(&arguments.output, &bytes)?;
+    output::print(&account(&conversion, &arguments.output.to_string_lossy(), to))?;
+    Ok(Exit::SUCCESS)
+}
+
+fn account(Conversion { converted, kept, .. }: &Conversion, file: &str, to: DType) -> String {
+    let total = converted + kept.len();
+    let mut text = format!("proved: {}: {converted} of {total} float nodes compute in {to}\n", escaped(file));
+    let mut positions = BTreeMap::new();
+    let mut by_reason: Vec<(&str, Vec<&str>)> = Vec::new();
+    for note in kept {
+        let position = *positions.entry(&note.message).or_insert(by_reason.len());
+        by_reason.extend((position == by_reason.len()).then(|| (note.message.as_str(), Vec::new())));
+        by_reason[position].1.extend(note.site.node.as_deref());
+    }
+    if !kept.is_empty() {
+        text += "\nKept in float32\n";
+    }
+    for (reason, nodes) in by_reason {
+        // Writing to a string cannot fail.
+        let _ = writeln!(text, "  {}\n    {}", escaped(&nodes.join(", ")), escaped(reason));
+    }
+    text
+}

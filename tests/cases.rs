@@ -1,0 +1,105 @@
+//! Checks the small models of `tests/cases` through the binary. `tests/cases/README.md` has their format.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+macro_rules! case_files {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            check_file(stringify!($name));
+        }
+    )*};
+}
+case_files!(shapes, indices, integers, floats, control, targets, precision);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    graph: String,
+    #[serde(default)]
+    functions: String,
+    opset: Option<i64>,
+    #[serde(rename = "loads")]
+    _loads: Option<bool>,
+    run: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Run {
+    #[serde(default)]
+    contract: String,
+    #[serde(default)]
+    options: Vec<String>,
+    #[serde(default)]
+    findings: Vec<String>,
+    #[serde(default)]
+    shapes: BTreeMap<String, String>,
+    #[serde(default)]
+    mentions: Vec<String>,
+}
+
+fn check_file(name: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cases/{name}.toml"));
+    let cases: BTreeMap<String, Case> = toml::from_str(&fs::read_to_string(path).unwrap()).unwrap();
+    let runs = cases.iter().flat_map(|(name, case)| case.run.iter().enumerate().map(move |run| (name, case, run)));
+    let complaints: Vec<_> = runs
+        .filter_map(|(name, case, (number, run))| {
+            Some(format!("{name}, run {}: {}", number + 1, judge(case, run).err()?))
+        })
+        .collect();
+    assert!(complaints.is_empty(), "\n{}", complaints.join("\n"));
+}
+
+fn judge(case: &Case, run: &Run) -> Result<(), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let (model, contract) = (folder.path().join("model.onnxtxt"), folder.path().join("contract.toml"));
+    let imports = format!(r#""" : {}, "com.example" : 1"#, case.opset.unwrap_or(18));
+    fs::write(&model, format!("<ir_version: 10, opset_import: [{imports}]>\nmain {}\n{}", case.graph, case.functions))
+        .unwrap();
+    fs::write(&contract, &run.contract).unwrap();
+    let tensorproof = |command: &str, options: &[&str]| {
+        let mut call = Command::new(env!("CARGO_BIN_EXE_tensorproof"));
+        call.arg(command).arg(&model).arg("--contract").arg(&contract).args(options).output().unwrap()
+    };
+    let options: Vec<_> = run.options.iter().map(String::as_str).chain(["--format", "json"]).collect();
+    let output = tensorproof("check", &options);
+    let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| String::from_utf8_lossy(&output.stderr))?;
+    let findings: Vec<_> = report["findings"].as_array().unwrap().iter().map(summary).collect();
+    let agrees =
+        |(found, expected): (&String, &String)| found == expected || found.starts_with(&format!("{expected} when"));
+    if findings.len() != run.findings.len() || !findings.iter().zip(&run.findings).all(agrees) {
+        return Err(format!("found {findings:?}, not {:?}", run.findings));
+    }
+    for (tensor, expected) in &run.shapes {
+        let shape = report["tensors"][tensor]["shape"].to_string().replace('"', "");
+        if shape.replace(' ', "") != expected.replace(' ', "") {
+            return Err(format!("{tensor} has shape {shape}, not {expected}"));
+        }
+    }
+    if let Some(missing) = run.mentions.iter().find(|text| !report.to_string().contains(*text)) {
+        return Err(format!("the report does not say {missing:?}"));
+    }
+    if output.stdout != tensorproof("check", &[&options[..], &["--jobs", "1"]].concat()).stdout {
+        return Err("the report depends on --jobs".into());
+    }
+    // Whatever `infer` calls safe must be proved.
+    let inferred = tensorproof("infer", &[]);
+    fs::write(&contract, &inferred.stdout).unwrap();
+    if inferred.status.success() && !tensorproof("check", &[]).status.success() {
+        return Err(format!("the inferred contract is not proved:\n{}", String::from_utf8_lossy(&inferred.stdout)));
+    }
+    Ok(())
+}
+
+fn summary(finding: &Value) -> String {
+    let text = |field: &str| finding[field].as_str().unwrap_or("-");
+    let condition = finding["safe_when"].as_str().map_or(String::new(), |condition| format!(" when {condition}"));
+    format!("{} {} at {}{condition}", text("status"), text("rule"), text("node"))
+}
