@@ -8,6 +8,7 @@ mod control;
 mod extended;
 mod machine;
 mod registry;
+mod signature;
 mod standard;
 mod typing;
 mod walk;

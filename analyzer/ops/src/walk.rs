@@ -140,7 +140,10 @@ impl<'a> Scope<'a> {
                 "{} came with opset {}, but the model imports {opset}",
                 node.op_type, operator.since
             )),
-            Some(opset) => (operator.define)(&mut Cx { machine, node, opset, values, scope: self }),
+            Some(opset) => {
+                crate::signature::check(node, opset, values)?;
+                (operator.define)(&mut Cx { machine, node, opset, values, scope: self })
+            }
         }
     }
 }

@@ -193,7 +193,7 @@ fn padded_mask(cx: &mut Cx, mask: Tensor, keys: &Size) -> Result<Tensor> {
 fn by_position(cx: &mut Cx, scores: &Tensor, past: Size) -> Result<Tensor> {
     let (behind, ahead) = (cx.attribute_or("left_window_size", -1i64)?, cx.attribute_or("right_window_size", -1i64)?);
     ensure(behind >= -1 && ahead >= -1, || "a window's size must be -1 or more".into())?;
-    let ahead = if cx.attribute_or("is_causal", false)? { 0 } else { ahead };
+    let ahead = if cx.flag("is_causal", false)? { 0 } else { ahead };
     let lengths = cx.optional_shaped(6, &scores.shape[..1], "`nonpad_kv_seqlen`")?;
     if (behind, ahead) == (-1, -1) && lengths.is_none() {
         return Ok(scores.clone());

@@ -163,14 +163,14 @@ fn split(cx: &mut Cx) -> Result<Value> {
     }
     let shape = inserted(&replaced(&x.shape, axis, &each), 0, &count);
     let mut parts = cx.map(&shape, |i| x.at(&replaced(&i[1..], axis, &(&i[0] * each + &i[axis + 1]))))?;
-    if given.is_none() && !cx.attribute_or("keepdims", true)? {
+    if given.is_none() && !cx.flag("keepdims", true)? {
         parts = cx.reshape(&parts, &removed(&shape, axis + 1))?;
     }
     Ok(Value::Sequence(Sequence::Stack(parts)))
 }
 
 fn join(cx: &mut Cx) -> Result<Tensor> {
-    let (items, is_new) = (sequence(cx)?, cx.attribute_or("new_axis", false)?);
+    let (items, is_new) = (sequence(cx)?, cx.flag("new_axis", false)?);
     cx.require(length(&items).at_least(1), || {
         format!("the sequence has {} items, and must not be empty", length(&items))
     })?;

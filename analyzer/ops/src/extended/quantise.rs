@@ -97,7 +97,7 @@ pub fn quantize_linear(cx: &mut Cx) -> Result<Tensor> {
     } else {
         DType::F64
     });
-    let saturate = cx.attribute_or("saturate", true)?;
+    let saturate = cx.flag("saturate", true)?;
     cx.map(&x.shape, |i| {
         let scaled = x.at(i).cast(real) / scale.at(i).cast(real);
         quantised(scaled.widened(), zero.map(|zero| zero.at(i)), to, saturate)

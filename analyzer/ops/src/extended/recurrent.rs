@@ -60,7 +60,7 @@ struct Step<'a> {
 fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
     let backward: &[bool] =
         cx.choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
-    let batch_first = cx.attribute_or("layout", false)?;
+    let batch_first = cx.flag("layout", false)?;
     let layer = Layer::read(cx, cell, backward.len(), batch_first)?;
     let (activations, are_default) = activations(cx, cell, backward.len())?;
     let mut passes = Vec::new();
@@ -242,7 +242,7 @@ fn plain_step(cx: &mut Cx, step: &Step, state: &[Tensor]) -> Result<Vec<Tensor>>
 }
 
 fn gated_step(cx: &mut Cx, step: &Step, state: &[Tensor]) -> Result<Vec<Tensor>> {
-    let (hidden, resets_last) = (&state[0], cx.attribute_or("linear_before_reset", false)?);
+    let (hidden, resets_last) = (&state[0], cx.flag("linear_before_reset", false)?);
     let feedback = step.feedback(cx, hidden, 0..2)?;
     let gate = |gate: usize, i: &Index| step.gate(gate, 0, i, feedback.at(&step.unit(gate, i)));
     let source = if resets_last { hidden.clone() } else { cx.map(&hidden.shape, |i| gate(1, i) * hidden.at(i))? };
@@ -256,7 +256,7 @@ fn gated_step(cx: &mut Cx, step: &Step, state: &[Tensor]) -> Result<Vec<Tensor>>
 }
 
 fn long_short_term_step(cx: &mut Cx, step: &Step, state: &[Tensor]) -> Result<Vec<Tensor>> {
-    let (hidden, cell, coupled) = (&state[0], &state[1], cx.attribute_or("input_forget", false)?);
+    let (hidden, cell, coupled) = (&state[0], &state[1], cx.flag("input_forget", false)?);
     let feedback = step.feedback(cx, hidden, 0..4)?;
     // The gates are in the order input, output, forget, and so are their peepholes.
     let gate = |gate: usize, cell: &Tensor, i: &Index| {

@@ -54,7 +54,7 @@ fn embed(cx: &mut Cx, heads: Option<Size>, angles: impl FnOnce(&mut Cx, &Tensor)
         None => return invalid("an input of rank 3 needs `num_heads`"),
     };
     let rotated = given(cx, "rotary_embedding_dim")?.unwrap_or(split.shape[3].clone());
-    let result = angles(cx, &split)?.rotate(cx, &split, &rotated, cx.attribute_or("interleaved", false)?)?;
+    let result = angles(cx, &split)?.rotate(cx, &split, &rotated, cx.flag("interleaved", false)?)?;
     if x.rank() == 3 { merge_heads(cx, &result) } else { Ok(result) }
 }
 

@@ -70,7 +70,7 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
         "padding_mode",
         &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
     )?;
-    let margin = if cx.attribute_or("align_corners", false)? { 0.0 } else { 0.5 };
+    let margin = if cx.flag("align_corners", false)? { 0.0 } else { 0.5 };
     let real = if x.dtype.is_float() { x.dtype.widened() } else { DType::F64 };
 
     // The grid's -1 and 1 stand for the ends of a span that starts `margin` before the first pixel's centre.
@@ -110,7 +110,7 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn affine_grid(cx: &mut Cx) -> Result<Tensor> {
-    let (size, aligned) = (cx.required_list("size", 0, 1)?, cx.attribute_or("align_corners", false)?);
+    let (size, aligned) = (cx.required_list("size", 0, 1)?, cx.flag("align_corners", false)?);
     ensure((4..=5).contains(&size.len()), || format!("the size must have 4 or 5 elements, but is {size:?}"))?;
     cx.require_extents(&size)?;
     let (rank, image) = (size.len() - 2, &size[2..]);

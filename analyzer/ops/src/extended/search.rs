@@ -17,7 +17,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 ];
 
 fn unique(cx: &mut Cx) -> Result<Vec<Tensor>> {
-    let (original, sorted) = (cx.input(0)?, cx.attribute_or("sorted", true)?);
+    let (original, sorted) = (cx.input(0)?, cx.flag("sorted", true)?);
     let chosen = cx.attribute("axis")?.map(|axis| axis_of(axis, original.rank())).transpose()?;
     let x = if chosen.is_some() { original.clone() } else { cx.reshape(&original, &[original.count()])? };
     let axis = chosen.unwrap_or(0);
@@ -75,7 +75,7 @@ fn suppress(cx: &mut Cx) -> Result<Tensor> {
     })?;
     let floor = cx.optional_single(4, "`score_threshold`")?.unwrap_or(overlap.like(f64::NEG_INFINITY));
     let thresholds = cx.map(&sizes![2], |i| pick(&i[0], &[overlap, floor]))?;
-    let centred = cx.attribute_or("center_point_box", false)?;
+    let centred = cx.flag("center_point_box", false)?;
 
     if let ([Some(boxes), Some(scores), Some(thresholds)], Some(most)) =
         ([&boxes, &scores, &thresholds].map(|x| cx.known(x)), most.as_usize())

@@ -26,8 +26,7 @@ fn require_parts(cx: &mut Cx, x: &Tensor, onesided: bool) -> Result<Size> {
 fn dft(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 2, "the input")?;
-    let (inverse, onesided, last) =
-        (cx.attribute_or("inverse", false)?, cx.attribute_or("onesided", false)?, x.rank() - 1);
+    let (inverse, onesided, last) = (cx.flag("inverse", false)?, cx.flag("onesided", false)?, x.rank() - 1);
     let parts = require_parts(cx, &x, onesided && !inverse)?;
     let axis = match cx.optional_size(2, "the axis")? {
         Some(axis) => cx.fixed(&axis, "the axis")?,
@@ -58,7 +57,7 @@ fn dft(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn stft(cx: &mut Cx) -> Result<Tensor> {
-    let (mut x, onesided) = (cx.input(0)?, cx.attribute_or("onesided", true)?);
+    let (mut x, onesided) = (cx.input(0)?, cx.flag("onesided", true)?);
     if x.rank() == 2 {
         cx.remark(Remark::Note(
             "the standard asks for a signal of rank 3, but ONNX Runtime takes rank 2 as real".into(),

@@ -120,7 +120,7 @@ fn normalise(cx: &mut Cx) -> Result<Tensor> {
         "case_change_action",
         &[("NONE", str::to_owned), ("LOWER", str::to_lowercase), ("UPPER", str::to_uppercase)],
     )?;
-    let fold: Change = if cx.attribute_or("is_case_sensitive", false)? { str::to_owned } else { str::to_lowercase };
+    let fold: Change = if cx.flag("is_case_sensitive", false)? { str::to_owned } else { str::to_lowercase };
     let Some(array) = cx.known(&x) else {
         let (what, most) = (format!("kept by {:?}", cx.node.outputs), count.maximum(1));
         let kept = if stopwords.is_empty() { most } else { cx.data_size(&what, &[&x], Size::ONE, Some(most)) };

@@ -59,7 +59,7 @@ fn compress(cx: &mut Cx) -> Result<Tensor> {
 
 fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
-    let (axis, largest) = (cx.axis(-1, x.rank())?, cx.attribute_or("largest", true)?);
+    let (axis, largest) = (cx.axis(-1, x.rank())?, cx.flag("largest", true)?);
     let k = if cx.opset < 10 {
         cx.required::<i64>("k")?.into()
     } else {

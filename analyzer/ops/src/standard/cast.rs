@@ -23,7 +23,7 @@ fn target(cx: &Cx) -> Result<DType> {
 
 fn cast(cx: &mut Cx, to: DType) -> Result<Tensor> {
     let x = cx.input(0)?;
-    let saturate = cx.attribute_or("saturate", true)?;
+    let saturate = cx.flag("saturate", true)?;
     match to {
         _ if to == x.dtype => Ok(x),
         _ if [to, x.dtype].contains(&DType::String) => crate::extended::text::cast(cx, &x, to),

@@ -36,7 +36,7 @@ fn agree(cx: &mut Cx, (a, columns): (&Tensor, &Size), (b, rows): (&Tensor, &Size
 
 /// The product of two matrices, each transposed if `transA` or `transB` says so. Its terms are cast to `real`.
 pub fn matrix_product(cx: &mut Cx, a: &Tensor, b: &Tensor, real: DType) -> Result<Tensor> {
-    let (flip_a, flip_b) = (cx.attribute_or("transA", false)?, cx.attribute_or("transB", false)?);
+    let (flip_a, flip_b) = (cx.flag("transA", false)?, cx.flag("transB", false)?);
     let flipped = |[first, second]: [Size; 2], flip: bool| if flip { [second, first] } else { [first, second] };
     let ([rows, inner], [b_inner, columns]) = (flipped(dims(a, "A")?, flip_a), flipped(dims(b, "B")?, flip_b));
     let inner = agree(cx, (a, &inner), (b, &b_inner))?;
@@ -46,6 +46,22 @@ pub fn matrix_product(cx: &mut Cx, a: &Tensor, b: &Tensor, real: DType) -> Resul
             a.at(&flipped(sizes![&i[0], k], flip_a)).cast(real) * b.at(&flipped(sizes![k, &i[1]], flip_b)).cast(real)
         })
     })
+}
+
+/// Gemm's product where A is a vector or a stack of matrices.
+fn stacked_product(cx: &mut Cx, a: &Tensor, real: DType) -> Result<Tensor> {
+    let b = cx.input(1)?;
+    dims::<2>(&b, "B")?;
+    let mut factor = |x: &Tensor, flag: &str| {
+        let mut order: Vec<_> = (0..x.rank()).collect();
+        if cx.flag(flag, false)? {
+            order[x.rank().saturating_sub(2)..].reverse();
+        }
+        let x = cx.transpose(x, &order)?;
+        cx.cast(&x, real)
+    };
+    let (a, b) = (factor(a, "transA")?, factor(&b, "transB")?);
+    matmul(cx, &a, &b)
 }
 
 /// `x * factor`, through `float64` for an integer and a fraction.
@@ -61,7 +77,11 @@ pub fn gemm(cx: &mut Cx) -> Result<Tensor> {
     let (a, alpha, beta) = (cx.input(0)?, cx.attribute_or("alpha", 1.0)?, cx.attribute_or("beta", 1.0)?);
     // A product that is scaled down may be too large for a narrow type before that.
     let real = if alpha == 1.0 { a.dtype } else { a.dtype.widened() };
-    let product = matrix_product(cx, &a, &cx.input(1)?, real)?;
+    let product = if cx.opset >= 29 && a.rank() != 2 {
+        stacked_product(cx, &a, real)?
+    } else {
+        matrix_product(cx, &a, &cx.input(1)?, real)?
+    };
     let addend = cx.optional(2)?;
     ensure(addend.iter().all(|c| c.dtype == a.dtype), || format!("C must be {}, as A is", a.dtype))?;
     match addend.map(|c| cx.stretch(&c, &product.shape, "C")).transpose()?.filter(|_| beta != 0.0) {

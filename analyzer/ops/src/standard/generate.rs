@@ -81,11 +81,25 @@ pub fn range(cx: &mut Cx) -> Result<Tensor> {
         return cx.map(&[count], |i| Expr::size(start + &i[0] * delta).cast(dtype));
     }
     let count = float_steps(cx, &inputs, &delta)?;
+    if let Some(elements) = accumulated(cx, &inputs, &count) {
+        return cx.constant(elements);
+    }
     let [start, limit, delta] = [start, limit, delta].map(|value| value.widened());
     let range = cx.map(&[count], |i| (&start + number(&i[0], start.dtype) * &delta).cast(dtype))?;
     // Rounding may carry the last element past the limit, by far less than a step and a thousandth of the way.
     let beyond = (&limit + &delta + (&limit - &start) * 1e-3).cast(dtype);
     cx.bounded(&range, |_| (beyond.min(start.cast(dtype)), beyond.max(start.cast(dtype))))
+}
+
+/// The standard's function body and ONNX Runtime add the step again and again, which rounds unlike a product.
+fn accumulated(cx: &mut Cx, [start, _, delta]: &[Tensor; 3], count: &Size) -> Option<Array> {
+    let (count, real) = (count.as_usize().filter(|count| *count <= 1 << 20)?, start.dtype.widened().format()?);
+    let (mut next, step) = (cx.known(start)?.get(0).to_f64(), cx.known(delta)?.get(0).to_f64());
+    Some(Array::from_fn(start.dtype, vec![count], |_| {
+        let element = next;
+        next = real.round(next + step);
+        Scalar::Float(element)
+    }))
 }
 
 fn steps(cx: &mut Cx, distance: &Size, delta: &Size) -> Result<Size> {
@@ -117,6 +131,7 @@ fn eye_like(cx: &mut Cx) -> Result<Tensor> {
 fn one_hot(cx: &mut Cx) -> Result<Tensor> {
     let (indices, depth, values) =
         (cx.input(0)?, cx.size_input(1, "the depth")?, cx.shaped(2, &sizes![2], "`values`")?);
+    min_rank(&indices, 1, "the tensor of indices")?;
     let axis = cx.axis(-1, indices.rank() + 1)?;
     cx.require(depth.at_least(1), || format!("the depth is {depth}, and must be positive"))?;
     cx.map(&inserted(&indices.shape, axis, &depth), |i| {
@@ -135,7 +150,7 @@ fn hamming_window(cx: &mut Cx) -> Result<Tensor> {
 fn cosine_window(cx: &mut Cx, weights: &[f64]) -> Result<Tensor> {
     let (length, dtype) = (cx.size_input(0, "the size")?, cx.attribute_or("output_datatype", DType::F32)?);
     cx.require_extents(&sizes![&length])?;
-    let period = &length - i32::from(!cx.attribute_or("periodic", true)?);
+    let period = &length - i32::from(!cx.flag("periodic", true)?);
     let real = if dtype == DType::F64 { dtype } else { DType::F32 };
     cx.map(&[length], |i| {
         let angle = number(&i[0], real) * TAU / number(period, real);

@@ -43,18 +43,46 @@ fn gather_elements(cx: &mut Cx) -> Result<Tensor> {
     })
 }
 
-fn writes(cx: &Cx, dtype: DType) -> Result<Writes> {
-    let (add, multiply) = if dtype == DType::Bool { (Binary::Or, Binary::And) } else { (Binary::Add, Binary::Mul) };
+/// Writes each update where `place` says, under the `reduction` attribute.
+fn scatter(
+    cx: &mut Cx,
+    data: &Tensor,
+    updates: &Tensor,
+    place: impl Fn(&Index) -> (Vec<Lookup>, Vec<Size>),
+) -> Result<Tensor> {
+    let write = |cx: &mut Cx, base: &Tensor, order: Writes, value: &dyn Fn(Expr) -> Expr| {
+        cx.scatter(base, &updates.shape, order, |i| {
+            let (lookups, at) = place(i);
+            (lookups, at, value(updates.at(i)))
+        })
+    };
+    let (add, multiply) =
+        if data.dtype == DType::Bool { (Binary::Or, Binary::And) } else { (Binary::Add, Binary::Mul) };
     let [add, multiply, max, min] = [add, multiply, Binary::Max, Binary::Min].map(Writes::Combined);
-    cx.choice("reduction", &[("none", Writes::Unordered), ("add", add), ("mul", multiply), ("max", max), ("min", min)])
+    if cx.opset < 29 || cx.attribute("reduction")? != Some("mean") {
+        let orders = [("none", Writes::Unordered), ("add", add), ("mul", multiply), ("max", max), ("min", min)];
+        return write(cx, data, cx.choice("reduction", &orders)?, &|update| update);
+    }
+    // The element that was there counts as one term of the mean.
+    let wide = if data.dtype.is_float() {
+        DType::F64
+    } else if data.dtype == DType::U64 {
+        DType::U64
+    } else {
+        DType::I64
+    };
+    let (first, ones) = (cx.cast(data, wide)?, cx.fill(&data.shape, wide, 1.0)?);
+    let sums = write(cx, &first, add, &|update| update.cast(wide))?;
+    let counts = write(cx, &ones, add, &|_| Expr::number(wide, 1.0))?;
+    cx.zip([&sums, &counts], |[sum, count]| (sum / count).convert(data.dtype, CastMode::Saturate))
 }
 
 fn scatter_elements(cx: &mut Cx) -> Result<Tensor> {
     let (data, indices, axis) = elements(cx)?;
     let updates = cx.shaped(2, &indices.shape, "the tensor of updates")?;
-    cx.scatter(&data, &indices.shape, writes(cx, data.dtype)?, |i| {
+    scatter(cx, &data, &updates, |i| {
         let (lookup, at) = i.bind(indices.at(i), &data.shape[axis], LookupMode::FromEnd);
-        (vec![lookup], i.with(axis, &at), updates.at(i))
+        (vec![lookup], i.with(axis, &at))
     })
 }
 
@@ -91,9 +119,9 @@ fn scatter_nd(cx: &mut Cx) -> Result<Tensor> {
     let ((indexed, rest), last) = (tuple_axes(cx, &data, &indices, 0)?, indices.rank() - 1);
     let extents = joined(&[&indices.shape[..last], rest]);
     let updates = cx.shaped(2, &extents, "the tensor of updates")?;
-    cx.scatter(&data, &extents, writes(cx, data.dtype)?, |i| {
+    scatter(cx, &data, &updates, |i| {
         let (lookups, at) = bind_tuple(i, &indices, indexed);
-        (lookups, joined(&[&at, &i[last..]]), updates.at(i))
+        (lookups, joined(&[&at, &i[last..]]))
     })
 }
 

@@ -31,8 +31,8 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Sqrt" 1 => |cx| unary(cx, Unary::Sqrt),
     "Tan" 7 => |cx| unary(cx, Unary::Tan),
     "Tanh" 1 => |cx| unary(cx, Unary::Tanh),
-    "Not" 1 => |cx| logical(cx, true).and_then(|()| unary(cx, Unary::Not)),
-    "BitwiseNot" 18 => |cx| logical(cx, false).and_then(|()| unary(cx, Unary::Not)),
+    "Not" 1 => |cx| unary(cx, Unary::Not),
+    "BitwiseNot" 18 => |cx| unary(cx, Unary::Not),
     "Reciprocal" 1 => reciprocal,
     "IsInf" 10 => is_infinite,
     "Add" 1 => |cx| binary(cx, Binary::Add),
@@ -40,13 +40,13 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Mul" 1 => |cx| binary(cx, Binary::Mul),
     "Div" 1 => |cx| binary(cx, Binary::Div),
     "Pow" 1 => |cx| binary(cx, Binary::Pow),
-    "Mod" 10 => |cx| binary(cx, if cx.attribute_or("fmod", false)? { Binary::Rem } else { Binary::Mod }),
-    "And" 1 => |cx| logical(cx, true).and_then(|()| binary(cx, Binary::And)),
-    "Or" 1 => |cx| logical(cx, true).and_then(|()| binary(cx, Binary::Or)),
-    "Xor" 1 => |cx| logical(cx, true).and_then(|()| binary(cx, Binary::Xor)),
-    "BitwiseAnd" 18 => |cx| logical(cx, false).and_then(|()| binary(cx, Binary::And)),
-    "BitwiseOr" 18 => |cx| logical(cx, false).and_then(|()| binary(cx, Binary::Or)),
-    "BitwiseXor" 18 => |cx| logical(cx, false).and_then(|()| binary(cx, Binary::Xor)),
+    "Mod" 10 => |cx| binary(cx, if cx.flag("fmod", false)? { Binary::Rem } else { Binary::Mod }),
+    "And" 1 => |cx| binary(cx, Binary::And),
+    "Or" 1 => |cx| binary(cx, Binary::Or),
+    "Xor" 1 => |cx| binary(cx, Binary::Xor),
+    "BitwiseAnd" 18 => |cx| binary(cx, Binary::And),
+    "BitwiseOr" 18 => |cx| binary(cx, Binary::Or),
+    "BitwiseXor" 18 => |cx| binary(cx, Binary::Xor),
     "BitShift" 11 => shift,
     "Equal" 1 => |cx| if cx.input(0)?.dtype == DType::String { text::equal(cx) } else { binary(cx, Binary::Equal) },
     "Less" 1 => |cx| binary(cx, Binary::Less),
@@ -78,12 +78,6 @@ fn pairwise(cx: &mut Cx, f: impl FnOnce(Expr, Expr) -> Expr) -> Result<Tensor> {
     cx.zip([&a, &b], |[a, b]| f(a, b))
 }
 
-/// Logical operators take `bool`, and bitwise ones do not.
-fn logical(cx: &Cx, takes_bool: bool) -> Result<()> {
-    let dtype = cx.input(0)?.dtype;
-    ensure((dtype == DType::Bool) == takes_bool, || format!("the operator does not take {dtype}"))
-}
-
 fn reciprocal(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     floats_only(&x)?;
@@ -93,7 +87,7 @@ fn reciprocal(cx: &mut Cx) -> Result<Tensor> {
 fn is_infinite(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     floats_only(&x)?;
-    let signs = (cx.attribute_or("detect_negative", true)?, cx.attribute_or("detect_positive", true)?);
+    let signs = (cx.flag("detect_negative", true)?, cx.flag("detect_positive", true)?);
     cx.apply(&x, |x| match signs {
         (true, true) => x.widened().abs().equal(f64::INFINITY),
         (true, false) => x.widened().equal(f64::NEG_INFINITY),

@@ -175,7 +175,7 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (x, epsilon) = (cx.input(0)?, epsilon(cx)?);
     floats_only(&x)?;
     min_rank(&x, 1, "the input")?;
-    let own = if cx.attribute_or("spatial", true)? { 1..x.rank().min(2) } else { 1..x.rank() };
+    let own = if cx.flag("spatial", true)? { 1..x.rank().min(2) } else { 1..x.rank() };
     let (shape, real) = (if own.is_empty() { &[Size::ONE] } else { &x.shape[own.clone()] }, x.dtype.widened());
     let (scale, bias) = (cx.shaped(1, shape, "the scale")?, cx.shaped(2, shape, "the bias")?);
     let (mean, variance) = (cx.shaped(3, shape, "the mean")?, cx.shaped(4, shape, "the variance")?);
@@ -183,7 +183,7 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         parameter.at(if own.is_empty() { &[Size::ZERO] } else { &i[own.clone()] }).cast(real)
     };
 
-    if !cx.attribute_or("training_mode", cx.opset < 14 && cx.wants(1))? {
+    if !cx.flag("training_mode", cx.opset < 14 && cx.wants(1))? {
         let gain = cx.map(shape, |i| scale.at(i).cast(real) / (variance.at(i).cast(real) + epsilon).sqrt())?;
         let result = |i: &Index| ((x.at(i).widened() - of(&mean, i)) * of(&gain, i) + of(&bias, i)).cast(x.dtype);
         return Ok(vec![cx.map(&x.shape, result)?]);

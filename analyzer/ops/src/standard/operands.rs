@@ -10,7 +10,9 @@ impl Cx<'_> {
     pub fn list(&mut self, position: usize) -> Result<Option<Vec<Size>>> {
         let Some(tensor) = self.optional(position)? else { return Ok(None) };
         ensure(tensor.dtype.is_integer(), || format!("input {position} must hold integers, not {}", tensor.dtype))?;
-        ensure(tensor.rank() <= 1, || format!("input {position} must be a vector, but has shape {:?}", tensor.shape))?;
+        // ONNX Runtime takes one axis as a scalar for Unsqueeze alone.
+        let is_list = tensor.rank() == 1 || tensor.rank() == 0 && self.node.op_type == "Unsqueeze";
+        ensure(is_list, || format!("input {position} must be a vector, but has shape {:?}", tensor.shape))?;
         let length: usize = self.fixed(&tensor.count(), "the length of a list of sizes")?;
         if length > LONGEST_LIST {
             return unsupported(format!("input {position} lists {length} sizes, and the limit is {LONGEST_LIST}"));
@@ -53,6 +55,14 @@ impl Cx<'_> {
     /// The `axis` attribute.
     pub fn axis(&self, default: i64, rank: usize) -> Result<usize> {
         axis_of(self.attribute_or("axis", default)?, rank)
+    }
+
+    /// An attribute that switches something on. Runtimes disagree on what other numbers than 0 and 1 mean.
+    pub fn flag(&self, name: &str, default: bool) -> Result<bool> {
+        match self.attribute_or(name, i64::from(default))? {
+            value @ (0 | 1) => Ok(value == 1),
+            value => unsupported(format!("`{name}` is {value}, but only 0 and 1 mean the same in every runtime")),
+        }
     }
 
     /// An integer attribute that must be at least 1.

@@ -62,7 +62,7 @@ fn max_pool(cx: &mut Cx) -> Result<Vec<Tensor>> {
     if !cx.wants(1) {
         return Ok(vec![greatest]);
     }
-    let (image, column_major) = (&x.shape[2..], cx.attribute_or("storage_order", false)?);
+    let (image, column_major) = (&x.shape[2..], cx.flag("storage_order", false)?);
     let area = Size::product(image);
     // The row-major position in its image of the first element that no other exceeds.
     let first = cx.map(&pool.shape, |i| {
@@ -88,11 +88,11 @@ fn max_pool(cx: &mut Cx) -> Result<Vec<Tensor>> {
 pub fn average_pool(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     floats_only(x)?;
     let pool = Pool::new(cx, x)?;
-    if !cx.attribute_or("count_include_pad", false)? {
+    if !cx.flag("count_include_pad", false)? {
         return cx.map(&pool.shape, |i| pool.fold(i, FoldOp::Mean, |x, _| x));
     }
     // Padding counts as zeros, but what a window that was rounded up covers beyond the padding does not.
-    let rounds_up = cx.attribute_or("ceil_mode", false)?;
+    let rounds_up = cx.flag("ceil_mode", false)?;
     cx.map(&pool.shape, |i| {
         i.fold_where(FoldOp::Mean, &pool.kernel, true, |r| {
             let (inside, at) = window::tap(&pool.slides, &i[2..], r);
@@ -118,22 +118,20 @@ fn max_unpool(cx: &mut Cx) -> Result<Tensor> {
     let (slides, _) = window::read(cx, &x.shape[2..], &kernel)?;
     let spread =
         slides.iter().map(|slide| (&slide.input - 1) * &slide.stride + &slide.kernel - &slide.before - &slide.after);
-    let shape = joined(&[&x.shape[..2], &spread.collect::<Vec<_>>()]);
-    cx.require_extents(&shape)?;
+    let least = joined(&[&x.shape[..2], &spread.collect::<Vec<_>>()]);
+    cx.require_extents(&least)?;
+    let shape = cx.list(2)?.unwrap_or(least.clone());
+    let holds_result = Cond::all(shape.iter().zip(&least).map(|(asked, size)| asked.at_least(size)));
+    cx.require(holds_result & (shape.len() == least.len()).into(), || {
+        format!("`output_shape` is {shape:?}, which does not hold shape {least:?}")
+    })?;
     let count = Size::product(&shape);
     let zeros = cx.fill(&sizes![&count], x.dtype, 0.0)?;
     let written = cx.scatter(&zeros, &x.shape, Writes::Ordered, |i| {
         let (lookup, at) = i.bind(indices.at(i), &count, LookupMode::Strict);
         (vec![lookup], vec![at], x.at(i))
     })?;
-    let result = cx.reshape(&written, &shape)?;
-    let Some(asked) = cx.list(2)? else { return Ok(result) };
-    let holds_result = Cond::all(asked.iter().zip(&shape).map(|(asked, size)| asked.at_least(size)));
-    cx.require(holds_result & (asked.len() == shape.len()).into(), || {
-        format!("`output_shape` is {asked:?}, which does not hold shape {shape:?}")
-    })?;
-    let margins: Vec<_> = asked.iter().zip(&shape).map(|(asked, size)| (Size::ZERO, asked - size)).collect();
-    super::slice::pad_with(cx, &result, &margins, Expr::number(x.dtype, 0.0))
+    cx.reshape(&written, &shape)
 }
 
 fn local_response(cx: &mut Cx) -> Result<Tensor> {

@@ -82,12 +82,12 @@ impl Over<'_> {
 }
 
 fn kept(cx: &Cx) -> Result<Kept> {
-    Ok(if cx.attribute_or("keepdims", true)? { Kept::AsOne } else { Kept::No })
+    Ok(if cx.flag("keepdims", true)? { Kept::AsOne } else { Kept::No })
 }
 
 fn reduce(cx: &mut Cx, moved: i64, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Result<Tensor>) -> Result<Tensor> {
     let (x, axes) = (cx.input(0)?, cx.moved_axes(moved, 1)?.unwrap_or_default());
-    let axes: Vec<_> = if axes.is_empty() && !cx.attribute_or("noop_with_empty_axes", false)? {
+    let axes: Vec<_> = if axes.is_empty() && !cx.flag("noop_with_empty_axes", false)? {
         (0..x.rank()).collect()
     } else {
         axes.iter().map(|axis| axis_of(*axis, x.rank())).collect::<Result<_>>()?
@@ -161,7 +161,7 @@ fn log_sum_exp(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
 
 fn position(cx: &mut Cx, op: impl FnOnce(bool) -> FoldOp) -> Result<Tensor> {
     let x = cx.input(0)?;
-    let (axis, op) = (cx.axis(0, x.rank())?, op(cx.attribute_or("select_last_index", false)?));
+    let (axis, op) = (cx.axis(0, x.rank())?, op(cx.flag("select_last_index", false)?));
     cx.require(x.shape[axis].at_least(1), || format!("axis {axis} of shape {:?} must not be empty", x.shape))?;
     let over = Over(&[axis], kept(cx)?);
     over.fold(cx, &x, op, |x| x)
@@ -176,7 +176,7 @@ fn hardmax(cx: &mut Cx, x: &Tensor, axis: usize) -> Result<Tensor> {
 fn cumulative(cx: &mut Cx, op: FoldOp) -> Result<Tensor> {
     let (x, axis) = (cx.input(0)?, cx.size_input(1, "the axis")?);
     let axis = axis_of(cx.fixed(&axis, "the axis")?, x.rank())?;
-    let (inclusive, backward) = (!cx.attribute_or("exclusive", false)?, cx.attribute_or("reverse", false)?);
+    let (inclusive, backward) = (!cx.flag("exclusive", false)?, cx.flag("reverse", false)?);
     let along = |position: &Size| if backward { &x.shape[axis] - 1 - position } else { position.clone() };
     cx.map(&x.shape, |i| {
         let terms = along(&i[axis]) + i32::from(inclusive);

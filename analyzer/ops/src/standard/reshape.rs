@@ -13,7 +13,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 
 fn reshape(cx: &mut Cx) -> Result<Tensor> {
     let (x, target) = (cx.input(0)?, cx.required_list("shape", 5, 1)?);
-    let zero_copies = !cx.attribute_or("allowzero", false)?;
+    let zero_copies = !cx.flag("allowzero", false)?;
     let message = || format!("shape {:?} cannot be reshaped to {target:?}", x.shape);
 
     // `given` has 1 in place of a -1, and `inferred` tells where that is.

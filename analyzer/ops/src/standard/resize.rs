@@ -248,7 +248,7 @@ pub fn cubic_weight(distance: &Expr, a: f64) -> Expr {
 fn interpolate(cx: &mut Cx, x: &Tensor, stretch: &Stretch, transform: Transform, mode: Mode) -> Result<Tensor> {
     let Stretch { axis, input, output, scale, .. } = stretch;
     let (radius, a) = (if mode == Mode::Linear { 1.0 } else { 2.0 }, cx.attribute_or("cubic_coeff_a", -0.75)?);
-    let (antialias, excludes) = (cx.attribute_or("antialias", false)?, cx.attribute_or("exclude_outside", false)?);
+    let (antialias, excludes) = (cx.flag("antialias", false)?, cx.flag("exclude_outside", false)?);
     // Against aliasing, the filter widens as the axis shrinks.
     let narrowing = if antialias { scale.min(1.0) } else { scale.like(1.0) };
     let reach = if antialias { cx.size_of((scale.like(radius) / &narrowing).ceil())? } else { (radius as i32).into() };

@@ -96,7 +96,7 @@ fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (axis, count) = (cx.axis(0, x.rank())?, cx.node.outputs.len());
     ensure(count > 0, || "there must be an output".into())?;
     let dim = &x.shape[axis];
-    let lengths = match (cx.moved_list("split", 13, 1)?.filter(|list| !list.is_empty()), cx.attribute("num_outputs")?) {
+    let lengths = match (cx.moved_list("split", 13, 1)?, cx.attribute("num_outputs")?) {
         (Some(_), Some(_)) => return invalid("only one of `split` and `num_outputs` may be given"),
         (Some(lengths), None) => lengths,
         (None, Some::<i64>(parts)) => {
@@ -177,7 +177,7 @@ fn pad_from_input(cx: &mut Cx, x: &Tensor, margins: &[(Size, Size)], mode: Paddi
         let (first, length) = (&added.0 - before, dim + before + after - &added.0 - &added.1);
         let widest = cx.greatest(&added.0, &added.1);
         let needed = if mode == Padding::Reflect { &widest + 1 } else { Size::ONE };
-        cx.require(widest.equals(0) | length.at_least(&needed), || {
+        cx.require((widest.equals(0) & dim.equals(0)) | length.at_least(&needed), || {
             format!("axis {axis} has {length} elements, but padding it by {widest} in this mode takes {needed}")
         })?;
         kept.push((first, length, added.0, widest == Size::ZERO));

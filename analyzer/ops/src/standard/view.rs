@@ -84,7 +84,7 @@ fn space_to_depth(cx: &mut Cx) -> Result<Tensor> {
 }
 
 pub fn triangle(cx: &mut Cx) -> Result<Tensor> {
-    let (x, upper) = (cx.input(0)?, cx.attribute_or("upper", true)?);
+    let (x, upper) = (cx.input(0)?, cx.flag("upper", true)?);
     min_rank(&x, 2, "the input")?;
     let diagonal = cx.optional_size(1, "k")?.unwrap_or(Size::ZERO);
     cx.map(&x.shape, |i| {

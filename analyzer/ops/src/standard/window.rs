@@ -84,7 +84,7 @@ pub fn setting(cx: &Cx, name: &str, length: usize, least: i64) -> Result<Vec<Siz
 /// Reads the attributes, and requires that a window fits.
 pub fn slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec<Slide>> {
     let (mut slides, mode) = read(cx, input, kernel)?;
-    let rounds_up = cx.attribute_or("ceil_mode", false)?;
+    let rounds_up = cx.flag("ceil_mode", false)?;
     for (axis, slide) in slides.iter_mut().enumerate() {
         let reach = slide.reach();
         if let AutoPad::Same { odd_at_end } = mode {

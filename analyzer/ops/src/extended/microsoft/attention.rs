@@ -129,7 +129,7 @@ fn attend(
         cx.require_shape(bias, &joined(&[&[batch, heads], &scores.shape[2..]]), "the attention bias")?;
     }
     scores = biased(cx, &scores, bias)?;
-    if cx.attribute_or("unidirectional", false)? {
+    if cx.flag("unidirectional", false)? {
         // Each query sees itself, so no row is hidden wholly, and the least float hides as well as an infinity.
         let past = &scores.shape[3] - &scores.shape[2];
         let hidden = hide(cx, &scores, |i| Expr::size(&i[3]).less_equal(Expr::size(&i[2] + past)))?;

@@ -151,11 +151,11 @@ fn fused_matmul(cx: &mut Cx) -> Result<Tensor> {
     let mut factor = |position: usize, name: &str| {
         let x = cx.input(position)?;
         let mut order: Vec<_> = (0..x.rank()).collect();
-        if cx.attribute_or(&format!("transBatch{name}"), false)? {
+        if cx.flag(&format!("transBatch{name}"), false)? {
             min_rank(&x, 3, "a factor whose batch is transposed")?;
             order[..x.rank() - 1].rotate_left(1);
         }
-        if cx.attribute_or(&format!("trans{name}"), false)? && x.rank() > 1 {
+        if cx.flag(&format!("trans{name}"), false)? && x.rank() > 1 {
             order.swap(x.rank() - 2, x.rank() - 1);
         }
         let x = cx.transpose(&x, &order)?;

@@ -37,11 +37,11 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let starts =
         cx.map(&sizes![batch], |i| Expr::guard(is_prompt, Expr::size(0), lasts.at(i) - Expr::size(fresh - 1)))?;
 
-    if cx.attribute_or("do_rotary", false)? {
+    if cx.flag("do_rotary", false)? {
         let given = cx.optional_shaped(9, &sizes![batch, fresh], "`position_ids`")?;
         let positions =
             given.map_or_else(|| cx.map(&sizes![batch, fresh], |i| starts.at(&i[..1]) + Expr::size(&i[1])), Ok)?;
-        let (angles, interleaved) = (Angles::at(cx, 7, &positions)?, cx.attribute_or("rotary_interleaved", false)?);
+        let (angles, interleaved) = (Angles::at(cx, 7, &positions)?, cx.flag("rotary_interleaved", false)?);
         let rotated = &cx.input(7)?.shape[1] * 2;
         (query, key) =
             (angles.rotate(cx, &query, &rotated, interleaved)?, angles.rotate(cx, &key, &rotated, interleaved)?);
@@ -88,7 +88,7 @@ fn scores(cx: &mut Cx, heads: &Heads, starts: &Tensor, lasts: &Tensor) -> Result
     let scores = heads.scores(cx)?;
     let scores = capped(cx, &scores)?;
     let scores = biased(cx, &scores, cx.optional(10)?)?;
-    let (window, causal) = (cx.attribute_or("local_window_size", -1i64)?, cx.attribute_or("causal", true)?);
+    let (window, causal) = (cx.attribute_or("local_window_size", -1i64)?, cx.flag("causal", true)?);
     let scores = hide(cx, &scores, |i| {
         let (key, own) = (Expr::size(&i[3]), starts.at(&i[..1]) + Expr::size(&i[2]));
         let shown = key.less_equal(if causal { own.min(lasts.at(&i[..1])) } else { lasts.at(&i[..1]) });

@@ -61,7 +61,7 @@ fn quantised_softmax(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 }
 
 fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    unary(cx, |cx, x| channels_first(cx, x, cx.attribute_or("channels_last", false)?, f))
+    unary(cx, |cx, x| channels_first(cx, x, cx.flag("channels_last", false)?, f))
 }
 
 fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
@@ -83,7 +83,7 @@ fn quantised_where(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
-    let columns = if cx.attribute_or("transB", false)? { 0 } else { 1 };
+    let columns = if cx.flag("transB", false)? { 0 } else { 1 };
     cx.optional_single(2, "the zero point of A")?;
     let mut factor = |position: usize| {
         let x = cx.input(position)?;
@@ -126,7 +126,12 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
     let packed = cx.reshape(&packed, &sizes![&columns, &blocks * bytes])?;
     let (scales, zeros) = (cx.input(2)?, cx.optional(3)?);
     let mut by_column = |tensor: &Tensor, length: Size, what: &str| {
-        cx.require(tensor.count().equals(&columns * &length), || {
+        let fits = match &*tensor.shape {
+            [count] => count.equals(&columns * &length),
+            [rows, each] => rows.equals(&columns) & each.equals(&length),
+            _ => Cond::FALSE,
+        };
+        cx.require(fits, || {
             format!("{what} have shape {:?}, but there must be {length} for each of {columns} columns", tensor.shape)
         })?;
         cx.reshape(tensor, &sizes![&columns, length])

@@ -114,7 +114,7 @@ fn one_hot(cx: &mut Cx) -> Result<Tensor> {
     let (x, categories) = (cx.input(0)?, one_of(cx, &["cats_strings", "cats_int64s"])?);
     let x = if x.dtype == DType::String { x } else { cx.cast(&x, DType::I64)? };
     let (found, count) = (find(cx, &x, &categories)?, categories.count());
-    let allowed = &count + i32::from(cx.attribute_or("zeros", true)?);
+    let allowed = &count + i32::from(cx.flag("zeros", true)?);
     cx.map(&inserted(&x.shape, x.rank(), &count), |i| {
         i.lookup(found.at(&i[..x.rank()]), &allowed, LookupMode::Strict, |category| {
             Expr::guard(category.equals(&i[x.rank()]), Expr::number(DType::F32, 1.0), 0.0)

@@ -75,7 +75,7 @@ fn regress_by_support(cx: &mut Cx) -> Result<Tensor> {
         x = kernels(cx, &x, &count.into())?;
     }
     let scores = affine(cx, &x, &Size::ONE, "rho")?;
-    if !cx.attribute_or("one_class", false)? {
+    if !cx.flag("one_class", false)? {
         return Ok(scores);
     }
     cx.apply(&scores, |score| score.greater(0.0).select(score.like(1.0), -1.0))

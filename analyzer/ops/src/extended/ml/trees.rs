@@ -280,25 +280,37 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
     let targets = cx.fixed(&cx.positive("n_targets", Some(1))?, "`n_targets`")?;
     let scores = Forest::by_ids(cx, "target")?.scores(cx, targets, aggregate, DType::F32)?;
     let scores = plus_base(cx, scores)?;
-    Transform::read(cx)?.apply(cx, &scores)
+    // ONNX Runtime transforms a lone target by PROBIT only.
+    match Transform::read(cx)? {
+        Transform::Logistic if targets == 1 => Ok(scores),
+        transform => transform.apply(cx, &scores),
+    }
 }
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (forest, labels, transform) = (Forest::by_ids(cx, "class")?, class_labels(cx)?, Transform::read(cx)?);
     let classes = cx.fixed(&labels.count(), "the number of classes")?;
     let mut scores = forest.scores(cx, classes, Aggregate::Sum, DType::F32)?;
-    let first = forest.gifts().next().map_or(0, |(class, _)| *class);
-    if classes != 2 || forest.gifts().any(|(class, _)| *class != first) {
+    if classes != 2 || forest.gifts().any(|(class, _)| *class != 0) {
         scores = plus_base(cx, scores)?;
         return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);
     }
-    // One score stands for the second class: a probability if no weight is negative, and otherwise a margin.
-    let is_probability = forest.gifts().all(|(_, weight)| *weight >= 0.0);
-    scores = cx.narrow(&scores, 1, &first.into(), &Size::ONE)?;
-    scores = plus_base(cx, scores)?;
-    scores = with_complement(cx, &scores, f64::from(is_probability))?;
-    let transform = if !is_probability && transform == Transform::Logistic { transform } else { Transform::None };
-    Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?])
+    // The one score is for the second class: a probability if no weight is negative, and otherwise a margin.
+    let total = f64::from(forest.gifts().all(|(_, weight)| *weight >= 0.0));
+    let lone = cx.narrow(&scores, 1, &Size::ZERO, &Size::ONE)?;
+    let lone = plus_base(cx, lone)?;
+    let both = with_complement(cx, &lone, total)?;
+    scores = match transform {
+        // With a base value for each class, ONNX Runtime leaves the score first and the other at 0.
+        _ if numbers(cx, "base_values")?.len() == 2 => {
+            let padded = cx.map(&both.shape, |i| Expr::guard(i[1].below(1), lone.at(&i.with(1, &Size::ZERO)), 0.0))?;
+            transform.apply(cx, &padded)?
+        }
+        Transform::Logistic => with_complement(cx, &lone, 0.0).and_then(|margins| transform.apply(cx, &margins))?,
+        Transform::Probit => transform.apply(cx, &both)?,
+        _ => both.clone(),
+    };
+    Ok(vec![best_labels(cx, &labels, &both)?, scores])
 }
 
 fn ensemble(cx: &mut Cx) -> Result<Tensor> {

@@ -1,0 +1,85 @@
+//! Holds a node against its operator's signature at its opset: how many inputs, of which types, and which
+//! attributes. Runtimes refuse to load a model that breaks it, so operators need not say it again.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use tensorproof_ir::DType;
+use tensorproof_ir::graph::Node;
+
+use crate::context::{ensure, invalid};
+use crate::{Result, Value};
+
+pub fn check(node: &Node, opset: i64, values: &[Value]) -> Result<()> {
+    static BY_NAME: LazyLock<FxHashMap<(&str, &str), Vec<Signature>>> = LazyLock::new(|| {
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        for (name, signature) in include_str!("signatures.txt").lines().filter_map(Signature::parse) {
+            by_name.entry(name.rsplit_once('.').unwrap_or(("", name))).or_default().push(signature);
+        }
+        by_name
+    });
+    let versions = BY_NAME.get(&(node.domain.as_str(), node.op_type.as_str()));
+    let Some(signature) = versions.and_then(|versions| versions.iter().rfind(|version| version.since <= opset)) else {
+        return Ok(());
+    };
+    let operator = || format!("{} of opset {opset}", node.op_type);
+    for (name, _) in &node.attributes {
+        let is_known =
+            name.starts_with("__") || signature.attributes.split(' ').any(|known| known == name || known == "*");
+        ensure(is_known, || format!("{} has no attribute `{name}`", operator()))?;
+    }
+    signature.check_inputs(node, values, operator)
+}
+
+/// The fields of a line of the table, which its header describes.
+struct Signature {
+    since: i64,
+    inputs: &'static str,
+    types: &'static str,
+    attributes: &'static str,
+}
+
+impl Signature {
+    fn parse(line: &'static str) -> Option<(&'static str, Self)> {
+        let mut fields = line.split('|');
+        let (name, since) = fields.next()?.split_once(' ')?;
+        let since = since.parse().ok()?;
+        Some((name, Self { since, inputs: fields.next()?, types: fields.next()?, attributes: fields.next()? }))
+    }
+
+    fn check_inputs(&self, node: &Node, values: &[Value], operator: impl Fn() -> String) -> Result<()> {
+        let formals: Vec<_> = self.inputs.split_whitespace().collect();
+        let repeated = formals.last().filter(|last| last.ends_with(['*', '!']));
+        for (position, _) in formals.iter().enumerate().filter(|(_, formal)| !formal.ends_with(['?', '*', '!'])) {
+            let is_given = node.inputs.get(position).is_some_and(|name| !name.is_empty());
+            ensure(is_given, || format!("{} needs input {position}", operator()))?;
+        }
+        let mut bound = FxHashMap::default();
+        for (position, value) in values.iter().enumerate().filter(|(_, value)| **value != Value::Absent) {
+            let Some(formal) = formals.get(position).or(repeated) else {
+                return invalid(format!("{} takes at most {} inputs, not {}", operator(), formals.len(), values.len()));
+            };
+            let (Value::Tensor(tensor), Ok(variable)) = (value, formal.trim_end_matches(['?', '*']).parse()) else {
+                continue;
+            };
+            let (dtype, name) = (tensor.dtype, &node.inputs[position]);
+            ensure(self.allows(variable, dtype), || {
+                let allowed = DType::ALL.iter().filter(|dtype| self.allows(variable, **dtype));
+                let allowed: Vec<_> = allowed.map(|dtype| dtype.name()).collect();
+                let allowed = if allowed.is_empty() { "no tensor".to_owned() } else { allowed.join(", ") };
+                format!("`{name}` is {dtype}, but there {} takes {allowed}", operator())
+            })?;
+            let (first, first_type) = *bound.entry(variable).or_insert((name, dtype));
+            ensure(dtype == first_type, || {
+                format!("`{first}` and `{name}` must have one type, but they are {first_type} and {dtype}")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// `bfloat16` goes wherever `float16` does, so that a model of any opset can be checked at that precision.
+    fn allows(&self, variable: usize, dtype: DType) -> bool {
+        let bits = self.types.split(' ').nth(variable).and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);
+        bits >> dtype.code() & 1 == 1 || dtype == DType::BF16 && self.allows(variable, DType::F16)
+    }
+}

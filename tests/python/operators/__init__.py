@@ -1,0 +1,1 @@
+"""Holds every operator against the standard's own tests and against ONNX Runtime."""
