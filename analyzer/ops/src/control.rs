@@ -87,7 +87,11 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
             for (input, axis, backward) in &sources {
                 state.push(Value::Tensor(slice_at(cx, input, *axis, &along(trip, *backward))?));
             }
+            let before = tensors(state[..carried].to_vec())?;
             let mut state = cx.call(body, state)?;
+            for (after, before) in tensors(state[..carried].to_vec())?.iter().zip(before) {
+                cx.require_shape(after, &before.shape, "the state that the body gives")?;
+            }
             Ok(Iteration { going: None, results: tensors(state.split_off(carried))?, state })
         })?;
     let mut outputs = tensors(state)?;

@@ -289,7 +289,7 @@ def sample(d: Draw) -> None:
             d.node("GridSample", x, grid, mode=mode, padding_mode=outside, align_corners=d.flag())
         case 1:
             regions = d.given((d.numbers.uniform(0, 3, (3, 4)) + [0, 0, 3, 3]).astype(np.float32))
-            bins = {"output_height": 2, "output_width": 3, "sampling_ratio": d.between(0, 2)}
+            bins: dict[str, Any] = {"output_height": 2, "output_width": 3, "sampling_ratio": d.between(0, 2)}
             d.node("RoiAlign", x, regions, d.integers([3], 0, 1), mode=d.pick("avg", "max"), **bins)
         case _:
             regions = d.constant([[1, 0, 1, 3.5, 4], [0, 2, 0.4, 9, 2]], np.float32)
@@ -379,8 +379,8 @@ def control(d: Draw) -> None:
                 seen = Tanh(new)
             }}"""
             first = d.node("ReduceMean", x, d.constant([0]), keepdims=0)
-            attributes = {"scan_input_directions": [d.flag()], "scan_output_axes": [d.flag()], "num_scan_inputs": 1}
-            d.node("Scan", first, x, outputs=2, body=onnx.parser.parse_graph(body), **attributes)
+            ways: dict[str, Any] = {"scan_input_directions": [d.flag()], "scan_output_axes": [d.flag()]}
+            d.node("Scan", first, x, outputs=2, body=onnx.parser.parse_graph(body), num_scan_inputs=1, **ways)
 
 
 @recipe

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
+from oracle.product import Report
 
 from . import judge, standard_recipes, vendor_recipes
 from .draw import RECIPES, Draw
@@ -60,7 +61,7 @@ def oracle() -> Iterator[Oracle]:
     running.worker.shutdown()
 
 
-def analyse(draw: Draw, symbolic: frozenset[int], folder: Path) -> judge.Report:
+def analyse(draw: Draw, symbolic: frozenset[int], folder: Path) -> Report:
     """Under a contract that holds the drawn inputs, with room around each symbolic dim."""
     dims = "".join(
         f"d{n} = [{max(n - draw.between(0, 3), 0)}, {n + draw.pick(0, 1, 5, 500)}]\n" for n in sorted(symbolic)

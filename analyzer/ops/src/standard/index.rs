@@ -74,7 +74,10 @@ fn scatter(
     let (first, ones) = (cx.cast(data, wide)?, cx.fill(&data.shape, wide, 1.0)?);
     let sums = write(cx, &first, add, &|update| update.cast(wide))?;
     let counts = write(cx, &ones, add, &|_| Expr::number(wide, 1.0))?;
-    cx.zip([&sums, &counts], |[sum, count]| (sum / count).convert(data.dtype, CastMode::Saturate))
+    cx.zip([&sums, &counts], |[sum, count]| {
+        let floored = if wide.is_float() { sum } else { &sum - sum.binary(Binary::Mod, &count) };
+        (floored / count).convert(data.dtype, CastMode::Saturate)
+    })
 }
 
 fn scatter_elements(cx: &mut Cx) -> Result<Tensor> {

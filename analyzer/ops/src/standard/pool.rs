@@ -140,9 +140,10 @@ fn local_response(cx: &mut Cx) -> Result<Tensor> {
     min_rank(&x, 3, "the input")?;
     let (alpha, beta, bias): (f64, f64, f64) =
         (cx.attribute_or("alpha", 1e-4)?, cx.attribute_or("beta", 0.75)?, cx.attribute_or("bias", 1.0)?);
+    let [before, after] = [&size - 1, size.clone()].map(|twice| cx.least(&twice.div_floor(2), &x.shape[1]));
     cx.map(&x.shape, |i| {
-        let squares = i.fold_where(FoldOp::Sum, &sizes![&size], true, |r| {
-            let channel = &i[1] + &r[0] - (&size - 1).div_floor(2);
+        let squares = i.fold_where(FoldOp::Sum, &[&before + after + 1], true, |r| {
+            let channel = &i[1] + &r[0] - &before;
             (channel.indexes(&x.shape[1]), raised(x.at(&i.with(1, &channel)), 2.0))
         });
         let gain = squares.like(alpha) / number(&size, squares.dtype);

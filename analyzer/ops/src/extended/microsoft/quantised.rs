@@ -35,7 +35,12 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT;
 fn real(cx: &mut Cx, position: usize) -> Result<Tensor> {
     let (scale, zero) =
         (cx.single(&cx.input(position + 1)?, "a scale")?, cx.optional_single(position + 2, "a zero point")?);
-    cx.apply(&cx.input(position)?, |x| dequantised(x, scale, zero))
+    let x = cx.input(position)?;
+    let is_coded = matches!(x.dtype, DType::U8 | DType::I8) && zero.iter().all(|zero| zero.dtype == x.dtype);
+    ensure(is_coded && scale.dtype == DType::F32, || {
+        format!("input {position} and its zero point must both be uint8 or int8, and its scale float32")
+    })?;
+    cx.apply(&x, |x| dequantised(x, scale, zero))
 }
 
 fn unary(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {

@@ -289,6 +289,7 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (forest, labels, transform) = (Forest::by_ids(cx, "class")?, class_labels(cx)?, Transform::read(cx)?);
+    dims::<2>(&cx.input(0)?, "the input")?;
     let classes = cx.fixed(&labels.count(), "the number of classes")?;
     let mut scores = forest.scores(cx, classes, Aggregate::Sum, DType::F32)?;
     if classes != 2 || forest.gifts().any(|(class, _)| *class != 0) {
