@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use tensorproof_domains::size::{Cond, Size, Symbol};
-use tensorproof_ir::stage::{Expr, Fold, Kind};
+use tensorproof_ir::stage::{Expr, Fold, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
 use crate::inline::{number, substitute, variables_in};
@@ -21,14 +21,25 @@ struct Matcher<'a> {
 
 impl Evaluator<'_> {
     pub fn same(&self, a: &Expr, b: &Expr) -> bool {
-        let may_be_copy = |one: &Expr, other: &Expr| match (one.kind(), other.kind()) {
-            (Kind::Load(later, _), Kind::Load(earlier, _)) => {
-                later.id >= earlier.id && self.is_copy(later.id) || later.id == earlier.id
+        let operands = |tensor: &Tensor| &self.values.entries[tensor.id.0].operands;
+        let may_be_one = match (a.kind(), b.kind()) {
+            (Kind::Load(x, _), Kind::Load(y, _)) => {
+                x.id == y.id || self.is_copy(x.id.max(y.id)) || !operands(x).is_empty() && operands(x) == operands(y)
             }
             _ => false,
         };
-        let mut matcher = Matcher { evaluator: self, free: &[], bound: Vec::new(), fuel: MOST_PARTS };
-        a == b || (may_be_copy(a, b) || may_be_copy(b, a)) && matcher.matches(a, b)
+        a == b
+            || may_be_one && Matcher { evaluator: self, free: &[], bound: Vec::new(), fuel: MOST_PARTS }.matches(a, b)
+    }
+
+    /// Whether two folds run over the same terms.
+    pub fn have_same_terms(&self, a: &Fold, b: &Fold) -> bool {
+        let is_whole = |position: Vec<Size>| {
+            let own = b.loops.iter().map(|(variable, extent)| if *extent == Size::ONE { None } else { Some(variable) });
+            let extents = |fold: &Fold| fold.loops.iter().map(|(_, extent)| extent.clone()).collect::<Vec<_>>();
+            extents(a) == extents(b) && own.zip(&position).all(|(own, at)| own.is_none() || own == at.as_symbol())
+        };
+        b.guard == Cond::TRUE && self.term_of(&b.body, a, &a.body).is_some_and(is_whole)
     }
 
     /// The point of the fold's loops at which `pattern`, a part of its body, is `x`. It gives a size for each loop.

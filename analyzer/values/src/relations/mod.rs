@@ -23,6 +23,7 @@ impl Evaluator<'_> {
     pub fn relate(&mut self, expr: &Expr, table: Table) -> Table {
         let (low, high) = match expr.kind() {
             Kind::Binary(Binary::Sub, a, b) if self.is_floor_of(b, a) => (0.0, 1.0),
+            Kind::Binary(Binary::Sub, a, b) if self.is_spread(a, b) => (0.0, f64::INFINITY),
             Kind::Binary(Binary::Sub, a, b) => {
                 let at_most = |a, b| self.is_bounded_by(a, b, FoldOp::Max) || self.is_bounded_by(b, a, FoldOp::Min);
                 (if at_most(b, a) { 0.0 } else { f64::NEG_INFINITY }, if at_most(a, b) { 0.0 } else { f64::INFINITY })
@@ -43,6 +44,13 @@ impl Evaluator<'_> {
         let is_defined_so = matches!(floor.kind(), Kind::Load(of, _) if self.plan[of.id].definition.expressions().into_iter().any(rounds_down));
         (rounds_down(floor) || is_defined_so)
             && matches!(self.operation(floor).kind(), Kind::Unary(Unary::Floor, own) if self.same(own, x))
+    }
+
+    /// Whether the two are the maximum and the minimum of the same terms, of which there is one.
+    fn is_spread(&self, greatest: &Expr, least: &Expr) -> bool {
+        let Some(a) = self.statistic(greatest, FoldOp::Max) else { return false };
+        let is_filled = a.inhabited || !self.points(&a).contains(0);
+        is_filled && self.statistic(least, FoldOp::Min).is_some_and(|b| self.have_same_terms(&a, &b))
     }
 
     /// Whether `extreme` is a fold of that kind with `x` among its terms.

@@ -121,6 +121,30 @@ fn attention_stays_finite_at_any_length() {
 }
 
 #[test]
+fn a_rows_maximum_is_not_below_its_own_minimum() {
+    let mut bench = Bench::new();
+    let [x, y] = [(); 2].map(|()| bench.input(DType::F32, &shape(&[4, 4]), -5.0, 5.0));
+    let greatest = bench.reduce(FoldOp::Max, &x, 1);
+    for (of, low) in [(x, 0.0), (y, -10.0)] {
+        let least = bench.reduce(FoldOp::Min, &of, 1);
+        let spread = bench.zip(&greatest, &least, |greatest, least| greatest - least);
+        assert_eq!(bench.range(&spread).low(), low);
+    }
+    bench.hold_against_runs(&mut Rng::with_seed(6), 50);
+}
+
+#[test]
+fn a_formula_that_is_written_twice_is_one_value() {
+    let mut bench = Bench::new();
+    let [x, y] = [(); 2].map(|()| bench.input(DType::F32, &shape(&[4]), -5.0, 5.0));
+    let [first, second] = [(); 2].map(|()| bench.zip(&x, &y, |x, y| x - y));
+    let sum = bench.zip(&x, &y, |x, y| x + y);
+    let [square, product] = [second, sum].map(|other| bench.zip(&first, &other, |a, b| a * b));
+    assert_eq!((bench.range(&square).low(), bench.range(&product).low()), (0.0, -100.0));
+    bench.hold_against_runs(&mut Rng::with_seed(7), 50);
+}
+
+#[test]
 fn a_causal_mask_leaves_each_row_a_finite_score() {
     for (gap, is_finite) in [(0, true), (1, false)] {
         let mut bench = Bench::new();
