@@ -39,7 +39,8 @@ fn values(witness: &Witness, input: &str) -> Vec<f64> {
     floats(&witness.inputs.iter().find(|(name, _)| name == input).unwrap().1)
 }
 
-const POSITIONS: &str = "(float[batch, n] x) => (float[batch, n] y) <float[5] table = {1, 2, 3, 4, 5}, int64[1] zero = {0}> {
+const POSITIONS: &str =
+    "(float[batch, n] x) => (float[batch, n] y) <float[5] table = {1, 2, 3, 4, 5}, int64[1] zero = {0}> {
     length = Shape<start = 1>(x)
     part = Slice(table, zero, length)
     y = Add(x, part)
@@ -89,7 +90,8 @@ fn an_overflow_is_shrunk_to_its_edge() {
 
 #[test]
 fn repeated_scatter_indices_are_an_alias() {
-    let graph = "(int64[n] at, float[n] new) => (float[3] y) <float[3] old = {0, 0, 0}> { y = ScatterElements(old, at, new) }";
+    let graph =
+        "(int64[n] at, float[n] new) => (float[3] y) <float[3] old = {0, 0, 0}> { y = ScatterElements(old, at, new) }";
     assert_eq!(witness(graph, "[inputs.at]\nrange = [0, 2]", Rule::Alias, "y").description, "n = 2");
     assert_no_witness(graph, "[dims]\nn = 1\n[inputs.at]\nrange = [0, 2]");
 }
@@ -140,13 +142,17 @@ fn a_row_of_padding_is_a_witness_only_if_the_contract_allows_one() {
         y = Reciprocal(count)
     }";
     let contract = "[inputs.mask]\nrange = [0, 1]";
-    assert_eq!(witness(graph, contract, Rule::NonFinite, "y").description, "mask has a row that is all padding (zeros)");
+    assert_eq!(
+        witness(graph, contract, Rule::NonFinite, "y").description,
+        "mask has a row that is all padding (zeros)"
+    );
     assert_no_witness(graph, &format!("{contract}\nnonzero_along = -1"));
 }
 
 #[test]
 fn every_part_of_an_input_s_contract_binds_the_witness() {
-    let graph = "(float[3] x, int64[1] used, float[n] data) => (float[3] y, float[1] z) { y = Log(x) z = Gather(data, used) }";
+    let graph =
+        "(float[3] x, int64[1] used, float[n] data) => (float[3] y, float[1] z) { y = Log(x) z = Gather(data, used) }";
     let contract = "[dims]\nn = [7, 9]\n[inputs.x]\nranges = [[5, 6], [-1, 1], [2, 3]]\naxis = 0\n[inputs.used]\nrange = [0, \"n\"]";
     let x = values(&witness(graph, contract, Rule::NonFinite, "y"), "x");
     assert!((5.0..=6.0).contains(&x[0]) && (-1.0..=0.0).contains(&x[1]) && (2.0..=3.0).contains(&x[2]), "{x:?}");
@@ -163,7 +169,9 @@ fn head() -> String {
 #[test]
 fn gradients_find_the_corner_that_breaks_a_promise() {
     let contract = |most: f64| format!("[inputs.x]\nrange = [-1, 1]\n[outputs.y]\nrange = [-100, {most}]");
-    assert!(values(&witness(&head(), &contract(60.0), Rule::Range, "y"), "x").iter().map(|x| x.abs()).sum::<f64>() > 60.0);
+    assert!(
+        values(&witness(&head(), &contract(60.0), Rule::Range, "y"), "x").iter().map(|x| x.abs()).sum::<f64>() > 60.0
+    );
     // The sum gets past this end by less than runtimes may differ.
     assert_no_witness(&head(), &contract(63.99999));
 }
@@ -197,7 +205,8 @@ fn ranked_swaps_find_the_tokens_that_overflow_float16() {
 
 #[test]
 fn a_failure_that_depends_on_the_draw_has_no_witness() {
-    let graph = "(float[1] x) => (float[1] y) { noise = RandomUniformLike(x) shifted = Sub(noise, x) y = Sqrt(shifted) }";
+    let graph =
+        "(float[1] x) => (float[1] y) { noise = RandomUniformLike(x) shifted = Sub(noise, x) y = Sqrt(shifted) }";
     assert_no_witness(graph, "[inputs.x]\nrange = [0, 0.9]");
     assert!(values(&witness(graph, "[inputs.x]\nrange = [0, 2]", Rule::NonFinite, "y"), "x")[0] >= 1.0);
 }
@@ -207,4 +216,13 @@ fn sizes_that_outgrow_the_target_s_memory_are_a_witness() {
     let graph = "(float[n] x) => (float[n] y) { a = Neg(x) b = Abs(x) y = Max(a, b) }";
     let findings = findings(graph, "[dims]\nn = [1, 4096]\n[target]\nmemory = \"1 KiB\"").1;
     assert!(findings[0].witness.as_ref().unwrap().inputs[0].1.len() > 64, "{findings:#?}");
+}
+
+#[test]
+fn a_second_overflow_is_reported_only_if_it_has_a_cause_of_its_own() {
+    let graph =
+        "(float16[1] x, float16[1] z) => (float16[1] y) { e = Exp(x) d = Sub(e, e) s = Add(d, z) y = Mul(s, s) }";
+    let findings = findings(graph, "[inputs.x]\nrange = [0, 20]\n[inputs.z]\nrange = [0, 300]").1;
+    let violated = findings.iter().filter(|finding| finding.status == Status::Violated);
+    assert_eq!(violated.filter_map(|finding| finding.site.node.as_deref()).collect::<Vec<_>>(), ["e", "y"]);
 }

@@ -72,7 +72,7 @@ impl Searcher<'_> {
         let cone = spoilt.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
         if rule == Rule::Unsupported
             || analysis.options.deadline.has_passed()
-            || spoilt.any(|(_, tensor)| cone[tensor.0])
+            || spoilt.any(|(_, tensor)| cone[tensor.0] && !may_fail_apart(analysis, obligation, *tensor))
         {
             return NOT_SOUGHT;
         }
@@ -82,6 +82,14 @@ impl Searcher<'_> {
         }
         outcome
     }
+}
+
+/// Under a contract, a 16-bit model may overflow for several reasons, such as a mask and a square, and each needs
+/// its own repair. The same operator in a later layer is no news.
+fn may_fail_apart(analysis: &Analysis, obligation: &Obligation, spoilt: TensorId) -> bool {
+    let (step, operator) = (&analysis.plan[spoilt], |node: Option<usize>| Some(&analysis.plan.nodes[node?].op_type));
+    let is_narrow = step.tensor.dtype != step.tensor.dtype.widened();
+    is_narrow && !analysis.contract.inputs.is_empty() && operator(step.node) != operator(obligation.node)
 }
 
 fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> Finding {

@@ -53,6 +53,8 @@ pub struct Searcher<'a> {
     space: Option<Space<'a>>,
     settings: Settings,
     survey: Survey,
+    /// The positions in the plan of the nodes that have a `non-finite` witness.
+    overflowing: Vec<usize>,
     replay: Pool,
     probe: Pool,
     ascent: Pool,
@@ -84,6 +86,7 @@ impl<'a> Searcher<'a> {
             space: Space::new(analysis),
             settings,
             survey: Survey::new(analysis),
+            overflowing: Vec::new(),
             replay,
             probe,
             ascent,
@@ -103,6 +106,12 @@ impl<'a> Searcher<'a> {
             .filter(|_| can_be_executed)
             .and_then(|space| Trial::new(self.analysis, space, &self.settings, obligation));
         let Some(mut trial) = trial else { return Outcome::NotFound { largest: None } };
+        if obligation.rule == Rule::NonFinite && !self.overflowing.is_empty() {
+            let (nodes, cone) = (&self.analysis.plan.nodes, self.analysis.cone(obligation));
+            let others =
+                self.overflowing.iter().filter(|node| Some(**node) != obligation.node).map(|node| &nodes[*node]);
+            trial.known = others.filter(|node| node.outputs.iter().any(|output| cone[output.0])).collect();
+        }
         let (trial, survey) = (&mut trial, &mut self.survey);
         let found = (self.replay.lend(trial, 0.5, probe::replay))
             .or_else(|| self.probe.lend(trial, 0.6, |trial| survey.probe(trial)))
@@ -112,6 +121,8 @@ impl<'a> Searcher<'a> {
             });
         let Some(found) = found else { return Outcome::NotFound { largest: trial.largest } };
         let found = self.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
+        let is_reported = obligation.rule == Rule::NonFinite && !self.analysis.is_waived(obligation);
+        self.overflowing.extend(obligation.node.filter(|_| is_reported));
         let description = describe::describe(trial, &found);
         let Confirmed { candidate, message, .. } = found;
         Outcome::Found {

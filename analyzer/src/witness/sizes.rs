@@ -39,15 +39,17 @@ impl Trial<'_> {
         self.solve(Cond::TRUE, &wishes)
     }
 
-    /// The smallest sizes at which one dim has a given size and no other has grown.
+    /// The smallest sizes at which one dim has a given size, no other has grown, and nothing more is broken.
     pub fn sizes_with(&self, old: &Dims, dim: &Symbol, size: i128) -> Option<Dims> {
         let each = |(own, old): (&Symbol, &i128)| {
             let own_size = Size::from(own.clone());
             if own == dim { own_size.equals(size) } else { own_size.at_most(*old) }
         };
+        let granted =
+            Cond::all(self.usual_wishes().filter(|wish| wish.evaluate(&|dim| old.get(dim).copied()) == Some(true)));
         let old = || old.iter().filter(|(own, _)| self.space.dims.contains(own));
         let kept = old().filter(|(own, _)| *own != dim).map(|(own, size)| Size::from(own.clone()).equals(*size));
-        self.solve(Cond::all(old().map(each)), &self.usual_wishes().chain(kept).collect::<Vec<_>>())
+        self.solve(Cond::all(old().map(each)) & granted, &kept.collect::<Vec<_>>())
     }
 
     /// A witness should break nothing else, and runtimes differ on empty tensors.

@@ -27,6 +27,8 @@ pub struct Trial<'a> {
     pub promises: Vec<Promise<'a>>,
     /// The positions of the inputs that the node depends on.
     pub relevant: Vec<usize>,
+    /// The nodes that have a `non-finite` witness already. What only follows from those is no new failure.
+    pub known: Vec<&'a PlanNode>,
     /// The steps that may still be spent.
     pub steps: u64,
     /// The largest magnitude seen in the tensor at fault.
@@ -72,6 +74,7 @@ impl<'a> Trial<'a> {
             settings,
             promises,
             relevant: Vec::new(),
+            known: Vec::new(),
             steps: 0,
             largest: None,
         };
@@ -137,13 +140,17 @@ impl<'a> Trial<'a> {
 
     /// As `failure_in`, for a run that went on past its stops.
     pub fn shown_by(&self, run: &Run) -> Option<String> {
+        let is_known =
+            |warning: &Failure| warning.rule == Rule::NonFinite && self.known.iter().any(|node| is_at(node, warning));
+        if self.obligation.rule == Rule::NonFinite && run.warnings.iter().any(is_known) {
+            return None;
+        }
         let at_node = run.failures().find(|failure| self.is_target(failure)).map(|failure| failure.message.clone());
         at_node.or_else(|| self.promises.iter().find_map(|promise| promise.broken_by(run.tensor(promise.name)?, 0.0)))
     }
 
     pub fn is_target(&self, failure: &Failure) -> bool {
-        failure.rule == self.obligation.rule
-            && self.node.is_some_and(|node| (node.top, &node.label) == (failure.top, &failure.node))
+        failure.rule == self.obligation.rule && self.node.is_some_and(|node| is_at(node, failure))
     }
 
     /// The last time that the node ran.
@@ -185,6 +192,10 @@ impl<'a> Trial<'a> {
         self.steps = self.steps.saturating_sub(steps);
         (self.steps > 0 && !self.analysis.options.deadline.has_passed()).then_some(())
     }
+}
+
+fn is_at(node: &PlanNode, failure: &Failure) -> bool {
+    (node.top, &node.label) == (failure.top, &failure.node)
 }
 
 fn promises_of<'a>(analysis: &'a Analysis, space: &'a Space, obligation: &Obligation) -> Vec<Promise<'a>> {
