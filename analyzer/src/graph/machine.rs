@@ -201,6 +201,10 @@ impl<'a> Symbolic<'a> {
         }
         self.analysis.log.proved.push((self.node, Rule::Unsupported));
         let Analysis { plan, values, facts, .. } = &self.analysis;
+        // A node that holds others only passes on what they make, and each of them answers for itself.
+        if plan.nodes.len() > position + 1 {
+            return;
+        }
         let first = outputs.iter().flat_map(Value::tensors).find(|tensor| tensor.dtype.is_float());
         if let Some((check, tensor)) = values.non_finite(plan, position, facts).zip(first) {
             self.record(check, tensor);

@@ -13,15 +13,17 @@ use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ops::{Body, Iteration, Machine, Result, Sequence, Stop, Trips, Value};
 use tensorproof_values::Summary;
 
-use super::LARGEST_SIZE;
 use super::element::Element;
 use super::machine::Symbolic;
+use super::{Analysis, LARGEST_SIZE};
 
 const MOST_UNROLLED_TRIPS: usize = 32;
 /// The stages that unrolling, or counting trips instead of widening, may cost.
 const MOST_EXTRA_STEPS: usize = 100_000;
 const ROUNDS_BEFORE_WIDENING: usize = 2;
 const MOST_ROUNDS: usize = 64;
+/// A widened range that reaches past this is worth replacing by counting trips.
+const USELESS_BOUND: f64 = 6e4;
 
 type Outcome = (Vec<Value>, Vec<Tensor>);
 
@@ -180,7 +182,11 @@ impl Loop<'_, '_> {
         // Without widening, `n` rounds cover the states before the first `n` trips, which is all of a bounded loop.
         let cost = machine.analysis.plan.steps.len() - checkpoint.steps + 1;
         let most = self.most.as_ref().and_then(|most| usize::try_from(machine.bounds(most).high()?).ok());
-        let spoilt = machine.analysis.log.open[checkpoint.open..].iter().any(|open| open.rule != Rule::Shape);
+        let Analysis { log, plan, values, .. } = &machine.analysis;
+        let ends =
+            trial.iteration.state.iter().flat_map(Value::tensors).filter_map(|next| values.hull(plan, next.id).range);
+        let spoilt = log.open[checkpoint.open..].iter().any(|open| open.rule != Rule::Shape)
+            || ends.flat_map(|(low, high)| [low, high]).any(|end| end.to_f64().abs() > USELESS_BOUND);
         if let Some(most) = most.filter(|most| widened && spoilt && most.saturating_mul(cost) <= MOST_EXTRA_STEPS) {
             guess.iter_mut().zip(&initial).for_each(|(carried, initial)| carried.range = initial.clone());
             for _ in 0..most {
@@ -249,6 +255,13 @@ impl Loop<'_, '_> {
         let trial = machine.in_loop(self.start, |machine| {
             let before = guess.iter().map(|carried| carried.before(machine, trip, None)).collect::<Result<Vec<_>>>()?;
             let mut iteration = (self.body)(machine, trip, with_tensors(state, &before))?;
+            for (old, new) in state.iter().zip(&mut iteration.state) {
+                if let (Value::Sequence(Sequence::Stack(_)), Value::Sequence(Sequence::List(_, items))) = (old, &*new)
+                    && !items.is_empty()
+                {
+                    *new = Value::Sequence(Sequence::Stack(stack(machine, items)?));
+                }
+            }
             let after = matching_tensors(state, &iteration.state)?;
             machine.analysis.plan.observed.extend(after.iter().map(|tensor| tensor.id));
             let mut stable = true;
