@@ -20,6 +20,8 @@ const MOST_RUNS: usize = 5;
 pub struct Proof {
     pub outcome: Outcome,
     states: Vec<State>,
+    /// The goals shown so far, each after its guard.
+    shown: FxHashSet<Vec<Term>>,
     /// For each open obligation, the values at which its proof failed.
     pub open: BTreeMap<usize, TermMap<Number>>,
 }
@@ -47,7 +49,12 @@ pub fn prove(
         let guesses = runs.next().is_some() && !context.deadline().has_passed();
         let outcome =
             symbolic::run(context, function, &Plan { floats, wrong: guesses.then_some(&wrong), premises }, inputs);
-        let mut proof = Proof { states: vec![State::Unchecked; outcome.claims.len()], outcome, open: BTreeMap::new() };
+        let mut proof = Proof {
+            states: vec![State::Unchecked; outcome.claims.len()],
+            outcome,
+            open: BTreeMap::new(),
+            shown: FxHashSet::default(),
+        };
         let failed = proof.decide(broken);
         if failed.is_empty() {
             return proof;
@@ -79,10 +86,16 @@ impl Proof {
         wrong
     }
 
-    pub fn establish(&mut self, goal: &Goal) -> Result<(), TermMap<Number>> {
+    /// Goals come in order, so what was shown of an earlier one still holds.
+    fn establish(&mut self, goal: &Goal) -> Result<(), TermMap<Number>> {
+        let key = |part: Term| [&goal.guard[..], &[part]].concat();
+        let rest: Vec<Term> =
+            goal.formula.conjuncts().into_iter().filter(|part| !self.shown.contains(&key(*part))).collect();
+        let rest_of_goal = Goal { formula: Term::all(rest.iter().copied()), ..goal.clone() };
         loop {
-            let used = self.ask(goal, Effort::Full)?;
+            let used = self.ask(&rest_of_goal, Effort::Full)?;
             if self.confirm(&used) {
+                self.shown.extend(rest.into_iter().map(key));
                 return Ok(());
             }
         }

@@ -41,9 +41,9 @@ impl Search<'_> {
             if is_new {
                 // Bringing fresh atoms into play contradicts nothing.
                 any |= needed.into_iter().all(|term| self.notice(term).is_ok());
-            } else if !self.holds_now(lemma) {
+            } else {
                 lemma.conjuncts().into_iter().for_each(|part| bounds.tighten(part, &reasons));
-                any |= self.add(lemma, reasons);
+                any |= !self.holds_now(lemma) && self.add(lemma, reasons);
             }
         }
         any

@@ -77,7 +77,9 @@ impl Search<'_> {
         if variables.len() > 1 || found.is_empty() {
             let fits = |example: &&Vec<Term>| example.iter().map(|e| e.sort()).eq(variables.iter().map(|v| v.sort()));
             let is_wanted = self.progress.is_thorough || !partial.is_empty();
-            found.extend(self.examples.iter().filter(fits).filter(|_| is_wanted).cloned());
+            found.extend(
+                self.examples.iter().map(|example| &example.values).filter(fits).filter(|_| is_wanted).cloned(),
+            );
         }
         // Where no one atom binds every variable, each takes the values that any atom gave it.
         let mut mixed = vec![Vec::new()];

@@ -41,11 +41,19 @@ pub struct Search<'a> {
     guard_about: FxHashMap<Subject, Vec<Term>>,
     /// Atoms that only lemmas brought in, about which no further lemmas of that kind are made.
     pub derived: TermSet,
-    /// The values that stand for the variables of each refuted quantifier.
-    pub examples: Vec<Vec<Term>>,
+    pub examples: Vec<Example>,
     limits: TermMap<Option<(Term, bool, Value)>>,
     pub progress: Progress,
     pub steps: usize,
+}
+
+/// Values at which the body of a quantifier fails.
+pub struct Example {
+    pub values: Vec<Term>,
+    /// Those of the values that are symbols made for this example, and still stand for themselves.
+    open: Vec<Term>,
+    failure: Term,
+    reasons: Reasons,
 }
 
 /// How far the present case has gone.
@@ -346,6 +354,7 @@ impl<'a> Search<'a> {
             (Some(Op::And), _) => self.agenda.extend(operands.into_iter().rev().map(|part| (part, reasons.clone()))),
             (Some(Op::Or), _) => self.choices.push((operands.into(), reasons)),
             (Some(Op::Zero), _) => {
+                self.pin_example(operands[0], &reasons);
                 self.add(operands[0].at_least(0) & operands[0].at_most(0), reasons);
             }
             (Some(Op::Not), Some(Op::Zero)) => {
@@ -359,14 +368,35 @@ impl<'a> Search<'a> {
                     self.prover.memory.witness([formula; 2], position, variable.sort().domain())
                 };
                 let example: Vec<Term> = (0..).zip(&inner[1..]).map(example).collect();
-                self.add(!inner[0].instantiate(height, &example), reasons);
-                self.examples.push(example);
+                let failure = !inner[0].instantiate(height, &example);
+                self.add(failure, reasons.clone());
+                self.examples.push(Example { open: example.clone(), values: example, failure, reasons });
             }
             (Some(Op::Not), _) => self.notice(operands[0])?,
             (Some(Op::Symbol(_)), _) => self.notice(formula)?,
             _ => {}
         }
         Ok(())
+    }
+
+    /// Where an equation settles a value of the latest example, restates the example with it. Products and folds
+    /// that were only equal then become the same terms.
+    fn pin_example(&mut self, side: Term, reasons: &Reasons) {
+        let Some(example) = self.examples.last().filter(|example| example.values.len() > 1) else { return };
+        let solve = |symbol: &Term| {
+            let (slope, rest) = side.divide(*symbol);
+            let is_solved = slope.as_int()?.abs() == 1 && !rest.mentions(&example.open) && rest.sort() == symbol.sort();
+            is_solved.then(|| [(*symbol, -rest * slope)])
+        };
+        let Some(pair) = example.open.iter().find_map(solve) else { return };
+        let pinned = Example {
+            values: example.values.iter().map(|value| value.substitute(&pair)).collect(),
+            open: example.open.iter().copied().filter(|symbol| *symbol != pair[0].0).collect(),
+            failure: example.failure.substitute(&pair),
+            reasons: example.reasons.union(reasons),
+        };
+        self.add(pinned.failure, pinned.reasons.clone());
+        self.examples.push(pinned);
     }
 
     /// Brings the atoms of a term into play, with all that is known of them.

@@ -219,12 +219,8 @@ impl Executor<'_> {
     /// `None` is a write to anything.
     pub fn require_in_frame(&mut self, range: Option<Range>, loc: Loc) {
         let Some((allowed, clause)) = &self.frame else { return };
-        let inside = range.map_or(Term::bool(false), |range| {
-            let is_own = range.start.dereferenced().block.below(0);
-            let named = allowed.iter().filter(|own| own.start.block == range.start.block).collect::<Vec<_>>();
-            let candidates = if named.is_empty() { allowed.iter().collect() } else { named };
-            is_own | range.is_empty() | Term::any(candidates.into_iter().map(|own| own.covers(&range)))
-        });
+        let inside =
+            range.map_or(Term::bool(false), |range| range.start.dereferenced().block.below(0) | range.lies_in(allowed));
         self.require(loc, Check::Frame(*clause), inside);
     }
 

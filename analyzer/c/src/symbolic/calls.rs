@@ -3,7 +3,7 @@
 use tensorproof_c_ir::{Comparison, Contract, Expr, ExprKind, Function, FunctionId, Type};
 
 use super::logic::Use;
-use super::memory::Range;
+
 use super::state::{Jump, Value};
 use super::{Executor, Floats};
 use crate::site::{Check, Role};
@@ -61,8 +61,7 @@ impl<'a> Executor<'a> {
     fn rely_on(&mut self, function: &Function, contract: &Contract, call: &Expr) -> Value {
         match &contract.assigns {
             Some(assigns) => {
-                let ranges: Vec<Range> =
-                    assigns.regions.iter().map(|region| self.in_logic(|own| own.range(region))).collect();
+                let ranges = self.ranges(assigns);
                 for (range, region) in ranges.into_iter().zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
                     for scalar in self.context.unit.scalars(region.element()) {

@@ -66,8 +66,8 @@ impl Executor<'_> {
         }
         likely.extend(self.about_pointers(summary, head));
         let mut guessed = self.about_variables(summary, head);
-        guessed
-            .extend(inner.assigns.iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
+        let moving = inner.assigns.iter().filter(|_| self.nest[depth].assigns.is_none()).collect::<Vec<_>>();
+        guessed.extend(moving.into_iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
         guessed.extend(self.like_postcondition(summary, head));
         let guessed = guessed
             .into_iter()

@@ -49,8 +49,7 @@ impl<'a> Executor<'a> {
                 own.require_clause(consequence, Role::Assertion, None);
             }
             own.frame = contract.and_then(|contract| contract.assigns.as_ref()).map(|assigns| {
-                let mut ranges: Vec<Range> =
-                    assigns.regions.iter().map(|region| own.in_logic(|own| own.range(region))).collect();
+                let mut ranges = own.ranges(assigns);
                 ranges.retain(|range| range.start.block.range().low().is_none_or(|low| low >= 0));
                 (ranges, assigns.loc)
             });

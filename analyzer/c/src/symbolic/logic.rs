@@ -1,7 +1,7 @@
 //! Annotations: clauses, binders and logic functions.
 
 use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{Clause, DefinitionId, Expr, ExprKind, Label, Loc, Region, Type, VariableId};
+use tensorproof_c_ir::{Assigns, Clause, DefinitionId, Expr, ExprKind, Label, Loc, Region, Type, VariableId};
 
 use super::access::Place;
 use super::memory::{Kind, Range, Version};
@@ -191,6 +191,10 @@ impl Executor<'_> {
 
     pub fn range(&mut self, region: &Region) -> Range {
         Range { start: self.pointer(&region.start), bytes: self.number(&region.count) * self.size_of(region.element()) }
+    }
+
+    pub fn ranges(&mut self, assigns: &Assigns) -> Vec<Range> {
+        assigns.regions.iter().map(|region| self.in_logic(|own| own.range(region))).collect()
     }
 
     pub fn valid_region(&mut self, region: &Region, writes: bool, is_goal: bool) -> Term {

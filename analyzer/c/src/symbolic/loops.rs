@@ -24,6 +24,8 @@ pub struct Enclosing {
     pub contents: usize,
     /// The blocks that it was guessed to write, besides those made since its head.
     frame: Option<(Vec<(Kind, Term)>, Moment, Loc)>,
+    /// The regions of its `loop assigns`, where they are the same at every iteration.
+    pub assigns: Option<(Vec<Range>, Moment, Loc)>,
 }
 
 pub struct Head {
@@ -83,9 +85,21 @@ impl<'a> Executor<'a> {
             about_memory: Vec::new(),
             contents: 0,
             frame: None,
+            assigns: None,
         });
         inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantOnEntry, None));
+        let listed = inner.assigns.as_ref().map(|assigns| self.ranges(assigns));
         let head = self.head(inner, summary, counter);
+        let fixed = inner.assigns.as_ref().filter(|assigns| Some(self.ranges(assigns)) == listed);
+        if let Some((assigns, ranges)) = fixed.zip(listed) {
+            let (depth, since) = (self.nest.len() - 1, self.now());
+            self.nest[depth].assigns = Some((ranges, since, assigns.loc));
+            // Each write is checked against the regions, so the rest of memory stays as it was.
+            if head.frame.is_some() {
+                let unchanged = self.keeps_to(assigns, &head, &entry);
+                self.assume(unchanged);
+            }
+        }
         let mut tagged = Vec::new();
         for candidate in self.candidates(inner, summary, &head) {
             let mut goal = on_entry.clone();
@@ -124,7 +138,8 @@ impl<'a> Executor<'a> {
                 self.require(variant.loc, Check::Variant, before.at_least(0) & now.below(before));
             }
             if let Some(assigns) = &inner.assigns {
-                let holds = self.keeps_to(assigns, &head, &entry) & self.keeps_registers(assigns, summary, &head);
+                let in_memory = if fixed.is_some() { Term::bool(true) } else { self.keeps_to(assigns, &head, &entry) };
+                let holds = in_memory & self.keeps_registers(assigns, summary, &head);
                 self.require(assigns.loc, Check::LoopFrame, holds);
             }
         }
@@ -250,14 +265,26 @@ impl<'a> Executor<'a> {
         for (loc, formula) in self.nest.iter().flat_map(|own| &own.frame).map(expects).collect::<Vec<_>>() {
             self.guess(Guess::Blocks(loc), formula);
         }
+        for (ranges, since, loc) in self.nest.iter().flat_map(|own| own.assigns.clone()).collect::<Vec<_>>() {
+            if !since.made_block(write.at.block) && write.kind != Some(Kind::Life) {
+                let cell = write.kind.map(|kind| Range { start: write.at, bytes: kind.size().into() });
+                let inside = cell.and_then(|cell| cell.swept(&write.indices)).map(|span| span.lies_in(&ranges));
+                self.require(loc, Check::LoopFrame, inside.unwrap_or(Term::bool(false)));
+            }
+        }
         self.writes.push(write);
     }
 
     /// That memory is as on entry, but for the regions.
     pub fn keeps_to(&mut self, assigns: &Assigns, head: &Head, entry: &State) -> Term {
-        let ranges: Vec<Range> = assigns.regions.iter().map(|region| self.in_logic(|own| own.range(region))).collect();
+        let ranges = self.ranges(assigns);
         let Some(frame) = &head.frame else { return Term::bool(false) };
-        Term::all(frame.iter().map(|(kind, block)| self.unchanged_outside(&ranges, *kind, *block, entry.memory)))
+        Term::all(
+            frame
+                .iter()
+                .filter(|(kind, _)| *kind != Kind::Life)
+                .map(|(kind, block)| self.unchanged_outside(&ranges, *kind, *block, entry.memory)),
+        )
     }
 
     pub fn unchanged_outside(&mut self, ranges: &[Range], kind: Kind, block: Term, before: Version) -> Term {

@@ -127,6 +127,12 @@ impl Range {
         same & inner.start.offset.at_least(self.start.offset) & inner.end().at_most(self.end())
     }
 
+    pub fn lies_in(&self, allowed: &[Range]) -> Term {
+        let is_named = |own: &&Range| own.start.block == self.start.block;
+        let has_name = allowed.iter().any(|own| is_named(&own));
+        self.is_empty() | Term::any(allowed.iter().filter(|own| !has_name || is_named(own)).map(|own| own.covers(self)))
+    }
+
     pub fn separated(&self, other: &Range) -> Term {
         let apart = self.end().at_most(other.start.offset) | other.end().at_most(self.start.offset);
         !self.start.block.equals(other.start.block) | apart | self.is_empty() | other.is_empty()

@@ -14,7 +14,12 @@ impl<'a> Executor<'a> {
             return;
         } else if self.steps > MOST_STEPS || self.context.deadline().has_passed() {
             if let Some(function) = self.calls.first() {
-                self.unsupported(function.loc, "a function that takes this long to go through");
+                let what = if self.steps > MOST_STEPS {
+                    "a function this large"
+                } else {
+                    "finishing this function after the time limit"
+                };
+                self.unsupported(function.loc, what);
             }
             return self.state.kill();
         }

@@ -166,7 +166,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn application(&mut self, name: Token<'a>) -> Parsed<Expr> {
-        let has_labels = self.sees("{") && !(self.ahead(2).text == "}" && self.is_current_label(self.ahead(1).text));
+        let label = self.sees("{").then(|| if self.ahead(2).text == "}" { self.ahead(1).text } else { "" });
+        let is_earlier = matches!(label, Some("Pre" | "Old"));
+        let has_labels = label.is_some_and(|label| !is_earlier && label != "Post" && !self.is_current_label(label));
         if self.sees("{") {
             self.skip_group()?;
         }
@@ -191,7 +193,22 @@ impl<'a> Parser<'a> {
         for (argument, parameter) in given.into_iter().zip(self.unit[id].parameters.clone()) {
             arguments.push(self.convert(argument, &self.unit[parameter].ty.clone())?);
         }
-        Ok(Expr::new(ExprKind::Apply(id, arguments), self.unit[id].result.clone(), loc))
+        let typed = |parser: &Self, kind: ExprKind| Expr::new(kind, parser.unit[id].result.clone(), loc);
+        if !is_earlier {
+            return Ok(typed(self, ExprKind::Apply(id, arguments)));
+        }
+        // The label says which memory the body reads. The arguments have their current values.
+        let holders: Vec<VariableId> =
+            arguments.iter().map(|own| self.variable("", loc, own.ty.clone().into(), Storage::Logic)).collect();
+        let named = holders
+            .iter()
+            .zip(&arguments)
+            .map(|(holder, own)| Expr::new(ExprKind::Variable(*holder), own.ty.clone(), loc));
+        let earlier = typed(self, ExprKind::At(Label::Pre, typed(self, ExprKind::Apply(id, named.collect())).into()));
+        Ok(holders
+            .into_iter()
+            .zip(arguments)
+            .rfold(earlier, |body, (holder, own)| typed(self, ExprKind::Let(holder, own.into(), body.into()))))
     }
 
     fn is_current_label(&self, label: &str) -> bool {
