@@ -2,6 +2,7 @@
 //!
 //! The searches may guess. An answer is given only after `check` has confirmed it on the clauses as written.
 
+mod bounded;
 mod check;
 mod fixpoint;
 mod learn;

@@ -8,12 +8,14 @@ use tensorproof_ir::horn::{HornSystem, Term};
 
 use crate::learn::{Language, Learner, Problem, cell, cells_needed};
 use crate::rank::Ranking;
-use crate::rules::{Firing, Flow, Inlined, Program};
+use crate::rules::{Firing, Flow, Inlined, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
 use crate::{Options, Outcome, Solution, Solver, Trace, check, fixpoint, spacer, unroll};
 
 /// The share of the time that is kept for checking what was found.
 const RESERVE: f64 = 0.12;
+/// Rules with larger terms are run fewer times.
+const SAMPLED_SIZE: usize = 500;
 const CHECK_EFFORT: Duration = Duration::from_secs(1);
 const SPACER_EFFORT: Duration = Duration::from_secs(5);
 
@@ -69,7 +71,10 @@ fn confirm(
         check::clause_holds(&system.clauses[clause], invariants, solver.as_deref_mut(), CHECK_EFFORT)
     };
     let is_wanted = queries.is_empty() || queries.iter().any(|&query| claimed(query));
-    if !is_wanted || !others.into_iter().all(|clause| holds(clause, &invariants)) {
+    if !is_wanted
+        || !check::are_closed(system, &invariants)
+        || !others.into_iter().all(|clause| holds(clause, &invariants))
+    {
         invariants.fill(Term::bool(true));
     }
     let outcome = |query: usize| match violated.get(&query) {
@@ -169,6 +174,8 @@ impl<'a> Search<'a> {
 
     /// The states of some runs of `model`, which is the program or its scale model.
     fn sample(&mut self, model: &Program, runs: usize, steps: usize, longest: usize) -> Vec<Vec<State>> {
+        let largest = model.rules.iter().flat_map(Rule::terms).map(Term::size).max().unwrap_or(0);
+        let [runs, steps] = [runs, steps].map(|budget| budget.div_ceil(1 + largest / SAMPLED_SIZE));
         let mut sampler = Sampler::new(model, steps as u64);
         sampler.explore(runs, steps, longest, &self.deadline.share(0.3));
         sampler.violations.values().for_each(|derivation| _ = self.refute(derivation));

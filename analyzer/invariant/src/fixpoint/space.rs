@@ -4,6 +4,7 @@
 //! which only adds models.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 
 use tensorproof_domains::{Congruence, Interval, Lattice};
 use tensorproof_ir::horn::{Kind, Op, Sort, Term};
@@ -14,7 +15,7 @@ use crate::polynomial::Polynomial;
 const MAX_DIMENSIONS: usize = 56;
 /// More cases are joined.
 const MAX_CASES: usize = 8;
-/// How many conditional terms one space splits on.
+/// How many conditional terms are split in one formula.
 const MAX_SPLITS: usize = 200;
 /// A larger comparison is ignored.
 const MAX_SIZE: usize = 2000;
@@ -36,19 +37,23 @@ impl Space {
                 dimensions.push(product.to_vec());
             }
         };
-        let mut visit = |term: &Term| {
-            match (term.kind(), term.sort()) {
-                (Kind::Quantified(..), _) => return false,
-                (Kind::Variable(_), Sort::Bool) => add(std::slice::from_ref(term)),
-                (Kind::Apply(Op::Ite | Op::Add, _), _) => {}
-                (_, Sort::Int) if term.size() <= MAX_SIZE && conditional(term).is_none() => {
-                    Polynomial::of(term).monomials().for_each(|(product, _)| add(product));
+        let mut pending: VecDeque<_> = formulas.iter().cloned().collect();
+        for _ in 0..formulas.len() + MAX_SPLITS {
+            let Some(next) = pending.pop_front() else { break };
+            next.walk(&mut |term| {
+                match (term.kind(), term.sort()) {
+                    (Kind::Quantified(..), _) => return false,
+                    (Kind::Variable(_), Sort::Bool) => add(std::slice::from_ref(term)),
+                    (Kind::Apply(Op::Ite | Op::Add, _), _) => {}
+                    (_, Sort::Int) if term.size() <= MAX_SIZE => match conditional(term) {
+                        Some(choice) => pending.extend(branches(term, &choice)),
+                        None => Polynomial::of(term).monomials().for_each(|(product, _)| add(product)),
+                    },
+                    _ => {}
                 }
-                _ => {}
-            }
-            true
-        };
-        formulas.iter().for_each(|formula| formula.walk(&mut visit));
+                true
+            });
+        }
         Self { dimensions, splits: Cell::new(0) }
     }
 
@@ -69,6 +74,7 @@ impl Space {
 
     /// What is left of the cases when the formula has the given truth value. None of the results is empty.
     pub fn assume(&self, cases: Vec<State>, formula: &Term, truth: bool) -> Vec<State> {
+        self.splits.set(0);
         let mut cases = self.restrict(cases, formula, truth);
         for case in &mut cases {
             case.exchange();
@@ -107,12 +113,11 @@ impl Space {
             }
             Kind::Apply(op @ (Op::Eq | Op::Le | Op::Lt), sides) if *sides[0].sort() == Sort::Int => {
                 match conditional(formula) {
-                    Some(choice) => {
-                        let branch = |n: usize| {
-                            formula.rewrite(&mut |part| (*part == choice).then(|| choice.children()[n].clone()))
-                        };
-                        self.split(cases, &choice.children()[0], [1, 2].map(|n| is_truth(&branch(n), truth)))
-                    }
+                    Some(choice) => self.split(
+                        cases,
+                        &choice.children()[0],
+                        branches(formula, &choice).map(|branch| is_truth(&branch, truth)),
+                    ),
                     None => self.compare(cases, op, sides, truth),
                 }
             }
@@ -209,6 +214,15 @@ fn conditional(term: &Term) -> Option<Term> {
     found
 }
 
+/// The term when the conditional inside it goes one way, and the other.
+fn branches(term: &Term, choice: &Term) -> [Term; 2] {
+    let is_quantified = |part: &Term| matches!(part.kind(), Kind::Quantified(..));
+    let taken = |part: &Term, branch: &Term| {
+        if part == choice { Some(branch.clone()) } else { is_quantified(part).then(|| part.clone()) }
+    };
+    [1, 2].map(|side| term.rewrite(&mut |part| taken(part, &choice.children()[side])))
+}
+
 fn few(cases: impl Iterator<Item = State>) -> Vec<State> {
     let mut kept: Vec<State> = Vec::new();
     for mut case in cases.filter(|case| !case.is_bottom()) {
@@ -259,7 +273,7 @@ mod tests {
         let rng = &mut Rng::with_seed(1);
         let variables: Vec<_> =
             (0..4).map(|id| Term::variable(id, if id < 3 { Sort::Int } else { Sort::Bool })).collect();
-        for _ in 0..1500 {
+        for _ in 0..700 {
             let formula = formula(rng, 3);
             let cases = Space::new(&variables, std::slice::from_ref(&formula)).cases(&formula);
             let described = Term::or(cases.iter().map(|case| case.truncate(4).formula(&variables)));

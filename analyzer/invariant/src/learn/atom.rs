@@ -3,6 +3,7 @@
 use tensorproof_domains::div_floor;
 use tensorproof_ir::horn::{Kind, Op, Sort, Term};
 
+use super::cell;
 use crate::polynomial::{Polynomial, normalize};
 
 /// How many cases of its conditionals and stores one formula is expanded to.
@@ -83,6 +84,7 @@ pub(crate) fn cases(term: &Term) -> Vec<Case> {
         let is_connective =
             term.children().iter().all(|child| *child.sort() == Sort::Bool) && !term.children().is_empty();
         if matches!(term.kind(), Kind::Quantified(..) | Kind::Bool(_)) {
+            pending.extend(cell::opened(&term).map(|lemma| (lemma, hits)));
             continue;
         }
         if is_connective || *term.sort() != Sort::Bool {

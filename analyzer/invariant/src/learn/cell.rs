@@ -3,7 +3,7 @@
 //! A lemma speaks of an array through one or two cells: indices that stand for all indices. To derive the lemma,
 //! its cells are left arbitrary. To use it, they are set to each index that the rule reads.
 
-use tensorproof_ir::horn::{Kind, Op, Sort, Term};
+use tensorproof_ir::horn::{Kind, Op, Quantifier, Sort, Term};
 
 pub(crate) const MAX_CELLS: usize = 2;
 
@@ -43,6 +43,14 @@ pub(crate) fn invariants(lemmas: &[Vec<Term>], parameters: &[Vec<Term>]) -> Vec<
 /// The lemma for all values of its cells, which become the variables `first..`.
 fn generalize(lemma: &Term, first: usize) -> Term {
     Term::forall(cells_of(lemma).iter().map(|cell| numbered_from(cell, first)).collect(), numbered_from(lemma, first))
+}
+
+/// A universal formula as a lemma, if it has few enough variables and all are integers.
+pub(crate) fn opened(formula: &Term) -> Option<Term> {
+    let Kind::Quantified(Quantifier::Forall, bound, body) = formula.kind() else { return None };
+    let fits =
+        bound.len() <= MAX_CELLS && bound.iter().all(|variable| *variable.sort() == Sort::Int) && !body.any(is_cell);
+    fits.then(|| body.substitute(&|id| bound.iter().position(|variable| variable.as_variable() == Some(id)).map(cell)))
 }
 
 /// The lemma at every choice of its cells among the indices.

@@ -29,7 +29,7 @@ use crate::polynomial::normalize;
 use crate::rank::Ranking;
 use crate::rules::{Flow, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
-use crate::{Answer, Solver};
+use crate::{Answer, Solver, bounded};
 
 const EFFORT: Duration = Duration::from_millis(250);
 /// A dearer lemma fits the samples by accident.
@@ -120,7 +120,7 @@ impl<'a> Learner<'a> {
             ranked.sort_by_key(|(costs, _)| costs[0].min(costs[1]));
             ranked.truncate(MAX_ATOMS);
             let mut table = Table::new(ranked, program.parameters[predicate.0].len(), language.cells, shrink);
-            let count = if language.cells == 0 { 8 * MAX_SAMPLES } else { MAX_SAMPLES };
+            let count = if language.cells == 0 { 8 * MAX_SAMPLES } else { MAX_SAMPLES / language.cells };
             for state in
                 rng.choose_multiple(&samples[predicate.0], count).into_iter().take_while(|_| !deadline.has_passed())
             {
@@ -203,18 +203,22 @@ impl<'a> Learner<'a> {
             .collect()
     }
 
-    /// Asks whether a rule keeps some lemmas. One on which the solver gives up is never tried again.
-    fn check(&mut self, rule: usize, lemmas: &[usize], solver: &mut Solver) {
+    /// Whether a rule keeps some lemmas. One on which the solver gives up is never tried again.
+    fn check(&mut self, rule: usize, lemmas: &[usize], solver: &mut Solver) -> bool {
         match (self.ask(rule, lemmas, solver), lemmas) {
-            (Some(true), _) => lemmas.iter().for_each(|&lemma| _ = self.lemmas[lemma].kept_by.insert(rule, self.clock)),
-            (Some(false), _) => {}
+            (Some(true), _) => {
+                lemmas.iter().for_each(|&lemma| _ = self.lemmas[lemma].kept_by.insert(rule, self.clock));
+                true
+            }
+            (Some(false), _) => false,
             (None, &[lemma]) => {
                 let Lemma { predicate, cube, .. } = &self.lemmas[lemma];
                 let row = self.tables[predicate.0].witness(cube);
                 self.tables[predicate.0].allow(row);
                 self.drop_refuted(0);
+                false
             }
-            (None, _) => self.check(rule, &lemmas[lemmas.len() - 1..], solver),
+            (None, _) => lemmas.iter().rev().all(|&lemma| self.check(rule, &[lemma], solver)),
         }
     }
 
@@ -226,7 +230,10 @@ impl<'a> Learner<'a> {
             conclusions.iter().chain([&Term::bool(true)]).flat_map(|conclusion| indices(rule, conclusion)).collect();
         indices.sort_unstable();
         indices.dedup();
-        let mut assertions = vec![rule.constraint.clone()];
+        let grounded = |part: &Term| {
+            cell::opened(part).map_or_else(|| vec![part.clone()], |lemma| cell::instances(&lemma, &indices))
+        };
+        let mut assertions: Vec<_> = rule.constraint.conjuncts().iter().flat_map(grounded).collect();
         for premise in &rule.body {
             let current =
                 self.lemmas.iter().filter(|lemma| lemma.predicate == premise.predicate).map(|lemma| &lemma.formula);
@@ -321,7 +328,8 @@ impl<'a> Learner<'a> {
         let table = &mut self.tables[predicate.0];
         table.allow(table.focus(derived, cube));
         // What follows from an allowed state is allowed too, but only a fact fixes every cell of its arrays.
-        if rule.body.is_empty() || self.language.cells == 0 {
+        if (rule.body.is_empty() || self.language.cells == 0) && bounded::holds(&rule.constraint, values) == Some(true)
+        {
             self.sampler.continue_from(*predicate, rule.derived(values), 60);
             for (table, states) in self.tables.iter_mut().zip(&mut self.sampler.states) {
                 states.drain(..).for_each(|state| table.allow_state(&state, false, &mut self.rng));

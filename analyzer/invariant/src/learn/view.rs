@@ -3,6 +3,7 @@
 use tensorproof_ir::horn::{Kind, Op, PredicateId, Sort, Term};
 
 use super::cell::{self, MAX_CELLS, cell, is_cell};
+use crate::bounded;
 use crate::polynomial::{Polynomial, normalize};
 use crate::rules::{Flow, Program, Rule};
 
@@ -102,19 +103,28 @@ impl<'a> View<'a> {
         };
         let mut terms = vec![term.clone()];
         for local in term.free_variables().into_iter().filter(is_loose).take(2) {
-            let bound = |conjunct: &Term| match conjunct.kind() {
-                Kind::Apply(op @ (Op::Le | Op::Lt), sides) if *sides[0].sort() == Sort::Int => {
-                    Polynomial::difference(&(sides[0].clone() + Term::int((*op == Op::Lt).into())), &sides[1])
-                        .solve(&local)
-                }
-                _ => None,
-            };
+            let bound = |conjunct: &Term| Some(bounded::edge(conjunct, &local)?.1);
             let bounds: Vec<_> = self.rule.constraint.conjuncts().iter().filter_map(bound).take(3).collect();
             let choices =
                 terms.iter().flat_map(|term| bounds.iter().map(|bound| apply(&[(local.clone(), bound.clone())], term)));
             terms = choices.collect();
         }
         terms
+    }
+
+    /// Where a guard of the rule has just turned, a fixed limit equals the counter that ran up to it.
+    pub fn limits_as_counters(&self) -> Vec<Substitution> {
+        let moves = |variable: &Term| self.flow.source(self.rule, variable).map(|source| source.moves);
+        let mut found = Vec::new();
+        for guard in self.rule.constraint.conjuncts() {
+            let [a, b] = &guard.free_variables()[..] else { continue };
+            for (limit, counter) in [(a, b), (b, a)] {
+                let edge =
+                    bounded::edge(guard, limit).filter(|_| (moves(limit), moves(counter)) == (Some(false), Some(true)));
+                found.extend(edge.map(|(_, edge)| vec![(limit.clone(), edge)]));
+            }
+        }
+        found
     }
 
     /// Each way to turn the indices of an access into cells, by solving for a counter or a local in each.

@@ -151,6 +151,12 @@ impl Collector<'_> {
         for case in rule.terms().flat_map(cases) {
             lifts.iter().for_each(|lift| self.offer_lifted(view, lift, &case.comparison, self.fresh(origin), true));
         }
+        for limit in view.limits_as_counters().iter().filter(|_| rule.head.is_none()) {
+            let rewritten = Lineage { steps: 1, unrolls: self.language.unrolls - 1, ..self.fresh(origin) };
+            for case in cases(&rule.constraint) {
+                self.offer(view, &apply(limit, &case.comparison), rewritten, false);
+            }
+        }
         for access in &accesses {
             let fixed = Lineage { unrolls: 0, ..self.fresh(Origin::Index) };
             for (number, index) in access.indices.iter().enumerate().take(self.language.cells) {

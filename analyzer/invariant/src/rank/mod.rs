@@ -17,6 +17,8 @@ const WEIGHTS: &str = include_str!("weights.txt");
 /// What any atom costs, so that shorter lemmas win, and what each unit of surprise adds.
 const BASE_COST: f64 = 4.0;
 const COST_OF_SURPRISE: f64 = 4.0;
+/// What an atom costs without a model, beside its size.
+const UNRANKED_COST: u32 = 12;
 
 pub(crate) enum Ranking {
     ByLength,
@@ -84,12 +86,12 @@ impl Ranking {
 
     /// The cost of forbidding the atom to be false, and to be true.
     pub fn costs(&self, candidate: &Candidate, parameters: &[Parameter], among_arrays: bool) -> [u32; 2] {
-        match self {
-            Self::ByLength => [12 + u32::try_from(candidate.atom.term().size()).unwrap_or(0); 2],
-            Self::Model(weights) => features(candidate, parameters, among_arrays).map(|present| {
-                (BASE_COST - COST_OF_SURPRISE * probability(weights, present).max(1e-9).ln()).round() as u32
-            }),
-        }
+        let size = u32::try_from(candidate.atom.term().size()).unwrap_or(0);
+        let Self::Model(weights) = self else { return [UNRANKED_COST + size; 2] };
+        let surprise = |present: u64| -probability(weights, present).max(1e-9).ln();
+        // The size breaks ties between atoms that the features cannot tell apart.
+        features(candidate, parameters, among_arrays)
+            .map(|present| (BASE_COST + COST_OF_SURPRISE * surprise(present)).round() as u32 + size / 10)
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tensorproof_ir::horn::{Kind, Op, Sort, Term, Value};
+use tensorproof_ir::horn::{Kind, Op, Quantifier, Sort, Term, Value};
 
 use super::State;
+use crate::bounded;
 use crate::rules::Rule;
 
 /// The most cells that a random array sets one by one.
 const MAX_CELLS: i128 = 700;
+const REDRAWS: usize = 40;
 
 pub(super) struct Guesser {
     pub rng: Rng,
@@ -51,7 +53,7 @@ impl Guesser {
             return false;
         }
         self.fill(rule.locals(), values);
-        settled || rule.constraint.holds(values) == Some(true)
+        settled || bounded::holds(&rule.constraint, values) == Some(true)
     }
 
     fn fill(&mut self, variables: &[Term], values: &mut State) {
@@ -77,10 +79,38 @@ impl Guesser {
                 return self.rng.choice(open).is_some_and(|part| self.force(part, truth, values));
             }
             Kind::Apply(op @ (Op::Eq | Op::Le | Op::Lt), sides) if truth => self.aim(op, sides, values),
+            Kind::Quantified(Quantifier::Forall, ..) if truth => {
+                self.fill(&formula.free_variables(), values);
+                let instances = bounded::unfold(formula, values);
+                instances.iter().flat_map(Term::conjuncts).for_each(|instance| _ = self.redraw_cell(instance, values));
+            }
             _ => {}
         }
         self.fill(&formula.free_variables(), values);
-        formula.holds(values) == Some(truth)
+        bounded::holds(formula, values) == Some(truth)
+    }
+
+    /// Draws the last array cell that the formula reads again, a few times, until the formula holds.
+    fn redraw_cell(&mut self, formula: &Term, values: &mut State) -> Option<()> {
+        let mut last = None;
+        formula.walk(&mut |part| {
+            if let Some([array, index]) = part.operands_of(&Op::Select) {
+                last = array
+                    .as_variable()
+                    .zip(index.evaluate(values).and_then(|at| at.as_int()))
+                    .map(|at| (at, part.clone()));
+            }
+            true
+        });
+        let ((array, index), read) = last?;
+        for _ in 0..REDRAWS {
+            if formula.holds(values)? {
+                break;
+            }
+            let cells = values.get(array)?.as_ref()?.as_array()?.with(index, self.value(read.sort())?);
+            values[array] = Some(Value::Array(Arc::new(cells)));
+        }
+        Some(())
     }
 
     /// Where one side is a variable without a value, chooses one that satisfies the comparison.

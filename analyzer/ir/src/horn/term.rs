@@ -196,7 +196,8 @@ impl Term {
             Kind::Quantified(quantifier, bound, body) => {
                 let incoming = term.free_variables().into_iter().filter_map(|free| replacement(free.as_variable()?));
                 let incoming: Vec<_> = incoming.collect();
-                let captures = incoming.iter().flat_map(Term::free_variables).any(|free| bound.contains(&free));
+                let is_bound = |free: Term| bound.iter().any(|own| own.as_variable() == free.as_variable());
+                let captures = incoming.iter().flat_map(Term::free_variables).any(is_bound);
                 let fresh = incoming.iter().chain([term]).map(Term::variable_limit).max().unwrap_or(0);
                 let rename = |(offset, old): (usize, &Term)| Term::variable(fresh + offset, old.sort().clone());
                 let renamed = if captures { bound.iter().enumerate().map(rename).collect() } else { bound.clone() };
