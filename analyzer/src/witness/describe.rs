@@ -17,7 +17,10 @@ pub fn describe(trial: &Trial, found: &Confirmed) -> String {
     let (space, candidate) = (trial.space, &found.candidate);
     let named = trial.failing().unwrap_or_else(|| trial.obligation.safe.clone()).symbols();
     let least = |dim| trial.obligation.facts.bounds(&Size::from(dim)).low().unwrap_or(1).max(1);
-    let matters = |dim: &&Symbol| named.contains(*dim) || candidate.dims[*dim] != least((*dim).clone());
+    let is_read = |dim: &Symbol| {
+        trial.relevant.iter().any(|input| space.inputs[*input].shape.iter().any(|size| size.mentions(dim)))
+    };
+    let matters = |dim: &&Symbol| named.contains(*dim) || is_read(dim) && candidate.dims[*dim] != least((*dim).clone());
     let size = |dim| format!("{dim} = {}", candidate.dims[dim]);
     let mut parts: Vec<_> = space.dims.iter().filter(matters).map(size).collect();
     let values = trial.relevant.iter().filter(|_| !found.by_sizes).filter_map(|position| {
