@@ -136,19 +136,7 @@ impl Proof {
         };
         let question =
             Question { known: goal.known, is_enabled: &is_enabled, guard: &goal.guard, goal: goal.formula, effort };
-        let answer = self.outcome.prover.prove(&question);
-        if std::env::var_os("C_DEBUG").is_some() {
-            eprintln!(
-                "{} {} {:?}",
-                crate::prover::STEPS.take(),
-                match &answer {
-                    Answer::Proved(t) => format!("ok{t:?}"),
-                    Answer::Open(v) => format!("OPEN{}", v.len()),
-                },
-                goal.formula
-            );
-        }
-        match answer {
+        match self.outcome.prover.prove(&question) {
             Answer::Proved(tags) => Ok(tags.into_iter().filter(is_candidate).collect()),
             Answer::Open(values) => Err(values),
         }
@@ -165,9 +153,6 @@ impl Proof {
             let claim = &self.outcome.claims[tag];
             let mut is_deep = false;
             if let Purpose::Candidate(_, candidate) = claim.purpose {
-                if std::env::var_os("C_DEBUG").is_some() {
-                    eprintln!("  candidate {tag}: {:?}", candidate.formula);
-                }
                 candidate.formula.walk(&mut |term| {
                     is_deep |= matches!(term.op(), Some(Op::Forall(_) | Op::Fold(_)));
                     !is_deep

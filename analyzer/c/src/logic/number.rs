@@ -141,7 +141,11 @@ operators! {
     Add add i128::checked_add,
     Sub sub i128::checked_sub,
     Mul mul i128::checked_mul,
-    Div div |a: i128, b: i128| a.checked_div(b).filter(|quotient| quotient * b == a),
+    Div div exact_quotient,
+}
+
+fn exact_quotient(a: i128, b: i128) -> Option<i128> {
+    a.checked_div(b).filter(|quotient| quotient * b == a)
 }
 
 impl Neg for &Number {

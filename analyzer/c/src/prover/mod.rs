@@ -56,7 +56,6 @@ pub enum Answer {
     Open(TermMap<Number>),
 }
 
-thread_local! { pub static STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) }; } // C_DEBUG
 pub struct Prover {
     hypotheses: Vec<Hypothesis>,
     /// The hypotheses that speak of each subject. One comes into play only when its subject does.

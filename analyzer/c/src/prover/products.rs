@@ -67,7 +67,8 @@ impl Search<'_> {
     fn group(&self, goal: &Side, sides: &[Side]) -> Vec<Side> {
         let mut others: Vec<&Side> = sides.iter().filter(|side| side.term != goal.term).collect();
         // An inequality that one of its atoms can satisfy alone, at no cost to the others, is of no use.
-        while !self.progress.is_thorough {
+        let mut may_shrink = !self.progress.is_thorough;
+        while may_shrink {
             let mut signs: TermMap<[bool; 2]> = TermMap::default();
             for side in others.iter().chain([&goal]) {
                 for (atoms, coefficient) in side.term.polynomial().varying() {
@@ -80,9 +81,7 @@ impl Search<'_> {
             }
             let count = others.len();
             others.retain(|side| side.atoms.iter().all(|atom| signs[atom] == [true; 2]));
-            if others.len() == count {
-                break;
-            }
+            may_shrink = others.len() < count;
         }
         let (mut group, mut reached) = (vec![goal.clone()], TermSet::from_iter(goal.atoms.iter().copied()));
         while let Some(next) = others.iter().position(|side| side.atoms.iter().any(|atom| reached.contains(atom))) {

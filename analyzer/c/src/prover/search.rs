@@ -108,9 +108,7 @@ impl<'a> Search<'a> {
             self.wake_all();
         }
         self.add(formula, Reasons::default());
-        let result = self.close();
-        super::STEPS.set(super::STEPS.get() + self.steps + self.simplex.steps);
-        return result; // C_DEBUG
+        self.close()
     }
 
     /// Whether the formula is news.
@@ -145,9 +143,6 @@ impl<'a> Search<'a> {
                     return Err(Stop(self.atoms.iter().map(|atom| (*atom, self.simplex.value(*atom).0)).collect()));
                 }
             };
-            if std::env::var_os("C_TRACE").is_some() {
-                eprintln!("    split {} {case:?}", self.progress.depth);
-            } // C_DEBUG
             let sizes =
                 [self.asserted.len(), self.atoms.len(), self.choices.len(), self.awake.len(), self.examples.len()];
             let (mark, progress, reason) = (self.simplex.mark(), self.progress, Reason::Case(self.progress.depth));

@@ -23,10 +23,13 @@ pub struct Enclosing {
     pub about_memory: Vec<Term>,
     pub contents: usize,
     /// The blocks that it was guessed to write, besides those made since its head.
-    frame: Option<(Vec<(Kind, Term)>, Moment, Loc)>,
+    frame: Option<Limit<(Kind, Term)>>,
     /// The regions of its `loop assigns`, where they are the same at every iteration.
-    pub assigns: Option<(Vec<Range>, Moment, Loc)>,
+    pub assigns: Option<Limit<Range>>,
 }
+
+/// What a loop may write besides the blocks made since a moment, and the place that says so.
+type Limit<T> = (Vec<T>, Moment, Loc);
 
 pub struct Head {
     pub state: State,
@@ -255,7 +258,7 @@ impl<'a> Executor<'a> {
 
     /// Records the write, which each loop around it must have expected.
     pub fn log(&mut self, write: Write) {
-        let expects = |(frame, since, loc): &(Vec<(Kind, Term)>, Moment, Loc)| {
+        let expects = |(frame, since, loc): &Limit<(Kind, Term)>| {
             let listed = frame
                 .iter()
                 .filter(|(kind, _)| write.kind == Some(*kind))
