@@ -17,6 +17,8 @@ const RESERVE: f64 = 0.12;
 /// Rules with larger terms are run fewer times.
 const SAMPLED_SIZE: usize = 500;
 const CHECK_EFFORT: Duration = Duration::from_secs(1);
+/// The share of the rest that is kept for Spacer.
+const SPACER_SHARE: f64 = 0.12;
 const SPACER_EFFORT: Duration = Duration::from_secs(5);
 
 /// Decides each query. Without a solver, only the domains prove and only random runs refute.
@@ -28,8 +30,11 @@ pub fn solve(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Opt
     let flow = Flow::new(&whole);
     let program = flow.slice(&whole);
     let ranking = if options.ranking { Ranking::trained() } else { Ranking::ByLength };
-    let mut search = Search::new(system, &whole, &program, &flow, &ranking, &options.deadline);
+    let may_ask_spacer = options.spacer && solver.is_some() && program.has_arrays();
+    let deadline = options.deadline.share(if may_ask_spacer { 1.0 - SPACER_SHARE } else { 1.0 });
+    let mut search = Search::new(system, &whole, &program, &flow, &ranking, &deadline);
     search.run(solver.as_deref_mut());
+    let was_cut_short = search.was_cut_short || deadline.has_passed();
 
     let is_proved = |query: usize| {
         !search.violated.contains_key(&query)
@@ -41,7 +46,7 @@ pub fn solve(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Opt
 
     let is_open =
         |solution: &Solution| solution.queries.iter().filter(|query| matches!(query.1, Outcome::Unknown)).count();
-    if let Some(solver) = solver.filter(|_| options.spacer && program.has_arrays() && is_open(&solution) > 0) {
+    if let Some(solver) = solver.filter(|_| may_ask_spacer && is_open(&solution) > 0) {
         let goals: Vec<_> = search.goals().collect();
         let effort = options.deadline.remaining().map_or(SPACER_EFFORT, |left| SPACER_EFFORT.min(left));
         if let Some(mut invariants) = spacer::invariants(&program, &goals, solver, effort) {
@@ -54,7 +59,7 @@ pub fn solve(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Opt
             solution = if is_open(&second) < is_open(&solution) { second } else { solution };
         }
     }
-    Solution { timed_out: is_open(&solution) > 0 && options.deadline.has_passed(), ..solution }
+    Solution { timed_out: is_open(&solution) > 0 && (was_cut_short || options.deadline.has_passed()), ..solution }
 }
 
 /// Has the checker go over every clause, and keeps only the claims that it confirms.
@@ -99,6 +104,8 @@ struct Search<'a> {
     open: BTreeSet<usize>,
     /// By query clause. Each trace has been replayed.
     violated: BTreeMap<usize, Trace>,
+    /// Whether some attempt ran out of its share of the time.
+    was_cut_short: bool,
 }
 
 impl<'a> Search<'a> {
@@ -121,6 +128,7 @@ impl<'a> Search<'a> {
             established,
             open: BTreeSet::new(),
             violated: BTreeMap::new(),
+            was_cut_short: false,
         };
         search.open = search.goals().collect();
         search
@@ -214,6 +222,7 @@ impl<'a> Search<'a> {
         let problem = Problem { program: self.program, flow: self.flow, samples, shrink, ranking, deadline };
         let mut learner = Learner::new(&problem, language, &mut self.established, steps as u64);
         self.open.retain(|&goal| !learner.prove(goal, solver, steps));
+        self.was_cut_short |= deadline.has_passed();
     }
 
     /// Whether the derivation replays on the clauses. If so, its query is closed.

@@ -35,8 +35,8 @@ const EFFORT: Duration = Duration::from_millis(250);
 /// A dearer lemma fits the samples by accident.
 const MAX_COST: u32 = 130;
 const MAX_ATOMS: usize = 1024;
-/// How many sampled states of a predicate the learner starts from.
-const MAX_SAMPLES: usize = 500;
+/// How many sampled states of a predicate the learner starts from, by the number of cells.
+const MAX_SAMPLES: [usize; 3] = [4000, 500, 250];
 /// At how many indices of a rule the lemmas are used.
 const MAX_INDICES: usize = 10;
 
@@ -120,7 +120,7 @@ impl<'a> Learner<'a> {
             ranked.sort_by_key(|(costs, _)| costs[0].min(costs[1]));
             ranked.truncate(MAX_ATOMS);
             let mut table = Table::new(ranked, program.parameters[predicate.0].len(), language.cells, shrink);
-            let count = if language.cells == 0 { 8 * MAX_SAMPLES } else { MAX_SAMPLES / language.cells };
+            let count = MAX_SAMPLES[language.cells];
             for state in
                 rng.choose_multiple(&samples[predicate.0], count).into_iter().take_while(|_| !deadline.has_passed())
             {
