@@ -8,7 +8,7 @@ use crate::helpers::Helpers;
 use crate::kernel::{self, Closure};
 use crate::schedule::{Port, Schedule};
 use crate::sizes::{Dims, is_range};
-use crate::syntax::{Text, c_type, cells, elements, in_comment, mentions};
+use crate::syntax::{Text, c_type, cells, elements, in_comment};
 use crate::{Job, Refusal, Result};
 
 /// The parameters of `model_run`: the dims, then the arrays.
@@ -138,8 +138,7 @@ pub fn source(job: &Job, schedule: &Schedule, dims: &Dims, interface: &Interface
             .add(step)
             .map_err(|refusal| if step.node.is_some() { refusal.at(job.plan, step.tensor.id) } else { refusal })?;
     }
-    let code: String = calls.body.text[start..].lines().filter(|line| !line.trim_start().starts_with("/*")).collect();
-    interface.names().filter(|name| !mentions(&code, name)).for_each(|name| calls.body.line(format!("(void){name};")));
+    calls.body.mark_unused(start, interface.names().map(str::to_owned));
     calls.body.close();
     let head = "/* Written by tensorproof emit. */\n#include \"model.h\"\n\n#include <float.h>\n#include <math.h>\n\n";
     Ok([head, &calls.helpers.text.text, &calls.functions.text, &calls.body.text].concat())

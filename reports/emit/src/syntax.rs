@@ -141,6 +141,16 @@ impl Text {
         self.text.push('\n');
     }
 
+    /// Tells the compiler which of the variables the code from `start` on does not use. An annotation may.
+    pub fn mark_unused(&mut self, start: usize, variables: impl IntoIterator<Item = String>) {
+        let statements = self.text.split_off(start);
+        let code: String = statements.split("/*").map(|part| part.rsplit("*/").next().unwrap_or(part)).collect();
+        for unused in variables.into_iter().filter(|variable| !mentions(&code, variable)) {
+            self.line(format!("(void){unused};"));
+        }
+        self.text += &statements;
+    }
+
     pub fn annotation(&mut self, clauses: &[String]) {
         for (position, clause) in clauses.iter().enumerate() {
             let (start, end) =
@@ -165,5 +175,38 @@ impl Text {
             (rest, indent) = (&rest[at + 1..], 2 * self.depth + hanging);
         }
         self.text += &format!("{:indent$}{rest}\n", "");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_literal_is_the_exact_number() {
+        let written = |value: f32| literal(DType::F32, Scalar::Float(value.into()), true);
+        assert_eq!([0.1, -2.0, f32::MIN].map(written), ["0.100000001490116119384765625f", "(-2.0f)", "(-FLT_MAX)"]);
+    }
+
+    #[test]
+    fn names_that_differ_get_identifiers_that_differ() {
+        let mut identifiers = Identifiers::default();
+        assert_eq!(["a.b", "a/b", "é"].map(|name| identifiers.fresh("in", name)), ["in_a_b", "in_a_b_2", "in_"]);
+    }
+
+    #[test]
+    fn only_whole_groups_go_without_parentheses() {
+        assert_eq!(
+            ["f(a + b)", "(a) + (b)", "(a + b)", "-a"].map(grouped),
+            ["f(a + b)", "((a) + (b))", "(a + b)", "(-a)"]
+        );
+    }
+
+    #[test]
+    fn a_variable_in_a_comment_is_unused() {
+        let mut out = Text::default();
+        out.line("/*@ assert a > 0; */ f(b, a1); /* c */");
+        out.mark_unused(0, ["a", "b", "c"].map(String::from));
+        assert!(out.text.starts_with("(void)a;\n(void)c;\n/*@"), "{}", out.text);
     }
 }

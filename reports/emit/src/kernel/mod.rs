@@ -11,7 +11,7 @@ use tensorproof_kernel::nest::Op;
 use crate::Result;
 use crate::helpers::Helpers;
 use crate::logic::Meaning;
-use crate::syntax::{Text, c_type, cells, elements, grouped, mentions};
+use crate::syntax::{Text, c_type, cells, elements, grouped};
 use crate::value::{Values, is_local, tensor_name};
 
 /// The function takes the closure's parameters, its operands and then its result.
@@ -36,12 +36,7 @@ pub fn write(name: &str, closure: &Closure, functional: bool, helpers: &mut Help
     body.out.open(format!("static void {name}({})", parameters.join(", ")));
     let start = body.out.text.len();
     body.block(&nest.body, 0)?;
-    let statements = body.out.text.split_off(start);
-    let code: String = statements.split("/*@").map(|part| part.rsplit("*/").next().unwrap_or(part)).collect();
-    for (unused, _) in closure.parameters.iter().filter(|(own, _)| !mentions(&code, &own.to_string())) {
-        body.out.line(format!("(void){unused};"));
-    }
-    body.out.text += &statements;
+    body.out.mark_unused(start, closure.parameters.iter().map(|(own, _)| own.to_string()));
     body.out.close();
 
     let mut clauses = requirements(closure)?;
@@ -182,10 +177,10 @@ impl Body<'_> {
             }
         }
         self.out.open(format!("if ({index} >= 0 && {index} < {extent})"));
-        if is_used(variable, body) {
-            self.out.line(format!("const {0} {variable} = ({0}){index};", notation.index_type()));
-        }
+        self.out.line(format!("const {0} {variable} = ({0}){index};", notation.index_type()));
+        let start = self.out.text.len();
         self.block(body, depth)?;
+        self.out.mark_unused(start, [variable.to_string()]);
         self.out.close();
         self.out.close();
         Ok(())
@@ -204,10 +199,4 @@ fn stored_from_outside(repeated: &Op) -> Vec<&Tensor> {
         _ => {}
     });
     stored
-}
-
-fn is_used(variable: &Symbol, body: &[Op]) -> bool {
-    let mut used = false;
-    body.iter().for_each(|op| op.visit(&mut |op| used |= op.sizes().iter().any(|size| size.mentions(variable))));
-    used
 }
