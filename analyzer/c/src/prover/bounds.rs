@@ -6,7 +6,7 @@ use tensorproof_c_ir::{Arithmetic as Operator, FloatType, Math};
 use tensorproof_domains::float::{Arithmetic, FloatRange, Function};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::definitions::format;
+use super::definitions::{deferred, format};
 use super::folds::Fold;
 use super::reasons::Reasons;
 use super::search::{Search, inequality};
@@ -34,7 +34,7 @@ impl Search<'_> {
         }
         atoms.sort_unstable();
         let (mut bounds, mut any) = (self.bounds(), false);
-        for atom in atoms {
+        for atom in atoms.iter().copied() {
             let mut reasons = Reasons::default();
             let Some((lemma, needed)) = self.range_lemma(atom, &bounds, &mut reasons) else { continue };
             let is_new = needed.iter().any(|term| term.polynomial().atoms().any(|atom| !self.atoms.contains(&atom)));
@@ -46,7 +46,12 @@ impl Search<'_> {
                 any |= !self.holds_now(lemma) && self.add(lemma, reasons);
             }
         }
-        any
+        if any {
+            return true;
+        }
+        let parts = atoms.into_iter().flat_map(|atom| deferred(atom).conjuncts());
+        let broken: Vec<Term> = parts.filter(|part| !self.holds_now(*part)).collect();
+        broken.into_iter().fold(false, |any, part| self.add_lemma(part) | any)
     }
 
     fn bounds(&mut self) -> Bounds {

@@ -23,9 +23,20 @@ pub fn of(atom: Term) -> Term {
         (Some(Op::Floor), &[a]) => atom.at_most(a) & a.below(atom + 1),
         (Some(Op::Bitwise(operation)), &[a, b]) => bitwise(atom, operation, a, b),
         (Some(Op::Math(math)), &[a, ..]) => real_function(atom, math, a),
+        (Some(Op::Float(FloatOp::Arithmetic(_), _)), _) => is_float(atom),
         (Some(Op::Float(operation, ty)), _) => is_float(atom) & float_operation(atom, operation, ty, &operands),
         (Some(Op::Fold(_)), &[initial, count, _]) => count.above(0) | atom.equals(initial),
         (None, &[a, b]) if a == b => atom.at_least(0),
+        _ => Term::bool(true),
+    }
+}
+
+/// What is true of float arithmetic. It has many cases, so it waits until ranges have settled most of them.
+pub fn deferred(atom: Term) -> Term {
+    match atom.op() {
+        Some(Op::Float(operation @ FloatOp::Arithmetic(_), ty)) => {
+            float_operation(atom, operation, ty, &atom.children())
+        }
         _ => Term::bool(true),
     }
 }
@@ -93,13 +104,12 @@ fn float_operation(result: Term, operation: FloatOp, ty: FloatType, operands: &[
     let sides = |exact: Term, mark: Term| {
         exact.at_least(mark).implies(result.at_least(mark)) & exact.at_most(mark).implies(result.at_most(mark))
     };
+    let given_finite = |claim: Term| Term::all(claim.conjuncts().into_iter().map(|part| part | !finite));
     let zero = Term::int(0);
     match (operation, operands) {
-        (FloatOp::Arithmetic(Arithmetic::Add), &[a, b]) => {
-            finite.implies(sides(a + b, a) & sides(a + b, b) & !is_nan(result))
-        }
+        (FloatOp::Arithmetic(Arithmetic::Add), &[a, b]) => given_finite(sides(a + b, a) & sides(a + b, b)),
         (FloatOp::Arithmetic(Arithmetic::Subtract), &[a, b]) if a == zero => is_nan(b) | result.equals(-b),
-        (FloatOp::Arithmetic(Arithmetic::Subtract), &[a, b]) => finite.implies(sides(a - b, zero) & !is_nan(result)),
+        (FloatOp::Arithmetic(Arithmetic::Subtract), &[a, b]) => given_finite(sides(a - b, zero)),
         (FloatOp::Arithmetic(Arithmetic::Divide), &[a, b]) => (finite & b.above(0))
             .implies(a.at_most(b).implies(result.at_most(1)) & a.at_least(-b).implies(result.at_least(-1))),
         (FloatOp::Round, &[a]) if a.sort() == Sort::Int => {

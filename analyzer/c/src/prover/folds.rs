@@ -23,6 +23,8 @@ pub struct Addend {
     pub greatest: Term,
     pub counts: Vec<Term>,
     pub ty: FloatType,
+    /// That an addition which every step makes has its extremes at steps that are taken.
+    lemma: Term,
 }
 
 impl Fold {
@@ -56,16 +58,19 @@ impl Fold {
         let nest = Nest { guard: done.indexes(self.count), loops: vec![(done, self.count)] };
         collect_addends(self.step(done, accumulator), accumulator, &nest, memory, &mut found)?;
         let addend = |(operand, nest, ty): (Term, Nest, FloatType)| {
-            let operand = nest.guard.ite(operand, 0.into());
+            let is_plain = nest.guard == done.indexes(self.count);
+            let operand = if is_plain { operand } else { nest.guard.ite(operand, 0.into()) };
             // Each of these is largest, or least, at some values of the loop variables.
-            let mut extreme = |term: Term, which: u32| {
-                let pick = |(variable, _): &(Term, Term)| {
-                    (*variable, memory.witness([term, *variable], which, Domain::INTEGER))
-                };
-                term.substitute(&nest.loops.iter().map(pick).collect::<Vec<_>>())
+            let mut at_extreme = |of: Term, which: u32| -> Vec<(Term, Term)> {
+                let pick =
+                    |(variable, _): &(Term, Term)| (*variable, memory.witness([of, *variable], which, Domain::INTEGER));
+                nest.loops.iter().map(pick).collect()
             };
-            let counts = nest.loops.iter().map(|(_, count)| extreme(*count, 1)).collect();
-            Addend { least: extreme(operand, 0), greatest: extreme(operand, 1), counts, ty }
+            let counts = nest.loops.iter().map(|(_, count)| count.substitute(&at_extreme(*count, 1))).collect();
+            let ends = [0, 1].map(|which| at_extreme(operand, which));
+            let inside = Term::all(ends.iter().filter(|_| is_plain).map(|end| nest.guard.substitute(end)));
+            let [least, greatest] = ends.map(|end| operand.substitute(&end));
+            Addend { least, greatest, counts, ty, lemma: inside | self.count.at_most(0) }
         };
         Some(found.into_iter().map(addend).collect())
     }
@@ -200,6 +205,7 @@ impl Search<'_> {
                 lemmas.extend(self.sameness(fold, other));
             }
             let memory = &mut self.prover.memory;
+            lemmas.extend(fold.addends(memory).into_iter().flatten().map(|addend| addend.lemma));
             lemmas.extend(fold.extreme(memory).or_else(|| fold.float_sum(memory)));
             lemmas.extend((is_thorough || fold.value.sort() == Sort::Int).then(|| fold.sum(memory)).flatten());
         }

@@ -115,6 +115,31 @@ impl Search<'_> {
         })
     }
 
+    /// Divides each equation by a factor that all its products have, once equal atoms have one name.
+    pub fn add_cancellations(&mut self) -> bool {
+        let equation =
+            |(literal, reasons): (&Term, &Reasons)| Some((literal.operands_of(Op::Zero)?[0], reasons.clone()));
+        let equations = self.asserted.iter().filter_map(equation).filter(|(side, _)| side.sort() == Sort::Int);
+        let (linear, products): (Vec<_>, Vec<_>) = equations.partition(|(side, _)| side.polynomial().degree() == 1);
+        let mut any = false;
+        for (mut side, mut reasons) in products {
+            for (other, own) in &linear {
+                let Some(newest) = other.polynomial().atoms().max() else { continue };
+                if (newest - *other).op().is_some() && side.polynomial().atoms().any(|atom| atom == newest) {
+                    (side, reasons) = (side.substitute(&[(newest, newest - *other)]), reasons.union(own));
+                }
+            }
+            let polynomial = side.polynomial();
+            if let Some(factor) =
+                polynomial.atoms().find(|atom| polynomial.parts().iter().all(|part| part.0.contains(atom)))
+            {
+                let (rest, remainder) = side.divide(factor);
+                any |= remainder.as_int() == Some(0) && self.add(factor.equals(0) | rest.equals(0), reasons);
+            }
+        }
+        any
+    }
+
     /// Cells `a * stride + b` and `c * stride + d` compare as `a` and `c` do, so this splits on those.
     pub fn product_split(&self) -> Option<Term> {
         let sides = self.asserted.keys().rev().filter_map(|literal| Some(literal.operands_of(Op::NonNegative)?[0]));

@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
             self.progress.rounds += 1;
             return Next::Propagate;
         }
-        if self.add_ranges() {
+        if self.add_ranges() || self.add_cancellations() {
             return Next::Propagate;
         }
         if let Some(case) = split {

@@ -290,7 +290,8 @@ impl Executor<'_> {
             return;
         }
         if *is_declared || (!within(known, &used) && known.iter().chain(&used).any(is_byte)) {
-            return self.unsupported(loc, "reading or writing an object as another type");
+            let check = Check::Unsupported("reading or writing an object as another type".into());
+            return self.require(loc, check, Term::fresh("punned", Domain::Bool));
         }
         known.extend(used);
     }

@@ -134,9 +134,8 @@ void in_a_loop(int n) {
   }
 }
 
-int punned(void) {
-  float x = 1;
-  void *p = &x;
+int punned(float x[1]) {
+  void *p = x;
   return *(int *)p; // unknown: unsupported
 }
 
