@@ -10,10 +10,14 @@ use tensorproof_ir::{Rule, Scalar};
 
 use super::restriction::{input_range, overlap};
 use super::{Key, Search};
-use crate::graph::{LARGEST_SIZE, contract_facts};
+use crate::graph::contract_facts;
 
 /// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
 const AMPLE_DIM: f64 = 65_536.0;
+/// Room for pixels, samples and features, which floats get before the dims take theirs.
+const AMPLE_VALUE: f64 = 500.0;
+/// More knobs of one kind than this, such as the layers of a cache, stay at one level.
+const MOST_RELEASED_ALONE: usize = 6;
 
 pub fn search(search: &mut Search) -> Vec<Limit> {
     let Some((contract, open)) = search.contract(&[]).zip(search.open_with(&[])) else { return Vec::new() };
@@ -28,7 +32,7 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
         open.iter().filter(|(rule, _)| all_bounded && rules.contains(rule)).cloned().chain(hopeless).collect();
     let mut widener = Widener { search, knobs, tolerated };
     if open.iter().any(|key| !widener.tolerated.contains(key)) {
-        [Kind::Integer, Kind::Dim, Kind::Float].into_iter().for_each(|kind| widener.widen(kind));
+        widener.widen();
         return widener.knobs.iter().filter_map(Knob::limit).collect();
     }
     Vec::new()
@@ -95,7 +99,7 @@ impl Knob {
 
     fn largest(&self) -> f64 {
         let largest = self.allowed.0.to_f64().abs().max(self.allowed.1.to_f64().abs());
-        if self.kind == Kind::Dim && self.allowed.1.to_i128() >= LARGEST_SIZE { AMPLE_DIM } else { largest }
+        if self.kind == Kind::Dim && largest > 100.0 * AMPLE_DIM { AMPLE_DIM } else { largest }
     }
 }
 
@@ -157,26 +161,43 @@ struct Widener<'a, 'b> {
 }
 
 impl Widener<'_, '_> {
-    fn widen(&mut self, kind: Kind) {
-        let mut group: Vec<_> = (0..self.knobs.len()).filter(|knob| self.knobs[*knob].kind == kind).collect();
-        group.retain(|knob| self.knobs[*knob].restriction().is_some() || !self.release(*knob));
-        if group.is_empty() || self.try_level(&group, f64::INFINITY) {
-            return;
+    /// Sizes and magnitudes compete for the same headroom, so each gets an ample share before any takes the rest.
+    fn widen(&mut self) {
+        for knob in self.knobs.iter_mut().filter(|knob| knob.restriction().is_none()) {
+            knob.level = f64::INFINITY;
         }
-        if group.len() > 1 && (kind != Kind::Float || group.len() <= 4) {
-            group.retain(|knob| !self.try_level(&[*knob], f64::INFINITY));
+        let integers = self.binding(Kind::Integer);
+        if !self.try_level(&integers, f64::INFINITY) {
+            self.release_each(Kind::Integer);
+            self.binding(Kind::Integer).into_iter().for_each(|knob| self.bisect(&[knob], Kind::Integer));
         }
-        match kind {
-            Kind::Integer => group.iter().for_each(|knob| self.bisect(&[*knob], kind)),
-            _ if group.is_empty() => {}
-            _ => self.bisect(&group, kind),
+        let (dims, floats) = (self.binding(Kind::Dim), self.binding(Kind::Float));
+        if !self.try_level(&dims, f64::INFINITY) {
+            let dims_first = self.knobs.clone();
+            if self.try_level(&floats, AMPLE_VALUE) && !self.try_level(&dims, 1024.0) {
+                self.knobs = dims_first;
+            }
+            self.bisect(&dims, Kind::Dim);
+            self.release_each(Kind::Dim);
+        }
+        if !self.try_level(&floats, f64::INFINITY) {
+            self.bisect(&floats, Kind::Float);
+            self.release_each(Kind::Float);
         }
     }
 
-    /// For a knob that restricts nothing as it is.
-    fn release(&mut self, knob: usize) -> bool {
-        self.knobs[knob].level = f64::INFINITY;
-        true
+    fn binding(&self, kind: Kind) -> Vec<usize> {
+        let binds = |knob: &Knob| knob.kind == kind && knob.level.is_finite();
+        (0..self.knobs.len()).filter(|knob| binds(&self.knobs[*knob])).collect()
+    }
+
+    fn release_each(&mut self, kind: Kind) {
+        let group = self.binding(kind);
+        if (2..=MOST_RELEASED_ALONE).contains(&group.len()) {
+            for knob in group {
+                self.try_level(&[knob], f64::INFINITY);
+            }
+        }
     }
 
     /// Raises the knobs together through round numbers, then to the last integer that works.
@@ -206,7 +227,9 @@ impl Widener<'_, '_> {
         }
         let (mut good, mut bad) =
             (if good == 0 { start } else { round[good - 1] }, round.get(bad - 1).copied().unwrap_or(largest));
-        while kind != Kind::Float && bad - good > 1.0 && bad < 2f64.powi(53) && self.search.probes > 40 {
+        let is_exact =
+            kind == Kind::Integer && bad < 2f64.powi(53) || kind == Kind::Dim && (group.len() == 1 || bad <= 1024.0);
+        while is_exact && bad - good > 1.0 && self.search.probes > 40 {
             let middle = ((good + bad) / 2.0).floor();
             if self.try_level(group, middle) { good = middle } else { bad = middle }
         }
@@ -214,8 +237,8 @@ impl Widener<'_, '_> {
 
     /// Keeps the level if the proof holds at it. Without budget, nothing more is tried.
     fn try_level(&mut self, group: &[usize], level: f64) -> bool {
-        if self.search.probes == 0 {
-            return false;
+        if group.is_empty() || self.search.probes == 0 {
+            return group.is_empty();
         }
         let mut knobs = self.knobs.clone();
         group.iter().for_each(|knob| knobs[*knob].level = level.max(knobs[*knob].level));

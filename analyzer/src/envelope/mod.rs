@@ -117,7 +117,9 @@ impl Search<'_> {
 
     fn is_satisfiable(&self, more: &[Restriction]) -> bool {
         let facts = self.contract(more).and_then(|contract| contract_facts(self.first.model, &contract).ok());
-        facts.is_some_and(|(dims, facts)| facts.smallest_model(&Cond::TRUE, &dims).is_some())
+        facts.is_some_and(|(dims, facts)| {
+            facts.smallest_model(&Cond::TRUE, &dims).is_some_and(|model| solve::is_plausible(model.values()))
+        })
     }
 
     fn add(&mut self, limit: Limit) {
@@ -207,31 +209,42 @@ fn notes_of(cases: &[Analysis]) -> Vec<(Key, Note)> {
     cases.iter().flat_map(|case| case.unwaived().map(move |open| (key(case, open), note(case, open)))).collect()
 }
 
+/// The cases of a contract exclude one another, and so may their limits. The most promising case goes first.
 fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
+    let doomed = |case: &Analysis| {
+        case.unwaived()
+            .find(|open| open.exact && open.facts.proves(&!open.safe.clone()))
+            .map(|open| case.site(open.node))
+    };
+    let mut ranked: Vec<_> = cases.iter().map(|case| (doomed(case), case)).collect();
+    ranked.sort_by_key(|(doom, case)| (doom.is_some(), case.unwaived().count()));
+    if let [(None, best), .., (Some(site), _)] = &ranked[..]
+        && let Ok((_, facts)) = contract_facts(best.model, best.contract)
+        && let Some(stay) = direct::from_cond(best, &Cond::all(best.case.clone()), &facts)
+    {
+        return limits_at(stay, site.clone()).chain(limits_of(best)).collect();
+    }
+    ranked.iter().map(|(_, case)| limits_of(case)).find(|limits| !limits.is_empty()).unwrap_or_default()
+}
+
+fn limits_of(case: &Analysis) -> Vec<Limit> {
     let (mut limits, mut seen) = (Vec::new(), BTreeSet::new());
-    for case in cases {
-        let mut add = |restrictions: Option<Vec<Restriction>>, site: Site| {
-            let nodes: Vec<_> = site.node.into_iter().collect();
-            limits.extend(restrictions.into_iter().flatten().map(|restriction| Limit {
-                restriction,
-                nodes: nodes.clone(),
-                exact: false,
-            }));
-        };
-        for open in case.unwaived().filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
-            add(direct(case, open), case.site(open.node));
-        }
-        // A size that was not followed exactly leaves symbols that no restriction speaks of.
-        let vague =
-            case.unwaived().flat_map(|open| open.safe.symbols()).filter_map(|symbol| case.data_sizes.get(&symbol));
-        let cone = case.ancestors(vague.flat_map(|size| size.of.iter().copied()));
-        for (node, wish) in &case.log.wishes {
-            if case.plan.nodes[*node].outputs.iter().any(|output| cone[output.0]) && seen.insert(wish.clone()) {
-                add(direct::from_cond(case, wish, &case.facts), case.site(Some(*node)));
-            }
-        }
+    for open in case.unwaived().filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
+        limits.extend(limits_at(direct(case, open).unwrap_or_default(), case.site(open.node)));
+    }
+    for (node, wish) in case.wishes_behind(case.unwaived()).filter(|(_, wish)| seen.insert(wish.clone())) {
+        limits
+            .extend(limits_at(direct::from_cond(case, wish, &case.facts).unwrap_or_default(), case.site(Some(*node))));
     }
     limits
+}
+
+fn limits_at(restrictions: Vec<Restriction>, site: Site) -> impl Iterator<Item = Limit> {
+    restrictions.into_iter().map(move |restriction| Limit {
+        restriction,
+        nodes: site.node.iter().cloned().collect(),
+        exact: false,
+    })
 }
 
 fn give_safe_when(

@@ -20,7 +20,7 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
         }
         let part = without_stretching(part, &facts)?;
         let symbols: Vec<_> = part.symbols().into_iter().collect();
-        let model = facts.smallest_model(&part, &symbols)?;
+        let model = facts.smallest_model(&part, &symbols).filter(|model| is_plausible(model.values()))?;
         let suffices = |candidate: &Cond| {
             facts.with(candidate).proves(&part) && facts.smallest_model(candidate, &symbols).is_some()
         };
@@ -38,6 +38,11 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
         facts.assume(&plain);
     }
     Some(found)
+}
+
+/// A limit that only absurd sizes meet is true, but proves nothing of any real input.
+pub fn is_plausible<'a>(sizes: impl Iterator<Item = &'a i128>) -> bool {
+    sizes.fold(1i128, |product, size| product.saturating_mul(size.saturating_abs().max(1))) <= 1 << 40
 }
 
 /// Of alternatives such as `a == b or a == 1`, drops those that pass only by broadcasting, if another can hold.
@@ -135,5 +140,6 @@ mod tests {
         assert_eq!(solved(&(n.div_floor(4) * m.div_floor(4)).equals(1)), "m >= 4 and m <= 7 and n >= 4 and n <= 7");
         assert_eq!(solved(&(m.equals(1) | n.equals(&m) | n.equals(1))), "m == n");
         assert_eq!(solved(&n.below(1)), "never");
+        assert_eq!(solved(&(&n * &m).at_least(1i128 << 63)), "never");
     }
 }

@@ -1,11 +1,12 @@
 //! One cause gives one finding.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::Contract;
-use tensorproof_ir::report::{Finding, Report, Restriction};
+use tensorproof_ir::report::{Finding, Note, Report, Restriction};
 use tensorproof_ir::{Rule, Status};
 
-use crate::envelope::combined;
+use crate::envelope::{combined, plain_text};
 use crate::graph::Analysis;
 
 /// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
@@ -21,7 +22,49 @@ pub fn skipped(analysis: &Analysis) -> Option<String> {
 /// Leaves one finding for each cause. The summary still counts the others.
 pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
     fold_followers(cases, report);
+    cases.iter().for_each(|case| fold_inexact_sizes(case, report));
+    // Limits from different cases of the contract may exclude one another.
+    for finding in &mut report.findings {
+        let is_empty =
+            |own: &Restriction| matches!(own, Restriction::Dim { low: Some(low), high: Some(high), .. } if low > high);
+        if finding.restrictions.iter().any(is_empty) {
+            (finding.safe_when, finding.restrictions) = (None, Vec::new());
+        }
+    }
     fold_weaker_limits(cases[0].contract, report);
+    if report.timed_out && cases[0].contract.waivers.is_empty() {
+        // Layers that there was no time for all say the same.
+        let mut seen = FxHashSet::default();
+        report
+            .findings
+            .retain(|found| found.status != Status::Unknown || seen.insert((found.rule, found.message.clone())));
+    }
+}
+
+/// Shapes that are in doubt only because a computed size was not followed all have that one cause.
+fn fold_inexact_sizes(case: &Analysis, report: &mut Report) {
+    let on_dims = |(_, wish): &&(usize, Cond)| wish.symbols().iter().all(|symbol| case.dims.contains(symbol));
+    let mut is_first = true;
+    for open in
+        case.unwaived().filter(|open| open.rule == Rule::Shape && case.log.wishes.iter().any(|wish| on_dims(&wish)))
+    {
+        let site = case.site(open.node);
+        let is_own =
+            |found: &Finding| found.rule == Rule::Shape && found.status == Status::Unknown && found.site == site;
+        let cause = case.wishes_behind(std::iter::once(open)).find(on_dims);
+        let Some((position, (node, wish))) = report.findings.iter().position(is_own).zip(cause) else { continue };
+        if !std::mem::take(&mut is_first) {
+            report.findings.remove(position);
+            continue;
+        }
+        let finding = &mut report.findings[position];
+        finding.message =
+            "the sizes from here on rest on arithmetic that may round or wrap, so they are not known".into();
+        finding.details.clear();
+        let message = format!("its result is exact only if {}", plain_text(wish, &case.entry));
+        finding.causes = vec![Note { site: case.site(Some(*node)), message }];
+        finding.repair = Some("give the dims an upper bound in the contract".into());
+    }
 }
 
 /// An input that is too small fails layer after layer. Where the contract says nothing of a dim,

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use tensorproof_domains::size::{Size, Symbol};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{Definition, Tensor, TensorId};
 use tensorproof_ops::Machine;
 
-use super::LARGEST_SIZE;
 use super::machine::Symbolic;
+use super::{Analysis, LARGEST_SIZE};
+use crate::obligation::Obligation;
 
 /// What a symbol that is no dim stands for.
 #[derive(Clone, Debug)]
@@ -138,5 +139,20 @@ impl Symbolic<'_> {
                 _ => return tensor.id,
             };
         }
+    }
+}
+
+impl Analysis<'_> {
+    /// The conditions for want of which sizes in these obligations were not followed exactly, each with its node.
+    pub fn wishes_behind<'o>(
+        &self,
+        open: impl Iterator<Item = &'o Obligation>,
+    ) -> impl Iterator<Item = &(usize, Cond)> {
+        let vague = open.flat_map(|open| open.safe.symbols()).filter_map(|symbol| self.data_sizes.get(&symbol));
+        let cone = self.ancestors(vague.flat_map(|size| size.of.iter().copied()));
+        self.log
+            .wishes
+            .iter()
+            .filter(move |(node, _)| self.plan.nodes[*node].outputs.iter().any(|output| cone[output.0]))
     }
 }

@@ -38,6 +38,15 @@ pub fn facts(model: &Model, contract: &Contract) -> std::result::Result<(Vec<Sym
             return Err(impossible(entry.place.as_ref(), cause));
         }
     }
+    for shape in model.graph.required_inputs().filter_map(ValueInfo::input_shape) {
+        let fits = Size::product(shape.iter().filter(|dim| dim.as_constant().is_none())).at_most(LARGEST_SIZE);
+        if !shape.contains(&Size::ZERO) && !facts.proves(&fits) {
+            facts.assume(&fits);
+        }
+    }
+    if facts.is_contradictory() {
+        return Err(impossible(None, "no input satisfies the contract: it would not fit in the address space".into()));
+    }
     Ok((dims, facts))
 }
 

@@ -22,6 +22,10 @@ impl Values {
         let made = self.made_by(plan, own, facts);
         let operands = own.inputs.iter().filter(|id| plan[**id].tensor.dtype.is_float());
         let operand = operands.clone().find(|id| !self.entries[id.0].constant).copied();
+        if made.is_bottom() && self.divides_by_own_infinity(plan, own) {
+            let message = || "a sum inside the node may overflow, and dividing by it gives zeros".to_owned();
+            return Some(Check::new(Rule::NonFinite, Cond::FALSE, operand, message));
+        }
         Some(Check::new(Rule::NonFinite, Cond::from(made.is_bottom()), operand, || {
             let what = match (made.nan, made.may_be_infinite()) {
                 (true, true) => "NaN or infinite",
@@ -35,6 +39,14 @@ impl Values {
                 _ => format!("the result may be {what} for operands in {}", ranges.join(" and ")),
             }
         }))
+    }
+
+    /// A normalisation whose variance overflows has finite outputs, but they are spoilt all the same.
+    fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode) -> bool {
+        let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && self.range(of.id).may_be_infinite());
+        let divides = |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if contains(by, overflowed));
+        let mut expressions = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions());
+        node.inputs.iter().all(|id| self.range(*id).is_finite()) && expressions.any(|expr| contains(expr, divides))
     }
 
     /// The NaN and the infinities in the node's outputs that its operands do not excuse.
