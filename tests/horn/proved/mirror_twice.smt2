@@ -1,0 +1,10 @@
+; Two passes in a row, each of which reverses: the second undoes the first.
+(declare-rel there ((Array Int Int) (Array Int Int) Int Int))
+(declare-rel back ((Array Int Int) (Array Int Int) (Array Int Int) Int Int))
+(declare-var a (Array Int Int)) (declare-var b (Array Int Int)) (declare-var c (Array Int Int))
+(declare-var i Int) (declare-var n Int) (declare-var k Int)
+(rule (there a b 0 n))
+(rule (=> (and (there a b i n) (< i n)) (there a (store b (- n i 1) (select a i)) (+ i 1) n)))
+(rule (=> (and (there a b i n) (>= i n)) (back a b c 0 n)))
+(rule (=> (and (back a b c i n) (< i n)) (back a b (store c i (select b (- n i 1))) (+ i 1) n)))
+(query (and (back a b c i n) (>= i n) (<= 0 k) (< k n) (distinct (select c k) (select a k))))

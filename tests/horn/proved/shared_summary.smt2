@@ -1,0 +1,10 @@
+; Two functions, one with a loop and one without, each summarised once and called twice.
+(declare-rel magnitude (Int Int))
+(declare-rel adding (Int Int Int Int))
+(declare-rel add (Int Int Int))
+(declare-var x Int) (declare-var y Int) (declare-var a Int) (declare-var b Int) (declare-var left Int) (declare-var sum Int) (declare-var other Int)
+(rule (magnitude x (ite (< x 0) (- x) x)))
+(rule (=> (>= b 0) (adding a b b a)))
+(rule (=> (and (adding a b left sum) (> left 0)) (adding a b (- left 1) (+ sum 1))))
+(rule (=> (adding a b 0 sum) (add a b sum)))
+(query (and (magnitude x a) (magnitude y b) (add a b sum) (add b a other) (or (distinct sum other) (< sum x))))

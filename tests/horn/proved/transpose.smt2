@@ -1,0 +1,12 @@
+; Arrays of arrays, and one loop inside another.
+(declare-rel rows ((Array Int (Array Int Int)) (Array Int (Array Int Int)) Int Int))
+(declare-rel columns ((Array Int (Array Int Int)) (Array Int (Array Int Int)) Int Int Int))
+(declare-var a (Array Int (Array Int Int))) (declare-var b (Array Int (Array Int Int)))
+(declare-var i Int) (declare-var j Int) (declare-var n Int) (declare-var p Int) (declare-var q Int)
+(rule (rows a b 0 n))
+(rule (=> (and (rows a b i n) (< i n)) (columns a b i 0 n)))
+(rule (=> (and (columns a b i j n) (< j n))
+          (columns a (store b i (store (select b i) j (select (select a j) i))) i (+ j 1) n)))
+(rule (=> (and (columns a b i j n) (>= j n)) (rows a b (+ i 1) n)))
+(query (and (rows a b i n) (>= i n) (<= 0 p) (< p n) (<= 0 q) (< q n)
+            (distinct (select (select b p) q) (select (select a q) p))))

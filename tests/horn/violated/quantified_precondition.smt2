@@ -1,0 +1,7 @@
+; The precondition leaves the last cell out.
+(declare-rel loop ((Array Int Int) Int Int Int))
+(declare-var a (Array Int Int))
+(declare-var i Int) (declare-var n Int) (declare-var sum Int)
+(rule (=> (and (> n 2) (forall ((k Int)) (=> (and (<= 0 k) (< k (- n 1))) (>= (select a k) 0)))) (loop a 0 n 0)))
+(rule (=> (and (loop a i n sum) (< i n)) (loop a (+ i 1) n (+ sum (select a i)))))
+(query (and (loop a i n sum) (< sum 0)))
