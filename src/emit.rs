@@ -17,7 +17,7 @@ use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
-  tensorproof emit model.onnx --dim batch=1..8 --out c
+  tensorproof emit model.onnx --dim batch=1..8 --out c --safety-only
   cc -std=c99 -O2 c/model.c c/driver.c -lm -o driver
   tensorproof check c/model.c";
 
