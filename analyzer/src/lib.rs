@@ -12,6 +12,7 @@ mod obligation;
 mod precision;
 mod profile;
 mod promises;
+mod rounding;
 mod settle;
 mod tensors;
 mod waive;
@@ -58,6 +59,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
         envelope,
         precision: options.precision,
     });
+    rounding::describe(&cases, &mut report);
     findings::fold_consequences(&cases, &mut report);
     if options.sonnx {
         profile::sonnx(checked, contract, &mut report);

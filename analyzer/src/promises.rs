@@ -12,12 +12,6 @@ pub fn check(analysis: &mut Analysis) {
     for (name, entry) in &analysis.contract.outputs {
         let tensor = analysis.plan.names.get(name).copied();
         let node = analysis.producer(name);
-        if let Some(most) = entry.value.max_error {
-            let message =
-                format!("`{name}` is promised to be within {most:e} of the real-number result, which is not shown");
-            let obligation = Obligation::new(Rule::Rounding, node, message, &analysis.facts);
-            analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), ..obligation });
-        }
         let fed = entry.value.feeds.iter().map(|input| fed_back(analysis, name, tensor, input));
         let kept = entry.value.range.iter().map(|range| {
             leaves(analysis, tensor, *range)

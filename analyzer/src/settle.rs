@@ -8,7 +8,7 @@ use tensorproof_ir::{InputError, Rule};
 
 use crate::graph::{self, Analysis};
 use crate::obligation::Obligation;
-use crate::{Options, promises};
+use crate::{Options, promises, rounding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
@@ -31,7 +31,7 @@ pub fn analyse<'a>(
         promises::check(analysis);
         let is_needed = analysis.log.open.iter().any(|open| matches!(open.rule, Rule::NonFinite | Rule::Range));
         if effort == Effort::Full
-            && (options.tight || is_needed)
+            && (options.tight || is_needed || rounding::is_wanted(analysis))
             && analysis.values.tighten(&analysis.plan, &analysis.entry, &options.deadline)
         {
             analysis.log.open.truncate(kept.0);
@@ -40,6 +40,7 @@ pub fn analyse<'a>(
             set_harmless_apart(analysis);
             promises::check(analysis);
         }
+        rounding::check(analysis);
     }
     Ok(cases)
 }

@@ -24,7 +24,7 @@ use tensorproof_ir::stage::{Plan, Step, TensorId};
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_kernel::LayerJob;
 use tensorproof_ops::{Remark, Value, Walk};
-use tensorproof_values::Values;
+use tensorproof_values::{Rounding, Values};
 
 use crate::Options;
 use crate::obligation::Obligation;
@@ -50,6 +50,8 @@ pub struct Analysis<'a> {
     pub facts: Facts,
     pub plan: Plan,
     pub values: Values,
+    /// The rounding error of each step. Empty unless it was asked for.
+    pub errors: Vec<Rounding>,
     pub data_sizes: BTreeMap<Symbol, DataSize>,
     /// What the model calls each tensor, in subgraphs too.
     pub tensor_names: FxHashMap<TensorId, String>,
@@ -97,6 +99,7 @@ pub fn analyse<'a>(
             entry,
             plan: Plan::default(),
             values: Values::new(contract),
+            errors: Vec::new(),
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),
             log: Log::default(),

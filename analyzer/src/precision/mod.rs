@@ -3,6 +3,7 @@
 mod constants;
 mod rewrite;
 mod support;
+mod widen;
 
 use rewrite::{Rewritten, Types};
 use rustc_hash::FxHashMap;
@@ -11,6 +12,7 @@ use tensorproof_ir::graph::{Model, Node};
 use tensorproof_ir::report::Note;
 use tensorproof_ir::{DType, InputError};
 
+pub use self::widen::{widened_array, widened_model};
 use crate::Options;
 use crate::graph::{self, Analysis};
 use crate::settle::{self, Effort};

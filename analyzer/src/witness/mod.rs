@@ -1,10 +1,11 @@
 //! Finds an input inside the contract that breaks an open obligation.
 //!
-//! Everything here guesses but [`Trial::confirm`], which executes a candidate and decides whether it is a witness.
+//! Everything here guesses but [`Trial::confirm`] and [`drift`], which execute a candidate and decide whether it is a witness.
 //! Budgets count steps of execution, so the same model always gives the same witnesses.
 
 mod ascent;
 mod describe;
+mod drift;
 mod firm;
 mod goal;
 mod pattern;
@@ -98,7 +99,14 @@ impl<'a> Searcher<'a> {
     pub fn search(&mut self, obligation: &Obligation) -> Outcome {
         let can_be_executed = matches!(
             obligation.rule,
-            Rule::Shape | Rule::Index | Rule::DivZero | Rule::IntOverflow | Rule::NonFinite | Rule::Alias | Rule::Range
+            Rule::Shape
+                | Rule::Index
+                | Rule::DivZero
+                | Rule::IntOverflow
+                | Rule::NonFinite
+                | Rule::Alias
+                | Rule::Range
+                | Rule::Rounding
         );
         let trial = self
             .space
@@ -113,6 +121,10 @@ impl<'a> Searcher<'a> {
             trial.known = others.filter(|node| node.outputs.iter().any(|output| cone[output.0])).collect();
         }
         let (trial, survey) = (&mut trial, &mut self.survey);
+        if obligation.rule == Rule::Rounding {
+            let found = self.ascent.lend(trial, 0.5, drift::search);
+            return found.map_or(Outcome::NotFound { largest: None }, |found| Outcome::of(trial, found));
+        }
         let found = (self.replay.lend(trial, 0.5, probe::replay))
             .or_else(|| self.probe.lend(trial, 0.6, |trial| survey.probe(trial)))
             .or_else(|| match self.ascent.lend(trial, 0.6, ascent::search) {
@@ -123,6 +135,12 @@ impl<'a> Searcher<'a> {
         let found = self.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
         let is_reported = obligation.rule == Rule::NonFinite && !self.analysis.is_waived(obligation);
         self.overflowing.extend(obligation.node.filter(|_| is_reported));
+        Outcome::of(trial, found)
+    }
+}
+
+impl Outcome {
+    fn of(trial: &Trial, found: Confirmed) -> Self {
         let description = describe::describe(trial, &found);
         let Confirmed { candidate, message, .. } = found;
         Outcome::Found {

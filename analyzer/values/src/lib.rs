@@ -12,6 +12,7 @@ mod inline;
 mod integers;
 mod primitive;
 mod relations;
+mod rounding;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -27,6 +28,7 @@ use tensorproof_ir::{Array, Rule, Scalar};
 
 use crate::grid::Table;
 use crate::integers::Bounds;
+pub use crate::rounding::Rounding;
 
 /// What is known of the values of a plan's tensors.
 #[derive(Clone)]

@@ -16,7 +16,7 @@ use crate::weights::{self, Window};
 const MOST_JOINS: usize = 1 << 20;
 
 impl Evaluator<'_> {
-    pub(super) fn load(&mut self, load: &Expr) -> Table {
+    pub fn load(&mut self, load: &Expr) -> Table {
         let Kind::Load(tensor, index) = load.kind() else { return self.table(load) };
         let table = match (self.assumed.tables.get(&tensor.id), &self.values.entries[tensor.id.0].content) {
             (Some(table), _) | (None, Content::Table(table)) => self.load_table(table, index),

@@ -3,6 +3,7 @@
 mod integers;
 mod lemmas;
 mod random;
+mod rounding;
 
 use fastrand::Rng;
 use tensorproof_domains::Interval;

@@ -7,6 +7,7 @@ mod product;
 mod source;
 
 pub use extremes::{Window, extremes, hull};
+pub use source::Source;
 
 /// The number of weights that are worth a task of their own.
 const TASK: usize = 1 << 16;

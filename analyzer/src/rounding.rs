@@ -1,0 +1,117 @@
+//! Rounding errors: the promises on them, and what the report says of them.
+
+use rustc_hash::FxHashMap;
+use tensorproof_ir::Rule;
+use tensorproof_ir::report::{LayerRounding, Note, Report, Site};
+use tensorproof_ir::stage::{PlanNode, TensorId};
+
+use crate::graph::Analysis;
+use crate::obligation::Obligation;
+
+/// An error bound says little once it is this share of the tensor's largest value.
+const USELESS_SHARE: f64 = 0.5;
+
+/// Bounds the errors if the options or a promise ask for them, and judges each `max_error`.
+pub fn check(analysis: &mut Analysis) {
+    if !is_wanted(analysis) {
+        return;
+    }
+    analysis.errors = analysis.values.rounding(&analysis.plan, &analysis.entry, &analysis.options.deadline);
+    for (name, entry) in &analysis.contract.outputs {
+        let Some(most) = entry.value.max_error else { continue };
+        let (tensor, node) = (analysis.plan.names.get(name).copied(), analysis.producer(name));
+        let known = match analysis.error_of(name) {
+            bound if bound <= most => {
+                analysis.log.proved.push((node, Rule::Rounding));
+                continue;
+            }
+            f64::INFINITY => "no bound on its error is known".to_owned(),
+            bound => format!("its error is only bounded by {bound:.2e}"),
+        };
+        let message = format!("`{name}` is promised to be within {most:e} of the real-number result, but {known}");
+        let obligation = Obligation::new(Rule::Rounding, node, message, &analysis.facts);
+        analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), ..obligation });
+    }
+}
+
+pub fn is_wanted(analysis: &Analysis) -> bool {
+    analysis.options.rounding || analysis.contract.outputs.values().any(|entry| entry.value.max_error.is_some())
+}
+
+/// Fills in the errors of the report's tensors and layers, over all cases of the contract.
+pub fn describe(cases: &[Analysis], report: &mut Report) {
+    let Some(model) = report.model.as_mut().filter(|_| cases[0].options.rounding) else { return };
+    for tensor in &mut model.tensors {
+        let reaching = cases.iter().filter(|case| case.plan.names.contains_key(&tensor.name) || !case.is_complete());
+        let error = reaching.map(|case| case.error_of(&tensor.name)).reduce(f64::max).unwrap_or(f64::INFINITY);
+        tensor.error = Some(error);
+    }
+    for (top, new) in cases.iter().flat_map(layers) {
+        let known = &mut model.layers[top].rounding;
+        *known = Some(known.map_or(new, |old| LayerRounding {
+            local: old.local.max(new.local),
+            contribution: old.contribution.zip(new.contribution).map(|(old, new)| old.max(new)),
+            cancels: old.cancels || new.cancels,
+        }));
+    }
+    let mut messages = Vec::new();
+    let is_useless = |name: &&str| cases.iter().any(|case| case.has_useless_error(name));
+    if let Some(name) = cases[0].model.graph.outputs.iter().map(|output| output.name.as_str()).find(is_useless) {
+        let first = model.layers.iter().find(|layer| layer.outputs.iter().any(|name| is_useless(&name.as_str())));
+        let from = first.map(|layer| format!(", as do those from `{}` on", layer.node)).unwrap_or_default();
+        messages.push(format!(
+            "the bound on the rounding error of `{name}` says no more than its range{from}: go by each node's local error"
+        ));
+        model.layers.iter_mut().filter_map(|layer| layer.rounding.as_mut()).for_each(|own| own.contribution = None);
+    }
+    messages.extend(model.precision.map(|to| {
+        format!("rounding errors are measured from the converted model, whose weights are already rounded to {to}")
+    }));
+    report.notes.extend(messages.into_iter().map(|message| Note { site: Site::default(), message }));
+}
+
+/// Each top-level node's own error, and its part of the largest bound on an output.
+///
+/// From the outputs back, a node keeps the share of its bound that is local, and hands the rest to its
+/// operands in proportion to their bounds.
+fn layers(analysis: &Analysis) -> Vec<(usize, LayerRounding)> {
+    let Analysis { plan, errors, .. } = analysis;
+    if errors.is_empty() {
+        return Vec::new();
+    }
+    let total = |id: &TensorId| errors[id.0].total;
+    let floats = plan.outputs.iter().map(|(_, id)| *id).filter(|id| plan[*id].tensor.dtype.is_float());
+    let worst = floats.max_by(|a, b| total(a).total_cmp(&total(b))).filter(|id| total(id).is_finite());
+    let mut owed: FxHashMap<TensorId, f64> = worst.map(|id| (id, total(&id))).into_iter().collect();
+    let layer = |node: &PlanNode| {
+        let made = || node.outputs.iter().filter(|id| node.steps.contains(&id.0));
+        let (mut kept, mut handed) = (0.0, 0.0);
+        for id in made().filter(|id| total(id) > 0.0) {
+            let (amount, share) = (owed.remove(id).unwrap_or(0.0), (errors[id.0].local / total(id)).min(1.0));
+            (kept, handed) = (kept + amount * share, handed + amount * (1.0 - share));
+        }
+        let operands = || node.inputs.iter().filter(|id| total(id).is_finite() && total(id) > 0.0);
+        let all: f64 = operands().map(total).sum();
+        operands().for_each(|id| *owed.entry(*id).or_default() += handed * total(id) / all);
+        let rounding = LayerRounding {
+            local: made().map(|id| errors[id.0].local).fold(0.0, f64::max),
+            contribution: worst.map(|_| kept),
+            cancels: errors[node.steps.clone()].iter().any(|step| step.cancels),
+        };
+        (node.top, rounding)
+    };
+    plan.nodes.iter().rev().filter(|node| node.holder.is_none()).map(layer).collect()
+}
+
+impl Analysis<'_> {
+    fn error_of(&self, name: &str) -> f64 {
+        self.plan.names.get(name).and_then(|id| self.errors.get(id.0)).map_or(f64::INFINITY, |error| error.total)
+    }
+
+    fn has_useless_error(&self, name: &str) -> bool {
+        self.plan.names.get(name).is_some_and(|id| {
+            let (error, size) = (self.error_of(name), self.values.summary(&self.plan, *id).magnitude());
+            error > 0.0 && error >= USELESS_SHARE * size
+        })
+    }
+}
