@@ -115,6 +115,27 @@ impl Search<'_> {
         })
     }
 
+    /// Equates quotients such as `(h - 2) / 2` and `h / 2 - 1`, so that products of either are the same.
+    pub fn add_shifted_quotients(&mut self) -> bool {
+        let parts = |atom: &Term| {
+            let operands = atom.operands_of(Op::Quotient)?;
+            Some((*atom, operands[0], operands[1].as_number().filter(|divisor| *divisor > Number::ZERO)?))
+        };
+        let quotients: Vec<(Term, Term, Number)> = self.atoms.iter().filter_map(parts).collect();
+        let mut any = false;
+        for (position, (own, a, divisor)) in quotients.iter().enumerate() {
+            for (other, b, _) in quotients[..position].iter().filter(|earlier| earlier.2 == *divisor) {
+                let gap = &self.simplex.value(*a).0 - &self.simplex.value(*b).0;
+                let (shift, is_apart) = (&gap / divisor, (*a - *b).equals(Term::constant(gap.clone())));
+                if shift.is_whole() && (is_apart.is(true) || self.asserted.contains_key(&is_apart)) {
+                    let premise = is_apart & a.at_least(0) & b.at_least(0);
+                    any |= self.add_lemma(premise.implies((*own - *other).equals(Term::constant(shift))));
+                }
+            }
+        }
+        any
+    }
+
     /// Divides each equation by a factor that all its products have, once equal atoms have one name.
     pub fn add_cancellations(&mut self) -> bool {
         let equation =

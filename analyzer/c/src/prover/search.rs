@@ -189,7 +189,7 @@ impl<'a> Search<'a> {
         if let Some(reasons) = self.refute_products() {
             return Next::Contradiction(reasons);
         }
-        if self.add_congruences() {
+        if self.add_shifted_quotients() || self.add_cancellations() || self.add_congruences() {
             return Next::Propagate;
         }
         // Ranges settle most of the cases that the definitions of floats have.
@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
             self.progress.rounds += 1;
             return Next::Propagate;
         }
-        if self.add_ranges() || self.add_cancellations() {
+        if self.add_ranges() {
             return Next::Propagate;
         }
         if let Some(case) = split {

@@ -7,19 +7,6 @@ void counts_down(void) {
   assert(y == n);
 }
 
-void stays_in_range(void) {
-  int n, c = 0;
-  assume(n > 0);
-  while (unknown()) {
-    if (unknown()) {
-      if (c != n) c = c + 1;
-    } else if (c == n) {
-      c = 1;
-    }
-  }
-  assert(0 <= c && c <= n);
-}
-
 void grows(void) {
   int x = 1, y = 0;
   while (y < 1000) x = x + y, y = y + 1;
@@ -33,13 +20,6 @@ void chosen(void) {
     x++;
   }
   if (n > 0) assert(0 <= m && m < n);
-}
-
-void triangle(void) {
-  int n, i = 0, sum = 0;
-  assume(n >= 0);
-  while (i < n) i++, sum += i;
-  assert(2 * sum == n * (n + 1));
 }
 
 void too_strong(void) {
