@@ -42,7 +42,7 @@ impl Values {
     }
 
     /// A normalisation whose variance overflows has finite outputs, but they are spoilt all the same.
-    fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode) -> bool {
+    pub(crate) fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode) -> bool {
         let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && self.range(of.id).may_be_infinite());
         let divides = |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if contains(by, overflowed));
         let mut expressions = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions());

@@ -55,7 +55,8 @@ impl Values {
             ];
             let is_alone = node.outputs.iter().all(|id| *id == step || self.range(*id).is_finite());
             let faults = kinds.into_iter().filter(|(made, _)| *made).map(|(_, fault)| fault);
-            (is_alone.then(|| faults.collect())?, if made.nan { "the NaN" } else { "the infinity" })
+            let is_traceable = is_alone && !self.divides_by_own_infinity(plan, node);
+            (is_traceable.then(|| faults.collect())?, if made.nan { "the NaN" } else { "the infinity" })
         };
         let mut ends = BTreeSet::new();
         for fault in faults {
