@@ -20,8 +20,8 @@ from .draw import RECIPES, Draw
 
 assert standard_recipes and vendor_recipes, "importing them fills RECIPES"
 
-# ONNX Runtime lacks kernels for some types, and does not broadcast an attention mask over queries.
-VALID_BUT_REFUSED = re.compile("NOT_IMPLEMENTED|inconsistent q_sequence_length")
+# ONNX Runtime lacks kernels for some types, attention masks that broadcast over queries, and LRN of an even size.
+VALID_BUT_REFUSED = re.compile("NOT_IMPLEMENTED|inconsistent q_sequence_length|size_ % 2")
 SEEDS = [f"{name}-{k}" for name in RECIPES for k in range(int(os.environ.get("TENSORPROOF_DRAWS", "6")))]
 
 

@@ -155,7 +155,7 @@ fn causal_convolution(cx: &mut Cx) -> Result<Vec<Tensor>> {
 fn grouped_matmul(cx: &mut Cx) -> Result<Tensor> {
     let (x, weights) = (cx.input(0)?, cx.input(1)?);
     dims::<3>(&weights, "the weights' tensor")?;
-    let weights = cx.transpose(&weights, if cx.flag("transB", false)? { &[0, 2, 1] } else { &[0, 1, 2] })?;
+    let weights = cx.transpose(&weights, if cx.attribute_or("transB", false)? { &[0, 2, 1] } else { &[0, 1, 2] })?;
     let ([groups, inner, columns], [rows, choices]) =
         (&dims(&weights, "the weights' tensor")?, &dims(&cx.input(2)?, "`group_indices`")?);
     cx.require_shape(&x, &sizes![rows, inner], "the input")?;

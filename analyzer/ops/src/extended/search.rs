@@ -145,6 +145,8 @@ fn determinant(cx: &mut Cx) -> Result<Tensor> {
         let n = number(&matrix[0], DType::F64);
         let largest = i.fold(FoldOp::Max, matrix, |r| x.at(&joined(&[i, r])).abs()).cast(DType::F64).max(0.0);
         let most = ((largest * &n).pow(n) * 2.0).cast(x.dtype);
+        // Where the bound is infinite, elimination may also give NaN, and so does this.
+        let most = &most + &most * 0.0;
         (-most.clone(), most)
     })
 }

@@ -80,7 +80,15 @@ fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
             indices
         }
     };
-    let values = cx.map(&shape, |i| i.lookup(indices.at(i), dim, LookupMode::Clamp, |at| x.at(&i.with(axis, at))))?;
+    let mut values =
+        cx.map(&shape, |i| i.lookup(indices.at(i), dim, LookupMode::Clamp, |at| x.at(&i.with(axis, at))))?;
+    if largest && x.dtype.is_float() && cx.flag("sorted", true)? {
+        // The first is the row's maximum, which keeps a sum of the best probabilities above zero.
+        values = cx.bounded(&values, |i| {
+            let greatest = i.fold_where(FoldOp::Max, &sizes![dim], true, |r| (Cond::TRUE, x.at(&i.with(axis, &r[0]))));
+            (Expr::guard(i[axis].equals(0), greatest.clone(), f64::NEG_INFINITY), greatest.like(f64::INFINITY))
+        })?;
+    }
     Ok(vec![values, indices])
 }
 

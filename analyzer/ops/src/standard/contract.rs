@@ -36,7 +36,7 @@ fn agree(cx: &mut Cx, (a, columns): (&Tensor, &Size), (b, rows): (&Tensor, &Size
 
 /// The product of two matrices, each transposed if `transA` or `transB` says so. Its terms are cast to `real`.
 pub fn matrix_product(cx: &mut Cx, a: &Tensor, b: &Tensor, real: DType) -> Result<Tensor> {
-    let (flip_a, flip_b) = (cx.flag("transA", false)?, cx.flag("transB", false)?);
+    let (flip_a, flip_b) = (cx.attribute_or("transA", false)?, cx.attribute_or("transB", false)?);
     let flipped = |[first, second]: [Size; 2], flip: bool| if flip { [second, first] } else { [first, second] };
     let ([rows, inner], [b_inner, columns]) = (flipped(dims(a, "A")?, flip_a), flipped(dims(b, "B")?, flip_b));
     let inner = agree(cx, (a, &inner), (b, &b_inner))?;
@@ -54,7 +54,7 @@ fn stacked_product(cx: &mut Cx, a: &Tensor, real: DType) -> Result<Tensor> {
     dims::<2>(&b, "B")?;
     let mut factor = |x: &Tensor, flag: &str| {
         let mut order: Vec<_> = (0..x.rank()).collect();
-        if cx.flag(flag, false)? {
+        if cx.attribute_or(flag, false)? {
             order[x.rank().saturating_sub(2)..].reverse();
         }
         let x = cx.transpose(x, &order)?;

@@ -42,6 +42,10 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
         terms.push(labels);
     }
     let is_ellipsis = |label: &Label| matches!(label, Label::Ellipsis(_));
+    let elided = left.split(',').zip(&terms).filter(|(term, _)| term.contains("..."));
+    let elided: Vec<_> = elided.map(|(_, labels)| labels.iter().filter(|label| is_ellipsis(label)).count()).collect();
+    let agree = elided.iter().all(|count| *count == elided[0]);
+    ensure(agree, || format!("each `...` must stand for as many axes, but they stand for {elided:?}"))?;
     let kept = match right {
         Some(term) => labels(term, uses.keys().filter(|label| is_ellipsis(label)).count())?,
         None => {

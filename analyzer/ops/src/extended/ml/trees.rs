@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Transform, best_labels, class_labels, first_given, samples, with_complement};
+use super::{Transform, best_labels, class_labels, first_given, with_complement};
 use crate::standard::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![ML;
@@ -192,7 +192,8 @@ impl Forest {
     }
 
     fn scores(&self, cx: &mut Cx, targets: usize, aggregate: Aggregate, dtype: DType) -> Result<Tensor> {
-        let (x, trees) = (samples(cx)?, self.leaves()?);
+        let (x, trees) = (cx.input(0)?, self.leaves()?);
+        dims::<2>(&x, "the input")?;
         ensure((1..=MOST_TARGETS).contains(&targets), || format!("there cannot be {targets} targets"))?;
         ensure(self.gifts().all(|(target, _)| *target < targets), || {
             format!("a leaf names none of the {targets} targets")
@@ -289,7 +290,6 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (forest, labels, transform) = (Forest::by_ids(cx, "class")?, class_labels(cx)?, Transform::read(cx)?);
-    dims::<2>(&cx.input(0)?, "the input")?;
     let classes = cx.fixed(&labels.count(), "the number of classes")?;
     let mut scores = forest.scores(cx, classes, Aggregate::Sum, DType::F32)?;
     if classes != 2 || forest.gifts().any(|(class, _)| *class != 0) {
