@@ -123,6 +123,10 @@ impl<'a> Trial<'a> {
             let operands = self.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
             operands.into_iter().any(|id| trace.array(*id).is_empty())
         });
+        // ONNX Runtime does not compare the shape of an empty operand of a Concat, so it would not fail.
+        if is_starved && self.node.is_some_and(|node| node.op_type == "Concat") {
+            return None;
+        }
         Some(Confirmed { candidate: candidate.clone(), message, by_sizes, is_starved })
     }
 
