@@ -1,6 +1,5 @@
-"""Every crate that we build on can be used under a permissive licence."""
+"""Every crate that the binary is built from can be used under a permissive licence."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -22,8 +21,8 @@ def test_a_copyleft_part_is_not_hidden_by_a_choice():
 
 
 def test_dependencies():
-    command = ["cargo", "metadata", "--format-version=1", "--locked"]
-    metadata = json.loads(subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True).stdout)
-    assert {
-        crate["name"]: crate["license"] for crate in metadata["packages"] if not is_permissive(crate["license"])
-    } == {}
+    command = ["cargo", "tree", "--locked", "--edges=normal,build", "--prefix=none", "--format={p}|{l}|"]
+    tree = subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True, text=True).stdout
+    licences = dict(line.split("|")[:2] for line in tree.splitlines())
+    assert len(licences) > 20
+    assert {crate: licence for crate, licence in licences.items() if not is_permissive(licence)} == {}

@@ -9,7 +9,7 @@ def test_checks_a_path_with_the_contract_beside_it(lenet):
     report = tensorproof.check(lenet[0])
     assert report.proved
     assert report.findings == ()
-    assert report.data["tensors"]["scores"]["shape"] == ["batch", 10]
+    assert report.data["tensors"]["scores"]["shape"] == ["batch", 10, 1, 1]
 
 
 def test_checks_a_model_in_memory_under_a_dict(lenet, tmp_path):
