@@ -24,8 +24,9 @@ use self::memory::{Block, Span, Watch};
 use crate::Context;
 use crate::site::{Check, Site};
 
-/// The steps that one run may take, and that the one long run may when no short one ends.
+/// The steps that one run may take at first, when it is tried again, and when no shorter run has ended.
 const SHORT_RUN: usize = 30_000;
+const MIDDLE_RUN: usize = 1_000_000;
 const LONG_RUN: usize = 60_000_000;
 const DEEPEST: usize = 400;
 
@@ -74,8 +75,18 @@ pub fn search(context: &Context, function: &Function, search: &Search, failures:
         too_long.extend(ran_out.then_some(seed));
         ended += usize::from(has_started && !ran_out);
     }
-    if let Some(seed) = too_long.first().filter(|_| failures.is_empty() && !search.wanted.is_empty()) {
-        attempt(*seed, if ended > too_long.len() { LONG_RUN / 20 } else { LONG_RUN }, failures);
+    too_long.retain(|_| failures.is_empty() && !search.wanted.is_empty());
+    let mut left = if ended > too_long.len() { LONG_RUN / 20 } else { LONG_RUN };
+    for seed in &too_long {
+        if left == 0 || !failures.is_empty() || context.deadline().has_passed() {
+            break;
+        }
+        let (used, ran_out, _) = attempt(*seed, left.min(MIDDLE_RUN), failures);
+        left = left.saturating_sub(used);
+        ended += usize::from(!ran_out);
+    }
+    if let Some(seed) = too_long.first().filter(|_| failures.is_empty() && ended == 0) {
+        attempt(*seed, LONG_RUN, failures);
     }
     is_reachable
 }

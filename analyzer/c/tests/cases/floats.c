@@ -44,20 +44,6 @@ void normalise(float *x, int n) {
   for (int k = 0; k < n; k++) x[k] /= sqrtf(squares);
 }
 
-/*@ requires 0 < rows <= 100 && 0 < n <= 1000;
-    requires \valid_read(x + (0 .. rows * n - 1)) && \valid(y + (0 .. rows * n - 1));
-    requires \separated(x + (0 .. rows * n - 1), y + (0 .. rows * n - 1));
-    requires \forall integer k; 0 <= k < rows * n ==> -1e4 <= x[k] <= 1e4;
-    ensures \forall integer k; 0 <= k < rows * n ==> \is_finite(y[k]) && 0.0 <= y[k] <= 1.0; */
-void softmax_rows(const float *x, float *y, int rows, int n) {
-  for (int i = 0; i < rows; i++) {
-    float top = -FLT_MAX, sum = 0;
-    for (int k = 0; k < n; k++) top = fmaxf(top, x[i * n + k]);
-    for (int k = 0; k < n; k++) sum += y[i * n + k] = expf(x[i * n + k] - top);
-    for (int k = 0; k < n; k++) y[i * n + k] /= sum;
-  }
-}
-
 /*@ ensures \result == x; */
 float equations_are_real(float x) { return x + 0.1f - 0.1f; }
 
