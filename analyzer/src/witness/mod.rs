@@ -15,6 +15,7 @@ mod sizes;
 mod space;
 mod trial;
 
+use rustc_hash::FxHashMap;
 use tensorproof_exec::{Settings, Weights};
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
@@ -25,13 +26,16 @@ use self::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
-/// The steps for all obligations together: for those whose failing sizes are known, for trying patterns of
-/// values, for following gradients, for persisting where those came near, and for shrinking what was found.
+// The steps of each phase, for all obligations together.
 const REPLAY_STEPS: u64 = 16_000_000_000;
-const PROBE_STEPS: u64 = 800_000_000;
-const ASCENT_STEPS: u64 = 3_000_000_000;
+const GLANCE_STEPS: u64 = 500_000_000;
+const PROBE_STEPS: u64 = 300_000_000;
+const ASCENT_STEPS: u64 = 2_000_000_000;
 const PERSIST_STEPS: u64 = 24_000_000_000;
-const SHRINK_STEPS: u64 = 400_000_000;
+const SHRINK_STEPS: u64 = 300_000_000;
+/// Once gradients have been followed in vain for this long under one rule, they are kept for 16-bit tensors,
+/// whose limits are within reach.
+const FRUITLESS_STEPS: u64 = 200_000_000;
 
 /// The memory of one run.
 const MEMORY: usize = 2 << 30;
@@ -56,7 +60,13 @@ pub struct Searcher<'a> {
     survey: Survey,
     /// The positions in the plan of the nodes that have a `non-finite` witness.
     overflowing: Vec<usize>,
+    pools: Pools,
+    fruitless: FxHashMap<Rule, u64>,
+}
+
+struct Pools {
     replay: Pool,
+    glance: Pool,
     probe: Pool,
     ascent: Pool,
     persist: Pool,
@@ -78,74 +88,77 @@ impl Pool {
 
 impl<'a> Searcher<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        let [replay, probe, ascent, persist, shrink] =
-            [REPLAY_STEPS, PROBE_STEPS, ASCENT_STEPS, PERSIST_STEPS, SHRINK_STEPS].map(Pool);
         let (deadline, weights) = (analysis.options.deadline.clone(), Weights::of(analysis.model).into());
-        let settings = Settings { memory: MEMORY, deadline, weights, ..Settings::under(analysis.contract) };
         Self {
             analysis,
             space: Space::new(analysis),
-            settings,
+            settings: Settings { memory: MEMORY, deadline, weights, ..Settings::under(analysis.contract) },
             survey: Survey::new(analysis),
             overflowing: Vec::new(),
-            replay,
-            probe,
-            ascent,
-            persist,
-            shrink,
+            pools: Pools {
+                replay: Pool(REPLAY_STEPS),
+                glance: Pool(GLANCE_STEPS),
+                probe: Pool(PROBE_STEPS),
+                ascent: Pool(ASCENT_STEPS),
+                persist: Pool(PERSIST_STEPS),
+                shrink: Pool(SHRINK_STEPS),
+            },
+            fruitless: FxHashMap::default(),
         }
     }
 
     pub fn search(&mut self, obligation: &Obligation) -> Outcome {
-        let can_be_executed = matches!(
-            obligation.rule,
-            Rule::Shape
-                | Rule::Index
-                | Rule::DivZero
-                | Rule::IntOverflow
-                | Rule::NonFinite
-                | Rule::Alias
-                | Rule::Range
-                | Rule::Rounding
-        );
-        let trial = self
-            .space
+        let Self { analysis, space, settings, survey, overflowing, pools, fruitless } = self;
+        let (rule, plan) = (obligation.rule, &analysis.plan);
+        let is_of_magnitude = matches!(rule, Rule::IntOverflow | Rule::NonFinite | Rule::Range);
+        let space = space
             .as_ref()
-            .filter(|_| can_be_executed)
-            .and_then(|space| Trial::new(self.analysis, space, &self.settings, obligation));
-        let Some(mut trial) = trial else { return Outcome::NotFound { largest: None } };
-        if obligation.rule == Rule::NonFinite && !self.overflowing.is_empty() {
-            let (nodes, cone) = (&self.analysis.plan.nodes, self.analysis.cone(obligation));
+            .filter(|_| is_of_magnitude || rule.stops_a_run() || matches!(rule, Rule::Alias | Rule::Rounding));
+        let Some(trial) = &mut space.and_then(|space| Trial::new(analysis, space, settings, obligation)) else {
+            return Outcome::NotFound { largest: None };
+        };
+        if rule == Rule::NonFinite && !overflowing.is_empty() {
+            let cone = analysis.cone(obligation);
             let others =
-                self.overflowing.iter().filter(|node| Some(**node) != obligation.node).map(|node| &nodes[*node]);
+                overflowing.iter().filter(|node| Some(**node) != obligation.node).map(|node| &plan.nodes[*node]);
             trial.known = others.filter(|node| node.outputs.iter().any(|output| cone[output.0])).collect();
         }
-        let (trial, survey) = (&mut trial, &mut self.survey);
-        if obligation.rule == Rule::Rounding {
-            let found = self.ascent.lend(trial, 0.5, drift::search);
+        if rule == Rule::Rounding {
+            let found = pools.ascent.lend(trial, 0.5, drift::search);
             return found.map_or(Outcome::NotFound { largest: None }, |found| Outcome::of(trial, found));
         }
-        let found = (self.replay.lend(trial, 0.5, probe::replay))
-            .or_else(|| self.probe.lend(trial, 0.6, |trial| survey.probe(trial)))
-            .or_else(|| match self.ascent.lend(trial, 0.6, ascent::search) {
-                Ok(found) => Some(found),
-                Err(lead) => self.persist.lend(trial, 0.6, |trial| ascent::persist(trial, &lead?)),
-            });
-        let Some(found) = found else { return Outcome::NotFound { largest: trial.largest } };
-        let found = self.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
-        let is_reported = obligation.rule == Rule::NonFinite && !self.analysis.is_waived(obligation);
-        self.overflowing.extend(obligation.node.filter(|_| is_reported));
+        let is_narrow =
+            obligation.tensor.is_some_and(|id| plan[id].tensor.dtype.bits() <= 16 && plan[id].tensor.dtype.is_float());
+        let wasted = fruitless.entry(rule).or_default();
+        let found = (pools.replay.lend(trial, 0.5, probe::replay))
+            .or_else(|| pools.glance.lend(trial, 0.8, |trial| survey.glance(trial)))
+            .or_else(|| pools.probe.lend(trial, 0.4, |trial| survey.probe(trial)))
+            .or_else(|| (is_narrow || *wasted < FRUITLESS_STEPS).then(|| pools.climb(trial, wasted))?);
+        let Some(found) = found else {
+            return Outcome::NotFound { largest: trial.largest.filter(|_| is_of_magnitude) };
+        };
+        let found = pools.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
+        overflowing.extend(obligation.node.filter(|_| rule == Rule::NonFinite && !analysis.is_waived(obligation)));
         Outcome::of(trial, found)
     }
 }
 
 impl Outcome {
     fn of(trial: &Trial, found: Confirmed) -> Self {
-        let description = describe::describe(trial, &found);
-        let Confirmed { candidate, message, .. } = found;
-        Outcome::Found {
-            witness: Witness { description, inputs: trial.space.named(&candidate), ..Witness::default() },
-            message,
-        }
+        let (description, inputs) = (describe::describe(trial, &found), trial.space.named(&found.candidate));
+        Outcome::Found { witness: Witness { description, inputs, ..Witness::default() }, message: found.message }
+    }
+}
+
+impl Pools {
+    /// Follows gradients, and adds the steps to `wasted` if that leads nowhere.
+    fn climb(&mut self, trial: &mut Trial, wasted: &mut u64) -> Option<Confirmed> {
+        let before = self.ascent.0;
+        let found = match self.ascent.lend(trial, 0.7, ascent::search) {
+            Ok(found) => Some(found),
+            Err(lead) => self.persist.lend(trial, 0.6, |trial| ascent::persist(trial, &lead?)),
+        };
+        *wasted += if found.is_none() { before - self.ascent.0 } else { 0 };
+        found
     }
 }

@@ -32,7 +32,7 @@ pub fn replay(trial: &mut Trial) -> Option<Confirmed> {
     let dims = trial.failing().and_then(|_| trial.sizes(Scale::All(0)))?;
     let fills: &[_] = if trial.is_decided_by_sizes() { &[Pattern::Plain, Pattern::ZERO] } else { &[Pattern::Plain] };
     if !trial.is_decided_by_sizes() {
-        trial.steps = trial.steps.min(super::PROBE_STEPS / 8);
+        trial.steps = trial.steps.min(super::PROBE_STEPS / 3);
     }
     fills.iter().find_map(|fill| {
         let recipe =
@@ -60,16 +60,29 @@ impl Survey {
         Self { open, promised: analysis.contract.outputs.keys().cloned().collect(), runs: FxHashMap::default() }
     }
 
+    /// Tries only the ends of the ranges and zero, at the smallest sizes.
+    pub fn glance(&mut self, trial: &mut Trial) -> Option<Confirmed> {
+        let few = recipes(trial).1;
+        self.try_each(trial, [(Scale::All(0), &few[..])].into_iter())
+    }
+
     pub fn probe(&mut self, trial: &mut Trial) -> Option<Confirmed> {
-        let (small, large) = recipes(trial);
-        let largest = trial.space.dims.iter().map(Scale::Largest);
-        let scales =
-            [Scale::All(0), Scale::All(2), Scale::Inner(12)].into_iter().chain(largest).chain([Scale::All(64)]);
+        let (all, few) = recipes(trial);
+        let small = [Scale::All(0), Scale::All(2), Scale::Inner(12)].map(|scale| (scale, &all[..]));
+        let large = trial.space.dims.iter().map(Scale::Largest).chain([Scale::All(64)]).map(|scale| (scale, &few[..]));
+        self.try_each(trial, small.into_iter().chain(large))
+    }
+
+    fn try_each<'r>(
+        &mut self,
+        trial: &mut Trial,
+        rounds: impl Iterator<Item = (Scale<'r>, &'r [Recipe])>,
+    ) -> Option<Confirmed> {
         let (mut seen, mut refusals) = (Vec::new(), 0);
-        for (number, scale) in scales.enumerate() {
+        for (scale, recipes) in rounds {
             let Some(dims) = trial.sizes(scale).filter(|dims| !seen.contains(dims)) else { continue };
             let mut longest = trial.steps / if seen.is_empty() { 1 } else { 8 };
-            for (position, recipe) in (if number < 3 { &small } else { &large }).iter().enumerate() {
+            for (position, recipe) in recipes.iter().enumerate() {
                 let Some(run) = self.run(trial, &dims, recipe, longest) else { continue };
                 if position == 0 {
                     longest = longest.min(run.steps * LONGEST_RUN + SHORT_RUN_STEPS);
