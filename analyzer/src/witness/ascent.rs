@@ -24,12 +24,11 @@ const HORIZON: f64 = 6.0;
 /// A goal is started again from elsewhere, up to so many times, if a climb closed this share of the gap.
 const MOST_STARTS: u8 = 16;
 const PROMISING: f64 = 0.5;
-/// The gaps, as logarithms, at which an overflow is worth more starts, and worth a longer input.
+/// The gap, as a logarithm, at which an overflow is worth more starts and a longer input.
 const NEAR: f64 = 0.35;
-const VERY_NEAR: f64 = 0.12;
 /// The swaps that are tried for each gradient, drawn from the best few for each element.
-const SWAPS_IN_A_ROUND: usize = 24;
-const SWAPS_FOR_AN_ELEMENT: usize = 5;
+const SWAPS_IN_A_ROUND: usize = 32;
+const SWAPS_FOR_AN_ELEMENT: usize = 8;
 /// How often a step is halved before the round gives up.
 const MOST_HALVINGS: usize = 5;
 
@@ -81,15 +80,15 @@ fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<
     }
 }
 
-/// Starts again and again, and lengthens what ends very near.
+/// Starts again and again, and lengthens what ends near.
 pub fn persist(trial: &mut Trial, Lead(goal, dims): &Lead) -> Option<Confirmed> {
     let attempt = |seed| {
         let (mut next, mut doublings) = (Climb::new(trial, *goal).start(dims, seed)?, 0);
         while let Some(start) = next {
-            let mut climb = Climb::new(trial, *goal);
+            let mut climb = Climb { persists: true, ..Climb::new(trial, *goal) };
             let end = climb.climb(start, None)?;
             doublings += 1;
-            if doublings > DOUBLINGS || !end.reading.is_within(VERY_NEAR / f64::from(doublings)) {
+            if doublings > DOUBLINGS || !end.reading.is_within(NEAR / f64::from(doublings).powi(2)) {
                 break;
             }
             let longer =
@@ -113,6 +112,8 @@ struct Climb<'t, 'a> {
     /// The swaps that did not help.
     refused: FxHashSet<Swap>,
     rng: Rng,
+    /// Whether it waits out a slow first round, and leaves masks alone: a masked token has no gradient to come back by.
+    persists: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -124,7 +125,7 @@ struct Swap {
 
 impl<'t, 'a> Climb<'t, 'a> {
     fn new(trial: &'t mut Trial<'a>, goal: usize) -> Self {
-        Self { trial, goal, stride: 1.0, refused: FxHashSet::default(), rng: Rng::with_seed(0) }
+        Self { trial, goal, stride: 1.0, refused: FxHashSet::default(), rng: Rng::with_seed(0), persists: false }
     }
 
     /// `None` if there is no such goal.
@@ -153,7 +154,8 @@ impl<'t, 'a> Climb<'t, 'a> {
             gaps.push(gap);
             let progress = gaps[round.saturating_sub(PATIENCE)] - gap;
             let is_enough = enough.is_some_and(|enough| point.reading.is_within(enough));
-            if is_enough || progress <= 0.0 || progress * HORIZON < gap {
+            let is_slow = progress <= 0.0 || progress * HORIZON < gap;
+            if is_enough || is_slow && (round >= PATIENCE || !self.persists) {
                 break;
             }
         }
@@ -163,9 +165,10 @@ impl<'t, 'a> Climb<'t, 'a> {
     /// Moves the inputs that are numbers, if some step along the gradient gets nearer.
     fn step(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
         let space = self.trial.space;
-        let slope = |input: usize| {
-            gradient.slopes.get(&space.inputs[input].name).filter(|_| space.inputs[input].table.is_none())
-        };
+        let persists = self.persists;
+        let moves = move |input: &Input| input.dtype.is_float() || input.table.is_none() && !persists;
+        let slope =
+            |input: usize| gradient.slopes.get(&space.inputs[input].name).filter(|_| moves(&space.inputs[input]));
         let total: f64 = (0..space.inputs.len()).filter_map(slope).flatten().map(|slope| slope.abs()).sum();
         if !(total > 0.0 && total.is_finite()) {
             return Ok(());
@@ -224,7 +227,8 @@ impl<'t, 'a> Climb<'t, 'a> {
             let candidate = space.changed(&point.candidate, input, swapped);
             if self.try_instead(point, candidate)? {
                 changed.push((input, element));
-            } else {
+            } else if gradient.swaps[&space.inputs[input].name].choices > SWAPS_FOR_AN_ELEMENT {
+                // A small table has nothing else to offer, and what is best there changes with the other tokens.
                 self.refused.insert(swap);
             }
             tries += 1;
