@@ -14,7 +14,7 @@ use tensorproof_ir::{DType, InputError, Source};
 #[derive(Args)]
 #[command(next_help_heading = "Contract")]
 pub struct ContractArguments {
-    /// The contract [default: NAME.contract.toml beside NAME.onnx, if it exists]
+    /// The contract, in TOML or VNN-LIB [default: NAME.contract.toml beside NAME.onnx, if it exists]
     #[arg(long, value_name = "FILE")]
     pub contract: Option<PathBuf>,
     /// The sizes of one dim, such as batch=1..8, batch=4 or length=2..
@@ -36,7 +36,17 @@ impl ContractArguments {
         let model = tensorproof_onnx::load(path)?;
         let source = contract.map(Source::read).transpose()?;
         let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
-        let contract = tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?;
+        let is_vnnlib =
+            |source: &&Source| source.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("vnnlib"));
+        let contract = match source.as_ref().filter(is_vnnlib) {
+            Some(source) if self.dim.is_empty() && self.range.is_empty() => {
+                tensorproof_smtlib::read_vnnlib(source, &model)?
+            }
+            Some(source) => {
+                return Err(InputError::new(&source.path, "--dim and --range cannot change a VNN-LIB file"));
+            }
+            None => tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?,
+        };
         Ok(Subject { model, contract, source })
     }
 

@@ -12,6 +12,7 @@ mod obligation;
 mod precision;
 mod profile;
 mod promises;
+mod properties;
 mod rounding;
 mod settle;
 mod tensors;
@@ -48,6 +49,8 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     let mut cases = settle::analyse(checked, contract, options, Effort::Full)?;
     let invariants = layers::prove(&mut cases);
     let memory = memory::plan(&mut cases);
+    // Last, because it may take all the time that is left.
+    cases.iter_mut().for_each(properties::decide);
     let mut report = findings::report(&cases);
     report.notes.extend_from_slice(notes);
     let envelope = envelope::find(&cases, &mut report);

@@ -1,8 +1,11 @@
 //! An obligation that the analysis could not prove.
 
 use tensorproof_domains::size::{Cond, Facts};
+use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Place, Rule};
+
+use crate::properties::Claim;
 
 #[derive(Clone, Debug)]
 pub struct Obligation {
@@ -24,6 +27,10 @@ pub struct Obligation {
     pub operand: Option<TensorId>,
     /// Where the contract makes the promise.
     pub promise: Option<Place>,
+    /// The promise, where linear relaxation may decide it.
+    pub claim: Option<Claim>,
+    /// A confirmed witness that is known before the search, and what went wrong in its run.
+    pub refuted: Option<(Witness, String)>,
 }
 
 impl Obligation {
@@ -40,6 +47,8 @@ impl Obligation {
             tensor: None,
             operand: None,
             promise: None,
+            claim: None,
+            refuted: None,
         }
     }
 }

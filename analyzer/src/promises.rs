@@ -1,4 +1,4 @@
-//! The contract's promises on the ranges of tensors.
+//! The contract's promises on the values of tensors.
 
 use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::InputSpec;
@@ -7,25 +7,33 @@ use tensorproof_ir::{Rule, Scalar};
 
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::properties::Claim;
 
 pub fn check(analysis: &mut Analysis) {
     for (name, entry) in &analysis.contract.outputs {
         let tensor = analysis.plan.names.get(name).copied();
         let node = analysis.producer(name);
-        let fed = entry.value.feeds.iter().map(|input| fed_back(analysis, name, tensor, input));
+        let fed = entry.value.feeds.iter().map(|input| (fed_back(analysis, name, tensor, input), None));
         let kept = entry.value.range.iter().map(|range| {
-            leaves(analysis, tensor, *range)
-                .map(|how| format!("`{name}` is promised to stay in [{}, {}], but {how}", range.0, range.1))
+            let broken = leaves(analysis, tensor, *range)
+                .map(|how| format!("`{name}` is promised to stay in [{}, {}], but {how}", range.0, range.1));
+            (broken, Some(Claim::Range(name.clone(), *range)))
         });
-        for broken in kept.chain(fed).collect::<Vec<_>>() {
+        for (broken, claim) in kept.chain(fed).collect::<Vec<_>>() {
             match broken {
                 None => analysis.log.proved.push((node, Rule::Range)),
                 Some(message) => {
                     let obligation = Obligation::new(Rule::Range, node, message, &analysis.facts);
-                    analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), ..obligation });
+                    analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), claim, ..obligation });
                 }
             }
         }
+    }
+    for (position, entry) in analysis.contract.properties.iter().enumerate() {
+        let node = entry.value.tensors.first().and_then(|name| analysis.producer(name));
+        let obligation = Obligation::new(Rule::Assert, node, "the property may not hold".into(), &analysis.facts);
+        let claim = Some(Claim::Property(position));
+        analysis.log.open.push(Obligation { promise: entry.place.clone(), claim, ..obligation });
     }
 }
 

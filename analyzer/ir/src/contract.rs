@@ -16,6 +16,7 @@ pub struct Contract {
     pub require: Vec<Entry<Cond>>,
     pub inputs: BTreeMap<String, Entry<InputSpec>>,
     pub outputs: BTreeMap<String, Entry<Promise>>,
+    pub properties: Vec<Entry<Property>>,
     /// How many standard deviations a normal random number may lie from its mean.
     pub noise: Option<f64>,
     pub target: Target,
@@ -66,6 +67,31 @@ pub struct Promise {
     pub max_error: Option<f64>,
     /// The input that takes this tensor on the next step, and whose range it must therefore keep.
     pub feeds: Option<String>,
+}
+
+/// A claim that some outputs never arise.
+#[derive(Clone, Debug)]
+pub struct Property {
+    /// The tensors whose elements the inequalities number, one after another and in row-major order.
+    pub tensors: Vec<String>,
+    pub regions: Vec<Region>,
+}
+
+/// Some of the contract's inputs, and the outputs that they must not give.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The ends, as written, of each element of the required inputs. `None` stands for the whole contract.
+    pub inputs: Option<Vec<(f64, f64)>>,
+    /// A run breaks the property if it meets every inequality of one of these.
+    pub forbidden: Vec<Vec<Inequality>>,
+}
+
+/// The constant plus the weighted elements is at most zero, or below it if `strict`.
+#[derive(Clone, PartialEq, Debug)]
+pub struct Inequality {
+    pub terms: Vec<(usize, f64)>,
+    pub constant: f64,
+    pub strict: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -67,6 +67,9 @@ struct Searcher<'a> {
 
 impl Searcher<'_> {
     fn search(&mut self, analysis: &Analysis, obligation: &Obligation) -> Outcome {
+        if let Some((witness, message)) = obligation.refuted.clone() {
+            return Outcome::Found { witness, message };
+        }
         let rule = obligation.rule;
         let mut spoilt = self.spoilt.iter().filter(|(own, _)| *own == rule).peekable();
         let cone = spoilt.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();

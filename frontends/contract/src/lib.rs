@@ -1,5 +1,6 @@
 //! Reads contracts in TOML, resolves their names against a model, and edits them in place.
 
+mod comparison;
 mod edit;
 mod expression;
 mod field;

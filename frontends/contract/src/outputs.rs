@@ -1,17 +1,16 @@
 //! `[outputs.NAME]`: what is promised of a tensor.
 
-use std::collections::BTreeMap;
-
-use tensorproof_ir::contract::{Entry, Promise};
+use tensorproof_ir::contract::{Contract, Entry, Promise};
 use tensorproof_ir::graph::Model;
 
+use crate::comparison;
 use crate::field::{Field, Resolved};
 use crate::names::{self, Names};
 
-pub fn read(table: Option<Field>, model: &Model) -> Resolved<BTreeMap<String, Entry<Promise>>> {
-    let mut promises = BTreeMap::<String, Entry<Promise>>::new();
+pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Resolved<()> {
+    let Contract { outputs: promises, properties, .. } = contract;
     if table.is_none() {
-        return Ok(promises);
+        return Ok(());
     }
     let (tensors, inputs) = (Names::tensors(&model.graph), Names::inputs(model));
     let outputs = Names::new("output", model.graph.outputs.iter().map(|output| output.name.as_str()));
@@ -20,11 +19,14 @@ pub fn read(table: Option<Field>, model: &Model) -> Resolved<BTreeMap<String, En
             names if names.is_empty() || tensors.contains(field.key) => tensors.find(field.key, &field.at_key())?,
             names => names,
         };
-        let [range, max_error, feeds] = field.keys(["range", "max_error", "feeds"])?;
+        let [range, max_error, feeds, asserted] = field.keys(["range", "max_error", "feeds", "assert"])?;
         let place = range.or(max_error).or(feeds).unwrap_or(field).place();
         let range = range.map(|range| range.numbers()).transpose()?;
         let max_error = max_error.map(|bound| error_bound(&bound)).transpose()?;
         for name in names {
+            for text in asserted.iter().flat_map(Field::items) {
+                properties.push(text.entry(comparison::property(&text, field.key, name)?));
+            }
             let earlier = promises.remove(name).map(|entry| entry.value).unwrap_or_default();
             let feeds = feeds.map(|feeds| fed_input(&feeds, field.key, name, &inputs)).transpose()?;
             let value = Promise {
@@ -35,7 +37,7 @@ pub fn read(table: Option<Field>, model: &Model) -> Resolved<BTreeMap<String, En
             promises.insert(name.to_owned(), Entry { value, place: place.clone() });
         }
     }
-    Ok(promises)
+    Ok(())
 }
 
 fn error_bound(field: &Field) -> Resolved<f64> {

@@ -26,7 +26,7 @@ pub fn resolve(source: Option<&Source>, overrides: &Overrides, model: &Model) ->
             set_dim(&mut contract, &dim, &dims, model)?;
         }
         inputs.read(input_table, &mut contract.inputs)?;
-        contract.outputs = outputs::read(output_table, model)?;
+        outputs::read(output_table, model, &mut contract)?;
         contract.noise = random.map(|random| settings::noise(&random)).transpose()?;
         contract.target = target.map(|target| settings::target(&target)).transpose()?.unwrap_or_default();
         contract.waivers = waive.map_or(Ok(Vec::new()), |waive| settings::waivers(&waive, model))?;

@@ -5,9 +5,11 @@ mod horn;
 mod operators;
 pub mod sexpr;
 mod terms;
+mod vnnlib;
 
 pub use horn::{read_definitions, read_horn, read_term};
 use tensorproof_ir::{InputError, Source, Span};
+pub use vnnlib::read_vnnlib;
 
 /// Why a text could not be read.
 #[derive(Clone, PartialEq, Eq, Debug)]

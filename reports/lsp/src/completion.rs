@@ -15,7 +15,7 @@ use crate::names::{dims_of, is_word};
 const KEYS: [(&str, &[&str]); 6] = [
     ("", &["require"]),
     ("inputs", &["range", "at_least", "at_most", "ranges", "axis", "nonzero_along"]),
-    ("outputs", &["range", "max_error", "feeds"]),
+    ("outputs", &["range", "max_error", "feeds", "assert"]),
     ("random", &["max_deviations"]),
     ("target", &["index_bits", "memory", "accumulate", "flush_subnormals"]),
     ("waive", &["rule", "node", "reason"]),

@@ -1,0 +1,78 @@
+//! Guesses at inputs that give a forbidden output.
+
+use fastrand::Rng;
+use tensorproof_ir::contract::Inequality;
+
+use crate::network::Network;
+use crate::{Ends, Query};
+
+const SAMPLES: usize = 48;
+const DESCENT_STEPS: usize = 24;
+
+/// The runs of the network in one attempt.
+pub const RUNS: usize = SAMPLES + 2 * DESCENT_STEPS;
+
+/// Descends from the best of some random points. Gives the margin that it reached, and where.
+#[inline(always)]
+pub fn attempt(network: &Network, query: &Query, seed: u64) -> (f64, Vec<f64>) {
+    let mut best = (f64::INFINITY, centre(query.region));
+    for point in samples(query.region, seed).take(SAMPLES) {
+        let own = margin(query, &network.run(&point)).0;
+        if own < best.0 {
+            best = (own, point);
+        }
+    }
+    descend(network, query, best.1)
+}
+
+/// Steps against the gradient's sign, by less whenever that does not lower the margin.
+#[inline(always)]
+pub fn descend(network: &Network, query: &Query, mut point: Vec<f64>) -> (f64, Vec<f64>) {
+    let (mut values, mut stride) = (network.run(&point), 0.125);
+    for _ in 0..DESCENT_STEPS {
+        let (own, Some(inequality)) = margin(query, &values) else { break };
+        let slopes = network.gradient(&values, &inequality.terms);
+        let step = |((value, slope), &(low, high)): ((&f64, &f64), &Ends)| {
+            (value - slope.signum() * (stride * high - stride * low)).max(low).min(high)
+        };
+        let next: Vec<_> = point.iter().zip(&slopes).zip(query.region).map(step).collect();
+        let reached = network.run(&next);
+        if margin(query, &reached).0 < own {
+            (point, values) = (next, reached);
+        } else {
+            stride *= 0.5;
+        }
+    }
+    (margin(query, &values).0, point)
+}
+
+/// How far a run is from a forbidden output, and the inequality that decides it. Not positive where it is one.
+pub fn margin<'a>(query: &Query<'a>, values: &[Vec<f64>]) -> (f64, Option<&'a Inequality>) {
+    let outputs = &values[values.len() - 1];
+    let excess = |inequality: &'a Inequality| {
+        let sum: f64 = inequality.terms.iter().map(|(output, factor)| factor * outputs[*output]).sum();
+        let excess = sum + inequality.constant;
+        (if inequality.strict && excess == 0.0 { f64::MIN_POSITIVE } else { excess }, Some(inequality))
+    };
+    let furthest = |conjunction: &'a Vec<Inequality>| {
+        conjunction.iter().map(excess).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::NEG_INFINITY, None))
+    };
+    query.forbidden.iter().map(furthest).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::INFINITY, None))
+}
+
+/// Endless points of the box, many of them on its faces.
+pub fn samples(region: &[Ends], seed: u64) -> impl Iterator<Item = Vec<f64>> {
+    let mut random = Rng::with_seed(seed);
+    std::iter::repeat_with(move || {
+        let overshoot = random.f64().powi(2);
+        let coordinate = |&(low, high): &Ends| {
+            let share = (random.f64() * (1.0 + 2.0 * overshoot) - overshoot).clamp(0.0, 1.0);
+            (low * (1.0 - share) + high * share).max(low).min(high)
+        };
+        region.iter().map(coordinate).collect()
+    })
+}
+
+pub fn centre(region: &[Ends]) -> Vec<f64> {
+    region.iter().map(|(low, high)| low / 2.0 + high / 2.0).collect()
+}
