@@ -28,7 +28,7 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
         let is_equation = matches!(part, Cond::Zero(_));
         let plain = match symbols.len() {
             1 => Some(boxed()).filter(suffices),
-            _ if part.sizes().iter().all(|size| size.is_linear()) => None,
+            _ if part.sizes().into_iter().all(is_plain_sum) => None,
             _ => sides(&part).into_iter().find(suffices).or_else(|| {
                 Some(boxed()).filter(|boxed| suffices(boxed) && (is_equation || facts.with(&part).proves(boxed)))
             }),
@@ -38,6 +38,10 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
         facts.assume(&plain);
     }
     Some(found)
+}
+
+fn is_plain_sum(size: &Size) -> bool {
+    size.terms().iter().all(|term| matches!(term.factors[..], [Atom::Symbol(_)]))
 }
 
 /// A limit that only absurd sizes meet is true, but proves nothing of any real input.

@@ -140,7 +140,7 @@ impl Loop<'_, '_> {
         self.stack_growing_lists(machine, &trip, &mut state)?;
         let carried = state.iter().flat_map(Value::tensors).map(|tensor| Carried::new(machine, tensor));
         let mut guess = carried.collect::<Result<Vec<_>>>()?;
-        let initial: Vec<_> = guess.iter().map(|carried| carried.range.clone()).collect();
+        let initial: Vec<_> = guess.iter().map(|carried| carried.range).collect();
         let (checkpoint, mut again) = (machine.checkpoint(), None);
         let mut run = |this: &mut Self, machine: &mut Symbolic, guess: &mut Vec<Carried>| {
             machine.roll_back(&checkpoint);
@@ -188,7 +188,7 @@ impl Loop<'_, '_> {
         let spoilt = log.open[checkpoint.open..].iter().any(|open| open.rule != Rule::Shape)
             || ends.flat_map(|(low, high)| [low, high]).any(|end| end.to_f64().abs() > USELESS_BOUND);
         if let Some(most) = most.filter(|most| widened && spoilt && most.saturating_mul(cost) <= MOST_EXTRA_STEPS) {
-            guess.iter_mut().zip(&initial).for_each(|(carried, initial)| carried.range = initial.clone());
+            guess.iter_mut().zip(&initial).for_each(|(carried, initial)| carried.range = *initial);
             for _ in 0..most {
                 let within;
                 (trial, within) = run(self, machine, &mut guess)?;
@@ -359,7 +359,7 @@ impl Carried {
             Some(after) => machine.draw(shape, &[&self.initial, after])?,
             None => {
                 let tensor = machine.define(dtype, shape, Definition::Unknown)?;
-                machine.analysis.values.set(tensor.id, self.range.clone());
+                machine.analysis.values.set(tensor.id, self.range);
                 tensor
             }
         };

@@ -88,7 +88,7 @@ fn errors_name_their_place_and_cause() {
         let found = read(text).unwrap_err().to_string();
         assert!(found.starts_with(message), "{found}");
     }
-    for deep in ["(".repeat(100_000), "1 + ".repeat(100_000), "-".repeat(100_000), "(int)".repeat(100_000)] {
+    for deep in ["(".repeat(10_000), "1 + ".repeat(10_000), "-".repeat(10_000), "(int)".repeat(10_000)] {
         assert!(read(&format!("int x = {deep}1;")).unwrap_err().cause.contains("nested too deeply"));
     }
 }

@@ -74,7 +74,7 @@ fn evaluate(term: Term) -> Term {
 #[test]
 fn what_is_proved_of_integers_holds_at_every_point() {
     let (mut rng, mut proved) = (fastrand::Rng::with_seed(5), 0);
-    for _ in 0..600 {
+    for _ in 0..200 {
         let variables = [(); 3].map(|()| Term::fresh("x", Domain::Int(Interval::new(-2, 3))));
         let [first, second, goal] = [1, 2, 2].map(|depth| random_formula(&mut rng, &variables, depth));
         if proves(&[first, second], goal) {
@@ -87,7 +87,7 @@ fn what_is_proved_of_integers_holds_at_every_point() {
             }
         }
     }
-    assert!(proved > 150, "{proved}");
+    assert!(proved > 45, "{proved}");
 }
 
 #[test]

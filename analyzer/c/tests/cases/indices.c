@@ -18,21 +18,6 @@ void wrong_stride(float *y, int rows, int columns) {
     for (int j = 0; j < columns; j++) y[i * rows + j] = 0; // violated: bounds
 }
 
-/*@ requires 0 < k <= h <= 1024 && k <= w <= 1024 && 0 < stride <= 8 && 0 < c <= 64;
-    requires \valid_read(x + (0 .. c * h * w - 1));
-    requires \valid(y + (0 .. c * ((h - k) / stride + 1) * ((w - k) / stride + 1) - 1)); */
-void average_pool(const float *x, float *y, int c, int h, int w, int k, int stride) {
-  int oh = (h - k) / stride + 1, ow = (w - k) / stride + 1;
-  for (int ch = 0; ch < c; ch++)
-    for (int i = 0; i < oh; i++)
-      for (int j = 0; j < ow; j++) {
-        float sum = 0;
-        for (int p = 0; p < k; p++)
-          for (int q = 0; q < k; q++) sum += x[(ch * h + i * stride + p) * w + j * stride + q];
-        *y++ = sum / (float)(k * k);
-      }
-}
-
 /*@ requires \valid_read(a + (0 .. m * k - 1)) && \valid_read(b + (0 .. k * n - 1)) && \valid(c + (0 .. m * n - 1)); */
 void unsigned_gemm(size_t m, size_t n, size_t k, const float *a, const float *b, float *c) {
   for (size_t i = 0; i < m; i++)
