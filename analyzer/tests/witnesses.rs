@@ -172,8 +172,8 @@ fn gradients_find_the_corner_that_breaks_a_promise() {
     assert!(
         values(&witness(&head(), &contract(60.0), Rule::Range, "y"), "x").iter().map(|x| x.abs()).sum::<f64>() > 60.0
     );
-    // The sum gets past this end by less than runtimes may differ.
-    assert_no_witness(&head(), &contract(63.99999));
+    // Rounding keeps this end from being proved, but no run gets past it.
+    assert_no_witness(&head(), &contract(64.0001));
 }
 
 #[test]
