@@ -61,8 +61,6 @@ struct Knob {
     sign: Sign,
     /// The largest size or magnitude; infinite when the knob restricts nothing.
     level: f64,
-    /// Rounds a float to the input's type.
-    dtype: Option<tensorproof_ir::DType>,
     /// The node that failed at the next level.
     forced_by: Option<String>,
 }
@@ -83,9 +81,8 @@ impl Knob {
             Sign::NotNegative => 0.0,
             Sign::Positive => 0.5 / self.level,
         };
-        let end = |end: f64| match self.dtype.and_then(|dtype| dtype.format()) {
-            Some(format) => Scalar::Float(format.round(end)),
-            None => Scalar::Int(Scalar::Float(end).to_i128()),
+        let end = |end: f64| {
+            if self.kind == Kind::Float { Scalar::Float(end) } else { Scalar::Int(Scalar::Float(end).to_i128()) }
         };
         // A range that lies wholly outside the level shrinks to its nearer end.
         let nearest = if self.allowed.0.to_f64() > 0.0 { self.allowed.0 } else { self.allowed.1 };
@@ -112,24 +109,23 @@ fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(
     let model = search.first.model;
     let (dims, facts) = contract_facts(model, contract).ok()?;
     let smallest = facts.smallest_model(&Cond::TRUE, &dims)?;
-    let knob = |kind, name: &str, allowed, level, dtype| Knob {
+    let knob = |kind, name: &str, allowed, level| Knob {
         kind,
         name: name.to_owned(),
         allowed,
         sign: Sign::NotNegative,
         level,
-        dtype,
         forced_by: None,
     };
     let dims = dims.iter().filter_map(|dim| {
         let range = facts.bounds(&Size::from(dim.clone()));
         let allowed = (Scalar::Int(range.low()?), Scalar::Int(range.high()?));
-        Some(knob(Kind::Dim, dim.name()?, allowed, Scalar::Int(*smallest.get(dim)?).to_f64().max(1.0), None))
+        Some(knob(Kind::Dim, dim.name()?, allowed, Scalar::Int(*smallest.get(dim)?).to_f64().max(1.0)))
     });
     let inputs = model.graph.required_inputs().filter_map(|input: &ValueInfo| {
         let kind = if input.dtype()?.is_float() { Kind::Float } else { Kind::Integer };
         let has_slices = contract.inputs.get(&input.name).is_some_and(|entry| entry.value.slices.is_some());
-        (!has_slices).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0, input.dtype()))
+        (!has_slices).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0))
     });
     let mut knobs: Vec<_> = dims.chain(inputs).collect();
     let has_floats = knobs.iter().any(|knob| knob.kind == Kind::Float);

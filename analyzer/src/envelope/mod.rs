@@ -77,7 +77,11 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn contract(&self, more: &[Restriction]) -> Option<Contract> {
-        restricted(self.first.contract, self.limits.iter().map(|limit| &limit.restriction).chain(more))
+        restricted(
+            self.first.model,
+            self.first.contract,
+            self.limits.iter().map(|limit| &limit.restriction).chain(more),
+        )
     }
 
     /// Analyses the model under the limits so far and some more. `None` if nothing satisfies them, or time is up.

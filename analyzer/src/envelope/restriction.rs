@@ -22,6 +22,7 @@ pub fn entries(contract: &Contract) -> Vec<Restriction> {
 
 /// `None` if that leaves an input without values.
 pub fn restricted<'a>(
+    model: &Model,
     contract: &Contract,
     restrictions: impl IntoIterator<Item = &'a Restriction>,
 ) -> Option<Contract> {
@@ -34,6 +35,11 @@ pub fn restricted<'a>(
                 contract.dims.insert(name.clone(), range.into());
             }
             Restriction::Input { name, low, high } => {
+                // As the contract's reader will, so that what is analysed is what is printed.
+                let dtype = model.graph.inputs.iter().find(|input| input.name == *name)?.dtype()?;
+                let stored =
+                    |end: &Scalar| dtype.format().map_or(*end, |format| Scalar::Float(format.round(end.to_f64())));
+                let (low, high) = (&stored(low), &stored(high));
                 let spec = &mut contract
                     .inputs
                     .entry(name.clone())
