@@ -33,7 +33,9 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
     let mut widener = Widener { search, knobs, tolerated };
     if open.iter().any(|key| !widener.tolerated.contains(key)) {
         widener.widen();
-        return widener.knobs.iter().filter_map(Knob::limit).collect();
+        // Shrinking the sizes only moves the place where a hopeless proof stops.
+        let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || knob.kind != Kind::Dim);
+        return useful.filter_map(Knob::limit).collect();
     }
     Vec::new()
 }
