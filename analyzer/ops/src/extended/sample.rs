@@ -16,6 +16,8 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 
 /// The most samples along one axis of a bin of a region.
 const MOST_SAMPLES: i32 = 1 << 24;
+/// Each bin takes the square of this many samples.
+const MOST_SAMPLING_RATIO: i64 = 256;
 
 /// The pixel of an item and channel that is nearest to whole coordinates.
 fn pixel(i: &Index, x: &Tensor, leading: [&Size; 2], coordinates: &[Expr]) -> Expr {
@@ -149,6 +151,11 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
     let (scale, ratio, real) =
         (cx.attribute_or("spatial_scale", 1.0)?, cx.attribute_or("sampling_ratio", 0i64)?, x.dtype.widened());
     ensure(ratio >= 0, || format!("`sampling_ratio` must not be negative, but is {ratio}"))?;
+    if ratio > MOST_SAMPLING_RATIO {
+        return crate::context::unsupported(format!(
+            "`sampling_ratio` is {ratio}, and the limit is {MOST_SAMPLING_RATIO}"
+        ));
+    }
 
     cx.map(&sizes![&regions.shape[0], &x.shape[1], &bins[0], &bins[1]], |i| {
         let corner =
