@@ -33,8 +33,9 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
     let mut widener = Widener { search, knobs, tolerated };
     if open.iter().any(|key| !widener.tolerated.contains(key)) {
         widener.widen();
-        // Shrinking the sizes only moves the place where a hopeless proof stops.
-        let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || knob.kind != Kind::Dim);
+        // Shrinking sizes, or ranges that have a reason, only moves the place where a hopeless proof stops.
+        let is_unbounded = |knob: &Knob| knob.kind != Kind::Dim && !contract.inputs.contains_key(&knob.name);
+        let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || is_unbounded(knob));
         return useful.filter_map(Knob::limit).collect();
     }
     Vec::new()
