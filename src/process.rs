@@ -13,6 +13,7 @@ use crate::exit::{Exit, Failure};
 
 /// Only the pages that a thread touches take memory.
 const STACK_BYTES: usize = 128 << 20;
+const HEAP_BYTES: usize = 16 << 20;
 const MAX_THREADS: usize = 256;
 /// The time that cancelled work gets to end its solver.
 const GRACE: Duration = Duration::from_millis(100);
@@ -34,11 +35,27 @@ pub fn run(
         InputError::new(nowhere, format!("cannot start threads: {error}")).with_help("try --jobs 1")
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, |jobs| jobs.get().min(MAX_THREADS)));
-    pool.stack_size(STACK_BYTES).build_global().map_err(|error| no_threads(&error))?;
+    pool.stack_size(STACK_BYTES)
+        .start_handler(|_| reserve_heap())
+        .build_global()
+        .map_err(|error| no_threads(&error))?;
     thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || isolate(nowhere, command));
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+            reserve_heap();
+            isolate(nowhere, command)
+        });
         worker.map_err(|error| no_threads(&error))?.join().unwrap_or_else(|_| Err(internal_error(nowhere)))
     })
+}
+
+/// glibc grows a thread's heap by a system call for each page. Freeing a large block makes it take the next one from
+/// that heap, which then has room. No page of either is touched.
+fn reserve_heap() {
+    for bytes in [HEAP_BYTES + (1 << 20), HEAP_BYTES] {
+        let mut block = Vec::<u8>::new();
+        block.try_reserve_exact(bytes).ok();
+        std::hint::black_box(block);
+    }
 }
 
 /// Turns a panic in the work on one file into a failure of that file alone.

@@ -1,35 +1,75 @@
 //! Proves each layer's loop nests, and sums up what is known of each top-level node.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensorproof_ir::report::{Layer, Report};
-use tensorproof_ir::{Rule, Status};
+use tensorproof_ir::{Deadline, Rule, Status};
+use tensorproof_kernel::{LayerJob, LayerProof, ProofCache, prove_layers};
 
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+
+/// How many layers are proved in one task.
+const BATCH: usize = 24;
+
+/// Layers with their nodes, and their proofs once any thread has got to them.
+pub struct Batch {
+    nodes: Vec<usize>,
+    jobs: Vec<LayerJob>,
+    index_bits: u32,
+    cache: ProofCache,
+    deadline: Deadline,
+    proofs: OnceLock<Vec<LayerProof>>,
+}
+
+impl Batch {
+    /// Takes the layers that are in no batch yet.
+    fn of(analysis: &mut Analysis) -> Arc<Self> {
+        let (nodes, jobs) = analysis.log.layers.drain(..).unzip();
+        let (cache, deadline) = (analysis.options.cache.proofs.clone(), analysis.options.deadline.clone());
+        let index_bits = analysis.contract.target.index_bits;
+        let batch = Arc::new(Self { nodes, jobs, index_bits, cache, deadline, proofs: OnceLock::new() });
+        analysis.log.batches.push(batch.clone());
+        batch
+    }
+
+    fn proofs(&self) -> &[LayerProof] {
+        self.proofs.get_or_init(|| prove_layers(&self.jobs, self.index_bits, &self.cache, &self.deadline))
+    }
+}
+
+/// Lets idle threads prove the layers so far while the walk goes on. None of them may be rolled back later.
+pub fn prove_ahead(analysis: &mut Analysis) {
+    if analysis.log.layers.len() >= BATCH && !analysis.options.is_trial && rayon::current_num_threads() > 1 {
+        let batch = Arc::downgrade(&Batch::of(analysis));
+        rayon::spawn(move || batch.upgrade().iter().for_each(|batch| _ = batch.proofs()));
+    }
+}
 
 /// Gives the invariants of each top-level node's loops.
 pub fn prove(cases: &mut [Analysis]) -> Vec<Arc<[String]>> {
     let mut invariants: Vec<Arc<[String]>> = vec![Arc::default(); cases[0].model.graph.nodes.len()];
     for analysis in cases {
-        let (nodes, jobs): (Vec<_>, Vec<_>) = std::mem::take(&mut analysis.log.layers).into_iter().unzip();
-        let (index_bits, deadline) = (analysis.contract.target.index_bits, &analysis.options.deadline);
-        let proofs = tensorproof_kernel::prove_layers(&analysis.plan, &jobs, index_bits, deadline);
-        for ((node, job), proof) in nodes.into_iter().zip(&jobs).zip(proofs) {
+        Batch::of(analysis);
+        let batches = std::mem::take(&mut analysis.log.batches);
+        batches.par_iter().rev().for_each(|batch| _ = batch.proofs());
+        let layers = batches.iter().flat_map(|batch| batch.nodes.iter().zip(&batch.jobs).zip(batch.proofs()));
+        for ((&node, job), proof) in layers {
             let known = &mut invariants[analysis.plan.nodes[node].top];
             *known = if known.is_empty() {
-                proof.invariants
+                proof.invariants.clone()
             } else {
                 known.iter().chain(&*proof.invariants).cloned().collect()
             };
-            for check in proof.checks {
+            for check in &proof.checks {
                 if check.proved {
                     analysis.log.proved.push((Some(node), check.rule));
                 } else {
-                    let obligation = Obligation::new(check.rule, Some(node), check.what, &job.facts);
-                    analysis.log.open.push(Obligation { safe: check.cond, ..obligation });
+                    let obligation = Obligation::new(check.rule, Some(node), check.what.clone(), &job.facts);
+                    analysis.log.open.push(Obligation { safe: check.cond.clone(), ..obligation });
                 }
             }
         }

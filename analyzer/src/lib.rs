@@ -25,6 +25,8 @@ use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{ModelFacts, Report};
 use tensorproof_ir::stage::Plan;
 use tensorproof_ir::{DType, Deadline, InputError};
+use tensorproof_kernel::ProofCache;
+use tensorproof_values::WeightCache;
 
 pub use crate::precision::{Conversion, convert};
 use crate::settle::Effort;
@@ -41,6 +43,31 @@ pub struct Options {
     /// Also check the restrictions of the safety-related profile.
     pub sonnx: bool,
     pub deadline: Deadline,
+    pub cache: Cache,
+    /// Whether this is one of a search's many analyses, which seldom need the loop nests proved.
+    pub is_trial: bool,
+}
+
+/// What one check can reuse of another's work. It never changes a result. Clones share what they hold.
+#[derive(Clone, Default, Debug)]
+pub struct Cache {
+    proofs: ProofCache,
+    weights: WeightCache,
+}
+
+impl Cache {
+    /// For many checks of another model. It keeps that model's weights in memory, and lets go of any others.
+    pub fn for_model(&self) -> Self {
+        Self { proofs: self.proofs.clone(), weights: WeightCache::enabled() }
+    }
+}
+
+impl Options {
+    /// For a search that analyses the model again and again.
+    fn for_trials(&self) -> Self {
+        let cache = Cache { weights: self.cache.weights.or_enabled(), ..self.cache.clone() };
+        Self { tight: false, rounding: false, is_trial: true, cache, ..self.clone() }
+    }
 }
 
 pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
@@ -73,7 +100,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
 
 /// The model's stages and what the contract says of its dims, or `None` where a rank depends on a size.
 pub fn stages(model: &Model, contract: &Contract) -> Result<Option<(Plan, Facts)>, InputError> {
-    let options = Options::default();
+    let options = Options { is_trial: true, ..Options::default() };
     let mut cases = graph::analyse(model, contract, &options)?;
     Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.entry)))
 }

@@ -20,15 +20,18 @@ impl Interval {
     pub const ALL: Self = Self { low: -INF, high: INF };
     pub const EMPTY: Self = Self { low: INF, high: -INF };
 
+    #[inline]
     pub fn new(low: i128, high: i128) -> Self {
         // An end that saturated toward the inside is pulled back, so that it still bounds the values.
         if low > high { Self::EMPTY } else { Self { low: low.clamp(-INF, INF - 1), high: high.max(1 - INF) } }
     }
 
+    #[inline]
     pub fn between(low: Option<i128>, high: Option<i128>) -> Self {
         Self::new(low.unwrap_or(-INF), high.unwrap_or(INF))
     }
 
+    #[inline]
     pub fn point(value: i128) -> Self {
         Self::new(value, value)
     }
@@ -42,15 +45,18 @@ impl Interval {
     }
 
     /// `None` when there is no lower bound.
+    #[inline]
     pub fn low(self) -> Option<i128> {
         (self.low != -INF).then_some(self.low)
     }
 
     /// `None` when there is no upper bound.
+    #[inline]
     pub fn high(self) -> Option<i128> {
         (self.high != INF).then_some(self.high)
     }
 
+    #[inline]
     pub fn as_point(self) -> Option<i128> {
         (self.low == self.high).then_some(self.low)
     }
@@ -137,18 +143,22 @@ pub fn gcd(a: i128, b: i128) -> i128 {
 }
 
 impl Lattice for Interval {
+    #[inline]
     fn is_bottom(&self) -> bool {
         self.low > self.high
     }
 
+    #[inline]
     fn leq(&self, other: &Self) -> bool {
         other.low <= self.low && self.high <= other.high
     }
 
+    #[inline]
     fn join(&self, other: &Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
+    #[inline]
     fn meet(&self, other: &Self) -> Self {
         Self::new(self.low.max(other.low), self.high.min(other.high))
     }
@@ -167,6 +177,7 @@ impl Lattice for Interval {
 
 impl Neg for Interval {
     type Output = Self;
+    #[inline]
     fn neg(self) -> Self {
         Self { low: -self.high, high: -self.low }
     }
@@ -174,6 +185,7 @@ impl Neg for Interval {
 
 impl Add for Interval {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
         if self.is_bottom() || other.is_bottom() {
             return Self::EMPTY;
@@ -185,6 +197,7 @@ impl Add for Interval {
 
 impl Sub for Interval {
     type Output = Self;
+    #[inline]
     fn sub(self, other: Self) -> Self {
         self + -other
     }
@@ -193,7 +206,11 @@ impl Sub for Interval {
 impl Mul for Interval {
     type Output = Self;
     fn mul(self, other: Self) -> Self {
-        self.corners(other, i128::saturating_mul)
+        // A product that may saturate takes a slow path, and most are far too small to.
+        self.corners(other, |a, b| match (i64::try_from(a), i64::try_from(b)) {
+            (Ok(a), Ok(b)) => i128::from(a) * i128::from(b),
+            _ => a.saturating_mul(b),
+        })
     }
 }
 

@@ -35,10 +35,12 @@ macro_rules! dtypes {
                 match self { $(Self::$dtype => $name,)* }
             }
 
+            #[inline]
             pub fn bits(self) -> usize {
                 match self { $(Self::$dtype => $bits,)* }
             }
 
+            #[inline]
             pub fn class(self) -> Class {
                 use Class::*;
                 match self { $(Self::$dtype => $class,)* }
@@ -83,19 +85,23 @@ impl DType {
         Self::ALL.iter().copied().find(|dtype| dtype.code() == code)
     }
 
+    #[inline]
     pub fn format(self) -> Option<Format> {
         if let Class::Float(format) = self.class() { Some(format) } else { None }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         self.format().is_some()
     }
 
+    #[inline]
     pub fn is_integer(self) -> bool {
         matches!(self.class(), Class::Signed | Class::Unsigned)
     }
 
     /// The values of an integer type, or 0 and 1 for `bool`.
+    #[inline]
     pub fn limits(self) -> Option<Interval> {
         match self.class() {
             Class::Bool => Some(Interval::new(0, 1)),
@@ -106,6 +112,7 @@ impl DType {
     }
 
     /// The type in which an operator on this type carries its sums and other intermediate results.
+    #[inline]
     pub fn widened(self) -> Self {
         if self.is_float() && self.bits() < 32 { Self::F32 } else { self }
     }

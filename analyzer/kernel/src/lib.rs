@@ -8,4 +8,4 @@ pub mod fixpoint;
 mod layers;
 pub mod nest;
 
-pub use layers::{Check, LayerJob, LayerProof, prove_layers};
+pub use layers::{Check, LayerJob, LayerProof, ProofCache, prove_layers};

@@ -48,7 +48,7 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
         .map(|step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 });
     let cost =
         cases.iter().map(|case| case.plan.steps.len()).sum::<usize>() + weights.sum::<usize>() / BYTES_PER_STAGE + 20;
-    let options = Options { tight: false, rounding: false, ..first.options.clone() };
+    let options = first.options.for_trials();
     let mut search =
         Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
     search.read_off(cases);

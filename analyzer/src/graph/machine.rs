@@ -187,6 +187,7 @@ impl<'a> Symbolic<'a> {
     fn flush(&mut self) {
         let steps = mem::take(&mut self.pending);
         if let Some(node) = self.node.filter(|_| !steps.is_empty()) {
+            let steps = steps.into_iter().map(|id| self.analysis.plan[id].clone()).collect();
             self.analysis.log.layers.push((node, LayerJob { steps, facts: self.analysis.facts.clone() }));
         }
     }

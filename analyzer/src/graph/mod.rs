@@ -9,7 +9,7 @@ mod machine;
 mod repeat;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use contents::copied;
 pub use data::DataSize;
@@ -27,6 +27,7 @@ use tensorproof_ops::{Remark, Value, Walk};
 use tensorproof_values::{Rounding, Values};
 
 use crate::Options;
+use crate::layers::{self, Batch};
 use crate::obligation::Obligation;
 
 /// No dim, element count or trip count exceeds this: every tensor fits in the address space.
@@ -69,7 +70,9 @@ pub struct Log {
     pub remarks: Vec<(usize, Remark, Facts)>,
     /// Conditions on dims under which a computed size would have been known exactly.
     pub wishes: Vec<(usize, Cond)>,
+    /// The layers whose loop nests are still to be proved, and those that were handed on.
     pub layers: Vec<(usize, LayerJob)>,
+    pub batches: Vec<Arc<Batch>>,
     /// Nodes that were not analysed, because one of their inputs was not.
     pub skipped: Vec<usize>,
     pub harmless: Vec<Harmless>,
@@ -98,7 +101,7 @@ pub fn analyse<'a>(
             facts: entry.clone(),
             entry,
             plan: Plan::default(),
-            values: Values::new(contract),
+            values: Values::with_cache(contract, &options.cache.weights),
             errors: Vec::new(),
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),
@@ -135,6 +138,7 @@ fn walk(machine: &mut Symbolic) -> tensorproof_ops::Result<()> {
         machine.top = position;
         walk.run(machine, node)?;
         node.outputs.iter().for_each(|name| machine.name(name, walk.value(name)));
+        layers::prove_ahead(&mut machine.analysis);
     }
     for output in &graph.outputs {
         let tensors = walk.value(&output.name).map(Value::tensors).unwrap_or_default();

@@ -90,7 +90,7 @@ impl Evaluator<'_> {
         let Step { tensor, definition, .. } = step;
         let (own, loops) = (Index::new(tensor.rank()), step.loops());
         let table = match definition {
-            Definition::Constant(array) => Table::uniform(crate::weights::hull(array)),
+            Definition::Constant(array) => Table::uniform(self.values.cache.hull(array)),
             Definition::Map(expr) => self.within(&loops, &[expr], MOST_CELLS, |this| this.stage(step, expr)),
             Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &own) {
                 Some(index) => {

@@ -29,11 +29,13 @@ use tensorproof_ir::{Array, Rule, Scalar};
 use crate::grid::Table;
 use crate::integers::Bounds;
 pub use crate::rounding::Rounding;
+pub use crate::weights::WeightCache;
 
 /// What is known of the values of a plan's tensors.
 #[derive(Clone)]
 pub struct Values {
     contract: Contract,
+    cache: WeightCache,
     /// One for each step.
     entries: Vec<Entry>,
 }
@@ -97,7 +99,11 @@ enum Content {
 
 impl Values {
     pub fn new(contract: &Contract) -> Self {
-        Self { contract: contract.clone(), entries: Vec::new() }
+        Self::with_cache(contract, &WeightCache::default())
+    }
+
+    pub fn with_cache(contract: &Contract, cache: &WeightCache) -> Self {
+        Self { contract: contract.clone(), cache: cache.clone(), entries: Vec::new() }
     }
 
     pub fn hull(&self, plan: &Plan, id: TensorId) -> Hull {
@@ -159,7 +165,7 @@ impl Values {
         // Computed outside the cell, since a thread that waits for rayon may be handed this same job.
         let hull = match &entry.content {
             Content::Table(table) => table.hull(),
-            Content::Stored(array) => weights::hull(array),
+            Content::Stored(array) => self.cache.hull(array),
             Content::View { of, .. } => self.range(*of),
         };
         *entry.hull.get_or_init(|| hull)

@@ -54,6 +54,7 @@ impl Arithmetic {
     /// A sum of `count` terms or products, in any order, errs by at most this share of the sum of
     /// their magnitudes, underflow aside. Jeannerod and Rump (2013) prove `count * u` for every count;
     /// the rest is room for rounding twice, and for a factor applied to each term.
+    #[inline]
     pub fn sum_error(self, count: f64) -> f64 {
         (count + 2.0) * self.format.unit_roundoff() * 1.001
     }
@@ -113,10 +114,16 @@ impl Arithmetic {
         }
         // Rounding to nearest is what this cast does.
         let nearest = value as f32;
-        let single = match f64::from(nearest) {
-            above if above >= value || nearest.is_infinite() => above,
-            _ if nearest == f32::MAX => value,
-            _ => nearest.next_up().into(),
+        let single = if nearest.abs() < f32::MAX {
+            // Without a branch, since the side to which it rounded cannot be predicted.
+            let step = (1 | (nearest.to_bits() as i32 >> 31)) * i32::from(f64::from(nearest) < value);
+            f32::from_bits(nearest.to_bits().wrapping_add_signed(step)).into()
+        } else {
+            match f64::from(nearest) {
+                above if above >= value || nearest.is_infinite() => above,
+                _ if nearest == f32::MAX => value,
+                _ => nearest.next_up().into(),
+            }
         };
         if self.format.fraction_bits == Format::F32.fraction_bits {
             return single;

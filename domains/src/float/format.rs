@@ -48,8 +48,9 @@ impl Format {
     }
 
     /// The largest relative error of rounding a number of normal size.
+    #[inline]
     pub fn unit_roundoff(self) -> f64 {
-        libm::scalbn(1.0, -self.fraction_bits - 1)
+        f64::from_bits(((1022 - self.fraction_bits) as u64) << 52)
     }
 
     pub fn smallest_normal(self) -> f64 {

@@ -160,11 +160,13 @@ impl Arithmetic {
     }
 
     /// The relative error allowed of an elementary function, before its result is rounded.
+    #[inline]
     pub fn function_error(self) -> f64 {
         RELATIVE * self.kernel_format().unit_roundoff()
     }
 
     /// Functions of narrow floats are computed in `float32`, and then rounded.
+    #[inline]
     fn kernel_format(self) -> Format {
         if self.format == Format::F64 { Format::F64 } else { Format::F32 }
     }

@@ -9,6 +9,8 @@ use super::directed::{add_up, div_up, mul_up};
 use crate::{Interval, Lattice};
 
 const INF: f64 = f64::INFINITY;
+/// Every integer up to this is an `f64`, and every `f64` from here on is an integer.
+const EXACT_INTEGERS: i128 = 1 << 53;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct FloatRange {
@@ -47,6 +49,7 @@ impl FloatRange {
     }
 
     /// From `-radius` to `radius`.
+    #[inline]
     pub fn within(radius: f64) -> Self {
         Self::new(-radius, radius)
     }
@@ -70,6 +73,7 @@ impl FloatRange {
     }
 
     /// The greatest absolute value of a member that is not NaN, or 0.
+    #[inline]
     pub fn magnitude(self) -> f64 {
         self.high().max(-self.low()).max(0.0)
     }
@@ -79,6 +83,7 @@ impl FloatRange {
         (self.low == self.high && self.is_finite()).then_some(self.low)
     }
 
+    #[inline]
     pub fn contains(self, value: f64) -> bool {
         Self::point(value).leq(&self)
     }
@@ -107,16 +112,23 @@ impl FloatRange {
     }
 
     /// NaN, if it is a member, and the members from `low` to `high`.
+    #[inline]
     pub fn restricted(self, low: f64, high: f64) -> Self {
         self.meet(&Self { nan: true, ..Self::new(low, high) })
     }
 
     /// The integers among the finite members. Beyond `i128` the interval is open.
+    #[inline]
     pub fn integers(self) -> Interval {
-        // These casts saturate, and are exact otherwise.
-        self.finite().map_or(Interval::EMPTY, |(low, high)| Interval::new(low.ceil() as i128, high.floor() as i128))
+        // These casts saturate, and are exact otherwise. Those to `i64` are far quicker.
+        let floor = |end: f64| match end as i64 {
+            whole if end.abs() < EXACT_INTEGERS as f64 => i128::from(whole - i64::from(whole as f64 > end)),
+            _ => (end as i128).max(-i128::MAX),
+        };
+        self.finite().map_or(Interval::EMPTY, |(low, high)| Interval::new(-floor(-low), floor(high)))
     }
 
+    #[inline]
     pub fn abs(self) -> Self {
         self.restricted(0.0, INF).join(&-self.restricted(-INF, 0.0))
     }
@@ -142,6 +154,7 @@ impl FloatRange {
     }
 
     /// The image under a function that never decreases, is exact in `f64`, and keeps NaN and the infinities.
+    #[inline]
     pub fn map_monotone(self, f: impl Fn(f64) -> f64) -> Self {
         self.finite().map_or(self, |(low, high)| self.with_finite(f(low), f(high)))
     }
@@ -194,15 +207,27 @@ impl FloatRange {
         }
     }
 
-    /// Encloses an operation on the finite members that is monotone in each operand and odd in the first.
+    /// Encloses the products of the finite members.
     #[inline]
-    fn corners(self, other: Self, up: impl Fn(f64, f64) -> f64) -> Self {
-        let (Some((a, b)), Some((c, d))) = (self.finite(), other.finite()) else { return Self::EMPTY };
-        let greatest = |a: f64, b: f64| {
-            let at_c = greater(up(a, c), up(b, c));
-            if c == d { at_c } else { greater(at_c, greater(up(a, d), up(b, d))) }
+    fn products(self, other: Self) -> Self {
+        let (Some((a, b)), Some(factors)) = (self.finite(), other.finite()) else { return Self::EMPTY };
+        let greatest = |a: f64, b: f64| match factors {
+            (c, d) if c >= 0.0 => mul_up(b, if b >= 0.0 { d } else { c }),
+            (c, d) if d <= 0.0 => mul_up(a, if a <= 0.0 { c } else { d }),
+            (c, d) => greater(mul_up(a, c), mul_up(b, d)),
         };
-        Self::from_ends(-greatest(-a, -b), greatest(a, b))
+        Self::from_ends(-greatest(-b, -a), greatest(a, b))
+    }
+
+    /// Encloses the quotients of the finite members. The divisors must all have one sign.
+    #[inline]
+    fn quotients(self, other: Self) -> Self {
+        let (Some((a, b)), Some((c, d))) = (self.finite(), other.finite()) else { return Self::EMPTY };
+        let greatest = |a: f64, b: f64| match c > 0.0 {
+            true => div_up(b, if b >= 0.0 { c } else { d }),
+            false => div_up(a, if a <= 0.0 { d } else { c }),
+        };
+        Self::from_ends(-greatest(-b, -a), greatest(a, b))
     }
 }
 
@@ -218,14 +243,24 @@ fn lesser(a: f64, b: f64) -> f64 {
 }
 
 impl From<Interval> for FloatRange {
+    #[inline]
     fn from(integers: Interval) -> Self {
         if integers.is_bottom() {
             return Self::EMPTY;
         }
-        // The cast to `f64` rounds to nearest, and the cast back shows to which side.
-        let up = |end: i128| if (end as f64) as i128 >= end { end as f64 } else { (end as f64).next_up() };
+        let up = |end: i128| match end {
+            _ if end.abs() <= EXACT_INTEGERS => end as i64 as f64,
+            _ => rounded_up(end),
+        };
         Self::new(integers.low().map_or(f64::MIN, |low| -up(-low)), integers.high().map_or(f64::MAX, up))
     }
+}
+
+/// Kept apart, or the compiler would make its slow casts for small integers too.
+#[cold]
+fn rounded_up(integer: i128) -> f64 {
+    // The cast to `f64` rounds to nearest, and the cast back shows to which side.
+    if (integer as f64) as i128 >= integer { integer as f64 } else { (integer as f64).next_up() }
 }
 
 impl Neg for FloatRange {
@@ -270,7 +305,7 @@ impl Mul for FloatRange {
     type Output = Self;
     #[inline]
     fn mul(self, other: Self) -> Self {
-        let finite = self.corners(other, mul_up);
+        let finite = self.products(other);
         if self.is_finite() && other.is_finite() {
             return finite;
         }
@@ -286,10 +321,10 @@ impl Div for FloatRange {
     fn div(self, other: Self) -> Self {
         let by_zero = other.low <= 0.0 && 0.0 <= other.high;
         if self.is_finite() && other.is_finite() && !by_zero {
-            return self.corners(other, div_up);
+            return self.quotients(other);
         }
         let positive = Self::new(0f64.next_up(), f64::MAX);
-        let by_sign = |sign: Self| self.corners(other.meet(&sign), div_up);
+        let by_sign = |sign: Self| self.quotients(other.meet(&sign));
         let poles = by_zero && self.magnitude() > 0.0;
         let nan = self.nan || other.nan || by_zero && self.contains(0.0);
         let singular = Self {

@@ -25,7 +25,8 @@ use tensorproof_ir::{Deadline, InputError, Source};
 /// What the server asks to have checked.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    Model(&'a Model, &'a Contract),
+    /// The model is the same one for as long as its file stays as it is.
+    Model(&'a Arc<Model>, &'a Contract),
     /// C or Horn clauses, by the path's extension.
     Program(&'a Source),
 }

@@ -1,22 +1,24 @@
 //! Proves the loop nests of a model's layers, each distinct nest once.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::program::LoopId;
-use tensorproof_ir::stage::{Plan, TensorId};
-use tensorproof_ir::{Deadline, Rule};
+use tensorproof_ir::stage::Step;
+use tensorproof_ir::{Deadline, Memo, Rule};
 
 use crate::fixpoint::solve;
 use crate::nest::{Nest, Obligation, Op};
 
+const MOST_PROOFS: usize = 1 << 13;
+
 pub struct LayerJob {
-    pub steps: Vec<TensorId>,
+    pub steps: Vec<Step>,
     /// What holds of the sizes in every run that gets past the layer's requirements.
     pub facts: Facts,
 }
@@ -39,18 +41,37 @@ pub struct Check {
     pub what: String,
 }
 
+/// The proofs of nests, each under what was known of its parameters and a width of indices. Clones share them.
+#[derive(Clone, Debug)]
+pub struct ProofCache(Arc<Memo<(Nest, Vec<Cond>, u32), LayerProof>>);
+
+impl Default for ProofCache {
+    fn default() -> Self {
+        Self(Arc::new(Memo::new(MOST_PROOFS)))
+    }
+}
+
 /// With 64 bits or more, a tensor's size that the facts do not bound is taken to fit in the address space.
-pub fn prove_layers(plan: &Plan, layers: &[LayerJob], index_bits: u32, deadline: &Deadline) -> Vec<LayerProof> {
-    let lower = |layer: &LayerJob| layer.steps.iter().filter_map(|&id| Some((id, Nest::lower(&plan[id])?))).collect();
-    let lowered: Vec<Vec<_>> = layers.par_iter().map(lower).collect();
+pub fn prove_layers(layers: &[LayerJob], index_bits: u32, cache: &ProofCache, deadline: &Deadline) -> Vec<LayerProof> {
+    let lower = |step: &Step| Some((step.tensor.id, Nest::lower(step)?));
+    let lowered: Vec<Vec<_>> = layers.iter().map(|layer| layer.steps.iter().filter_map(lower).collect()).collect();
     let mut problems = Problems::default();
     let posed: Vec<Vec<usize>> = (layers.iter().zip(&lowered))
         .map(|(layer, nests)| nests.iter().map(|(_, (nest, _))| problems.pose(nest, &layer.facts)).collect())
         .collect();
-    let facts: Vec<Facts> = problems.conditions.items.par_iter().map(|conds| conds.iter().collect()).collect();
-    let proofs: Vec<_> = (problems.pairs.items.par_iter())
-        .map(|&(nest, known)| prove_nest(problems.nests.items[nest], &facts[known], index_bits, deadline))
-        .collect();
+    let facts = vec![OnceCell::<Facts>::new(); problems.conditions.items.len()];
+    let prove = |&(nest, known): &(usize, usize)| {
+        let key = (problems.nests.items[nest].clone(), problems.conditions.items[known].clone(), index_bits);
+        cache.0.get(&key).unwrap_or_else(|| {
+            if deadline.has_passed() {
+                return too_late();
+            }
+            let proof = prove_nest(&key.0, facts[known].get_or_init(|| key.1.iter().collect()), index_bits);
+            cache.0.insert(key, proof.clone(), 1);
+            proof
+        })
+    };
+    let proofs: Vec<_> = problems.pairs.items.iter().map(prove).collect();
     let mut gathered = FxHashMap::default();
     (posed.iter().zip(&lowered))
         .map(|(posed, nests)| {
@@ -113,14 +134,12 @@ impl<T: Clone + Eq + Hash> Distinct<T> {
     }
 }
 
-fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32, deadline: &Deadline) -> LayerProof {
-    if deadline.has_passed() {
-        let late = |rule| open(rule, Size::LOST.at_least(0), "time ran out before its loop nest was proved".into());
-        return LayerProof {
-            checks: [Rule::Bounds, Rule::Uninit, Rule::IntOverflow].map(late).into(),
-            ..LayerProof::default()
-        };
-    }
+fn too_late() -> LayerProof {
+    let late = |rule| open(rule, Size::LOST.at_least(0), "time ran out before its loop nest was proved".into());
+    LayerProof { checks: [Rule::Bounds, Rule::Uninit, Rule::IntOverflow].map(late).into(), ..LayerProof::default() }
+}
+
+fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32) -> LayerProof {
     let most = (1 << (index_bits.clamp(2, 64) - 1)) - 1;
     let index_range = Interval::new(-most - 1, most);
     let skeleton = nest.skeleton((index_bits < 64).then_some(index_range));
@@ -158,6 +177,11 @@ fn gather<'a>(proofs: impl Iterator<Item = &'a LayerProof> + Clone) -> LayerProo
                 checks.push(check.clone());
             }
         }
+    }
+    // Most layers have one nest, whose text they can share.
+    let mut with_loops = proofs.clone().filter(|proof| !proof.invariants.is_empty());
+    if let (Some(only), None) = (with_loops.next(), with_loops.next()) {
+        return LayerProof { checks, invariants: only.invariants.clone() };
     }
     for invariant in proofs.flat_map(|proof| proof.invariants.iter()) {
         if !invariants.contains(invariant) {

@@ -1,5 +1,5 @@
 use tensorproof_ir::DType;
-use tensorproof_ir::stage::{Definition, FoldOp, Index, LookupMode};
+use tensorproof_ir::stage::{Definition, FoldOp, Index, LookupMode, Plan, TensorId};
 
 use super::*;
 
@@ -24,7 +24,13 @@ fn dims(longest: Option<i128>) -> Facts {
 }
 
 fn prove(plan: &Plan, step: TensorId, facts: Facts, index_bits: u32) -> LayerProof {
-    prove_layers(plan, &[LayerJob { steps: vec![step], facts }], index_bits, &Deadline::default()).remove(0)
+    prove_layers(
+        &[LayerJob { steps: vec![plan[step].clone()], facts }],
+        index_bits,
+        &ProofCache::default(),
+        &Deadline::default(),
+    )
+    .remove(0)
 }
 
 fn open_rules(proof: &LayerProof) -> Vec<Rule> {
@@ -50,9 +56,9 @@ fn a_reshape_needs_its_requirement() {
     let (mut plan, length) = (Plan::default(), Size::named("length"));
     let input = plan.push(DType::F32, vec![length.clone()], Definition::Input("x".into()), None);
     let pairs = plan.push(DType::F32, vec![length.div_floor(2), 2.into()], Definition::Reshape(input), None).id;
-    let jobs =
-        [dims(None), dims(None).with(&length.is_multiple_of(2))].map(|facts| LayerJob { steps: vec![pairs], facts });
-    let proofs = prove_layers(&plan, &jobs, 64, &Deadline::default());
+    let jobs = [dims(None), dims(None).with(&length.is_multiple_of(2))]
+        .map(|facts| LayerJob { steps: vec![plan[pairs].clone()], facts });
+    let proofs = prove_layers(&jobs, 64, &ProofCache::default(), &Deadline::default());
     assert_eq!(proofs.iter().map(open_rules).collect::<Vec<_>>(), [vec![Rule::Bounds], vec![]]);
 }
 
@@ -82,16 +88,33 @@ fn a_loop_that_stops_early_leaves_elements_unwritten() {
     let (mut nest, _) = Nest::lower(&plan[step]).unwrap();
     let Op::Loop { extent, .. } = &mut nest.body[0] else { panic!("{nest:?}") };
     *extent = &*extent - 1;
-    assert_eq!(open_rules(&prove_nest(&nest, &dims(None), 64, &Deadline::default())), [Rule::Uninit]);
+    assert_eq!(open_rules(&prove_nest(&nest, &dims(None), 64)), [Rule::Uninit]);
 }
 
 #[test]
 fn equal_layers_share_one_proof_and_late_ones_have_none() {
     let mut plan = Plan::default();
-    let jobs = [(); 2].map(|()| LayerJob { steps: vec![convolution(&mut plan, 1, true, 0)], facts: dims(None) });
-    let deadline = Deadline::default();
-    let proofs = prove_layers(&plan, &jobs, 64, &deadline);
+    let steps = [(); 2].map(|()| convolution(&mut plan, 1, true, 0));
+    let jobs = steps.map(|step| LayerJob { steps: vec![plan[step].clone()], facts: dims(None) });
+    let (cache, deadline) = (ProofCache::default(), Deadline::default());
+    let proofs = prove_layers(&jobs, 64, &cache, &deadline);
     assert!(Arc::ptr_eq(&proofs[0].invariants, &proofs[1].invariants));
     deadline.cancel();
-    assert!(prove_layers(&plan, &jobs, 64, &deadline)[0].checks.iter().all(|check| !check.proved));
+    assert!(prove_layers(&jobs, 64, &ProofCache::default(), &deadline)[0].checks.iter().all(|check| !check.proved));
+}
+
+#[test]
+fn a_proof_is_reused_only_under_the_same_facts_and_width() {
+    let (mut plan, cache, deadline) = (Plan::default(), ProofCache::default(), Deadline::default());
+    let step = convolution(&mut plan, 1, true, 0);
+    let prove = |longest, index_bits| {
+        let job = LayerJob { steps: vec![plan[step].clone()], facts: dims(Some(longest)) };
+        prove_layers(&[job], index_bits, &cache, &deadline).remove(0)
+    };
+    let first = prove(100, 32);
+    assert!(Arc::ptr_eq(&first.invariants, &prove(100, 32).invariants));
+    assert_eq!(
+        [first, prove(1 << 28, 32), prove(100, 8)].map(|proof| open_rules(&proof).is_empty()),
+        [true, false, false]
+    );
 }

@@ -10,7 +10,7 @@ use super::{Evaluator, MOST_CHANNELS};
 use crate::Content;
 use crate::grid::{Axis, Grid, Table, union, volume};
 use crate::inline::number;
-use crate::weights::{self, Window};
+use crate::weights::Window;
 
 /// The most cells that one load may join.
 const MOST_JOINS: usize = 1 << 20;
@@ -74,7 +74,7 @@ impl Evaluator<'_> {
             return Table::uniform(self.values.range(id));
         }
         let kept = (0..).zip(&windows).filter(|(_, window)| window.kept).map(|(axis, window)| (axis, window.length));
-        let table = Table::new(kept.collect(), weights::extremes(array, &windows));
+        let table = Table::new(kept.collect(), self.values.cache.extremes(array, windows.clone()));
         if is_whole {
             self.values.entries[id.0].hull.get_or_init(|| table.hull());
         }

@@ -1,6 +1,7 @@
 //! Loop variables: which of them get a cell for each value, and what sizes over them come to.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
@@ -46,7 +47,7 @@ enum Reason {
 impl Variable {
     /// One that has a cell for each value.
     pub fn tracked((number, extent): Axis) -> Self {
-        let values: Vec<_> = (0..extent as i128).map(Interval::point).collect();
+        let values: Arc<[_]> = (0..extent).map(|at| Interval::point(at as i128)).collect();
         Self { number, extent: extent.into(), values: Grid::new(vec![(number, extent)], values), is_loop: true }
     }
 

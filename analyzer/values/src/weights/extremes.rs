@@ -6,20 +6,15 @@ use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::{Array, DType, encoding};
 
 use super::TASK;
-use super::kernel::{ordered, vectorised, widen_ends};
+use super::kernel::{Key, ordered, vectorised, widen_ends};
 use crate::primitive::of_scalar;
 
 /// The part of an axis that is read. Along a kept axis each position gets a range of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Window {
     pub start: usize,
     pub length: usize,
     pub kept: bool,
-}
-
-pub fn hull(array: &Array) -> FloatRange {
-    let whole = array.shape().iter().map(|dim| Window { start: 0, length: *dim, kept: false });
-    if array.is_empty() { FloatRange::EMPTY } else { extremes(array, &whole.collect::<Vec<_>>())[0] }
 }
 
 /// A range for each point of the kept windows, in row-major order. No window may be empty.
@@ -28,7 +23,7 @@ pub fn extremes(array: &Array, windows: &[Window]) -> Vec<FloatRange> {
     let (dtype, bytes) = (array.dtype(), &array.bytes()[..]);
     let from_bits =
         |bits: i32| of_scalar(dtype, encoding::decode(dtype, bits as u64 & (u64::MAX >> (64 - dtype.bits()))));
-    let half = |bits: i32| bits ^ ((bits >> 31) & 0x7fff);
+    let half = |bits: i16| bits ^ ((bits >> 15) & i16::MAX);
     let quick = match dtype {
         DType::F32 => runs.by_keys(
             bytes.as_chunks().0,
@@ -36,10 +31,11 @@ pub fn extremes(array: &Array, windows: &[Window]) -> Vec<FloatRange> {
             |key| FloatRange::point(f32::from_bits(ordered(key) as u32).into()),
         ),
         DType::F16 | DType::BF16 => {
-            runs.by_keys(bytes.as_chunks().0, |raw| half(i16::from_le_bytes(raw).into()), |key| from_bits(half(key)))
+            runs.by_keys(bytes.as_chunks().0, |raw| half(i16::from_le_bytes(raw)), |key| from_bits(half(key).into()))
         }
-        DType::I8 => runs.by_keys(bytes, |raw| (raw as i8).into(), from_bits),
-        DType::U8 | DType::Bool => runs.by_keys(bytes, i32::from, from_bits),
+        DType::I8 => runs.by_keys(bytes, |raw| raw as i8, |key| FloatRange::point(key.into())),
+        DType::U8 => runs.by_keys(bytes, |raw| raw, |key| FloatRange::point(key.into())),
+        DType::Bool => runs.by_keys(bytes, |raw| raw, |key| from_bits(key.into())),
         DType::I32 => runs.by_keys(bytes.as_chunks().0, i32::from_le_bytes, from_bits),
         _ => None,
     };
@@ -91,15 +87,15 @@ impl Runs {
 
     /// Compares integer keys that order as the elements do. `None` if it meets NaN or an infinity,
     /// which hides the finite extremes.
-    fn by_keys<T: Copy + Sync>(
+    fn by_keys<T: Copy + Sync, K: Key>(
         &self,
         elements: &[T],
-        key: impl Fn(T) -> i32 + Sync,
-        value: impl Fn(i32) -> FloatRange,
+        key: impl Fn(T) -> K + Sync,
+        value: impl Fn(K) -> FloatRange,
     ) -> Option<Vec<FloatRange>> {
         let (count, each) = (self.count(), (4 * TASK).max(16 * self.cells).div_ceil(self.length));
         let task = |task: usize| {
-            let (mut least, mut most) = (vec![i32::MAX; self.cells], vec![i32::MIN; self.cells]);
+            let (mut least, mut most) = (vec![K::NO_ENDS.0; self.cells], vec![K::NO_ENDS.1; self.cells]);
             vectorised(
                 #[inline(always)]
                 || {
@@ -118,9 +114,8 @@ impl Runs {
             );
             least.into_iter().zip(most).collect::<Vec<_>>()
         };
-        let merge = |a: Vec<(i32, i32)>, b: Vec<(i32, i32)>| {
-            a.iter().zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).collect()
-        };
+        let merge =
+            |a: Vec<(K, K)>, b: Vec<(K, K)>| a.iter().zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).collect();
         let ends = if count <= each {
             task(0)
         } else {

@@ -88,15 +88,40 @@ pub fn dot<W: Weight>(row: &[W], middles: &[f64], radii: &[f64]) -> Sums<f64> {
     array::from_fn(|sum| lanes[sum].iter().sum())
 }
 
+/// So many differences of two bytes can be added in 16 bits.
+pub const BYTE_ROWS: usize = 128;
+
+/// Adds a row of bytes, less their zero points, to the sums of their columns and to the sums of their sizes.
+/// Each byte is first xored with `flip`, which makes a signed one 128 more than it is.
+#[inline(always)]
+pub fn add_bytes(row: &[u8], flip: u8, zeros: &[i16], [sums, sizes]: [&mut [i16]; 2]) {
+    for (((byte, zero), sum), size) in row.iter().zip(zeros).zip(sums).zip(sizes) {
+        let weight = i16::from(byte ^ flip) - zero;
+        (*sum, *size) = (*sum + weight, *size + weight.abs());
+    }
+}
+
 /// An integer that orders as the `float32` does, with NaNs beyond the infinities. It is its own inverse.
 #[inline(always)]
 pub fn ordered(bits: i32) -> i32 {
     bits ^ ((bits >> 31) & i32::MAX)
 }
 
+/// An integer that orders as a weight does. The narrower it is, the more a vector holds.
+pub trait Key: Copy + Ord + Send + Sync {
+    /// The least and the greatest of no keys.
+    const NO_ENDS: (Self, Self);
+}
+
+macro_rules! keys {
+    ($($key:ty)*) => { $(impl Key for $key { const NO_ENDS: (Self, Self) = (Self::MAX, Self::MIN); })* };
+}
+
+keys!(u8 i8 i16 i32);
+
 /// Widens the least and the greatest key to hold those of the elements.
 #[inline(always)]
-pub fn widen_ends<T: Copy>(elements: &[T], key: impl Fn(T) -> i32, (mut least, mut most): (i32, i32)) -> (i32, i32) {
+pub fn widen_ends<T: Copy, K: Key>(elements: &[T], key: impl Fn(T) -> K, (mut least, mut most): (K, K)) -> (K, K) {
     for element in elements {
         (least, most) = (least.min(key(*element)), most.max(key(*element)));
     }

@@ -1,10 +1,14 @@
 //! Weights as an expression over stored arrays, such as a transposed or dequantised matrix, that is
 //! computed one row at a time and never held whole.
 
+use std::ops::Range;
+
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType};
 
+use super::cache::SameArray;
+use super::kernel::vectorised;
 use crate::Content;
 use crate::evaluate::Evaluator;
 use crate::grid::{Axis, volume};
@@ -16,6 +20,7 @@ const MOST_PARTS: usize = 32;
 /// The most values of one variable.
 const LONGEST_AXIS: usize = 1 << 22;
 
+#[derive(Clone, PartialEq)]
 pub struct Source {
     /// The variables on which the weights depend. After [`Source::arrange`], those of a row come last.
     pub axes: Vec<Axis>,
@@ -25,22 +30,34 @@ pub struct Source {
     pub error: (f64, f64),
 }
 
+/// Rows of 8-bit integers.
+pub struct Bytes<'a> {
+    pub all: &'a [u8],
+    /// The position of the first weight.
+    pub first: i64,
+    /// Xored with this, a byte orders as its value does.
+    pub flip: u8,
+}
+
 /// An element of an array, whose offset is a sum of one share for each variable.
+#[derive(Clone, PartialEq)]
 struct Read {
     id: TensorId,
-    array: Array,
+    array: SameArray,
     first: i64,
     shares: Vec<(u32, Vec<i64>)>,
     /// The offsets of a row's elements from its first.
     row: Row,
 }
 
+#[derive(Clone, PartialEq)]
 enum Row {
     Repeated,
     Contiguous,
     Scattered(Vec<i64>),
 }
 
+#[derive(Clone, PartialEq)]
 enum Term {
     Read(usize),
     Literal(f64),
@@ -62,8 +79,8 @@ impl Source {
         // A byte may pack several weights. Far more weights than that are copies, and not worth a pass.
         let main = reads
             .iter()
-            .max_by_key(|read| read.array.len())
-            .filter(|main| volume(&axes) <= 8 * main.array.len() + super::TASK)?;
+            .max_by_key(|read| read.array.0.len())
+            .filter(|main| volume(&axes) <= 8 * main.array.0.len() + super::TASK)?;
         let step = |variable: u32| main.share(variable, 1).abs_diff(main.share(variable, 0));
         axes.sort_by_key(|(variable, _)| {
             std::cmp::Reverse(if main.varies_with(*variable) { step(*variable) } else { u64::MAX })
@@ -96,11 +113,51 @@ impl Source {
         self.reads.iter().map(of_read).collect()
     }
 
-    /// The array and its elements from the first weight on, if the weights are rows of `float32` as it stores them.
-    pub fn as_stored(&self) -> Option<(TensorId, &[[u8; 4]], i64)> {
+    pub fn first_tensor(&self) -> Option<TensorId> {
+        self.reads.first().map(|read| read.id)
+    }
+
+    pub(super) fn first_array(&self) -> Option<&SameArray> {
+        self.reads.first().map(|read| &read.array)
+    }
+
+    /// The array's elements and the first weight's position, if the weights are rows of `float32` as it stores them.
+    pub fn as_stored(&self) -> Option<(&[[u8; 4]], i64)> {
         let (Term::Read(_), [read]) = (&self.term, &self.reads[..]) else { return None };
-        let in_place = read.array.dtype() == DType::F32 && matches!(read.row, Row::Contiguous);
-        in_place.then(|| (read.id, read.array.bytes().as_chunks().0, read.first))
+        let in_place = read.array.0.dtype() == DType::F32 && matches!(read.row, Row::Contiguous);
+        in_place.then(|| (read.array.0.bytes().as_chunks().0, read.first))
+    }
+
+    /// The weights, if they are rows of bytes less a zero point of their type that does not vary along these axes.
+    pub(super) fn as_bytes(&self, axes: &[Axis]) -> Option<Bytes<'_>> {
+        let (read, zero) = match (&self.term, &self.reads[..]) {
+            (Term::Read(_), [read]) => (read, None),
+            (Term::Between(difference, ..=-255.0, 255.0..), [read, zero])
+                if **difference == Term::Binary(Binary::Sub, Term::Read(0).into(), Term::Read(1).into()) =>
+            {
+                (read, Some(zero))
+            }
+            _ => return None,
+        };
+        let dtype = read.array.0.dtype();
+        let is_steady =
+            |zero: &Read| zero.array.0.dtype() == dtype && !axes.iter().any(|axis| zero.varies_with(axis.0));
+        let usable =
+            matches!(dtype, DType::I8 | DType::U8) && read.row == Row::Contiguous && zero.is_none_or(is_steady);
+        let flip = if dtype == DType::I8 { 128 } else { 0 };
+        usable.then(|| Bytes { all: read.array.0.bytes(), first: read.first, flip })
+    }
+
+    /// The zero points of some columns, flipped as the bytes are. `offset_of` is as for [`Self::fill`].
+    pub(super) fn zero_points(
+        &self,
+        bytes: &Bytes,
+        offset_of: &dyn Fn(usize) -> i64,
+        columns: Range<usize>,
+    ) -> Vec<i16> {
+        let mut zeros = vec![0.0; columns.len()];
+        self.reads.get(1).into_iter().for_each(|zero| zero.fill(offset_of(1), columns.start, &mut zeros));
+        zeros.into_iter().map(|zero| zero as i16 + i16::from(bytes.flip)).collect()
     }
 
     /// Whether the weights are the elements of one array, each once.
@@ -112,39 +169,57 @@ impl Source {
             stride *= extent as i64;
             (0..extent).all(|at| read.share(variable, at) == step * at as i64)
         });
-        is_dense && stride == read.array.len() as i64
+        is_dense && stride == read.array.0.len() as i64
     }
 
     /// Every weight, in row-major order over the axes.
     pub fn all(&mut self) -> Vec<f64> {
         let outer = self.axes.len().saturating_sub(1);
         self.arrange(self.axes.len() - outer);
-        let (shares, mut weights) = (self.shares(&self.axes[..outer]), vec![0.0; volume(&self.axes)]);
-        for (at, row) in weights.chunks_mut(volume(&self.axes[outer..])).enumerate() {
-            self.fill(&|read| shares[read][at], 0, row);
+        let (shares, width) = (self.shares(&self.axes[..outer]), volume(&self.axes[outer..]));
+        let (mut weights, mut room) = (Vec::with_capacity(volume(&self.axes)), vec![0.0; width * self.rows_of_room()]);
+        for at in 0..volume(&self.axes[..outer]) {
+            weights.extend_from_slice(self.fill(&|read| shares[read][at], 0, &mut room));
         }
         weights
     }
 
-    /// Computes part of a row. `offset_of` gives, for each array, the shares of the other axes.
-    pub fn fill(&self, offset_of: &dyn Fn(usize) -> i64, first_column: usize, row: &mut [f64]) {
-        self.compute(&self.term, offset_of, first_column, row);
+    /// How many rows [`Self::fill`] needs to compute one.
+    pub fn rows_of_room(&self) -> usize {
+        self.term.depth()
     }
 
-    fn compute(&self, term: &Term, offset_of: &dyn Fn(usize) -> i64, column: usize, row: &mut [f64]) {
+    /// Computes part of a row. `offset_of` gives, for each array, the shares of the other axes.
+    pub fn fill<'r>(&self, offset_of: &dyn Fn(usize) -> i64, first_column: usize, room: &'r mut [f64]) -> &'r [f64] {
+        let (row, spare) = room.split_at_mut(room.len() / self.rows_of_room());
+        self.compute(&self.term, offset_of, first_column, row, spare);
+        row
+    }
+
+    fn compute(
+        &self,
+        term: &Term,
+        offset_of: &dyn Fn(usize) -> i64,
+        column: usize,
+        row: &mut [f64],
+        spare: &mut [f64],
+    ) {
         match term {
             Term::Read(read) => self.reads[*read].fill(offset_of(*read), column, row),
             Term::Literal(value) => row.fill(*value),
-            Term::Between(inner, low, high) => {
-                self.compute(inner, offset_of, column, row);
-                row.iter_mut()
-                    .for_each(|value| *value = if (*low <= *value) & (*value <= *high) { *value } else { f64::NAN });
+            &Term::Between(ref inner, low, high) => {
+                self.compute(inner, offset_of, column, row, spare);
+                let checked = |value: f64| if (low <= value) & (value <= high) { value } else { f64::NAN };
+                vectorised(
+                    #[inline(always)]
+                    || row.iter_mut().for_each(|value| *value = checked(*value)),
+                );
             }
             Term::Binary(op, a, b) => {
-                let mut other = vec![0.0; row.len()];
-                self.compute(a, offset_of, column, row);
-                self.compute(b, offset_of, column, &mut other);
-                let pairs = row.iter_mut().zip(other);
+                self.compute(a, offset_of, column, row, spare);
+                let (other, spare) = spare.split_at_mut(row.len());
+                self.compute(b, offset_of, column, other, spare);
+                let pairs = row.iter_mut().zip(other.iter().copied());
                 let bitwise = |a: f64, b: f64, result: i64| if a >= 0.0 && b >= 0.0 { result as f64 } else { f64::NAN };
                 match op {
                     Binary::Add => pairs.for_each(|(a, b)| *a += b),
@@ -159,6 +234,16 @@ impl Source {
     }
 }
 
+impl Term {
+    fn depth(&self) -> usize {
+        match self {
+            Self::Read(_) | Self::Literal(_) => 1,
+            Self::Between(inner, ..) => inner.depth(),
+            Self::Binary(_, a, b) => a.depth().max(1 + b.depth()),
+        }
+    }
+}
+
 impl Read {
     fn varies_with(&self, variable: u32) -> bool {
         self.shares.iter().any(|(own, _)| *own == variable)
@@ -169,8 +254,8 @@ impl Read {
     }
 
     fn fill(&self, offset: i64, column: usize, row: &mut [f64]) {
-        let bytes = &self.array.bytes()[..];
-        match self.array.dtype() {
+        let bytes = &self.array.0.bytes()[..];
+        match self.array.0.dtype() {
             DType::F32 => self.convert(bytes.as_chunks().0, |raw| f32::from_le_bytes(raw).into(), offset, column, row),
             DType::I8 => self.convert(bytes, |raw| (raw as i8).into(), offset, column, row),
             DType::U8 => self.convert(bytes, f64::from, offset, column, row),
@@ -183,7 +268,7 @@ impl Read {
             }
             _ => {
                 for (at, weight) in (column..).zip(row) {
-                    *weight = self.array.get((self.first + offset + self.row.offset(at)) as usize).to_f64();
+                    *weight = self.array.0.get((self.first + offset + self.row.offset(at)) as usize).to_f64();
                 }
             }
         }
@@ -194,9 +279,11 @@ impl Read {
         match &self.row {
             Row::Repeated => row.fill(value(elements[first as usize])),
             Row::Contiguous => {
-                row.iter_mut()
-                    .zip(&elements[first as usize + column..])
-                    .for_each(|(weight, raw)| *weight = value(*raw));
+                let pairs = row.iter_mut().zip(&elements[first as usize + column..]);
+                vectorised(
+                    #[inline(always)]
+                    || pairs.for_each(|(weight, raw)| *weight = value(*raw)),
+                );
             }
             Row::Scattered(offsets) => {
                 row.iter_mut()
@@ -329,7 +416,7 @@ impl Builder<'_> {
         }
         // Under a guard, an index may leave the array.
         (0 <= least && most < array.len() as i64).then(|| {
-            self.reads.push(Read { id, array: array.clone(), first, shares, row: Row::Repeated });
+            self.reads.push(Read { id, array: SameArray(array.clone()), first, shares, row: Row::Repeated });
             Term::Read(self.reads.len() - 1)
         })
     }
