@@ -116,7 +116,7 @@ fn is_worse(finding: &Finding, known: &Known) -> bool {
                 ("dim", name, low.map(|end| end as f64), high.map(|end| end as f64))
             }
             Restriction::Input { name, low, high } => ("input", name, Some(low.to_f64()), Some(high.to_f64())),
-            Restriction::Require(_) => return false,
+            Restriction::Require(_) | Restriction::Noise { .. } => return false,
         };
         known.restrictions.iter().filter(|earlier| earlier[kind] == **name).any(|earlier| {
             let end = |side: usize, open: f64| earlier["range"][side].as_f64().unwrap_or(open);

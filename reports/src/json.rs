@@ -184,6 +184,7 @@ enum Restriction<'a> {
     Dim { dim: &'a str, range: [Option<i128>; 2] },
     Input { input: &'a str, range: [Number; 2] },
     Require { require: String },
+    Noise { max_deviations: u32 },
 }
 
 impl<'a> Restriction<'a> {
@@ -194,6 +195,7 @@ impl<'a> Restriction<'a> {
                 Self::Input { input: name, range: [Number(*low), Number(*high)] }
             }
             report::Restriction::Require(condition) => Self::Require { require: condition.to_string() },
+            report::Restriction::Noise { deviations } => Self::Noise { max_deviations: *deviations },
         }
     }
 }

@@ -37,7 +37,10 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Int(value) => write!(f, "{value}"),
-            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Float(value) => {
+                let (plain, scientific) = (format!("{value:?}"), format!("{value:e}"));
+                f.write_str(if value.abs() >= 1e6 && scientific.len() < plain.len() { &scientific } else { &plain })
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Size};
 
+use crate::report::Restriction;
 use crate::{Place, Rule, Scalar};
 
 #[derive(Clone, Default, Debug)]
@@ -24,6 +25,18 @@ pub struct Contract {
 }
 
 impl Contract {
+    /// The entry that the restriction would change.
+    pub fn place_of(&self, restriction: &Restriction) -> Option<&Place> {
+        match restriction {
+            Restriction::Dim { name, .. } => self.dims.get(name)?.place.as_ref(),
+            Restriction::Input { name, .. } => self.inputs.get(name)?.place.as_ref(),
+            Restriction::Require(cond) => {
+                cond.symbols().iter().find_map(|dim| self.dims.get(dim.name()?)?.place.as_ref())
+            }
+            Restriction::Noise { .. } => None,
+        }
+    }
+
     pub fn dim_range(&self, name: &str) -> Interval {
         self.dims.get(name).map_or(Interval::at_least(1), |entry| entry.value)
     }

@@ -171,9 +171,21 @@ impl Finding {
 /// One entry of a contract. `None` leaves that end as it is.
 #[derive(Clone, PartialEq, Debug)]
 pub enum Restriction {
-    Dim { name: String, low: Option<i128>, high: Option<i128> },
-    Input { name: String, low: Scalar, high: Scalar },
+    Dim {
+        name: String,
+        low: Option<i128>,
+        high: Option<i128>,
+    },
+    Input {
+        name: String,
+        low: Scalar,
+        high: Scalar,
+    },
     Require(Cond),
+    /// How far a normal random number may be from its mean.
+    Noise {
+        deviations: u32,
+    },
 }
 
 /// As a condition in Python's syntax, such as `28 <= height <= 31`.
@@ -184,6 +196,7 @@ impl fmt::Display for Restriction {
             Self::Dim { name, low, high } => (name, low.map(Scalar::Int), high.map(Scalar::Int)),
             Self::Input { name, low, high } => (name, finite(low), finite(high)),
             Self::Require(condition) => return condition.fmt(f),
+            Self::Noise { deviations } => return write!(f, "random.max_deviations <= {deviations}"),
         };
         let name = Symbol::named(name);
         match (low, high) {

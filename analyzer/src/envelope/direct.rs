@@ -3,7 +3,7 @@
 use tensorproof_domains::size::{Cond, Facts, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::report::Restriction;
-use tensorproof_ir::stage::{CastMode, Definition, Expr, Kind, Lookup, LookupMode, Step, TensorId};
+use tensorproof_ir::stage::{CastMode, Definition, Distribution, Expr, Kind, Lookup, LookupMode, Step, TensorId};
 use tensorproof_ir::{Rule, Scalar};
 
 use super::restriction::{input_range, tidy};
@@ -95,6 +95,17 @@ pub fn input_lookups<'a>(analysis: &'a Analysis, step: &'a Step) -> Vec<(&'a Loo
     }
     let checked = lookups.into_iter().filter(|lookup| lookup.mode != LookupMode::Clamp);
     checked.filter_map(|lookup| Some((lookup, source_input(analysis, moved(&lookup.index)?)?))).collect()
+}
+
+/// The stages that draw normal random numbers.
+pub fn draws<'a>(analysis: &'a Analysis) -> impl Iterator<Item = &'a Step> {
+    analysis.plan.steps.iter().filter(|step| {
+        let mut found = false;
+        for expr in step.definition.expressions() {
+            expr.visit(&mut |part| found |= matches!(part.kind(), Kind::Random(Distribution::Normal)));
+        }
+        found
+    })
 }
 
 /// The input of which every element of the tensor is an element.

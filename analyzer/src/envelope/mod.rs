@@ -3,10 +3,13 @@
 //! First each open obligation gives what can be read off it, until nothing new appears. For the
 //! rest, every input is narrowed as far as it goes, then widened again for as long as the proof holds.
 
+mod advice;
 mod direct;
 mod knobs;
 mod restriction;
+mod safe_when;
 mod solve;
+mod wildcards;
 
 use std::collections::BTreeSet;
 
@@ -22,13 +25,15 @@ use tensorproof_ir::{Rule, Scalar};
 use crate::graph::{Analysis, contract_facts};
 use crate::obligation::Obligation;
 use crate::settle::{self, Effort};
-use crate::{Options, findings, witness};
+use crate::{Options, witness};
 
 /// The work that a search may take, in stages analysed: for `infer`, without a contract, and with one.
 const BUDGETS: [usize; 3] = [600_000, 250_000, 60_000];
 /// Reading this many bytes of weights takes about as long as one stage.
 const BYTES_PER_STAGE: usize = 150_000;
 const MOST_ROUNDS: usize = 12;
+/// A normal number is further out than this once in 10^23 draws.
+const AMPLE_DEVIATIONS: u32 = 10;
 
 /// An open obligation, by its rule and its node's label.
 type Key = (Rule, String);
@@ -54,7 +59,7 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     search.read_off(cases);
     let read_off = search.limits.len();
     let searched = knobs::search(&mut search);
-    let by_search: Vec<_> = searched.iter().map(|limit| limit.restriction.clone()).collect();
+    let by_search = restrictions(&searched);
     searched.into_iter().for_each(|limit| search.add(limit));
     search.drop_implied();
     if first.options.infer {
@@ -62,8 +67,10 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     }
     let remaining =
         if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], Effort::Full, notes_of)? };
-    give_safe_when(cases, report, &search.limits, &by_search, &remaining);
-    Some(Envelope { limits: search.limits, obstacles: obstacles(remaining) })
+    let limits = std::mem::take(&mut search.limits);
+    safe_when::give(&mut search, cases, report, [&by_search, &restrictions(&limits)], &remaining);
+    report.notes.extend(advice::list(cases, &limits, &by_search));
+    Some(Envelope { limits: wildcards::merged(first, limits), obstacles: obstacles(remaining) })
 }
 
 struct Search<'a> {
@@ -106,13 +113,13 @@ impl Search<'_> {
     fn read_off(&mut self, cases: &[Analysis]) {
         let mut limits = direct_limits(cases);
         for _ in 0..MOST_ROUNDS {
-            let before: Vec<_> = self.limits.iter().map(|limit| limit.restriction.clone()).collect();
+            let before = restrictions(&self.limits);
             for limit in limits {
                 if self.is_satisfiable(std::slice::from_ref(&limit.restriction)) {
                     self.add(limit);
                 }
             }
-            if self.probes == 0 || self.limits.iter().map(|limit| &limit.restriction).eq(&before) {
+            if self.probes == 0 || restrictions(&self.limits) == before {
                 break;
             }
             limits = self.with(&[], Effort::Quick, direct_limits).unwrap_or_default();
@@ -188,7 +195,7 @@ impl Search<'_> {
                     input_range(self.first.model, self.first.contract, name).is_some_and(|(_, most)| next <= most);
                 allowed.then(|| Restriction::Input { name: name.clone(), low: next, high: next }).into_iter().collect()
             }
-            Restriction::Input { .. } => Vec::new(),
+            Restriction::Input { .. } | Restriction::Noise { .. } => Vec::new(),
         };
         steps.into_iter().filter(|step| self.is_satisfiable(std::slice::from_ref(step))).collect()
     }
@@ -200,7 +207,7 @@ fn as_cond(restriction: &Restriction) -> Option<Cond> {
         Restriction::Dim { name, low, high } => {
             Some(Size::named(name).within(tensorproof_domains::Interval::between(*low, *high)))
         }
-        Restriction::Input { .. } => None,
+        Restriction::Input { .. } | Restriction::Noise { .. } => None,
     }
 }
 
@@ -240,7 +247,20 @@ fn limits_of(case: &Analysis) -> Vec<Limit> {
         limits
             .extend(limits_at(direct::from_cond(case, wish, &case.facts).unwrap_or_default(), case.site(Some(*node))));
     }
+    limits.extend(noise_limit(case));
     limits
+}
+
+/// A normal random number may be any finite float, which makes nearly everything after it overflow.
+fn noise_limit(case: &Analysis) -> Option<Limit> {
+    if case.contract.noise.is_some() || direct::draws(case).next().is_none() {
+        return None;
+    }
+    let of_magnitude =
+        case.unwaived().filter(|open| matches!(open.rule, Rule::NonFinite | Rule::IntOverflow | Rule::Range));
+    let cone = case.ancestors(of_magnitude.filter_map(|open| open.tensor));
+    let step = direct::draws(case).find(|step| cone[step.tensor.id.0])?;
+    limits_at(vec![Restriction::Noise { deviations: AMPLE_DEVIATIONS }], case.site(step.node)).next()
 }
 
 fn limits_at(restrictions: Vec<Restriction>, site: Site) -> impl Iterator<Item = Limit> {
@@ -251,42 +271,8 @@ fn limits_at(restrictions: Vec<Restriction>, site: Site) -> impl Iterator<Item =
     })
 }
 
-fn give_safe_when(
-    cases: &[Analysis],
-    report: &mut Report,
-    limits: &[Limit],
-    by_search: &[Restriction],
-    remaining: &[(Key, Note)],
-) {
-    let still_open: BTreeSet<_> = remaining.iter().map(|(key, _)| key).collect();
-    let doubtful: BTreeSet<_> = still_open.iter().map(|(rule, _)| *rule).collect();
-    let all: Vec<_> = limits.iter().map(|limit| limit.restriction.clone()).collect();
-    for finding in report.findings.iter_mut().filter(|finding| finding.safe_when.is_none()).take(64) {
-        let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
-        let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == own)?)));
-        let Some((case, open)) = found.filter(|_| !still_open.contains(&own) && !doubtful.contains(&Rule::Unsupported))
-        else {
-            continue;
-        };
-        let cone = case.cone(open);
-        let inputs: Vec<_> = case
-            .plan
-            .inputs
-            .iter()
-            .filter(|(_, id)| cone[id.0] || open.promise.is_some() && open.tensor.is_none())
-            .collect();
-        let dims: BTreeSet<_> =
-            inputs.iter().flat_map(|(_, id)| case.plan[*id].tensor.shape.iter().flat_map(Size::symbols)).collect();
-        let concerns = |restriction: &&Restriction| match restriction {
-            Restriction::Input { name, .. } => inputs.iter().any(|(input, _)| input == name),
-            other => as_cond(other).is_some_and(|cond| !cond.symbols().is_disjoint(&dims)),
-        };
-        let needed =
-            [by_search, &all].map(|restrictions| restrictions.iter().filter(concerns).cloned().collect::<Vec<_>>());
-        if let Some(restrictions) = needed.into_iter().find(|restrictions| !restrictions.is_empty()) {
-            findings::set_restrictions(case, finding, restrictions);
-        }
-    }
+fn restrictions(limits: &[Limit]) -> Vec<Restriction> {
+    limits.iter().map(|limit| limit.restriction.clone()).collect()
 }
 
 /// The first obligation of each rule that no contract closed.

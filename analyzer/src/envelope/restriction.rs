@@ -30,6 +30,7 @@ pub fn restricted<'a>(
     for restriction in restrictions {
         match restriction {
             Restriction::Require(cond) => contract.require.push(cond.clone().into()),
+            Restriction::Noise { deviations } => contract.noise = Some((*deviations).into()),
             Restriction::Dim { name, low, high } => {
                 let range = contract.dim_range(name).meet(&Interval::between(*low, *high));
                 contract.dims.insert(name.clone(), range.into());

@@ -24,7 +24,9 @@ pub fn trace(analysis: &Analysis, obligation: &Obligation, safe: &Cond) -> Vec<N
         analysis.plan.steps.iter().zip(cone).filter(|(_, is)| *is).map(|(step, _)| step).collect();
     let mut causes: Vec<_> = atoms.iter().filter_map(|atom| origin(analysis, &upstream, atom)).collect();
     causes.extend(baked_size(analysis, obligation, safe));
-    causes.extend(chosen_branch(analysis, &upstream));
+    if obligation.rule == Rule::Shape && obligation.safe.sizes().is_empty() {
+        causes.extend(chosen_branch(analysis, &upstream));
+    }
     if let Some(input) =
         obligation.operand.filter(|_| obligation.rule == Rule::Index).and_then(|index| source_input(analysis, index))
     {

@@ -6,6 +6,7 @@ use tensorproof_ir::contract::Contract;
 use tensorproof_ir::report::{Finding, Note, Report, Restriction};
 use tensorproof_ir::{Rule, Status};
 
+use super::roots::Root;
 use crate::envelope::{combined, plain_text};
 use crate::graph::Analysis;
 
@@ -125,18 +126,44 @@ fn fold_followers(cases: &[Analysis], report: &mut Report) {
         }
     }
     root_of.retain(|finding, root| !independent.contains(finding) && independent.contains(root));
+    let twins = twins(cases, report, &position_of, &root_of);
+    root_of.values_mut().for_each(|root| *root = *twins.get(root).unwrap_or(root));
+    root_of.extend(twins);
     let mut followers = vec![0; report.findings.len()];
     root_of.values().for_each(|root| followers[*root] += 1);
     let findings = std::mem::take(&mut report.findings).into_iter().zip(followers).enumerate();
     for (_, (mut finding, followers)) in findings.filter(|(position, _)| !root_of.contains_key(position)) {
         if followers > 0 {
-            finding.details.push(format!(
-                "The proof gets this far; {} that depend on this one are left open too.",
-                nodes(followers)
-            ));
+            let (others, are) = (nodes(followers), if followers == 1 { "is" } else { "are" });
+            let reach = if finding.status == Status::Unknown { "The proof gets this far. " } else { "" };
+            finding.details.push(format!("{reach}For the same cause, {others} after this one {are} left open too."));
         }
         report.findings.push(finding);
     }
+}
+
+/// For each unknown finding that follows from no other but has the root of an earlier one, that earlier one.
+fn twins(
+    cases: &[Analysis],
+    report: &Report,
+    position_of: &FxHashMap<(Rule, String), usize>,
+    followers: &FxHashMap<usize, usize>,
+) -> FxHashMap<usize, usize> {
+    let ([analysis], mut firsts, mut twins) = (cases, FxHashMap::default(), FxHashMap::default()) else {
+        return FxHashMap::default();
+    };
+    for open in analysis.unwaived() {
+        let position =
+            open.node.and_then(|node| position_of.get(&(open.rule, analysis.plan.nodes[node].label.clone())));
+        let Some(&position) = position.filter(|position| !followers.contains_key(position)) else { continue };
+        let Some(root) = Root::of(analysis, open).filter(|_| !twins.contains_key(&position)) else { continue };
+        let first = *firsts.entry(root).or_insert(position);
+        let leads_others = || firsts.values().any(|first| *first == position);
+        if first < position && report.findings[position].status == Status::Unknown && !leads_others() {
+            twins.insert(position, first);
+        }
+    }
+    twins
 }
 
 fn nodes(count: usize) -> String {

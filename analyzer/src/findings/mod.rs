@@ -5,14 +5,17 @@ mod causes;
 mod consequences;
 mod notes;
 mod repair;
+mod roots;
 
 pub use consequences::fold_consequences;
+pub use repair::bound_inputs;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::Cond;
 use tensorproof_ir::report::{Finding, Report, Restriction, Site};
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Rule, Status};
 
+use self::roots::Root;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 use crate::witness::Outcome;
@@ -33,7 +36,8 @@ pub fn report(cases: &[Analysis]) -> Report {
         report.timed_out |= analysis.timed_out;
         let mut open: Vec<_> = analysis.log.open.iter().collect();
         open.sort_by_key(|obligation| obligation.node);
-        let mut searcher = Searcher { witnesses: witness::Searcher::new(analysis), spoilt: Vec::new() };
+        let mut searcher =
+            Searcher { witnesses: witness::Searcher::new(analysis), spoilt: Vec::new(), shown: Vec::new() };
         for obligation in open {
             let key =
                 (obligation.rule, analysis.site(obligation.node).node.unwrap_or_else(|| obligation.message.clone()));
@@ -63,6 +67,8 @@ struct Searcher<'a> {
     witnesses: witness::Searcher<'a>,
     /// The results that are known to be non-finite or wrapped in some run.
     spoilt: Vec<(Rule, TensorId)>,
+    /// The roots that have a witness.
+    shown: Vec<Root>,
 }
 
 impl Searcher<'_> {
@@ -79,9 +85,14 @@ impl Searcher<'_> {
         {
             return NOT_SOUGHT;
         }
+        let root = Root::of(analysis, obligation);
+        if root.as_ref().is_some_and(|root| self.shown.contains(root)) {
+            return NOT_SOUGHT;
+        }
         let outcome = self.witnesses.search(obligation);
-        if matches!(outcome, Outcome::Found { .. }) && consequences::flows_on(rule) && !analysis.is_waived(obligation) {
-            self.spoilt.extend(obligation.tensor.map(|tensor| (rule, tensor)));
+        if matches!(outcome, Outcome::Found { .. }) && !analysis.is_waived(obligation) {
+            self.spoilt.extend(obligation.tensor.filter(|_| consequences::flows_on(rule)).map(|tensor| (rule, tensor)));
+            self.shown.extend(root);
         }
         outcome
     }
@@ -101,7 +112,7 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     if analysis.options.deadline.has_passed() && matches!(outcome, Outcome::NotFound { .. }) {
         return finding;
     }
-    let safe = obligation.facts.simplify_cond(&obligation.safe);
+    let safe = worth_saying(analysis, obligation);
     let restrictions = envelope::direct(analysis, obligation);
     let is_long =
         safe.sizes().iter().map(|size| size.parts()).sum::<u32>() > if restrictions.is_some() { 4 } else { 16 };
@@ -132,6 +143,14 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     finding
 }
 
+/// The obligation's condition, simplified. That a node is safe when it has nothing to compute is no help.
+fn worth_saying(analysis: &Analysis, obligation: &Obligation) -> Cond {
+    let safe = obligation.facts.simplify_cond(&obligation.safe);
+    let is_empty =
+        |tensor: TensorId| obligation.facts.with(&safe).proves(&analysis.plan[tensor].tensor.count().equals(0));
+    if !matches!(safe, Cond::Constant(_)) && obligation.tensor.is_some_and(is_empty) { Cond::FALSE } else { safe }
+}
+
 /// Another obligation of the same rule at the same node, or the same one in another case or trip.
 fn merge(known: &mut Finding, analysis: &Analysis, obligation: &Obligation, searcher: &mut Searcher) {
     let outcome = if known.status == Status::Violated { NOT_SOUGHT } else { searcher.search(analysis, obligation) };
@@ -149,14 +168,7 @@ fn merge(known: &mut Finding, analysis: &Analysis, obligation: &Obligation, sear
 }
 
 pub fn set_restrictions(analysis: &Analysis, finding: &mut Finding, restrictions: Vec<Restriction>) {
-    let contract = analysis.contract;
-    let place = restrictions.iter().find_map(|restriction| match restriction {
-        Restriction::Dim { name, .. } => contract.dims.get(name)?.place.clone(),
-        Restriction::Input { name, .. } => contract.inputs.get(name)?.place.clone(),
-        Restriction::Require(cond) => {
-            cond.symbols().iter().find_map(|dim| contract.dims.get(dim.name()?)?.place.clone())
-        }
-    });
+    let place = restrictions.iter().find_map(|restriction| analysis.contract.place_of(restriction)).cloned();
     let text = |restriction: &Restriction| match restriction {
         Restriction::Require(Cond::Any(_)) if restrictions.len() > 1 => format!("({restriction})"),
         _ => restriction.to_string(),

@@ -1,9 +1,11 @@
 //! How to change the model, for those who cannot narrow the contract.
 
 use tensorproof_domains::size::Atom;
+use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{Binary, Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
+use crate::envelope::{direct, source_input};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
@@ -16,7 +18,11 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     Some(match obligation.rule {
         Rule::Shape => return shape(analysis, obligation),
         Rule::Index if obligation.exact => "limit the count to the axis's size with a Min".to_owned(),
-        Rule::Index => format!("check `{name}` before the model runs, or Clip it to the axis's size"),
+        Rule::Index => match obligation.operand.and_then(|index| source_input(analysis, index)) {
+            Some(input) => format!("check `{input}` before the model runs, or Clip it to the axis's size"),
+            None if direct(analysis, obligation).is_some() => "keep the input's sizes within this limit".to_owned(),
+            None => format!("Clip `{name}` to the axis's size"),
+        },
         Rule::DivZero => "keep the divisor at 1 or more with a Max".to_owned(),
         Rule::IntOverflow if dtype.is_some_and(|dtype| dtype.bits() < 64) => {
             format!("compute this in int64, or Clip `{name}` first")
@@ -56,7 +62,28 @@ fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     )
 }
 
+/// Where an overflow comes only of inputs that have no range, the contract is at fault and not the model.
+pub fn bound_inputs(analysis: &Analysis, obligation: &Obligation, safe_when: &[Restriction]) -> Option<String> {
+    let input = safe_when.iter().find_map(|restriction| match restriction {
+        Restriction::Input { name, .. } if !analysis.contract.inputs.contains_key(name) => Some(name),
+        _ => None,
+    })?;
+    (obligation.rule == Rule::NonFinite && guard(analysis, obligation).is_none())
+        .then(|| format!("nothing limits `{input}`: give it its real range, in the contract or with --range"))
+}
+
 fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: DType) -> String {
+    match guard(analysis, obligation) {
+        Some(guard) => guard.to_owned(),
+        None if dtype.bits() < 32 => {
+            "compute this node in float32; `tensorproof convert` keeps such nodes there".to_owned()
+        }
+        None => format!("narrow the inputs in the contract, or Clip `{name}`"),
+    }
+}
+
+/// The usual guard for the node, if it can fail on operands of modest size.
+pub fn guard(analysis: &Analysis, obligation: &Obligation) -> Option<&'static str> {
     let steps = obligation.node.map_or(0..0, |node| analysis.plan.nodes[node].steps.clone());
     let mut guard = None;
     for expr in analysis.plan.steps[steps].iter().flat_map(|step| step.definition.expressions()) {
@@ -75,11 +102,5 @@ fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: D
             });
         });
     }
-    match guard {
-        Some(guard) => guard.to_owned(),
-        None if dtype.bits() < 32 => {
-            "compute this node in float32; `tensorproof convert` keeps such nodes there".to_owned()
-        }
-        None => format!("bound the inputs in the contract, or Clip `{name}`"),
-    }
+    guard
 }

@@ -9,6 +9,9 @@ impl Display for Size {
         if self.is_lost() {
             return f.write_str("?");
         }
+        if let Some(text) = factored(self) {
+            return f.write_str(&text);
+        }
         let (added, subtracted): (Vec<_>, Vec<_>) = self.terms().iter().partition(|term| term.coefficient > 0);
         let mut summands: Vec<_> = added.iter().chain(&subtracted).map(|t| (t.coefficient < 0, magnitude(t))).collect();
         match self.constant_term() {
@@ -27,6 +30,25 @@ impl Display for Size {
         }
         Ok(())
     }
+}
+
+/// Such as `120 * (h - 6) * (w - 6)`, for a product of sums that was multiplied out.
+fn factored(size: &Size) -> Option<String> {
+    let longest = size.terms().iter().max_by_key(|term| term.factors.len())?;
+    if size.terms().len() < 3 || longest.factors.len() < 2 {
+        return None;
+    }
+    // In such a product, the term that lacks only one factor shows the constant beside that factor.
+    let sums: Vec<Size> = (0..longest.factors.len())
+        .map(|at| {
+            let rest = || longest.factors[..at].iter().chain(&longest.factors[at + 1..]);
+            let lacking = size.terms().iter().find(|term| term.factors.iter().eq(rest()));
+            Size::from(longest.factors[at].clone()) + lacking.map_or(0, |term| term.coefficient / longest.coefficient)
+        })
+        .collect();
+    let scale = (longest.coefficient != 1).then(|| longest.coefficient.to_string());
+    (longest.coefficient > 0 && Size::product(&sums) * longest.coefficient == *size)
+        .then(|| scale.into_iter().chain(sums.iter().map(operand)).collect::<Vec<_>>().join(" * "))
 }
 
 fn magnitude(term: &Term) -> String {

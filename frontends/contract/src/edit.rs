@@ -49,6 +49,9 @@ impl<'a> Editor<'a> {
                 self.set_dim(name, Interval::between(low.or(current.low()), high.or(current.high())), comment);
             }
             Restriction::Input { name, low, high } => self.set_range(name, (*low, *high), comment),
+            Restriction::Noise { deviations } => {
+                self.set(&["random"], "max_deviations", i64::from(*deviations).into(), comment);
+            }
             Restriction::Require(condition) if self.contract.require.iter().any(|entry| entry.value == *condition) => {}
             Restriction::Require(condition) => {
                 self.contract.require.push(condition.clone().into());
@@ -164,7 +167,7 @@ fn number(end: Scalar, dtype: Option<DType>) -> Value {
     let is_plain = exact.fract() == 0.0 && exact.abs() < 1e6;
     let mut shorter = (0..17).filter_map(|digits| format!("{exact:.digits$e}").parse().ok());
     let value = if is_plain { exact } else { shorter.find(reads_back).unwrap_or(exact) };
-    format!("{value:?}").parse().unwrap_or(value.into())
+    Scalar::Float(value).to_string().parse().unwrap_or(value.into())
 }
 
 fn comment_lines(text: &str) -> String {

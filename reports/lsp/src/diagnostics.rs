@@ -1,7 +1,7 @@
 //! Findings and errors as the editor shows them.
 
 use serde_json::{Value, json};
-use tensorproof_ir::report::{Finding, Note, Restriction};
+use tensorproof_ir::report::{Finding, Note};
 use tensorproof_ir::{InputError, Place, Status};
 use tensorproof_reports::finding_text;
 
@@ -52,16 +52,7 @@ pub fn of_finding(checked: &Checked, finding: &Finding, document: &Document) -> 
 
 /// In a contract, the entry at fault. A finding that no entry accounts for stands on the first line.
 pub fn finding_range(checked: &Checked, finding: &Finding, document: &Document) -> Range {
-    let entry = |restriction: &Restriction| {
-        let contract = checked.contract.as_ref()?;
-        match restriction {
-            Restriction::Dim { name, .. } => contract.dims.get(name)?.place.as_ref(),
-            Restriction::Input { name, .. } => contract.inputs.get(name)?.place.as_ref(),
-            Restriction::Require(condition) => {
-                condition.symbols().iter().find_map(|dim| contract.dims.get(dim.name()?)?.place.as_ref())
-            }
-        }
-    };
+    let entry = |restriction| checked.contract.as_ref()?.place_of(restriction);
     let place = match is_contract(document.path()) {
         true => finding.contract_place.as_ref().or_else(|| finding.restrictions.iter().find_map(entry)),
         false => finding.site.place.as_ref(),

@@ -1,0 +1,34 @@
+//! Causes that several nodes share although none of them depends on another.
+
+use tensorproof_ir::Rule;
+use tensorproof_ir::stage::TensorId;
+
+use super::repair;
+use crate::graph::Analysis;
+use crate::obligation::Obligation;
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Root {
+    /// Float inputs without a range, whose size alone makes a node overflow.
+    Unbounded(Vec<TensorId>),
+    /// One tensor of indices, and what is wrong with it.
+    Index(TensorId, String),
+}
+
+impl Root {
+    pub fn of(analysis: &Analysis, obligation: &Obligation) -> Option<Self> {
+        match obligation.rule {
+            Rule::Index => Some(Self::Index(obligation.operand?, obligation.message.clone())),
+            Rule::NonFinite if repair::guard(analysis, obligation).is_none() => {
+                let is_free = |(name, id): &&(String, TensorId)| {
+                    analysis.plan[*id].tensor.dtype.is_float() && !analysis.contract.inputs.contains_key(name)
+                };
+                let mut free: Vec<_> = analysis.plan.inputs.iter().filter(is_free).map(|(_, id)| *id).collect();
+                let cone = if free.is_empty() { Vec::new() } else { analysis.cone(obligation) };
+                free.retain(|id| cone[id.0]);
+                (!free.is_empty()).then_some(Self::Unbounded(free))
+            }
+            _ => None,
+        }
+    }
+}
