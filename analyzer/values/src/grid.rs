@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+
+const CELLS_OF_A_TASK: usize = 192;
 
 /// The number of a loop variable, and its extent.
 pub type Axis = (u32, usize);
@@ -87,6 +90,34 @@ impl<T: Copy> Grid<T> {
         let cells = self.spread(&[&axes[..], &inner].concat());
         Grid { axes, cells: cells.chunks(volume(&inner)).map(combine).collect() }
     }
+}
+
+impl<T: Copy + Send + Sync> Grid<T> {
+    /// As [`Self::map`], on all threads where there are many cells.
+    pub fn par_map<U: Copy + Send + Sync>(&self, f: impl Fn(T) -> U + Sync) -> Grid<U> {
+        if !is_worth_sharing(self.cells.len()) {
+            return self.map(f);
+        }
+        let cells: Vec<_> = self.cells.par_iter().with_min_len(CELLS_OF_A_TASK).map(|cell| f(*cell)).collect();
+        Grid { axes: self.axes.clone(), cells: cells.into() }
+    }
+
+    /// As [`Self::zip`], on all threads where there are many cells.
+    pub fn par_zip<U: Copy + Send + Sync>(&self, other: &Self, f: impl Fn(T, T) -> U + Sync) -> Grid<U> {
+        match (self.as_uniform(), other.as_uniform()) {
+            (_, Some(b)) => self.par_map(|a| f(a, b)),
+            (Some(a), _) => other.par_map(|b| f(a, b)),
+            _ if self.axes == other.axes && is_worth_sharing(self.cells.len()) => {
+                let pairs = self.cells.par_iter().zip(&other.cells[..]).with_min_len(CELLS_OF_A_TASK);
+                Grid { axes: self.axes.clone(), cells: pairs.map(|(a, b)| f(*a, *b)).collect::<Vec<_>>().into() }
+            }
+            _ => self.zip(other, f),
+        }
+    }
+}
+
+fn is_worth_sharing(cells: usize) -> bool {
+    cells >= 4 * CELLS_OF_A_TASK && rayon::current_num_threads() > 1
 }
 
 impl<T: Copy + PartialEq + Lattice> Grid<T> {

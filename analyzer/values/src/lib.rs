@@ -130,6 +130,11 @@ impl Values {
         (low, high)
     }
 
+    /// Whether every run gives the tensor the same elements.
+    pub fn is_fixed(&self, id: TensorId) -> bool {
+        self.entries[id.0].constant
+    }
+
     pub fn summary(&self, _plan: &Plan, id: TensorId) -> Summary {
         self.range(id)
     }

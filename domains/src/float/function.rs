@@ -134,7 +134,9 @@ impl Arithmetic {
             if base.without_nan().is_bottom() || exponent.without_nan().is_bottom() {
                 return FloatRange::EMPTY;
             }
-            let at = |base: f64| [exponent.low(), exponent.high()].map(|power| libm::pow(base.abs(), power));
+            // GELU's cube is the commonest power after the square.
+            let raised = |size: f64, power: f64| if power == 3.0 { size * size * size } else { libm::pow(size, power) };
+            let at = |base: f64| [exponent.low(), exponent.high()].map(|power| raised(base.abs(), power));
             let corners = at(base.low()).into_iter().chain(at(base.high()));
             let (low, high) = corners.fold((INF, 0.0f64), |(low, high), size| (low.min(size), high.max(size)));
             self.tolerate(FloatRange::from_ends(low, high), self.kernel_format().smallest_normal()).restricted(0.0, INF)

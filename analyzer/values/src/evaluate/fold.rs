@@ -100,7 +100,7 @@ impl Evaluator<'_> {
         let error = self.accumulator(sum.dtype).sum_error(self.most_terms(fold)).min(1.0);
         // Near the largest number, additions that are too small to overflow one by one leave it as it is.
         let representable = anything(sum.dtype).finite_part();
-        addend.map(|cell| {
+        addend.par_map(|cell| {
             cell.join(&(cell.finite_part() * FloatRange::new(1.0 - error, 1.0 + error)).meet(&representable))
         })
     }

@@ -185,7 +185,9 @@ impl<'a> Evaluator<'a> {
         let (table, dtype, arithmetic) = (self.table(a), a.dtype, self.arithmetic(a.dtype));
         match (dtype.class(), dtype.limits()) {
             (Class::Float(_), _) if op == Unary::IsNan => table.map(|a| primitive::float_unary(op, arithmetic, a)),
-            (Class::Float(_), _) => table.map(|a| primitive::stored(dtype, primitive::float_unary(op, arithmetic, a))),
+            (Class::Float(_), _) => {
+                table.par_map(|a| primitive::stored(dtype, primitive::float_unary(op, arithmetic, a)))
+            }
             (_, Some(limits)) => table.map(|a| primitive::integer_unary(op, limits, a.integers().meet(&limits)).into()),
             _ => Table::uniform(anything(if op == Unary::IsNan { DType::Bool } else { dtype })),
         }
@@ -210,7 +212,7 @@ impl<'a> Evaluator<'a> {
             (Class::Float(_), _) if is_one_value => x.map(|x| primitive::stored(dtype, arithmetic.round(x.square()))),
             (Class::Float(_), _) => {
                 let whole = !b.dtype.is_float();
-                let table = x.zip(&y, |x, y| primitive::float_binary(op, arithmetic, x, y, whole));
+                let table = x.par_zip(&y, |x, y| primitive::float_binary(op, arithmetic, x, y, whole));
                 if dtype.bits() < 16 { table.map(|cell| primitive::stored(dtype, cell)) } else { table }
             }
             (_, Some(_)) if b.dtype.is_float() => {
@@ -218,7 +220,7 @@ impl<'a> Evaluator<'a> {
             }
             (_, Some(limits)) => {
                 let other = b.dtype.limits().unwrap_or(limits);
-                x.zip(&y, |x, y| {
+                x.par_zip(&y, |x, y| {
                     let (x, y) = (x.integers().meet(&limits), y.integers().meet(&other));
                     let exact = if is_one_value { x.pow(2) } else { primitive::integer_binary(op, limits, x, y) };
                     exact.into()
@@ -230,7 +232,7 @@ impl<'a> Evaluator<'a> {
 
     fn cast(&mut self, mode: CastMode, a: &Expr, to: DType) -> Table {
         let flush_subnormals = self.values.contract.target.flush_subnormals;
-        self.table(a).map(|cell| primitive::cast(mode, a.dtype, to, flush_subnormals, cell))
+        self.table(a).par_map(|cell| primitive::cast(mode, a.dtype, to, flush_subnormals, cell))
     }
 
     fn choose(&mut self, cond: &Table, then: &Expr, otherwise: &Expr) -> Table {

@@ -43,7 +43,7 @@ impl Evaluator<'_> {
         let bound = Bound::new(self, dtype, volume(&sum_axes) as f64, error, factor_hull, weights);
         let mut spoilt = specials * weights;
         spoilt.nan |= spoilt.minus_infinity && spoilt.plus_infinity;
-        let table = sums.map(|sums| bound.of(sums).join(&spoilt.non_finite_part()));
+        let table = sums.par_map(|sums| bound.of(sums).join(&spoilt.non_finite_part()));
         let is_untracked = |variable: u32| !self.variable(variable).is_some_and(|own| own.is_tracked());
         Some(table.without(|variable| filters.iter().any(|axis| axis.0 == variable) && is_untracked(variable)))
     }
