@@ -16,7 +16,12 @@ pub fn direct(analysis: &Analysis, obligation: &Obligation) -> Option<Vec<Restri
         .tensor
         .filter(|_| obligation.rule == Rule::Index)
         .and_then(|step| id_range(analysis, obligation, step));
-    let on_sizes = || from_cond(analysis, &obligation.safe, &obligation.facts);
+    // A sum of one term cannot overflow, but its terms are the trouble, and not their number.
+    let is_one_term = |limit: &Restriction| {
+        obligation.rule == Rule::IntOverflow && matches!(limit, Restriction::Dim { high: Some(..=1), .. })
+    };
+    let on_sizes =
+        || from_cond(analysis, &obligation.safe, &obligation.facts).filter(|limits| !limits.iter().any(is_one_term));
     // A failure in one case only is avoided by leaving that case.
     let other_case = || {
         let (last, earlier) = analysis.case.split_last().filter(|_| obligation.exact)?;

@@ -14,6 +14,8 @@ use crate::graph::contract_facts;
 
 /// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
 const AMPLE_DIM: f64 = 65_536.0;
+/// Enough for a sentence or an image.
+const USUAL_DIM: f64 = 512.0;
 /// Room for pixels, samples and features, which floats get before the dims take theirs.
 const AMPLE_VALUE: f64 = 500.0;
 /// More knobs of one kind than this, such as the layers of a cache, stay at one level.
@@ -24,7 +26,13 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
     let narrowest = (!open.iter().all(|(rule, _)| *rule == Rule::Unsupported))
         .then(|| narrowest(search, &contract, &open))
         .flatten();
-    let Some((knobs, hopeless)) = narrowest else { return Vec::new() };
+    let Some((mut knobs, mut hopeless)) = narrowest else { return Vec::new() };
+    if !hopeless.is_empty() {
+        // Tiny sizes would only move the place where a hopeless proof stops.
+        knobs.iter_mut().filter(|knob| knob.kind == Kind::Dim).for_each(|dim| dim.level = dim.level.max(USUAL_DIM));
+        let Some(left) = search.open_with(&restrictions(&knobs)) else { return Vec::new() };
+        hopeless.extend(left);
+    }
     // Where a rule stays open anyway, a range that the user chose is not worth narrowing for it.
     let all_bounded = knobs.iter().all(|knob| knob.kind == Kind::Dim || contract.inputs.contains_key(&knob.name));
     let rules: BTreeSet<_> = hopeless.iter().map(|(rule, _)| *rule).collect();
@@ -33,8 +41,10 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
     let mut widener = Widener { search, knobs, tolerated };
     if open.iter().any(|key| !widener.tolerated.contains(key)) {
         widener.widen();
-        // Shrinking sizes, or ranges that have a reason, only moves the place where a hopeless proof stops.
-        let is_unbounded = |knob: &Knob| knob.kind != Kind::Dim && !contract.inputs.contains_key(&knob.name);
+        let is_unbounded = |knob: &Knob| match knob.kind {
+            Kind::Dim => contract.dim_range(&knob.name).high().is_none(),
+            _ => !contract.inputs.contains_key(&knob.name),
+        };
         let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || is_unbounded(knob));
         return useful.filter_map(Knob::limit).collect();
     }
@@ -49,7 +59,7 @@ enum Kind {
 }
 
 /// Where the lower end of a narrowed float input lies.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Sign {
     Either,
     NotNegative,
@@ -165,6 +175,7 @@ impl Widener<'_, '_> {
         for knob in self.knobs.iter_mut().filter(|knob| knob.restriction().is_none()) {
             knob.level = f64::INFINITY;
         }
+        self.release_signs();
         let integers = self.binding(Kind::Integer);
         if !self.try_level(&integers, f64::INFINITY) {
             self.release_each(Kind::Integer);
@@ -188,6 +199,16 @@ impl Widener<'_, '_> {
     fn binding(&self, kind: Kind) -> Vec<usize> {
         let binds = |knob: &Knob| knob.kind == kind && knob.level.is_finite();
         (0..self.knobs.len()).filter(|knob| binds(&self.knobs[*knob])).collect()
+    }
+
+    /// One input may have to be positive, such as a speed, while the others need not.
+    fn release_signs(&mut self) {
+        let floats = self.binding(Kind::Float);
+        for &knob in floats.iter().filter(|_| (2..=MOST_RELEASED_ALONE).contains(&floats.len())) {
+            if self.knobs[knob].sign != Sign::Either {
+                self.try_change(&[knob], |knob| knob.sign = Sign::Either);
+            }
+        }
     }
 
     fn release_each(&mut self, kind: Kind) {
@@ -234,13 +255,17 @@ impl Widener<'_, '_> {
         }
     }
 
-    /// Keeps the level if the proof holds at it. Without budget, nothing more is tried.
     fn try_level(&mut self, group: &[usize], level: f64) -> bool {
+        self.try_change(group, |knob| knob.level = level.max(knob.level))
+    }
+
+    /// Keeps the change if the proof holds with it. Without budget, nothing more is tried.
+    fn try_change(&mut self, group: &[usize], change: impl Fn(&mut Knob)) -> bool {
         if group.is_empty() || self.search.probes == 0 {
             return group.is_empty();
         }
         let mut knobs = self.knobs.clone();
-        group.iter().for_each(|knob| knobs[*knob].level = level.max(knobs[*knob].level));
+        group.iter().for_each(|knob| change(&mut knobs[*knob]));
         let Some(open) = self.search.open_with(&restrictions(&knobs)) else { return false };
         match open.into_iter().find(|key| !self.tolerated.contains(key)) {
             None => self.knobs = knobs,

@@ -39,7 +39,8 @@ pub fn give(
             (!left.contains(&own)).then_some(needed)
         });
         if let Some(needed) = needed {
-            finding.repair = findings::bound_inputs(case, open, &needed).or(finding.repair.take());
+            finding.repair =
+                findings::bound_inputs(case, open, &concerning(case, open, by_search)).or(finding.repair.take());
             findings::set_restrictions(case, finding, needed);
         }
     }

@@ -85,7 +85,7 @@ impl Searcher<'_> {
         {
             return NOT_SOUGHT;
         }
-        let root = Root::of(analysis, obligation);
+        let root = Root::of(analysis, obligation).filter(|root| !matches!(root, Root::Large(_)));
         if root.as_ref().is_some_and(|root| self.shown.contains(root)) {
             return NOT_SOUGHT;
         }

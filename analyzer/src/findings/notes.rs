@@ -27,14 +27,15 @@ pub fn list(analysis: &Analysis) -> Vec<Note> {
 
 /// Only where the contract itself allows the negative values; an input without a range gets a finding.
 fn wrapping_ids(analysis: &Analysis) -> Vec<Note> {
-    let mut notes: Vec<Note> = Vec::new();
+    let (mut notes, mut noted) = (Vec::new(), Vec::new());
     for step in &analysis.plan.steps {
         for (lookup, input) in
             input_lookups(analysis, step).into_iter().filter(|(lookup, _)| lookup.mode == LookupMode::FromEnd)
         {
             let low =
                 analysis.contract.inputs.get(input).and_then(|entry| entry.value.range).map(|(low, _)| low.to_i128());
-            if low.is_none_or(|low| low < 0) && notes.len() < MOST_NOTES {
+            if low.is_none_or(|low| low < 0) && notes.len() < MOST_NOTES && !noted.contains(&input) {
+                noted.push(input);
                 let last = &lookup.extent - 1;
                 let message =
                     format!("negative values of `{input}` do not fail but count from the end: -1 reads row {last}");

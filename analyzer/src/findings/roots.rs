@@ -11,6 +11,8 @@ use crate::obligation::Obligation;
 pub enum Root {
     /// Float inputs without a range, whose size alone makes a node overflow.
     Unbounded(Vec<TensorId>),
+    /// Operands whose proved ranges are too large for the nodes that read them.
+    Large(Vec<TensorId>),
     /// One tensor of indices, and what is wrong with it.
     Index(TensorId, String),
 }
@@ -26,7 +28,13 @@ impl Root {
                 let mut free: Vec<_> = analysis.plan.inputs.iter().filter(is_free).map(|(_, id)| *id).collect();
                 let cone = if free.is_empty() { Vec::new() } else { analysis.cone(obligation) };
                 free.retain(|id| cone[id.0]);
-                (!free.is_empty()).then_some(Self::Unbounded(free))
+                let is_computed = |id: &&TensorId| !analysis.values.is_fixed(**id);
+                let operands = analysis.plan.nodes[obligation.node?].inputs.iter().filter(is_computed);
+                let operands: Vec<_> = operands.copied().collect();
+                match free.is_empty() {
+                    true => (!operands.is_empty()).then_some(Self::Large(operands)),
+                    false => Some(Self::Unbounded(free)),
+                }
             }
             _ => None,
         }
