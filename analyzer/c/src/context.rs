@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{
-    Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Loc, Loop, Scalar, Statement, Storage, Unit,
-    VariableId,
+    Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Loc, Loop, Scalar, Statement, Storage, Type,
+    Unit, VariableId,
 };
 use tensorproof_ir::Deadline;
 
@@ -20,6 +20,8 @@ pub struct Context<'a> {
     pub constants: Vec<f64>,
     /// Whether any annotation looks back with `\old` or `\at`.
     pub has_labels: bool,
+    /// Whether a pointer to a wider object is made a pointer to bytes, which may then be a part of any cell.
+    pub views_bytes: bool,
     owners: FxHashMap<VariableId, FunctionId>,
     called: FxHashSet<FunctionId>,
     exact: FxHashSet<Loc>,
@@ -40,6 +42,7 @@ impl<'a> Context<'a> {
             scalars: Vec::new(),
             constants: Vec::new(),
             has_labels: false,
+            views_bytes: false,
             owners: FxHashMap::default(),
             called: FxHashSet::default(),
             line_starts: unit.sources.iter().map(|source| starts(&source.text)).collect(),
@@ -72,6 +75,9 @@ impl<'a> Context<'a> {
         match expr.kind {
             ExprKind::Int(value) => self.constants.push(value.unsigned_abs() as f64),
             ExprKind::Float(value) if value.is_finite() => self.constants.push(value.abs()),
+            ExprKind::Cast(_) if expr.ty.pointee().is_some_and(|to| to.is_raw() && *to != Type::Void) => {
+                self.views_bytes |= !expr.original_pointee().is_raw();
+            }
             ExprKind::At(..) => self.has_labels = true,
             ExprKind::Call(callee, _) if callee != caller => drop(self.called.insert(callee)),
             _ => {}

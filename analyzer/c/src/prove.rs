@@ -109,12 +109,15 @@ impl Proof {
         let is_waiting = |tag: usize| self.is_speculative(tag) && self.states[tag] == State::Unchecked;
         let hypotheses = self.outcome.prover.hypotheses()[..goal.known].iter();
         let waiting: FxHashSet<usize> = hypotheses.filter_map(|own| own.tag).filter(|tag| is_waiting(*tag)).collect();
-        let first = self.ask_without(&waiting, goal, effort);
+        let (none, usual) = (FxHashSet::default(), effort.min(Effort::Usual));
         if waiting.is_empty() {
-            first
-        } else {
-            first.or_else(|_| self.ask_without(&FxHashSet::default(), goal, effort))
+            return self.ask_without(&none, goal, effort);
         }
+        let answer = self.ask_without(&waiting, goal, usual).or_else(|_| self.ask_without(&none, goal, usual));
+        if effort == usual {
+            return answer;
+        }
+        answer.or_else(|_| self.ask_without(&waiting, goal, effort)).or_else(|_| self.ask_without(&none, goal, effort))
     }
 
     fn is_speculative(&self, tag: usize) -> bool {
@@ -158,7 +161,7 @@ impl Proof {
                     !is_deep
                 });
             }
-            let effort = if is_deep { Effort::Full } else { Effort::Quick };
+            let effort = if is_deep { Effort::Usual } else { Effort::Quick };
             let support: Result<Vec<_>, _> = claim.goals.clone().iter().map(|goal| self.ask(goal, effort)).collect();
             self.states[tag] = support.map_or(State::Dropped, |support| State::Supported(support.concat()));
             if self.states[tag] == State::Dropped {

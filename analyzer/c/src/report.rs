@@ -104,7 +104,7 @@ fn assumptions(context: &Context) -> Vec<String> {
         "Termination is checked only where a loop has a variant, and the stack is large enough.".into(),
     ];
     if context.scalars.iter().any(|scalar| matches!(scalar, tensorproof_c_ir::Scalar::Float(_))) {
-        all.push("Each float operation rounds to nearest in its own type. Contracts read floats as reals, but for `\\is_finite` and the bounds stated with it.".into());
+        all.push("Each float operation rounds to nearest in its own type, but a product may be fused with the sum that uses it. Contracts read floats as reals, but for `\\is_finite` and the bounds stated with it.".into());
     }
     for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
         let has_arrays = function.parameters.iter().any(|own| unit[*own].declared_array.is_some());

@@ -40,6 +40,7 @@ cases! {
     indices false,
     integers false,
     memory false,
+    traps false,
 }
 
 #[test]

@@ -36,6 +36,13 @@ impl Term {
         result
     }
 
+    /// The term where the condition has this truth.
+    pub fn given(self, condition: Term, truth: bool) -> Term {
+        self.rewrite(&mut |term| {
+            (term == condition || term == !condition).then(|| Term::bool((term == condition) == truth))
+        })
+    }
+
     /// Replaces atoms, all at once.
     pub fn substitute(self, values: &[(Term, Term)]) -> Term {
         let Some(oldest) = values.iter().map(|(atom, _)| *atom).min() else { return self };
@@ -78,6 +85,14 @@ impl Term {
         }
         let (body, height, variables) = body.bind(&symbols, 0);
         Term::raw(Op::Forall(height), [vec![body], variables].concat())
+    }
+
+    /// Fresh symbols for the variables of a universal quantifier, and its body in them.
+    pub fn opened(self) -> Option<(Vec<Term>, Term)> {
+        let (Op::Forall(height), operands) = (self.op()?, self.children()) else { return None };
+        let symbols: Vec<Term> = operands[1..].iter().map(|own| Term::fresh("any", own.sort().domain())).collect();
+        let body = operands[0].instantiate(height, &symbols);
+        Some((symbols, body))
     }
 
     /// The accumulator after `count` steps, where `step` is written in the symbols `[steps so far, accumulator]`.

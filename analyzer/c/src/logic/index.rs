@@ -1,6 +1,6 @@
 //! Flat indices: sums of variables, each times its stride.
 
-use super::{Number, Term};
+use super::Term;
 
 impl Term {
     /// The term as a base plus multiples of the variables that it mentions, longest stride first.
@@ -31,18 +31,12 @@ impl Term {
         Some(if rises == is_greatest { base + *stride * (count - 1) } else { base })
     }
 
-    /// Values for the variables at which their multiples add up to this term. With `divides`, what the form of the
-    /// term does not settle is left to integer division.
-    pub fn digits(self, strides: &[(Term, Term)], divides: bool) -> Option<Vec<(Term, Term)>> {
+    /// Values for the variables at which their multiples add up to this term, where its form shows them.
+    pub fn digits(self, strides: &[(Term, Term)]) -> Option<Vec<(Term, Term)>> {
         let (mut rest, mut digits) = (self, Vec::new());
-        for (position, (variable, stride)) in strides.iter().enumerate() {
-            let (mut digit, remainder) = rest.divide(*stride);
-            if divides && position + 1 < strides.len() {
-                let parts = [remainder.polynomial().parts(), stride.polynomial().parts()].concat();
-                let unit = &Number::ONE / &parts.iter().fold(Number::ZERO, |common, (_, own)| common.gcd(own));
-                digit = digit + remainder.scaled(&unit).quotient_down(stride.scaled(&unit));
-            }
-            rest = rest - digit * *stride;
+        for (variable, stride) in strides {
+            let (digit, remainder) = rest.divide(*stride);
+            rest = remainder;
             digits.push((*variable, digit));
         }
         (strides.is_empty() || rest.as_int() == Some(0)).then_some(digits)

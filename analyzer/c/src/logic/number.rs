@@ -69,6 +69,14 @@ impl Number {
         -&(-self).floor()
     }
 
+    /// Rounded down, for a positive divisor.
+    pub fn quotient_down(&self, divisor: &Self) -> Self {
+        match self.as_int().zip(divisor.as_int()) {
+            Some((a, b)) => a.div_euclid(b).into(),
+            None => (self / divisor).floor(),
+        }
+    }
+
     /// The numerator and the denominator, where they are small.
     pub fn as_fraction(&self) -> Option<(i128, i128)> {
         let value = self.large();
@@ -109,6 +117,7 @@ impl Ord for Number {
     fn cmp(&self, other: &Self) -> Ordering {
         match (&self.0, &other.0) {
             (Form::Small(a), Form::Small(b)) => a.cmp(b),
+            (Form::Large(a), Form::Large(b)) if Rc::ptr_eq(a, b) => Ordering::Equal,
             (Form::Large(a), Form::Small(0)) => (**a).cmp(&RBig::ZERO),
             _ => self.large().cmp(&other.large()),
         }

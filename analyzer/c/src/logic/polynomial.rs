@@ -58,6 +58,20 @@ impl Polynomial {
         Self::new(self.0.iter().flat_map(|left| other.0.iter().map(move |right| product(left, right))).collect())
     }
 
+    /// What multiplies the atom.
+    pub fn cofactor(&self, atom: Term) -> Self {
+        let without = |(atoms, coefficient): &(Vec<Term>, Number)| {
+            let at = atoms.iter().position(|own| *own == atom)?;
+            Some(([&atoms[..at], &atoms[at + 1..]].concat(), coefficient.clone()))
+        };
+        Self::new(self.0.iter().filter_map(without).collect())
+    }
+
+    /// The greatest number that divides every coefficient a whole number of times.
+    pub fn content(&self) -> Number {
+        self.0.iter().fold(Number::ZERO, |common, (_, own)| common.gcd(own))
+    }
+
     /// A quotient with whole coefficients, and the remainder.
     pub fn divide(&self, divisor: &Self) -> (Self, Self) {
         let (mut rest, mut quotient, mut remainder) = (self.clone(), Vec::new(), Vec::new());

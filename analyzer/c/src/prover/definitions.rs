@@ -23,7 +23,9 @@ pub fn of(atom: Term) -> Term {
         (Some(Op::Floor), &[a]) => atom.at_most(a) & a.below(atom + 1),
         (Some(Op::Bitwise(operation)), &[a, b]) => bitwise(atom, operation, a, b),
         (Some(Op::Math(math)), &[a, ..]) => real_function(atom, math, a),
-        (Some(Op::Float(FloatOp::Arithmetic(_), _)), _) => is_float(atom),
+        (Some(Op::Float(operation @ FloatOp::Arithmetic(_), ty)), _) => {
+            float::known_result(operation, ty, &operands).map_or(is_float(atom), |result| atom.equals(result))
+        }
         (Some(Op::Float(operation, ty)), _) => is_float(atom) & float_operation(atom, operation, ty, &operands),
         (Some(Op::Fold(_)), &[initial, count, _]) => count.above(0) | atom.equals(initial),
         (None, &[a, b]) if a == b => atom.at_least(0),
@@ -76,7 +78,20 @@ fn bitwise(result: Term, operation: Arithmetic, a: Term, b: Term) -> Term {
         Arithmetic::BitOr => fits & natural.implies(result.within(a, a + b) & result.at_least(b)),
         Arithmetic::BitXor => fits & natural.implies(result.within(0, a + b)),
         Arithmetic::ShiftLeft | Arithmetic::ShiftRight => {
-            Term::all((0..64).map(|by| b.equals(by).implies(result.equals(a.bitwise(operation, by.into())))))
+            let power = Term::int(1).bitwise(Arithmetic::ShiftLeft, b);
+            if result == power {
+                let at = |by: i128| {
+                    b.at_least(by).implies(power.at_least(1 << by)) & b.at_most(by).implies(power.at_most(1 << by))
+                };
+                return b.at_least(0).implies(Term::all((0..64).map(at)));
+            }
+            let is_left = operation == Arithmetic::ShiftLeft;
+            b.at_least(0).implies(match is_left {
+                true => result.equals(a * power),
+                false => {
+                    (a - result * power).indexes(power) & a.at_least(0).ite(result.within(0, a), result.within(a, -1))
+                }
+            })
         }
         _ => Term::bool(true),
     }
@@ -100,6 +115,7 @@ fn real_function(result: Term, math: Math, a: Term) -> Term {
 
 /// Rounding is monotone and keeps what the type can hold, so a result stays on its side of each such number.
 fn float_operation(result: Term, operation: FloatOp, ty: FloatType, operands: &[Term]) -> Term {
+    let operands = &operands[..operation.arity()];
     let finite = Term::all(operands.iter().map(|operand| is_finite(*operand)));
     let sides = |exact: Term, mark: Term| {
         exact.at_least(mark).implies(result.at_least(mark)) & exact.at_most(mark).implies(result.at_most(mark))
@@ -107,7 +123,10 @@ fn float_operation(result: Term, operation: FloatOp, ty: FloatType, operands: &[
     let given_finite = |claim: Term| Term::all(claim.conjuncts().into_iter().map(|part| part | !finite));
     let zero = Term::int(0);
     match (operation, operands) {
-        (FloatOp::Arithmetic(Arithmetic::Add), &[a, b]) => given_finite(sides(a + b, a) & sides(a + b, b)),
+        (FloatOp::Arithmetic(Arithmetic::Add), &[a, b]) => {
+            let marks = [a, b].into_iter().filter(|mark| !float::may_be_unrounded(*mark));
+            given_finite(Term::all(marks.map(|mark| sides(a + b, mark))))
+        }
         (FloatOp::Arithmetic(Arithmetic::Subtract), &[a, b]) if a == zero => is_nan(b) | result.equals(-b),
         (FloatOp::Arithmetic(Arithmetic::Subtract), &[a, b]) => given_finite(sides(a - b, zero)),
         (FloatOp::Arithmetic(Arithmetic::Divide), &[a, b]) => (finite & b.above(0))

@@ -3,8 +3,9 @@
 use tensorproof_c_ir::{Arithmetic, FloatType};
 
 use super::Memory;
+use super::reasons::Reasons;
 use super::search::Search;
-use crate::logic::float::{FloatOp, is_nan};
+use crate::logic::float::{self, FloatOp, is_nan, may_be_unrounded};
 use crate::logic::{Domain, Op, Sort, Term};
 
 #[derive(Clone, Copy)]
@@ -75,38 +76,26 @@ impl Fold {
         Some(found.into_iter().map(addend).collect())
     }
 
-    /// For a running maximum or minimum: it bounds every element, and is one of them or the initial value.
+    /// For a running maximum or minimum, perhaps nested: it bounds every element, and is one of them or the initial value.
     fn extreme(&self, memory: &mut Memory) -> Option<Term> {
         let [done, accumulator] = self.symbols(memory, 0);
-        let step = self.step(done, accumulator);
-        let mut element = step;
-        while let Some(branches) = element.operands_of(Op::Ite).filter(|_| element.mentions(&[accumulator])) {
-            element = branches[if branches[1] == accumulator { 2 } else { 1 }];
-        }
-        // While no element is NaN, neither is the accumulator.
-        let nans = [is_nan(accumulator), is_nan(element)];
-        let plain = step.rewrite(&mut |part| {
-            nans.contains(&part).then(|| Term::bool(false)).or_else(|| nans.contains(&!part).then(|| Term::bool(true)))
+        let nest = Nest { guard: done.indexes(self.count), loops: vec![(done, self.count)] };
+        let Rival { element, nest, sign, minds_nan } =
+            find_rival(self.step(done, accumulator), accumulator, nest, memory)?;
+        let [chosen, spoilt] = [2, 3].map(|which| {
+            let pick = |(variable, _): &(Term, Term)| {
+                (*variable, memory.witness([self.value, *variable], which, Domain::INTEGER))
+            };
+            nest.loops.iter().map(pick).collect::<Vec<_>>()
         });
-        let test = match plain.operands_of(Op::Ite).filter(|_| !element.mentions(&[accumulator]))?[..] {
-            [test, kept, taken] if (kept, taken) == (accumulator, element) => !test,
-            [test, taken, kept] if (kept, taken) == (accumulator, element) => test,
-            _ => return None,
-        };
-        let (moving, fixed): (Vec<Term>, Vec<Term>) =
-            test.conjuncts().iter().partition(|part| part.mentions(&[accumulator]));
-        let applies = done.indexes(self.count) & Term::all(fixed);
-        let [chosen, spoilt] = [1, 2].map(|uses| [(done, self.symbols(memory, uses)[0])]);
-        let mut lemma = self.value.equals(self.initial) | (applies & self.value.equals(element)).substitute(&chosen);
-        for sign in [1, -1] {
-            let gain = (element - accumulator) * sign;
-            if moving == [gain.above(0)] || moving == [gain.at_least(0)] {
-                let bounds = |bounded: Term| ((self.value - bounded) * sign).at_least(0);
-                lemma = lemma & bounds(self.initial) & Term::forall(&[done], applies.implies(bounds(element)));
-            }
+        let mut lemma = self.value.equals(self.initial) | (nest.guard & self.value.equals(element)).substitute(&chosen);
+        if let Some(sign) = sign {
+            let bounds = |bounded: Term| ((self.value - bounded) * sign).at_least(0);
+            let variables: Vec<Term> = nest.loops.iter().map(|(variable, _)| *variable).collect();
+            lemma = lemma & bounds(self.initial) & Term::forall(&variables, nest.guard.implies(bounds(element)));
         }
-        let has_nan = is_nan(self.initial) | (done.indexes(self.count) & nans[1]).substitute(&spoilt);
-        Some(if plain == step { lemma } else { has_nan | lemma })
+        let has_nan = is_nan(self.initial) | (nest.guard & is_nan(element)).substitute(&spoilt);
+        Some(if minds_nan { has_nan | lemma } else { lemma })
     }
 
     /// For an exact sum: it lies between the count times its least and its greatest term.
@@ -114,6 +103,13 @@ impl Fold {
         let [done, accumulator] = self.symbols(memory, 0);
         let term = Some(self.step(done, accumulator) - accumulator).filter(|term| !term.mentions(&[accumulator]))?;
         let total = self.value - self.initial;
+        if let Some((first, strides)) = term.strides(&[done]).filter(|_| term.sort() == Sort::Int)
+            && let [(_, rise)] = strides[..]
+        {
+            return Some(
+                self.count.above(0).implies((total * 2).equals(self.count * (first * 2 + rise * (self.count - 1)))),
+            );
+        }
         let [low, high] = [1, 2].map(|uses| self.symbols(memory, uses)[0]);
         let [least, greatest] = [low, high].map(|at| term.substitute(&[(done, at)]));
         let dominates = Term::forall(&[done], done.indexes(self.count).implies(term.at_most(total)));
@@ -135,7 +131,12 @@ impl Fold {
         let [done, accumulator] = self.symbols(memory, 0);
         let step = self.step(done, accumulator);
         let operand = step.children().into_iter().find(|operand| *operand != accumulator)?;
-        let each = Term::forall(&[done], done.indexes(self.count).implies(operand.at_most(self.value)));
+        // A product that is not rounded may exceed the rounded sum, but by less than the next float does.
+        let is_covered = match may_be_unrounded(operand) {
+            true => operand.at_most(self.value * 2 + float::constant(f32::MIN_POSITIVE.into())),
+            false => operand.at_most(self.value),
+        };
+        let each = Term::forall(&[done], done.indexes(self.count).implies(is_covered));
         let is_plain =
             counts.len() == 1 && matches!(step.op(), Some(Op::Float(FloatOp::Arithmetic(Arithmetic::Add), _)));
         let is_natural = least.at_least(0) & !is_nan(greatest) & self.initial.at_least(0);
@@ -147,6 +148,60 @@ impl Fold {
 struct Nest {
     guard: Term,
     loops: Vec<(Term, Term)>,
+}
+
+impl Nest {
+    fn around(&self, done: Term, count: Term) -> Self {
+        Self { guard: self.guard & done.indexes(count), loops: [&self.loops[..], &[(done, count)]].concat() }
+    }
+}
+
+/// What a step of a running maximum or minimum may take in place of the accumulator.
+struct Rival {
+    element: Term,
+    nest: Nest,
+    /// 1 where the greater is taken, and -1 where the lesser is.
+    sign: Option<i128>,
+    /// Whether that is so only while no element is NaN.
+    minds_nan: bool,
+}
+
+fn find_rival(step: Term, accumulator: Term, nest: Nest, memory: &mut Memory) -> Option<Rival> {
+    let is_free = |term: Term| !term.mentions(&[accumulator]);
+    match (step.op()?, &step.children()[..]) {
+        (Op::Fold(_), &[initial, count, body]) if initial == accumulator && is_free(count) && is_free(body) => {
+            let inner = Fold::of(step)?;
+            let [done, own] = inner.symbols(memory, 0);
+            return find_rival(inner.step(done, own), own, nest.around(done, count), memory);
+        }
+        (Op::Ite, &[test, a, b]) if is_free(test) && [a, b].contains(&accumulator) && !is_free(a) && !is_free(b) => {
+            let (test, taken) = if b == accumulator { (test, a) } else { (!test, b) };
+            return find_rival(taken, accumulator, Nest { guard: nest.guard & test, ..nest }, memory);
+        }
+        _ => {}
+    }
+    let mut element = step;
+    while let Some(branches) = element.operands_of(Op::Ite).filter(|_| !is_free(element)) {
+        element = branches[if branches[1] == accumulator { 2 } else { 1 }];
+    }
+    // While no element is NaN, neither is the accumulator.
+    let plain = step.given(is_nan(accumulator), false).given(is_nan(element), false);
+    let test = match plain.operands_of(Op::Ite).filter(|_| is_free(element))?[..] {
+        [test, kept, taken] if (kept, taken) == (accumulator, element) => !test,
+        [test, taken, kept] if (kept, taken) == (accumulator, element) => test,
+        _ => return None,
+    };
+    let (fixed, moving): (Vec<Term>, Vec<Term>) = test.conjuncts().iter().partition(|part| is_free(**part));
+    let gains = |sign: &i128| {
+        let gain = (element - accumulator) * *sign;
+        moving == [gain.above(0)] || moving == [gain.at_least(0)]
+    };
+    // A NaN may be taken although a condition fails, unless the condition alone decides the step.
+    let minds_nan = plain != step;
+    let decides = |condition: &Term| step.given(*condition, false) == accumulator;
+    (!minds_nan || fixed.iter().all(decides)).then_some(())?;
+    let nest = Nest { guard: nest.guard & Term::all(fixed), ..nest };
+    Some(Rival { element, nest, sign: [1, -1].into_iter().find(gains), minds_nan })
 }
 
 fn collect_addends(
@@ -173,9 +228,7 @@ fn collect_addends(
         (Op::Fold(_), &[initial, count, step]) if is_free(count) && is_free(step) => {
             let inner = Fold::of(value)?;
             let [done, own] = inner.symbols(memory, 0);
-            let deeper =
-                Nest { guard: nest.guard & done.indexes(count), loops: [&nest.loops[..], &[(done, count)]].concat() };
-            collect_addends(inner.step(done, own), own, &deeper, memory, found)?;
+            collect_addends(inner.step(done, own), own, &nest.around(done, count), memory, found)?;
             collect_addends(initial, accumulator, nest, memory, found)
         }
         _ => None,
@@ -183,24 +236,77 @@ fn collect_addends(
 }
 
 impl Search<'_> {
-    pub fn add_fold_lemmas(&mut self) -> bool {
-        let folds: Vec<Fold> = self.atoms.iter().filter_map(|atom| Fold::of(*atom)).collect();
+    /// Takes the last step off each fold whose predecessor is in play, or that is a size.
+    pub fn add_unfoldings(&mut self) -> bool {
+        let folds = self.folds();
         let mut lemmas = Vec::new();
+        for fold in folds.iter().filter(|fold| !self.derived.contains(&fold.value)).copied().collect::<Vec<_>>() {
+            self.steps += 2;
+            let follows = |other: &Fold| other.step == fold.step && (fold.count - other.count).as_int() == Some(1);
+            let is_size = fold.value.sort() == Sort::Int;
+            let is_wanted = self.progress.is_thorough || is_size || folds.iter().any(follows);
+            let counts = [(is_wanted, fold.count), (is_size && self.is_quantified_over(&fold), fold.count + 1)];
+            for (_, count) in counts.into_iter().filter(|(is_wanted, _)| *is_wanted) {
+                let brought = [fold.after(count), fold.after(count - 1)];
+                self.derived.extend(brought.into_iter().filter(|atom| !self.atoms.contains(atom)));
+                lemmas.push(fold.unfolding(count));
+            }
+        }
+        lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
+    }
+
+    /// Restates each fold without the integers that are known to equal older terms, so that equal folds become one.
+    /// A sum of equal terms is a product with its count, and is restated too.
+    pub fn add_restatements(&mut self) -> bool {
+        let is_fold =
+            |atom: &Term| matches!(atom.op(), Some(Op::Fold(_))) || (atom.op().is_none() && atom.sort() == Sort::Real);
+        let folds: Vec<Term> =
+            self.atoms.iter().copied().filter(|atom| is_fold(atom) && !self.restated.contains(atom)).collect();
+        let (values, mut any) = (if folds.is_empty() { Vec::new() } else { self.known_values() }, false);
+        for fold in folds {
+            let (mut plain, mut reasons) = (fold, Reasons::default());
+            for (symbol, value, own) in &values {
+                let new = plain.substitute(&[(*symbol, *value)]);
+                (plain, reasons) = (new, if new == plain { reasons } else { reasons.union(own) });
+            }
+            self.steps += 1 + values.len();
+            if plain != fold {
+                self.restated.insert(fold);
+                any |= self.add(fold.equals(plain), reasons);
+            }
+        }
+        any
+    }
+
+    /// Symbols with the values that an equation or their bounds give them, the newest first.
+    fn known_values(&self) -> Vec<(Term, Term, Reasons)> {
+        let is_symbol = |atom: &Term| matches!(atom.op(), Some(Op::Symbol(_))) && atom.sort() == Sort::Int;
+        let bounded = self.atoms.iter().copied().filter(is_symbol).filter_map(|symbol| {
+            let (low, high) = (self.simplex.bound(symbol, false)?, self.simplex.bound(symbol, true)?);
+            (low.value == high.value)
+                .then(|| (symbol, Term::constant(low.value.0.clone()), low.reasons.union(&high.reasons)))
+        });
+        let equated = self.asserted.iter().filter_map(|(literal, reasons)| {
+            let side = Some(literal.operands_of(Op::Zero)?[0]).filter(|side| side.sort() == Sort::Int)?;
+            let symbol = side.children().into_iter().max().filter(is_symbol)?;
+            let value =
+                Some(symbol - side).filter(|value| value.polynomial().degree() == 1 && !value.mentions(&[symbol]))?;
+            Some((symbol, value, reasons.clone()))
+        });
+        let mut values: Vec<_> = equated.chain(bounded).collect();
+        values.sort_by_key(|(symbol, ..)| std::cmp::Reverse(*symbol));
+        values
+    }
+
+    fn folds(&self) -> Vec<Fold> {
+        self.atoms.iter().filter(|atom| !self.restated.contains(*atom)).filter_map(|atom| Fold::of(*atom)).collect()
+    }
+
+    pub fn add_fold_lemmas(&mut self) -> bool {
+        let folds = self.folds();
+        let (mut lemmas, is_thorough) = (Vec::new(), self.progress.is_thorough);
         for (position, fold) in folds.iter().enumerate() {
             self.steps += 20;
-            let is_thorough = self.progress.is_thorough;
-            if !self.derived.contains(&fold.value) {
-                let follows = |other: &Fold| other.step == fold.step && (fold.count - other.count).as_int() == Some(1);
-                let is_size = fold.value.sort() == Sort::Int;
-                let mut counts =
-                    Vec::from_iter((is_thorough || is_size || folds.iter().any(follows)).then_some(fold.count));
-                counts.extend((is_size && self.is_quantified_over(fold)).then_some(fold.count + 1));
-                for count in counts {
-                    let brought = [fold.after(count), fold.after(count - 1)];
-                    self.derived.extend(brought.into_iter().filter(|atom| !self.atoms.contains(atom)));
-                    lemmas.push(fold.unfolding(count));
-                }
-            }
             for other in folds[..position].iter().filter(|other| other.step != fold.step) {
                 lemmas.extend(self.sameness(fold, other));
             }

@@ -10,6 +10,7 @@ mod folds;
 mod instances;
 mod products;
 mod reasons;
+mod resolution;
 mod search;
 mod simplex;
 #[cfg(test)]
@@ -20,7 +21,7 @@ use tensorproof_ir::Deadline;
 
 use self::reasons::Reason;
 use self::search::{Search, Stop};
-use crate::logic::{Domain, Number, Op, Symbol, Term, TermMap};
+use crate::logic::{Domain, Number, Op, Sort, Symbol, Term, TermMap, TermSet};
 
 /// A formula that holds wherever all of its guard does.
 #[derive(Clone, Debug)]
@@ -46,7 +47,19 @@ pub struct Question<'a> {
 pub enum Effort {
     /// For guesses, most of which are either easy or wrong.
     Quick,
+    /// Only the steps that usually lead to a proof.
+    Usual,
     Full,
+}
+
+impl Effort {
+    fn steps(self) -> usize {
+        match self {
+            Self::Quick => 30_000,
+            Self::Usual => 200_000,
+            Self::Full => 400_000,
+        }
+    }
 }
 
 pub enum Answer {
@@ -68,6 +81,8 @@ pub struct Prover {
 #[derive(Default)]
 struct Memory {
     witnesses: FxHashMap<(Term, Term, u32), Term>,
+    /// The witnesses that stand for the digits of flat indices.
+    digits: TermSet,
     definitions: TermMap<Term>,
     products: FxHashMap<Vec<Term>, bool>,
 }
@@ -82,6 +97,8 @@ impl Hypothesis {
 enum Subject {
     Atom(Term),
     Function(Symbol),
+    /// The cells of one block.
+    Cells(Symbol, Term),
     /// The folds with this step.
     Step(Term),
 }
@@ -125,7 +142,7 @@ impl Prover {
             match Search::new(self, question).refute(!goal) {
                 Ok(reasons) => tags.extend(reasons.all().iter().filter_map(|reason| match reason {
                     Reason::Tag(tag) => Some(*tag),
-                    Reason::Case(_) => None,
+                    Reason::Case(_) | Reason::Sign(_) => None,
                 })),
                 Err(Stop(values)) => return Answer::Open(values),
             }
@@ -147,7 +164,10 @@ fn subjects(formula: Term) -> Vec<Subject> {
     let mut inside = |body: Term| {
         body.walk(&mut |term| {
             match term.op() {
-                Some(Op::Symbol(symbol)) if term.height() > 0 => found.push(Subject::Function(symbol)),
+                Some(Op::Symbol(symbol)) if term.height() > 0 => {
+                    let is_of_one_block = term.children()[0].height() == 0;
+                    found.push(family(term).filter(|_| is_of_one_block).unwrap_or(Subject::Function(symbol)));
+                }
                 Some(Op::Fold(_)) => found.push(Subject::Step(term.children()[2])),
                 _ => {}
             }
@@ -166,8 +186,15 @@ fn subjects(formula: Term) -> Vec<Subject> {
         }
         _ => true,
     });
-    // Another application of the same function may turn out to be the same value.
-    found.extend(atoms.iter().flat_map(|atom| [Some(Subject::Atom(*atom)), family(*atom)]).flatten());
+    // Where a buffer lies says little of the sizes that it mentions.
+    if atoms.iter().any(|atom| Address::of(*atom).is_some()) && found.is_empty() {
+        atoms.retain(|atom| Address::of(*atom).is_some() || !atom.children().is_empty());
+    }
+    // Another application of the same function may turn out to be the same value. Sizes are read at fixed places.
+    let is_data = |atom: Term| atom.sort() != Sort::Int || matches!(atom.op(), Some(Op::Fold(_)));
+    found.extend(
+        atoms.iter().flat_map(|atom| [Some(Subject::Atom(*atom)), family(*atom).filter(|_| is_data(*atom))]).flatten(),
+    );
     found.dedup();
     found
 }
@@ -176,9 +203,22 @@ fn subjects(formula: Term) -> Vec<Subject> {
 fn family(atom: Term) -> Option<Subject> {
     match (atom.op()?, &atom.children()[..]) {
         (Op::Fold(_), [_, _, step]) => Some(Subject::Step(*step)),
-        (Op::Symbol(_), [first, _]) if first.as_number().is_none() && atom.sort() != crate::logic::Sort::Int => {
-            Some(Subject::Atom(*first))
-        }
+        (Op::Symbol(symbol), [block, _]) => Some(Subject::Cells(symbol, *block)),
         _ => None,
+    }
+}
+
+/// An atom that says where memory lies. Their names show it.
+enum Address {
+    /// The offset of a pointer that the caller passed.
+    Start,
+    Other,
+}
+
+impl Address {
+    fn of(atom: Term) -> Option<Self> {
+        let Op::Symbol(symbol) = atom.op()? else { return None };
+        let name = symbol.name();
+        name.starts_with('&').then(|| if name.ends_with('+') { Self::Start } else { Self::Other })
     }
 }

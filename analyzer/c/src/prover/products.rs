@@ -1,11 +1,12 @@
-//! Products of integers, which go to the prover of flat indices that models use too.
+//! Products of integers. What [`resolution`] leaves undecided goes to the prover of flat indices that models use too.
 
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 
 use super::reasons::{Reason, Reasons};
+use super::resolution::{self, Outcome};
 use super::search::Search;
 use super::simplex::Value;
-use crate::logic::{Number, Op, Sort, Term, TermMap, TermSet};
+use crate::logic::{Number, Op, Polynomial, Sort, Term, TermMap, TermSet};
 
 const STEPS_FOR_A_QUESTION: usize = 300;
 
@@ -18,6 +19,50 @@ struct Side {
 }
 
 impl Search<'_> {
+    /// Gives products the values of their factors where it can. Gives whether there are such values.
+    pub fn solve_products(&mut self) -> Result<bool, Reasons> {
+        let integers: Vec<Term> = self.atoms.iter().copied().filter(|atom| atom.sort() == Sort::Int).collect();
+        let (products, atoms): (Vec<Term>, Vec<Term>) = integers.iter().partition(|atom| atom.op().is_none());
+        if products.iter().all(|product| self.true_value(*product) == self.simplex.value(*product)) {
+            return Ok(true);
+        }
+        let side = |term: Term, reasons: &Reasons| resolution::Side {
+            polynomial: term.polynomial().into(),
+            reasons: reasons.clone(),
+        };
+        let mut sides = Vec::new();
+        for atom in &atoms {
+            for (is_upper, sign) in [(false, 1), (true, -1)] {
+                let Some(bound) = self.simplex.bound(*atom, is_upper) else { continue };
+                let parts = vec![(vec![*atom], sign.into()), (Vec::new(), &bound.value.0 * &(-sign).into())];
+                sides.push(resolution::Side {
+                    polynomial: Polynomial::new(parts).into(),
+                    reasons: bound.reasons.clone(),
+                });
+            }
+        }
+        for (literal, reasons) in self.asserted.iter().filter(|(literal, _)| literal.op() == Some(Op::NonNegative)) {
+            let term = literal.children()[0];
+            sides.extend((term.sort() == Sort::Int && term.children().len() > 1).then(|| side(term, reasons)));
+        }
+        let values = atoms.iter().map(|atom| (*atom, self.simplex.value(*atom).0.floor())).collect();
+        self.steps += sides.len() / 2;
+        let (outcome, steps) = resolution::solve(sides, values);
+        self.steps += steps;
+        match outcome {
+            Outcome::Contradiction(reasons) => Err(reasons),
+            Outcome::Solution(mut values) => {
+                for product in products {
+                    let value = product.children().iter().fold(Number::ONE, |all, factor| &all * &values[factor]);
+                    values.insert(product, value);
+                }
+                self.simplex.adopt(&values);
+                Ok(true)
+            }
+            Outcome::Undecided => Ok(false),
+        }
+    }
+
     /// Tries each inequality that the solution satisfies only because it gives products the wrong values.
     pub fn refute_products(&mut self) -> Option<Reasons> {
         let is_product = |atom: &&Term| atom.op().is_none() && atom.sort() == Sort::Int;

@@ -8,6 +8,8 @@ pub enum Reason {
     Tag(usize),
     /// The case chosen at this depth of the search.
     Case(usize),
+    /// The sign chosen at this depth of [`super::resolution`], which these never leave.
+    Sign(usize),
 }
 
 /// A sorted set.

@@ -7,12 +7,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::reasons::{Reason, Reasons};
 use super::simplex::{Bound, Simplex, Value, product};
-use super::{Effort, Prover, Question, Subject, definitions, family, subjects};
-use crate::logic::{Number, Op, Sort, Term, TermMap, TermSet};
+use super::{Address, Effort, Prover, Question, Subject, definitions, family, subjects};
+use crate::logic::{Domain, Number, Op, Sort, Term, TermMap, TermSet};
 
-const QUICK_STEPS: usize = 40_000;
-const FULL_STEPS: usize = 600_000;
-const MOST_ROUNDS: usize = 10;
+const MOST_ROUNDS: usize = 14;
 const MOST_GUESSES: usize = 24;
 const DEEPEST: usize = 600;
 const LONGEST_LEARNED: usize = 4;
@@ -41,19 +39,13 @@ pub struct Search<'a> {
     guard_about: FxHashMap<Subject, Vec<Term>>,
     /// Atoms that only lemmas brought in, about which no further lemmas of that kind are made.
     pub derived: TermSet,
-    pub examples: Vec<Example>,
+    /// Folds that are known to equal a plainer one, which stands for them.
+    pub restated: IndexSet<Term, FxBuildHasher>,
+    /// For each quantifier that is denied, values at which its body fails.
+    pub examples: Vec<Vec<Term>>,
     limits: TermMap<Option<(Term, bool, Value)>>,
     pub progress: Progress,
     pub steps: usize,
-}
-
-/// Values at which the body of a quantifier fails.
-pub struct Example {
-    pub values: Vec<Term>,
-    /// Those of the values that are symbols made for this example, and still stand for themselves.
-    open: Vec<Term>,
-    failure: Term,
-    reasons: Reasons,
 }
 
 /// How far the present case has gone.
@@ -95,6 +87,7 @@ impl<'a> Search<'a> {
             guard: question.guard.iter().copied().collect(),
             guard_about,
             derived: TermSet::default(),
+            restated: IndexSet::default(),
             examples: Vec::new(),
             limits: TermMap::default(),
             progress: Progress::default(),
@@ -124,8 +117,7 @@ impl<'a> Search<'a> {
 
     fn close(&mut self) -> Result<Reasons, Stop> {
         loop {
-            let budget = if self.question.effort == Effort::Quick { QUICK_STEPS } else { FULL_STEPS };
-            if self.steps + self.simplex.steps > budget
+            if self.steps + self.simplex.steps > self.question.effort.steps()
                 || self.progress.depth > DEEPEST
                 || self.prover.deadline.has_passed()
             {
@@ -143,8 +135,14 @@ impl<'a> Search<'a> {
                     return Err(Stop(self.atoms.iter().map(|atom| (*atom, self.simplex.value(*atom).0)).collect()));
                 }
             };
-            let sizes =
-                [self.asserted.len(), self.atoms.len(), self.choices.len(), self.awake.len(), self.examples.len()];
+            let sizes = [
+                self.asserted.len(),
+                self.atoms.len(),
+                self.choices.len(),
+                self.awake.len(),
+                self.examples.len(),
+                self.restated.len(),
+            ];
             let (mark, progress, reason) = (self.simplex.mark(), self.progress, Reason::Case(self.progress.depth));
             self.path.truncate(self.progress.depth);
             self.path.push(case);
@@ -160,6 +158,7 @@ impl<'a> Search<'a> {
             self.choices.truncate(sizes[2]);
             self.awake.truncate(sizes[3]);
             self.examples.truncate(sizes[4]);
+            self.restated.truncate(sizes[5]);
             self.progress = progress;
             self.learn(&reasons);
             self.add(!case, reasons.without(reason));
@@ -176,37 +175,65 @@ impl<'a> Search<'a> {
     }
 
     fn next(&mut self) -> Next {
-        if self.progress.depth == 0
+        let has_true_products = match self.solve_products() {
+            Ok(are_true) => are_true,
+            Err(reasons) => return Next::Contradiction(reasons),
+        };
+        if !has_true_products
+            && self.progress.depth == 0
             && let Some(reasons) = self.refute_products()
         {
             return Next::Contradiction(reasons);
         }
-        let undecided = self.undecided();
-        let is_broken = |cases: &&Vec<Term>| !cases.iter().any(|case| self.holds_now(*case));
-        if let Some(cases) = undecided.iter().rev().find(is_broken) {
-            return Next::Split(cases[0]);
-        }
-        if let Some(reasons) = self.refute_products() {
-            return Next::Contradiction(reasons);
-        }
-        if self.add_shifted_quotients() || self.add_cancellations() || self.add_congruences() {
+        if self.add_unfoldings() {
             return Next::Propagate;
         }
-        // Ranges settle most of the cases that the definitions of floats have.
-        let split =
-            undecided.last().map(|cases| cases.iter().copied().find(|case| self.holds_now(*case)).unwrap_or(cases[0]));
-        if let Some(case) = split.filter(|_| !self.atoms.iter().any(|atom| matches!(atom.op(), Some(Op::Float(..))))) {
-            return Next::Split(case);
+        let undecided = self.undecided();
+        let broken = undecided.iter().rev().filter(|cases| self.is_broken(cases));
+        let has_floats = self.atoms.iter().any(|atom| is_float(*atom));
+        // Each case about floats repeats all that follows, and ranges settle most of them. So they wait.
+        let waits = |cases: &&Vec<Term>| has_floats && cases.iter().all(|case| is_about_data(*case));
+        let (waiting, urgent): (Vec<_>, Vec<_>) = broken.partition(waits);
+        if let Some(cases) = urgent.first() {
+            return Next::Split(cases[0]);
         }
-        if self.progress.rounds < MOST_ROUNDS && (self.add_instances() | self.add_fold_lemmas()) {
+        if self.add_restatements()
+            || self.add_shifted_quotients()
+            || self.add_cancellations()
+            || self.add_congruences(!has_floats)
+        {
+            return Next::Propagate;
+        }
+        let count = self.atoms.len();
+        let compared = undecided.iter().filter(waits).flatten().flat_map(|case| sides(*case));
+        match compared.into_iter().try_for_each(|side| self.notice(side)) {
+            Err(reasons) => return Next::Contradiction(reasons),
+            Ok(()) if self.atoms.len() > count => return Next::Propagate,
+            Ok(()) => {}
+        }
+        if self.progress.rounds < MOST_ROUNDS && (self.add_instances(false) | self.add_fold_lemmas()) {
             self.progress.rounds += 1;
             return Next::Propagate;
         }
         if self.add_ranges() {
             return Next::Propagate;
         }
-        if let Some(case) = split {
-            return Next::Split(case);
+        if let Some(cases) = waiting.last() {
+            return Next::Split(cases[0]);
+        }
+        if has_floats && (self.add_roundings() || self.add_congruences(true)) {
+            return Next::Propagate;
+        }
+        if self.progress.rounds < MOST_ROUNDS && self.add_instances(true) {
+            self.progress.rounds += 1;
+            return Next::Propagate;
+        }
+        // Ranges and products are read off what is asserted, so in the end each disjunction needs a case.
+        if let Some(cases) = undecided.last() {
+            return Next::Split(cases.iter().copied().find(|case| self.holds_now(*case)).unwrap_or(cases[0]));
+        }
+        if !has_true_products && let Some(reasons) = self.refute_products() {
+            return Next::Contradiction(reasons);
         }
         if self.progress.guesses < MOST_GUESSES
             && let Some(case) = self.fractional_split().or_else(|| self.product_split())
@@ -214,13 +241,37 @@ impl<'a> Search<'a> {
             self.progress.guesses += 1;
             return Next::Split(case);
         }
-        if self.progress.is_thorough || self.question.effort == Effort::Quick {
+        if self.progress.is_thorough || self.question.effort < Effort::Full {
             return Next::Stuck;
         }
         self.progress =
             Progress { is_thorough: true, rounds: MOST_ROUNDS / 2, guesses: MOST_GUESSES / 2, ..self.progress };
         self.wake_all();
         Next::Propagate
+    }
+
+    /// Whether the solution fails a disjunction. A case about data counts only where no case about integers is open:
+    /// those are the guards, and refuting them makes the data's bounds certain.
+    fn is_broken(&self, cases: &[Term]) -> bool {
+        let has_guards = cases.iter().any(|case| is_about_integers(*case));
+        !cases.iter().any(|case| (!has_guards || is_about_integers(*case)) && self.is_solved(*case))
+    }
+
+    /// Whether it holds of the solution, and speaks only of atoms in play.
+    fn is_solved(&self, formula: Term) -> bool {
+        let operands = formula.children();
+        let comparison = match formula.op() {
+            Some(Op::And) => return operands.iter().all(|part| self.is_solved(*part)),
+            Some(Op::Or) => return operands.iter().any(|part| self.is_solved(*part)),
+            Some(Op::Not) => operands[0],
+            _ => formula,
+        };
+        let is_in_play =
+            |side: Term| side.polynomial().varying().iter().all(|part| self.atoms.contains(&product(&part.0)));
+        match comparison.op() {
+            Some(Op::NonNegative | Op::Zero) => self.holds_now(formula) && is_in_play(comparison.children()[0]),
+            _ => false,
+        }
     }
 
     fn fractional_split(&self) -> Option<Term> {
@@ -282,7 +333,7 @@ impl<'a> Search<'a> {
     }
 
     /// The truth of a formula, where it is plain from what was asserted.
-    fn settled(&mut self, formula: Term) -> Option<(bool, Reasons)> {
+    pub fn settled(&mut self, formula: Term) -> Option<(bool, Reasons)> {
         for (asked, truth) in [(formula, true), (!formula, false)] {
             if let Some(reasons) = self.asserted.get(&asked) {
                 return Some((truth, reasons.clone()));
@@ -299,6 +350,19 @@ impl<'a> Search<'a> {
             .into_iter()
             .filter(|part| part.op() != Some(Op::Or))
             .find_map(|part| self.settled(part).filter(|(truth, _)| !truth))
+    }
+
+    /// Why the linear part implies an inequality whose atoms are in play.
+    pub fn implies(&mut self, literal: Term) -> Option<Reasons> {
+        if let Some((truth, reasons)) = self.settled(literal) {
+            return truth.then_some(reasons);
+        }
+        let (form, is_upper, value) = self.limit(!literal).filter(|_| self.holds_now(literal))?;
+        let mark = self.simplex.mark();
+        let denied = self.simplex.restrict(form, is_upper, Bound { value, reasons: Reasons::default() });
+        let reasons = denied.and_then(|()| self.simplex.solve()).err();
+        self.simplex.restore(mark);
+        self.simplex.solve().ok().and(reasons)
     }
 
     /// An inequality as a bound on a polynomial whose last coefficient is positive.
@@ -348,10 +412,7 @@ impl<'a> Search<'a> {
         match (formula.op(), operands.first().and_then(|inner| inner.op())) {
             (Some(Op::And), _) => self.agenda.extend(operands.into_iter().rev().map(|part| (part, reasons.clone()))),
             (Some(Op::Or), _) => self.choices.push((operands.into(), reasons)),
-            (Some(Op::Zero), _) => {
-                self.pin_example(operands[0], &reasons);
-                self.add(operands[0].at_least(0) & operands[0].at_most(0), reasons);
-            }
+            (Some(Op::Zero), _) => _ = self.add(operands[0].at_least(0) & operands[0].at_most(0), reasons),
             (Some(Op::Not), Some(Op::Zero)) => {
                 let side = operands[0].children()[0];
                 self.notice(side)?;
@@ -363,35 +424,14 @@ impl<'a> Search<'a> {
                     self.prover.memory.witness([formula; 2], position, variable.sort().domain())
                 };
                 let example: Vec<Term> = (0..).zip(&inner[1..]).map(example).collect();
-                let failure = !inner[0].instantiate(height, &example);
-                self.add(failure, reasons.clone());
-                self.examples.push(Example { open: example.clone(), values: example, failure, reasons });
+                self.add(!inner[0].instantiate(height, &example), reasons);
+                self.examples.push(example);
             }
             (Some(Op::Not), _) => self.notice(operands[0])?,
             (Some(Op::Symbol(_)), _) => self.notice(formula)?,
             _ => {}
         }
         Ok(())
-    }
-
-    /// Where an equation settles a value of the latest example, restates the example with it. Products and folds
-    /// that were only equal then become the same terms.
-    fn pin_example(&mut self, side: Term, reasons: &Reasons) {
-        let Some(example) = self.examples.last().filter(|example| example.values.len() > 1) else { return };
-        let solve = |symbol: &Term| {
-            let (slope, rest) = side.divide(*symbol);
-            let is_solved = slope.as_int()?.abs() == 1 && !rest.mentions(&example.open) && rest.sort() == symbol.sort();
-            is_solved.then(|| [(*symbol, -rest * slope)])
-        };
-        let Some(pair) = example.open.iter().find_map(solve) else { return };
-        let pinned = Example {
-            values: example.values.iter().map(|value| value.substitute(&pair)).collect(),
-            open: example.open.iter().copied().filter(|symbol| *symbol != pair[0].0).collect(),
-            failure: example.failure.substitute(&pair),
-            reasons: example.reasons.union(reasons),
-        };
-        self.add(pinned.failure, pinned.reasons.clone());
-        self.examples.push(pinned);
     }
 
     /// Brings the atoms of a term into play, with all that is known of them.
@@ -420,7 +460,7 @@ impl<'a> Search<'a> {
             self.add_lemma(definition);
             self.wake(Subject::Atom(unit));
             family(unit).into_iter().for_each(|subject| self.wake(subject));
-            if let Some(Op::Symbol(symbol)) = unit.op() {
+            if let Some(Op::Symbol(symbol)) = unit.op().filter(|_| !operands.is_empty()) {
                 self.wake(Subject::Function(symbol));
             }
         }
@@ -429,9 +469,17 @@ impl<'a> Search<'a> {
 
     /// The address of a cell matters only once it may be that of another, which [`Self::add_congruences`] sees.
     fn notice_operand(&mut self, atom: Term, operand: Term) -> Result<(), Reasons> {
-        let is_fixed = matches!(atom.op(), Some(Op::Symbol(_))) && operand.polynomial().varying().len() <= 1;
-        let is_address = |own: Term| matches!(own.op(), Some(Op::Symbol(symbol)) if symbol.name().starts_with('&'));
-        if is_fixed && operand.polynomial().atoms().all(is_address) { Ok(()) } else { self.notice(operand) }
+        if !matches!(atom.op(), Some(Op::Symbol(_))) {
+            return self.notice(operand);
+        }
+        let polynomial = operand.polynomial();
+        let is_alone = polynomial.varying().len() == 1;
+        let mut units = polynomial.varying().iter().map(|(atoms, _)| product(atoms));
+        units.try_for_each(|unit| match Address::of(unit) {
+            Some(Address::Start) => Ok(()),
+            Some(Address::Other) if is_alone && operand == atom.children()[0] => Ok(()),
+            _ => self.notice(unit),
+        })
     }
 
     fn wake(&mut self, subject: Subject) {
@@ -463,6 +511,41 @@ impl<'a> Search<'a> {
             let reasons = hypothesis.tag.map(Reason::Tag).into_iter().collect();
             self.add(Term::any(missing) | hypothesis.formula, reasons);
         }
+    }
+}
+
+/// Whether it is one of the machine's floats.
+pub fn is_float(atom: Term) -> bool {
+    match atom.op() {
+        Some(Op::Symbol(symbol)) => matches!(symbol.domain(), Domain::Float(_)),
+        op => matches!(op, Some(Op::Float(..))),
+    }
+}
+
+/// Whether it compares no integers, but under a quantifier.
+fn is_about_data(formula: Term) -> bool {
+    match formula.op() {
+        Some(Op::Forall(_)) => true,
+        Some(Op::And | Op::Or | Op::Not) => formula.children().into_iter().all(is_about_data),
+        Some(Op::NonNegative | Op::Zero) => formula.children()[0].sort() == Sort::Real,
+        _ => false,
+    }
+}
+
+/// What a formula compares with zero, outside its quantifiers.
+fn sides(formula: Term) -> Vec<Term> {
+    match formula.op() {
+        Some(Op::NonNegative | Op::Zero) => formula.children(),
+        Some(Op::Forall(_)) => Vec::new(),
+        _ => formula.children().into_iter().flat_map(sides).collect(),
+    }
+}
+
+fn is_about_integers(formula: Term) -> bool {
+    match formula.op() {
+        Some(Op::And | Op::Or | Op::Not) => formula.children().into_iter().all(is_about_integers),
+        Some(Op::NonNegative | Op::Zero) => formula.children()[0].sort() == Sort::Int,
+        _ => false,
     }
 }
 

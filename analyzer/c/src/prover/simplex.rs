@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::reasons::Reasons;
-use crate::logic::{Number, Term};
+use crate::logic::{Number, Term, TermMap};
 
 /// A number plus a multiple of an infinitesimal, with which strict bounds become weak ones.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +18,12 @@ impl Value {
     }
 
     pub fn plus(&self, other: &Self, times: &Number) -> Self {
-        Self(&self.0 + &(&other.0 * times), &self.1 + &(&other.1 * times))
+        let add = |own: &Number, added: &Number| match added {
+            _ if added.is_zero() => own.clone(),
+            _ if *times == Number::ONE => own + added,
+            _ => own + &(added * times),
+        };
+        Self(add(&self.0, &other.0), add(&self.1, &other.1))
     }
 }
 
@@ -33,6 +38,9 @@ struct Unknown {
     /// The lower, then the upper.
     bounds: [Option<Bound>; 2],
     is_basic: bool,
+    form: Term,
+    /// The form as a sum of the unknowns that are atoms or products. For one of those, it is empty.
+    parts: Row,
 }
 
 /// Sorted by unknown.
@@ -103,19 +111,41 @@ impl Simplex {
         }
         let polynomial = form.polynomial();
         let is_basic = !matches!(polynomial.parts(), [(_, coefficient)] if *coefficient == Number::ONE);
-        let mut row = Row::new();
+        let (mut row, mut parts) = (Row::new(), Row::new());
         for (atoms, coefficient) in polynomial.parts().iter().filter(|_| is_basic) {
             let part = self.unknown(product(atoms));
+            parts.push((part, coefficient.clone()));
             row = match self.rows.iter().find(|(basic, _)| *basic == part) {
                 Some((_, own)) => add(&row, own, coefficient),
                 None => add(&row, &[(part, Number::ONE)], coefficient),
             };
         }
         let (value, position) = (self.value(form), self.unknowns.len());
-        self.unknowns.push(Unknown { value, bounds: [None, None], is_basic });
+        self.unknowns.push(Unknown { value, bounds: [None, None], is_basic, form, parts });
         self.rows.extend(is_basic.then_some((position, row)));
         self.positions.insert(form, position);
         position
+    }
+
+    /// Gives these atoms and products these values, if all bounds then hold.
+    pub fn adopt(&mut self, units: &TermMap<Number>) {
+        let mut new: Vec<Term> = units.keys().copied().filter(|unit| !self.positions.contains_key(unit)).collect();
+        new.sort_unstable();
+        new.into_iter().for_each(|unit| _ = self.unknown(unit));
+        let mut values: Vec<Value> = Vec::with_capacity(self.unknowns.len());
+        for Unknown { value, bounds: [low, high], form, parts, .. } in &self.unknowns {
+            let value = match parts.is_empty() {
+                true => units.get(form).map_or(value.clone(), |number| Value::exactly(number.clone())),
+                false => parts.iter().fold(Value::ZERO, |sum, (part, times)| sum.plus(&values[*part], times)),
+            };
+            if low.as_ref().is_some_and(|low| value < low.value) || high.as_ref().is_some_and(|high| value > high.value)
+            {
+                return;
+            }
+            values.push(value);
+        }
+        self.steps += values.len() / 8;
+        self.unknowns.iter_mut().zip(values).for_each(|(unknown, value)| unknown.value = value);
     }
 
     fn move_to(&mut self, unknown: usize, target: Value) {

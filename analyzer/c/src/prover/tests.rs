@@ -1,14 +1,20 @@
 use tensorproof_c_ir::{Arithmetic, Comparison, FloatType, Math};
 use tensorproof_domains::Interval;
 
+use super::resolution::{Outcome, Side};
 use super::*;
+use crate::logic::Polynomial;
 use crate::logic::float::{self, FloatOp};
 
 fn proves(hypotheses: &[Term], goal: Term) -> bool {
+    proves_with(Effort::Full, hypotheses, goal)
+}
+
+fn proves_with(effort: Effort, hypotheses: &[Term], goal: Term) -> bool {
     let mut prover = Prover::new(&Deadline::default());
     hypotheses.iter().for_each(|hypothesis| prover.assume(&[], *hypothesis, None));
     let known = prover.hypotheses().len();
-    let question = Question { known, is_enabled: &|_| true, guard: &[], goal, effort: Effort::Full };
+    let question = Question { known, is_enabled: &|_| true, guard: &[], goal, effort };
     matches!(prover.prove(&question), Answer::Proved(_))
 }
 
@@ -41,13 +47,20 @@ fn random_number(rng: &mut fastrand::Rng, variables: &[Term], depth: u32) -> Ter
         let depth = rng.u32(..depth);
         random_number(rng, variables, depth)
     });
-    match rng.u8(..9) {
+    match rng.u8(..11) {
         0 | 1 => a + b,
         2 => a - b,
         3 => a * b,
         4 => b.equals(0).ite(a, a.quotient(b)),
         5 => a.bitwise([Arithmetic::BitAnd, Arithmetic::BitOr, Arithmetic::BitXor][rng.usize(..3)], b),
         6 => random_formula(rng, variables, depth - 1).ite(a, b),
+        7 => a.bitwise([Arithmetic::ShiftLeft, Arithmetic::ShiftRight][rng.usize(..2)], variables[0] + 2),
+        8 => {
+            let (outer, inner) = (integers(), integers());
+            let element = random_number(rng, &[variables[0], outer[0], inner[0]], depth - 1);
+            let row = Term::fold(outer[1], variables[0], inner, inner[1].maximum(element));
+            Term::fold(a, variables[1], outer, row)
+        }
         _ => {
             let symbols = integers();
             let element = random_number(rng, &[variables[0], symbols[0]], depth - 1);
@@ -74,10 +87,10 @@ fn evaluate(term: Term) -> Term {
 #[test]
 fn what_is_proved_of_integers_holds_at_every_point() {
     let (mut rng, mut proved) = (fastrand::Rng::with_seed(5), 0);
-    for _ in 0..200 {
+    for round in 0..200 {
         let variables = [(); 3].map(|()| Term::fresh("x", Domain::Int(Interval::new(-2, 3))));
         let [first, second, goal] = [1, 2, 2].map(|depth| random_formula(&mut rng, &variables, depth));
-        if proves(&[first, second], goal) {
+        if proves_with(if round % 8 == 0 { Effort::Full } else { Effort::Quick }, &[first, second], goal) {
             proved += 1;
             let claim = (first & second).implies(goal);
             for point in 0..216 {
@@ -88,6 +101,58 @@ fn what_is_proved_of_integers_holds_at_every_point() {
         }
     }
     assert!(proved > 45, "{proved}");
+}
+
+#[test]
+fn resolution_agrees_with_trying_every_point() {
+    let (mut rng, mut decided) = (fastrand::Rng::with_seed(11), [0, 0]);
+    let atoms: [Term; 3] = integers();
+    let points: Vec<[i128; 3]> = (0..343).map(|point| [1, 7, 49].map(|by| point / by % 7 - 3)).collect();
+    let value = |side: &Polynomial, point: &[i128; 3]| -> i128 {
+        let at = |atom: &Term| point[atoms.iter().position(|own| own == atom).unwrap()];
+        side.parts().iter().map(|(own, times)| times.as_int().unwrap() * own.iter().map(at).product::<i128>()).sum()
+    };
+    for _ in 0..400 {
+        let mut monomial = || (0..rng.u8(..4)).fold(Term::int(rng.i128(-4..5)), |own, _| own * atoms[rng.usize(..3)]);
+        let random: Vec<Term> = (0..4).map(|_| monomial() + monomial() + monomial()).collect();
+        let all = atoms.iter().flat_map(|atom| [*atom + 3, -*atom + 3]).chain(random);
+        let sides: Vec<Polynomial> = all.map(Term::polynomial).filter(|side| side.degree() > 0).collect();
+        let tagged = sides.iter().enumerate().map(|(tag, side)| Side {
+            polynomial: side.clone().into(),
+            reasons: [Reason::Tag(tag)].into_iter().collect(),
+        });
+        match resolution::solve(tagged.collect(), TermMap::default()).0 {
+            Outcome::Contradiction(reasons) => {
+                let used = || sides.iter().enumerate().filter(|(tag, _)| reasons.contains(Reason::Tag(*tag)));
+                assert!(!points.iter().any(|point| used().all(|(_, side)| value(side, point) >= 0)));
+                decided[0] += 1;
+            }
+            Outcome::Solution(values) => {
+                let point = atoms.map(|atom| values[&atom].as_int().unwrap());
+                assert!(sides.iter().all(|side| value(side, &point) >= 0));
+                decided[1] += 1;
+            }
+            Outcome::Undecided => {}
+        }
+    }
+    assert!(decided[0] > 20 && decided[1] > 150, "{decided:?}");
+}
+
+#[test]
+fn a_product_in_a_sum_may_be_rounded_or_not() {
+    let special = [0.0, 0.1, -1.0, 10.0, 1e-30, 3e38, -3e38, 1.5, f32::NEG_INFINITY];
+    let ([a, b, c], ty) = ([(); 3].map(|()| Term::fresh("x", Domain::Float(FloatType::Single))), FloatType::Single);
+    let product = float::apply(FloatOp::Arithmetic(Arithmetic::Multiply), ty, vec![a, b]);
+    let sum = float::apply(FloatOp::Arithmetic(Arithmetic::Add), ty, vec![float::fusable(product, &[0.into()]), c]);
+    let is = |term: Term, value: f32| term.equals(float::constant(value.into()));
+    for case in 0..729 {
+        let [x, y, z] = [1, 9, 81].map(|by| special[case / by % 9]);
+        if x <= y && (x * y + z).to_bits() != x.mul_add(y, z).to_bits() {
+            for result in [x * y + z, x.mul_add(y, z)] {
+                assert!(!proves(&[is(a, x), is(b, y), is(c, z)], !is(sum, result)), "{x} {y} {z}");
+            }
+        }
+    }
 }
 
 #[test]

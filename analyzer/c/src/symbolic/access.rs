@@ -28,6 +28,7 @@ impl Executor<'_> {
             },
             ExprKind::Compound(id, parts) => {
                 self.declare(*id, Some(parts));
+                self.literals.extend(self.objects.get(id).map(|start| start.block));
                 self.variable(*id)
             }
             ExprKind::Deref(pointer) => {
@@ -261,8 +262,8 @@ impl Executor<'_> {
     pub fn symbolic_measures(&mut self, block: Term) -> (Term, Term) {
         let sizes =
             if self.context.options.ideal { Interval::at_least(0) } else { Interval::new(0, IntType::LONG.greatest()) };
-        let bytes = self.input_function(None, "bytes", Domain::Int(sizes)).of(&[block]);
-        (bytes, self.input_function(None, "writable", Domain::Bool).of(&[block]))
+        let bytes = self.input_function(None, "&bytes", Domain::Int(sizes)).of(&[block]);
+        (bytes, self.input_function(None, "&writable", Domain::Bool).of(&[block]))
     }
 
     pub fn is_alive(&mut self, block: Term) -> Term {
@@ -281,15 +282,26 @@ impl Executor<'_> {
 
     /// Cells of different kinds are taken not to overlap, so this refuses what plainly makes them.
     fn check_kinds(&mut self, start: Pointer, ty: &Type, loc: Loc) {
-        let used = self.context.unit.scalars(ty);
         let block = start.dereferenced().block;
+        if let Some(&[_, a, b]) = block.operands_of(Op::Ite).as_deref() {
+            return [a, b].into_iter().for_each(|block| self.check_kinds(Pointer { block, ..start }, ty, loc));
+        }
+        let used = self.context.unit.scalars(ty);
+        let is_nameless = block.as_int().is_none() && !self.inputs.has_block(block);
         let (known, is_declared) = self.memory.kinds.entry(block).or_insert_with(|| (used.clone(), false));
         let is_byte = |scalar: &Scalar| matches!(scalar, Scalar::Int(IntType { bits: 8, .. }));
         let within = |a: &[Scalar], b: &[Scalar]| a.iter().all(|scalar| b.contains(scalar));
-        if within(&used, known) || block.as_int() == Some(0) {
+        let is_mixed = known.iter().any(|scalar| !is_byte(scalar)) || known.len() > 1;
+        let may_be_a_part = ty.is_raw() && self.context.views_bytes && (is_mixed || is_nameless);
+        if (within(&used, known) && !may_be_a_part) || block.as_int() == Some(0) {
             return;
         }
-        if *is_declared || (!within(known, &used) && known.iter().chain(&used).any(is_byte)) {
+        // C lets bytes alias anything, and an integer its twin of the other signedness.
+        let may_alias = |own: &Scalar| {
+            let is_twin = |other: &Scalar| matches!((own, other), (Scalar::Int(a), Scalar::Int(b)) if a.bits == b.bits);
+            is_byte(own) || known.iter().any(|other| is_byte(other) || is_twin(other))
+        };
+        if *is_declared || may_be_a_part || (!within(known, &used) && used.iter().any(may_alias)) {
             let check = Check::Unsupported("reading or writing an object as another type".into());
             return self.require(loc, check, Term::fresh("punned", Domain::Bool));
         }

@@ -3,7 +3,7 @@
 use tensorproof_c_ir::{Comparison, Contract, Expr, ExprKind, Function, FunctionId, Type};
 
 use super::logic::Use;
-
+use super::memory::Written;
 use super::state::{Jump, Value};
 use super::{Executor, Floats};
 use crate::site::{Check, Role};
@@ -39,19 +39,21 @@ impl<'a> Executor<'a> {
             (None, Some(_)) if is_recursive => {
                 self.refuse(expr, &format!("recursion through `{name}`, which has no contract,"))
             }
-            (None, Some(_)) => self.inline(function, &values),
+            (None, Some(_)) => self.inline(function, &values, expr),
             (None, None) => self.refuse(expr, &format!("a call of `{name}`, which has neither a body nor a contract,")),
         };
         self.logic.before = outer;
         result
     }
 
-    fn inline(&mut self, function: &'a Function, arguments: &[Value]) -> Value {
+    fn inline(&mut self, function: &'a Function, arguments: &[Value], call: &Expr) -> Value {
         let (mark, outer) = (self.jumps.len(), self.state.result.take());
         self.calls.push(function);
+        self.occasions.calls.push(call);
         self.enter(function, arguments);
         self.run_body(function);
         self.land(mark, Jump::Return);
+        self.occasions.calls.pop();
         self.calls.pop();
         self.state.registers.retain(|id, _| self.context.owner(*id).is_none_or(|owner| !std::ptr::eq(owner, function)));
         let result = std::mem::replace(&mut self.state.result, outer);
@@ -64,8 +66,9 @@ impl<'a> Executor<'a> {
                 let ranges = self.ranges(assigns);
                 for (range, region) in ranges.into_iter().zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
-                    for scalar in self.context.unit.scalars(region.element()) {
-                        self.forget_range(scalar, range, true);
+                    for scalar in self.kinds_at(range.start, region.element()) {
+                        self.forget_edges(scalar, range, region.element());
+                        self.forget_range(scalar, range, Written::All);
                     }
                 }
             }
@@ -96,7 +99,8 @@ impl<'a> Executor<'a> {
     fn defined_result(&mut self, contract: &Contract) -> Option<Value> {
         let is_result = |side: &Expr| match &side.kind {
             ExprKind::Cast(inner) => {
-                matches!(inner.kind, ExprKind::Result) && inner.ty.is_integer() == side.ty.is_integer()
+                let is_exact = side.ty == if inner.ty.is_integer() { Type::Integer } else { Type::Real };
+                matches!(inner.kind, ExprKind::Result) && is_exact
             }
             kind => matches!(kind, ExprKind::Result),
         };

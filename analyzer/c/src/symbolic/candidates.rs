@@ -1,15 +1,13 @@
 //! Candidate invariants. A wrong one costs only time, since none is used before it is shown inductive.
 
-use tensorproof_c_ir::{Loop, Scalar, VariableId};
+use tensorproof_c_ir::Loop;
 
 use super::Executor;
-use super::logic::Use;
 use super::loops::Head;
 use super::memory::{Kind, Range, Write};
 use super::state::Pointer;
 use super::summary::{Change, Effect, Summary};
 use crate::logic::{Domain, Op, Sort, Term, TermSet};
-use crate::site::Role;
 
 /// Relations between pairs of variables are tried for loops with up to this many that have no fixed step.
 const MOST_RELATED: usize = 5;
@@ -50,8 +48,16 @@ impl Executor<'_> {
         let mut to_head = vec![(summary.counter, head.counter)];
         to_head
             .extend(summary.variables.iter().map(|(id, change)| (change.head.value, head.state.registers[id].value)));
-        let mut about_memory: Vec<Candidate> =
-            summary.effects.iter().flat_map(|effect| self.about_cells(effect, summary)).collect();
+        let partial = self.postcondition_so_far(summary);
+        let mut about_memory = Vec::new();
+        for effect in &summary.effects {
+            // A property of each cell on its own is proved sooner without the values of whole rows.
+            let is_spare = !effect.write.indices.is_empty()
+                && partial.iter().any(|(block, own)| *block == effect.write.at.block && !own.is_speculative);
+            let is_speculative = |own: &Candidate| is_spare && own.newest.is_some();
+            let found = self.about_cells(effect, summary).into_iter();
+            about_memory.extend(found.map(|own| Candidate { is_speculative: is_speculative(&own), ..own }));
+        }
         about_memory.extend(self.about_frames(summary, head).into_iter().map(Candidate::from));
         if summary.effects.iter().any(|effect| is_interleaved(&effect.write, summary.counter)) {
             about_memory.extend(self.inherited(head).into_iter().map(Candidate::from));
@@ -66,6 +72,7 @@ impl Executor<'_> {
         }
         likely.extend(self.about_pointers(summary, head));
         let mut guessed = self.about_variables(summary, head);
+        guessed.extend(self.about_records(summary));
         let moving = inner.assigns.iter().filter(|_| self.nest[depth].assigns.is_none()).collect::<Vec<_>>();
         guessed.extend(moving.into_iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
         guessed.extend(self.like_postcondition(summary, head));
@@ -73,7 +80,11 @@ impl Executor<'_> {
             .into_iter()
             .flat_map(Term::conjuncts)
             .map(|formula| Candidate { is_speculative: true, ..formula.into() });
-        let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(about_memory).chain(guessed);
+        let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(about_memory);
+        let all = all.chain(partial.into_iter().map(|(_, own)| own)).chain(guessed);
+        // The invariants that a loop comes with are meant to be enough.
+        let all =
+            all.map(|own| Candidate { is_speculative: own.is_speculative || !inner.invariants.is_empty(), ..own });
         let mut seen = TermSet::from_iter([true, false].map(Term::bool));
         all.map(|candidate| candidate.substitute(&to_head)).filter(|candidate| seen.insert(candidate.formula)).collect()
     }
@@ -146,6 +157,37 @@ impl Executor<'_> {
         found
     }
 
+    /// Variables that change when an element beats them, as in an argmax: no earlier element does, and they agree.
+    fn about_records(&self, summary: &Summary) -> Vec<Term> {
+        let (counter, mut found) = (summary.counter, Vec::new());
+        let heads: Vec<Term> = summary.variables.values().map(|change| change.head.value).chain([counter]).collect();
+        let update = |change: &Change| match change.update.operands_of(Op::Ite)?[..] {
+            _ if !self.is_closed(change.update, summary.since(), &heads) => None,
+            [test, given, kept] if kept == change.head.value => Some((kept, test, given)),
+            [test, kept, given] if kept == change.head.value => Some((kept, !test, given)),
+            _ => None,
+        };
+        let updates: Vec<(Term, Term, Term)> = summary.variables.values().filter_map(update).collect();
+        for (position, test, given) in updates.iter().filter(|(_, _, given)| !(*given - counter).mentions(&heads)) {
+            let earlier = Term::fresh("earlier", Domain::INTEGER);
+            let beats = test.substitute(&[(counter, earlier)]);
+            let start = counter - *given
+                + summary
+                    .variables
+                    .values()
+                    .find(|own| own.head.value == *position)
+                    .map_or(*given, |own| own.entry.value);
+            for first in [Term::int(0), start] {
+                found
+                    .push(Term::forall(&[earlier], (earlier.at_least(first) & earlier.below(counter)).implies(!beats)));
+            }
+            let at_record = [(counter, *position - *given + counter)];
+            let others = updates.iter().filter(|other| other.1 == *test && other.0 != *position);
+            found.extend(others.map(|(value, _, given)| value.equals(given.substitute(&at_record))));
+        }
+        found
+    }
+
     /// Buffers that trade places stay among those that they started as.
     fn about_pointers(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
         let moving =
@@ -212,20 +254,7 @@ impl Executor<'_> {
     fn about_frames(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
         let (before, mut found) = (self.nest[self.nest.len() - 1].entry.memory, Vec::new());
         for (kind, block) in head.frame.iter().flatten().copied().filter(|(kind, _)| *kind != Kind::Life) {
-            let own = summary
-                .effects
-                .iter()
-                .map(|effect| &effect.write)
-                .filter(|write| write.kind == Some(kind) && write.at.block == block);
-            let span = |write: &Write| {
-                let earlier = Term::fresh("earlier", Domain::INTEGER);
-                let at = Pointer { offset: write.at.offset.substitute(&[(summary.counter, earlier)]), ..write.at };
-                let indices = [&[(earlier, summary.counter)], &write.indices[..]].concat();
-                Range { start: at, bytes: kind.size().into() }
-                    .swept(&indices)
-                    .filter(|_| self.has_closed_address(write, summary))
-            };
-            let spans: Option<Vec<Range>> = own.map(span).collect();
+            let spans = self.spans(summary, kind, block);
             let allowed = self
                 .frame
                 .as_ref()
@@ -234,6 +263,21 @@ impl Executor<'_> {
             found.extend(spans.or(allowed).map(|ranges| self.unchanged_outside(&ranges, kind, block, before)));
         }
         found
+    }
+
+    /// For each write to the block, the span that it has moved over so far.
+    pub fn spans(&self, summary: &Summary, kind: Kind, block: Term) -> Option<Vec<Range>> {
+        let span = |write: &Write| {
+            let earlier = Term::fresh("earlier", Domain::INTEGER);
+            let shift = |term: Term| term.substitute(&[(summary.counter, earlier)]);
+            let inner = write.indices.iter().map(|(index, count)| (*index, shift(*count)));
+            let indices: Vec<_> = [(earlier, summary.counter)].into_iter().chain(inner).collect();
+            let first =
+                Range { start: Pointer { offset: shift(write.at.offset), ..write.at }, bytes: kind.size().into() };
+            first.swept(&indices).filter(|_| self.has_closed_address(write, summary))
+        };
+        let writes = summary.effects.iter().map(|effect| &effect.write);
+        writes.filter(|write| write.kind == Some(kind) && write.at.block == block).map(span).collect()
     }
 
     /// Where an inner loop's writes lie between those of the outer one, no span tells them apart.
@@ -246,43 +290,6 @@ impl Executor<'_> {
             (now != self.transport(formula, contents, before)).then_some(now)
         });
         restated.collect()
-    }
-
-    /// The postcondition, with the loop's bound replaced by its counter and the result by one of its variables.
-    fn like_postcondition(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
-        let ([function], arguments) = (&self.calls[..], self.logic.arguments.clone()) else { return Vec::new() };
-        let function = *function;
-        let is_result = |id: VariableId| {
-            self.context.unit[id].ty.scalar().is_some_and(|own| own != Scalar::Pointer)
-                && self.context.unit[id].ty.is_integer() == function.result.is_integer()
-        };
-        let loose = summary.variables.iter().filter(|(id, change)| change.step.is_none() && is_result(**id));
-        let mut results: Vec<_> = loose.map(|(id, _)| Some(head.state.registers[id].into())).collect();
-        let has_gaps = summary.effects.iter().any(|effect| effect.value.or(effect.accumulated).is_none());
-        results.extend((results.is_empty() && has_gaps && self.nest.len() == 1).then_some(None));
-        let bound = summary.count.and_then(|count| {
-            let atom = count.polynomial().atoms().max().filter(|atom| count.divide(*atom).0.as_int() == Some(1))?;
-            Some([(atom, summary.counter - count + atom)])
-        });
-        let mut found = Vec::new();
-        for result in results {
-            self.state.result = result;
-            self.probes += 1;
-            let mut formulas = Vec::new();
-            for clause in function.contract.iter().flat_map(|contract| &contract.ensures) {
-                formulas.extend(
-                    self.with_parameters(function, &arguments, |own| own.clause(clause, Role::Ensures, Use::Assume))
-                        .conjuncts(),
-                );
-            }
-            self.probes -= 1;
-            for formula in formulas.into_iter().filter(|formula| !self.is_closed(*formula, summary.since(), &[])) {
-                found.extend(bound.map(|bound| formula.substitute(&bound)));
-                found.push(formula);
-            }
-        }
-        self.state.result = None;
-        found
     }
 }
 
@@ -307,7 +314,7 @@ fn is_interleaved(write: &Write, counter: Term) -> bool {
     !moving.is_some_and(|(_, strides)| strides.iter().all(is_dense))
 }
 
-fn for_indices(indices: &[(Term, Term)], body: Term) -> Term {
+pub fn for_indices(indices: &[(Term, Term)], body: Term) -> Term {
     let inside = Term::all(indices.iter().map(|(index, count)| index.indexes(*count)));
     Term::forall(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), inside.implies(body))
 }

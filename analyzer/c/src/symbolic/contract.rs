@@ -54,12 +54,12 @@ impl<'a> Executor<'a> {
                 (ranges, assigns.loc)
             });
         });
-        let entry = self.state.clone();
+        self.logic.entry = self.state.clone();
         self.enter(function, &arguments);
         let names = self.names(None);
         self.logic.arguments = arguments.clone();
         self.run_body(function);
-        self.logic.before = entry;
+        self.logic.before = self.logic.entry.clone();
         for state in self.arrivals(0, Jump::Return) {
             self.state = state;
             let ensures = contract.iter().flat_map(|contract| &contract.ensures);

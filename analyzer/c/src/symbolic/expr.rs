@@ -179,7 +179,7 @@ impl Executor<'_> {
 
     fn arithmetic(&mut self, operation: Arithmetic, a: Term, b: Term, expr: &Expr) -> Term {
         if let (Type::Float(ty), Floats::Machine) = (&expr.ty, self.plan.floats) {
-            return float::apply(FloatOp::Arithmetic(operation), *ty, vec![a, b]);
+            return self.float_operation(FloatOp::Arithmetic(operation), *ty, &[a, b], expr);
         }
         let exact = match operation {
             Arithmetic::Add => a + b,
@@ -277,7 +277,7 @@ impl Executor<'_> {
                 let better = self.compare_floats(a, order, b).ite(b, a);
                 if expr.ty == Type::Real { a.compare(order, b).ite(b, a) } else { is_nan(a).ite(b, better) }
             }
-            (_, _, Type::Float(ty)) if on_machine => float::apply(FloatOp::Math(math), *ty, operands.to_vec()),
+            (_, _, Type::Float(ty)) if on_machine => self.float_operation(FloatOp::Math(math), *ty, operands, expr),
             (Math::Floor, &[a], _) => a.floor(),
             (Math::Ceil, &[a], _) => -(-a).floor(),
             (Math::Trunc, &[a], _) => a.truncated(),

@@ -4,7 +4,7 @@ use tensorproof_c_ir::{Builtin, Expr, IntType, Scalar, Type};
 use tensorproof_domains::Interval;
 
 use super::Executor;
-use super::memory::{Block, Kind, Layer, Range};
+use super::memory::{Block, Kind, Layer, Range, Version, Written};
 use super::state::{Cell, Pointer, Value};
 use crate::logic::{Domain, Op, Term};
 use crate::site::Check;
@@ -58,8 +58,9 @@ impl Executor<'_> {
                 self.assume(done.value.within(0, count.value));
                 let scalars = self.kinds_at(start.pointer(), arguments[0].original_pointee());
                 for scalar in scalars.into_iter().filter(|_| builtin == Builtin::Fread) {
-                    self.forget_touched(scalar, span(start, size.value * count.value));
-                    self.forget_range(scalar, span(start, size.value * done.value), true);
+                    self.forget_edges(scalar, span(start, size.value * count.value), arguments[0].original_pointee());
+                    self.forget_range(scalar, span(start, size.value * count.value), Written::IfBefore);
+                    self.forget_range(scalar, span(start, size.value * done.value), Written::All);
                 }
                 return done.into();
             }
@@ -100,7 +101,7 @@ impl Executor<'_> {
     }
 
     /// The kinds of cell that a write of bytes through a pointer to this type may reach.
-    fn kinds_at(&self, start: Pointer, pointee: &Type) -> Vec<Scalar> {
+    pub fn kinds_at(&self, start: Pointer, pointee: &Type) -> Vec<Scalar> {
         let own = self.context.unit.scalars(pointee);
         match self.memory.kinds.get(&start.dereferenced().block) {
             Some((declared, true)) => {
@@ -111,27 +112,22 @@ impl Executor<'_> {
         }
     }
 
-    /// Forgets the cells that the range may cover only in part.
-    fn forget_touched(&mut self, scalar: Scalar, range: Range) {
+    /// Forgets the cells that a write through a pointer to this type may cover only in part.
+    pub fn forget_edges(&mut self, scalar: Scalar, range: Range, pointee: &Type) {
         let size = i128::from(scalar.size());
-        let is_whole = range.bytes.divide(size.into()).1.as_int() == Some(0);
-        self.forget_range(scalar, Range { bytes: range.bytes + if is_whole { 0 } else { size - 1 }, ..range }, false);
-    }
-
-    fn forget_edge(&mut self, scalar: Scalar, range: Range) {
-        if range.bytes.divide(i128::from(scalar.size()).into()).1.as_int() != Some(0) {
-            let edge = i128::from(scalar.size()) - 1;
-            self.forget_range(
-                scalar,
-                Range { start: range.start.plus(range.bytes - edge), bytes: Term::int(2 * edge) },
-                false,
-            );
+        let is_whole = |bytes: Term| bytes.divide(size.into()).1.as_int() == Some(0);
+        let is_aligned = !pointee.is_raw() || is_whole(range.start.offset);
+        let start = (!is_aligned).then_some(range.start);
+        let end = (!is_aligned || !is_whole(range.bytes)).then(|| range.start.plus(range.bytes));
+        for edge in start.into_iter().chain(end) {
+            let around = Range { start: edge.plus(1 - size), bytes: Term::int(2 * (size - 1)) };
+            self.forget_range(scalar, around, Written::IfBefore);
         }
     }
 
     fn fill(&mut self, range: Range, byte: Term, pointee: &Type) {
         for scalar in self.kinds_at(range.start, pointee) {
-            self.forget_edge(scalar, range);
+            self.forget_edges(scalar, range, pointee);
             let value = match (scalar, byte.as_int().map(|byte| byte & 0xff)) {
                 (_, Some(0)) => Some(0),
                 (Scalar::Int(int), Some(byte)) if int.bits > 1 => Some(int.wrap(byte * 0x0101_0101_0101_0101)),
@@ -141,9 +137,15 @@ impl Executor<'_> {
                 Some(value) => {
                     self.write_range(scalar, range, |kind, range| Layer::Fill(kind, range, Term::int(value).into()))
                 }
-                None => self.forget_range(scalar, range, true),
+                None => self.forget_range(scalar, range, Written::All),
             }
         }
+    }
+
+    fn is_written(&mut self, scalar: Scalar, range: Range, version: Version) -> Term {
+        let (kind, index) = (Kind::Cells(scalar), Term::fresh("index", Domain::INTEGER));
+        let cell = self.read(version, kind, range.start.plus(index * kind.size()));
+        Term::forall(&[index], (index.at_least(0) & (index * kind.size()).below(range.bytes)).implies(cell.written))
     }
 
     fn copy(&mut self, to: Range, from: Pointer, pointees: [&Type; 2]) {
@@ -151,11 +153,15 @@ impl Executor<'_> {
         let is_alike = pointees.iter().any(|ty| **ty == Type::Void) || pointees[0].element() == pointees[1].element();
         for scalar in self.kinds_at(to.start, pointees[0]) {
             let before = self.state.memory;
-            self.forget_edge(scalar, to);
+            self.forget_edges(scalar, to, pointees[0]);
             if is_alike && source.contains(&scalar) {
                 self.write_range(scalar, to, |kind, range| Layer::Copy(kind, range, from, before));
             } else {
-                self.forget_range(scalar, to, true);
+                // The bytes keep no meaning, and count as written only if all that they come from is.
+                let whole = Range { start: from, ..to };
+                let is_set = Term::any(source.iter().map(|kind| self.is_written(*kind, whole, before)));
+                let contents = self.memory.new_contents();
+                self.write_range(scalar, to, |kind, range| Layer::Recast(kind, range, contents, is_set));
             }
         }
     }

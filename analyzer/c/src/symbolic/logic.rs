@@ -7,7 +7,7 @@ use super::access::Place;
 use super::memory::{Kind, Range, Version};
 use super::state::{Cell, Pointer, State, Value};
 use super::{Executor, Floats, Purpose};
-use crate::logic::{Domain, Op, Symbol, Term};
+use crate::logic::{Domain, Op, Sort, Symbol, Term};
 use crate::site::{Role, Site};
 
 #[derive(Default)]
@@ -17,7 +17,8 @@ pub struct Scope {
     pub bound: FxHashMap<VariableId, Place>,
     /// The state on entry to the function whose contract is being read, or else to the one being run.
     pub before: State,
-    /// What the function under check was given.
+    /// The state in which the function under check began, and what it was given.
+    pub entry: State,
     pub arguments: Vec<Value>,
     /// What was said of memory while a precondition was read.
     pub mentions: Vec<Mention>,
@@ -306,6 +307,9 @@ impl Executor<'_> {
             });
             for test in tests.into_iter().filter(|_| !calls_otherwise) {
                 let side = test.children()[0];
+                if side.sort() != Sort::Int || side.height() > 0 {
+                    continue;
+                }
                 let is_equation = test.op() == Some(Op::Zero);
                 // The highest level of the base case, and the test's truth there.
                 let (last, truth) = match side.divide(level) {
@@ -314,12 +318,7 @@ impl Executor<'_> {
                     (slope, rest) if slope.as_int() == Some(-1) && !is_equation => (rest, true),
                     _ => continue,
                 };
-                let given = |truth: bool| {
-                    body.rewrite(&mut |term| {
-                        (term == test || term == !test).then(|| Term::bool((term == test) == truth))
-                    })
-                };
-                let (base, step) = (given(truth), given(!truth));
+                let (base, step) = (body.given(test, truth), body.given(test, !truth));
                 if base.mentions(&symbols) || last.mentions(&[level, symbols[1]]) {
                     continue;
                 }

@@ -3,8 +3,9 @@
 use tensorproof_c_ir::{Assigns, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
+use super::candidates::for_indices;
 use super::logic::Use;
-use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write};
+use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write, Written};
 use super::state::{Cell, Pointer, State};
 use super::summary::{Moment, Summary};
 use super::{Executor, Guess, LoopFacts, Purpose};
@@ -24,6 +25,8 @@ pub struct Enclosing {
     pub contents: usize,
     /// The blocks that it was guessed to write, besides those made since its head.
     frame: Option<Limit<(Kind, Term)>>,
+    /// Where it was guessed to leave written cells written, the moment of its head and its place.
+    keeps_written: Option<(Moment, Loc)>,
     /// The regions of its `loop assigns`, where they are the same at every iteration.
     pub assigns: Option<Limit<Range>>,
 }
@@ -43,20 +46,23 @@ pub struct Head {
 
 impl<'a> Executor<'a> {
     pub fn iterate(&mut self, inner: &'a Loop) {
-        let mut summary = self.summarize(inner);
+        let summary = self.summarize(inner);
         if self.probes > 0 {
             return self.skip(&summary);
         }
         let mut exits = Vec::new();
         if let Some(count) = self.unrolled_count(inner, &summary) {
-            for _ in 0..=count {
-                exits.extend(self.iteration(inner));
+            for trips in 0..=count {
+                exits.extend(self.iteration(inner, trips.into()));
             }
             if !self.state.is_dead() {
-                summary = self.summarize(inner);
+                // The loop counts from zero again, but its iterations are other occasions.
+                self.occasions.trips.push(count.into());
+                let rest = self.summarize(inner);
+                self.cut(inner, &rest);
+                self.occasions.trips.pop();
             }
-        }
-        if !self.state.is_dead() {
+        } else {
             self.cut(inner, &summary);
         }
         exits.into_iter().rev().for_each(|exit| self.join(exit));
@@ -88,6 +94,7 @@ impl<'a> Executor<'a> {
             about_memory: Vec::new(),
             contents: 0,
             frame: None,
+            keeps_written: None,
             assigns: None,
         });
         inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantOnEntry, None));
@@ -123,7 +130,7 @@ impl<'a> Executor<'a> {
         self.loops.push(LoopFacts { loc: inner.loc, names, equations, values: Vec::new(), points });
 
         let marks = (self.jumps.len(), self.prover.hypotheses().len());
-        let exits = self.iteration(inner);
+        let exits = self.iteration(inner, counter);
         if !self.state.is_dead() {
             let after = self.state.clone();
             self.check_steps(inner, summary, &head);
@@ -206,10 +213,11 @@ impl<'a> Executor<'a> {
         let scopes = frame
             .as_ref()
             .map_or(vec![everything], |frame| frame.iter().map(|(kind, block)| Scope::Block(*kind, *block)).collect());
-        scopes
-            .into_iter()
-            .for_each(|scope| self.push_layer(Layer::Forget(Forgotten { scope, contents, is_written: false })));
+        let keeps_written = self.may_guess(Guess::KeepsWritten(inner.loc));
+        let written = if keeps_written { Written::IfBefore } else { Written::Perhaps };
+        scopes.into_iter().for_each(|scope| self.push_layer(Layer::Forget(Forgotten { scope, contents, written })));
         if let Some(own) = self.nest.last_mut() {
+            own.keeps_written = keeps_written.then_some((since, inner.loc));
             (own.contents, own.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
         }
         Head { state: self.state.clone(), counter, contents, frame, has_steps }
@@ -276,6 +284,15 @@ impl<'a> Executor<'a> {
             }
         }
         self.writes.push(write);
+    }
+
+    /// Each loop around a copy of cells that may be unset must have expected it to leave written ones written.
+    pub fn log_copy(&mut self, kind: Kind, at: Pointer, before: Version, indices: &[(Term, Term)]) {
+        let loops = self.nest.iter().flat_map(|own| own.keeps_written).filter(|(since, _)| !since.made_block(at.block));
+        for (_, loc) in loops.filter(|_| self.is_recording()).collect::<Vec<_>>() {
+            let [old, new] = [before, self.state.memory].map(|version| self.read(version, kind, at).written);
+            self.guess(Guess::KeepsWritten(loc), for_indices(indices, old.implies(new)));
+        }
     }
 
     /// That memory is as on entry, but for the regions.

@@ -36,6 +36,8 @@ pub enum Layer {
     Store(Kind, Pointer, Cell),
     Fill(Kind, Range, Cell),
     Copy(Kind, Range, Pointer, Version),
+    /// A copy from cells of another kind: fresh contents, which are written where the condition holds.
+    Recast(Kind, Range, usize, Term),
     Forget(Forgotten),
     /// The version below where the condition holds, and else the other.
     Unless(Term, Version),
@@ -50,7 +52,15 @@ pub struct Forgotten {
     pub scope: Scope,
     /// Which fresh contents take the place of the old.
     pub contents: usize,
-    pub is_written: bool,
+    pub written: Written,
+}
+
+/// Which of the forgotten cells are known to be written.
+#[derive(Clone, Copy)]
+pub enum Written {
+    All,
+    IfBefore,
+    Perhaps,
 }
 
 #[derive(Clone)]
@@ -183,21 +193,30 @@ impl Executor<'_> {
     pub fn write(&mut self, kind: Kind, at: Pointer, cell: Cell) {
         let at = at.dereferenced();
         self.log(Write { kind: Some(kind), at, indices: Vec::new() });
+        let before = self.state.memory;
         self.push_layer(Layer::Store(kind, at, cell));
+        if !cell.written.is(true) {
+            self.log_copy(kind, at, before, &[]);
+        }
     }
 
     /// Lays a write over all the cells of one kind in a range.
     pub fn write_range(&mut self, scalar: Scalar, range: Range, layer: impl FnOnce(Kind, Range) -> Layer) {
         let (kind, range) = (Kind::Cells(scalar), Range { start: range.start.dereferenced(), ..range });
         let (index, count) = (Term::fresh("cell", Domain::INTEGER), range.bytes.quotient(kind.size()));
-        self.log(Write { kind: Some(kind), at: range.start.plus(index * kind.size()), indices: vec![(index, count)] });
-        self.push_layer(layer(kind, range));
+        let (at, before, layer) = (range.start.plus(index * kind.size()), self.state.memory, layer(kind, range));
+        self.log(Write { kind: Some(kind), at, indices: vec![(index, count)] });
+        let is_copy = matches!(layer, Layer::Copy(..) | Layer::Recast(..));
+        self.push_layer(layer);
+        if is_copy {
+            self.log_copy(kind, at, before, &[(index, count)]);
+        }
     }
 
-    pub fn forget_range(&mut self, scalar: Scalar, range: Range, is_written: bool) {
+    pub fn forget_range(&mut self, scalar: Scalar, range: Range, written: Written) {
         let contents = self.memory.new_contents();
         self.write_range(scalar, range, |kind, range| {
-            Layer::Forget(Forgotten { scope: Scope::Range(kind, range), contents, is_written })
+            Layer::Forget(Forgotten { scope: Scope::Range(kind, range), contents, written })
         });
     }
 
@@ -205,7 +224,7 @@ impl Executor<'_> {
         let (contents, scope) =
             (self.memory.new_contents(), if spares_private { Scope::Shared } else { Scope::Everything });
         self.log(Write { kind: None, at: Cell::from(Term::int(0)).pointer(), indices: Vec::new() });
-        self.push_layer(Layer::Forget(Forgotten { scope, contents, is_written: false }));
+        self.push_layer(Layer::Forget(Forgotten { scope, contents, written: Written::IfBefore }));
     }
 
     pub fn read(&mut self, version: Version, kind: Kind, at: Pointer) -> Cell {
@@ -255,6 +274,9 @@ impl Executor<'_> {
             Layer::Copy(own, range, source, version) => {
                 (in_range(*own, range)?, self.read(*version, kind, source.plus(at.offset - range.start.offset)))
             }
+            Layer::Recast(own, range, contents, written) => {
+                (in_range(*own, range)?, Cell { written: *written, ..self.fresh_cell(*contents, kind, at) })
+            }
             Layer::Unless(test, other) => {
                 let (ours, theirs) = (self.read(below, kind, at), self.read(*other, kind, at));
                 (Term::bool(true), Cell::select(*test, ours, theirs))
@@ -267,13 +289,13 @@ impl Executor<'_> {
             Layer::Expect(write, cell) if write.kind == Some(kind) && write.at.block == at.block => {
                 let variables: Vec<Term> = write.indices.iter().map(|(index, _)| *index).collect();
                 let (base, strides) = write.at.offset.strides(&variables)?;
-                let digits = (at.offset - base).digits(&strides, false)?;
+                let digits = (at.offset - base).digits(&strides)?;
                 let inside = Term::all(write.indices.iter().map(|(index, count)| index.indexes(*count)));
                 let test = if strides.is_empty() { base.equals(at.offset) } else { inside.substitute(&digits) };
                 (possible(test)?, cell.map(|term| term.substitute(&digits)))
             }
             Layer::Expect(..) => return None,
-            Layer::Forget(Forgotten { scope, contents, is_written }) => {
+            Layer::Forget(Forgotten { scope, contents, written }) => {
                 let (test, block) = match scope {
                     Scope::Range(own, range) => (in_range(*own, range)?, range.start.block),
                     Scope::Block(own, block) => {
@@ -287,8 +309,11 @@ impl Executor<'_> {
                     Scope::Shared | Scope::Cells | Scope::Everything => (Term::bool(true), at.block),
                 };
                 let fresh = self.fresh_cell(*contents, kind, Pointer { block, ..at });
-                let written =
-                    if *is_written { Term::bool(true) } else { self.read(below, kind, at).written | fresh.written };
+                let written = match written {
+                    Written::All => Term::bool(true),
+                    Written::IfBefore => self.read(below, kind, at).written | fresh.written,
+                    Written::Perhaps => fresh.written | Term::bool(self.context.options.ideal),
+                };
                 (test, Cell { written, ..fresh })
             }
         })

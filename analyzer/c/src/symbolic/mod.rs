@@ -9,10 +9,12 @@ mod candidates;
 mod contract;
 mod display;
 mod expr;
+mod floats;
 mod library;
 mod logic;
 mod loops;
 mod memory;
+mod postcondition;
 mod state;
 mod statement;
 mod summary;
@@ -49,6 +51,8 @@ pub enum Guess {
     Steps(Loc),
     /// This loop writes only to the blocks that it seems to.
     Blocks(Loc),
+    /// This loop copies no unset cell over one that is written.
+    KeepsWritten(Loc),
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +128,10 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    fn has_block(&self, block: Term) -> bool {
+        self.parameters.values().any(|cell| cell.block == block)
+    }
+
     /// The symbol of each number among the parameters, with its offset there.
     pub fn numbers(&self) -> impl Iterator<Item = (VariableId, u64, Term)> {
         self.parameters
@@ -147,6 +155,7 @@ pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: 
         memory: Memory::default(),
         writes: Vec::new(),
         objects: FxHashMap::default(),
+        literals: Vec::new(),
         logic: logic::Scope::default(),
         current: Vec::new(),
         calls: Vec::new(),
@@ -155,6 +164,7 @@ pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: 
         births: FxHashMap::default(),
         aliases: TermMap::default(),
         bases: TermMap::default(),
+        occasions: floats::Occasions::default(),
         probes: 0,
         steps: 0,
         has_real_claims: false,
@@ -178,6 +188,8 @@ struct Executor<'a> {
     writes: Vec<Write>,
     /// The variables that live in memory.
     objects: FxHashMap<VariableId, Pointer>,
+    /// The blocks of the compound literals in the statement blocks being run.
+    literals: Vec<Term>,
     logic: logic::Scope,
     /// The targets' values in the assignments being evaluated.
     current: Vec<Value>,
@@ -192,6 +204,7 @@ struct Executor<'a> {
     aliases: TermMap<Term>,
     /// For a block, the first pointer into it that the code names.
     bases: TermMap<display::Base>,
+    occasions: floats::Occasions,
     /// While positive, the run only looks at what a loop does, and records nothing.
     probes: usize,
     steps: usize,

@@ -52,7 +52,7 @@ impl<'a> Executor<'a> {
 
     /// `before` runs before each statement and after the last, with the position.
     fn block(&mut self, body: &'a [Statement], mut before: impl FnMut(&mut Self, usize)) {
-        let mark = self.jumps.len();
+        let (mark, literals) = (self.jumps.len(), self.literals.len());
         for (position, statement) in body.iter().enumerate() {
             before(self, position);
             if let Statement::Label(label) = statement {
@@ -61,11 +61,11 @@ impl<'a> Executor<'a> {
             self.execute(statement);
         }
         before(self, body.len());
-        let mut ended = Vec::new();
+        let mut ended = self.literals.split_off(literals);
         for statement in body {
             if let Statement::Declare(id, _) = statement {
                 self.state.registers.remove(id);
-                ended.extend(self.objects.get(id).map(|start| start.block));
+                ended.extend(self.objects.remove(id).map(|start| start.block));
             }
         }
         self.end_lives(mark, ended);

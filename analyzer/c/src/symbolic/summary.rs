@@ -31,6 +31,8 @@ pub struct Change {
     /// Symbols for any value at the head.
     pub head: Cell,
     pub next: Cell,
+    /// Its next value, with the closed forms of only the variables that have a step.
+    pub update: Term,
     /// What each iteration adds, where that is fixed.
     pub step: Option<Term>,
     /// The value after `counter` iterations.
@@ -94,8 +96,10 @@ impl<'a> Executor<'a> {
     }
 
     /// Runs the test, the body and the step. The current paths then go round; those given leave the loop.
-    pub fn iteration(&mut self, inner: &'a Loop) -> Vec<State> {
+    pub fn iteration(&mut self, inner: &'a Loop, trips: Term) -> Vec<State> {
         let mark = self.jumps.len();
+        let literals = self.literals.len();
+        self.occasions.trips.push(trips);
         let test = inner.test.as_ref().map_or(Term::bool(true), |test| self.truth(test));
         let mut exits = vec![self.split(test)];
         self.execute(&inner.body);
@@ -103,6 +107,8 @@ impl<'a> Executor<'a> {
         self.execute(&inner.step);
         exits.extend(self.arrivals(mark, Jump::Break));
         exits.retain(|exit| !exit.is_dead());
+        self.occasions.trips.pop();
+        self.literals.truncate(literals);
         exits
     }
 
@@ -115,12 +121,12 @@ impl<'a> Executor<'a> {
             let head = Cell { written: entry.written, ..self.any_cell(&variable.name, &variable.ty) };
             // A pointer is expected to stay in its block.
             self.state.registers.insert(id, Cell { block: entry.block, ..head });
-            variables.insert(id, Change { entry, head, next: head, step: None, closed: None });
+            variables.insert(id, Change { entry, head, next: head, update: head.value, step: None, closed: None });
         }
         self.push_layer(Layer::Mark(since.contents));
         let marked = self.state.memory;
         self.probes += 1;
-        let exit = self.iteration(inner).into_iter().next().unwrap_or_else(|| entry.clone());
+        let exit = self.iteration(inner, counter).into_iter().next().unwrap_or_else(|| entry.clone());
         self.probes -= 1;
         self.jumps.truncate(marks.0);
         let writes = self.writes.split_off(marks.1);
@@ -140,6 +146,10 @@ impl<'a> Executor<'a> {
         let conditions = after.guard.iter().skip(self.state.guard.len());
         summary.conditions = conditions.map(|condition| self.resolved(*condition, &summary)).collect();
         summary.count = self.count(&summary);
+        for id in summary.variables.keys().copied().collect::<Vec<_>>() {
+            let update = self.resolved(summary.variables[&id].next.value, &summary);
+            summary.variables.entry(id).and_modify(|change| change.update = update);
+        }
         self.find_folds(&mut summary);
         self.find_effects(&mut summary, writes, &after);
         summary

@@ -22,11 +22,9 @@ float dot(const float *a, const float *b, int n) {
   return sum;
 }
 
-/* This one holds, but is beyond the prover. */
 /*@ requires 0 < n <= 4096 && \valid(x + (0 .. n - 1));
     requires \forall integer k; 0 <= k < n ==> -1e3 <= x[k] <= 1e3;
-    ensures \forall integer k; 0 <= k < n ==> \is_finite(x[k]); // unknown: non-finite
-*/
+    ensures \forall integer k; 0 <= k < n ==> \is_finite(x[k]); */
 void layer_norm(float *x, int n) {
   float mean = 0, variance = 0;
   for (int k = 0; k < n; k++) mean += x[k];

@@ -247,9 +247,15 @@ impl Parser<'_> {
         understood!(object);
         match object.kind {
             ExprKind::Deref(pointer) => return Ok(Expr { loc, ..*pointer }),
-            ExprKind::Variable(id) => self.unit[id].address_taken = true,
             _ if object.is_lvalue() => {}
             _ => return fail(loc, "this has no address"),
+        }
+        let mut whole = &object;
+        while let ExprKind::Member(outer, _) = &whole.kind {
+            whole = outer;
+        }
+        if let ExprKind::Variable(id) = whole.kind {
+            self.unit[id].address_taken = true;
         }
         let ty = object.ty.clone().pointer_to();
         Ok(Expr::new(ExprKind::Address(object.into()), ty, loc))

@@ -1,0 +1,167 @@
+/* Claims that are false on some machine, and that a careless model of C proves. */
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+void zeros_have_signs(float a, float b) {
+  if (a == b && a == 0) assert(1 / a == 1 / b); // unknown: assert
+}
+
+void constant_zeros_have_signs(void) {
+  assert(copysignf(1, 0.0f) == copysignf(1, -0.0f)); // violated: assert
+}
+
+void angles_see_signs(void) {
+  assert(atan2f(0.0f, -1) == atan2f(-0.0f, -1)); // violated: assert
+}
+
+void powers_see_signs(void) {
+  assert(powf(0.0f, -1) == powf(-0.0f, -1)); // violated: assert
+}
+
+void one_division_in_a_loop(void) {
+  float zeros[2] = {0.0f, -0.0f}, y[2];
+  for (int k = 0; k < 2; k++) y[k] = 1 / zeros[k];
+  assert(y[0] == y[1]); // violated: assert
+}
+
+/*@ requires 1.0 <= a <= 2.0 && a == b; */
+void other_quotients_are_equal(float a, float b) {
+  if (a == b) assert(3 / a == 3 / b);
+}
+
+/*@ requires 1.0 <= a <= 2.0; */
+void products_may_be_fused(float a) {
+  float square = a * a;
+  assert(a * a - square == 0); // unknown: assert
+}
+
+void constants_may_be_fused(void) {
+  float tenth = 0.1f;
+  assert(tenth * 10 == 1);
+  assert(tenth * 10 - 1 == 0); // unknown: assert
+}
+
+/*@ requires 2.0 <= a <= 2.5; */
+void fused_products_may_not_overflow(float a) {
+  assert(isinf(a * 2e38f - 3e38f)); // unknown: assert
+}
+
+void constants_may_be_nan(int which) {
+  float value = which ? NAN : 1;
+  assert(!isnan(value)); // violated: assert
+}
+
+typedef struct {
+  int a, b;
+} Pair;
+
+int copies_unset_members(int n) {
+  Pair set = {1, 2}, unset;
+  for (int k = 0; k < n; k++) set = unset;
+  return set.a; // violated: uninit
+}
+
+int copies_unset_bytes(int n) {
+  int set[2] = {1, 2}, unset[2];
+  for (int k = 0; k < n; k++) memcpy(set, unset, sizeof set);
+  return set[1]; // violated: uninit
+}
+
+int copies_set_members(int n) {
+  Pair last = {1, 2}, next[2] = {{3, 4}, {5, 6}};
+  for (int k = 0; k < n; k++) last = next[k % 2];
+  return last.a;
+}
+
+float copies_unset_bits(void) {
+  uint32_t bits[1];
+  float value[1];
+  memcpy(value, bits, 4);
+  return value[0]; // unknown: uninit
+}
+
+float copies_bits(uint32_t bits) {
+  float value;
+  memcpy(&value, &bits, 4);
+  return value;
+}
+
+/*@ requires \valid(p); */
+void scribble(int *p) { *p = 7; }
+
+void a_member_escapes(void) {
+  Pair pair = {1, 2};
+  scribble(&pair.b);
+  assert(pair.b == 2); // violated: assert
+}
+
+int a_member_outlives_its_struct(void) {
+  int *p;
+  {
+    Pair pair = {1, 2};
+    p = &pair.a;
+  }
+  return *p; // violated: bounds
+}
+
+int a_literal_ends_with_its_block(void) {
+  int *p;
+  { p = (int[]){1, 2}; }
+  return *p; // unknown: bounds
+}
+
+/*@ requires \valid((char *)p + (0 .. n - 1));
+    assigns ((char *)p)[0 .. n - 1]; */
+void wipe(void *p, size_t n);
+
+void a_callee_writes_bytes(void) {
+  int x[2] = {1, 2};
+  wipe(x, sizeof x);
+  assert(x[0] == 1); // violated: assert
+}
+
+void bytes_in_the_middle(void) {
+  int x[2] = {-1, -1};
+  memset((char *)x + 1, 0, 4);
+  assert(x[0] == -1); // unknown: assert
+}
+
+void bytes_of_either(int which) {
+  int a = 0, b = 0;
+  char *p = (char *)(which ? &a : &b);
+  *p = 1; // unknown: unsupported
+}
+
+void bytes_of_a_mixed_struct(void) {
+  struct {
+    int whole;
+    char tag;
+  } both = {0, 0};
+  *(char *)&both = 1; // unknown: unsupported
+}
+
+void signed_and_unsigned_alias(void) {
+  void *block = malloc(4);
+  if (!block) return;
+  int *a = block;
+  unsigned *b = block;
+  *a = 1;
+  *b = 2; // unknown: unsupported
+}
+
+/*@ assigns \nothing;
+    ensures (uint8_t)\result == (uint8_t)5; */
+int low_byte_is_five(void) { return 261; }
+
+void only_the_low_byte_is_known(void) {
+  assert(low_byte_is_five() == 5); // violated: assert
+}
+
+/*@ logic integer steps(real x, integer n) = n < x ? 0 : steps(x, n - 1) + 1; */
+
+/*@ requires 0.25 <= x <= 0.75;
+    ensures 2 * steps(x, 2) > 4; // violated: assert
+*/
+void a_base_case_between_integers(double x) {}
