@@ -26,7 +26,8 @@ pub struct Arguments {
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let subject = arguments.contract.load(&arguments.model)?;
-    let options = Options { tight: arguments.tight, deadline: process::deadline(None), ..Options::default() };
+    let options =
+        Options { tight: arguments.tight, ranges_only: true, deadline: process::deadline(None), ..Options::default() };
     let report = console.while_busy("analysing", &arguments.model, || subject.analyse(&options))?;
     output::print(&terminal::listing(&report, console.colors(None)))?;
     Ok(Exit::SUCCESS)

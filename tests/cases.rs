@@ -16,7 +16,7 @@ macro_rules! case_files {
         }
     )*};
 }
-case_files!(shapes, indices, integers, floats, control, targets, precision);
+case_files!(shapes, indices, integers, floats, control, targets, precision, envelopes);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

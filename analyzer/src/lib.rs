@@ -26,7 +26,7 @@ use tensorproof_ir::report::{ModelFacts, Report};
 use tensorproof_ir::stage::Plan;
 use tensorproof_ir::{DType, Deadline, InputError};
 use tensorproof_kernel::ProofCache;
-use tensorproof_values::WeightCache;
+use tensorproof_values::TableCache;
 
 pub use crate::precision::{Conversion, convert};
 use crate::settle::Effort;
@@ -42,6 +42,8 @@ pub struct Options {
     pub infer: bool,
     /// Also check the restrictions of the safety-related profile.
     pub sonnx: bool,
+    /// Seek neither witnesses nor limits, so that what is not proved stays unknown.
+    pub ranges_only: bool,
     pub deadline: Deadline,
     pub cache: Cache,
     /// Whether this is one of a search's many analyses, which seldom need the loop nests proved.
@@ -52,20 +54,20 @@ pub struct Options {
 #[derive(Clone, Default, Debug)]
 pub struct Cache {
     proofs: ProofCache,
-    weights: WeightCache,
+    tables: TableCache,
 }
 
 impl Cache {
     /// For many checks of another model. It keeps that model's weights in memory, and lets go of any others.
     pub fn for_model(&self) -> Self {
-        Self { proofs: self.proofs.clone(), weights: WeightCache::enabled() }
+        Self { proofs: self.proofs.clone(), tables: TableCache::enabled() }
     }
 }
 
 impl Options {
     /// For a search that analyses the model again and again.
     fn for_trials(&self) -> Self {
-        let cache = Cache { weights: self.cache.weights.or_enabled(), ..self.cache.clone() };
+        let cache = Cache { tables: self.cache.tables.or_enabled(), ..self.cache.clone() };
         Self { tight: false, rounding: false, is_trial: true, cache, ..self.clone() }
     }
 }
@@ -95,6 +97,9 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
         profile::sonnx(checked, contract, &mut report);
     }
     waive::apply(&mut report, &contract.waivers);
+    // Freeing takes a while, and nobody need wait for it.
+    let spent: Vec<_> = cases.into_iter().map(|case| (case.plan, case.values, case.log)).collect();
+    rayon::spawn(|| drop(spent));
     Ok(report)
 }
 

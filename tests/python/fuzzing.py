@@ -137,7 +137,7 @@ def tensors(rng):
         for k, value in enumerate(draw.inputs.values()):
             data = onnx.numpy_helper.from_array(value).SerializeToString()
             files[f"input_{k}.pb"], path = mutated_bytes(data, rng) if draw.chance() else data, "."
-    return files, ["run", "m.onnx", "--inputs", path, "--outputs", "out"]
+    return files, ["run", "m.onnx", "--inputs", path, "--outputs", "out", *TIME_LIMIT]
 
 
 def vnnlib(rng):
@@ -172,7 +172,6 @@ def attempt(kind, seed, folder):
             cwd=folder,
             capture_output=True,
             timeout=PATIENCE,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY)),
         )
     except subprocess.TimeoutExpired:
         return None, f"{' '.join(words)}: no answer"
@@ -190,6 +189,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first one")
     parser.add_argument("--keep", type=Path, help="the folder for the input's files")
     args = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     end, faults, accepted = time.monotonic() + 60 * args.minutes, 0, 0
     for count in itertools.count(1):
         with tempfile.TemporaryDirectory() as folder:

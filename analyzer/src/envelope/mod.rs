@@ -41,7 +41,8 @@ type Key = (Rule, String);
 /// Also gives `safe_when` to the findings that only the search could close.
 pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     let first = &cases[0];
-    if cases.iter().all(|case| case.unwaived().next().is_none()) || cases.iter().any(|case| case.timed_out) {
+    let is_proved = cases.iter().all(|case| case.unwaived().next().is_none());
+    if is_proved || first.options.ranges_only || cases.iter().any(|case| case.timed_out) {
         return (first.options.infer && !report.timed_out).then(Envelope::default);
     }
     let has_contract = first.contract.path.is_some() || !entries(first.contract).is_empty();

@@ -80,6 +80,7 @@ impl Searcher<'_> {
         let mut spoilt = self.spoilt.iter().filter(|(own, _)| *own == rule).peekable();
         let cone = spoilt.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
         if rule == Rule::Unsupported
+            || analysis.options.ranges_only
             || analysis.options.deadline.has_passed()
             || spoilt.any(|(_, tensor)| cone[tensor.0] && !may_fail_apart(analysis, obligation, *tensor))
         {

@@ -101,7 +101,7 @@ pub fn analyse<'a>(
             facts: entry.clone(),
             entry,
             plan: Plan::default(),
-            values: Values::with_cache(contract, &options.cache.weights),
+            values: Values::with_cache(contract, &options.cache.tables),
             errors: Vec::new(),
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),

@@ -12,7 +12,7 @@ const CELLS_OF_A_TASK: usize = 192;
 pub type Axis = (u32, usize);
 
 /// A cell for each point of the axes, in row-major order. The axes are sorted, and no extent is below 2.
-#[derive(Clone, PartialEq, Debug)]
+#[derive(Clone, Debug)]
 pub struct Grid<T> {
     axes: Vec<Axis>,
     cells: Arc<[T]>,
@@ -20,6 +20,12 @@ pub struct Grid<T> {
 
 /// In a tensor's own table, the variables are the numbers of its axes.
 pub type Table = Grid<FloatRange>;
+
+impl<T: PartialEq> PartialEq for Grid<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.axes == other.axes && (Arc::ptr_eq(&self.cells, &other.cells) || self.cells == other.cells)
+    }
+}
 
 impl<T: Copy> Grid<T> {
     pub fn uniform(cell: T) -> Self {

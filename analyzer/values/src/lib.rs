@@ -4,6 +4,8 @@
 //! tensor also has bounds over the dims. Nothing here knows an operator's name.
 
 mod balls;
+mod cache;
+mod cellwise;
 mod derive;
 mod evaluate;
 mod finite;
@@ -26,16 +28,16 @@ use tensorproof_ir::contract::Contract;
 use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
+pub use crate::cache::TableCache;
 use crate::grid::Table;
 use crate::integers::Bounds;
 pub use crate::rounding::Rounding;
-pub use crate::weights::WeightCache;
 
 /// What is known of the values of a plan's tensors.
 #[derive(Clone)]
 pub struct Values {
     contract: Contract,
-    cache: WeightCache,
+    cache: TableCache,
     /// One for each step.
     entries: Vec<Entry>,
 }
@@ -99,10 +101,10 @@ enum Content {
 
 impl Values {
     pub fn new(contract: &Contract) -> Self {
-        Self::with_cache(contract, &WeightCache::default())
+        Self::with_cache(contract, &TableCache::default())
     }
 
-    pub fn with_cache(contract: &Contract, cache: &WeightCache) -> Self {
+    pub fn with_cache(contract: &Contract, cache: &TableCache) -> Self {
         Self { contract: contract.clone(), cache: cache.clone(), entries: Vec::new() }
     }
 

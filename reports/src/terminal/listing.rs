@@ -41,6 +41,6 @@ fn node(page: &mut Page, index: &Index, layer: &Layer) {
         page.line(&[(PLAIN, &format!("    -> {}: {}", tensor.name, tensor_summary(tensor)))]);
     }
     for (rule, status) in layer.obligations.iter().filter(|(_, status)| *status != Status::Proved) {
-        page.line(&[(PLAIN, "    "), (status_style(*status), &format!("{status}[{rule}]"))]);
+        page.line(&[(PLAIN, "    "), (status_style(*status), &format!("not proved: {rule}"))]);
     }
 }

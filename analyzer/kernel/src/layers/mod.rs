@@ -1,6 +1,5 @@
 //! Proves the loop nests of a model's layers, each distinct nest once.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -51,6 +50,20 @@ impl Default for ProofCache {
     }
 }
 
+impl ProofCache {
+    fn prove(&self, nest: &Nest, known: Vec<Cond>, index_bits: u32, deadline: &Deadline) -> LayerProof {
+        let key = (nest.clone(), known, index_bits);
+        self.0.get(&key).unwrap_or_else(|| {
+            if deadline.has_passed() {
+                return too_late();
+            }
+            let proof = prove_nest(nest, &key.1.iter().collect(), index_bits);
+            self.0.insert(key, proof.clone(), 1);
+            proof
+        })
+    }
+}
+
 /// With 64 bits or more, a tensor's size that the facts do not bound is taken to fit in the address space.
 pub fn prove_layers(layers: &[LayerJob], index_bits: u32, cache: &ProofCache, deadline: &Deadline) -> Vec<LayerProof> {
     let lower = |step: &Step| Some((step.tensor.id, Nest::lower(step)?));
@@ -59,17 +72,17 @@ pub fn prove_layers(layers: &[LayerJob], index_bits: u32, cache: &ProofCache, de
     let posed: Vec<Vec<usize>> = (layers.iter().zip(&lowered))
         .map(|(layer, nests)| nests.iter().map(|(_, (nest, _))| problems.pose(nest, &layer.facts)).collect())
         .collect();
-    let facts = vec![OnceCell::<Facts>::new(); problems.conditions.items.len()];
+    let facts: Vec<Facts> = problems.conditions.items.iter().map(|conds| conds.iter().collect()).collect();
     let prove = |&(nest, known): &(usize, usize)| {
-        let key = (problems.nests.items[nest].clone(), problems.conditions.items[known].clone(), index_bits);
-        cache.0.get(&key).unwrap_or_else(|| {
-            if deadline.has_passed() {
-                return too_late();
-            }
-            let proof = prove_nest(&key.0, facts[known].get_or_init(|| key.1.iter().collect()), index_bits);
-            cache.0.insert(key, proof.clone(), 1);
-            proof
-        })
+        let (nest, conds) = (problems.nests.items[nest], &problems.conditions.items[known]);
+        let under = |conds: Vec<Cond>| cache.prove(nest, conds, index_bits, deadline);
+        // A proof for sizes of any magnitude still holds when the contract's limits change.
+        let for_any_size = || under(conds.iter().filter(|cond| !is_upper_limit(cond)).cloned().collect());
+        let general =
+            (index_bits >= 64).then(for_any_size).filter(|proof| proof.checks.iter().all(|check| check.proved));
+        let mut proof = general.unwrap_or_else(|| under(conds.clone()));
+        proof.checks.extend(check_count(nest, &facts[known], index_bits));
+        proof
     };
     let proofs: Vec<_> = problems.pairs.items.iter().map(prove).collect();
     let mut gathered = FxHashMap::default();
@@ -134,29 +147,38 @@ impl<T: Clone + Eq + Hash> Distinct<T> {
     }
 }
 
+/// Such as `n <= 512` or `n * m <= 2^56`.
+fn is_upper_limit(cond: &Cond) -> bool {
+    matches!(cond, Cond::NonNegative(size) if size.terms().iter().all(|term| term.coefficient < 0))
+}
+
+fn index_range(index_bits: u32) -> Interval {
+    let most = (1 << (index_bits.clamp(2, 64) - 1)) - 1;
+    Interval::new(-most - 1, most)
+}
+
+/// With wide indices only the result's count is checked, and only where the facts decide it.
+fn check_count(nest: &Nest, facts: &Facts, index_bits: u32) -> Option<Check> {
+    let (count, most) = (nest.result.count(), index_range(index_bits).high().filter(|_| index_bits >= 64)?);
+    let range = facts.bounds(&count);
+    if range.low() > Some(most) {
+        let obligation = Obligation::Count(nest.result.clone());
+        return Some(open(obligation.rule(), count.at_most(most), obligation.describe(index_bits)));
+    }
+    range.leq(&index_range(index_bits)).then(|| proved(Rule::IntOverflow))
+}
+
 fn too_late() -> LayerProof {
     let late = |rule| open(rule, Size::LOST.at_least(0), "time ran out before its loop nest was proved".into());
     LayerProof { checks: [Rule::Bounds, Rule::Uninit, Rule::IntOverflow].map(late).into(), ..LayerProof::default() }
 }
 
 fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32) -> LayerProof {
-    let most = (1 << (index_bits.clamp(2, 64) - 1)) - 1;
-    let index_range = Interval::new(-most - 1, most);
-    let skeleton = nest.skeleton((index_bits < 64).then_some(index_range));
+    let skeleton = nest.skeleton((index_bits < 64).then(|| index_range(index_bits)));
     let solution = solve(&skeleton.program, facts);
     let failed = |obligation: &Obligation, cond| open(obligation.rule(), cond, obligation.describe(index_bits));
     let mut checks: Vec<_> =
         solution.open.into_iter().map(|(id, cond)| failed(&skeleton.obligations[id.0], cond)).collect();
-    if index_bits >= 64 {
-        let count = nest.result.count();
-        match facts.bounds(&count) {
-            range if range.leq(&index_range) => checks.push(proved(Rule::IntOverflow)),
-            range if range.low() > Some(most) => {
-                checks.push(failed(&Obligation::Count(nest.result.clone()), count.at_most(most)));
-            }
-            _ => {}
-        }
-    }
     let rules: BTreeSet<_> = skeleton.obligations.iter().map(Obligation::rule).collect();
     checks.extend(rules.into_iter().map(proved));
     let (mut invariants, mut loops) = (Vec::new(), 0);

@@ -104,13 +104,14 @@ fn equal_layers_share_one_proof_and_late_ones_have_none() {
 }
 
 #[test]
-fn a_proof_is_reused_only_under_the_same_facts_and_width() {
+fn a_proof_is_reused_unless_it_rests_on_a_limit_that_changed() {
     let (mut plan, cache, deadline) = (Plan::default(), ProofCache::default(), Deadline::default());
     let step = convolution(&mut plan, 1, true, 0);
     let prove = |longest, index_bits| {
         let job = LayerJob { steps: vec![plan[step].clone()], facts: dims(Some(longest)) };
         prove_layers(&[job], index_bits, &cache, &deadline).remove(0)
     };
+    assert!(Arc::ptr_eq(&prove(100, 64).invariants, &prove(200, 64).invariants));
     let first = prove(100, 32);
     assert!(Arc::ptr_eq(&first.invariants, &prove(100, 32).invariants));
     assert_eq!(

@@ -8,6 +8,7 @@ use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 
 use super::Evaluator;
 use super::scope::MOST_ELEMENTS;
+use crate::cellwise::Cellwise;
 use crate::grid::{Grid, Table};
 use crate::inline::{contains, number};
 use crate::primitive::{anything, stored};
@@ -98,11 +99,7 @@ impl Evaluator<'_> {
         };
         let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = own.map(Expr::kind) else { return addend };
         let error = self.accumulator(sum.dtype).sum_error(self.most_terms(fold)).min(1.0);
-        // Near the largest number, additions that are too small to overflow one by one leave it as it is.
-        let representable = anything(sum.dtype).finite_part();
-        addend.par_map(|cell| {
-            cell.join(&(cell.finite_part() * FloatRange::new(1.0 - error, 1.0 + error)).meet(&representable))
-        })
+        self.values.cache.apply(Cellwise::Perturbed { dtype: sum.dtype, error }, &addend, &addend)
     }
 
     fn combine(&self, fold: &Fold, dtype: DType, groups: &[Group]) -> FloatRange {

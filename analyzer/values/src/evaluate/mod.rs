@@ -16,6 +16,7 @@ use tensorproof_ir::{Class, DType};
 pub use self::fold::{binds, product, sum, unless_overflowed};
 pub use self::scope::{MOST_CELLS, MOST_CHANNELS, Variable};
 use crate::Values;
+use crate::cellwise::Cellwise;
 use crate::grid::{Grid, Table};
 use crate::inline::contains;
 use crate::primitive::{self, anything, wrap};
@@ -185,9 +186,7 @@ impl<'a> Evaluator<'a> {
         let (table, dtype, arithmetic) = (self.table(a), a.dtype, self.arithmetic(a.dtype));
         match (dtype.class(), dtype.limits()) {
             (Class::Float(_), _) if op == Unary::IsNan => table.map(|a| primitive::float_unary(op, arithmetic, a)),
-            (Class::Float(_), _) => {
-                table.par_map(|a| primitive::stored(dtype, primitive::float_unary(op, arithmetic, a)))
-            }
+            (Class::Float(_), _) => self.values.cache.apply(Cellwise::Unary { op, dtype, arithmetic }, &table, &table),
             (_, Some(limits)) => table.map(|a| primitive::integer_unary(op, limits, a.integers().meet(&limits)).into()),
             _ => Table::uniform(anything(if op == Unary::IsNan { DType::Bool } else { dtype })),
         }
@@ -212,7 +211,7 @@ impl<'a> Evaluator<'a> {
             (Class::Float(_), _) if is_one_value => x.map(|x| primitive::stored(dtype, arithmetic.round(x.square()))),
             (Class::Float(_), _) => {
                 let whole = !b.dtype.is_float();
-                let table = x.par_zip(&y, |x, y| primitive::float_binary(op, arithmetic, x, y, whole));
+                let table = self.values.cache.apply(Cellwise::Binary { op, arithmetic, whole }, &x, &y);
                 if dtype.bits() < 16 { table.map(|cell| primitive::stored(dtype, cell)) } else { table }
             }
             (_, Some(_)) if b.dtype.is_float() => {

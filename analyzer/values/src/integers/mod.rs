@@ -6,7 +6,7 @@ mod walk;
 
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_ir::stage::{Binary, Definition, Expr, Scatter, Step};
+use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Scatter, Step};
 
 pub use self::bounds::Bounds;
 use self::walk::Walk;
@@ -22,8 +22,17 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
     if dtype.limits().is_none() && !is_scatter && !step.definition.expressions().iter().any(has_integers) {
         return (None, Vec::new());
     }
+    let few = step.contents.as_ref().filter(|contents| contents.len() <= 8);
+    let exact = few.into_iter().flatten().map(|element| Bounds::new(element, element)).reduce(|a, b| a.join(&b, facts));
+    let only_picks = |expr: &Expr| {
+        !contains(expr, |part| {
+            !matches!(part.kind(), Kind::Guard(..) | Kind::Literal(_) | Kind::Load(..) | Kind::Size(_))
+        })
+    };
     let mut walk = Walk::new(evaluator, step.loops());
     let bounds = match &step.definition {
+        // Known elements fit their type, and picking them has no obligation.
+        Definition::Map(expr) if exact.is_some() && only_picks(expr) => Bounds::ANY,
         Definition::Map(expr) => walk.bounds(expr),
         Definition::Scatter(scatter) => scattered(&mut walk, scatter),
         _ if dtype.limits().is_none() => return (None, Vec::new()),
@@ -53,9 +62,7 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
         let idle = Cond::any(step.loops().iter().map(|(_, extent)| extent.at_most(0)));
         check.safe = facts.simplify_cond(&(check.safe.clone() | idle));
     }
-    let exact = step.contents.iter().flatten().map(|element| Bounds::new(element, element));
-    let bounds =
-        if exact.clone().count() <= 8 { exact.reduce(|a, b| a.join(&b, facts)).unwrap_or(bounds) } else { bounds };
+    let bounds = exact.unwrap_or(bounds);
     (dtype.limits().map(|_| bounds.tightened(Bounds::of_range(hull, dtype), facts)), checks)
 }
 

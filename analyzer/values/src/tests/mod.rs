@@ -4,6 +4,7 @@ mod integers;
 mod lemmas;
 mod random;
 mod rounding;
+mod weights;
 
 use fastrand::Rng;
 use tensorproof_domains::Interval;

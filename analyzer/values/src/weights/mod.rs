@@ -1,15 +1,14 @@
 //! Passes over weights. They read the file's bytes in place, on all threads, and split their work in
 //! a way that does not depend on the number of threads.
 
-mod cache;
 mod extremes;
 mod kernel;
 mod pass;
 mod product;
 mod source;
 
-pub use cache::WeightCache;
-pub use extremes::Window;
+pub use extremes::{Window, extremes};
+pub use product::{Question, Totals};
 pub use source::Source;
 
 /// The number of weights that are worth a task of their own.

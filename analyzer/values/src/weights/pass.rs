@@ -1,7 +1,5 @@
 //! The pass that sums weights under their factors.
 
-use std::hash::{Hash, Hasher};
-
 use rayon::prelude::*;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
@@ -14,50 +12,10 @@ use crate::grid::{Axis, Grid, Table, offsets, volume};
 /// The columns of a task, whose sums then stay in the first cache.
 const COLUMNS: usize = 1024;
 
-/// All that a pass depends on.
-#[derive(Clone, PartialEq)]
-pub struct Question {
-    pub source: Source,
-    /// Each is finite.
-    pub factors: Table,
-    /// The variables that the sum binds, of which the factors may have more than the weights.
-    pub bound: Vec<u32>,
-}
-
-#[derive(Clone)]
-pub struct Totals {
-    pub sums: Grid<Sums<f64>>,
-    /// Holds the weights.
-    pub weights: FloatRange,
-    /// Whether `weights` is the very hull of the one array that is read.
-    pub is_hull: bool,
-}
-
-impl Question {
-    pub fn answer(self) -> Totals {
-        let Self { mut source, factors, bound } = self;
-        let rows: Vec<Axis> = factors.axes().iter().filter(|axis| !source.axes.contains(axis)).copied().collect();
-        let (sums, weights) = Pass::new(&mut source, &factors, &rows, &|axis| bound.contains(&axis.0)).run();
-        Totals { sums, weights, is_hull: source.as_stored().is_some() && source.is_permutation() }
-    }
-
-    pub fn weights(&self) -> usize {
-        volume(&self.source.axes)
-    }
-
-    /// A measure of the memory that it takes.
-    pub fn cells(&self) -> usize {
-        self.factors.cells().len() + self.source.axes.iter().map(|(_, extent)| extent).sum::<usize>()
-    }
-}
-
-impl Eq for Question {}
-
-impl Hash for Question {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        // Adding zero gives each zero one sign.
-        (self.source.first_array(), (self.factors.hull().high() + 0.0).to_bits()).hash(state);
-    }
+/// For each result, the sums of the weights under their factors, which must be finite. Also the weights' hull.
+pub fn sums(source: &mut Source, factors: &Table, summed: &dyn Fn(&Axis) -> bool) -> (Grid<Sums<f64>>, FloatRange) {
+    let rows: Vec<Axis> = factors.axes().iter().filter(|axis| !source.axes.contains(axis)).copied().collect();
+    Pass::new(source, factors, &rows, summed).run()
 }
 
 /// One reading of the weights for each row of factors.

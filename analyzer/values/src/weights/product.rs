@@ -3,14 +3,17 @@
 //! With each factor written as `middle ± radius`, the exact sum lies in `Σ middle·w ± Σ radius·|w|`,
 //! and both ends are reached. The sums are taken in `f64`, so they are exact for 8-bit integers.
 
+use std::hash::{Hash, Hasher};
+
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::{Arithmetic, FloatRange, Format};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 
 use super::kernel::Sums;
-use super::pass::{Question, Totals};
+use super::pass;
 use super::source::Source;
+use crate::cache::hash_sample;
 use crate::evaluate::{Evaluator, MOST_CHANNELS, binds, unless_overflowed};
 use crate::grid::{Axis, Grid, Table, volume};
 use crate::inline::{contains, number};
@@ -25,25 +28,14 @@ impl Evaluator<'_> {
         let dtype = fold.body.dtype;
         let summed = |axis: &Axis| binds(fold, axis.0);
         let (sum_axes, filters): (Vec<Axis>, Vec<Axis>) = source.axes.iter().partition(|axis| summed(axis));
-        let mut factors = self.within_tracking(&fold.loops, &sum_axes, |this| this.factors(fold, factor, &source.axes));
-        if factors.hull().is_bottom() {
-            return None;
+        let factors = self.within_tracking(&fold.loops, &sum_axes, |this| this.factors(fold, factor, &source.axes));
+        let (first, bound) = (source.first_tensor(), fold.loops.iter().map(|(variable, _)| number(variable)).collect());
+        let arithmetic = dtype.is_float().then(|| [self.accumulator(dtype), self.storage(dtype)]);
+        let Totals { table, hull } =
+            self.values.cache.totals(Question { source, factors, bound, dtype, arithmetic })?;
+        if let Some((id, hull)) = first.zip(hull) {
+            self.values.entries[id.0].hull.get_or_init(|| hull);
         }
-        let specials = factors.hull().non_finite_part();
-        factors = factors.map(|cell| if cell.finite().is_some() { cell.finite_part() } else { FloatRange::ZERO });
-        let (error, first, factor_hull) = (source.error, source.first_tensor(), factors.hull());
-        let bound = fold.loops.iter().map(|(variable, _)| number(variable)).collect();
-        let Totals { sums, weights, is_hull } = self.values.cache.totals(Question { source, factors, bound });
-        if !sums.cells().iter().flatten().all(|sum| sum.is_finite()) {
-            return None;
-        }
-        if let Some(id) = first.filter(|_| is_hull) {
-            self.values.entries[id.0].hull.get_or_init(|| weights);
-        }
-        let bound = Bound::new(self, dtype, volume(&sum_axes) as f64, error, factor_hull, weights);
-        let mut spoilt = specials * weights;
-        spoilt.nan |= spoilt.minus_infinity && spoilt.plus_infinity;
-        let table = sums.par_map(|sums| bound.of(sums).join(&spoilt.non_finite_part()));
         let is_untracked = |variable: u32| !self.variable(variable).is_some_and(|own| own.is_tracked());
         Some(table.without(|variable| filters.iter().any(|axis| axis.0 == variable) && is_untracked(variable)))
     }
@@ -88,6 +80,63 @@ impl Evaluator<'_> {
     }
 }
 
+/// All that the range of a sum of products depends on.
+#[derive(Clone, PartialEq)]
+pub struct Question {
+    source: Source,
+    factors: Table,
+    /// The variables that are summed over.
+    bound: Vec<u32>,
+    dtype: DType,
+    /// How floats round inside the sum, and outside it.
+    arithmetic: Option<[Arithmetic; 2]>,
+}
+
+#[derive(Clone)]
+pub struct Totals {
+    pub table: Table,
+    /// The hull of the one array that was read, if all of it was.
+    hull: Option<FloatRange>,
+}
+
+impl Question {
+    /// `None` where there is no factor, or the pass overflows.
+    pub fn answer(mut self) -> Option<Totals> {
+        let specials = Some(self.factors.hull()).filter(|hull| !hull.is_bottom())?.non_finite_part();
+        self.factors =
+            self.factors.map(|cell| if cell.finite().is_some() { cell.finite_part() } else { FloatRange::ZERO });
+        let (sums, weights) = pass::sums(&mut self.source, &self.factors, &|axis| self.bound.contains(&axis.0));
+        if !sums.cells().iter().flatten().all(|sum| sum.is_finite()) {
+            return None;
+        }
+        let bound = Bound::new(&self, weights);
+        let mut spoilt = specials * weights;
+        spoilt.nan |= spoilt.minus_infinity && spoilt.plus_infinity;
+        let is_hull = self.source.as_stored().is_some() && self.source.is_permutation();
+        let table = sums.par_map(|sums| bound.of(sums).join(&spoilt.non_finite_part()));
+        Some(Totals { table, hull: is_hull.then_some(weights) })
+    }
+
+    pub fn weights(&self) -> usize {
+        volume(&self.source.axes)
+    }
+
+    /// A measure of the memory that it takes.
+    pub fn cells(&self) -> usize {
+        self.factors.cells().len() + self.source.axes.iter().map(|(_, extent)| extent).sum::<usize>()
+    }
+}
+
+// A question with a NaN literal equals no other, so it is only never found again.
+impl Eq for Question {}
+
+impl Hash for Question {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.source.first_array().hash(state);
+        hash_sample(&self.factors, state);
+    }
+}
+
 /// Turns the sums of a pass into the range of what a runtime computes.
 struct Bound {
     dtype: DType,
@@ -100,18 +149,14 @@ struct Bound {
 }
 
 impl Bound {
-    fn new(
-        evaluator: &Evaluator,
-        dtype: DType,
-        terms: f64,
-        of_weights: (f64, f64),
-        factors: FloatRange,
-        weights: FloatRange,
-    ) -> Self {
+    fn new(question: &Question, weights: FloatRange) -> Self {
+        let (dtype, of_weights, factors) = (question.dtype, question.source.error, question.factors.hull());
+        let summed = question.source.axes.iter().filter(|axis| question.bound.contains(&axis.0));
+        let terms = volume(&summed.copied().collect::<Vec<_>>()) as f64;
         let own = Arithmetic::from(Format::F64).sum_error(2.0 * terms + 8.0);
-        let arithmetic = dtype.is_float().then(|| evaluator.accumulator(dtype));
-        let error = arithmetic.map_or((own, 0.0), |arithmetic| {
-            let flushed = if arithmetic.flush_subnormals { evaluator.storage(dtype).underflow_error() } else { 0.0 };
+        let arithmetic = question.arithmetic.map(|[inside, _]| inside);
+        let error = question.arithmetic.map_or((own, 0.0), |[arithmetic, storage]| {
+            let flushed = if arithmetic.flush_subnormals { storage.underflow_error() } else { 0.0 };
             let lost = 2.0 * arithmetic.underflow_error() + 2.0 * (of_weights.1 + flushed) * factors.magnitude();
             let share = arithmetic.sum_error(terms) + own;
             (share + of_weights.0 * (1.0 + share), terms * lost * (1.0 + share))

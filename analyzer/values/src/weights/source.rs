@@ -7,9 +7,9 @@ use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType};
 
-use super::cache::SameArray;
 use super::kernel::vectorised;
 use crate::Content;
+use crate::cache::SameArray;
 use crate::evaluate::Evaluator;
 use crate::grid::{Axis, volume};
 use crate::inline::variables_in;

@@ -1,4 +1,4 @@
-//! The results of passes over weights, for callers that analyse one model under many contracts.
+//! The tables that take longest to compute, kept for callers that analyse one model under many contracts.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -6,27 +6,30 @@ use std::sync::Arc;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::{Array, Memo};
 
-use super::extremes::{Window, extremes};
-use super::pass::{Question, Totals};
+use crate::cellwise::Cellwise;
+use crate::grid::Table;
+use crate::weights::{Question, Totals, Window, extremes};
 
 /// In cells, which take about 24 bytes each.
-const CAPACITY: usize = 1 << 21;
-/// Fewer weights than this are quicker to read again.
-const LEAST_WEIGHTS: usize = 1 << 12;
+const CAPACITY: usize = 1 << 20;
+/// Fewer cells or weights than this are quicker to compute again.
+const LEAST_WORK: usize = 64;
 
 /// The default one keeps nothing. Any other keeps the weights that it has seen in memory. Clones share their results.
 #[derive(Clone, Default, Debug)]
-pub struct WeightCache(Option<Arc<Memos>>);
+pub struct TableCache(Option<Arc<Memos>>);
 
 #[derive(Debug)]
 struct Memos {
     extremes: Memo<(SameArray, Vec<Window>), Arc<[FloatRange]>>,
-    totals: Memo<Question, Totals>,
+    totals: Memo<Question, Option<Totals>>,
+    cellwise: Memo<Operation, Table>,
 }
 
-impl WeightCache {
+impl TableCache {
     pub fn enabled() -> Self {
-        Self(Some(Arc::new(Memos { extremes: Memo::new(CAPACITY), totals: Memo::new(CAPACITY) })))
+        let (extremes, totals, cellwise) = (Memo::new(CAPACITY), Memo::new(CAPACITY), Memo::new(CAPACITY));
+        Self(Some(Arc::new(Memos { extremes, totals, cellwise })))
     }
 
     /// This cache if it keeps results, and otherwise a new one that does.
@@ -50,18 +53,49 @@ impl WeightCache {
         })
     }
 
-    pub(super) fn totals(&self, question: Question) -> Totals {
+    pub(crate) fn totals(&self, question: Question) -> Option<Totals> {
         let Some(memos) = self.memos(question.weights()) else { return question.answer() };
         memos.totals.get(&question).unwrap_or_else(|| {
             let totals = question.clone().answer();
-            let cells = question.cells() + totals.sums.cells().len();
+            let cells = question.cells() + totals.as_ref().map_or(0, |totals| totals.table.cells().len());
             memos.totals.insert(question, totals.clone(), cells);
             totals
         })
     }
 
-    fn memos(&self, weights: usize) -> Option<&Memos> {
-        self.0.as_deref().filter(|_| weights >= LEAST_WEIGHTS)
+    /// The function of each pair of cells.
+    pub(crate) fn apply(&self, function: Cellwise, a: &Table, b: &Table) -> Table {
+        let Some(memos) = self.memos(a.cells().len().max(b.cells().len())) else { return function.apply(a, b) };
+        let operation = Operation(function, [a.clone(), b.clone()]);
+        memos.cellwise.get(&operation).unwrap_or_else(|| {
+            let table = function.apply(a, b);
+            memos.cellwise.insert(operation, table.clone(), table.cells().len());
+            table
+        })
+    }
+
+    fn memos(&self, work: usize) -> Option<&Memos> {
+        self.0.as_deref().filter(|_| work >= LEAST_WORK)
+    }
+}
+
+#[derive(PartialEq)]
+struct Operation(Cellwise, [Table; 2]);
+
+// No end of a range is NaN.
+impl Eq for Operation {}
+
+impl Hash for Operation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.1.iter().for_each(|table| hash_sample(table, state));
+    }
+}
+
+/// Hashes enough of a table to tell it from most others.
+pub fn hash_sample(table: &Table, state: &mut impl Hasher) {
+    for cell in table.cells().iter().step_by(table.cells().len().div_ceil(8)) {
+        // Adding zero gives each zero one sign.
+        [cell.low(), cell.high()].map(|end| (end + 0.0).to_bits()).hash(state);
     }
 }
 
