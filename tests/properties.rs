@@ -57,8 +57,8 @@ fn only_the_boxes_count_and_not_their_hull() {
 }
 
 #[test]
-fn other_networks_are_never_proved() {
-    let model = TRIANGLE.replace("Relu", "Tanh");
+fn networks_with_jumps_are_never_proved() {
+    let model = TRIANGLE.replace("Relu", "Floor");
     assert_eq!(vnnlib(&model, "(assert (>= Y_0 100))")["verdict"], "unknown");
     assert_eq!(vnnlib(&model, "(assert (<= Y_0 100))")["verdict"], "violated");
 }

@@ -13,6 +13,7 @@ mod precision;
 mod profile;
 mod promises;
 mod properties;
+mod relaxed;
 mod rounding;
 mod settle;
 mod tensors;

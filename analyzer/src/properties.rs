@@ -1,23 +1,22 @@
 //! Decides properties, and the range promises that intervals left open, by linear relaxation.
 
-use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_exec::{Selection, Settings, floats, run_selection};
 use tensorproof_ir::contract::{Inequality, Property, Region};
 use tensorproof_ir::report::Witness;
-use tensorproof_ir::stage::{Tensor, TensorId};
+use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Array, DType, Scalar};
-use tensorproof_relax::{self as relax, Declined, Ends, Limits, Query, Verdict};
+use tensorproof_relax::{self as relax, Declined, Extracted, Limits, Network, Query, Verdict};
 
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 use crate::promises::at_most;
+use crate::relaxed::Inputs;
 
 /// The multiplications for one property and for one range promise, where no time limit is set.
 const PROPERTY_STEPS: u64 = 400_000_000_000;
 const RANGE_STEPS: u64 = 4_000_000_000;
 
-/// The most elements of the inputs, and of a tensor with a range promise.
-const MOST_INPUTS: usize = 1 << 20;
+/// The most elements in a row of a tensor with a range promise.
 const MOST_PROMISED: usize = 1 << 10;
 
 /// The runs that are tried on a model that cannot be relaxed.
@@ -62,30 +61,28 @@ pub fn decide(analysis: &mut Analysis) {
 
 /// `None` if the claim is proved. The error says why it is undecided.
 fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, String> {
-    let inputs = Inputs::of(analysis).ok_or("the inputs must be float32 or float64 tensors of a small fixed size")?;
+    let inputs = Inputs::of(analysis).ok_or("the inputs must be small tensors of floats")?;
     let promised;
     let (property, steps, share) = match claim {
         Claim::Property(position) => (&analysis.contract.properties[*position].value, PROPERTY_STEPS, 0.98),
         Claim::Range(name, range) => {
-            promised = range_property(analysis, name, *range).ok_or("the tensor is not small and fixed")?;
+            promised = range_property(analysis, name, *range).ok_or("the tensor is not small")?;
             (&promised, RANGE_STEPS, 0.5)
         }
     };
     let tensors = property.tensors.iter().map(|name| analysis.plan.names.get(name).copied());
     let tensors = tensors.collect::<Option<Vec<_>>>().ok_or("an output could not be analysed")?;
-    let counts = tensors.iter().map(|id| Array::count(&shape(analysis, &analysis.plan[*id].tensor)?));
-    let count = counts.sum::<Option<usize>>().ok_or("an output has no fixed size")?;
+    let mut extents = tensors.iter().flat_map(|id| &*analysis.plan[*id].tensor.shape);
+    if matches!(claim, Claim::Property(_)) && extents.any(|size| analysis.extent(size).is_none()) {
+        return Err("an output has no fixed size".into());
+    }
+    let count = tensors.iter().map(|id| row_length(analysis, *id)).fold(0, usize::saturating_add);
     let inequalities = property.regions.iter().flat_map(|region| &region.forbidden).flatten();
     if let Some((element, _)) = inequalities.flat_map(|own| &own.terms).find(|(element, _)| *element >= count) {
         return Err(format!("it names element {element}, but there are only {count}"));
     }
     let deadline = analysis.options.deadline.share(share);
-    let network = if analysis.contract.target.flush_subnormals {
-        Err("linear relaxation does not cover `flush_subnormals`".to_owned())
-    } else {
-        relax::extract(&analysis.plan, &tensors, &|dim| fixed(analysis, dim), &deadline)
-            .map_err(|declined| explain(analysis, declined))
-    };
+    let network = whole_network(analysis, inputs.extract(analysis, &tensors, &deadline));
     if let (Err(why), Claim::Range(..)) = (&network, claim) {
         return Err(why.clone());
     }
@@ -99,7 +96,8 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         let region = inputs.rounded(written);
         let mut refutation = None;
         let mut confirm = |point: &[f64]| {
-            refutation = refute(analysis, &property.tensors, forbidden, inputs.arrays(point, written));
+            let arrays = inputs.arrays(analysis, point, written);
+            refutation = arrays.and_then(|arrays| refute(analysis, &property.tensors, forbidden, arrays));
             refutation.is_some()
         };
         let why = match &network {
@@ -131,7 +129,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
 /// Forbids each element to pass each end that intervals do not already keep it from.
 fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)) -> Option<Property> {
     let id = *analysis.plan.names.get(name)?;
-    let count = Array::count(&shape(analysis, &analysis.plan[id].tensor)?).filter(|count| *count <= MOST_PROMISED)?;
+    let count = Some(row_length(analysis, id)).filter(|count| *count <= MOST_PROMISED)?;
     let (least, most) = analysis.values.hull(&analysis.plan, id).range?;
     let sides = [(1.0, low, at_most(low, least)), (-1.0, high, at_most(most, high))];
     let mut forbidden = Vec::new();
@@ -143,15 +141,23 @@ fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)
     Some(Property { tensors: vec![name.to_owned()], regions: vec![Region { inputs: None, forbidden }] })
 }
 
-fn explain(analysis: &Analysis, declined: Declined) -> String {
+/// The elements along the axes of fixed size.
+fn row_length(analysis: &Analysis, id: TensorId) -> usize {
+    analysis.plan[id].tensor.shape.iter().filter_map(|size| analysis.extent(size)).fold(1, usize::saturating_mul)
+}
+
+/// The error says why there is none.
+fn whole_network(analysis: &Analysis, extracted: Result<Extracted, Declined>) -> Result<Network, String> {
     let culprit = |id: TensorId| match analysis.plan[id].node.map(|node| &analysis.plan.nodes[node]) {
         Some(node) => format!("`{}` ({})", node.label, node.op_type),
         None => format!("`{}`", analysis.name_of(id)),
     };
-    match declined {
-        Declined::Stage(id) => format!("{} is no part of a chain of affine layers and ReLUs", culprit(id)),
-        Declined::TooLarge => "the network is too large for linear relaxation".into(),
-        Declined::OutOfTime => "the time limit has passed".into(),
+    match extracted {
+        Ok(Extracted { network, obstacle: None, .. }) => Ok(network),
+        Ok(Extracted { obstacle: Some(id), .. }) => Err(format!("linear relaxation does not cover {}", culprit(id))),
+        Err(Declined::FlushesSubnormals) => Err("linear relaxation does not cover `flush_subnormals`".into()),
+        Err(Declined::TooLarge) => Err("the network is too large for linear relaxation".into()),
+        Err(Declined::OutOfTime) => Err("the time limit has passed".into()),
     }
 }
 
@@ -202,77 +208,4 @@ fn listing(arrays: &[(String, Array)]) -> String {
         format!("{name} holds values from {} to {}", text(least), text(most))
     };
     arrays.iter().map(entry).collect::<Vec<_>>().join(", ")
-}
-
-fn fixed(analysis: &Analysis, dim: &Symbol) -> Option<i128> {
-    let bounds = analysis.entry.bounds(&Size::from(dim.clone()));
-    bounds.low().filter(|low| bounds.high() == Some(*low))
-}
-
-fn shape(analysis: &Analysis, tensor: &Tensor) -> Option<Vec<usize>> {
-    tensor.shape.iter().map(|size| size.evaluate(&|dim| fixed(analysis, dim))?.try_into().ok()).collect()
-}
-
-/// The model's inputs as one vector.
-#[derive(Default)]
-struct Inputs {
-    tensors: Vec<(String, DType, Vec<usize>)>,
-    /// For each element, its type and the contract's ends.
-    dtypes: Vec<DType>,
-    ends: Vec<Ends>,
-}
-
-impl Inputs {
-    fn of(analysis: &Analysis) -> Option<Self> {
-        let mut inputs = Self::default();
-        for (name, id) in &analysis.plan.inputs {
-            let (dtype, shape) = (analysis.plan[*id].tensor.dtype, shape(analysis, &analysis.plan[*id].tensor)?);
-            let count = Array::count(&shape).filter(|count| *count <= MOST_INPUTS - inputs.ends.len())?;
-            let spec = analysis.contract.inputs.get(name).map(|entry| entry.value.clone()).unwrap_or_default();
-            if !matches!(dtype, DType::F32 | DType::F64) || spec.nonzero_along.is_some() {
-                return None;
-            }
-            for offset in 0..count {
-                let slice = spec.slices.as_ref().and_then(|slices| {
-                    let position = |axis: usize| offset / shape[axis + 1..].iter().product::<usize>() % shape[axis];
-                    slices.ranges.get(slices.axis.map_or(offset, position))
-                });
-                let meet = |(a, b): Ends, (low, high): &(Scalar, Scalar)| (a.max(low.to_f64()), b.min(high.to_f64()));
-                inputs.ends.push(spec.range.iter().chain(slice).fold((-f64::MAX, f64::MAX), meet));
-                inputs.dtypes.push(dtype);
-            }
-            inputs.tensors.push((name.clone(), dtype, shape));
-        }
-        (!analysis.timed_out).then_some(inputs)
-    }
-
-    /// The ends as the inputs' types hold them, which loses no value that lies between them.
-    fn rounded(&self, written: &[Ends]) -> Vec<Ends> {
-        let round = |value: f64, dtype| if dtype == DType::F32 { single(value).into() } else { value };
-        written
-            .iter()
-            .zip(&self.dtypes)
-            .map(|((low, high), dtype)| (round(*low, *dtype), round(*high, *dtype)))
-            .collect()
-    }
-
-    /// The inputs nearest to a point: inside the ends as written, wherever the type has a value there.
-    fn arrays(&self, point: &[f64], written: &[Ends]) -> Vec<(String, Array)> {
-        let mut elements = point.iter().zip(written);
-        let array = |(name, dtype, shape): &(String, DType, Vec<usize>)| {
-            let element = |_| {
-                let Some((value, &(low, high))) = elements.next() else { return Scalar::Float(0.0) };
-                let value = value.max(low).min(high);
-                let near = [single(value), single(value).next_up(), single(value).next_down()].map(f64::from);
-                let inside = near.into_iter().find(|near| (low..=high).contains(near)).unwrap_or(near[0]);
-                Scalar::Float(if *dtype == DType::F32 { inside } else { value })
-            };
-            (name.clone(), Array::from_fn(*dtype, shape.clone(), element))
-        };
-        self.tensors.iter().map(array).collect()
-    }
-}
-
-fn single(value: f64) -> f32 {
-    (value as f32).clamp(f32::MIN, f32::MAX)
 }

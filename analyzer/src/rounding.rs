@@ -7,16 +7,26 @@ use tensorproof_ir::stage::{PlanNode, TensorId};
 
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::relaxed;
+use crate::settle::Effort;
 
 /// An error bound says little once it is this share of the tensor's largest value.
 const USELESS_SHARE: f64 = 0.5;
 
 /// Bounds the errors if the options or a promise ask for them, and judges each `max_error`.
-pub fn check(analysis: &mut Analysis) {
+pub fn check(analysis: &mut Analysis, effort: Effort) {
     if !is_wanted(analysis) {
         return;
     }
-    analysis.errors = analysis.values.rounding(&analysis.plan, &analysis.entry, &analysis.options.deadline);
+    let bound = |analysis: &Analysis, proved: &FxHashMap<TensorId, f64>| {
+        analysis.values.rounding(&analysis.plan, &analysis.entry, proved, &analysis.options.deadline)
+    };
+    analysis.errors = bound(analysis, &FxHashMap::default());
+    let goals = if effort == Effort::Full { worth_relaxing(analysis) } else { Vec::new() };
+    let proved = relaxed::errors(analysis, &goals);
+    if !proved.is_empty() && !analysis.options.deadline.has_passed() {
+        analysis.errors = bound(analysis, &proved);
+    }
     for (name, entry) in &analysis.contract.outputs {
         let Some(most) = entry.value.max_error else { continue };
         let (tensor, node) = (analysis.plan.names.get(name).copied(), analysis.producer(name));
@@ -32,6 +42,17 @@ pub fn check(analysis: &mut Analysis) {
         let obligation = Obligation::new(Rule::Rounding, node, message, &analysis.facts);
         analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), ..obligation });
     }
+}
+
+/// The tensors whose promises are still open, with those promises. If there are none, the outputs to report on.
+fn worth_relaxing(analysis: &Analysis) -> Vec<(TensorId, Option<f64>)> {
+    let promised = analysis.contract.outputs.iter().filter_map(|(name, entry)| {
+        let most = entry.value.max_error.filter(|most| analysis.error_of(name) > *most)?;
+        Some((*analysis.plan.names.get(name)?, Some(most)))
+    });
+    let open: Vec<_> = promised.collect();
+    let reported = analysis.plan.outputs.iter().filter(|_| analysis.options.rounding).map(|(_, id)| (*id, None));
+    if open.is_empty() { reported.collect() } else { open }
 }
 
 pub fn is_wanted(analysis: &Analysis) -> bool {

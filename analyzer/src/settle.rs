@@ -8,7 +8,7 @@ use tensorproof_ir::{InputError, Rule};
 
 use crate::graph::{self, Analysis};
 use crate::obligation::Obligation;
-use crate::{Options, promises, rounding};
+use crate::{Options, promises, relaxed, rounding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
@@ -27,26 +27,37 @@ pub fn analyse<'a>(
     let mut cases = graph::analyse(model, contract, options)?;
     for analysis in cases.iter_mut().filter(|analysis| !analysis.timed_out) {
         set_harmless_apart(analysis);
-        let kept = (analysis.log.open.len(), analysis.log.proved.len());
+        let mut kept = (analysis.log.open.len(), analysis.log.proved.len());
         promises::check(analysis);
+        let mut judge_again = |analysis: &mut Analysis| {
+            analysis.log.open.truncate(kept.0);
+            analysis.log.proved.truncate(kept.1);
+            judge_by_ranges(analysis);
+            set_harmless_apart(analysis);
+            kept = (analysis.log.open.len(), analysis.log.proved.len());
+            promises::check(analysis);
+        };
         let is_needed = analysis.log.open.iter().any(|open| matches!(open.rule, Rule::NonFinite | Rule::Range));
         if effort == Effort::Full
             && (options.tight || is_needed || rounding::is_wanted(analysis))
             && analysis.values.tighten(&analysis.plan, &analysis.entry, &options.deadline)
         {
-            analysis.log.open.truncate(kept.0);
-            analysis.log.proved.truncate(kept.1);
-            judge_floats_again(analysis);
-            set_harmless_apart(analysis);
-            promises::check(analysis);
+            judge_again(analysis);
         }
-        rounding::check(analysis);
+        if effort == Effort::Full && relaxed::narrow(analysis) {
+            judge_again(analysis);
+        }
+        rounding::check(analysis, effort);
     }
     Ok(cases)
 }
 
-fn judge_floats_again(analysis: &mut Analysis) {
+fn judge_by_ranges(analysis: &mut Analysis) {
     for obligation in std::mem::take(&mut analysis.log.open) {
+        if integers_are_safe(analysis, &obligation) {
+            analysis.log.proved.push((obligation.node, obligation.rule));
+            continue;
+        }
         let node = obligation.node.filter(|_| obligation.rule == Rule::NonFinite);
         match node.and_then(|node| analysis.values.non_finite(&analysis.plan, node, &obligation.facts)) {
             Some(check) if check.safe == Cond::TRUE => analysis.log.proved.push((node, check.rule)),
@@ -54,6 +65,16 @@ fn judge_floats_again(analysis: &mut Analysis) {
             None => analysis.log.open.push(obligation),
         }
     }
+}
+
+/// Whether it is an obligation of a stage's lookups or integer arithmetic, and all of those with its rule hold.
+fn integers_are_safe(analysis: &Analysis, obligation: &Obligation) -> bool {
+    let is_of_integers = matches!(obligation.rule, Rule::Index | Rule::IntOverflow | Rule::DivZero);
+    obligation.tensor.filter(|_| is_of_integers && !analysis.options.deadline.has_passed()).is_some_and(|tensor| {
+        let mut checks = analysis.values.checks(&analysis.plan, tensor, &obligation.facts);
+        checks.retain(|check| check.rule == obligation.rule);
+        !checks.is_empty() && checks.iter().all(|check| obligation.facts.proves(&check.safe))
+    })
 }
 
 fn set_harmless_apart(analysis: &mut Analysis) {

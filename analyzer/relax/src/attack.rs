@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tensorproof_ir::contract::Inequality;
 
-use crate::network::Network;
+use crate::network::{Network, Run};
 use crate::{Ends, Query};
 
 const SAMPLES: usize = 48;
@@ -13,7 +13,6 @@ const DESCENT_STEPS: usize = 24;
 pub const RUNS: usize = SAMPLES + 2 * DESCENT_STEPS;
 
 /// Descends from the best of some random points. Gives the margin that it reached, and where.
-#[inline(always)]
 pub fn attempt(network: &Network, query: &Query, seed: u64) -> (f64, Vec<f64>) {
     let mut best = (f64::INFINITY, centre(query.region));
     for point in samples(query.region, seed).take(SAMPLES) {
@@ -26,33 +25,32 @@ pub fn attempt(network: &Network, query: &Query, seed: u64) -> (f64, Vec<f64>) {
 }
 
 /// Steps against the gradient's sign, by less whenever that does not lower the margin.
-#[inline(always)]
 pub fn descend(network: &Network, query: &Query, mut point: Vec<f64>) -> (f64, Vec<f64>) {
-    let (mut values, mut stride) = (network.run(&point), 0.125);
+    let (mut run, mut stride) = (network.run(&point), 0.125);
     for _ in 0..DESCENT_STEPS {
-        let (own, Some(inequality)) = margin(query, &values) else { break };
-        let slopes = network.gradient(&values, &inequality.terms);
+        let (own, Some(inequality)) = margin(query, &run) else { break };
+        let slopes = network.gradient(&run, &inequality.terms);
         let step = |((value, slope), &(low, high)): ((&f64, &f64), &Ends)| {
             (value - slope.signum() * (stride * high - stride * low)).max(low).min(high)
         };
         let next: Vec<_> = point.iter().zip(&slopes).zip(query.region).map(step).collect();
         let reached = network.run(&next);
         if margin(query, &reached).0 < own {
-            (point, values) = (next, reached);
+            (point, run) = (next, reached);
         } else {
             stride *= 0.5;
         }
     }
-    (margin(query, &values).0, point)
+    (margin(query, &run).0, point)
 }
 
 /// How far a run is from a forbidden output, and the inequality that decides it. Not positive where it is one.
-pub fn margin<'a>(query: &Query<'a>, values: &[Vec<f64>]) -> (f64, Option<&'a Inequality>) {
-    let outputs = &values[values.len() - 1];
+pub fn margin<'a>(query: &Query<'a>, run: &Run) -> (f64, Option<&'a Inequality>) {
     let excess = |inequality: &'a Inequality| {
-        let sum: f64 = inequality.terms.iter().map(|(output, factor)| factor * outputs[*output]).sum();
+        let sum: f64 = inequality.terms.iter().map(|(neuron, factor)| factor * run.values[*neuron]).sum();
         let excess = sum + inequality.constant;
-        (if inequality.strict && excess == 0.0 { f64::MIN_POSITIVE } else { excess }, Some(inequality))
+        let excess = if inequality.strict && excess == 0.0 { f64::MIN_POSITIVE } else { excess };
+        (if excess.is_nan() { f64::INFINITY } else { excess }, Some(inequality))
     };
     let furthest = |conjunction: &'a Vec<Inequality>| {
         conjunction.iter().map(excess).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::NEG_INFINITY, None))

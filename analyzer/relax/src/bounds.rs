@@ -1,270 +1,344 @@
-//! Backward linear bounds on one box of inputs, for eight objectives at a time.
-//!
-//! Each neuron is its exact affine form plus an error of bounded size, which stands for the model's rounding.
-//! Neurons that are zero on the whole box are left out of every product.
-
-use std::array;
+//! The ends of every neuron on one box of inputs, and the lines that follow from them.
 
 use tensorproof_ir::contract::Inequality;
 
-use crate::Ends;
-use crate::linear::{Linear, SLACK};
-use crate::network::{Layer, Network};
+use crate::backward::{Backward, Links, Neuron, Relaxed};
+use crate::curve::Line;
+use crate::form::Tally;
+use crate::kernels::{self, LANES, Lanes};
+use crate::linear::Linear;
+use crate::network::{Activation, Layer, Network, Weights};
+use crate::{Ends, LARGEST, LOST, Limits, UNBOUNDED, magnitude, meet};
 
-pub const LANES: usize = 8;
-type Lanes = [f64; LANES];
-
-/// The inputs of a layer that one pass over its neurons serves.
-const TILE: usize = 4;
-
-/// Below this, `float32` does not overflow.
-const LARGEST: f64 = 1e38;
-
-/// Inequalities, each with a weight that is not negative.
+/// Inequalities on neurons, each with a weight that is not negative.
 pub type Objective<'a> = Vec<(f64, &'a Inequality)>;
 
-/// A network between linear bounds, on one box.
+const IDENTITY: Line = Line { slope: 1.0, offset: 0.0 };
+
+/// A network between linear bounds, on one box. They hold for any errors up to the model's, none included.
 pub struct Relaxation<'a> {
+    pub backward: Backward<'a>,
     region: &'a [Ends],
-    layers: Vec<Relaxed>,
-    /// Of every neuron before its ReLU, layer after layer.
-    pub ends: Vec<Ends>,
-    /// For each neuron whose sign is open, the part of its spread that is due to each input.
-    shares: Vec<f64>,
-    pub steps: u64,
+    /// Of each neuron, up to the first layer that may overflow or be undefined.
+    pub sums: Vec<Ends>,
+    pub values: Vec<Ends>,
+    /// How far each computed sum can lie from the exact sum of its computed terms.
+    pub errors: Vec<f64>,
+    pub shares: Shares,
 }
 
-struct Relaxed {
-    neurons: Vec<Neuron>,
-    /// The weights between live neurons: for each tile of inputs, one entry for each neuron.
-    tiles: Vec<[f64; TILE]>,
-    inputs: usize,
-}
-
-/// A neuron that may not be zero. Its value lies between `below * sum` and `above * sum + gap`.
-struct Neuron {
-    position: usize,
-    below: f64,
-    above: f64,
-    gap: f64,
-    bias: f64,
-    error: f64,
-    /// Where its shares start, if its sign is open.
-    shares: Option<usize>,
+/// For each neuron that is not linear on the box, the part of its spread that is due to each input.
+pub struct Shares {
+    starts: Vec<Option<usize>>,
+    parts: Vec<f64>,
 }
 
 /// What lowers a bound.
 pub struct Losses {
-    /// The relaxation of ReLUs, put down to each input.
+    /// The gaps between the neurons' lines, put down to each input.
     pub relaxation: Vec<f64>,
     pub rounding: f64,
 }
 
 impl<'a> Relaxation<'a> {
-    /// `known` holds on a box around this one. Neurons that it shows to be active are bounded again only
-    /// if `thorough`, since their size matters to rounding alone. Gives `None` where the model may overflow.
-    #[inline(always)]
-    pub fn new(network: &Network, region: &'a [Ends], known: &[Ends], thorough: bool) -> Option<Self> {
-        let mut this = Self { region, layers: Vec::new(), ends: Vec::new(), shares: Vec::new(), steps: 0 };
-        this.ends.reserve(known.len());
-        let mut live: Vec<_> = region.iter().copied().enumerate().collect();
-        for layer in &network.layers {
-            let (mut ends, errors) = intervals(layer, &live, &known[this.ends.len()..])?;
-            let is_open = |(low, high): Ends| layer.rectified && low < 0.0 && high > 0.0;
-            let is_dead = |(_, high): Ends| layer.rectified && high <= 0.0;
-            let wanted: Vec<_> =
-                (0..ends.len()).filter(|own| is_open(ends[*own]) || thorough && !is_dead(ends[*own])).collect();
-            let mut shares = vec![None; ends.len()];
-            for group in wanted.chunks(LANES / 2) {
-                let (slopes, least) = this.bound_neurons(layer, group, &live, &errors);
-                for (pair, &own) in group.iter().enumerate() {
-                    ends[own] = (ends[own].0.max(least[2 * pair]), ends[own].1.min(-least[2 * pair + 1]));
-                    shares[own] = is_open(ends[own]).then(|| this.push_shares(&slopes, 2 * pair));
-                }
-            }
-            let mut neurons = Vec::with_capacity(ends.len());
-            for (position, &(low, high)) in ends.iter().enumerate().filter(|(_, ends)| !is_dead(**ends)) {
-                let (bias, error, shares) = (layer.bias[position], errors[position], shares[position]);
-                let mut neuron = Neuron { position, below: 1.0, above: 1.0, gap: 0.0, bias, error, shares };
-                if is_open((low, high)) {
-                    neuron.below = if high > -low { 1.0 } else { 0.0 };
-                    neuron.above = high / (high - low) * (1.0 + SLACK);
-                    neuron.gap = -low * neuron.above;
-                }
-                neurons.push(neuron);
-            }
-            this.layers.push(Relaxed { tiles: tiles(layer, &neurons, &live), inputs: live.len(), neurons });
-            this.steps += (LANES * live.len() * ends.len()) as u64;
-            let floor = if layer.rectified { 0.0 } else { f64::NEG_INFINITY };
-            live.clear();
-            let kept = ends.iter().enumerate().filter(|(_, ends)| !is_dead(**ends));
-            live.extend(kept.map(|(position, (low, high))| (position, (low.max(floor), *high))));
-            this.ends.extend(ends);
+    /// `known` has sums' ends on a box around this one. A neuron that is linear on the box is bounded by more than
+    /// intervals only if `thorough`, since its size matters to rounding alone. Past the limits, none is.
+    pub fn new(network: &'a Network, region: &'a [Ends], known: &[Ends], thorough: bool, limits: &Limits) -> Self {
+        let of_inputs = || {
+            let mut ends = Vec::with_capacity(network.neurons());
+            ends.extend_from_slice(region);
+            ends
+        };
+        let mut this = Self {
+            backward: Backward::new(network),
+            region,
+            sums: of_inputs(),
+            values: of_inputs(),
+            errors: vec![0.0; network.neurons()],
+            shares: Shares { starts: vec![None; network.neurons()], parts: Vec::new() },
+        };
+        if region.iter().any(|ends| magnitude(*ends) > LARGEST) {
+            return this;
         }
-        Some(this)
+        for layer in &network.layers {
+            let relaxed = match &layer.weights {
+                Weights::Products(factors) => this.products(layer, factors),
+                _ => this.weighted_sums(layer, known, thorough, limits),
+            };
+            let Some(relaxed) = relaxed else {
+                this.values.truncate(layer.neurons.start);
+                this.sums.truncate(layer.neurons.start);
+                break;
+            };
+            this.backward.layers.push(relaxed);
+        }
+        this
+    }
+
+    /// Whether every neuron is finite on the whole box.
+    pub fn is_complete(&self) -> bool {
+        let network = self.backward.network;
+        self.backward.layers.len() == network.layers.len() && self.region.iter().all(|ends| magnitude(*ends) <= LARGEST)
     }
 
     /// A lower bound of each objective's weighted sum. What lowers them is added to `losses`.
-    #[inline(always)]
     pub fn bound(&mut self, objectives: &[Objective], mut losses: Option<&mut Losses>) -> Vec<Linear> {
-        let outputs = self.layers.last().map_or(0, |layer| layer.neurons.len());
         let mut bounds = Vec::with_capacity(objectives.len());
         for group in objectives.chunks(LANES) {
-            let (mut slopes, mut constants) = (vec![[0.0; LANES]; outputs], [0.0; LANES]);
-            let ends = &self.ends[self.ends.len() - outputs..];
-            for (lane, objective) in group.iter().enumerate() {
-                for (weight, inequality) in objective {
-                    let mut size = inequality.constant.abs();
-                    for &(output, factor) in &inequality.terms {
-                        slopes[output][lane] += weight * factor;
-                        size += factor.abs() * ends[output].1.max(-ends[output].0);
-                    }
-                    constants[lane] += weight * (inequality.constant - SLACK * size);
-                }
+            self.backward.clear();
+            group.iter().enumerate().for_each(|(lane, objective)| self.add_objective(lane, objective));
+            match losses.as_deref_mut() {
+                Some(losses) => self.backward.substitute(|neuron, slopes| {
+                    let (weight, sum) = (slopes.iter().map(|slope| slope.abs()).sum::<f64>(), self.sums[neuron.number]);
+                    losses.rounding += weight * self.errors[neuron.number];
+                    self.shares.blame(neuron.number, weight * neuron.gap(sum), &mut losses.relaxation);
+                }),
+                None => self.backward.substitute(|_, _| {}),
             }
-            let slopes = self.substitute(slopes, &mut constants, losses.as_deref_mut());
-            bounds.extend((0..group.len()).map(|lane| Linear {
-                slopes: slopes.iter().map(|slope| slope[lane]).collect(),
-                constant: constants[lane],
-            }));
+            bounds.extend((0..group.len()).map(|lane| self.linear(lane)));
         }
         bounds
     }
 
-    /// Lower bounds of each neuron's sum and of its negation, in neighbouring lanes: their slopes and least values.
-    #[inline(always)]
-    fn bound_neurons(
-        &mut self,
-        layer: &Layer,
-        group: &[usize],
-        live: &[(usize, Ends)],
-        errors: &[f64],
-    ) -> (Vec<Lanes>, Lanes) {
-        let (mut slopes, mut least) = (vec![[0.0; LANES]; live.len()], [0.0; LANES]);
-        for (pair, &own) in group.iter().enumerate() {
-            let row = layer.row(own);
-            for (slope, (input, _)) in slopes.iter_mut().zip(live) {
-                (slope[2 * pair], slope[2 * pair + 1]) = (row[*input], -row[*input]);
+    pub fn add_objective(&mut self, lane: usize, objective: &Objective) {
+        let parts = objective.iter().map(|(_, inequality)| inequality.terms.len() + 1).sum::<usize>();
+        let slack = self.backward.network.slack + parts as f64 * f64::EPSILON;
+        for (weight, inequality) in objective {
+            let mut size = inequality.constant.abs();
+            for &(neuron, factor) in &inequality.terms {
+                self.backward.add_value(lane, neuron, weight * factor);
+                size += factor.abs() * magnitude(self.values[neuron]);
             }
-            (least[2 * pair], least[2 * pair + 1]) = (layer.bias[own] - errors[own], -layer.bias[own] - errors[own]);
+            self.backward.constants[lane] += weight * (inequality.constant - slack * size);
         }
-        let slopes = self.substitute(slopes, &mut least, None);
-        for (slope, ends) in slopes.iter().zip(self.region) {
-            least = array::from_fn(|lane| least[lane] + slope[lane] * crate::linear::lowest(slope[lane], *ends));
-        }
-        (slopes, least)
     }
 
-    /// Turns slopes on the live neurons of the last layer so far into slopes on the inputs.
-    #[inline(always)]
-    fn substitute(
-        &mut self,
-        mut slopes: Vec<Lanes>,
-        constants: &mut Lanes,
-        mut losses: Option<&mut Losses>,
-    ) -> Vec<Lanes> {
-        let (mut earlier, mut sums) = (Vec::with_capacity(slopes.len() + 4 * TILE), *constants);
-        for layer in self.layers.iter().rev() {
-            if let Some(losses) = losses.as_deref_mut() {
-                self.attribute(layer, &slopes, losses);
+    /// How much the neurons that are not linear depend on each input.
+    pub fn blame(&self) -> Vec<f64> {
+        let mut blame = vec![0.0; self.region.len()];
+        (0..self.shares.starts.len()).for_each(|neuron| self.shares.blame(neuron, 1.0, &mut blame));
+        blame
+    }
+
+    /// The bound that the last substitution left in a lane.
+    pub fn linear(&self, lane: usize) -> Linear {
+        let slopes = self.backward.inputs().iter().map(|slope| slope[lane]).collect();
+        Linear { slopes, constant: self.backward.constants[lane] }
+    }
+
+    fn weighted_sums(&mut self, layer: &Layer, known: &[Ends], thorough: bool, limits: &Limits) -> Option<Relaxed> {
+        let (first, slack) = (layer.neurons.start, self.backward.network.slack);
+        let (terms, tallies, live) = self.intervals(layer);
+        let error = |own: usize, ends: Ends| {
+            let rounding = &layer.rounding[own];
+            rounding.error(tallies[own], magnitude(ends)) + slack * rounding.mass(tallies[own])
+        };
+        let mut wanted = Vec::new();
+        for (own, (low, high)) in terms.into_iter().enumerate() {
+            let known = known.get(first + own).copied().unwrap_or(UNBOUNDED);
+            let exact = (low + layer.bias[own], high + layer.bias[own]);
+            let error = error(own, meet(exact, known));
+            if layer.rounding[own].may_overflow(tallies[own], error) {
+                return None;
             }
-            for (slope, neuron) in slopes.iter_mut().zip(&layer.neurons) {
-                for lane in 0..LANES {
-                    let negative = if slope[lane] < 0.0 { slope[lane] } else { 0.0 };
-                    let through = (slope[lane] - negative) * neuron.below + negative * neuron.above;
-                    sums[lane] += negative * neuron.gap + (through * neuron.bias - through.abs() * neuron.error);
-                    slope[lane] = through;
+            let mut ends = meet((exact.0 - error, exact.1 + error), known);
+            if let Some(source) = layer.copied(own).filter(|_| matches!(layer.activation, Activation::Curve(_))) {
+                // The edge of a domain, such as zero, must not be lost to the slack.
+                ends = meet(ends, self.values[source]);
+            }
+            if !layer.is_dead(ends) && (thorough || layer.is_factor || layer.bends(ends)) {
+                wanted.push(own);
+            }
+            self.errors[first + own] = error;
+            self.sums.push(ends);
+        }
+        for group in wanted.chunks(LANES / 2) {
+            if !self.backward.is_within(limits) {
+                break;
+            }
+            let least = self.bound_sums(layer, group);
+            for (pair, &own) in group.iter().enumerate() {
+                let ends = meet(self.sums[first + own], (least[2 * pair], -least[2 * pair + 1]));
+                (self.sums[first + own], self.errors[first + own]) = (ends, error(own, ends));
+                if layer.is_factor || layer.bends(ends) {
+                    self.shares.push(first + own, self.backward.inputs(), 2 * pair, self.region);
                 }
             }
-            earlier.clear();
-            for tile in layer.tiles.chunks_exact(slopes.len().max(1)) {
-                earlier.extend_from_slice(&multiply(tile, &slopes));
-            }
-            earlier.resize(layer.inputs, [0.0; LANES]);
-            self.steps += (layer.tiles.len() * TILE * LANES) as u64;
-            std::mem::swap(&mut slopes, &mut earlier);
         }
-        *constants = sums;
-        slopes
-    }
-
-    fn attribute(&self, layer: &Relaxed, slopes: &[Lanes], losses: &mut Losses) {
-        for (slope, neuron) in slopes.iter().zip(&layer.neurons) {
-            let weight: f64 = slope.iter().map(|slope| slope.abs()).sum();
-            losses.rounding += weight * neuron.error;
-            if let Some(start) = neuron.shares {
-                let parts = losses.relaxation.iter_mut().zip(&self.shares[start..]);
-                parts.for_each(|(loss, share)| *loss += weight * neuron.gap * share);
+        let mut neurons = Vec::with_capacity(layer.neurons.len());
+        for (number, bias) in layer.neurons.clone().zip(&layer.bias) {
+            let (values, [below, above]) = activated(layer.activation, self.sums[number], slack)?;
+            self.values.push(meet(values, self.backward.network.priors[number]));
+            if !layer.is_dead(self.sums[number]) {
+                neurons.push(Neuron { number, below, above, bias: *bias, error: self.errors[number] });
             }
         }
+        let links = match &layer.weights {
+            Weights::Dense(dense) => Links::tiles(dense, first, &neurons, live),
+            _ => Links::Rows,
+        };
+        Some(Relaxed { neurons, links })
     }
 
-    fn push_shares(&mut self, slopes: &[Lanes], lane: usize) -> usize {
-        let start = self.shares.len();
+    /// Lower bounds of each neuron's sum and of its negation, in neighbouring lanes.
+    fn bound_sums(&mut self, layer: &Layer, group: &[usize]) -> Lanes {
+        self.backward.clear();
+        for (pair, &own) in group.iter().enumerate() {
+            let (bias, error) = (layer.bias[own], self.errors[layer.neurons.start + own]);
+            self.backward.add_terms(2 * pair, own, [1.0, -1.0]);
+            self.backward.constants[2 * pair] += bias - error;
+            self.backward.constants[2 * pair + 1] -= bias + error;
+        }
+        self.backward.substitute(|_, _| {});
+        let mut least = self.backward.constants;
+        kernels::add_least(&mut least, self.backward.inputs(), self.region);
+        least
+    }
+
+    /// By interval arithmetic, the ends of each neuron's terms together and their tally. Also a matrix's live sources.
+    fn intervals(&mut self, layer: &Layer) -> (Vec<Ends>, Vec<Tally>, Vec<usize>) {
+        let (width, mut live) = (layer.neurons.len(), Vec::new());
+        let mut sums = vec![0.0; 5 * width];
+        let (lows, rest) = sums.split_at_mut(width);
+        let (highs, rest) = rest.split_at_mut(width);
+        let (positive, rest) = rest.split_at_mut(width);
+        let (negative, counts) = rest.split_at_mut(width);
+        let mut add = |first: usize, weights: &[f64], ends: Ends| {
+            let [lows, highs, positive, negative, counts] =
+                [&mut *lows, &mut *highs, &mut *positive, &mut *negative, &mut *counts].map(|sums| &mut sums[first..]);
+            kernels::add_ends(weights, ends, lows, highs, positive, negative, counts);
+        };
+        let is_live = |source: &usize| self.values[*source] != (0.0, 0.0);
+        match &layer.weights {
+            Weights::Dense(dense) => {
+                live.extend(dense.span.clone().filter(is_live));
+                live.iter().for_each(|source| add(0, dense.column(*source), self.values[*source]));
+                self.backward.steps += (LANES * (live.len() + 32) * width) as u64;
+            }
+            Weights::Sparse(rows) => {
+                for (own, row) in rows.iter().enumerate() {
+                    let terms = row.iter().filter(|(source, _)| is_live(source));
+                    terms.for_each(|&(source, weight)| add(own, &[weight], self.values[source]));
+                    self.backward.steps += (4 * LANES * (row.len() + 8)) as u64;
+                }
+            }
+            Weights::Products(_) => {}
+        }
+        let tally = |own: usize| Tally { count: counts[own], positive: positive[own], negative: negative[own] };
+        ((0..width).map(|own| (lows[own], highs[own])).collect(), (0..width).map(tally).collect(), live)
+    }
+
+    /// A product is its tangent plane at the middle of its factors' ends, to within the product of their radii.
+    fn products(&mut self, layer: &Layer, factors: &[[usize; 2]]) -> Option<Relaxed> {
+        let (mut neurons, mut planes) = (Vec::new(), Vec::new());
+        for (number, factors) in layer.neurons.clone().zip(factors) {
+            let [a, b] = factors.map(|factor| self.values[factor]);
+            let size = Some(magnitude(a) * magnitude(b)).filter(|size| *size <= LARGEST)?;
+            let error = 4.0 * self.backward.network.slack * size + LOST;
+            let corners = [a.0 * b.0, a.0 * b.1, a.1 * b.0, a.1 * b.1].into_iter();
+            let ends = corners.map(|corner| (corner - error, corner + error)).fold((LARGEST, -LARGEST), crate::join);
+            self.sums.push(ends);
+            self.values.push(meet(ends, self.backward.network.priors[number]));
+            self.errors[number] = error;
+            let [(x, x_radius), (y, y_radius)] = [a, b].map(middle_and_radius);
+            let [below, above] = [-1.0, 1.0].map(|side| Line { slope: 1.0, offset: side * x_radius * y_radius });
+            neurons.push(Neuron { number, below, above, bias: -x * y, error });
+            planes.push([(factors[0], y), (factors[1], x)]);
+            self.shares.push_mean(number, *factors, self.region.len());
+        }
+        self.backward.steps += (32 * LANES * neurons.len()) as u64;
+        Some(Relaxed { neurons, links: Links::Planes(planes) })
+    }
+}
+
+/// The ends of a neuron's value, and the lines below and above it. `None` if it may not be finite.
+fn activated(activation: Activation, (low, high): Ends, slack: f64) -> Option<(Ends, [Line; 2])> {
+    Some(match activation {
+        Activation::Relu if low < 0.0 && high > 0.0 => {
+            let slope = high / (high - low) * (1.0 + slack);
+            let below = Line { slope: if high > -low { 1.0 } else { 0.0 }, offset: 0.0 };
+            ((0.0, high), [below, Line { slope, offset: -low * slope * (1.0 + slack) }])
+        }
+        Activation::Relu if high <= 0.0 => ((0.0, 0.0), [Line::default(); 2]),
+        Activation::Identity | Activation::Relu => ((low, high), [IDENTITY; 2]),
+        Activation::Curve(curve) => {
+            let image = curve.image((low, high))?;
+            let [mut below, mut above] = curve.lines((low, high), image);
+            below.offset -= slack * below.offset.abs();
+            above.offset += slack * above.offset.abs();
+            (image, [below, above])
+        }
+    })
+}
+
+pub fn middle_and_radius((low, high): Ends) -> (f64, f64) {
+    let middle = low / 2.0 + high / 2.0;
+    (middle, (high - middle).max(middle - low))
+}
+
+impl Layer {
+    fn is_dead(&self, (_, high): Ends) -> bool {
+        self.activation == Activation::Relu && high <= 0.0
+    }
+
+    /// Whether its activation is not linear on a sum with these ends.
+    pub fn bends(&self, (low, high): Ends) -> bool {
+        match self.activation {
+            Activation::Identity => false,
+            Activation::Relu => low < 0.0 && high > 0.0,
+            Activation::Curve(_) => true,
+        }
+    }
+
+    /// The source of a neuron whose terms are that one alone. A curve's sum is nothing else.
+    pub fn copied(&self, own: usize) -> Option<usize> {
+        match &self.weights {
+            Weights::Sparse(rows) if rows[own].len() == 1 && rows[own][0].1 == 1.0 => Some(rows[own][0].0),
+            _ => None,
+        }
+    }
+}
+
+impl Neuron {
+    /// About how far apart its lines are, for a sum with these ends.
+    pub fn gap(&self, (low, high): Ends) -> f64 {
+        let at = |sum: f64| (self.above.slope - self.below.slope) * sum + self.above.offset - self.below.offset;
+        if self.below.offset == 0.0 { self.above.offset } else { at(low).max(at(high)) }
+    }
+}
+
+impl Shares {
+    /// Puts an amount down to the inputs, by a neuron's shares.
+    pub fn blame(&self, neuron: usize, amount: f64, inputs: &mut [f64]) {
+        if let Some(start) = self.starts[neuron] {
+            inputs.iter_mut().zip(&self.parts[start..]).for_each(|(input, share)| *input += amount * share);
+        }
+    }
+
+    /// From the slopes of the lower and the upper bound of its sum, in neighbouring lanes.
+    fn push(&mut self, neuron: usize, slopes: &[Lanes], lane: usize, region: &[Ends]) {
         let spread = |(slope, (low, high)): (&Lanes, &Ends)| (slope[lane].abs() + slope[lane + 1].abs()) * (high - low);
-        self.shares.extend(slopes.iter().zip(self.region).map(spread));
-        let scale = (self.shares[start..].iter().sum::<f64>() + f64::MIN_POSITIVE).recip();
-        self.shares[start..].iter_mut().for_each(|share| *share *= scale);
-        start
+        if let Some(start) = self.start(neuron) {
+            self.parts.extend(slopes.iter().zip(region).map(spread));
+            let scale = (self.parts[start..].iter().sum::<f64>() + f64::MIN_POSITIVE).recip();
+            self.parts[start..].iter_mut().for_each(|share| *share *= scale);
+        }
     }
-}
 
-#[inline(always)]
-fn multiply(tile: &[[f64; TILE]], slopes: &[Lanes]) -> [Lanes; TILE] {
-    let mut sums = [[0.0; LANES]; TILE];
-    for (weights, slope) in tile.iter().zip(slopes) {
-        for (sum, weight) in sums.iter_mut().zip(weights) {
-            for lane in 0..LANES {
-                sum[lane] += weight * slope[lane];
-            }
+    fn push_mean(&mut self, neuron: usize, factors: [usize; 2], inputs: usize) {
+        let mut parts = vec![0.0; inputs];
+        for factor in factors {
+            self.blame(factor, 0.5, &mut parts);
+            parts.get_mut(factor).into_iter().for_each(|part| *part += 0.5);
+        }
+        if self.start(neuron).is_some() {
+            self.parts.extend(parts);
         }
     }
-    sums
-}
 
-#[inline(always)]
-fn tiles(layer: &Layer, neurons: &[Neuron], live: &[(usize, Ends)]) -> Vec<[f64; TILE]> {
-    let mut tiles = Vec::with_capacity(neurons.len() * live.len().div_ceil(TILE));
-    for inputs in live.chunks(TILE) {
-        // The sums of the columns that fill up the last tile are dropped.
-        let columns: [_; TILE] = array::from_fn(|place| layer.column(inputs[place.min(inputs.len() - 1)].0));
-        for neuron in neurons {
-            let own = neuron.position;
-            tiles.push([columns[0][own], columns[1][own], columns[2][own], columns[3][own]]);
-        }
+    /// Shares only guide the search, so the neurons of a large network go without once memory would suffer.
+    fn start(&mut self, neuron: usize) -> Option<usize> {
+        self.starts[neuron] = Some(self.parts.len()).filter(|start| *start < 1 << 22);
+        self.starts[neuron]
     }
-    tiles
-}
-
-/// The ends of each neuron's sum by interval arithmetic, within what is known, and its rounding error.
-#[inline(always)]
-fn intervals(layer: &Layer, live: &[(usize, Ends)], known: &[Ends]) -> Option<(Vec<Ends>, Vec<f64>)> {
-    let width = layer.width();
-    let mut sums = vec![0.0; 5 * width];
-    let (lows, rest) = sums.split_at_mut(width);
-    let (highs, rest) = rest.split_at_mut(width);
-    let (positive, rest) = rest.split_at_mut(width);
-    let (negative, counts) = rest.split_at_mut(width);
-    for &(input, (low, high)) in live {
-        if low.abs().max(high.abs()).max(1.0) * layer.gain > LARGEST {
-            return None;
-        }
-        let column = layer.column(input);
-        for own in 0..width {
-            let (a, b) = (column[own] * low, column[own] * high);
-            let (least, most) = (if a < b { a } else { b }, if a > b { a } else { b });
-            lows[own] += least;
-            highs[own] += most;
-            positive[own] += if most > 0.0 { most } else { 0.0 };
-            negative[own] -= if least < 0.0 { least } else { 0.0 };
-            counts[own] += if column[own] == 0.0 { 0.0 } else { 1.0 };
-        }
-    }
-    let errors: Vec<_> =
-        (0..width).map(|own| layer.rounding[own].error(counts[own], positive[own], negative[own])).collect();
-    let ends = (0..width).map(|own| {
-        let (bias, error) = (layer.bias[own], errors[own]);
-        (known[own].0.max(lows[own] + bias - error), known[own].1.min(highs[own] + bias + error))
-    });
-    (layer.gain <= LARGEST).then(|| ends.collect()).map(|ends| (ends, errors))
 }

@@ -1,63 +1,120 @@
-//! An element as an affine function of the layer before it, with an account of the roundings on the way.
+//! An element as an affine function of neurons, with an account of the roundings on the way.
 
-/// The unit roundoff of `float32`, and 1% more. Half of that covers the errors of errors in up to
-/// [`MOST_ROUNDINGS`] operations. The other half covers this crate's own `float64` arithmetic, whose every
-/// error is a multiple of 2^-53, no larger than the number of neurons, of a magnitude that is charged here.
-const ROUNDOFF: f64 = 1.01 / (1 << 24) as f64;
-const MOST_ROUNDINGS: f64 = 50_000.0;
+use tensorproof_domains::float::Arithmetic;
 
-/// More than a product loses by underflow.
-const UNDERFLOW: f64 = 1.5e-45;
+use crate::LOST;
 
+/// Its own operations are exact. What the model does to their results is charged apart.
 #[derive(Clone, Default)]
 pub struct Form {
+    /// Terms of one neuron are kept apart, since each adds to the sizes that are rounded.
     pub terms: Vec<(usize, f64)>,
     pub bias: f64,
     pub rounding: Rounding,
-    /// The sum of the magnitudes of the weights and constants.
-    mass: f64,
-    /// The greatest mass of any partial result.
-    pub peak: f64,
 }
 
-#[derive(Clone, Copy, Default)]
+/// How far a computed value lies from its form, in shares of the sizes that were rounded.
+#[derive(Clone, Copy)]
 pub struct Rounding {
-    /// The sum of the magnitudes of the constants that make the bias.
+    /// The share of each term.
+    each: f64,
+    /// The share of the largest partial sum, for each addend that is not zero.
+    addition: f64,
+    /// The share of the form's value.
+    own: f64,
+    fixed: f64,
+    /// The sum of the magnitudes of the constants. If it is zero, the result is zero wherever all terms are.
     constants: f64,
-    /// The roundings besides one product and one addition for each term.
-    extra: f64,
-    underflow: f64,
+    /// The addends of sums that may not be zero although their terms are.
+    spare: f64,
+    /// Nothing overflows while the partial sums stay below this.
+    ceiling: f64,
+}
+
+/// What the terms of a form come to on a box, at most.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// The terms that may not be zero.
+    pub count: f64,
+    /// The positive terms together, and the magnitudes of the negative ones.
+    pub positive: f64,
+    pub negative: f64,
+}
+
+impl Default for Rounding {
+    fn default() -> Self {
+        Self { each: 0.0, addition: 0.0, own: 0.0, fixed: 0.0, constants: 0.0, spare: 0.0, ceiling: f64::INFINITY }
+    }
 }
 
 impl Rounding {
-    /// How far the computed value can lie from the exact one, in any order of summation.
-    ///
-    /// At most `count` terms are not zero. The positive ones sum to at most `positive` and the negative ones to
-    /// at least `-negative`, so no partial sum is larger than the greater of the two.
-    #[inline(always)]
-    pub fn error(&self, count: f64, positive: f64, negative: f64) -> f64 {
-        let partial = positive.max(negative) + self.constants;
-        ROUNDOFF * (positive + negative + self.constants + (count + self.extra) * partial) + self.underflow
+    /// The error in any order of summation, where the form's value is no larger than `size`.
+    pub fn error(&self, tally: Tally, size: f64) -> f64 {
+        let additions = self.addition * (tally.count + self.spare) * self.partial(tally);
+        self.each * (tally.positive + tally.negative) + additions + self.own * size + self.fixed
+    }
+
+    /// The sum of the magnitudes of all terms and constants.
+    pub fn mass(&self, tally: Tally) -> f64 {
+        tally.positive + tally.negative + self.constants
+    }
+
+    pub fn may_overflow(&self, tally: Tally, error: f64) -> bool {
+        let fits = self.partial(tally) + error <= self.ceiling && self.mass(tally) + error <= crate::LARGEST;
+        !fits
+    }
+
+    /// No partial sum is larger than the positive terms together, or the negative ones.
+    fn partial(&self, tally: Tally) -> f64 {
+        tally.positive.max(tally.negative) + self.constants
     }
 }
 
 impl Form {
-    pub fn constant(value: f64) -> Self {
-        let rounding = Rounding { constants: value.abs(), ..Rounding::default() };
-        Self { terms: Vec::new(), bias: value, rounding, mass: value.abs(), peak: value.abs() }
+    /// A number that runs may get wrong by as much as the error.
+    pub fn constant(value: f64, error: f64) -> Self {
+        Self { bias: value, rounding: Rounding { constants: value.abs(), ..Rounding::default() }, ..Self::default() }
+            .blurred(error)
     }
 
-    pub fn variable(position: usize) -> Self {
-        Self { terms: vec![(position, 1.0)], mass: 1.0, peak: 1.0, ..Self::default() }
+    pub fn variable(neuron: usize) -> Self {
+        Self { terms: vec![(neuron, 1.0)], ..Self::default() }
     }
 
-    /// The value, if every run computes exactly it.
-    pub fn as_constant(&self) -> Option<f64> {
-        (self.terms.is_empty() && self.is_exact()).then_some(self.bias)
+    /// The value and its error, if it has no terms and cannot overflow.
+    pub fn as_constant(&self) -> Option<(f64, f64)> {
+        if self.is_exact() {
+            return self.terms.is_empty().then_some((self.bias, 0.0));
+        }
+        let rounding = self.terms.is_empty().then(|| self.whole_rounding())??;
+        let error = rounding.error(Tally::default(), self.bias.abs());
+        (!rounding.may_overflow(Tally::default(), error)).then_some((self.bias, error))
     }
 
-    fn is_exact(&self) -> bool {
-        self.rounding.extra == 0.0 && self.rounding.underflow == 0.0
+    pub fn as_variable(&self) -> Option<usize> {
+        match self.terms[..] {
+            [(neuron, 1.0)] if self.rounding.constants == 0.0 && self.is_exact() => Some(neuron),
+            _ => None,
+        }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        let Rounding { each, addition, own, fixed, .. } = self.rounding;
+        each + addition + own + fixed == 0.0
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.terms.is_empty() && self.rounding.constants == 0.0
+    }
+
+    /// The account with the errors of errors. Each grows by at most the shares of the roundings that follow it.
+    pub fn whole_rounding(&self) -> Option<Rounding> {
+        let Rounding { each, addition, own, fixed, spare, .. } = self.rounding;
+        let shares = each + own + addition * (self.terms.len() as f64 + spare);
+        // The numerator covers the arithmetic of the account itself.
+        let growth = (1.0 + 1e-6) / (1.0 - shares);
+        let [each, addition, own, fixed] = [each, addition, own, fixed].map(|part| part * growth);
+        (shares < 0.5).then_some(Rounding { each, addition, own, fixed, ..self.rounding })
     }
 
     pub fn negated(mut self) -> Self {
@@ -65,46 +122,90 @@ impl Form {
         Self { bias: -self.bias, ..self }
     }
 
-    pub fn times(mut self, factor: f64) -> Self {
-        let is_first_product = self.terms.len() == 1 && self.is_exact();
-        self.terms.iter_mut().for_each(|(_, weight)| *weight *= factor);
-        let Rounding { constants, extra, underflow } = self.rounding;
-        let rounding = Rounding {
-            constants: constants * factor.abs(),
-            extra: if is_first_product { 0.0 } else { extra + 1.0 },
-            underflow: underflow * factor.abs() + UNDERFLOW,
-        };
-        let mass = self.mass * factor.abs();
-        Self { terms: self.terms, bias: self.bias * factor, rounding, mass, peak: self.peak.max(mass) }
-    }
-
-    /// A runtime may multiply by the rounded reciprocal, so that must be a normal number.
-    pub fn over(self, divisor: f64) -> Option<Self> {
-        let mut quotient = self.times(divisor.recip());
-        quotient.rounding.extra += 1.0;
-        (1e-37..1e37).contains(&divisor.abs()).then_some(quotient)
-    }
-
-    pub fn plus(mut self, other: Self) -> Self {
-        let is_zero = |form: &Self| form.as_constant() == Some(0.0);
-        if is_zero(&self) || is_zero(&other) {
-            return if is_zero(&self) { other } else { self };
+    pub fn plus(self, other: Self) -> Self {
+        let (mut sum, mut part) =
+            if other.terms.is_empty() || !self.terms.is_empty() { (self, other) } else { (other, self) };
+        if let Some((value, error)) = part.as_constant() {
+            part = Self::constant(value, error);
+            sum.rounding.fixed += sum.rounding.own * value.abs();
+        } else {
+            sum.spread_own();
+            part.spread_own();
         }
-        // A side that has a constant in it may not be zero even where all of its terms are.
-        let has_constant = |form: &Self| form.rounding.constants != 0.0 || form.terms.is_empty();
-        let adds_constant = self.terms.is_empty() || has_constant(&other);
-        self.rounding.extra += other.rounding.extra + f64::from(u8::from(adds_constant));
-        self.rounding.constants += other.rounding.constants;
-        self.rounding.underflow += other.rounding.underflow;
-        self.terms.extend(other.terms);
-        let mass = self.mass + other.mass;
-        Self { bias: self.bias + other.bias, mass, peak: self.peak.max(other.peak).max(mass), ..self }
+        let (own, other) = (&mut sum.rounding, part.rounding);
+        let folding =
+            if sum.bias == 0.0 || part.bias == 0.0 { 0.0 } else { f64::EPSILON * (sum.bias + part.bias).abs() };
+        (own.each, own.addition) = (own.each.max(other.each), own.addition.max(other.addition));
+        own.fixed += other.fixed + folding;
+        own.constants += other.constants;
+        own.spare += other.spare;
+        own.ceiling = own.ceiling.min(other.ceiling);
+        sum.terms.extend(part.terms);
+        sum.bias += part.bias;
+        sum
     }
 
-    /// Whether [`Rounding::error`] holds for it: no two terms that could cancel share a variable.
-    pub fn is_plain(&mut self) -> bool {
-        self.terms.sort_unstable_by_key(|(variable, _)| *variable);
-        self.terms.windows(2).all(|pair| pair[0].0 != pair[1].0)
-            && self.terms.len() as f64 + self.rounding.extra <= MOST_ROUNDINGS
+    /// The model's product with a number that it knows to within `doubt`. A kernel may apply it to each term.
+    pub fn times(mut self, factor: f64, doubt: f64, arithmetic: Arithmetic) -> Self {
+        self.terms.iter_mut().for_each(|(_, weight)| *weight *= factor);
+        self.bias *= factor;
+        let Rounding { fixed, constants, ceiling, .. } = &mut self.rounding;
+        *fixed = *fixed * factor.abs() + self.terms.len().max(1) as f64 * underflow(arithmetic);
+        // A constant must not vanish from the account by underflow.
+        *constants = if *constants == 0.0 || factor == 0.0 { 0.0 } else { (*constants * factor.abs()).max(LOST) };
+        *ceiling =
+            if *ceiling == f64::INFINITY { *ceiling } else { *ceiling * factor.abs() }.min(arithmetic.format.largest);
+        self.perturbed(roundoff(arithmetic) + if doubt == 0.0 { 0.0 } else { doubt / factor.abs() })
     }
+
+    /// The model's sum of the addends, in any order.
+    pub fn sum(addends: Vec<Self>, arithmetic: Arithmetic) -> Self {
+        let mut sum = Self::default();
+        for addend in addends {
+            sum.rounding.spare += f64::from(addend.rounding.constants != 0.0);
+            sum = sum.plus(addend);
+        }
+        sum.rounding.addition += roundoff(arithmetic);
+        sum.rounding.ceiling = sum.rounding.ceiling.min(arithmetic.format.largest);
+        sum
+    }
+
+    pub fn rounded(mut self, arithmetic: Arithmetic) -> Self {
+        if !self.is_zero() {
+            self.rounding.own += roundoff(arithmetic);
+            self.rounding.fixed += underflow(arithmetic);
+            self.rounding.ceiling = self.rounding.ceiling.min(arithmetic.format.largest);
+        }
+        self
+    }
+
+    /// Each term and constant may be off by this share of itself.
+    pub fn perturbed(mut self, share: f64) -> Self {
+        self.rounding.each += share;
+        self.rounding.fixed += share * self.rounding.constants;
+        self
+    }
+
+    /// The value may be off by this much, even where it is zero.
+    pub fn blurred(mut self, error: f64) -> Self {
+        self.rounding.fixed += error;
+        self.rounding.constants += error;
+        self
+    }
+
+    /// Restates the share of the value as one of each part, which still holds once other terms are added.
+    fn spread_own(&mut self) {
+        let own = std::mem::take(&mut self.rounding.own);
+        self.rounding.each += own;
+        self.rounding.fixed += own * self.bias.abs();
+    }
+}
+
+/// The share that one operation loses, with room for rounding twice and for doing it here in `float64`.
+pub fn roundoff(arithmetic: Arithmetic) -> f64 {
+    1.002 * arithmetic.format.unit_roundoff() + f64::EPSILON
+}
+
+fn underflow(arithmetic: Arithmetic) -> f64 {
+    arithmetic.underflow_error().max(LOST)
 }

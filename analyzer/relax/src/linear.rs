@@ -2,9 +2,7 @@
 
 use crate::Ends;
 
-/// More than the relative error of a few thousand `float64` operations.
-pub const SLACK: f64 = 1e-11;
-
+/// Its constant is low enough to cover the rounding of evaluating it on its box.
 #[derive(Clone)]
 pub struct Linear {
     pub slopes: Vec<f64>,
@@ -25,7 +23,7 @@ impl Linear {
     pub fn clip(&self, region: &mut [Ends]) -> bool {
         let room = -self.least(region);
         for (slope, (low, high)) in self.slopes.iter().zip(region).filter(|_| room >= 0.0) {
-            let reach = room / slope.abs() * (1.0 + SLACK);
+            let reach = room / slope.abs() * (1.0 + 4.0 * f64::EPSILON);
             if *slope > 0.0 {
                 *high = high.min((*low + reach).next_up());
             } else if *slope < 0.0 {
@@ -70,7 +68,7 @@ pub fn mixture(bounds: &[Linear], region: &[Ends]) -> Vec<f64> {
     weights
 }
 
-#[inline(always)]
+#[inline]
 pub fn lowest(slope: f64, (low, high): Ends) -> f64 {
     if slope > 0.0 { low } else { high }
 }

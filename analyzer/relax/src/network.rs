@@ -1,120 +1,164 @@
-//! A chain of dense affine layers, each with or without a ReLU.
+//! Layers of neurons, each a function of a weighted sum of earlier ones.
 
-use crate::form::{Form, Rounding};
+use std::ops::Range;
 
-/// Its last layer has no ReLU.
+use crate::Ends;
+use crate::curve::Curve;
+use crate::form::Rounding;
+use crate::kernels::add_scaled;
+
+/// Neurons are numbered from the inputs on, layer after layer. A layer may read any before it.
 pub struct Network {
+    pub(crate) inputs: usize,
     pub(crate) layers: Vec<Layer>,
+    /// The neuron of each output.
+    pub(crate) outputs: Vec<usize>,
+    /// For each neuron, ends that its value is known to keep.
+    pub(crate) priors: Vec<Ends>,
+    /// The share of a neuron's mass that covers this crate's own `float64` arithmetic.
+    pub(crate) slack: f64,
 }
 
 pub(crate) struct Layer {
-    pub inputs: usize,
-    /// One row for each neuron.
-    rows: Vec<f64>,
-    /// The same weights, one column for each input.
-    columns: Vec<f64>,
+    pub neurons: Range<usize>,
+    /// The layers that it reads.
+    pub sources: Vec<usize>,
+    pub weights: Weights,
     pub bias: Vec<f64>,
     pub rounding: Vec<Rounding>,
-    /// No partial result exceeds this times the largest input, or times 1 if that is more.
-    pub gain: f64,
-    pub rectified: bool,
+    pub activation: Activation,
+    /// Whether a product reads it, whose bounds rest on its ends.
+    pub is_factor: bool,
 }
 
-impl Layer {
-    pub fn new(inputs: usize, forms: &[Form], rectified: bool) -> Self {
-        let (mut rows, mut columns) = (vec![0.0; inputs * forms.len()], vec![0.0; inputs * forms.len()]);
-        for (neuron, form) in forms.iter().enumerate() {
-            for &(input, weight) in &form.terms {
-                rows[neuron * inputs + input] = weight;
-                columns[input * forms.len() + neuron] = weight;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Activation {
+    Identity,
+    Relu,
+    Curve(Curve),
+}
+
+pub(crate) enum Weights {
+    Dense(Dense),
+    /// The terms of each neuron.
+    Sparse(Vec<Vec<(usize, f64)>>),
+    /// In place of a sum, each neuron has the exact product of two others.
+    Products(Vec<[usize; 2]>),
+}
+
+pub(crate) struct Dense {
+    /// The neurons that it reads.
+    pub span: Range<usize>,
+    width: usize,
+    rows: Vec<f64>,
+    columns: Vec<f64>,
+}
+
+impl Dense {
+    /// No neuron may have two terms of one source.
+    pub fn new(span: Range<usize>, terms: &[Vec<(usize, f64)>]) -> Self {
+        let width = terms.len();
+        let (mut rows, mut columns) = (vec![0.0; span.len() * width], vec![0.0; span.len() * width]);
+        for (own, terms) in terms.iter().enumerate() {
+            for &(source, weight) in terms {
+                rows[own * span.len() + source - span.start] = weight;
+                columns[(source - span.start) * width + own] = weight;
             }
         }
-        let (bias, rounding) = forms.iter().map(|form| (form.bias, form.rounding)).unzip();
-        let gain = forms.iter().map(|form| form.peak).fold(1.0, f64::max);
-        Self { inputs, rows, columns, bias, rounding, gain, rectified }
+        Self { span, width, rows, columns }
     }
 
-    pub fn width(&self) -> usize {
-        self.bias.len()
+    pub fn row(&self, own: usize) -> &[f64] {
+        &self.rows[own * self.span.len()..][..self.span.len()]
     }
 
-    #[inline(always)]
-    pub fn row(&self, neuron: usize) -> &[f64] {
-        &self.rows[neuron * self.inputs..][..self.inputs]
+    pub fn column(&self, source: usize) -> &[f64] {
+        &self.columns[(source - self.span.start) * self.width..][..self.width]
     }
+}
 
-    #[inline(always)]
-    pub fn column(&self, input: usize) -> &[f64] {
-        &self.columns[input * self.width()..][..self.width()]
-    }
+/// The sums and the values of all neurons at one point, without the model's rounding.
+pub(crate) struct Run {
+    sums: Vec<f64>,
+    pub values: Vec<f64>,
 }
 
 impl Network {
-    pub(crate) fn outputs(&self) -> usize {
-        self.layers.last().map_or(0, Layer::width)
-    }
-
     pub(crate) fn neurons(&self) -> usize {
-        self.layers.iter().map(Layer::width).sum()
+        self.priors.len()
     }
 
     pub(crate) fn weights(&self) -> usize {
-        self.layers.iter().map(|layer| layer.rows.len()).sum()
+        let count = |layer: &Layer| match &layer.weights {
+            Weights::Dense(dense) => dense.rows.len(),
+            Weights::Sparse(rows) => rows.iter().map(Vec::len).sum(),
+            Weights::Products(factors) => 2 * factors.len(),
+        };
+        self.layers.iter().map(count).sum()
     }
 
-    /// What each layer gives, without the model's rounding.
-    #[inline(always)]
-    pub(crate) fn run(&self, point: &[f64]) -> Vec<Vec<f64>> {
-        let mut values = Vec::<Vec<f64>>::with_capacity(self.layers.len());
+    /// The position of its layer, unless it is an input.
+    pub(crate) fn layer_of(&self, neuron: usize) -> Option<usize> {
+        (neuron >= self.inputs).then(|| self.layers.partition_point(|layer| layer.neurons.end <= neuron))
+    }
+
+    pub(crate) fn run(&self, point: &[f64]) -> Run {
+        let (mut sums, mut values) = (Vec::with_capacity(self.neurons()), Vec::with_capacity(self.neurons()));
+        sums.extend_from_slice(point);
+        values.extend_from_slice(point);
         for layer in &self.layers {
-            let mut sums = layer.bias.clone();
-            for (input, value) in values.last().map_or(point, Vec::as_slice).iter().enumerate() {
-                add_scaled(&mut sums, *value, layer.column(input));
-            }
-            if layer.rectified {
-                sums.iter_mut().for_each(|sum| *sum = sum.max(0.0));
-            }
-            values.push(sums);
-        }
-        values
-    }
-
-    /// The gradient of a weighted sum of the outputs, in the run that gave these values.
-    #[inline(always)]
-    pub(crate) fn gradient(&self, values: &[Vec<f64>], terms: &[(usize, f64)]) -> Vec<f64> {
-        let mut slopes = vec![0.0; self.outputs()];
-        terms.iter().for_each(|&(output, weight)| slopes[output] += weight);
-        for (layer, values) in self.layers.iter().zip(values).rev() {
-            let mut earlier = vec![0.0; layer.inputs];
-            for (neuron, slope) in slopes.iter().enumerate() {
-                if !layer.rectified || values[neuron] > 0.0 {
-                    add_scaled(&mut earlier, *slope, layer.row(neuron));
+            sums.extend_from_slice(&layer.bias);
+            let own = &mut sums[layer.neurons.start..];
+            match &layer.weights {
+                Weights::Dense(dense) => {
+                    for source in dense.span.clone().filter(|source| values[*source] != 0.0) {
+                        add_scaled(own, values[source], dense.column(source));
+                    }
+                }
+                Weights::Sparse(rows) => {
+                    for (sum, row) in own.iter_mut().zip(rows) {
+                        *sum += row.iter().map(|(source, weight)| weight * values[*source]).sum::<f64>();
+                    }
+                }
+                Weights::Products(factors) => {
+                    own.iter_mut().zip(factors).for_each(|(sum, [a, b])| *sum = values[*a] * values[*b]);
                 }
             }
-            slopes = earlier;
+            match layer.activation {
+                Activation::Identity => values.extend_from_slice(own),
+                Activation::Relu => values.extend(own.iter().map(|sum| sum.max(0.0))),
+                Activation::Curve(curve) => values.extend(own.iter().map(|sum| curve.at(*sum))),
+            }
         }
+        Run { sums, values }
+    }
+
+    /// The gradient of a weighted sum of neurons.
+    pub(crate) fn gradient(&self, run: &Run, terms: &[(usize, f64)]) -> Vec<f64> {
+        let mut slopes = vec![0.0; self.neurons()];
+        terms.iter().for_each(|&(neuron, weight)| slopes[neuron] += weight);
+        for layer in self.layers.iter().rev() {
+            for (own, neuron) in layer.neurons.clone().enumerate() {
+                let slope = match layer.activation {
+                    Activation::Relu if run.sums[neuron] <= 0.0 => continue,
+                    _ if slopes[neuron] == 0.0 => continue,
+                    Activation::Curve(curve) => slopes[neuron] * curve.slope_at(run.sums[neuron]),
+                    _ => slopes[neuron],
+                };
+                match &layer.weights {
+                    Weights::Dense(dense) => add_scaled(&mut slopes[dense.span.clone()], slope, dense.row(own)),
+                    Weights::Sparse(rows) => {
+                        rows[own].iter().for_each(|&(source, weight)| slopes[source] += slope * weight);
+                    }
+                    Weights::Products(factors) => {
+                        let [a, b] = factors[own];
+                        slopes[a] += slope * run.values[b];
+                        slopes[b] += slope * run.values[a];
+                    }
+                }
+            }
+        }
+        slopes.truncate(self.inputs);
         slopes
     }
-}
-
-#[inline(always)]
-fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
-    if factor != 0.0 {
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
-    }
-}
-
-/// Compiles the work, and all that is inlined into it, for wide vectors too. The results are the same bits.
-#[inline(always)]
-pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn wide<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
-        // SAFETY: the processor has AVX2, as was just checked.
-        return unsafe { wide(work) };
-    }
-    work()
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
-use crate::network::{Network, vectorised};
+use crate::network::Network;
 use crate::split::{Outcome, Part};
-use crate::{Ends, attack};
+use crate::{Ends, Limits, attack};
 
 /// A round examines as many boxes as hold this many weights together, within these ends.
 const ROUND_WEIGHTS: usize = 1 << 22;
@@ -31,12 +30,6 @@ pub struct Query<'a> {
     pub forbidden: &'a [Vec<Inequality>],
 }
 
-pub struct Limits {
-    /// The multiplications that are left.
-    pub steps: u64,
-    pub deadline: Deadline,
-}
-
 #[derive(Clone, PartialEq, Debug)]
 pub enum Verdict {
     Proved,
@@ -55,37 +48,28 @@ pub fn decide(
     limits: &mut Limits,
     confirm: &mut dyn FnMut(&[f64]) -> bool,
 ) -> Verdict {
-    let batch = (ROUND_WEIGHTS / network.weights().max(1)).clamp(ROUND_BOXES.0, ROUND_BOXES.1);
+    // From here on, inequalities name neurons.
+    let mut forbidden = query.forbidden.to_vec();
+    let terms = forbidden.iter_mut().flatten().flat_map(|inequality| &mut inequality.terms);
+    terms.for_each(|(output, _)| *output = network.outputs[*output]);
+    let query = &Query { forbidden: &forbidden, ..*query };
+    let weights = network.weights();
+    let batch = (ROUND_WEIGHTS / weights.max(1)).clamp(ROUND_BOXES.0, ROUND_BOXES.1);
     let room = MOST_WAITING_ENDS / (network.neurons() + query.region.len() + query.forbidden.len()).max(1);
-    let mut waiting = Waiting { nearest: BTreeMap::new(), newest: vec![Part::whole(network, query)], room, count: 0 };
+    let mut waiting = Waiting { nearest: BTreeMap::new(), newest: vec![Part::whole(query)], room, count: 0 };
     let (mut examined, mut stuck_since) = (0, None);
     for round in 0.. {
         let parts: Vec<_> = std::iter::from_fn(|| waiting.pop()).take(batch).collect();
         if parts.is_empty() || stuck_since.is_some_and(|since| round > since + ROUNDS_WHEN_STUCK) {
             break;
         }
-        if limits.steps == 0 || limits.deadline.has_passed() {
+        if limits.are_reached() {
             return Verdict::Unfinished(examined);
         }
-        let outcomes: Vec<_> = parts
-            .par_iter()
-            .map(|part| {
-                vectorised(
-                    #[inline(always)]
-                    || part.examine(network, query),
-                )
-            })
-            .collect();
+        let outcomes: Vec<_> = parts.par_iter().map(|part| part.examine(network, query, limits)).collect();
         let seeds = (0..parts.len().div_ceil(BOXES_PER_ATTEMPT)).into_par_iter().map(|own| (examined + own) as u64);
-        let mut guesses: Vec<_> = seeds
-            .map(|seed| {
-                vectorised(
-                    #[inline(always)]
-                    || attack::attempt(network, query, seed),
-                )
-            })
-            .collect();
-        let mut spent = (guesses.len() * attack::RUNS * network.weights()) as u64;
+        let mut guesses: Vec<_> = seeds.map(|seed| attack::attempt(network, query, seed)).collect();
+        let mut spent = (guesses.len() * attack::RUNS * weights) as u64;
         examined += parts.len();
         for (outcome, steps) in outcomes {
             spent += steps + BOX_STEPS;
@@ -114,7 +98,7 @@ pub fn decide(
 }
 
 /// What a box costs besides its multiplications.
-const BOX_STEPS: u64 = 20_000;
+pub const BOX_STEPS: u64 = 20_000;
 
 struct Waiting {
     /// By the margin that was seen near them, and then newest first.

@@ -1,11 +1,15 @@
 //! Examines one box: proves it safe, or cuts it down and halves it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use tensorproof_ir::contract::Inequality;
+
 use crate::bounds::{Losses, Objective, Relaxation};
+use crate::enclose::{blamed_axis, halves, is_finite_at, splittable};
 use crate::linear::{Linear, mixture};
 use crate::network::Network;
-use crate::{Ends, Query, attack};
+use crate::{Ends, Limits, Query, attack, join};
 
 /// How much the bound's own slope counts, beside the loose ReLUs, in the choice of the input to halve.
 const SLOPE_WEIGHT: f64 = 0.05;
@@ -37,26 +41,26 @@ pub enum Outcome {
 }
 
 impl Part {
-    pub fn whole(network: &Network, query: &Query) -> Self {
-        let known = vec![(f64::NEG_INFINITY, f64::INFINITY); network.neurons()].into();
+    pub fn whole(query: &Query) -> Self {
+        let known = Arc::new([]);
         Self { region: query.region.to_vec(), known, open: (0..query.forbidden.len()).collect(), thorough: true }
     }
 
     /// Also gives the steps that it took.
-    #[inline(always)]
-    pub fn examine(&self, network: &Network, query: &Query) -> (Outcome, u64) {
-        let Some(mut relaxation) = Relaxation::new(network, &self.region, &self.known, self.thorough) else {
-            return (Outcome::Stuck((f64::INFINITY, attack::centre(&self.region))), network.weights() as u64);
-        };
+    pub fn examine(&self, network: &Network, query: &Query, limits: &Limits) -> (Outcome, u64) {
+        let mut relaxation = Relaxation::new(network, &self.region, &self.known, self.thorough, limits);
+        if !relaxation.is_complete() {
+            return (self.without_bounds(&relaxation, query), relaxation.backward.steps);
+        }
         let mut losses = Losses { relaxation: vec![0.0; self.region.len()], rounding: 0.0 };
         let survivors = self.survivors(&mut relaxation, query, &mut losses);
         let least = |survivor: &Survivor| survivor.bound.least(&survivor.region);
         let Some(worst) = survivors.iter().min_by(|a, b| least(a).total_cmp(&least(b))) else {
-            return (Outcome::Safe, relaxation.steps);
+            return (Outcome::Safe, relaxation.backward.steps);
         };
         let mut region = worst.region.clone();
         for survivor in &survivors {
-            region.iter_mut().zip(&survivor.region).for_each(|(a, b)| *a = (a.0.min(b.0), a.1.max(b.1)));
+            region.iter_mut().zip(&survivor.region).for_each(|(a, b)| *a = join(*a, *b));
         }
         let (centre, corner) = (attack::centre(&worst.region), worst.bound.corner(&worst.region));
         let at_centre = attack::margin(query, &network.run(&centre)).0;
@@ -67,35 +71,45 @@ impl Part {
             let (width, before) = (region[axis].1 - region[axis].0, self.region[axis].1 - self.region[axis].0);
             losses.relaxation[axis] * (width / before) + SLOPE_WEIGHT * worst.bound.slopes[axis].abs() * width
         };
-        let middles = attack::centre(&region);
-        let axes =
-            (0..region.len()).filter(|axis| region[*axis].0 < middles[*axis] && middles[*axis] < region[*axis].1);
-        let axis = axes.max_by(|a, b| score(*a).total_cmp(&score(*b)));
+        let axis = splittable(&region).max_by(|a, b| score(*a).total_cmp(&score(*b)));
         let Some(axis) = axis.filter(|axis| !self.thorough || score(*axis) > LEAST_GAIN * losses.rounding) else {
-            return (Outcome::Stuck(best), relaxation.steps);
+            return (Outcome::Stuck(best), relaxation.backward.steps);
         };
         let thorough = losses.rounding > -NOTABLE_ROUNDING * least(worst);
-        let open = survivors.iter().map(|survivor| survivor.position).collect();
-        let mut lower = Self { region, known: relaxation.ends.into(), open, thorough };
-        let mut upper = lower.clone();
-        (lower.region[axis].1, upper.region[axis].0) = (middles[axis], middles[axis]);
-        (Outcome::Halves([lower, upper], best), relaxation.steps)
+        let open: Vec<_> = survivors.iter().map(|survivor| survivor.position).collect();
+        let known: Arc<[Ends]> = relaxation.sums.into();
+        let half = |region| Self { region, known: known.clone(), open: open.clone(), thorough };
+        (Outcome::Halves(halves(&region, axis).map(half), best), relaxation.backward.steps)
+    }
+
+    /// Some neuron may not be finite. Smaller boxes may show that it is.
+    fn without_bounds(&self, relaxation: &Relaxation, query: &Query) -> Outcome {
+        let (network, centre) = (relaxation.backward.network, attack::centre(&self.region));
+        let axis = blamed_axis(&self.region, query.region, &relaxation.blame());
+        let axis = axis.filter(|_| is_finite_at(network, &centre));
+        let guess = (attack::margin(query, &network.run(&centre)).0, centre);
+        let Some(axis) = axis else { return Outcome::Stuck(guess) };
+        Outcome::Halves(halves(&self.region, axis).map(|region| Self { region, thorough: true, ..self.clone() }), guess)
     }
 
     /// Bounds each inequality alone, and then the best mixture of each conjunction that this leaves.
-    #[inline(always)]
     fn survivors(&self, relaxation: &mut Relaxation, query: &Query, losses: &mut Losses) -> Vec<Survivor> {
-        let inequalities = self.open.iter().flat_map(|position| &query.forbidden[*position]);
-        let alone: Vec<Objective> = inequalities.map(|inequality| vec![(1.0, inequality)]).collect();
+        let open = self.open.iter().map(|position| (*position, &query.forbidden[*position]));
+        let open =
+            open.filter(|(_, conjunction)| !conjunction.iter().any(|own| fails_by_ends(own, &relaxation.values)));
+        let restated = |own| relaxation.behind_curves(own).map_or(Cow::Borrowed(own), Cow::Owned);
+        let open: Vec<(_, Vec<_>)> =
+            open.map(|(position, own)| (position, own.iter().map(restated).collect())).collect();
+        let alone: Vec<Objective> = open.iter().flat_map(|(_, own)| own).map(|own| vec![(1.0, &**own)]).collect();
         let bounds = relaxation.bound(&alone, None);
         let (mut rest, mut left, mut mixtures) = (&bounds[..], Vec::new(), Vec::<Objective>::new());
-        for &position in &self.open {
-            let (conjunction, mut region) = (&query.forbidden[position], self.region.clone());
+        for (position, conjunction) in &open {
+            let mut region = self.region.clone();
             let own;
             (own, rest) = rest.split_at(conjunction.len());
             if own.iter().chain(own).all(|bound| bound.clip(&mut region)) {
-                mixtures.push(mixture(own, &region).into_iter().zip(conjunction).collect());
-                left.push((position, region));
+                mixtures.push(mixture(own, &region).into_iter().zip(conjunction.iter().map(|own| &**own)).collect());
+                left.push((*position, region));
             }
         }
         let mixed = left.into_iter().zip(relaxation.bound(&mixtures, Some(losses)));
@@ -104,6 +118,16 @@ impl Part {
         };
         mixed.filter_map(survivor).collect()
     }
+}
+
+/// Whether the ends of its one neuron rule the inequality out. This is exact, so it shows that a ReLU is not negative.
+fn fails_by_ends(inequality: &Inequality, values: &[Ends]) -> bool {
+    let least = match inequality.terms[..] {
+        [(neuron, 1.0)] => values[neuron].0,
+        [(neuron, -1.0)] => -values[neuron].1,
+        _ => return false,
+    };
+    least > -inequality.constant || inequality.strict && least == -inequality.constant
 }
 
 /// A forbidden conjunction that may be met, but only inside this box.

@@ -25,7 +25,7 @@ impl Values {
         checks
     }
 
-    fn entry(&self, plan: &Plan, id: TensorId, facts: &Facts) -> (Entry, Vec<Check>) {
+    pub(crate) fn entry(&self, plan: &Plan, id: TensorId, facts: &Facts) -> (Entry, Vec<Check>) {
         let step = &plan[id];
         let mut evaluator = Evaluator::new(self, plan, facts);
         let content = self.weights(step).unwrap_or_else(|| Content::Table(evaluator.step(step)));

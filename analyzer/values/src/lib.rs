@@ -12,6 +12,7 @@ mod finite;
 mod grid;
 mod inline;
 mod integers;
+mod narrow;
 mod primitive;
 mod relations;
 mod rounding;

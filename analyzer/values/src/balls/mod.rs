@@ -76,7 +76,7 @@ impl Reader<'_> {
 }
 
 /// The meet, with the old table coarsened if both together have too many cells.
-fn sharper(old: &Table, new: Table) -> Table {
+pub(crate) fn sharper(old: &Table, new: Table) -> Table {
     let fits = volume(&union([old.axes(), new.axes()])) <= MOST_CHANNELS;
     let hull = old.hull();
     if fits { old.meet(&new) } else { new.map(|cell| cell.meet(&hull)) }

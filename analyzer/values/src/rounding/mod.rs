@@ -32,8 +32,14 @@ pub struct Rounding {
 }
 
 impl Values {
-    /// One bound for each step.
-    pub fn rounding(&self, plan: &Plan, facts: &Facts, deadline: &Deadline) -> Vec<Rounding> {
+    /// One bound for each step. `proved` has bounds from elsewhere, which hold however few operations round.
+    pub fn rounding(
+        &self,
+        plan: &Plan,
+        facts: &Facts,
+        proved: &FxHashMap<TensorId, f64>,
+        deadline: &Deadline,
+    ) -> Vec<Rounding> {
         let deciding = self.deciding(plan);
         let mut pass = Pass {
             ranges: Evaluator::new(self, plan, facts),
@@ -56,6 +62,11 @@ impl Values {
             // Exact contents are those of the computed run, so the real value may lie outside their table.
             if may_diverge && !is_given || step.contents.is_some() && worst(&errors).total > 0.0 {
                 errors = errors.map(|error| Error { total: f64::INFINITY, ..error });
+            }
+            if let Some(&most) = proved.get(&id) {
+                // Where no bound is known here, the real value may lie outside the range.
+                let capped = |error: Error| error.with(error, |own, _| own.min(most));
+                errors = errors.map(|error| if error.total.is_finite() { capped(error) } else { error });
             }
             let Error { total, local } = worst(&errors);
             if total > 0.0 {

@@ -13,7 +13,7 @@ const FORMATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
 impl Bench {
     fn rounding(&self) -> Vec<Rounding> {
-        self.values.rounding(&self.plan, &self.facts, &Deadline::default())
+        self.values.rounding(&self.plan, &self.facts, &Default::default(), &Deadline::default())
     }
 
     /// The elements of every tensor. The first is the only input.
