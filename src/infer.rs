@@ -45,6 +45,10 @@ pub struct Arguments {
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let (path, destination) = (&arguments.model, arguments.output.as_deref());
     let (precision, deadline) = (arguments.precision.map(Precision::dtype), process::deadline(arguments.timeout));
+    if let Some(start) = arguments.start.contract.as_ref().filter(|start| output::extension(start) == "vnnlib") {
+        return Err(InputError::new(start, "`infer` cannot start from a VNN-LIB file, because it writes TOML")
+            .with_help("decide the property with `check`, or state it with `assert` in a TOML contract"));
+    }
     let subject = arguments.start.load_with(path, arguments.start.contract.as_deref())?;
     destination.iter().try_for_each(|file| output::spare_inputs(file, subject.model_files()))?;
     let options = Options { infer: true, precision, deadline, ..Options::default() };

@@ -6,6 +6,7 @@
 mod envelope;
 mod findings;
 mod graph;
+mod invariants;
 mod layers;
 mod memory;
 mod obligation;
@@ -19,6 +20,8 @@ mod settle;
 mod tensors;
 mod waive;
 mod witness;
+
+use std::path::PathBuf;
 
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::contract::Contract;
@@ -37,6 +40,8 @@ pub struct Options {
     /// Tighten ranges even where no obligation needs it.
     pub tight: bool,
     pub rounding: bool,
+    /// Z3's program, for loop invariants that the domains cannot find. By default it is looked for on `PATH`.
+    pub solver: Option<PathBuf>,
     /// Check the model as if wholly converted to this type.
     pub precision: Option<DType>,
     /// Spend more on the safe envelope, and find out which of its limits are exact.

@@ -8,7 +8,7 @@ use tensorproof_ir::{InputError, Rule};
 
 use crate::graph::{self, Analysis};
 use crate::obligation::Obligation;
-use crate::{Options, promises, relaxed, rounding};
+use crate::{Options, invariants, promises, relaxed, rounding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
@@ -25,6 +25,9 @@ pub fn analyse<'a>(
     effort: Effort,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
     let mut cases = graph::analyse(model, contract, options)?;
+    if effort == Effort::Full {
+        cases = invariants::strengthen(cases)?;
+    }
     for analysis in cases.iter_mut().filter(|analysis| !analysis.timed_out) {
         set_harmless_apart(analysis);
         let mut kept = (analysis.log.open.len(), analysis.log.proved.len());

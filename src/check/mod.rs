@@ -116,6 +116,8 @@ pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputErro
     match output::extension(&source.path).as_str() {
         "c" => Ok(c::check(source, &c::CArguments::default(), &horn::SolverArguments::default(), deadline)?.0),
         "smt2" => horn::check(source, &horn::SolverArguments::default(), deadline),
+        "vnnlib" => Err(InputError::new(&source.path, "a VNN-LIB file names no model, so it cannot be checked here")
+            .with_help("run `tensorproof check MODEL --contract FILE`")),
         _ => Err(InputError::new(&source.path, "the language server does not check this kind of file")),
     }
 }

@@ -51,8 +51,8 @@ pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<R
     arguments.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
     let ModelArguments { tight, rounding, precision, profile } = arguments.model;
     let sonnx = profile == Some(Profile::Sonnx);
-    let options =
-        Options { tight, rounding, precision: precision.map(Precision::dtype), sonnx, deadline, ..Options::default() };
+    let (precision, solver) = (precision.map(Precision::dtype), arguments.solver.solver.clone());
+    let options = Options { tight, rounding, precision, sonnx, solver, deadline, ..Options::default() };
     let mut report = subject.analyse(&options)?;
     report.audit.contract_options = arguments.contract.words();
     report.audit.analysis_options = arguments.model.words();

@@ -7,7 +7,7 @@ use crate::network::{Network, Run};
 use crate::{Ends, Query};
 
 const SAMPLES: usize = 48;
-const DESCENT_STEPS: usize = 24;
+pub const DESCENT_STEPS: usize = 24;
 
 /// The runs of the network in one attempt.
 pub const RUNS: usize = SAMPLES + 2 * DESCENT_STEPS;

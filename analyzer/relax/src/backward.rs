@@ -7,7 +7,7 @@ use std::{array, mem};
 
 use crate::curve::Line;
 use crate::kernels::{self, LANES, Lanes, TILE};
-use crate::network::{Dense, Network, Weights};
+use crate::network::{Dense, Layer, Network, Weights};
 use crate::{LARGEST, LOST, Limits};
 
 /// The steps between two looks at the clock.
@@ -54,6 +54,15 @@ pub enum Links {
 }
 
 impl Links {
+    /// The terms of a neuron that is not in a matrix.
+    pub fn listed<'a>(&'a self, layer: &'a Layer, own: usize) -> &'a [(usize, f64)] {
+        match (self, &layer.weights) {
+            (Self::Planes(planes), _) => &planes[own],
+            (_, Weights::Sparse(rows)) => &rows[own],
+            _ => unreachable!("a matrix has tiles, and products have planes"),
+        }
+    }
+
     pub fn tiles(dense: &Dense, first: usize, neurons: &[Neuron], live: Vec<usize>) -> Self {
         let mut tiles = Vec::with_capacity(neurons.len() * live.len().div_ceil(TILE));
         for sources in live.chunks(TILE) {
@@ -151,12 +160,7 @@ impl<'a> Backward<'a> {
                 if slopes[neuron.number].iter().fold(0, |bits, lane| bits | lane.to_bits()) == 0 {
                     continue;
                 }
-                let own = neuron.number - layer.neurons.start;
-                let terms = match (links, &layer.weights) {
-                    (Links::Planes(planes), _) => &planes[own][..],
-                    (_, Weights::Sparse(rows)) => &rows[own],
-                    _ => unreachable!("a matrix has tiles, and products have planes"),
-                };
+                let terms = links.listed(layer, neuron.number - layer.neurons.start);
                 kernels::pass_on(neuron, terms, slopes, constants);
                 self.steps += (2 * LANES * (terms.len() + 4)) as u64;
             }

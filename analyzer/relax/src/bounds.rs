@@ -18,7 +18,7 @@ const IDENTITY: Line = Line { slope: 1.0, offset: 0.0 };
 /// A network between linear bounds, on one box. They hold for any errors up to the model's, none included.
 pub struct Relaxation<'a> {
     pub backward: Backward<'a>,
-    region: &'a [Ends],
+    pub region: &'a [Ends],
     /// Of each neuron, up to the first layer that may overflow or be undefined.
     pub sums: Vec<Ends>,
     pub values: Vec<Ends>,
@@ -100,17 +100,25 @@ impl<'a> Relaxation<'a> {
         bounds
     }
 
-    pub fn add_objective(&mut self, lane: usize, objective: &Objective) {
-        let parts = objective.iter().map(|(_, inequality)| inequality.terms.len() + 1).sum::<usize>();
-        let slack = self.backward.network.slack + parts as f64 * f64::EPSILON;
+    fn add_objective(&mut self, lane: usize, objective: &Objective) {
+        let slack = self.slack(objective.iter().map(|(_, inequality)| *inequality));
         for (weight, inequality) in objective {
-            let mut size = inequality.constant.abs();
-            for &(neuron, factor) in &inequality.terms {
-                self.backward.add_value(lane, neuron, weight * factor);
-                size += factor.abs() * magnitude(self.values[neuron]);
-            }
-            self.backward.constants[lane] += weight * (inequality.constant - slack * size);
+            inequality
+                .terms
+                .iter()
+                .for_each(|&(neuron, factor)| self.backward.add_value(lane, neuron, weight * factor));
+            self.backward.constants[lane] += weight * (inequality.constant - slack * self.size(inequality));
         }
+    }
+
+    /// The share of their sizes that covers the arithmetic on a weighted sum of these inequalities.
+    pub fn slack<'i>(&self, inequalities: impl Iterator<Item = &'i Inequality>) -> f64 {
+        self.backward.network.slack + inequalities.map(|own| own.terms.len() + 1).sum::<usize>() as f64 * f64::EPSILON
+    }
+
+    pub fn size(&self, inequality: &Inequality) -> f64 {
+        let terms = inequality.terms.iter().map(|&(neuron, factor)| factor.abs() * magnitude(self.values[neuron]));
+        inequality.constant.abs() + terms.sum::<f64>()
     }
 
     /// How much the neurons that are not linear depend on each input.
@@ -121,7 +129,7 @@ impl<'a> Relaxation<'a> {
     }
 
     /// The bound that the last substitution left in a lane.
-    pub fn linear(&self, lane: usize) -> Linear {
+    fn linear(&self, lane: usize) -> Linear {
         let slopes = self.backward.inputs().iter().map(|slope| slope[lane]).collect();
         Linear { slopes, constant: self.backward.constants[lane] }
     }

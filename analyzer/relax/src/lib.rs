@@ -7,9 +7,11 @@
 mod attack;
 mod backward;
 mod bounds;
+mod branch;
 mod build;
 mod curve;
 mod drift;
+mod dual;
 mod enclose;
 mod extract;
 mod form;

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use tensorproof_ir::contract::Inequality;
 
+use crate::enclose::splittable;
 use crate::network::Network;
 use crate::split::{Outcome, Part};
-use crate::{Ends, Limits, attack};
+use crate::{Ends, Limits, attack, branch};
+
+/// With more inputs that vary, ReLUs are split first.
+const MOST_HALVED_INPUTS: usize = 12;
 
 /// A round examines as many boxes as hold this many weights together, within these ends.
 const ROUND_WEIGHTS: usize = 1 << 22;
@@ -53,10 +57,20 @@ pub fn decide(
     let terms = forbidden.iter_mut().flatten().flat_map(|inequality| &mut inequality.terms);
     terms.for_each(|(output, _)| *output = network.outputs[*output]);
     let query = &Query { forbidden: &forbidden, ..*query };
+    let mut open: Vec<_> = (0..forbidden.len()).collect();
+    if splittable(query.region).count() > MOST_HALVED_INPUTS {
+        let kept = limits.steps / 4;
+        let mut share = Limits { steps: limits.steps - kept, deadline: limits.deadline.share(0.75) };
+        let Some(remaining) = branch::remaining(network, query, &mut share, confirm) else { return Verdict::Violated };
+        (open, limits.steps) = (remaining, kept + share.steps);
+    }
+    if open.is_empty() {
+        return Verdict::Proved;
+    }
     let weights = network.weights();
     let batch = (ROUND_WEIGHTS / weights.max(1)).clamp(ROUND_BOXES.0, ROUND_BOXES.1);
     let room = MOST_WAITING_ENDS / (network.neurons() + query.region.len() + query.forbidden.len()).max(1);
-    let mut waiting = Waiting { nearest: BTreeMap::new(), newest: vec![Part::whole(query)], room, count: 0 };
+    let mut waiting = Waiting { nearest: BTreeMap::new(), newest: vec![Part::whole(query, open)], room, count: 0 };
     let (mut examined, mut stuck_since) = (0, None);
     for round in 0.. {
         let parts: Vec<_> = std::iter::from_fn(|| waiting.pop()).take(batch).collect();

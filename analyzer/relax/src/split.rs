@@ -41,9 +41,9 @@ pub enum Outcome {
 }
 
 impl Part {
-    pub fn whole(query: &Query) -> Self {
+    pub fn whole(query: &Query, open: Vec<usize>) -> Self {
         let known = Arc::new([]);
-        Self { region: query.region.to_vec(), known, open: (0..query.forbidden.len()).collect(), thorough: true }
+        Self { region: query.region.to_vec(), known, open, thorough: true }
     }
 
     /// Also gives the steps that it took.
@@ -94,12 +94,11 @@ impl Part {
 
     /// Bounds each inequality alone, and then the best mixture of each conjunction that this leaves.
     fn survivors(&self, relaxation: &mut Relaxation, query: &Query, losses: &mut Losses) -> Vec<Survivor> {
-        let open = self.open.iter().map(|position| (*position, &query.forbidden[*position]));
-        let open =
-            open.filter(|(_, conjunction)| !conjunction.iter().any(|own| fails_by_ends(own, &relaxation.values)));
-        let restated = |own| relaxation.behind_curves(own).map_or(Cow::Borrowed(own), Cow::Owned);
-        let open: Vec<(_, Vec<_>)> =
-            open.map(|(position, own)| (position, own.iter().map(restated).collect())).collect();
+        let open = self
+            .open
+            .iter()
+            .filter_map(|position| Some((*position, restated(relaxation, &query.forbidden[*position])?)));
+        let open: Vec<_> = open.collect();
         let alone: Vec<Objective> = open.iter().flat_map(|(_, own)| own).map(|own| vec![(1.0, &**own)]).collect();
         let bounds = relaxation.bound(&alone, None);
         let (mut rest, mut left, mut mixtures) = (&bounds[..], Vec::new(), Vec::<Objective>::new());
@@ -118,6 +117,13 @@ impl Part {
         };
         mixed.filter_map(survivor).collect()
     }
+}
+
+/// The conjunction as it is best bounded, unless the neurons' ends already rule it out.
+pub fn restated<'a>(relaxation: &Relaxation, conjunction: &'a [Inequality]) -> Option<Vec<Cow<'a, Inequality>>> {
+    let restated = |own| relaxation.behind_curves(own).map_or(Cow::Borrowed(own), Cow::Owned);
+    let fails = conjunction.iter().any(|own| fails_by_ends(own, &relaxation.values));
+    (!fails).then(|| conjunction.iter().map(restated).collect())
 }
 
 /// Whether the ends of its one neuron rule the inequality out. This is exact, so it shows that a ReLU is not negative.

@@ -22,6 +22,7 @@ pub fn list(analysis: &Analysis) -> Vec<Note> {
         .chain(wrapping_ids(analysis))
         .chain(fixed_dims(analysis))
         .chain(stretches(analysis))
+        .chain(analysis.loops.advice())
         .collect()
 }
 

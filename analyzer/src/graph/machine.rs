@@ -152,6 +152,7 @@ impl<'a> Symbolic<'a> {
         log.layers.truncate(layers);
         log.skipped.truncate(skipped);
         self.pending.clear();
+        self.analysis.loops.relations.retain(|relation| relation.start < to.steps);
         self.contents.truncate(to.steps);
         self.forget_symbols_from(to.steps);
     }

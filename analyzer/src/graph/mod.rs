@@ -1,11 +1,13 @@
 //! Runs a model on symbolic sizes and value ranges, and gathers its stages and obligations.
 
 mod branch;
+mod carried;
 mod contents;
 mod data;
 mod element;
 mod inputs;
 mod machine;
+mod relation;
 mod repeat;
 
 use std::collections::BTreeMap;
@@ -15,6 +17,7 @@ pub use contents::copied;
 pub use data::DataSize;
 pub use inputs::facts as contract_facts;
 use machine::{Interruption, Symbolic};
+pub use relation::{Loops, Relation, Room};
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Facts, Symbol};
 use tensorproof_ir::contract::Contract;
@@ -57,6 +60,7 @@ pub struct Analysis<'a> {
     /// What the model calls each tensor, in subgraphs too.
     pub tensor_names: FxHashMap<TensorId, String>,
     pub log: Log,
+    pub loops: Loops,
     pub timed_out: bool,
     /// What each stage of the finished plan depends on directly.
     sources: OnceLock<Vec<Vec<TensorId>>>,
@@ -84,6 +88,16 @@ pub fn analyse<'a>(
     contract: &'a Contract,
     options: &'a Options,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
+    analyse_loops(model, contract, options, None)
+}
+
+/// With `room`, the walk records each loop's relation, and supposes what [`Loops`] says.
+pub fn analyse_loops<'a>(
+    model: &'a Model,
+    contract: &'a Contract,
+    options: &'a Options,
+    room: Option<Room>,
+) -> Result<Vec<Analysis<'a>>, InputError> {
     let (dims, facts) = inputs::facts(model, contract)?;
     let (mut waiting, mut done) = (vec![Vec::new()], Vec::new());
     while let Some(case) = waiting.pop() {
@@ -106,6 +120,7 @@ pub fn analyse<'a>(
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),
             log: Log::default(),
+            loops: Loops { room, ..Loops::default() },
             timed_out: false,
             sources: OnceLock::new(),
         };

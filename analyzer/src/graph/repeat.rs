@@ -4,8 +4,6 @@
 //! constant drift, and each carried tensor's values by a widened range. It is guessed, then checked
 //! by running the body on it; trial runs leave no obligations behind.
 
-use std::sync::Arc;
-
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::Rule;
@@ -13,8 +11,9 @@ use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ops::{Body, Iteration, Machine, Result, Sequence, Stop, Trips, Value};
 use tensorproof_values::Summary;
 
-use super::element::Element;
+use super::carried::Carried;
 use super::machine::Symbolic;
+use super::relation::{self, Instance, Transition};
 use super::{Analysis, LARGEST_SIZE};
 
 const MOST_UNROLLED_TRIPS: usize = 32;
@@ -33,7 +32,7 @@ pub fn analyse(machine: &mut Symbolic, trips: &Trips, state: Vec<Value>, body: &
     let mut looped = Loop { trips, going, most, body, start: machine.analysis.plan.steps.len() };
     match looped.unroll(machine, state.clone())? {
         Some(outcome) => Ok(outcome),
-        None => looped.by_invariant(machine, state),
+        None => looped.by_invariant(machine, state).inspect_err(|_| machine.analysis.loops.are_spoilt = true),
     }
 }
 
@@ -47,25 +46,6 @@ struct Loop<'a, 'b> {
     start: usize,
 }
 
-/// The guess for one carried tensor.
-#[derive(Clone)]
-struct Carried {
-    initial: Tensor,
-    dims: Vec<Drift>,
-    /// For an integer of one element.
-    value: Option<Drift>,
-    range: Summary,
-}
-
-/// Before trip `t`, a size lies between `start + t * low` and `start + t * high`.
-#[derive(Clone)]
-struct Drift {
-    start: Size,
-    /// `None` when nothing is known.
-    step: Option<(Size, Size)>,
-    guesses: usize,
-}
-
 /// One run of the body on a guess.
 struct Trial {
     stable: bool,
@@ -74,6 +54,8 @@ struct Trial {
     /// Whether the trip asks for another, over the trip's symbol, where that can be said.
     again: Option<Cond>,
     iteration: Iteration,
+    /// The scalars before the trip and what it makes of them, if relations are recorded.
+    relation: Option<(Instance, Transition)>,
 }
 
 impl Loop<'_, '_> {
@@ -254,6 +236,8 @@ impl Loop<'_, '_> {
         let outer = machine.enter(&(self.admits(trip) & asked));
         let trial = machine.in_loop(self.start, |machine| {
             let before = guess.iter().map(|carried| carried.before(machine, trip, None)).collect::<Result<Vec<_>>>()?;
+            let in_body =
+                machine.analysis.loops.room.map(|_| relation::instance(machine, guess, trip, &before)).transpose()?;
             let mut iteration = (self.body)(machine, trip, with_tensors(state, &before))?;
             for (old, new) in state.iter().zip(&mut iteration.state) {
                 if let (Value::Sequence(Sequence::Stack(_)), Value::Sequence(Sequence::List(_, items))) = (old, &*new)
@@ -269,6 +253,11 @@ impl Loop<'_, '_> {
                 stable &= carried.keeps(machine, self.start, trip, before, after)?;
             }
             let again = iteration.going.as_ref().map_or(Ok(Cond::TRUE), |flag| machine.truth(flag))?;
+            let goes_on = again.clone() & self.admits(&(trip + 1));
+            let step = in_body
+                .as_ref()
+                .map(|_| relation::transition(machine, guess, &(trip + 1), &after, goes_on))
+                .transpose()?;
             let again = if machine.proves(&again) && !again.symbols().iter().any(|own| Some(own) == trip.as_symbol()) {
                 Cond::TRUE
             } else {
@@ -286,6 +275,7 @@ impl Loop<'_, '_> {
                 ranges,
                 again: (!machine.varies_since(self.start, &others)).then_some(again),
                 iteration,
+                relation: in_body.zip(step),
             })
         });
         machine.leave(outer);
@@ -300,10 +290,18 @@ impl Loop<'_, '_> {
         guess: &[Carried],
         trial: Trial,
     ) -> Result<Outcome> {
+        machine.analysis.loops.are_vague |= guess.iter().any(Carried::is_vague);
+        let initial: Vec<_> = guess.iter().map(|carried| carried.initial.clone()).collect();
+        let entry = |_| relation::transition(machine, guess, &Size::ZERO, &initial, self.admits(&Size::ZERO));
+        let entry = trial.relation.as_ref().map(entry).transpose()?;
         let count = self.trip_count(machine, trip, trial.again.as_ref());
         let after = matching_tensors(state, &trial.iteration.state)?;
         let last = guess.iter().zip(&after).map(|(carried, after)| carried.before(machine, &count, Some(after)));
         let last = last.collect::<Result<Vec<_>>>()?;
+        if let Some(((in_body, step), entry)) = trial.relation.zip(entry) {
+            let after_loop = relation::instance(machine, guess, &count, &last)?;
+            relation::record(machine, self.start, [entry, step], in_body, after_loop);
+        }
         let mut results = Vec::new();
         for (position, result) in trial.iteration.results.iter().enumerate() {
             let empty = self.trips.empty_results.get(position).map_or(&result.shape[..], |(_, shape)| shape);
@@ -339,98 +337,6 @@ impl Loop<'_, '_> {
             machine.assume(count.equals(0) | exhausted | !at_trip(again, trip, &(&count - 1)));
         }
         machine.simplify(&count)
-    }
-}
-
-impl Carried {
-    fn new(machine: &mut Symbolic, initial: &Tensor) -> Result<Self> {
-        let is_counter = initial.dtype.is_integer() && initial.count() == Size::ONE;
-        let value = if is_counter { machine.symbolise(initial)?.first().map(Drift::none) } else { None };
-        let range = machine.analysis.values.summary(&machine.analysis.plan, initial.id);
-        machine.analysis.plan.observed.push(initial.id);
-        Ok(Self { initial: initial.clone(), dims: initial.shape.iter().map(Drift::none).collect(), value, range })
-    }
-
-    /// The tensor before a trip; with `after`, the body's result, the tensor that the loop leaves.
-    fn before(&self, machine: &mut Symbolic, trip: &Size, after: Option<&Tensor>) -> Result<Tensor> {
-        let dtype = self.initial.dtype;
-        let shape = self.dims.iter().map(|drift| drift.at(machine, trip, Interval::new(0, LARGEST_SIZE))).collect();
-        let tensor = match after {
-            Some(after) => machine.draw(shape, &[&self.initial, after])?,
-            None => {
-                let tensor = machine.define(dtype, shape, Definition::Unknown)?;
-                machine.analysis.values.set(tensor.id, self.range);
-                tensor
-            }
-        };
-        let Some(drift) = self.value.as_ref().filter(|drift| drift.step.is_some() && tensor.count() == Size::ONE)
-        else {
-            return Ok(tensor);
-        };
-        let value = drift.at(machine, trip, dtype.limits().unwrap_or(Interval::ALL));
-        machine.set_contents(&tensor, Arc::new([Element::Int(value)]));
-        // A copy, so that the range analysis takes the contents in.
-        machine.define(dtype, tensor.shape.to_vec(), Definition::Reshape(tensor))
-    }
-
-    fn keeps(
-        &mut self,
-        machine: &mut Symbolic,
-        start: usize,
-        trip: &Size,
-        before: &Tensor,
-        after: &Tensor,
-    ) -> Result<bool> {
-        let mut kept = true;
-        for ((drift, before), after) in self.dims.iter_mut().zip(&*before.shape).zip(&*after.shape) {
-            kept &= drift.keeps(machine, start, trip, before, after);
-        }
-        if let Some(drift) = self.value.as_mut().filter(|drift| drift.step.is_some()) {
-            if before.count() == Size::ONE && after.count() == Size::ONE {
-                let (before, after) = (machine.symbolise(before)?, machine.symbolise(after)?);
-                kept &= drift.keeps(machine, start, trip, &before[0], &after[0]);
-            } else {
-                (drift.step, kept) = (None, false);
-            }
-        }
-        Ok(kept)
-    }
-}
-
-impl Drift {
-    fn none(start: &Size) -> Self {
-        Self { start: start.clone(), step: Some((Size::ZERO, Size::ZERO)), guesses: 0 }
-    }
-
-    fn holds(&self, size: &Size, trip: &Size) -> Cond {
-        let Some((low, high)) = &self.step else { return Cond::TRUE };
-        size.at_least(&self.start + trip * low) & size.at_most(&self.start + trip * high)
-    }
-
-    fn at(&self, machine: &mut Symbolic, trip: &Size, limits: Interval) -> Size {
-        match &self.step {
-            Some((low, high)) if low == high => &self.start + trip * low,
-            _ => {
-                let size = machine.free_size("carried", limits);
-                machine.assume(self.holds(&size, trip));
-                size
-            }
-        }
-    }
-
-    fn keeps(&mut self, machine: &Symbolic, start: usize, trip: &Size, before: &Size, after: &Size) -> bool {
-        if machine.proves(&self.holds(after, &(trip + 1))) {
-            return true;
-        }
-        let change = machine.simplify(&(after - before));
-        let range = machine.bounds(&change);
-        self.guesses += 1;
-        self.step = match (self.guesses, range.low().zip(range.high())) {
-            (1, _) if !machine.varies_since(start, &change.symbols()) => Some((change.clone(), change)),
-            (1..=3, Some((low, high))) => Some((low.into(), high.into())),
-            _ => None,
-        };
-        false
     }
 }
 

@@ -20,7 +20,7 @@ pub type Documents = HashMap<PathBuf, Arc<Document>>;
 /// What a document is checked as part of: a program by its own path, and a model or contract by the contract's.
 pub fn target_of(path: &Path) -> Option<PathBuf> {
     match path.extension()?.to_str()? {
-        "c" | "smt2" => Some(path.to_owned()),
+        "c" | "smt2" | "vnnlib" => Some(path.to_owned()),
         "onnxtxt" => Some(tensorproof_contract::default_path(path)),
         _ => is_contract(path).then(|| path.to_owned()),
     }

@@ -37,6 +37,13 @@ impl Reach {
         })
     }
 
+    /// The same sum with one more term.
+    pub fn raised(&self, addends: &Table) -> Self {
+        let growth = 1.0 + self.arithmetic.sum_error(self.terms);
+        let raise = |sizes: FloatRange, addend: FloatRange| sizes + FloatRange::new(0.0, addend.magnitude() * growth);
+        Self { sizes: self.sizes.zip(addends, raise), terms: self.terms + 1.0, arithmetic: self.arithmetic }
+    }
+
     pub fn scaled(self, factor: f64) -> Self {
         Self { sizes: self.sizes.map(|sizes| sizes * FloatRange::point(factor.abs())), ..self }
     }
