@@ -68,10 +68,12 @@ macro_rules! kernels {
 kernels! {
     /// Takes the slopes off the neurons' values, and gives those on their sums.
     pub fn pass_all(neurons: &[Neuron], slopes: &mut [Lanes], through: &mut [Lanes], constants: &mut Lanes) {
+        let mut sums = *constants;
         for (neuron, through) in neurons.iter().zip(through) {
-            *through = std::mem::take(&mut slopes[neuron.number]);
-            pass(neuron, through, constants);
+            *through = pass(neuron, &slopes[neuron.number], &mut sums);
+            slopes[neuron.number] = [0.0; LANES];
         }
+        *constants = sums;
     }
 
     pub fn add_to(slopes: &mut [Lanes], sources: &[usize], more: &[Lanes]) {
@@ -80,8 +82,8 @@ kernels! {
 
     /// Moves the slopes on a neuron's value to the sources of its terms.
     pub fn pass_on(neuron: &Neuron, terms: &[(usize, f64)], slopes: &mut [Lanes], constants: &mut Lanes) {
-        let mut through = std::mem::take(&mut slopes[neuron.number]);
-        pass(neuron, &mut through, constants);
+        let through = pass(neuron, &slopes[neuron.number], constants);
+        slopes[neuron.number] = [0.0; LANES];
         terms.iter().for_each(|&(source, weight)| add_lanes(&mut slopes[source], weight, &through));
     }
 
@@ -139,7 +141,8 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 /// Turns slopes on a neuron's value into slopes on its sum, and adds what that leaves to the constants.
 #[inline(always)]
-fn pass(neuron: &Neuron, slope: &mut Lanes, constants: &mut Lanes) {
+fn pass(neuron: &Neuron, slope: &Lanes, constants: &mut Lanes) -> Lanes {
+    let mut slopes = [0.0; LANES];
     let Neuron { below, above, bias, error, .. } = *neuron;
     for lane in 0..LANES {
         let negative = if slope[lane] < 0.0 { slope[lane] } else { 0.0 };
@@ -147,8 +150,9 @@ fn pass(neuron: &Neuron, slope: &mut Lanes, constants: &mut Lanes) {
         let through = positive * below.slope + negative * above.slope;
         constants[lane] +=
             (positive * below.offset + negative * above.offset) + (through * bias - through.abs() * error);
-        slope[lane] = through;
+        slopes[lane] = through;
     }
+    slopes
 }
 
 #[inline(always)]

@@ -356,9 +356,9 @@ fn at_trip(cond: &Cond, trip: &Size, value: &Size) -> Cond {
     cond.substitute(&|symbol| (Some(symbol) == trip.as_symbol()).then(|| value.clone()))
 }
 
-/// The items, of which there is at least one, along a new first axis.
+/// The items along a new first axis.
 fn stack(machine: &mut Symbolic, items: &[Tensor]) -> Result<Tensor> {
-    let first = &items[0];
+    let first = items.first().ok_or_else(changes_type)?;
     for item in items {
         let same = Cond::all(item.shape.iter().zip(&*first.shape).map(|(a, b)| a.equals(b)));
         let message = || format!("one trip gives shape {:?} and another {:?}", first.shape, item.shape);
@@ -400,9 +400,9 @@ fn matching_tensors(state: &[Value], next: &[Value]) -> Result<Vec<Tensor>> {
     let tensors: Vec<_> = next.iter().flat_map(Value::tensors).cloned().collect();
     let kinds =
         |values: &[Value]| -> Vec<_> { values.iter().flat_map(Value::tensors).map(|t| (t.dtype, t.rank())).collect() };
-    if kinds(state) == kinds(next) && with_tensors(state, &tensors) == next {
-        Ok(tensors)
-    } else {
-        Err(Stop::Unsupported("a carried value changes its type or rank from one trip to the next".into()))
-    }
+    if kinds(state) == kinds(next) && with_tensors(state, &tensors) == next { Ok(tensors) } else { Err(changes_type()) }
+}
+
+fn changes_type() -> Stop {
+    Stop::Unsupported("a carried value changes its type or rank from one trip to the next".into())
 }
