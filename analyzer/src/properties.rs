@@ -16,6 +16,9 @@ use crate::relaxed::Inputs;
 const PROPERTY_STEPS: u64 = 400_000_000_000;
 const RANGE_STEPS: u64 = 4_000_000_000;
 
+/// The largest network that is read for a claim.
+const MOST_TERMS: usize = 1 << 23;
+
 /// The most elements in a row of a tensor with a range promise.
 const MOST_PROMISED: usize = 1 << 10;
 
@@ -82,7 +85,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         return Err(format!("it names element {element}, but there are only {count}"));
     }
     let deadline = analysis.options.deadline.share(share);
-    let network = whole_network(analysis, inputs.extract(analysis, &tensors, &deadline));
+    let network = whole_network(analysis, inputs.extract(analysis, &tensors, MOST_TERMS, &deadline));
     if let (Err(why), Claim::Range(..)) = (&network, claim) {
         return Err(why.clone());
     }

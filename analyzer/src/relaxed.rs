@@ -14,6 +14,9 @@ use crate::rounding;
 const SURVEY_STEPS: u64 = 1_500_000_000;
 const ERROR_STEPS: u64 = 4_000_000_000;
 
+/// The largest network whose every tensor is bounded.
+const SURVEY_TERMS: usize = 1 << 21;
+
 /// The rules whose obligations follow from ranges.
 const RULES: [Rule; 5] = [Rule::NonFinite, Rule::Range, Rule::Index, Rule::IntOverflow, Rule::DivZero];
 
@@ -67,7 +70,7 @@ pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxH
         let deadline = analysis.options.deadline.share(0.5);
         let is_patient = deadline.remaining().is_some() && goals.iter().any(|(_, most)| most.is_some());
         let ids: Vec<_> = goals.iter().map(|(id, _)| *id).collect();
-        if let Ok(extracted) = inputs.extract(analysis, &ids, &deadline) {
+        if let Ok(extracted) = inputs.extract(analysis, &ids, SURVEY_TERMS, &deadline) {
             bound(
                 analysis,
                 &extracted,
@@ -81,6 +84,8 @@ pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxH
 /// The network of every float tensor that the goals depend on, as far as it can be read.
 fn survey(analysis: &Analysis, goals: &[TensorId]) -> Option<(Inputs, Limits, Extracted)> {
     let inputs = Some(goals).filter(|goals| !goals.is_empty()).and_then(|_| Inputs::of(analysis))?;
+    // Inputs without a range leave every bound as wide as intervals have it.
+    inputs.ends.iter().all(|(low, high)| high - low < f64::from(f32::MAX)).then_some(())?;
     let (cone, mut varies) = (analysis.ancestors(goals.iter().copied()), vec![false; analysis.plan.steps.len()]);
     let mut wanted = Vec::new();
     for step in analysis.plan.steps.iter().filter(|step| cone[step.tensor.id.0] && step.tensor.dtype.is_float()) {
@@ -89,7 +94,8 @@ fn survey(analysis: &Analysis, goals: &[TensorId]) -> Option<(Inputs, Limits, Ex
         wanted.extend(is_computed.then_some(step.tensor.id));
     }
     let deadline = analysis.options.deadline.share(0.25);
-    let extracted = inputs.extract(analysis, &wanted, &deadline).ok().filter(|own| !own.tensors.is_empty())?;
+    let extracted =
+        inputs.extract(analysis, &wanted, SURVEY_TERMS, &deadline).ok().filter(|own| !own.tensors.is_empty())?;
     Some((inputs, Limits { steps: SURVEY_STEPS, deadline }, extracted))
 }
 
@@ -137,6 +143,7 @@ impl Inputs {
         &self,
         analysis: &Analysis,
         wanted: &[TensorId],
+        most_terms: usize,
         deadline: &Deadline,
     ) -> Result<Extracted, Declined> {
         let ranges = |id| {
@@ -150,6 +157,7 @@ impl Inputs {
             ranges: &ranges,
             target: &analysis.contract.target,
             with_reals: rounding::is_wanted(analysis),
+            most_terms,
         };
         relax::extract(&source, wanted, deadline)
     }

@@ -21,8 +21,7 @@ use crate::curve::Curve;
 use crate::form::Form;
 use crate::network::{Activation, Network};
 
-/// The most terms in all stages together, and the most elements.
-const MOST_TERMS: usize = 1 << 23;
+/// The most elements in all stages together.
 const MOST_ELEMENTS: usize = 1 << 20;
 
 /// A plan, and what is known of its runs.
@@ -37,6 +36,8 @@ pub struct Source<'a> {
     pub target: &'a Target,
     /// Whether the bounds must also hold for the run in real numbers.
     pub with_reals: bool,
+    /// The most terms in all stages together.
+    pub most_terms: usize,
 }
 
 pub struct Extracted {
@@ -130,7 +131,7 @@ fn survey<'p>(
         elements = elements.saturating_add(count);
     }
     steps.reverse();
-    if terms > MOST_TERMS || elements > MOST_ELEMENTS { Err(Declined::TooLarge) } else { Ok((steps, reads)) }
+    if terms > source.most_terms || elements > MOST_ELEMENTS { Err(Declined::TooLarge) } else { Ok((steps, reads)) }
 }
 
 /// Gives each tensor that is loaded, and inside folds the number of their terms.

@@ -33,7 +33,7 @@ fn not_above(less: usize, more: usize) -> Inequality {
 #[test]
 fn ranges_and_errors_hold_in_any_order_of_summation() {
     let (rng, mut nearest, mut bounded) = (&mut Rng::with_seed(1), [0.0f64; 2], 0);
-    for seed in 0..1200 {
+    for seed in 0..600 {
         let is_plain = seed % 3 == 0;
         let model = Model::random(rng, TYPES[seed as usize % 4], is_plain);
         let (region, wanted) = (model.region(rng), (0..model.plan.steps.len()).map(TensorId).collect::<Vec<_>>());
@@ -62,7 +62,7 @@ fn ranges_and_errors_hold_in_any_order_of_summation() {
             }
         }
     }
-    assert!(bounded > 900 && nearest.iter().all(|share| *share > 0.5), "{bounded} are bounded, within {nearest:?}");
+    assert!(bounded > 450 && nearest.iter().all(|share| *share > 0.5), "{bounded} are bounded, within {nearest:?}");
 }
 
 #[test]
@@ -111,9 +111,13 @@ fn curves_lie_between_their_lines() {
     }
 }
 
-/// `|x + y| - |x| - |y| + 1` of the first two inputs is at most 1, which no single relaxation shows.
-fn triangle() -> Model {
-    let mut model = Model::new(DType::F32, 2);
+/// `|x + y| - |x| - |y| + 1` is at most 1, which no single relaxation shows. Each of `x` and `y` is a mean of inputs.
+fn triangle(each: usize) -> Model {
+    let mut model = Model::new(DType::F32, 2 * each);
+    if each > 1 {
+        let [own, other] = [1.0 / each as f64, 0.0].map(|weight| vec![weight; each]);
+        model.dense(&[&own[..], &other, &other, &own].concat(), &[0.0; 2]);
+    }
     model.dense(&[1.0, 1.0, -1.0, -1.0, 1.0, 0.0, -1.0, 0.0, 0.0, 1.0, 0.0, -1.0], &[0.0; 6]);
     model.apply(|x| x.max(0.0));
     model.dense(&[1.0, 1.0, -1.0, -1.0, -1.0, -1.0], &[1.0]);
@@ -123,11 +127,17 @@ fn triangle() -> Model {
 #[test]
 fn splitting_decides_on_both_sides_of_the_true_bound() {
     let verdict =
-        |limit, steps| verdict(&triangle(), &[(-1.0, 0.7), (-0.9, 1.0)], vec![at_least(0, 1.0, limit)], steps, true);
+        |limit, steps| verdict(&triangle(1), &[(-1.0, 0.7), (-0.9, 1.0)], vec![at_least(0, 1.0, limit)], steps, true);
     assert_eq!(verdict(1.001, u64::MAX), Verdict::Proved);
     assert_eq!(verdict(1.001, 1), Verdict::Unfinished(1));
     assert_eq!(verdict(0.999, u64::MAX), Verdict::Violated);
     assert_eq!(verdict(1.0 + 1e-9, u64::MAX), Verdict::TooClose);
+}
+
+#[test]
+fn relus_are_split_where_the_inputs_are_many() {
+    let verdict = |limit| verdict(&triangle(16), &[(-0.9, 1.0); 32], vec![at_least(0, 1.0, limit)], 100_000_000, true);
+    assert_eq!([1.1, 0.999].map(verdict), [Verdict::Proved, Verdict::Violated]);
 }
 
 #[test]

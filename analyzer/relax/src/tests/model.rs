@@ -26,7 +26,7 @@ impl Model {
 
     /// Dense layers with ReLUs and, unless it is `plain`, every other kind of stage that is relaxed.
     pub fn random(rng: &mut Rng, dtype: DType, plain: bool) -> Self {
-        let mut model = Self::new(dtype, rng.usize(1..4));
+        let mut model = Self::new(dtype, [1, 2, 3, 14][rng.usize(..4)]);
         model.target.native_accumulation = rng.bool();
         let tiny = model.format().smallest_normal().sqrt() / 8.0;
         let scale = [tiny, 0.5, 1.0, 1.0, 4.0][rng.usize(..5)];
@@ -120,14 +120,23 @@ impl Model {
     /// A box whose ends the type holds, from one point wide upward.
     pub fn region(&self, rng: &mut Rng) -> Vec<Ends> {
         let (width, format) = ([0.0, 1e-6, 0.1, 2.0][rng.usize(..4)], self.format());
-        let lows = (0..length(&self.plan.steps[0].tensor)).map(|_| rng.f64() - 0.7);
-        lows.map(|low| (format.round(low), format.round(low + width))).collect()
+        // Only three inputs range far, so that random points come near the extremes.
+        let lows = (0..length(&self.plan.steps[0].tensor)).map(|input| (input < 3, rng.f64() - 0.7));
+        lows.map(|(is_far, low)| (format.round(low), format.round(low + if is_far { width } else { width / 64.0 })))
+            .collect()
     }
 
     pub fn extract(&self, wanted: &[TensorId]) -> Extracted {
         let Self { plan, target, .. } = self;
-        let source =
-            Source { plan, inputs: &[TensorId(0)], dims: &|_| None, ranges: &|_| UNBOUNDED, target, with_reals: true };
+        let source = Source {
+            plan,
+            inputs: &[TensorId(0)],
+            dims: &|_| None,
+            ranges: &|_| UNBOUNDED,
+            target,
+            with_reals: true,
+            most_terms: usize::MAX,
+        };
         extract(&source, wanted, &Deadline::default()).unwrap()
     }
 
