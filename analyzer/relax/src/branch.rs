@@ -12,7 +12,7 @@ use crate::{Limits, Query, attack};
 
 /// The gradient steps on the whole box, and on each part of it.
 const FIRST_ROUNDS: usize = 40;
-const LATER_ROUNDS: usize = 12;
+const LATER_ROUNDS: usize = 5;
 
 /// The parts that are examined together.
 const BATCH: usize = 16;

@@ -15,7 +15,7 @@ use crate::network::{Activation, Layer, Weights};
 use crate::{LOST, magnitude};
 
 /// The first stride, as a share of a parameter's scale, and what each step leaves of it.
-const STRIDE: f64 = 0.2;
+const STRIDE: f64 = 0.4;
 const DECAY: f64 = 0.93;
 
 /// What is chosen for one ReLU whose sign the box leaves open.
@@ -69,7 +69,7 @@ impl<'a> Dual<'a> {
     }
 
     pub fn first_choices(&self, inequalities: usize) -> Choices {
-        let free = |neuron: &Neuron| Choice { sign: 0.0, parameter: neuron.below.slope as f32, scale: 1.0 };
+        let free = |neuron: &Neuron| Choice { sign: 0.0, parameter: neuron.below.slope as f32, scale: 0.5 };
         Choices { relus: self.open.iter().map(free).collect(), weights: vec![1.0 / inequalities as f64; inequalities] }
     }
 
@@ -124,13 +124,11 @@ impl<'a> Dual<'a> {
     /// The free ReLU whose lines cost the bound most, and the scale of a multiple of its sum.
     pub fn loosest(&self, choices: &Choices, solution: &Solution) -> Option<(usize, f32)> {
         let slope = |place: usize| solution.slopes[self.open[place].number];
-        let cost = |place: &usize| {
-            let Neuron { number, above, .. } = self.open[*place];
-            let miss = (solution.values[number] - solution.sums[number].max(0.0)).abs();
-            slope(*place).abs() * (miss + if slope(*place) < 0.0 { above.offset } else { 0.1 * above.offset })
-        };
+        // A lower line is tuned, and so costs little.
+        let cost = |place: &usize| (-slope(*place)).max(0.01 * slope(*place)) * self.open[*place].above.offset;
         let free = (0..self.open.len()).filter(|place| choices.relus[*place].sign == 0.0 && cost(place) > 0.0);
-        free.max_by(|a, b| cost(a).total_cmp(&cost(b))).map(|place| (place, (slope(place).abs() as f32).min(f32::MAX)))
+        free.max_by(|a, b| cost(a).total_cmp(&cost(b)))
+            .map(|place| (place, (2.0 * slope(place).abs() as f32).min(f32::MAX)))
     }
 
     fn solve(&self, conjunction: &[Inequality], choices: &Choices) -> Solution {
