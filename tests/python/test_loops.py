@@ -93,7 +93,9 @@ def test_the_last_row_that_is_read_decides(tmp_path: Path, name: str) -> None:
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_without_a_solver_the_report_says_what_is_missing(tmp_path: Path, name: str, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_without_a_solver_the_report_says_what_is_missing(
+    tmp_path: Path, name: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.setenv("PATH", str(tmp_path))
     loop = LOOPS[name]
     report = check(tmp_path, loop, loop.rows)

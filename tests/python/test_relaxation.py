@@ -38,7 +38,9 @@ class Network:
         return self.nodes[-1].output[0]
 
     def dense(self, x: str, before: int, after: int) -> str:
-        return self.node("Gemm", x, self.weights(after, before, scale=before**-0.5), self.weights(after, scale=0.3), transB=1)
+        return self.node(
+            "Gemm", x, self.weights(after, before, scale=before**-0.5), self.weights(after, scale=0.3), transB=1
+        )
 
     def image(self) -> str:
         return self.node("Reshape", self.features, self.constant([-1, 2, 4, 4], np.int64))

@@ -10,9 +10,10 @@ use crate::network::Network;
 use crate::split::restated;
 use crate::{Limits, Query, attack};
 
-/// The gradient steps on the whole box, and on each part of it.
+/// The gradient steps on the whole box, on each part of it, and on a part with nothing left to split.
 const FIRST_ROUNDS: usize = 40;
 const LATER_ROUNDS: usize = 5;
+const LAST_ROUNDS: usize = 200;
 
 /// The parts that are examined together.
 const BATCH: usize = 16;
@@ -60,7 +61,13 @@ pub fn remaining(
             let conjunction = conjunctions[position].as_ref()?;
             let (is_whole, rounds) = if given.is_none() { (true, FIRST_ROUNDS) } else { (false, LATER_ROUNDS) };
             let mut choices = given.unwrap_or_else(|| dual.first_choices(conjunction.len()));
-            let (solution, rounds) = dual.raise(conjunction, &mut choices, rounds, &limits.deadline);
+            let (mut solution, mut rounds) = dual.raise(conjunction, &mut choices, rounds, &limits.deadline);
+            // A part that cannot be split again is worth more steps, since its conjunction is given up otherwise.
+            while solution.least <= 0.0 && rounds < LAST_ROUNDS && dual.loosest(&choices, &solution).is_none() {
+                let more;
+                (solution, more) = dual.raise(conjunction, &mut choices, FIRST_ROUNDS, &limits.deadline);
+                rounds += more;
+            }
             Some((position, is_whole, choices, solution, rounds))
         };
         let examined: Vec<_> = batch.into_par_iter().filter_map(examine).collect();
