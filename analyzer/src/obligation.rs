@@ -3,9 +3,7 @@
 use tensorproof_domains::size::{Cond, Facts};
 use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
-use tensorproof_ir::{Place, Rule};
-
-use crate::properties::Claim;
+use tensorproof_ir::{Place, Rule, Scalar};
 
 #[derive(Clone, Debug)]
 pub struct Obligation {
@@ -31,6 +29,13 @@ pub struct Obligation {
     pub claim: Option<Claim>,
     /// A confirmed witness that is known before the search, and what went wrong in its run.
     pub refuted: Option<(Witness, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Claim {
+    Range(String, (Scalar, Scalar)),
+    /// A position in the contract's properties.
+    Property(usize),
 }
 
 impl Obligation {

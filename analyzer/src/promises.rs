@@ -6,8 +6,7 @@ use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Rule, Scalar};
 
 use crate::graph::Analysis;
-use crate::obligation::Obligation;
-use crate::properties::Claim;
+use crate::obligation::{Claim, Obligation};
 
 pub fn check(analysis: &mut Analysis) {
     for (name, entry) in &analysis.contract.outputs {

@@ -8,7 +8,7 @@ use tensorproof_ir::{Array, DType, Scalar};
 use tensorproof_relax::{self as relax, Declined, Extracted, Limits, Network, Query, Verdict};
 
 use crate::graph::Analysis;
-use crate::obligation::Obligation;
+use crate::obligation::{Claim, Obligation};
 use crate::promises::at_most;
 use crate::relaxed::Inputs;
 
@@ -27,13 +27,6 @@ const BLIND_RUNS: usize = 16;
 
 /// The most elements that a message writes out.
 const MOST_SHOWN: usize = 10;
-
-#[derive(Clone, Debug)]
-pub enum Claim {
-    Range(String, (Scalar, Scalar)),
-    /// A position in the contract's properties.
-    Property(usize),
-}
 
 /// A witness, and what its run gave.
 type Refutation = (Witness, String);
@@ -85,7 +78,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         return Err(format!("it names element {element}, but there are only {count}"));
     }
     let deadline = analysis.options.deadline.share(share);
-    let network = whole_network(analysis, inputs.extract(analysis, &tensors, MOST_TERMS, &deadline));
+    let network = whole_network(analysis, inputs.extract(analysis, &tensors, (MOST_TERMS, false), &deadline));
     if let (Err(why), Claim::Range(..)) = (&network, claim) {
         return Err(why.clone());
     }

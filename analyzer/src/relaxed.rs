@@ -8,7 +8,6 @@ use tensorproof_ir::{Array, DType, Deadline, Rule, Scalar};
 use tensorproof_relax::{self as relax, Aim, Declined, Enclosure, Ends, Extracted, Limits, Source};
 
 use crate::graph::Analysis;
-use crate::rounding;
 
 /// The multiplications for bounding every tensor, and for the errors of the outputs alone.
 const SURVEY_STEPS: u64 = 1_500_000_000;
@@ -24,11 +23,12 @@ const RULES: [Rule; 5] = [Rule::NonFinite, Rule::Range, Rule::Index, Rule::IntOv
 const MOST_INPUTS: usize = 1 << 18;
 
 /// Narrows the ranges on which open obligations depend, and under `--tight` all. Tells whether it could.
-pub fn narrow(analysis: &mut Analysis) -> bool {
+/// With `with_reals` they also hold the run in real numbers, as rounding errors need.
+pub fn narrow(analysis: &mut Analysis, with_reals: bool) -> bool {
     let open = || analysis.log.open.iter().filter(|open| RULES.contains(&open.rule));
     let outputs = || analysis.plan.outputs.iter().map(|(_, id)| *id).filter(|_| analysis.options.tight);
     let goals: Vec<_> = open().filter_map(|open| open.tensor).chain(outputs()).collect();
-    let Some((inputs, mut limits, extracted)) = survey(analysis, &goals) else { return false };
+    let Some((inputs, mut limits, extracted)) = survey(analysis, &goals, with_reals) else { return false };
     // Ends are worth splitting for where stages outside the network read them. A claim gets a search of its own.
     let is_read = |id: TensorId| extracted.tensors.iter().any(|(own, _)| *own == id);
     let cone = analysis.ancestors(goals);
@@ -48,7 +48,7 @@ pub fn narrow(analysis: &mut Analysis) -> bool {
 pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxHashMap<TensorId, f64> {
     let (ids, mut bounds): (Vec<_>, FxHashMap<_, f64>) =
         (goals.iter().map(|(id, _)| *id).collect(), FxHashMap::default());
-    let Some((inputs, mut limits, all)) = survey(analysis, &ids) else { return bounds };
+    let Some((inputs, mut limits, all)) = survey(analysis, &ids, true) else { return bounds };
     // Where no goal is in the network, its last tensor comes nearest to them.
     let reached: Vec<_> =
         goals.iter().copied().filter(|(goal, _)| all.tensors.iter().any(|(id, _)| id == goal)).collect();
@@ -70,7 +70,7 @@ pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxH
         let deadline = analysis.options.deadline.share(0.5);
         let is_patient = deadline.remaining().is_some() && goals.iter().any(|(_, most)| most.is_some());
         let ids: Vec<_> = goals.iter().map(|(id, _)| *id).collect();
-        if let Ok(extracted) = inputs.extract(analysis, &ids, SURVEY_TERMS, &deadline) {
+        if let Ok(extracted) = inputs.extract(analysis, &ids, (SURVEY_TERMS, true), &deadline) {
             bound(
                 analysis,
                 &extracted,
@@ -82,7 +82,7 @@ pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxH
 }
 
 /// The network of every float tensor that the goals depend on, as far as it can be read.
-fn survey(analysis: &Analysis, goals: &[TensorId]) -> Option<(Inputs, Limits, Extracted)> {
+fn survey(analysis: &Analysis, goals: &[TensorId], with_reals: bool) -> Option<(Inputs, Limits, Extracted)> {
     let inputs = Some(goals).filter(|goals| !goals.is_empty()).and_then(|_| Inputs::of(analysis))?;
     // Inputs without a range leave every bound as wide as intervals have it.
     inputs.ends.iter().all(|(low, high)| high - low < f64::from(f32::MAX)).then_some(())?;
@@ -94,8 +94,10 @@ fn survey(analysis: &Analysis, goals: &[TensorId]) -> Option<(Inputs, Limits, Ex
         wanted.extend(is_computed.then_some(step.tensor.id));
     }
     let deadline = analysis.options.deadline.share(0.25);
-    let extracted =
-        inputs.extract(analysis, &wanted, SURVEY_TERMS, &deadline).ok().filter(|own| !own.tensors.is_empty())?;
+    let extracted = inputs
+        .extract(analysis, &wanted, (SURVEY_TERMS, with_reals), &deadline)
+        .ok()
+        .filter(|own| !own.tensors.is_empty())?;
     Some((inputs, Limits { steps: SURVEY_STEPS, deadline }, extracted))
 }
 
@@ -143,7 +145,7 @@ impl Inputs {
         &self,
         analysis: &Analysis,
         wanted: &[TensorId],
-        most_terms: usize,
+        (most_terms, with_reals): (usize, bool),
         deadline: &Deadline,
     ) -> Result<Extracted, Declined> {
         let ranges = |id| {
@@ -156,7 +158,7 @@ impl Inputs {
             dims: &|dim| analysis.fixed(dim),
             ranges: &ranges,
             target: &analysis.contract.target,
-            with_reals: rounding::is_wanted(analysis),
+            with_reals,
             most_terms,
         };
         relax::extract(&source, wanted, deadline)

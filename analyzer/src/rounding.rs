@@ -8,13 +8,12 @@ use tensorproof_ir::stage::{PlanNode, TensorId};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 use crate::relaxed;
-use crate::settle::Effort;
 
 /// An error bound says little once it is this share of the tensor's largest value.
 const USELESS_SHARE: f64 = 0.5;
 
 /// Bounds the errors if the options or a promise ask for them, and judges each `max_error`.
-pub fn check(analysis: &mut Analysis, effort: Effort) {
+pub fn check(analysis: &mut Analysis, may_relax: bool) {
     if !is_wanted(analysis) {
         return;
     }
@@ -22,7 +21,7 @@ pub fn check(analysis: &mut Analysis, effort: Effort) {
         analysis.values.rounding(&analysis.plan, &analysis.entry, proved, &analysis.options.deadline)
     };
     analysis.errors = bound(analysis, &FxHashMap::default());
-    let goals = if effort == Effort::Full { worth_relaxing(analysis) } else { Vec::new() };
+    let goals = if may_relax { worth_relaxing(analysis) } else { Vec::new() };
     let proved = relaxed::errors(analysis, &goals);
     if !proved.is_empty() && !analysis.options.deadline.has_passed() {
         analysis.errors = bound(analysis, &proved);

@@ -47,10 +47,10 @@ pub fn analyse<'a>(
         {
             judge_again(analysis);
         }
-        if effort == Effort::Full && relaxed::narrow(analysis) {
+        if effort == Effort::Full && relaxed::narrow(analysis, rounding::is_wanted(analysis)) {
             judge_again(analysis);
         }
-        rounding::check(analysis, effort);
+        rounding::check(analysis, effort == Effort::Full);
     }
     Ok(cases)
 }

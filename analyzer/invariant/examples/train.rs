@@ -9,5 +9,5 @@ const PROGRAMS: usize = 90;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut solver = Solver::start(None, &Deadline::default()).map_err(|error| error.to_string())?;
-    Ok(std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/src/rank/weights.txt"), train(&mut solver, PROGRAMS))?)
+    Ok(std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/src/learn/weights.txt"), train(&mut solver, PROGRAMS))?)
 }

@@ -7,21 +7,21 @@ mod check;
 mod fixpoint;
 mod learn;
 mod polynomial;
-mod rank;
 mod report;
 mod rules;
 mod sample;
 mod search;
 mod solver;
 mod spacer;
+mod train;
 mod unroll;
 
-pub use rank::train;
 pub use report::report;
 pub use search::solve;
 pub use solver::{Answer, Solver, SolverError};
 use tensorproof_ir::Deadline;
 use tensorproof_ir::horn::{Term, Value};
+pub use train::train;
 
 #[derive(Clone, Debug)]
 pub struct Options {

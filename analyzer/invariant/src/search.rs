@@ -6,8 +6,8 @@ use std::time::Duration;
 use tensorproof_ir::Deadline;
 use tensorproof_ir::horn::{HornSystem, Term};
 
+use crate::learn::rank::Ranking;
 use crate::learn::{Language, Learner, Problem, cell, cells_needed};
-use crate::rank::Ranking;
 use crate::rules::{Firing, Flow, Inlined, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
 use crate::{Options, Outcome, Solution, Solver, Trace, check, fixpoint, spacer, unroll};
@@ -32,7 +32,18 @@ pub fn solve(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Opt
     let ranking = if options.ranking { Ranking::trained() } else { Ranking::ByLength };
     let may_ask_spacer = options.spacer && solver.is_some() && program.has_arrays();
     let deadline = options.deadline.share(if may_ask_spacer { 1.0 - SPACER_SHARE } else { 1.0 });
-    let mut search = Search::new(system, &whole, &program, &flow, &ranking, &deadline);
+    let mut search = Search {
+        system,
+        whole: &whole,
+        program: &program,
+        flow: &flow,
+        ranking: &ranking,
+        deadline: &deadline,
+        established: Vec::new(),
+        open: BTreeSet::new(),
+        violated: BTreeMap::new(),
+        was_cut_short: false,
+    };
     search.run(solver.as_deref_mut());
     let was_cut_short = search.was_cut_short || deadline.has_passed();
 
@@ -108,32 +119,7 @@ struct Search<'a> {
     was_cut_short: bool,
 }
 
-impl<'a> Search<'a> {
-    fn new(
-        system: &'a HornSystem,
-        whole: &'a Program,
-        program: &'a Program,
-        flow: &'a Flow,
-        ranking: &'a Ranking,
-        deadline: &'a Deadline,
-    ) -> Self {
-        let established = vec![Vec::new(); program.parameters.len()];
-        let mut search = Self {
-            system,
-            whole,
-            program,
-            flow,
-            ranking,
-            deadline,
-            established,
-            open: BTreeSet::new(),
-            violated: BTreeMap::new(),
-            was_cut_short: false,
-        };
-        search.open = search.goals().collect();
-        search
-    }
-
+impl Search<'_> {
     /// The query rules that are not known to fail.
     fn goals(&self) -> impl Iterator<Item = usize> {
         (0..self.program.rules.len())
@@ -145,6 +131,7 @@ impl<'a> Search<'a> {
     }
 
     fn run(&mut self, solver: Option<&mut Solver>) {
+        self.open = self.goals().collect();
         self.interpret();
         if self.is_done() {
             return;

@@ -1,6 +1,7 @@
 //! Guesses at inputs that give a forbidden output.
 
 use fastrand::Rng;
+use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
 use crate::network::{Network, Run};
@@ -13,21 +14,21 @@ pub const DESCENT_STEPS: usize = 24;
 pub const RUNS: usize = SAMPLES + 2 * DESCENT_STEPS;
 
 /// Descends from the best of some random points. Gives the margin that it reached, and where.
-pub fn attempt(network: &Network, query: &Query, seed: u64) -> (f64, Vec<f64>) {
+pub fn attempt(network: &Network, query: &Query, seed: u64, deadline: &Deadline) -> (f64, Vec<f64>) {
     let mut best = (f64::INFINITY, centre(query.region));
-    for point in samples(query.region, seed).take(SAMPLES) {
+    for point in samples(query.region, seed).take(SAMPLES).take_while(|_| !deadline.has_passed()) {
         let own = margin(query, &network.run(&point)).0;
         if own < best.0 {
             best = (own, point);
         }
     }
-    descend(network, query, best.1)
+    descend(network, query, best.1, deadline)
 }
 
 /// Steps against the gradient's sign, by less whenever that does not lower the margin.
-pub fn descend(network: &Network, query: &Query, mut point: Vec<f64>) -> (f64, Vec<f64>) {
+pub fn descend(network: &Network, query: &Query, mut point: Vec<f64>, deadline: &Deadline) -> (f64, Vec<f64>) {
     let (mut run, mut stride) = (network.run(&point), 0.125);
-    for _ in 0..DESCENT_STEPS {
+    for _ in (0..DESCENT_STEPS).take_while(|_| !deadline.has_passed()) {
         let (own, Some(inequality)) = margin(query, &run) else { break };
         let slopes = network.gradient(&run, &inequality.terms);
         let step = |((value, slope), &(low, high)): ((&f64, &f64), &Ends)| {

@@ -5,8 +5,7 @@
 
 use std::{array, mem};
 
-use crate::curve::Line;
-use crate::kernels::{self, LANES, Lanes, TILE};
+use crate::kernels::{self, LANES, Lanes, Neuron, TILE};
 use crate::network::{Dense, Layer, Network, Weights};
 use crate::{LARGEST, LOST, Limits};
 
@@ -32,16 +31,6 @@ pub struct Backward<'a> {
 pub struct Relaxed {
     pub neurons: Vec<Neuron>,
     pub links: Links,
-}
-
-/// A neuron that may not be zero.
-#[derive(Clone, Copy)]
-pub struct Neuron {
-    pub number: usize,
-    pub below: Line,
-    pub above: Line,
-    pub bias: f64,
-    pub error: f64,
 }
 
 pub enum Links {

@@ -2,10 +2,10 @@
 
 use tensorproof_ir::contract::Inequality;
 
-use crate::backward::{Backward, Links, Neuron, Relaxed};
+use crate::backward::{Backward, Links, Relaxed};
 use crate::curve::Line;
 use crate::form::Tally;
-use crate::kernels::{self, LANES, Lanes};
+use crate::kernels::{self, LANES, Lanes, Neuron};
 use crate::linear::Linear;
 use crate::network::{Activation, Layer, Network, Weights};
 use crate::{Ends, LARGEST, LOST, Limits, UNBOUNDED, magnitude, meet};

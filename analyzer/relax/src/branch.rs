@@ -19,7 +19,7 @@ const LAST_ROUNDS: usize = 200;
 const BATCH: usize = 16;
 
 /// The attempts at a counterexample before any bound.
-const ATTEMPTS: u64 = 4;
+const ATTEMPTS: usize = 4;
 
 /// The positions of the forbidden conjunctions that it could not rule out. `None` if the property is violated.
 pub fn remaining(
@@ -29,7 +29,9 @@ pub fn remaining(
     confirm: &mut dyn FnMut(&[f64]) -> bool,
 ) -> Option<Vec<usize>> {
     let mut is_witness = |(margin, point): (f64, Vec<f64>)| margin <= 0.0 && confirm(&point);
-    let guesses: Vec<_> = (0..ATTEMPTS).into_par_iter().map(|seed| attack::attempt(network, query, !seed)).collect();
+    let starts: Vec<_> = attack::samples(query.region, u64::MAX).take(ATTEMPTS).collect();
+    let guesses: Vec<_> =
+        starts.into_par_iter().map(|start| attack::descend(network, query, start, &limits.deadline)).collect();
     if guesses.into_iter().any(&mut is_witness) {
         return None;
     }
@@ -78,7 +80,7 @@ pub fn remaining(
         let starts = open.iter().enumerate().filter(|(place, own)| *place == 0 || own.1).map(|(_, own)| own);
         let guesses = starts.collect::<Vec<_>>().into_par_iter().map(|(position, _, _, solution, _)| {
             let query = Query { forbidden: &query.forbidden[*position..=*position], ..*query };
-            attack::descend(network, &query, solution.corner.clone())
+            attack::descend(network, &query, solution.corner.clone(), &limits.deadline)
         });
         if guesses.collect::<Vec<_>>().into_iter().any(&mut is_witness) {
             return None;

@@ -6,10 +6,10 @@
 
 use std::mem;
 
-use crate::backward::{Links, Neuron, Relaxed};
+use crate::backward::{Links, Relaxed};
 use crate::bounds::{Relaxation, middle_and_radius};
 use crate::curve::Line;
-use crate::kernels::LANES;
+use crate::kernels::{LANES, Neuron};
 use crate::network::{Activation, Layer, Weights};
 use crate::{Ends, Limits};
 

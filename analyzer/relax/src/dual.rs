@@ -6,10 +6,10 @@
 use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
-use crate::backward::{Links, Neuron};
+use crate::backward::Links;
 use crate::bounds::Relaxation;
 use crate::curve::Line;
-use crate::kernels::{add_scaled, dot};
+use crate::kernels::{Neuron, add_scaled, dot};
 use crate::linear::Linear;
 use crate::network::{Activation, Layer, Weights};
 use crate::{LOST, magnitude};

@@ -8,7 +8,7 @@ use crate::attack::{centre, samples};
 use crate::bounds::Relaxation;
 use crate::drift::Drift;
 use crate::network::Network;
-use crate::{Ends, Limits, UNBOUNDED, join, meet};
+use crate::{BOX_STEPS, Ends, Limits, UNBOUNDED, join, meet};
 
 /// A round halves one in so many of the boxes.
 const ROUND_SHARE: usize = 8;
@@ -162,7 +162,7 @@ impl Survey<'_> {
         }
         let can_help = is_complete || is_finite_at(self.network, &centre(&region));
         let axis = blamed_axis(&region, self.region, &blame).filter(|_| can_help);
-        let (sums, steps) = (relaxation.sums, relaxation.backward.steps + crate::search::BOX_STEPS);
+        let (sums, steps) = (relaxation.sums, relaxation.backward.steps + BOX_STEPS);
         Cell { region, sums, enclosure, badness: if is_complete { badness } else { f64::INFINITY }, axis, steps }
     }
 }

@@ -1,7 +1,7 @@
 //! The inner loops. Each is also compiled for wide vectors, which give the same bits.
 
 use crate::Ends;
-use crate::backward::Neuron;
+use crate::curve::Line;
 use crate::linear::lowest;
 
 /// One number for each of the objectives that are bounded together.
@@ -10,6 +10,16 @@ pub const LANES: usize = 8;
 
 /// The sources of a layer that one pass over its neurons serves.
 pub const TILE: usize = 4;
+
+/// A neuron that may not be zero, as lines in its sum and an error of that sum.
+#[derive(Clone, Copy)]
+pub struct Neuron {
+    pub number: usize,
+    pub below: Line,
+    pub above: Line,
+    pub bias: f64,
+    pub error: f64,
+}
 
 /// For each tile of sources, their slopes: the weights times the slopes on the neurons' sums.
 pub fn multiply(tiles: &[[f64; TILE]], slopes: &[Lanes], products: &mut [[Lanes; TILE]]) {

@@ -42,6 +42,9 @@ const LARGEST: f64 = 1e100;
 /// More than all operations on one bound lose by underflow in `float64`, even times [`LARGEST`].
 const LOST: f64 = 1e-200;
 
+/// What a box costs besides its multiplications.
+const BOX_STEPS: u64 = 20_000;
+
 pub struct Limits {
     /// The multiplications that are left.
     pub steps: u64,

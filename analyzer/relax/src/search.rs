@@ -8,7 +8,7 @@ use tensorproof_ir::contract::Inequality;
 use crate::enclose::splittable;
 use crate::network::Network;
 use crate::split::{Outcome, Part};
-use crate::{Ends, Limits, attack, branch};
+use crate::{BOX_STEPS, Ends, Limits, attack, branch};
 
 /// With more inputs that vary, ReLUs are split first.
 const MOST_HALVED_INPUTS: usize = 12;
@@ -82,7 +82,7 @@ pub fn decide(
         }
         let outcomes: Vec<_> = parts.par_iter().map(|part| part.examine(network, query, limits)).collect();
         let seeds = (0..parts.len().div_ceil(BOXES_PER_ATTEMPT)).into_par_iter().map(|own| (examined + own) as u64);
-        let mut guesses: Vec<_> = seeds.map(|seed| attack::attempt(network, query, seed)).collect();
+        let mut guesses: Vec<_> = seeds.map(|seed| attack::attempt(network, query, seed, &limits.deadline)).collect();
         let mut spent = (guesses.len() * attack::RUNS * weights) as u64;
         examined += parts.len();
         for (outcome, steps) in outcomes {
@@ -102,7 +102,7 @@ pub fn decide(
         limits.steps = limits.steps.saturating_sub(spent);
         if let Some((_, point)) = guesses.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
             // The deeper a witness lies, the less it depends on how a runtime rounds.
-            let (margin, point) = attack::descend(network, query, point);
+            let (margin, point) = attack::descend(network, query, point, &limits.deadline);
             if margin <= 0.0 && confirm(&point) {
                 return Verdict::Violated;
             }
@@ -110,9 +110,6 @@ pub fn decide(
     }
     if stuck_since.is_some() { Verdict::TooClose } else { Verdict::Proved }
 }
-
-/// What a box costs besides its multiplications.
-pub const BOX_STEPS: u64 = 20_000;
 
 struct Waiting {
     /// By the margin that was seen near them, and then newest first.

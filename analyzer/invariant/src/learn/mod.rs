@@ -9,6 +9,7 @@
 mod atom;
 pub(crate) mod cell;
 mod equations;
+pub(crate) mod rank;
 mod separate;
 mod table;
 mod templates;
@@ -25,8 +26,8 @@ use tensorproof_ir::Deadline;
 use tensorproof_ir::horn::{PredicateId, Term};
 pub(crate) use vocabulary::{Candidate, Origin, cells_needed};
 
+use self::rank::Ranking;
 use crate::polynomial::normalize;
-use crate::rank::Ranking;
 use crate::rules::{Flow, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
 use crate::{Answer, Solver, bounded};

@@ -2,13 +2,9 @@
 //!
 //! It sees where the atom came from, its form, and the place of its variables in the program's data flow.
 
-mod generate;
-mod train;
-
 use tensorproof_ir::horn::{Op, Term};
-pub use train::train;
 
-use crate::learn::{Atom, Candidate, Origin, cell};
+use super::{Atom, Candidate, Origin, cell};
 use crate::rules::Parameter;
 
 /// A name and a weight on each line, as `train` prints them.
@@ -27,7 +23,7 @@ pub(crate) enum Ranking {
 }
 
 /// An atom with one truth value, in its predicate.
-struct Literal<'a> {
+pub(crate) struct Literal<'a> {
     candidate: &'a Candidate,
     term: &'a Term,
     /// The value that a lemma would forbid.
@@ -40,7 +36,7 @@ struct Literal<'a> {
 
 type Feature = (&'static str, fn(&Literal) -> bool);
 
-const FEATURES: [Feature; 34] = [
+pub(crate) const FEATURES: [Feature; 34] = [
     ("bias", |_| true),
     ("from-query", |l| l.candidate.comes_from(Origin::Query)),
     ("from-guard", |l| l.candidate.comes_from(Origin::Guard)),
@@ -106,7 +102,7 @@ impl Literal<'_> {
 }
 
 /// A bit for each feature, of the atom when false and when true.
-fn features(candidate: &Candidate, parameters: &[Parameter], among_arrays: bool) -> [u64; 2] {
+pub(crate) fn features(candidate: &Candidate, parameters: &[Parameter], among_arrays: bool) -> [u64; 2] {
     let mentioned = |term: &Term| {
         term.free_variables().iter().filter_map(|v| parameters.get(v.as_variable()?).copied()).collect::<Vec<_>>()
     };
@@ -119,7 +115,7 @@ fn features(candidate: &Candidate, parameters: &[Parameter], among_arrays: bool)
     })
 }
 
-fn probability(weights: &[f64], features: u64) -> f64 {
+pub(crate) fn probability(weights: &[f64], features: u64) -> f64 {
     let score: f64 =
         weights.iter().enumerate().filter(|(bit, _)| features >> bit & 1 == 1).map(|(_, weight)| weight).sum();
     1.0 / (1.0 + (-score).exp())

@@ -1,5 +1,7 @@
 //! Fits the ranking model to proofs of generated programs.
 
+mod generate;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use fastrand::Rng;
 use tensorproof_ir::Deadline;
 use tensorproof_ir::horn::{HornSystem, Term};
 
-use super::{FEATURES, Ranking, features, generate, probability};
+use crate::learn::rank::{FEATURES, Ranking, features, probability};
 use crate::learn::{Language, Learner, Problem, cell, cells_needed};
 use crate::rules::{Flow, Program};
 use crate::sample::{Sampler, Shrink};
