@@ -7,7 +7,7 @@ use tensorproof_ir::contract::Entry;
 use tensorproof_ir::{InputError, Place, Scalar, Source, Span};
 use toml_edit::{Document, Item, TableLike, Value};
 
-use crate::names;
+use crate::suggestion::suggestion;
 
 pub type Resolved<T> = Result<T, InputError>;
 
@@ -128,7 +128,7 @@ impl<'a> Field<'a> {
                     _ if field.is_table() && !self.key.is_empty() => {
                         format!("a name with dots goes in quotes, as in \"{}.{}\"", self.key, field.key)
                     }
-                    key => names::suggestion(key, known),
+                    key => suggestion(key, known),
                 };
                 return Err(field.at_key().error(format!("`{}` is not a key here", field.key)).with_help(help));
             };

@@ -11,6 +11,7 @@ mod overrides;
 mod resolve;
 mod satisfiable;
 mod settings;
+mod suggestion;
 
 use std::path::{Path, PathBuf};
 

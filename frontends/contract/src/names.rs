@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tensorproof_ir::graph::{Dim, Graph, Model};
 
 use crate::field::{Field, Resolved};
+use crate::suggestion::suggestion;
 
 /// One kind of name.
 pub struct Names {
@@ -107,23 +108,4 @@ pub fn captures<'a>(pattern: &str, name: &'a str) -> Option<Vec<&'a str>> {
     }
     captures.push(rest);
     Some(captures)
-}
-
-/// The nearest name, or all of them when they are few and none is near.
-pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 8;
-    const NEAR: f64 = 0.6;
-    let key = |name: &str| name.chars().take(200).collect::<String>().to_lowercase();
-    let (names, wanted): (Vec<_>, _) = (names.into_iter().collect(), key(wanted));
-    let likeness = |name: &str| {
-        let name = key(name);
-        let abbreviates = name.contains(&wanted) || wanted.starts_with(&name);
-        strsim::normalized_damerau_levenshtein(&wanted, &name) + if abbreviates { NEAR } else { 0.0 }
-    };
-    match names.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness >= NEAR || !(2..=LISTED).contains(&names.len()) => {
-            format!("did you mean `{name}`?")
-        }
-        _ => format!("the choices are `{}`", names.join("`, `")),
-    }
 }

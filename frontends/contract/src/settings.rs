@@ -5,7 +5,8 @@ use tensorproof_ir::contract::{Entry, Target, Waiver};
 use tensorproof_ir::graph::Model;
 
 use crate::field::{Field, Resolved};
-use crate::names::{self, Names};
+use crate::names::Names;
+use crate::suggestion::suggestion;
 
 pub fn target(table: &Field) -> Resolved<Target> {
     let [index_bits, memory, accumulate, flush_subnormals] =
@@ -69,7 +70,7 @@ pub fn waivers(list: &Field, model: &Model) -> Resolved<Vec<Entry<Waiver>>> {
         let (rule, reason) = (table.needs("rule", rule)?, table.needs("reason", reason)?);
         let (name, text) = (rule.text()?, reason.text()?);
         let rule = Rule::from_name(name).ok_or_else(|| {
-            let help = names::suggestion(name, Rule::ALL.iter().map(|rule| rule.name()));
+            let help = suggestion(name, Rule::ALL.iter().map(|rule| rule.name()));
             rule.error(format!("there is no rule `{name}`")).with_help(help)
         })?;
         if text.trim().is_empty() {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use tensorproof_ir::graph::{Attribute, Function, Graph};
 
-use crate::import::Flaw;
+use crate::flaw::Flaw;
 use crate::order::{dependencies_first, describe_cycle};
 
 const MAX_DEPTH: usize = 100;

@@ -9,6 +9,7 @@ use tensorproof_ir::{DType, InputError, Source, Span};
 
 use crate::external::ExternalData;
 use crate::file::Access;
+use crate::flaw::Flaw;
 use crate::proto::*;
 use crate::{functions, order, tensor};
 
@@ -26,18 +27,6 @@ pub fn model(message: ModelProto, path: &Path, source: Option<&Source>, access: 
             Some((source, span)) => source.error(span, cause),
             None => InputError::new(path, cause),
         }),
-    }
-}
-
-/// Why a model is malformed, and where if it is text.
-pub struct Flaw {
-    cause: String,
-    span: Option<Span>,
-}
-
-impl Flaw {
-    pub fn new(span: Option<Span>, cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), span }
     }
 }
 

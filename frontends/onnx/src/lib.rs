@@ -6,6 +6,7 @@
 mod export;
 mod external;
 mod file;
+mod flaw;
 mod functions;
 mod import;
 mod npy;

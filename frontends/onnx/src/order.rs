@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_ir::Span;
 use tensorproof_ir::graph::{Attribute, Graph, Node};
 
-use crate::import::Flaw;
+use crate::flaw::Flaw;
 
 /// Sorts a graph that has no enclosing scope. Returns whether any node moved.
 pub fn sort(graph: &mut Graph) -> Result<bool, Flaw> {
