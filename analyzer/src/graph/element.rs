@@ -234,9 +234,11 @@ impl Evaluator<'_> {
     fn binary(&mut self, op: Binary, dtype: DType, a: &Element, b: &Element) -> Option<Element> {
         let compares = matches!(op, Binary::Equal | Binary::Less | Binary::LessEqual);
         if let (Some(x), Some(y)) = (a.constant(), b.constant()) {
-            // A runtime may keep 16-bit floats wider, and may approximate a power.
-            let exact = !dtype.is_float() || op != Binary::Pow && dtype.bits() >= 32;
             let result = scalar::binary(op, dtype, x, y);
+            // A runtime may keep 16-bit floats wider, and may round a power either way, unless it is a whole root.
+            let root = result.value.to_f64();
+            let is_whole_root = y.to_f64() == 0.5 && root.fract() == 0.0 && root < 4096.0 && root * root == x.to_f64();
+            let exact = !dtype.is_float() || (op != Binary::Pow || is_whole_root) && dtype.bits() >= 32;
             return Element::of(if compares { DType::Bool } else { dtype }, result.value)
                 .filter(|_| exact && !result.overflowed && !result.divided_by_zero);
         }

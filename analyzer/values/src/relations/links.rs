@@ -38,7 +38,11 @@ impl Links {
             _ => return Self::default(),
         };
         let count = operands.len();
-        operands.retain(|operand| !values.entries[operand.id.0].constant);
+        // Beside a tensor that varies, a constant is only a parameter.
+        let varies = |operand: &&Tensor| !values.entries[operand.id.0].constant;
+        if operands.iter().any(varies) {
+            operands.retain(varies);
+        }
         let mut own_fold = None;
         expr.visit(&mut |part| {
             if let Kind::Fold(fold) = part.kind() {
