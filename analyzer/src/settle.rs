@@ -1,9 +1,11 @@
 //! Closes what the walk over the graph left open, by the passes that need the whole plan.
 
+use rustc_hash::FxHashSet;
 use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Harmless;
+use tensorproof_ir::stage::{Definition, TensorId};
 use tensorproof_ir::{InputError, Rule};
 
 use crate::graph::{self, Analysis};
@@ -40,10 +42,10 @@ pub fn analyse<'a>(
             kept = (analysis.log.open.len(), analysis.log.proved.len());
             promises::check(analysis);
         };
-        let is_needed = analysis.log.open.iter().any(|open| matches!(open.rule, Rule::NonFinite | Rule::Range));
+        let goals = (!options.tight && !rounding::is_wanted(analysis)).then(|| tensors_in_doubt(analysis));
         if effort == Effort::Full
-            && (options.tight || is_needed || rounding::is_wanted(analysis))
-            && analysis.values.tighten(&analysis.plan, &analysis.entry, &options.deadline)
+            && goals.as_ref().is_none_or(|goals| !goals.is_empty())
+            && analysis.values.tighten(&analysis.plan, &analysis.entry, goals, &options.deadline)
         {
             judge_again(analysis);
         }
@@ -53,6 +55,32 @@ pub fn analyse<'a>(
         rounding::check(analysis, effort == Effort::Full);
     }
     Ok(cases)
+}
+
+/// The tensors whose ranges decide the open obligations on floats. Past a node that overflows because an input has
+/// no range, the model cannot be proved, and tighter ranges would change no finding.
+fn tensors_in_doubt(analysis: &Analysis) -> Vec<TensorId> {
+    let plan = &analysis.plan;
+    let is_huge = |id: TensorId| {
+        let range = analysis.values.summary(plan, id);
+        plan[id].tensor.dtype.format().is_some_and(|format| range.magnitude() > format.largest.sqrt())
+    };
+    let is_free = |name: &String| !analysis.contract.inputs.contains_key(name);
+    let overflows = analysis.unwaived().filter(|open| open.rule == Rule::NonFinite);
+    let overflowing: FxHashSet<_> = overflows.filter_map(|open| open.node).collect();
+    let (mut unbounded, mut hopeless) = (Vec::new(), Vec::new());
+    for step in &plan.steps {
+        let operands = step.definition.operands();
+        let inherits = |flags: &[bool]| operands.iter().any(|operand| flags[operand.id.0]);
+        let is_source = matches!(&step.definition, Definition::Input(name) if is_free(name));
+        hopeless.push(
+            inherits(&hopeless) || inherits(&unbounded) && step.node.is_some_and(|node| overflowing.contains(&node)),
+        );
+        unbounded.push((is_source || inherits(&unbounded)) && is_huge(step.tensor.id));
+    }
+    let open = analysis.log.open.iter().filter(|open| matches!(open.rule, Rule::NonFinite | Rule::Range));
+    let steps = |open: &Obligation| open.node.map_or(0..0, |node| plan.nodes[node].steps.clone());
+    open.flat_map(|open| steps(open).map(TensorId).chain(open.tensor)).filter(|id| !hopeless[id.0]).collect()
 }
 
 fn judge_by_ranges(analysis: &mut Analysis) {

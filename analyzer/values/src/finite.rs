@@ -3,8 +3,8 @@
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Facts};
-use tensorproof_ir::Rule;
-use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Plan, PlanNode, Step, TensorId, Unary};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Plan, PlanNode, Step, Tensor, TensorId, Unary};
+use tensorproof_ir::{DType, Rule};
 
 use crate::evaluate::Evaluator;
 use crate::inline::contains;
@@ -22,9 +22,8 @@ impl Values {
         let made = self.made_by(plan, own, facts);
         let operands = own.inputs.iter().filter(|id| plan[**id].tensor.dtype.is_float());
         let operand = operands.clone().find(|id| !self.entries[id.0].constant).copied();
-        if made.is_bottom() && self.divides_by_own_infinity(plan, own) {
-            let message = || "a sum inside the node may overflow, and dividing by it gives zeros".to_owned();
-            return Some(Check::new(Rule::NonFinite, Cond::FALSE, operand, message));
+        if let Some(message) = made.is_bottom().then(|| self.hidden_overflow(plan, own, facts)).flatten() {
+            return Some(Check::new(Rule::NonFinite, Cond::FALSE, operand, || message));
         }
         Some(Check::new(Rule::NonFinite, Cond::from(made.is_bottom()), operand, || {
             let what = match (made.nan, made.may_be_infinite()) {
@@ -41,12 +40,58 @@ impl Values {
         }))
     }
 
+    /// What may go wrong inside the node though the ranges of its outputs do not show it.
+    pub(crate) fn hidden_overflow(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> Option<String> {
+        if self.divides_by_own_infinity(plan, node, facts) {
+            return Some("a sum inside the node may overflow, and dividing by it gives zeros".into());
+        }
+        let narrow = self.overflows_if_native(plan, node, facts)?;
+        Some(format!("a sum inside the node may overflow on a target that keeps it in {narrow}"))
+    }
+
+    /// An operator of several steps, such as a normalisation, is defined in `float32` whatever its operands are. On a
+    /// target with native sums, this gives the operands' type if one of its sums may not fit that.
+    fn overflows_if_native(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> Option<DType> {
+        let narrow =
+            node.inputs.iter().map(|id| plan[*id].tensor.dtype).find(|dtype| dtype.is_float() && dtype.bits() == 16);
+        let narrow = narrow.filter(|_| self.contract.target.native_accumulation)?;
+        let mut evaluator = self.given(plan, node, facts, FloatRange::FINITE);
+        let (arithmetic, mut fits) = (evaluator.storage(narrow), true);
+        for expr in plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions()) {
+            expr.visit(&mut |part| {
+                if let (Kind::Fold(fold), DType::F32) = (part.kind(), part.dtype)
+                    && matches!(fold.op, FoldOp::Sum | FoldOp::Mean)
+                {
+                    let count = evaluator.most_terms(fold);
+                    // No addition errs by more than the term that it adds.
+                    let growth = 1.0 + arithmetic.sum_error(count).min(1.01);
+                    fits &= evaluator.range_of(&fold.body).magnitude() * count * growth <= arithmetic.format.largest;
+                }
+            });
+        }
+        (!fits).then_some(narrow)
+    }
+
+    /// Whether a node is open only because an operand may be infinite already.
+    pub fn fails_only_on_infinities(&self, plan: &Plan, node: usize, facts: &Facts) -> bool {
+        let own = &plan.nodes[node];
+        self.outputs_given(plan, own, facts, FloatRange::FINITE).is_finite()
+            && self.hidden_overflow(plan, own, facts).is_none()
+    }
+
     /// A normalisation whose variance overflows has finite outputs, but they are spoilt all the same.
-    pub(crate) fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode) -> bool {
-        let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && self.range(of.id).may_be_infinite());
-        let divides = |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if contains(by, overflowed));
-        let mut expressions = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions());
-        node.inputs.iter().all(|id| self.range(*id).is_finite()) && expressions.any(|expr| contains(expr, divides))
+    fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> bool {
+        let divides = |range: &dyn Fn(&Tensor) -> FloatRange| {
+            let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && range(of).may_be_infinite());
+            let divides =
+                |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if contains(by, overflowed));
+            let mut expressions = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions());
+            expressions.any(|expr| contains(expr, divides))
+        };
+        divides(&|tensor| self.range(tensor.id)) && {
+            let evaluator = self.given(plan, node, facts, FloatRange::FINITE);
+            divides(&|tensor| evaluator.hull_of(tensor))
+        }
     }
 
     /// The NaN and the infinities in the node's outputs that its operands do not excuse.
@@ -65,6 +110,18 @@ impl Values {
 
     /// The hull of the node's outputs in the runs whose operands lie in the range.
     fn outputs_given(&self, plan: &Plan, node: &PlanNode, facts: &Facts, operands: FloatRange) -> FloatRange {
+        let evaluator = self.given(plan, node, facts, operands);
+        float_outputs(plan, node).fold(FloatRange::EMPTY, |all, id| all.join(&evaluator.hull_of(&plan[id].tensor)))
+    }
+
+    /// Knows the node's tensors in the runs whose operands lie in the range.
+    pub(crate) fn given<'a>(
+        &'a self,
+        plan: &'a Plan,
+        node: &PlanNode,
+        facts: &'a Facts,
+        operands: FloatRange,
+    ) -> Evaluator<'a> {
         let mut evaluator = Evaluator::new(self, plan, facts);
         evaluator.assumed.limited = node.inputs.iter().map(|id| (*id, operands)).collect();
         for step in &plan.steps[node.steps.clone()] {
@@ -75,7 +132,7 @@ impl Values {
                 evaluator.assumed.tables.insert(step.tensor.id, table);
             }
         }
-        float_outputs(plan, node).fold(FloatRange::EMPTY, |all, id| all.join(&evaluator.hull_of(&plan[id].tensor)))
+        evaluator
     }
 }
 

@@ -80,6 +80,12 @@ impl Form {
         self.balls.iter().map(|ball| ball.dimension).sum()
     }
 
+    /// The numbers in all generators that may not be zero.
+    pub fn entries(&self) -> usize {
+        let each = |ball: &Ball| if ball.shared.is_some() { ball.dimension } else { 1 };
+        self.balls.iter().map(|ball| ball.picks.iter().filter(|(_, scale)| *scale != 0.0).count() * each(ball)).sum()
+    }
+
     /// Channel `k` of the result is channel `picked[k]`.
     pub fn picked(&self, axes: Vec<Axis>, picked: &[usize]) -> Self {
         fn pick<T: Copy>(all: &[T], picked: &[usize]) -> Vec<T> {
@@ -205,7 +211,11 @@ impl Form {
             own.iter().flat_map(|a| others.iter().map(move |b| Matrix::spectral_norm_of_product(a, b))).sum::<f64>();
         let inner = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         let (sizes, other_sizes) = (self.magnitudes(), other.magnitudes());
-        let boxes = inner(&self.slack, &other_sizes) + inner(&other.slack, &sizes);
+        let of_box = |own: &Self, other: &Self, sizes: &[f64]| {
+            let plain = inner(&own.slack, sizes);
+            if own.balls.is_empty() { plain.min(norm(&own.slack) * other.norm()) } else { plain }
+        };
+        let boxes = of_box(self, other, &other_sizes) + of_box(other, self, &sizes);
         let reach = both + against(&own, &other.centre) + against(&others, &self.centre) + boxes;
         let error = 4.0 * sum_error(sizes.len() + own.len() * others.len()) * (reach + inner(&sizes, &other_sizes));
         FloatRange::point(inner(&self.centre, &other.centre)) + FloatRange::within(reach + error)

@@ -1,7 +1,16 @@
 //! Dense matrices in `f64`, and certified bounds of their spectral norms.
 
-/// How often a matrix is squared. The bound then exceeds a symmetric one's radius by at most `rank^(1/32)`.
-const SQUARINGS: i32 = 4;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+/// The rows of a product that are one task.
+const BAND: usize = 128;
+/// The steps of power iteration behind a guess, and the factors by which the guess is raised until it is certified.
+const ITERATIONS: usize = 24;
+const MARGINS: [f64; 4] = [1.04, 1.15, 1.5, 4.0];
+/// The norms at which no square overflows, and those that underflow are far below the rounding errors.
+const SAFE_SIZES: Range<f64> = 1e-50..1e50;
 
 #[derive(Clone)]
 pub struct Matrix {
@@ -28,35 +37,50 @@ impl Matrix {
     }
 
     /// The product, with each factor transposed first if its flag says so.
-    pub fn product((a, flip_a): (&Self, bool), (b, flip_b): (&Self, bool)) -> Self {
+    pub fn product(a: (&Self, bool), b: (&Self, bool)) -> Self {
+        Self::multiply(a, b, false)
+    }
+
+    /// The product with its own transpose, which comes first if the flag says so. Only the lower triangle counts.
+    fn gram(&self, flip: bool) -> Self {
+        Self::multiply((self, flip), (self, !flip), true)
+    }
+
+    fn multiply((a, flip_a): (&Self, bool), (b, flip_b): (&Self, bool), only_lower: bool) -> Self {
         let layout = |of: &Self, flip: bool| {
-            let stride = of.columns as isize;
-            if flip { (of.columns, of.rows, 1, stride) } else { (of.rows, of.columns, stride, 1) }
+            if flip { (of.columns, of.rows, 1, of.columns) } else { (of.rows, of.columns, of.columns, 1) }
         };
         let ((rows, inner, a_row, a_column), (b_inner, columns, b_row, b_column)) =
             (layout(a, flip_a), layout(b, flip_b));
         assert_eq!(inner, b_inner);
         let mut product = Self::zeros(rows, columns);
-        let (a, b, c) = (a.cells.as_ptr(), b.cells.as_ptr(), product.cells.as_mut_ptr());
-        // SAFETY: each matrix has `rows * columns` cells, which its strides reach and do not pass, and the result is new.
-        unsafe {
-            matrixmultiply::dgemm(
-                rows,
-                inner,
-                columns,
-                1.0,
-                a,
-                a_row,
-                a_column,
-                b,
-                b_row,
-                b_column,
-                0.0,
-                c,
-                columns as isize,
-                1,
-            )
-        };
+        if inner == 0 || columns == 0 {
+            return product;
+        }
+        product.cells.par_chunks_mut(BAND * columns).enumerate().for_each(|(band, cells)| {
+            let (first, height) = (band * BAND, cells.len() / columns);
+            let width = if only_lower { columns.min(first + height) } else { columns };
+            // SAFETY: each matrix has `rows * columns` cells, which its strides reach and do not pass. The band's
+            // rows are among those of `a`, and `cells` is an exclusive borrow of the rows that are written.
+            unsafe {
+                matrixmultiply::dgemm(
+                    height,
+                    inner,
+                    width,
+                    1.0,
+                    a.cells[first * a_row..].as_ptr(),
+                    a_row as isize,
+                    a_column as isize,
+                    b.cells.as_ptr(),
+                    b_row as isize,
+                    b_column as isize,
+                    0.0,
+                    cells.as_mut_ptr(),
+                    columns as isize,
+                    1,
+                );
+            }
+        });
         product
     }
 
@@ -65,48 +89,77 @@ impl Matrix {
         norm(&self.cells)
     }
 
-    /// An upper bound of the largest singular value.
+    /// An upper bound of the largest singular value. `s` bounds the eigenvalues of `G` if `s·I - G` has a
+    /// Cholesky factor, so a guess can be certified.
     pub fn spectral_norm(&self) -> f64 {
-        let is_wide = self.rows <= self.columns;
-        let gram = Self::product((self, !is_wide), (self, is_wide));
-        let error = sum_error(self.rows.max(self.columns)) * self.frobenius().powi(2);
-        gram.spectral_radius(error).sqrt().min(self.frobenius())
-    }
-
-    /// An upper bound of the spectral norm of `aᵀ b`, found from matrices as small as the number of rows.
-    pub fn spectral_norm_of_product(a: &Self, b: &Self) -> f64 {
-        let [first, second] = [a, b].map(|own| Self::product((own, false), (own, true)));
-        let size = a.frobenius() * b.frobenius();
-        let error = 2.0 * sum_error(a.columns + b.columns + a.rows) * size * size;
-        Self::product((&first, false), (&second, false)).spectral_radius(error).sqrt().min(size)
-    }
-
-    /// An upper bound of the spectral radius of every matrix within `error` of this one in the Frobenius norm.
-    /// No eigenvalue exceeds the `k`-th root of the norm of the `k`-th power.
-    fn spectral_radius(mut self, mut error: f64) -> f64 {
-        let mut radius = 1.0;
-        for squarings in 0..=SQUARINGS {
-            let (size, root) = (self.frobenius() + error, 0.5f64.powi(squarings));
-            if !(1e-150..1e150).contains(&size) {
-                return f64::INFINITY;
-            }
-            radius *= size.powf(root) * (1.0 + 1e-12);
-            if squarings < SQUARINGS {
-                // Both the matrix and the true one now have a norm of at most 1.
-                self.cells.iter_mut().for_each(|cell| *cell /= size);
-                error = 2.0 * error / size + sum_error(self.rows + 4);
-                self = Self::product((&self, false), (&self, false));
-            }
+        let size = self.frobenius();
+        if !SAFE_SIZES.contains(&size) {
+            return size;
         }
-        radius
+        let gram = self.gram(self.rows > self.columns);
+        let guess = gram.largest_eigenvalue().max(size * size / gram.rows as f64);
+        let certified = MARGINS.iter().map(|margin| guess * margin).find(|bound| gram.cholesky(-1.0, *bound).is_some());
+        let error = |bound: f64| 2.0 * sum_error(self.rows + self.columns) * (size * size + gram.rows as f64 * bound);
+        certified.map_or(size, |bound| (bound + error(bound)).sqrt().min(size))
     }
+
+    /// An upper bound of the spectral norm of `aᵀ b`, found from matrices as small as the number of rows:
+    /// where `L Lᵀ - a aᵀ` has no negative eigenvalue, `Lᵀ b` is no shorter.
+    pub fn spectral_norm_of_product(a: &Self, b: &Self) -> f64 {
+        let (size, error) = (a.frobenius(), sum_error(a.rows + a.columns));
+        let factor = SAFE_SIZES.contains(&size).then(|| a.gram(false).cholesky(1.0, 4.0 * error * size * size));
+        factor.flatten().map_or((size * b.frobenius()).next_up(), |factor| {
+            Self::product((&factor, true), (b, false)).spectral_norm()
+                + 2.0 * error * factor.frobenius() * b.frobenius()
+        })
+    }
+
+    /// A guess, from below, for a symmetric matrix of which the lower triangle is given.
+    fn largest_eigenvalue(&self) -> f64 {
+        let (mut vector, mut length): (Vec<_>, _) =
+            ((1..=self.rows).map(|at| (at * at % 101) as f64 - 50.5).collect(), 0.0);
+        for _ in 0..ITERATIONS {
+            let mut image = vec![0.0; self.rows];
+            for (at, own) in vector.iter().enumerate() {
+                let row = &self.row(at)[..=at];
+                image[..at].iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell * own);
+                image[at] += dot(row, &vector[..=at]);
+            }
+            length = norm(&image);
+            vector = image.into_iter().map(|own| own / length).collect();
+        }
+        length
+    }
+
+    /// The lower triangular `L` with `L Lᵀ = sign·self + shift·I`, from the lower triangle. If there is one, that
+    /// equation errs by at most `sum_error(rows)` times the right side's trace, in the spectral norm.
+    fn cholesky(&self, sign: f64, shift: f64) -> Option<Self> {
+        let mut factor = Self::zeros(self.rows, self.rows);
+        for at in 0..self.rows {
+            let (above, row) = factor.cells.split_at_mut(at * self.rows);
+            for (column, other) in above.chunks_exact(self.rows).enumerate() {
+                row[column] = (sign * self.row(at)[column] - dot(&row[..column], &other[..column])) / other[column];
+            }
+            let pivot = sign * self.row(at)[at] + shift - dot(&row[..at], &row[..at]);
+            row[at] = (pivot > 0.0).then(|| pivot.sqrt())?;
+        }
+        Some(factor)
+    }
+}
+
+/// In several sums at once, which the compiler turns into vectors.
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
+    for (a, b) in a.iter().zip(b) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
 }
 
 /// An upper bound of the Euclidean norm.
 pub fn norm(vector: &[f64]) -> f64 {
-    let squares = vector.iter().map(|x| x * x).sum::<f64>();
     // The last term stands for squares that underflow.
-    squares.sqrt() * (1.0 + sum_error(vector.len())) + 1e-150
+    dot(vector, vector).sqrt() * (1.0 + sum_error(vector.len())) + 1e-150
 }
 
 /// Bounds the relative error of a sum of that many products in `f64`, with room to spare.
@@ -121,7 +174,7 @@ mod tests {
     /// A lower bound of the spectral norm, by power iteration.
     fn reached(matrix: &Matrix) -> f64 {
         let mut vector = Matrix { rows: matrix.columns, columns: 1, cells: vec![1.0; matrix.columns] };
-        for _ in 0..200 {
+        for _ in 0..60 {
             vector = Matrix::product((matrix, true), (&Matrix::product((matrix, false), (&vector, false)), false));
             let size = vector.frobenius();
             vector.cells.iter_mut().for_each(|cell| *cell /= size);
@@ -130,12 +183,22 @@ mod tests {
     }
 
     #[test]
+    fn a_guess_that_is_too_low_is_not_certified() {
+        let gram = Matrix { rows: 2, columns: 2, cells: vec![2.0, 1.0, 0.0, 1.0] }.gram(true);
+        let largest = 3.0 + 5f64.sqrt();
+        assert!(
+            gram.cholesky(-1.0, largest * 1.000_001).is_some() && gram.cholesky(-1.0, largest * 0.999_999).is_none()
+        );
+    }
+
+    #[test]
     fn spectral_bounds_hold_and_are_close() {
         let rng = &mut fastrand::Rng::with_seed(1);
-        for _ in 0..40 {
-            let rows = rng.usize(1..12);
+        for round in 0..40 {
+            // The first has several bands.
+            let (rows, least) = if round == 0 { (BAND + 9, BAND + 2) } else { (rng.usize(1..12), 1) };
             let [a, b] = [(); 2].map(|()| {
-                let columns = rng.usize(1..20);
+                let columns = rng.usize(least..least + 19);
                 Matrix { rows, columns, cells: (0..rows * columns).map(|_| rng.f64() - 0.4).collect() }
             });
             let product = Matrix::product((&a, true), (&b, false));

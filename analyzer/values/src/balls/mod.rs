@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::Deadline;
-use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step};
+use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step, TensorId};
 
 use self::read::Reader;
 use crate::evaluate::{Evaluator, MOST_CHANNELS};
@@ -24,8 +24,10 @@ use crate::{Content, Values};
 const MOST_FORMS: usize = 48;
 
 impl Values {
-    /// Narrows the ranges of a whole plan, and tells whether any changed. The facts must hold in every run.
-    pub fn tighten(&mut self, plan: &Plan, facts: &Facts, deadline: &Deadline) -> bool {
+    /// Narrows the ranges that bear on the goals, or else those of the whole plan, and tells whether any changed.
+    /// The facts must hold in every run.
+    pub fn tighten(&mut self, plan: &Plan, facts: &Facts, goals: Option<Vec<TensorId>>, deadline: &Deadline) -> bool {
+        let wanted = goals.map(|goals| self.bearing_on(plan, facts, goals));
         let (mut forms, mut changed) = (BTreeMap::new(), vec![false; self.entries.len()]);
         for (at, step) in plan.steps.iter().enumerate().take(changed.len()).take_while(|_| !deadline.has_passed()) {
             let entry = &self.entries[at];
@@ -33,8 +35,9 @@ impl Values {
             if entry.overridden || entry.constant {
                 continue;
             }
-            let mut reader = Reader::new(Evaluator::new(self, plan, facts), &mut forms);
-            let pins = reader.bounded_folds(step);
+            let mut reader = Reader::new(Evaluator::new(self, plan, facts), &mut forms, deadline);
+            let is_wanted = wanted.as_ref().is_none_or(|wanted| wanted[at]);
+            let pins = if is_wanted { reader.bounded_folds(step) } else { Vec::new() };
             let mut evaluator = reader.evaluator;
             let mut table = old.clone();
             if entry.operands.iter().any(|operand| changed[operand.0]) {
@@ -53,6 +56,21 @@ impl Values {
             }
         }
         changed.contains(&true)
+    }
+
+    /// For each step, whether it lies between a goal and the normalisations before that, whose bounds hold whatever
+    /// goes into them.
+    fn bearing_on(&self, plan: &Plan, facts: &Facts, mut waiting: Vec<TensorId>) -> Vec<bool> {
+        let (mut reached, mut evaluator) = (vec![false; self.entries.len()], Evaluator::new(self, plan, facts));
+        while let Some(id) = waiting.pop() {
+            if std::mem::replace(&mut reached[id.0], true) {
+                continue;
+            }
+            let is_normalised = matches!(&plan[id].definition, Definition::Map(expr)
+                if expr.dtype.is_float() && !self.range(id).may_be_infinite() && evaluator.share(expr).is_some_and(|share| share.power == 2));
+            waiting.extend(self.entries[id.0].operands.iter().filter(|_| !is_normalised));
+        }
+        reached
     }
 }
 

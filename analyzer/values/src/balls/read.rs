@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Size, Symbol};
+use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Tensor, TensorId, Unary};
 
 use super::form::Form;
@@ -23,12 +24,17 @@ pub struct Reader<'a> {
     pub evaluator: Evaluator<'a>,
     /// The axes of a tensor's form are numbers of the tensor's own axes.
     pub forms: &'a mut BTreeMap<TensorId, Option<Form>>,
+    pub deadline: &'a Deadline,
     depth: usize,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(evaluator: Evaluator<'a>, forms: &'a mut BTreeMap<TensorId, Option<Form>>) -> Self {
-        Self { evaluator, forms, depth: 0 }
+    pub fn new(
+        evaluator: Evaluator<'a>,
+        forms: &'a mut BTreeMap<TensorId, Option<Form>>,
+        deadline: &'a Deadline,
+    ) -> Self {
+        Self { evaluator, forms, deadline, depth: 0 }
     }
 
     /// Runs inside loops, none of them tracked.
@@ -54,7 +60,8 @@ impl<'a> Reader<'a> {
             }
             _ => return None,
         };
-        exact.rounded(storage)
+        // What reads a form may take long, so none is given once time is up.
+        exact.rounded(storage).filter(|_| !self.deadline.has_passed())
     }
 
     /// The variables with their extents, if those are fixed and there are not too many points.
@@ -176,7 +183,7 @@ impl<'a> Reader<'a> {
         Some(form.abs().scaled(|_| bent).plus(form.scaled(|_| linear)).plus(rest))
     }
 
-    fn boxed(&mut self, expr: &Expr, axes: &[Axis]) -> Option<Form> {
+    pub fn boxed(&mut self, expr: &Expr, axes: &[Axis]) -> Option<Form> {
         Form::of_table(axes.to_vec(), &self.tracking(axes, |evaluator| evaluator.table(expr)))
     }
 

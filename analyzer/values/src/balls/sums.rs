@@ -14,6 +14,8 @@ use crate::inline::{mentions, number};
 
 /// The most numbers in the weights of one product, or in the generators that it makes.
 const MOST_ENTRIES: usize = 1 << 22;
+/// The most multiplications of one product, which cannot be cut short.
+const MOST_PRODUCTS: usize = 1 << 33;
 /// The most balls into which attention's heads split one.
 const MOST_HEADS: usize = 64;
 
@@ -64,7 +66,8 @@ impl Reader<'_> {
         filters.sort_unstable();
         let is_one_row = filters.iter().all(|axis| !mentions(factor, &Symbol::Loop(axis.0)));
         let entries = volume(&filters).saturating_mul(volume(&summed).max(form.dimension()));
-        if form.axes != summed || !is_one_row || entries > MOST_ENTRIES || volume(&filters) > MOST_CHANNELS {
+        let is_dear = entries > MOST_ENTRIES || volume(&filters).saturating_mul(form.entries()) > MOST_PRODUCTS;
+        if form.axes != summed || !is_one_row || is_dear || volume(&filters) > MOST_CHANNELS {
             return None;
         }
         let mut weights = Matrix::zeros(volume(&summed), volume(&filters));
@@ -107,7 +110,12 @@ impl Reader<'_> {
             self.summed(fold).filter(|_| fold.guard == Cond::TRUE && matches!(fold.op, FoldOp::Sum | FoldOp::Mean))?;
         let body = self.evaluator.operation(&fold.body);
         let (x, y) = match body.kind() {
-            Kind::Binary(Binary::Mul, a, b) if !self.evaluator.same(a, b) => (self.form(a)?, Some(self.form(b)?)),
+            Kind::Binary(Binary::Mul, a, b) if !self.evaluator.same(a, b) => {
+                // Keys that come from a cache have only a box.
+                let (x, other) = self.form(a).map(|x| (x, b)).or_else(|| Some((self.form(b)?, a)))?;
+                let y = self.form(other).or_else(|| self.boxed(other, &x.axes))?;
+                (x, Some(y))
+            }
             Kind::Binary(Binary::Mul, a, _) => (self.form(a)?, None),
             Kind::Binary(Binary::Pow, a, b) if self.evaluator.range_of(b).as_point() == Some(2.0) => {
                 (self.form(a)?, None)
@@ -127,6 +135,9 @@ impl Reader<'_> {
         let cell = |group: usize| {
             let part =
                 |form: &Form| form.picked(summed.clone(), &(group * length..(group + 1) * length).collect::<Vec<_>>());
+            if self.deadline.has_passed() {
+                return None;
+            }
             let (x, y) = (part(&x), y.as_ref().map(part));
             let (exact, size) = match y {
                 Some(y) => (x.dot(&y), norm(&x.magnitudes()) * norm(&y.magnitudes())),

@@ -132,9 +132,17 @@ impl Evaluator<'_> {
             }
             FoldOp::Max | FoldOp::Min => {
                 let turned = |range: FloatRange| if fold.op == FoldOp::Max { range } else { -range };
-                let certain = present.filter(|(term, count)| !term.nan && !term.is_bottom() && !count.contains(0));
+                let all = turned(anything(dtype));
+                let identity = FloatRange::point(all.low());
+                // Pooling kernels start from the lowest finite number, and keep it if no term is greater.
+                let start = FloatRange::point(all.finite_part().low());
+                let hull = if hull.nan || turned(hull).minus_infinity { hull.join(&turned(start)) } else { hull };
+                if hull.nan {
+                    // A kernel may forget the terms before a NaN.
+                    return hull.join(&turned(identity));
+                }
+                let certain = present.filter(|(term, count)| !term.is_bottom() && !count.contains(0));
                 let floor = certain.map(|(term, _)| turned(*term).low()).fold(f64::NEG_INFINITY, f64::max);
-                let identity = FloatRange::point(turned(anything(dtype)).low());
                 turned(turned(hull).restricted(floor, f64::INFINITY).join(&of_none(identity)))
             }
             FoldOp::ArgMax { .. } | FoldOp::ArgMin { .. } => FloatRange::from(self.points(fold) - Interval::point(1))

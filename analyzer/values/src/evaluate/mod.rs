@@ -77,7 +77,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn table(&mut self, expr: &Expr) -> Table {
         if let Some((_, table)) = self.pins.iter().rfind(|(pinned, _)| pinned == expr) {
-            return table.clone();
+            return self.flushed(expr.dtype, table.clone());
         }
         let exact = self.unwrapped(expr);
         let Some(limits) = expr.dtype.limits() else { return exact };
@@ -131,6 +131,12 @@ impl<'a> Evaluator<'a> {
     pub fn storage(&self, dtype: DType) -> Arithmetic {
         let flush_subnormals = self.values.contract.target.flush_subnormals;
         Arithmetic { format: dtype.format().unwrap_or(Format::F64), flush_subnormals }
+    }
+
+    /// How far two readings of one element may differ, where only one of them is flushed.
+    pub fn flush_error(&self, dtype: DType) -> f64 {
+        let storage = self.storage(dtype);
+        if storage.flush_subnormals { storage.underflow_error() } else { 0.0 }
     }
 
     /// How a fold rounds its sums and products.

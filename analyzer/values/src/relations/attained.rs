@@ -8,7 +8,7 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor
 
 use crate::evaluate::Evaluator;
 use crate::grid::Table;
-use crate::inline::{contains, find_part, mentions};
+use crate::inline::{contains, mentions};
 
 /// How many definitions are opened in search of the known term.
 const MOST_OPENED: usize = 32;
@@ -20,10 +20,13 @@ impl Evaluator<'_> {
         if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Max) || !is_filled() {
             return total;
         }
+        // A maximum may forget terms at a NaN, and a sum cannot.
+        if fold.op == FoldOp::Max && total.hull().nan {
+            return total;
+        }
         let mut floor = f64::NEG_INFINITY;
         for term in [self.attained_term(fold), self.first_term(fold, &total)].into_iter().flatten() {
-            // A maximum may drop a NaN, and a sum cannot.
-            if !(fold.op == FoldOp::Max && term.nan || term.without_nan().is_bottom()) {
+            if !term.without_nan().is_bottom() {
                 floor = floor.max(term.low());
             }
         }
@@ -51,9 +54,22 @@ impl Evaluator<'_> {
         let body = contains(&fold.body, is_promising)
             .then(|| self.inline(&fold.body, &leads_there, &mut MOST_OPENED.clone()))?;
         self.within_tracking(&fold.loops, &[], |this| {
-            let (part, value) = find_part(&body, &mut |part| Some((part, this.attained_by(part, fold)?)))?;
+            let (part, value) = this.find_attained(&body, fold)?;
             Some(this.with_pin(part, Table::uniform(value), |this| this.table(&body).hull()))
         })
+    }
+
+    /// The first part of which some value is known. Under a lookup that moves with the fold, or under another fold,
+    /// each term may come from another row.
+    fn find_attained<'e>(&mut self, part: &'e Expr, fold: &Fold) -> Option<(&'e Expr, FloatRange)> {
+        match part.kind() {
+            Kind::Fold(_) => None,
+            Kind::Lookup(lookup, _) if fold.loops.iter().any(|(variable, _)| mentions(&lookup.index, variable)) => None,
+            _ => match self.attained_by(part, fold) {
+                Some(value) => Some((part, value)),
+                None => part.children().find_map(|child| self.find_attained(child, fold)),
+            },
+        }
     }
 
     /// A range that holds the part's value at some point of the fold's loops.
@@ -73,11 +89,9 @@ impl Evaluator<'_> {
                         |variable| !mentions(greatest, variable) && !position[..axis].contains(&position[axis]);
                     *extent == Size::ONE || runs_over(&position[axis], extent).is_some_and(is_free)
                 };
-                row.loops
-                    .iter()
-                    .enumerate()
-                    .all(covers)
-                    .then(|| FloatRange::ZERO.join(&self.range_of(part).meet(&FloatRange::NAN)))
+                let (is_whole, zero) =
+                    (row.loops.iter().enumerate().all(covers), FloatRange::within(self.flush_error(part.dtype)));
+                is_whole.then(|| zero.join(&self.range_of(part).meet(&FloatRange::NAN)))
             }
             Kind::Load(tensor, index) => {
                 let Definition::Input(name) = &self.plan[tensor.id].definition else { return None };

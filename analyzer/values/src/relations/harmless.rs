@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::Facts;
-use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Kind, Plan, Tensor, TensorId, Unary};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, PlanNode, Tensor, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
 
 use super::pieces::MOST_OPENED;
@@ -27,6 +27,8 @@ enum Fault {
     Nan,
     /// An infinity of that sign, in place of a number beyond the type's largest.
     Infinity(f64),
+    /// An infinity from an overflow on the way, in place of a number that may be small.
+    Premature,
     /// An integer that did not fit, or what was computed from one.
     Wrapped,
 }
@@ -48,14 +50,18 @@ impl Values {
             (is_local.then(|| vec![Fault::Wrapped])?, "the value that does not fit")
         } else {
             let made = self.made_by(plan, node, facts);
+            let element = origin.at(&Index::new(origin.rank()));
+            let is_last = made.may_be_infinite()
+                && self.given(plan, node, facts, FloatRange::FINITE).overflows_last(&element, node);
             let kinds = [
                 (made.nan, Fault::Nan),
-                (made.minus_infinity, Fault::Infinity(-1.0)),
-                (made.plus_infinity, Fault::Infinity(1.0)),
+                (made.minus_infinity && is_last, Fault::Infinity(-1.0)),
+                (made.plus_infinity && is_last, Fault::Infinity(1.0)),
+                (made.may_be_infinite() && !is_last, Fault::Premature),
             ];
             let is_alone = node.outputs.iter().all(|id| *id == step || self.range(*id).is_finite());
             let faults = kinds.into_iter().filter(|(made, _)| *made).map(|(_, fault)| fault);
-            let is_traceable = is_alone && !self.divides_by_own_infinity(plan, node);
+            let is_traceable = is_alone && self.hidden_overflow(plan, node, facts).is_none();
             (is_traceable.then(|| faults.collect())?, if made.nan { "the NaN" } else { "the infinity" })
         };
         let mut ends = BTreeSet::new();
@@ -69,6 +75,30 @@ impl Values {
             || format!("no output depends on {what}"),
             |end| format!("{what} makes no difference after {} ({})", end.label, end.op_type),
         ))
+    }
+}
+
+impl Evaluator<'_> {
+    /// Whether a value of the node is infinite only where its true value is beyond the type too.
+    fn overflows_last(&mut self, value: &Expr, node: &PlanNode) -> bool {
+        if !self.range_of(value).may_be_infinite() {
+            return true;
+        }
+        match value.kind() {
+            Kind::Load(of, _) if node.steps.contains(&of.id.0) => {
+                self.open(value).is_some_and(|own| self.overflows_last(&own, node))
+            }
+            Kind::Cast(_, a) if a.dtype.bits() >= value.dtype.bits() => self.overflows_last(a, node),
+            Kind::Fold(fold) => {
+                let (terms, carried) = (self.range_of(&fold.body), self.accumulator(value.dtype).format);
+                let has_room = value.dtype == DType::F16 && carried != self.storage(value.dtype).format;
+                match fold.op {
+                    FoldOp::Sum => has_room || !terms.may_be_infinite() && (terms.low() >= 0.0 || terms.high() <= 0.0),
+                    _ => false,
+                }
+            }
+            _ => value.children().all(|operand| !self.range_of(operand).may_be_infinite()),
+        }
     }
 }
 
@@ -137,6 +167,7 @@ impl Trace<'_> {
             Fault::Infinity(sign) => {
                 FloatRange::new(anything(dtype).finite_part().high(), f64::INFINITY) * FloatRange::point(sign)
             }
+            Fault::Premature => anything(dtype).without_nan(),
             Fault::Wrapped => anything(dtype),
         };
         let own = source.and_then(|source| {

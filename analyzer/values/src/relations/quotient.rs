@@ -217,7 +217,13 @@ impl Evaluator<'_> {
         let (growth, lost) = self.rounding_of(operation.dtype);
         let may_underflow =
             may_underflow || operation.dtype.bits() < 32 || self.storage(operation.dtype).flush_subnormals;
-        cover.allow(growth, if may_underflow { lost } else { 0.0 });
+        // The square of a root magnifies what it loses, unless that is counted as a share of its least value.
+        let least = if may_underflow && cover.exponent == 2 { self.range_of(value).low() } else { 0.0 };
+        match may_underflow {
+            true if least > lost => cover.allow(growth * (1.0 + lost / least), 0.0),
+            true => cover.allow(growth, lost),
+            false => cover.allow(growth, 0.0),
+        }
         cover.scale.is_finite().then_some(cover)
     }
 
@@ -236,6 +242,7 @@ impl Evaluator<'_> {
         let accumulator = self.accumulator(fold.body.dtype);
         let (growth, lost) =
             if power == 2 || accumulator.flush_subnormals { self.rounding_of(body.dtype) } else { (1.0, 0.0) };
+        let lost = if lost > 0.0 { lost + accumulator.underflow_error() } else { 0.0 };
         // Each addition of natural terms errs by at most one roundoff of the final sum.
         let scale = match fold.op {
             FoldOp::Sum => growth * (1.0 + accumulator.sum_error(count)),
@@ -243,21 +250,16 @@ impl Evaluator<'_> {
             FoldOp::Max if !self.range_of(&fold.body).nan => growth,
             _ => return None,
         };
-        Some(Cover {
-            fold: fold.clone(),
-            term: term.clone(),
-            power,
-            exponent: 1,
-            scale,
-            slack: 2.0 * count * lost * growth,
-        })
+        Some(Cover { fold: fold.clone(), term: term.clone(), power, exponent: 1, scale, slack: count * lost * growth })
     }
 
     /// An exact result and its computed value `v` are each at most `growth * (other + lost)`.
     pub fn rounding_of(&self, dtype: DType) -> (f64, f64) {
         let arithmetic = self.storage(dtype);
         let error = arithmetic.function_error() + arithmetic.format.unit_roundoff();
-        (MARGIN / (1.0 - error), arithmetic.underflow_error())
+        // A subnormal `float16` is normal in the wider type that it is rounded from, so it errs by half a step.
+        let is_halved = dtype == DType::F16 && !arithmetic.flush_subnormals;
+        (MARGIN / (1.0 - error), arithmetic.underflow_error() * if is_halved { 0.501 } else { 1.0 })
     }
 }
 

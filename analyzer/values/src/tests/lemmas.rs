@@ -66,6 +66,17 @@ fn squares_that_underflow_weaken_a_norm() {
 }
 
 #[test]
+fn the_least_epsilon_of_float16_nearly_makes_up_for_squares_that_underflow() {
+    let mut bench = Bench::new();
+    let x = bench.input(DType::F16, &shape(&[40, 4]), -6e-4, 6e-4);
+    let squares = bench.apply(&x, |x| &x * &x);
+    let mean = bench.reduce(FoldOp::Mean, &squares, 1);
+    let unit = bench.zip(&x, &mean, |x, mean| x / (mean + 2f64.powi(-24)).sqrt());
+    assert!(bench.range(&unit).high() < 2.46, "{}", bench.range(&unit));
+    bench.hold_against_runs(&mut Rng::with_seed(8), 300);
+}
+
+#[test]
 fn the_norm_of_another_row_or_tensor_bounds_nothing() {
     let mut bench = Bench::new();
     let [x, y] = [(); 2].map(|()| bench.input(DType::F32, &shape(&[4, 4]), -50.0, 50.0));
@@ -131,6 +142,29 @@ fn a_rows_maximum_is_not_below_its_own_minimum() {
         assert_eq!(bench.range(&spread).low(), low);
     }
     bench.hold_against_runs(&mut Rng::with_seed(6), 50);
+}
+
+#[test]
+fn the_maximum_of_a_row_that_may_hold_nan_bounds_nothing() {
+    for (low, is_bounded) in [(0.0, true), (-1.0, false)] {
+        let mut bench = Bench::new();
+        let x = bench.input(DType::F32, &shape(&[4, 8]), low, 9.0);
+        let roots = bench.apply(&x, |x| x.sqrt());
+        let [greatest, least] = [FoldOp::Max, FoldOp::Min].map(|op| bench.reduce(op, &roots, 1));
+        let [shifted, spread] = [(&roots, &greatest), (&greatest, &least)].map(|(a, b)| bench.zip(a, b, |a, b| a - b));
+        assert_eq!((bench.range(&shifted).high() <= 0.0, bench.range(&spread).low() >= 0.0), (is_bounded, is_bounded));
+    }
+}
+
+#[test]
+fn a_guard_at_zero_does_not_keep_out_a_number_that_may_be_flushed() {
+    for (flush, guard, is_finite) in [(false, 0.0, true), (true, 0.0, false), (true, 1e-30, true)] {
+        let mut bench = Bench::new();
+        bench.values.contract.target.flush_subnormals = flush;
+        let x = bench.input(DType::F32, &shape(&[4]), 0.0, 1.0);
+        let y = bench.apply(&x, |x| x.greater(guard).select(x.log(), 0.0));
+        assert_eq!(bench.range(&y).is_finite(), is_finite);
+    }
 }
 
 #[test]
@@ -254,6 +288,10 @@ fn balls_tighten_a_transformer_layer_and_hold_in_runs() {
         let scores = bench.map(&shape(&[5, 2, 5]), |i| {
             i.sum(&queries.shape[2], |d| queries.at(&at(&i[0], &i[1], d)) * keys.at(&at(&i[2], &i[1], d)))
         });
+        let cache = bench.input(dtype, &keys.shape, -3.0, 3.0);
+        let cached = bench.map(&scores.shape, |i| {
+            i.sum(&queries.shape[2], |d| queries.at(&at(&i[0], &i[1], d)) * cache.at(&at(&i[2], &i[1], d)))
+        });
         let weights = bench.softmax(&scores, 2);
         let heads =
             bench.map(&values.shape, |i| i.sum(&5.into(), |r| weights.at(&i.with(2, r)) * values.at(&i.with(0, r))));
@@ -262,12 +300,17 @@ fn balls_tighten_a_transformer_layer_and_hold_in_runs() {
         let activated = gelu(&mut bench, &hidden);
         let fed = linear(&mut bench, &activated);
         let residual = bench.zip(&fed, &x, |a, b| a + b);
-        layer_norm(&mut bench, &residual);
-        let before = [&scores, &attended, &fed].map(|tensor| bench.range(tensor).magnitude());
-        assert!(bench.values.tighten(&bench.plan, &bench.facts, &Deadline::default()));
+        let last = layer_norm(&mut bench, &residual);
+        let before = [&scores, &attended, &fed, &cached].map(|tensor| bench.range(tensor).magnitude());
+        // What goes into a normalisation has no bearing on what comes after it.
+        let mut partly = bench.values.clone();
+        partly.tighten(&bench.plan, &bench.facts, Some(vec![last.id]), &Deadline::default());
+        assert_eq!(partly.range(fed.id), bench.range(&fed));
+        assert!(bench.values.tighten(&bench.plan, &bench.facts, None, &Deadline::default()));
         for (tensor, before) in [&scores, &attended, &fed].into_iter().zip(before).filter(|_| width == 32) {
             assert!(bench.range(tensor).magnitude() < before / 4.0, "{} from {before}", bench.range(tensor));
         }
+        assert!(width < 32 || bench.range(&cached).magnitude() < before[3] / 2.0);
         bench.hold_against_runs(rng, 40);
     }
 }
