@@ -1,7 +1,6 @@
 //! `convert`: a mixed-precision model that comes with a proof.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,6 +14,9 @@ use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::{ContractArguments, Precision, Subject, seconds};
 use crate::{output, process};
+
+/// Longer names do not push the other reasons to the right.
+const WIDEST_NAME: usize = 64;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,22 +68,28 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     Ok(Exit::SUCCESS)
 }
 
-fn account(Conversion { converted, kept, .. }: &Conversion, file: &str, to: DType) -> String {
-    let total = converted + kept.len();
+fn account(Conversion { choices, .. }: &Conversion, file: &str, to: DType) -> String {
+    let kept: Vec<_> = choices.iter().filter_map(|choice| Some((choice, choice.kept.as_ref()?))).collect();
+    let (total, converted) = (choices.len(), choices.len() - kept.len());
     let mut text = format!("proved: {}: {converted} of {total} float nodes compute in {to}\n", escaped(file));
-    let mut positions = BTreeMap::new();
-    let mut by_reason: Vec<(&str, Vec<&str>)> = Vec::new();
-    for note in kept {
-        let position = *positions.entry(&note.message).or_insert(by_reason.len());
-        by_reason.extend((position == by_reason.len()).then(|| (note.message.as_str(), Vec::new())));
-        by_reason[position].1.extend(note.site.node.as_deref());
+    if kept.is_empty() {
+        return text;
     }
-    if !kept.is_empty() {
-        text += "\nKept in float32\n";
+    let mut counts = BTreeMap::<_, (usize, usize)>::new();
+    for choice in choices {
+        let (kept, all) = counts.entry(&choice.op_type).or_default();
+        (*kept, *all) = (*kept + usize::from(choice.kept.is_some()), *all + 1);
     }
-    for (reason, nodes) in by_reason {
-        // Writing to a string cannot fail.
-        let _ = writeln!(text, "  {}\n    {}", escaped(&nodes.join(", ")), escaped(reason));
+    let shares = counts.into_iter().filter(|(_, (kept, _))| *kept > 0);
+    let shares: Vec<_> = shares.map(|(op_type, (kept, all))| format!("{kept} of {all} {}", escaped(op_type))).collect();
+    text += &format!("\nKept in float32: {}\n", shares.join(", "));
+    let width =
+        kept.iter().map(|(choice, _)| escaped(&choice.node).chars().count()).max().unwrap_or(0).min(WIDEST_NAME);
+    for (choice, reason) in &kept {
+        text += &format!("  {:width$}  {}\n", escaped(&choice.node), escaped(reason));
     }
-    text
+    let limit = to.format().map_or(0.0, |format| format.largest);
+    text + &format!(
+        "\nThe largest {to} is {limit:.4e}. \"May reach\" gives the proved bound, which no input need attain.\n"
+    )
 }

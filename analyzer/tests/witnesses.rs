@@ -226,3 +226,59 @@ fn a_second_overflow_is_reported_only_if_it_has_a_cause_of_its_own() {
     let violated = findings.iter().filter(|finding| finding.status == Status::Violated);
     assert_eq!(violated.filter_map(|finding| finding.site.node.as_deref()).collect::<Vec<_>>(), ["e", "y"]);
 }
+
+#[test]
+fn a_concat_of_an_empty_operand_has_no_witness_since_runtimes_skip_it() {
+    let graph = "(float[2, 3] a, float[n, m] b) => (float[?, 3] y) { y = Concat<axis = 0>(a, b) }";
+    witness(graph, "[dims]\nn = 1\nm = [3, 4]", Rule::Shape, "y");
+    let findings = findings(graph, "[dims]\nn = 0\nm = [3, 4]").1;
+    assert_eq!(findings.iter().map(|finding| finding.status).collect::<Vec<_>>(), [Status::Unknown]);
+}
+
+/// Each token's row is normalised, and the first channel summed. Token 77 is short but points along that channel, so
+/// every long row promises a larger first-order gain. Only a long input made of it gets past the limit.
+#[test]
+fn tokens_are_ranked_by_direction_and_the_input_grows_when_it_is_near() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let mut row =
+        |token| if token == 77 { "0.01, 0".to_owned() } else { format!("{}, {}", 1.0 + rng.f32(), 0.5 + rng.f32()) };
+    let graph = format!(
+        "(int64[1, n] ids) => (float16[1, 1, 1] y) <float[2000, 2] table = {{{}}}, float[2, 1] first = {{1, 0}}, \
+         float gain = {{0.25}}, float base = {{249.2}}> {{
+            rows = Gather(table, ids)
+            unit = LpNormalization(rows)
+            along = MatMul(unit, first)
+            total = ReduceSum(along)
+            scaled = Mul(total, gain)
+            shifted = Add(scaled, base)
+            half = Cast<to = 10>(shifted)
+            y = Mul(half, half)
+        }}",
+        (0..2000).map(&mut row).collect::<Vec<_>>().join(", ")
+    );
+    let found = witness(&graph, "[dims]\nn = [1, 32]\n[inputs.ids]\nrange = [0, 1999]", Rule::NonFinite, "y");
+    assert!(values(&found, "ids").len() > 24 && values(&found, "ids").contains(&77.0));
+}
+
+#[test]
+fn what_a_subgraph_makes_of_an_overflow_does_not_spoil_its_witness() {
+    let graph = "(bool on, float[1] x) => (float[1] y) {
+        y = If(on) <
+            then_branch = a () => (float[1] nothing) { large = Exp(x) nothing = Sub(large, large) },
+            else_branch = b () => (float[1] same) { same = Identity(x) }
+        >
+    }";
+    witness(graph, "[inputs.x]\nrange = [0, 100]", Rule::NonFinite, "large");
+}
+
+#[test]
+fn the_value_that_chooses_a_branch_is_kept_while_the_others_are_searched() {
+    let graph = "(int64 rate, float[2] x) => (float[2] y) <int64 usual = {16000}> {
+        is_usual = Equal(rate, usual)
+        y = If(is_usual) <
+            then_branch = a () => (float[2] large) { large = Exp(x) },
+            else_branch = b () => (float[2] same) { same = Identity(x) }
+        >
+    }";
+    assert_eq!(values(&witness(graph, "[inputs.x]\nrange = [0, 100]", Rule::NonFinite, "large"), "rate"), [16000.0]);
+}

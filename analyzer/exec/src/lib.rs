@@ -15,6 +15,6 @@ mod weights;
 pub use run::{Failure, Output, Run, Selection, ancestors, run, run_selection};
 pub use settings::{Draws, Fault, Settings};
 pub use stage::{Evaluated, evaluate};
-pub use storage::floats;
+pub use storage::{floats, sixteen_bits};
 pub use trace::{Gradient, Swaps, Trace, Visit};
 pub use weights::Weights;

@@ -65,7 +65,7 @@ pub fn cast(mode: CastMode, from: DType, to: DType, a: Scalar) -> Outcome {
 }
 
 /// The nearest value that a float type stores.
-#[inline]
+#[inline(always)]
 pub fn round(dtype: DType, value: f64) -> f64 {
     // Ties to even on the bits themselves, for a number that stays normal.
     let shortened = |fraction_bits: u32| {
@@ -81,8 +81,13 @@ pub fn round(dtype: DType, value: f64) -> f64 {
             ((value.abs() + SUBNORMAL_HALF_GRID) - SUBNORMAL_HALF_GRID).copysign(value)
         }
         DType::BF16 if (1e-37..1e38).contains(&value.abs()) => shortened(7),
-        _ => decode(dtype, encode(dtype, Scalar::Float(value))).to_f64(),
+        _ => recoded(dtype, value),
     }
+}
+
+#[cold]
+fn recoded(dtype: DType, value: f64) -> f64 {
+    decode(dtype, encode(dtype, Scalar::Float(value))).to_f64()
 }
 
 /// The result before it is rounded to its type.

@@ -6,6 +6,7 @@ use bytemuck::{Pod, pod_read_unaligned};
 use tensorproof_ir::encoding::{decode, encode};
 use tensorproof_ir::{Array, Class, DType, Scalar};
 
+use crate::scalar;
 use crate::stage::{Lanes, Positions};
 
 static HALVES: LazyLock<Vec<f32>> =
@@ -111,9 +112,7 @@ impl Buffer {
             (Lanes::Float(values), DType::F32) => self.spread(offsets, count, values, |value| value as f32),
             (Lanes::Float(values), DType::F64) => self.spread(offsets, count, values, |value| value),
             (Lanes::Float(values), DType::F16) => self.spread(offsets, count, values, half_bits),
-            (Lanes::Float(values), DType::BF16) => {
-                self.spread(offsets, count, values, |value| ((value as f32).to_bits() >> 16) as u16);
-            }
+            (Lanes::Float(values), DType::BF16) => self.spread(offsets, count, values, brain_bits),
             (Lanes::Float(values), _) => {
                 self.spread(offsets, count, values, |value| encode(dtype, Scalar::Float(value)) as u8);
             }
@@ -182,6 +181,21 @@ impl Buffer {
 /// Stands for an opaque element, which can only be moved. 0 stands for a blank one.
 pub fn handle(source: usize, offset: i64) -> i128 {
     (source as i128 + 1) << 64 | i128::from(offset)
+}
+
+/// The bits of the nearest `float16` or, for any other type, `bfloat16`.
+#[inline]
+pub fn sixteen_bits(dtype: DType, value: f64) -> u16 {
+    match dtype {
+        DType::F16 => half_bits(scalar::round(DType::F16, value)),
+        _ => brain_bits(scalar::round(DType::BF16, value)),
+    }
+}
+
+/// The bits of a value that `bfloat16` holds exactly.
+#[inline]
+fn brain_bits(value: f64) -> u16 {
+    ((value as f32).to_bits() >> 16) as u16
 }
 
 /// The bits of a value that `float16` holds exactly.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Definition, Expr, Fold, FoldOp, Kind, Tensor, TensorId, axis_variable};
 use tensorproof_ir::{Array, DType};
 
@@ -65,6 +65,8 @@ pub struct Gradient {
 pub struct Swaps {
     pub choices: usize,
     pub scores: Vec<f64>,
+    /// The stage that looks the rows up.
+    pub stage: TensorId,
 }
 
 impl Trace {
@@ -119,7 +121,7 @@ impl Trace {
                     let (operands, wanted) = (|id| self.array(id).clone(), |id| self.varies(id));
                     let backward = Backward { operands: &operands, wanted: &wanted, meter: &meter };
                     backward.stage(entry.array.shape(), definition, &adjoint, &mut adjoints)?;
-                    if let Some((name, swaps)) = self.swaps(entry.array.shape(), definition, &adjoint, &meter) {
+                    if let Some((name, swaps)) = self.swaps(id, &adjoint, &meter) {
                         gradient.swaps.entry(name.clone()).and_modify(|known| known.add(&swaps)).or_insert(swaps);
                     }
                 }
@@ -129,51 +131,55 @@ impl Trace {
     }
 
     /// For a stage that looks an input's elements up: its adjoint times what each other index would give.
-    fn swaps(
-        &self,
-        shape: &[usize],
-        definition: &Definition,
-        adjoint: &[f64],
-        meter: &Meter,
-    ) -> Option<(&String, Swaps)> {
-        let Definition::Map(expr) = definition else { return None };
-        let Kind::Lookup(lookup, body) = expr.kind() else { return None };
-        let Kind::Load(indices, at) = without_casts(&lookup.index).kind() else { return None };
-        let (name, choices) = (self.name_of(self.source_of(indices.id))?, lookup.extent.as_usize()?);
-        let axis_of = |at: &Size| (0..shape.len()).find(|axis| at.as_symbol() == Some(&axis_variable(*axis)));
-        let own: Vec<usize> = at.iter().map(axis_of).collect::<Option<_>>()?;
-        // The new stage's axes are the indices' and then the choice. The other old axes are summed over.
-        let spare = variable_bound(expr).max(shape.len()) + 1;
-        let renumbered = |axis: usize| axis_variable(own.iter().position(|own| *own == axis).unwrap_or(spare + axis));
-        let body = body.cast(DType::F32).substitute(&|symbol| match (0..shape.len())
-            .find(|axis| axis_variable(*axis) == *symbol)
-        {
-            Some(axis) => Some(renumbered(axis).into()),
-            None => (*symbol == lookup.variable).then(|| axis_variable(own.len()).into()),
-        });
+    fn swaps(&self, stage: TensorId, adjoint: &[f64], meter: &Meter) -> Option<(&String, Swaps)> {
+        let (rows, shape) = (self.rows(stage)?, self.array(stage).shape());
+        let name = self.name_of(self.source_of(rows.indices))?;
         let scale = adjoint.iter().fold(f64::MIN_POSITIVE, |most, weight| weight.abs().max(most));
-        let weights = Array::from_vec(
-            DType::F32,
-            shape.to_vec(),
-            adjoint.iter().map(|weight| (weight / scale) as f32).collect(),
-        )?;
+        let weights = adjoint.iter().map(|weight| (weight / scale) as f32).collect();
+        let weights = Array::from_vec(DType::F32, shape.to_vec(), weights)?;
         let handle = Tensor {
             id: TensorId(self.entries.len()),
             dtype: DType::F32,
             shape: shape.iter().map(|dim| Size::from(*dim)).collect(),
         };
-        let weight = handle.at(&(0..shape.len()).map(|axis| renumbered(axis).into()).collect::<Vec<_>>());
-        let loops = (0..shape.len())
-            .filter(|axis| !own.contains(axis))
-            .map(|axis| (renumbered(axis), shape[axis].into()))
-            .collect();
-        let sum = Fold { op: FoldOp::Sum, loops, guard: Cond::TRUE, body: weight * body, inhabited: false };
-        let definition = Definition::Map(Expr::new(DType::F32, Kind::Fold(sum)));
-        let shape: Vec<_> = own.iter().map(|axis| shape[*axis]).chain([choices]).collect();
+        let definition = rows.sum(handle.at(&rows.position) * &rows.element);
         let operands = |id| if id == handle.id { &weights } else { self.array(id) }.clone();
-        let scores = floats(&compute(DType::F32, &shape, &definition, &operands, meter).ok()?.array);
-        let is_whole = scores.len() == self.array(indices.id).len() * choices;
-        is_whole.then(|| (name, Swaps { choices, scores: scores.into_iter().map(|score| score * scale).collect() }))
+        let mut scores = floats(&compute(DType::F32, &rows.shape, &definition, &operands, meter).ok()?.array);
+        scores.iter_mut().for_each(|score| *score *= scale);
+        let choices = *rows.shape.last()?;
+        (scores.len() == self.array(rows.indices).len() * choices).then_some((name, Swaps { choices, scores, stage }))
+    }
+
+    /// The length of each row of the table in which a stage looks up, and the steps that this took.
+    pub fn row_norms(&self, stage: TensorId, settings: &Settings) -> Option<(Vec<f64>, u64)> {
+        let (mut rows, meter) = (self.rows(stage)?, Meter::new(settings));
+        rows.shape.iter_mut().rev().skip(1).for_each(|extent| *extent = 1);
+        let definition = rows.sum(&rows.element * &rows.element);
+        let squares = compute(DType::F32, &rows.shape, &definition, &|id| self.array(id).clone(), &meter).ok()?;
+        Some((floats(&squares.array).into_iter().map(f64::sqrt).collect(), meter.spent()))
+    }
+
+    fn rows(&self, stage: TensorId) -> Option<Rows> {
+        let Definition::Map(expr) = self.definition(stage)? else { return None };
+        let Kind::Lookup(lookup, body) = expr.kind() else { return None };
+        let Kind::Load(indices, at) = without_casts(&lookup.index).kind() else { return None };
+        let shape = self.array(stage).shape();
+        let axis_of = |symbol: &Symbol| (0..shape.len()).find(|axis| axis_variable(*axis) == *symbol);
+        let own: Vec<usize> = at.iter().map(|at| axis_of(at.as_symbol()?)).collect::<Option<_>>()?;
+        let spare = variable_bound(expr).max(shape.len()) + 1;
+        let renumbered = |axis: usize| axis_variable(own.iter().position(|own| *own == axis).unwrap_or(spare + axis));
+        let element = body.cast(DType::F32).substitute(&|symbol| match axis_of(symbol) {
+            Some(axis) => Some(renumbered(axis).into()),
+            None => (*symbol == lookup.variable).then(|| axis_variable(own.len()).into()),
+        });
+        let along = (0..shape.len()).filter(|axis| !own.contains(axis));
+        Some(Rows {
+            indices: indices.id,
+            shape: own.iter().map(|axis| shape[*axis]).chain([lookup.extent.as_usize()?]).collect(),
+            loops: along.map(|axis| (renumbered(axis), shape[axis].into())).collect(),
+            position: (0..shape.len()).map(|axis| renumbered(axis).into()).collect(),
+            element,
+        })
     }
 
     /// The earliest tensor of which this one is a copy, but for its shape and type.
@@ -195,6 +201,24 @@ impl Trace {
     fn name_of(&self, input: TensorId) -> Option<&String> {
         let is_input = matches!(self.entries[input.0], Entry { origin: Origin::Given, varies: true, .. });
         self.names.iter().find(|(_, id)| is_input && **id == input).map(|(name, _)| name)
+    }
+}
+
+/// A lookup, restated over the axes of its indices and then the choice of a row.
+struct Rows {
+    indices: TensorId,
+    shape: Vec<usize>,
+    /// The axes along a row.
+    loops: Vec<(Symbol, Size)>,
+    /// An element of a row, and its position in the lookup's result.
+    element: Expr,
+    position: Vec<Size>,
+}
+
+impl Rows {
+    fn sum(&self, body: Expr) -> Definition {
+        let sum = Fold { op: FoldOp::Sum, loops: self.loops.clone(), guard: Cond::TRUE, body, inhabited: false };
+        Definition::Map(Expr::new(DType::F32, Kind::Fold(sum)))
     }
 }
 
@@ -291,5 +315,7 @@ mod tests {
         let rows = trace.map(&[2, 2], |i| i.lookup(wide.at(&i[..1]), &3.into(), LookupMode::FromEnd, |id| row(i, id)));
         let gradient = trace.gradient(rows.id, vec![1.0, 0.0, 1.0, -2.0], &Settings::default()).unwrap();
         assert_eq!(gradient.swaps["ids"].scores, [1.0, 3.0, 5.0, -3.0, -5.0, -7.0]);
+        let (norms, _) = trace.row_norms(rows.id, &Settings::default()).unwrap();
+        assert_eq!(norms, [5.0, 25.0, 61.0].map(f64::sqrt));
     }
 }

@@ -16,4 +16,5 @@ mod walk;
 use context::Cx;
 pub use machine::{Arm, Body, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
 pub use registry::{Domain, Operator, operators};
+pub use signature::accepts;
 pub use walk::{Walk, constant};

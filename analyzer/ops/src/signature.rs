@@ -11,17 +11,7 @@ use crate::context::{ensure, invalid};
 use crate::{Result, Value};
 
 pub fn check(node: &Node, opset: i64, values: &[Value]) -> Result<()> {
-    static BY_NAME: LazyLock<FxHashMap<(&str, &str), Vec<Signature>>> = LazyLock::new(|| {
-        let mut by_name = FxHashMap::<_, Vec<_>>::default();
-        for (name, signature) in include_str!("signatures.txt").lines().filter_map(Signature::parse) {
-            by_name.entry(name.rsplit_once('.').unwrap_or(("", name))).or_default().push(signature);
-        }
-        by_name
-    });
-    let versions = BY_NAME.get(&(node.domain.as_str(), node.op_type.as_str()));
-    let Some(signature) = versions.and_then(|versions| versions.iter().rfind(|version| version.since <= opset)) else {
-        return Ok(());
-    };
+    let Some(signature) = Signature::of(node, opset) else { return Ok(()) };
     let operator = || format!("{} of opset {opset}", node.op_type);
     for (name, _) in &node.attributes {
         let is_known =
@@ -29,6 +19,13 @@ pub fn check(node: &Node, opset: i64, values: &[Value]) -> Result<()> {
         ensure(is_known, || format!("{} has no attribute `{name}`", operator()))?;
     }
     signature.check_inputs(node, values, operator)
+}
+
+/// Whether the standard lets an input of the node have that type. `None` if the operator has no signature.
+pub fn accepts(node: &Node, opset: i64, position: usize, dtype: DType) -> Option<bool> {
+    let signature = Signature::of(node, opset)?;
+    let formal = signature.inputs.split_whitespace().take(position + 1).last()?;
+    Some(signature.lists(formal.trim_end_matches(['?', '*', '!']).parse().ok()?, dtype))
 }
 
 /// The fields of a line of the table, which its header describes.
@@ -40,6 +37,17 @@ struct Signature {
 }
 
 impl Signature {
+    fn of(node: &Node, opset: i64) -> Option<&Self> {
+        static BY_NAME: LazyLock<FxHashMap<(&str, &str), Vec<Signature>>> = LazyLock::new(|| {
+            let mut by_name = FxHashMap::<_, Vec<_>>::default();
+            for (name, signature) in include_str!("signatures.txt").lines().filter_map(Signature::parse) {
+                by_name.entry(name.rsplit_once('.').unwrap_or(("", name))).or_default().push(signature);
+            }
+            by_name
+        });
+        BY_NAME.get(&(node.domain.as_str(), node.op_type.as_str()))?.iter().rfind(|version| version.since <= opset)
+    }
+
     fn parse(line: &'static str) -> Option<(&'static str, Self)> {
         let mut fields = line.split('|');
         let (name, since) = fields.next()?.split_once(' ')?;
@@ -79,7 +87,11 @@ impl Signature {
 
     /// `bfloat16` goes wherever `float16` does, so that a model of any opset can be checked at that precision.
     fn allows(&self, variable: usize, dtype: DType) -> bool {
+        self.lists(variable, dtype) || dtype == DType::BF16 && self.lists(variable, DType::F16)
+    }
+
+    fn lists(&self, variable: usize, dtype: DType) -> bool {
         let bits = self.types.split(' ').nth(variable).and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);
-        bits >> dtype.code() & 1 == 1 || dtype == DType::BF16 && self.allows(variable, DType::F16)
+        bits >> dtype.code() & 1 == 1
     }
 }

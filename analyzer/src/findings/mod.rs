@@ -2,6 +2,7 @@
 
 mod assumptions;
 mod causes;
+mod clips;
 mod consequences;
 mod notes;
 mod repair;
@@ -36,8 +37,11 @@ pub fn report(cases: &[Analysis]) -> Report {
         report.timed_out |= analysis.timed_out;
         let mut open: Vec<_> = analysis.log.open.iter().collect();
         open.sort_by_key(|obligation| obligation.node);
-        let mut searcher =
-            Searcher { witnesses: witness::Searcher::new(analysis), spoilt: Vec::new(), shown: Vec::new() };
+        let mut searcher = Searcher {
+            witnesses: witness::Searcher::new(analysis).among(cases.len()),
+            spoilt: Vec::new(),
+            shown: Vec::new(),
+        };
         for obligation in open {
             let key =
                 (obligation.rule, analysis.site(obligation.node).node.unwrap_or_else(|| obligation.message.clone()));
@@ -132,6 +136,8 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
             (finding.status, finding.witness) = (Status::Violated, Some(witness));
         }
         Outcome::NotFound { largest } => {
+            finding.repair =
+                largest.and_then(|largest| clips::repair(analysis, obligation, largest)).or(finding.repair);
             finding.details.extend(
                 largest.map(|largest| format!("The largest magnitude that search found here is {largest:.3e}.")),
             );

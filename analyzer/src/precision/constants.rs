@@ -1,20 +1,24 @@
 //! Narrows constants as ONNX Runtime's converter does: nothing finite becomes infinite, and nothing becomes zero.
 
+use rayon::prelude::*;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Node, Type, ValueInfo};
-use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_ir::{Array, DType};
+
+/// The fewest elements that are worth a thread.
+const TASK: usize = 1 << 16;
 
 pub fn narrow(constant: &Constant, to: DType) -> Constant {
-    let array = |array: &Array| match to.format().filter(|_| array.dtype() == DType::F32 && to != DType::F32) {
+    let array = |array: &Array| match to.format().filter(|_| array.dtype() == DType::F32 && to.bits() == 16) {
         Some(format) => {
-            let (floats, least) = (tensorproof_exec::floats(array), format.spacing_at(0.0));
-            Array::from_fn(to, array.shape().to_vec(), |index| {
-                let value = floats[index];
-                Scalar::Float(if value.is_normal() {
-                    value.abs().clamp(least, format.largest).copysign(value)
-                } else {
-                    value
-                })
-            })
+            let (least, mut halves) = (format.spacing_at(0.0), vec![0u16; array.len()]);
+            let narrow = |(half, bytes): (&mut u16, &[u8; 4])| {
+                let value = f64::from(f32::from_le_bytes(*bytes));
+                let clamped =
+                    if value.is_normal() { value.abs().clamp(least, format.largest).copysign(value) } else { value };
+                *half = tensorproof_exec::sixteen_bits(to, clamped);
+            };
+            halves.par_iter_mut().zip(array.bytes().as_chunks().0).with_min_len(TASK).for_each(narrow);
+            Array::from_vec(to, array.shape().to_vec(), halves).expect("it has as many elements as before")
         }
         None => array.clone(),
     };

@@ -1,10 +1,12 @@
 //! Models in 16-bit floats: `--precision`, and the conversion that comes with a proof.
 
 mod constants;
+mod flow;
 mod rewrite;
 mod support;
 mod widen;
 
+use flow::Flow;
 use rewrite::{Rewritten, Types};
 use rustc_hash::FxHashMap;
 use tensorproof_ir::contract::Contract;
@@ -27,8 +29,9 @@ pub fn wholly(
     options: &Options,
     to: DType,
 ) -> Result<(Model, Vec<Note>), InputError> {
-    let types = types(&graph::analyse(model, contract, options)?);
-    let wide: Vec<_> = model.graph.nodes.iter().map(|node| support::always_wide(node, &types).is_some()).collect();
+    let types = types(&graph::analyse(model, contract, &Options { is_trial: true, ..options.clone() })?);
+    let wide: Vec<_> =
+        model.graph.nodes.iter().map(|node| support::always_wide(model, node, &types).is_some()).collect();
     let Rewritten { model: mut narrow, notes, .. } = rewrite::rewrite(model, &types, &wide, to);
     for function in &mut narrow.functions {
         constants::narrow_graph(&mut function.body, to);
@@ -38,10 +41,15 @@ pub fn wholly(
 
 pub struct Conversion {
     pub model: Model,
-    /// The nodes that compute in the narrow type.
-    pub converted: usize,
-    /// The nodes that stay in float32, each with the reason.
-    pub kept: Vec<Note>,
+    /// Each node of the old model that computes on float32, in order.
+    pub choices: Vec<Choice>,
+}
+
+pub struct Choice {
+    pub node: String,
+    pub op_type: String,
+    /// Why it stays in float32, if it does.
+    pub kept: Option<String>,
 }
 
 /// Converts every node whose obligations stay proved. `None` if the model is not proved to begin with, or time is up.
@@ -51,47 +59,45 @@ pub fn convert(
     options: &Options,
     to: DType,
 ) -> Result<Option<Conversion>, InputError> {
-    let tight = Options { tight: true, ..options.clone() };
+    let options = &Options { is_trial: true, ..options.clone() };
+    // Bfloat16 has the range of float32, so bounds that prove the model need no tightening.
+    let tight = Options { tight: to == DType::F16, ..options.clone() };
     let cases = settle::analyse(model, contract, &tight, Effort::Full)?;
-    if cases.iter().any(|case| case.timed_out || case.unwaived().next().is_some()) {
+    if cases.iter().any(|case| case.timed_out || case.unwaived().next().is_some()) || options.deadline.has_passed() {
         return Ok(None);
     }
     let (types, nodes) = (types(&cases), &model.graph.nodes);
+    let flow = Flow::new(&cases, &types);
     let mut reasons: Vec<_> = nodes
         .iter()
-        .map(|node| support::refusal(model, node, &types, to).or_else(|| too_large(&cases, node, &types, to)))
+        .map(|node| support::refusal(model, node, &types, to).or_else(|| too_large(&cases, node, to)))
         .collect();
-    let producers: FxHashMap<_, _> = nodes
-        .iter()
-        .enumerate()
-        .flat_map(|(top, node)| node.outputs.iter().map(move |name| (name.as_str(), top)))
-        .collect();
+    for top in flow.positional() {
+        reasons[top] = Some("it turns positions or sizes into integers or angles, which rounding would move".into());
+    }
     for _ in 0..MOST_ROUNDS {
+        for top in flow.idle(&reasons) {
+            reasons[top] = Some("it only moves elements between nodes in float32".into());
+        }
         let wide: Vec<_> = reasons.iter().map(Option::is_some).collect();
         let candidate = rewrite::rewrite(model, &types, &wide, to);
         let cases = settle::analyse(&candidate.model, contract, options, Effort::Full)?;
-        if cases.iter().any(|case| case.timed_out) {
+        if cases.iter().any(|case| case.timed_out) || options.deadline.has_passed() {
             break;
         }
         let failures: Vec<_> = cases.iter().flat_map(first_failures).collect();
-        if failures.is_empty() {
+        if cases.iter().all(|case| case.unwaived().next().is_none()) {
             let on_floats = nodes.iter().zip(reasons).filter(|(node, _)| rewrite::computes_floats(node, &types));
-            let (kept, converted): (Vec<_>, Vec<_>) = on_floats.partition(|(_, reason)| reason.is_some());
-            let kept = kept
-                .into_iter()
-                .filter_map(|(node, reason)| Some(Note { site: model.site(node), message: reason? }))
-                .collect();
-            return Ok(Some(Conversion { model: candidate.model, converted: converted.len(), kept }));
+            let choice =
+                |(node, kept): (&Node, _)| Choice { node: node.label().into(), op_type: node.op_type.clone(), kept };
+            return Ok(Some(Conversion { choices: on_floats.map(choice).collect(), model: candidate.model }));
         }
         let mut changed = false;
         for (position, message) in failures {
-            let top = candidate.origins[position];
-            let reason = if wide[top] {
-                format!("`{}` needs it: {message}", nodes[top].label())
-            } else {
-                format!("in {to}, {message}")
-            };
-            for culprit in nearest_narrow(top, &wide, nodes, &producers, &types) {
+            let (top, failed) = (candidate.origins[position], &candidate.model.graph.nodes[position]);
+            let message = too_large_operand(&cases, failed, to).unwrap_or_else(|| format!("in {to}, {message}"));
+            let reason = if wide[top] { format!("`{}` needs it: {message}", nodes[top].label()) } else { message };
+            for culprit in flow.nearest_narrow(top, &wide) {
                 changed |= reasons[culprit].replace(reason.clone()).is_none();
             }
         }
@@ -110,52 +116,40 @@ fn types(cases: &[Analysis]) -> Types {
 }
 
 /// Why a node cannot be narrow, if the float32 model already shows that.
-fn too_large(cases: &[Analysis], node: &Node, types: &Types, to: DType) -> Option<String> {
-    let largest = to.format()?.largest;
-    let operands = node.inputs.iter().filter(|_| !rewrite::takes_any_type(node));
-    operands.chain(&node.outputs).filter(|name| types.get(*name) == Some(&DType::F32)).find_map(|name| {
-        let ends = cases.iter().filter_map(|case| case.values.hull(&case.plan, *case.plan.names.get(name)?).range);
-        let bound = ends
-            .flat_map(|(low, high)| [low, high])
-            .map(|end| end.to_f64().abs())
-            .filter(|end| end.is_finite())
-            .fold(0.0, f64::max);
-        (bound > largest).then(|| format!("`{name}` is only bounded by {bound:.2e}, and {to} ends at {largest:.4e}"))
-    })
+fn too_large(cases: &[Analysis], node: &Node, to: DType) -> Option<String> {
+    let of_result = || bound_beyond(cases, &node.outputs, to).map(|bound| format!("its result may reach {bound:.2e}"));
+    too_large_operand(cases, node, to).filter(|_| !rewrite::takes_any_type(node)).or_else(of_result)
 }
 
-/// The top-level position and message of each open obligation that does not follow from another.
+fn too_large_operand(cases: &[Analysis], node: &Node, to: DType) -> Option<String> {
+    bound_beyond(cases, &node.inputs, to).map(|bound| format!("an operand may reach {bound:.2e}"))
+}
+
+/// The largest finite bound of those tensors that are float32, if it lies beyond the narrow type.
+fn bound_beyond(cases: &[Analysis], names: &[String], to: DType) -> Option<f64> {
+    let bounds = cases.iter().flat_map(|case| {
+        let ids = names.iter().filter_map(|name| case.plan.names.get(name));
+        let wide = ids.filter(|id| case.plan[**id].tensor.dtype == DType::F32);
+        let ranges = wide.map(|id| case.values.summary(&case.plan, *id));
+        ranges.flat_map(|range| [range.low().abs(), range.high().abs()]).filter(|end| end.is_finite())
+    });
+    bounds.reduce(f64::max).filter(|bound| to.format().is_some_and(|format| *bound > format.largest))
+}
+
+/// The top-level position and message of each open obligation that does not follow from another. A fault is
+/// followed only as far as it may be an infinity: past a normalisation, it says nothing of what comes next.
 fn first_failures(case: &Analysis) -> Vec<(usize, String)> {
     let open: FxHashMap<_, _> =
         case.unwaived().filter_map(|open| Some((case.plan.nodes[open.node?].top, &open.message))).collect();
+    let may_be_infinite =
+        |name: &str| case.plan.names.get(name).is_none_or(|id| case.values.summary(&case.plan, *id).may_be_infinite());
     let (mut spoilt, mut firsts) = (rustc_hash::FxHashSet::default(), Vec::new());
     for (top, node) in case.model.graph.nodes.iter().enumerate() {
         let inherited = node.reads().iter().any(|name| spoilt.contains(name));
         firsts.extend(open.get(&top).filter(|_| !inherited).map(|message| (top, (*message).clone())));
         if inherited || open.contains_key(&top) {
-            spoilt.extend(node.outputs.iter().map(String::as_str));
+            spoilt.extend(node.outputs.iter().map(String::as_str).filter(|name| may_be_infinite(name)));
         }
     }
     firsts
-}
-
-/// The node itself if it is narrow, or else the closest narrow nodes before it.
-fn nearest_narrow(
-    top: usize,
-    wide: &[bool],
-    nodes: &[Node],
-    producers: &FxHashMap<&str, usize>,
-    types: &Types,
-) -> Vec<usize> {
-    let (mut layer, mut seen) = (vec![top], rustc_hash::FxHashSet::default());
-    while !layer.is_empty() {
-        let narrow: Vec<_> =
-            layer.iter().copied().filter(|top| !wide[*top] && rewrite::computes_floats(&nodes[*top], types)).collect();
-        if !narrow.is_empty() {
-            return narrow;
-        }
-        let before = layer.iter().flat_map(|top| nodes[*top].reads()).filter_map(|name| producers.get(name).copied());
-        layer = before.filter(|top| seen.insert(*top)).collect();
-    }
-    Vec::new()
 }

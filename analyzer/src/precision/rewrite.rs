@@ -73,7 +73,7 @@ impl<'a> Rewriter<'a> {
     fn needs(&self, node: &'a Node, wide: bool) -> Vec<(&'a str, Option<DType>)> {
         let own = if wide { DType::F32 } else { self.to };
         let operands = node.inputs.iter().enumerate().map(|(position, name)| {
-            let dtype = if support::input_stays_wide(self.model, node, position) { DType::F32 } else { own };
+            let dtype = if support::input_stays_wide(self.model, node, position, self.to) { DType::F32 } else { own };
             (name.as_str(), (!takes_any_type(node)).then_some(dtype))
         });
         let given = node.inputs.iter().filter(|name| !name.is_empty()).count();

@@ -1,28 +1,36 @@
-//! A copy of a model in `float64`, which stands in for real numbers.
+//! A copy of a model in wider floats: `float64` stands in for real numbers, and `float32` for a search free of steps.
 
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Model, Type};
 use tensorproof_ir::{Array, DType};
 
 use super::constants;
 
-const NARROW: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
-
-pub fn widened_model(model: &Model) -> Model {
-    let mut wide = model.clone();
-    widen_graph(&mut wide.graph);
-    wide.functions.iter_mut().for_each(|function| widen_graph(&mut function.body));
-    wide
+pub fn widened_model(mut model: Model, to: DType) -> Model {
+    widen_graph(&mut model.graph, to);
+    model.functions.iter_mut().for_each(|function| widen_graph(&mut function.body, to));
+    model
 }
 
-pub fn widened_array(array: &Array) -> Array {
-    if NARROW.contains(&array.dtype()) {
-        Array::from_fn(DType::F64, array.shape().to_vec(), |index| array.get(index))
-    } else {
-        array.clone()
+pub fn widened_array(array: &Array, to: DType) -> Array {
+    if !is_narrower(array.dtype(), to) {
+        return array.clone();
     }
+    let (shape, values) = (array.shape().to_vec(), tensorproof_exec::floats(array));
+    let wide = match to {
+        DType::F64 => Array::from_vec(to, shape, values),
+        _ => Array::from_vec(to, shape, values.into_iter().map(|value| value as f32).collect()),
+    };
+    wide.expect("it has as many elements as before")
 }
 
-fn widen_graph(graph: &mut Graph) {
+fn is_narrower(dtype: DType, to: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16) && dtype != to
+}
+
+fn widen_graph(graph: &mut Graph, to: DType) {
+    let widen_constant = |(Constant::Dense(values) | Constant::Sparse { values, .. }): &mut Constant| {
+        *values = widened_array(values, to)
+    };
     for node in &mut graph.nodes {
         if let Some(constant @ Constant::Dense(_)) = constants::value_of(node) {
             node.attributes = vec![("value".into(), Attribute::Tensor(constant))];
@@ -30,12 +38,13 @@ fn widen_graph(graph: &mut Graph) {
         for (name, value) in &mut node.attributes {
             match value {
                 Attribute::Int(code)
-                    if matches!(name.as_str(), "to" | "dtype") && NARROW.iter().any(|own| own.code() == *code) =>
+                    if matches!(name.as_str(), "to" | "dtype")
+                        && DType::ALL.iter().any(|own| own.code() == *code && is_narrower(*own, to)) =>
                 {
-                    *code = DType::F64.code();
+                    *code = to.code();
                 }
                 Attribute::Tensor(constant) => widen_constant(constant),
-                Attribute::Graph(graph) => widen_graph(graph),
+                Attribute::Graph(graph) => widen_graph(graph, to),
                 _ => {}
             }
         }
@@ -43,12 +52,7 @@ fn widen_graph(graph: &mut Graph) {
     graph.initializers.iter_mut().for_each(|(_, constant)| widen_constant(constant));
     for info in graph.inputs.iter_mut().chain(&mut graph.outputs).chain(&mut graph.value_info) {
         if let Some(Type::Tensor { dtype: Some(dtype), .. }) = &mut info.declared {
-            *dtype = if NARROW.contains(dtype) { DType::F64 } else { *dtype };
+            *dtype = if is_narrower(*dtype, to) { to } else { *dtype };
         }
     }
-}
-
-fn widen_constant(constant: &mut Constant) {
-    let (Constant::Dense(values) | Constant::Sparse { values, .. }) = constant;
-    *values = widened_array(values);
 }

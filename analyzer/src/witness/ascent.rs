@@ -1,34 +1,34 @@
 //! Follows gradients toward a failure: signed steps for numbers, and ranked swaps for tokens.
 
-use fastrand::Rng;
-use rustc_hash::FxHashSet;
-use tensorproof_exec::{Gradient, Swaps, Trace, floats};
+use tensorproof_exec::{Gradient, Trace, floats};
 use tensorproof_ir::{Rule, Scalar};
 
 use super::firm::largest_finite;
 use super::goal::{Aim, Reading, goals};
-use super::pattern::{Pattern, usable};
+use super::pattern::Pattern;
 use super::probe::build;
 use super::sizes::Scale;
+use super::smooth::Smooth;
 use super::space::{Candidate, Dims, Input};
+use super::tokens::{Ranker, swapped};
 use super::trial::{Confirmed, Trial};
 
 /// The length at which tokens are searched: enough for them to act on each other.
 const TOKENS: i128 = 12;
-/// How often the length is doubled when tokens nearly get there. Longer inputs allow finer mixtures.
-const DOUBLINGS: u32 = 2;
+/// The length for each new start after tokens nearly got there. Longer inputs allow finer mixtures.
+const LONGER: [i128; 8] = [32, 32, 48, 48, 64, 64, 64, 64];
 const MOST_ROUNDS: usize = 200;
 /// A climb ends when its last few rounds, kept up for this many times as long, would not get there.
 const PATIENCE: usize = 2;
 const HORIZON: f64 = 6.0;
 /// A goal is started again from elsewhere, up to so many times, if a climb closed this share of the gap.
-const MOST_STARTS: u8 = 16;
+const MOST_STARTS: u8 = 4;
 const PROMISING: f64 = 0.5;
 /// The gap, as a logarithm, at which an overflow is worth more starts and a longer input.
 const NEAR: f64 = 0.35;
-/// The swaps that are tried for each gradient, drawn from the best few for each element.
-const SWAPS_IN_A_ROUND: usize = 32;
-const SWAPS_FOR_AN_ELEMENT: usize = 8;
+/// The runs that try swaps, for each gradient. Long inputs get the most.
+const FEWEST_TRIES: usize = 16;
+const MOST_TRIES: usize = 48;
 /// How often a step is halved before the round gives up.
 const MOST_HALVINGS: usize = 5;
 
@@ -40,10 +40,10 @@ struct Point {
 }
 
 /// Ends a search early, with a witness or for want of steps.
-type Ended = Option<Box<Confirmed>>;
+pub type Ended = Option<Box<Confirmed>>;
 
-/// A goal that tokens came near to, and the sizes at which they did.
-pub struct Lead(usize, Dims);
+/// The position and the aim of a goal that tokens came near to.
+pub struct Lead(usize, Aim);
 
 /// Without a witness, there may be a lead for [`persist`].
 pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
@@ -57,7 +57,7 @@ pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
     for dims in sizes {
         match search_at(trial, &dims, has_tokens) {
             Ok(None) => {}
-            Ok(Some(goal)) => return Err(Some(Lead(goal, dims))),
+            Ok(lead) => return Err(lead),
             Err(ended) => return ended.map(|found| *found).ok_or(None),
         }
     }
@@ -65,78 +65,83 @@ pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
 }
 
 /// Gives the first goal that tokens come near to.
-fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<usize>, Ended> {
+fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<Lead>, Ended> {
     let (mut goal, mut seed) = (0, 0);
     loop {
-        let mut climb = Climb::new(trial, goal);
-        let Some(start) = climb.start(dims, seed)? else { return Ok(None) };
+        let mut climb = Climb::new(trial, goal, seed);
+        let Some(start) = climb.start(dims)? else { return Ok(None) };
         let first = start.reading.gap();
         let last = climb.climb(start, has_tokens.then_some(NEAR))?.reading;
         if has_tokens && last.is_within(NEAR) {
-            return Ok(Some(goal));
+            return Ok(Some(Lead(goal, last.aim)));
         }
-        let again = last.gap() < first * (1.0 - PROMISING) && seed + 1 < MOST_STARTS / 4;
+        let again = last.gap() < first * (1.0 - PROMISING) && seed + 1 < MOST_STARTS;
         (goal, seed) = if again { (goal, seed + 1) } else { (goal + 1, 0) };
     }
 }
 
-/// Starts again and again, and lengthens what ends near.
-pub fn persist(trial: &mut Trial, Lead(goal, dims): &Lead) -> Option<Confirmed> {
-    let attempt = |seed| {
-        let (mut next, mut doublings) = (Climb::new(trial, *goal).start(dims, seed)?, 0);
-        while let Some(start) = next {
-            let mut climb = Climb { persists: true, ..Climb::new(trial, *goal) };
-            let end = climb.climb(start, None)?;
-            doublings += 1;
-            if doublings > DOUBLINGS || !end.reading.is_within(NEAR / f64::from(doublings).powi(2)) {
-                break;
-            }
-            let longer =
-                climb.trial.sizes(Scale::Inner(TOKENS << doublings)).filter(|dims| *dims != end.candidate.dims);
-            // The first token often has a part of its own, so it is not repeated.
-            let repeated =
-                |at: usize, _, old: usize| if at < old { at } else { old - 1 - (at - old) % (old - 1).max(1) };
-            next = climb.measure(longer.and_then(|dims| climb.trial.space.resized(&end.candidate, &dims, repeated)))?;
+/// Starts again and again, for as long as the best climb keeps ending nearer.
+///
+/// Climbs tend to settle on one token where it matters most, and to fit the others to it. So the next start may not
+/// use that token, until going without has led somewhere worse.
+pub fn persist(trial: &mut Trial, Lead(goal, aim): Lead) -> Result<(), Ended> {
+    let (smooth, mut banned, mut best) = (Smooth::new(trial, aim), Vec::new(), f64::INFINITY);
+    for (seed, length) in (1..).zip(LONGER) {
+        let Some(dims) = trial.sizes(Scale::Inner(length)) else { break };
+        let mut climb = Climb { persists: true, smooth: smooth.as_ref(), ..Climb::new(trial, goal, seed) };
+        climb.ranker.banned.clone_from(&banned);
+        let Some(start) = climb.start(&dims)? else { continue };
+        let end = climb.climb(start, None)?;
+        if end.reading.gap() < best {
+            best = end.reading.gap();
+            banned.extend(climb.ranker.anchor);
+            // Only a run of the model itself counts toward the largest value seen.
+            Climb::new(trial, goal, seed).measure(Some(end.candidate))?;
+        } else {
+            banned.clear();
         }
-        Ok::<_, Ended>(())
-    };
-    (0..MOST_STARTS).try_for_each(attempt).err().flatten().map(|found| *found)
+        if seed > 1 && best > NEAR / f64::from(seed) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 struct Climb<'t, 'a> {
     trial: &'t mut Trial<'a>,
     /// The goal's position among those of the obligation.
     goal: usize,
+    seed: u8,
     /// The share of each element's range that the next signed step covers.
     stride: f64,
-    /// The swaps that did not help.
-    refused: FxHashSet<Swap>,
-    rng: Rng,
-    /// Whether it waits out a slow first round, and leaves masks alone: a masked token has no gradient to come back by.
+    ranker: Ranker,
+    smooth: Option<&'t Smooth>,
+    /// Whether it waits longer for progress, and leaves masks alone: a masked token has no gradient to come back by.
     persists: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Swap {
-    input: usize,
-    element: usize,
-    token: usize,
-}
-
 impl<'t, 'a> Climb<'t, 'a> {
-    fn new(trial: &'t mut Trial<'a>, goal: usize) -> Self {
-        Self { trial, goal, stride: 1.0, refused: FxHashSet::default(), rng: Rng::with_seed(0), persists: false }
+    fn new(trial: &'t mut Trial<'a>, goal: usize, seed: u8) -> Self {
+        Self { trial, goal, seed, stride: 1.0, ranker: Ranker::new(seed), smooth: None, persists: false }
     }
 
-    /// `None` if there is no such goal.
-    fn start(&mut self, dims: &Dims, seed: u8) -> Result<Option<Point>, Ended> {
-        let pattern = |input: &Input| match input.table {
-            Some(_) => Pattern::Uniform(Pattern::ANYWHERE, seed),
-            None if input.dtype.is_float() && seed > 0 => Pattern::Uniform(1, seed),
-            None => Pattern::Plain,
-        };
-        let recipe: Vec<_> = self.trial.space.inputs.iter().map(pattern).collect();
-        self.measure(build(self.trial, dims, &recipe))
+    /// The nearer of an ordinary input and one with its floats at corners. `None` if there is no such goal.
+    fn start(&mut self, dims: &Dims) -> Result<Option<Point>, Ended> {
+        let (inputs, seed) = (&self.trial.space.inputs, self.seed);
+        let [ordinary, extreme] =
+            [if seed > 0 { Pattern::Uniform(1, seed) } else { Pattern::Plain }, Pattern::Corners(seed)].map(|floats| {
+                let pattern = |input: &Input| match input.table {
+                    Some(_) => Pattern::Uniform(Pattern::ANYWHERE, seed),
+                    None if input.dtype.is_float() => floats,
+                    None => Pattern::Plain,
+                };
+                build(self.trial, dims, &inputs.iter().map(pattern).collect::<Vec<_>>())
+            });
+        let Some(mut point) = self.measure(ordinary)? else { return Ok(None) };
+        if matches!(point.reading.aim, Aim::Magnitude(_)) && self.trial.space.has_bounded_floats() {
+            self.try_instead(&mut point, extreme)?;
+        }
+        Ok(Some(point))
     }
 
     /// Goes on until progress is too slow, or a magnitude is within the gap that is enough.
@@ -150,12 +155,16 @@ impl<'t, 'a> Climb<'t, 'a> {
             self.trial.spend(gradient.steps).ok_or(None)?;
             self.step(&mut point, &gradient)?;
             self.swap(&mut point, &gradient)?;
-            let gap = point.reading.gap();
+            let (gap, patience) = (point.reading.gap(), PATIENCE + usize::from(self.persists));
             gaps.push(gap);
-            let progress = gaps[round.saturating_sub(PATIENCE)] - gap;
+            let is_slow = |rounds: usize| {
+                let progress = gaps[round.saturating_sub(rounds)] - gap;
+                progress <= 0.0 || progress * HORIZON < gap
+            };
+            self.ranker.by_direction ^= is_slow(1);
             let is_enough = enough.is_some_and(|enough| point.reading.is_within(enough));
-            let is_slow = progress <= 0.0 || progress * HORIZON < gap;
-            if is_enough || is_slow && (round >= PATIENCE || !self.persists) {
+            // Tokens get a round under each ranking.
+            if is_enough || is_slow(patience) && (round >= patience || gradient.swaps.is_empty()) {
                 break;
             }
         }
@@ -202,59 +211,18 @@ impl<'t, 'a> Climb<'t, 'a> {
         Ok(())
     }
 
-    /// Tries the tokens that promise most, and keeps each that helps.
+    /// Tries the tokens that promise most, and keeps those that help.
     fn swap(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
-        let (space, mut offers) = (self.trial.space, Vec::new());
-        for (input, swaps) in
-            space.inputs.iter().enumerate().filter_map(|(at, input)| Some((at, gradient.swaps.get(&input.name)?)))
-        {
-            self.trial.spend(swaps.scores.len() as u64).ok_or(None)?;
-            offers.extend(self.offers(&point.candidate, input, swaps));
-        }
-        // The gains are too rough to go by alone, unless there are few enough swaps to try them all.
-        offers.sort_by(|a, b| b.0.total_cmp(&a.0));
-        if offers.len() > SWAPS_IN_A_ROUND {
-            self.rng.shuffle(&mut offers);
-        }
-        let (mut changed, mut tries) = (Vec::new(), 0);
-        for (_, swap @ Swap { input, element, token }) in offers {
-            // Once an element has changed, the gradient no longer speaks for it.
-            if tries == SWAPS_IN_A_ROUND || changed.contains(&(input, element)) {
-                continue;
+        let mut offers = self.ranker.offers(self.trial, &point.candidate, &point.trace, gradient).ok_or(None)?;
+        for _ in 0..(offers.elements() / 2).clamp(FEWEST_TRIES, MOST_TRIES) {
+            let drawn = self.ranker.draw(&mut offers);
+            if drawn.is_empty() {
+                break;
             }
-            let old = &point.candidate.arrays[input];
-            let swapped = |offset, _| if offset == element { Scalar::Int(token as i128) } else { old.get(offset) };
-            let candidate = space.changed(&point.candidate, input, swapped);
-            if self.try_instead(point, candidate)? {
-                changed.push((input, element));
-            } else if gradient.swaps[&space.inputs[input].name].choices > SWAPS_FOR_AN_ELEMENT {
-                // A small table has nothing else to offer, and what is best there changes with the other tokens.
-                self.refused.insert(swap);
-            }
-            tries += 1;
+            let helped = self.try_instead(point, swapped(self.trial.space, &point.candidate, &drawn))?;
+            self.ranker.learn(&mut offers, &drawn, helped);
         }
         Ok(())
-    }
-
-    /// The best few swaps for each element, with their gains.
-    fn offers(&self, candidate: &Candidate, input: usize, swaps: &Swaps) -> Vec<(f64, Swap)> {
-        let (declared, tokens) = (&self.trial.space.inputs[input], floats(&candidate.arrays[input]));
-        let (allowed, mut offers) = (usable(declared, declared.ends()), Vec::new());
-
-        for (element, scores) in swaps.scores.chunks_exact(swaps.choices.max(1)).enumerate() {
-            let Some(&held) = scores.get(tokens[element] as usize) else { continue };
-            let (mut best, mut bar): (Vec<(f64, Swap)>, _) = (Vec::new(), held);
-            for (token, &score) in scores.iter().enumerate() {
-                let swap = Swap { input, element, token };
-                if score > bar && allowed.contains(Scalar::Int(token as i128)) && !self.refused.contains(&swap) {
-                    best.insert(best.partition_point(|(gain, _)| *gain >= score - held), (score - held, swap));
-                    best.truncate(SWAPS_FOR_AN_ELEMENT);
-                    bar = best.get(SWAPS_FOR_AN_ELEMENT - 1).map_or(held, |(gain, _)| held + gain);
-                }
-            }
-            offers.extend(best);
-        }
-        offers
     }
 
     /// Moves to the candidate if it is nearer.
@@ -266,6 +234,13 @@ impl<'t, 'a> Climb<'t, 'a> {
 
     fn measure(&mut self, candidate: Option<Candidate>) -> Result<Option<Point>, Ended> {
         let (Some(candidate), trial) = (candidate, &mut *self.trial) else { return Ok(None) };
+        if let Some(smooth) = self.smooth {
+            let Some((trace, reading)) = smooth.read(trial, &candidate).ok_or(None)? else { return Ok(None) };
+            return match (reading.gap() <= 0.0).then(|| trial.confirm(&candidate)).flatten() {
+                Some(found) => Err(Some(Box::new(found))),
+                None => Ok(Some(Point { candidate, trace, reading })),
+            };
+        }
         let mut run = trial.run(&candidate, &trial.selection(true), &trial.settings()).ok_or(None)?;
         if let Some(found) = trial.failure_in(&candidate, &run).and_then(|_| trial.confirm(&candidate)) {
             return Err(Some(Box::new(found)));

@@ -1,6 +1,6 @@
 //! Finds an input on which a tensor lies further from a run in `float64` than its `max_error` allows.
 
-use tensorproof_exec::{Run, Selection, Settings, floats, run_selection};
+use tensorproof_exec::{Run, Selection, Settings, floats};
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::stage::TensorId;
@@ -11,7 +11,7 @@ use super::probe::build;
 use super::sizes::Scale;
 use super::space::Candidate;
 use super::trial::{Confirmed, Trial};
-use crate::precision::{widened_array, widened_model};
+use crate::precision::widened_model;
 
 /// How many times the promised error a witness shows, so that it does not hang on one runtime's last bit.
 const MARGIN: f64 = 2.0;
@@ -26,7 +26,7 @@ pub fn search(trial: &mut Trial) -> Option<Confirmed> {
             analysis.plan.names.get(name) == obligation.tensor.as_ref() && analysis.producer(name) == obligation.node;
         Some((name, entry.value.max_error.filter(|_| is_meant)?))
     })?;
-    let reference = widened_model(analysis.model);
+    let reference = widened_model(analysis.model.clone(), DType::F64);
     let patterns =
         |seed| [Pattern::Uniform(Pattern::ANYWHERE, seed), Pattern::NearlyConstant(seed), Pattern::Corners(seed)];
     for scale in [Scale::All(0), Scale::Inner(12)] {
@@ -46,11 +46,7 @@ pub fn search(trial: &mut Trial) -> Option<Confirmed> {
 /// The error of the worst element, with sums carried as usual or in `float64`, whichever is less.
 fn distance(trial: &mut Trial, reference: &Model, candidate: &Candidate, name: &str) -> Option<f64> {
     let selection = Selection { keep: vec![name.to_owned()], ..trial.selection(false) };
-    let inputs: Vec<_> =
-        trial.space.named(candidate).into_iter().map(|(name, array)| (name, widened_array(&array))).collect();
-    let settings = Settings { weights: Default::default(), ..trial.settings() };
-    let wide = run_selection(reference, &inputs, &settings, &Selection { record: true, ..selection.clone() });
-    trial.spend(wide.steps)?;
+    let wide = trial.run_widened(reference, DType::F64, candidate, &Selection { record: true, ..selection.clone() })?;
     let exact = wide.tensor(name).filter(|_| is_trustworthy(&wide))?;
     let mut least = f64::INFINITY;
     for wide_sums in [false, true] {

@@ -21,7 +21,9 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
         inexact.push(is_approximate(&trace, id) || operands.iter().any(|operand| inexact[operand.id.0]));
     }
     let is_exact = !inexact.contains(&true);
-    let others = run.warnings.iter().filter(|warning| warning.rule == Rule::NonFinite && !trial.is_target(warning));
+    // A subgraph runs on past the node, and what it then makes of the failure does not matter.
+    let earlier = run.warnings.iter().take_while(|warning| !trial.is_target(warning));
+    let others = earlier.filter(|warning| warning.rule == Rule::NonFinite);
     let made_by = |warning: &&Failure| {
         let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
         visits.into_iter().any(|visit| is_unportable(&trace, visit))

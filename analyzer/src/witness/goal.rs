@@ -20,6 +20,13 @@ pub enum Aim {
     Zero,
 }
 
+impl Aim {
+    /// Firmly past the limit of a float type.
+    pub fn overflow(dtype: DType) -> Option<Self> {
+        Some(Self::Magnitude((dtype.format()?.largest * (1.0 + tolerance(dtype))).min(f64::MAX)))
+    }
+}
+
 pub struct Goal {
     aim: Aim,
     stage: TensorId,
@@ -70,6 +77,10 @@ impl Reading {
 }
 
 impl Goal {
+    pub fn whole(aim: Aim, stage: TensorId) -> Self {
+        Self { aim, stage, part: None }
+    }
+
     pub fn read(&self, trial: &mut Trial, trace: &mut Trace) -> Option<Reading> {
         let mut tensor = self.stage;
         let overflowed = || floats(trace.array(tensor)).iter().any(|value| value.is_infinite());
@@ -102,7 +113,7 @@ pub fn goals(trial: &Trial, trace: &Trace) -> Vec<Goal> {
     for promise in &trial.promises {
         let aims = [Aim::Above(promise.ends.1.to_f64()), Aim::Below(promise.ends.0.to_f64())];
         let stage = trace.names.get(promise.name).copied();
-        goals.extend(aims.into_iter().filter_map(|aim| Some(Goal { aim, stage: stage?, part: None })));
+        goals.extend(aims.into_iter().filter_map(|aim| Some(Goal::whole(aim, stage?))));
     }
     let (rule, visit) = (trial.obligation.rule, trial.visit_in(trace).filter(|_| trial.promises.is_empty()));
     let stages =
@@ -115,22 +126,20 @@ pub fn goals(trial: &Trial, trace: &Trace) -> Vec<Goal> {
     goals.retain(|goal| goal.part.as_ref().is_none_or(|part| varies(trace, part)));
     for stage in stages().filter(|stage| !matches!(trace.definition(*stage), Some(Definition::Reshape(_)))) {
         let dtype = trace.array(stage).dtype();
-        let aims = match (rule, dtype.format(), dtype.limits().and_then(|limits| limits.low().zip(limits.high()))) {
-            (Rule::NonFinite, Some(format), _) => {
-                vec![Aim::Magnitude((format.largest * (1.0 + tolerance(dtype))).min(f64::MAX))]
-            }
-            (Rule::IntOverflow, _, Some((low, high))) => {
+        let aims = match (rule, dtype.limits().and_then(|limits| limits.low().zip(limits.high()))) {
+            (Rule::NonFinite, _) => Vec::from_iter(Aim::overflow(dtype)),
+            (Rule::IntOverflow, Some((low, high))) => {
                 vec![Aim::Above(high as f64 + 1.0), Aim::Below(low as f64 - 1.0)]
             }
             _ => Vec::new(),
         };
-        goals.extend(aims.into_iter().map(|aim| Goal { aim, stage, part: None }));
+        goals.extend(aims.into_iter().map(|aim| Goal::whole(aim, stage)));
     }
     // An operator's requirements on sizes from data show in no stage, so its small integer operands go both ways.
     if matches!(rule, Rule::Shape | Rule::Index) {
         let operands = visit.iter().flat_map(|visit| visit.inputs.iter().flatten().copied());
         for stage in operands.filter(|id| trace.varies(*id) && trace.array(*id).dtype().is_integer()) {
-            goals.extend([Aim::Below(-2.0), Aim::Zero].map(|aim| Goal { aim, stage, part: None }));
+            goals.extend([Aim::Below(-2.0), Aim::Zero].map(|aim| Goal::whole(aim, stage)));
         }
     }
     goals.truncate(MOST_GOALS);

@@ -12,7 +12,9 @@ mod pattern;
 mod probe;
 mod shrink;
 mod sizes;
+mod smooth;
 mod space;
+mod tokens;
 mod trial;
 
 use rustc_hash::FxHashMap;
@@ -20,7 +22,7 @@ use tensorproof_exec::{Settings, Weights};
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
 
-use self::probe::Survey;
+use self::probe::{Key, Survey};
 use self::space::Space;
 use self::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
@@ -31,11 +33,12 @@ const REPLAY_STEPS: u64 = 16_000_000_000;
 const GLANCE_STEPS: u64 = 500_000_000;
 const PROBE_STEPS: u64 = 300_000_000;
 const ASCENT_STEPS: u64 = 2_000_000_000;
-const PERSIST_STEPS: u64 = 24_000_000_000;
+const PERSIST_STEPS: u64 = 14_000_000_000;
 const SHRINK_STEPS: u64 = 300_000_000;
 /// Once gradients have been followed in vain for this long under one rule, they are kept for 16-bit tensors,
 /// whose limits are within reach.
 const FRUITLESS_STEPS: u64 = 200_000_000;
+const MOST_SHARES: u64 = 8;
 
 /// The memory of one run.
 const MEMORY: usize = 2 << 30;
@@ -60,6 +63,7 @@ pub struct Searcher<'a> {
     survey: Survey,
     /// The positions in the plan of the nodes that have a `non-finite` witness.
     overflowing: Vec<usize>,
+    keys: Vec<Key>,
     pools: Pools,
     fruitless: FxHashMap<Rule, u64>,
 }
@@ -95,6 +99,7 @@ impl<'a> Searcher<'a> {
             settings: Settings { memory: MEMORY, deadline, weights, ..Settings::under(analysis.contract) },
             survey: Survey::new(analysis),
             overflowing: Vec::new(),
+            keys: Vec::new(),
             pools: Pools {
                 replay: Pool(REPLAY_STEPS),
                 glance: Pool(GLANCE_STEPS),
@@ -107,8 +112,15 @@ impl<'a> Searcher<'a> {
         }
     }
 
+    /// Leaves the other cases of the contract their part of the budgets for guessing.
+    pub fn among(mut self, cases: usize) -> Self {
+        let Pools { glance, probe, ascent, persist, .. } = &mut self.pools;
+        [glance, probe, ascent, persist].into_iter().for_each(|pool| pool.0 /= (cases as u64).clamp(1, MOST_SHARES));
+        self
+    }
+
     pub fn search(&mut self, obligation: &Obligation) -> Outcome {
-        let Self { analysis, space, settings, survey, overflowing, pools, fruitless } = self;
+        let Self { analysis, space, settings, survey, overflowing, keys, pools, fruitless } = self;
         let (rule, plan) = (obligation.rule, &analysis.plan);
         let is_of_magnitude = matches!(rule, Rule::IntOverflow | Rule::NonFinite | Rule::Range);
         let space = space
@@ -129,11 +141,25 @@ impl<'a> Searcher<'a> {
         }
         let is_narrow =
             obligation.tensor.is_some_and(|id| plan[id].tensor.dtype.bits() <= 16 && plan[id].tensor.dtype.is_float());
+        // No gradient leads to an infinite operand, and where a witness for one is known, this node is no news.
+        let is_follower = rule == Rule::NonFinite
+            && obligation
+                .node
+                .is_some_and(|node| analysis.values.fails_only_on_infinities(plan, node, &obligation.facts));
+        if is_follower && !trial.known.is_empty() {
+            return Outcome::NotFound { largest: None };
+        }
+        trial.key = pools.glance.lend(trial, 0.2, |trial| probe::find_key(trial, keys));
+        keys.extend(trial.key.filter(|key| !keys.contains(key)));
+        // An overflow of a wide type that no pattern shows is seldom within reach.
+        let share = if rule == Rule::NonFinite && !is_narrow { 0.2 } else { 0.7 };
         let wasted = fruitless.entry(rule).or_default();
         let found = (pools.replay.lend(trial, 0.5, probe::replay))
             .or_else(|| pools.glance.lend(trial, 0.8, |trial| survey.glance(trial)))
             .or_else(|| pools.probe.lend(trial, 0.4, |trial| survey.probe(trial)))
-            .or_else(|| (is_narrow || *wasted < FRUITLESS_STEPS).then(|| pools.climb(trial, wasted))?);
+            .or_else(|| {
+                (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS)).then(|| pools.climb(trial, share, wasted))?
+            });
         let Some(found) = found else {
             return Outcome::NotFound { largest: trial.largest.filter(|_| is_of_magnitude) };
         };
@@ -152,11 +178,13 @@ impl Outcome {
 
 impl Pools {
     /// Follows gradients, and adds the steps to `wasted` if that leads nowhere.
-    fn climb(&mut self, trial: &mut Trial, wasted: &mut u64) -> Option<Confirmed> {
+    fn climb(&mut self, trial: &mut Trial, share: f64, wasted: &mut u64) -> Option<Confirmed> {
         let before = self.ascent.0;
-        let found = match self.ascent.lend(trial, 0.7, ascent::search) {
+        let found = match self.ascent.lend(trial, share, ascent::search) {
             Ok(found) => Some(found),
-            Err(lead) => self.persist.lend(trial, 0.6, |trial| ascent::persist(trial, &lead?)),
+            Err(lead) => {
+                self.persist.lend(trial, 0.8, |trial| ascent::persist(trial, lead?).err()?.map(|found| *found))
+            }
         };
         *wasted += if found.is_none() { before - self.ascent.0 } else { 0 };
         found

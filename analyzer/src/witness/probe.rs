@@ -4,8 +4,8 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::Symbol;
 use tensorproof_exec::{Run, Selection, Settings};
-use tensorproof_ir::stage::{Definition, Kind, Literal};
-use tensorproof_ir::{Rule, Scalar};
+use tensorproof_ir::stage::{Definition, Kind, Literal, TensorId};
+use tensorproof_ir::{Array, Rule, Scalar};
 
 use super::pattern::Pattern;
 use super::sizes::Scale;
@@ -26,6 +26,8 @@ const MOST_REFUSALS: usize = 12;
 
 /// A pattern for each input.
 type Recipe = Vec<Pattern>;
+/// An input, and the pattern that it must have for a run to get to the node.
+pub type Key = (usize, Pattern);
 
 /// Runs the smallest sizes that break an exact condition, with the values that they call for.
 pub fn replay(trial: &mut Trial) -> Option<Confirmed> {
@@ -40,6 +42,33 @@ pub fn replay(trial: &mut Trial) -> Option<Confirmed> {
         let candidate = build(trial, &dims, &recipe)?;
         trial.confirm(&candidate)
     })
+}
+
+/// For a node in a subgraph that plain inputs do not lead to, finds a value of an integer input that does, such as a
+/// sampling rate. Those that led to other nodes are tried first.
+pub fn find_key(trial: &mut Trial, earlier: &[Key]) -> Option<Key> {
+    let plan = &trial.analysis.plan;
+    let outermost = std::iter::successors(trial.node, |node| Some(&plan.nodes[node.holder?])).skip(1).last()?;
+    let switches: Vec<_> = trial
+        .relevant
+        .iter()
+        .copied()
+        .filter(|input| trial.space.inputs[*input].is_switch())
+        .take(MOST_SINGLES)
+        .collect();
+    let dims = (!switches.is_empty()).then(|| trial.sizes(Scale::All(0)))??;
+    let values = [&[Pattern::ZERO][..], &scalars_behind(trial, outermost.inputs.iter().copied())].concat();
+    let mut leads_there = |key: Option<Key>| {
+        let recipe = recipe(trial, |input| key.filter(|key| key.0 == input).map_or(Pattern::Plain, |key| key.1));
+        let run = build(trial, &dims, &recipe)
+            .and_then(|candidate| trial.run(&candidate, &trial.selection(true), &trial.settings()));
+        run.and_then(|run| run.trace).is_some_and(|trace| trial.visit_in(&trace).is_some())
+    };
+    if leads_there(None) {
+        return None;
+    }
+    let new = values.iter().flat_map(|value| switches.iter().map(|input| (*input, *value)));
+    earlier.iter().copied().chain(new).find(|key| leads_there(Some(*key)))
 }
 
 /// What the patterns did to the model. One run answers for every open obligation that it passes.
@@ -110,7 +139,7 @@ impl Survey {
     }
 
     fn run(&mut self, trial: &mut Trial, dims: &Dims, recipe: &Recipe, longest: u64) -> Option<&Run> {
-        let (key, tops) = ((relevant_sizes(trial, dims), recipe.clone()), trial.tops());
+        let (key, tops) = ((relevant_sizes(trial, dims), with_key(trial, recipe)), trial.tops());
         let needed = tops.iter().copied().max().unwrap_or(0);
         let known = self.runs.get(&key).map(|(reach, _)| *reach);
         if known.is_none_or(|reach| reach < needed) {
@@ -147,7 +176,14 @@ pub fn build(trial: &Trial, dims: &Dims, recipe: &[Pattern]) -> Option<Candidate
     if !trial.can_try(dims) {
         return None;
     }
-    let mut candidate = trial.space.candidate(dims, |position, input| recipe[position].fill(input, dims))?;
+    let recipe = with_key(trial, recipe);
+    // A decoder has many large caches that are alike, and those share their elements.
+    let (inputs, mut filled) = (&trial.space.inputs, Vec::<Array>::new());
+    let mut candidate = trial.space.candidate(dims, |position, input| {
+        let twin = (0..position).find(|other| recipe[*other] == recipe[position] && inputs[*other].is_like(input));
+        filled.push(twin.map(|twin| filled[twin].clone()).or_else(|| recipe[position].fill(input, dims))?);
+        filled.last().cloned()
+    })?;
     for (symbol, value) in dims {
         if let Some((input, place)) = element_of(trial, symbol).filter(|(input, _)| recipe[*input] == Pattern::Plain) {
             let old = &candidate.arrays[input];
@@ -158,6 +194,14 @@ pub fn build(trial: &Trial, dims: &Dims, recipe: &[Pattern]) -> Option<Candidate
         }
     }
     Some(candidate)
+}
+
+/// The key stands in for the plain pattern of its input.
+fn with_key(trial: &Trial, patterns: &[Pattern]) -> Recipe {
+    recipe(trial, |input| match trial.key {
+        Some((own, pattern)) if own == input && patterns[input] == Pattern::Plain => pattern,
+        _ => patterns[input],
+    })
 }
 
 fn recipe(trial: &Trial, pattern: impl FnMut(usize) -> Pattern) -> Recipe {
@@ -209,8 +253,11 @@ fn recipes(trial: &Trial) -> (Vec<Recipe>, Vec<Recipe>) {
 fn constants(trial: &Trial) -> Vec<Pattern> {
     let plan = &trial.analysis.plan;
     let holders = std::iter::successors(trial.node, |node| Some(&plan.nodes[node.holder?]));
-    let reached =
-        trial.analysis.ancestors(holders.flat_map(|node| node.inputs.iter().copied()).chain(trial.obligation.tensor));
+    scalars_behind(trial, holders.flat_map(|node| node.inputs.iter().copied()).chain(trial.obligation.tensor))
+}
+
+fn scalars_behind(trial: &Trial, tensors: impl Iterator<Item = TensorId>) -> Vec<Pattern> {
+    let (plan, reached) = (&trial.analysis.plan, trial.analysis.ancestors(tensors));
     let mut found = Vec::new();
     for step in plan.steps.iter().rev().filter(|step| reached[step.tensor.id.0]) {
         let value = match &step.definition {

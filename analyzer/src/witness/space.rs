@@ -1,6 +1,7 @@
 //! The inputs that the contract allows. Every candidate is built here, and so lies inside it.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_exec::scalar;
@@ -38,6 +39,8 @@ pub struct Input {
     spec: InputSpec,
     /// The rows of the smallest table that the input indexes.
     pub table: Option<i128>,
+    /// The length of each of that table's rows, once a search has needed them.
+    pub row_norms: OnceLock<Vec<f64>>,
 }
 
 /// The least and the greatest value of an element.
@@ -127,16 +130,42 @@ impl<'a> Space<'a> {
         self.inputs.iter().map(|input| input.name.clone()).zip(candidate.arrays.iter().cloned()).collect()
     }
 
-    /// How many elements a candidate has, if it can be built.
+    /// Whether the contract gives every float input a range.
+    pub fn has_bounded_floats(&self) -> bool {
+        self.inputs
+            .iter()
+            .all(|input| !input.dtype.is_float() || input.spec.range.is_some() || input.spec.slices.is_some())
+    }
+
+    /// How many elements a candidate has, if it can be built. Inputs that are alike mostly share theirs.
     pub fn elements(&self, dims: &Dims) -> Option<usize> {
-        self.inputs.iter().map(|input| Array::count(&input.sizes(dims)?)).sum()
+        let is_first =
+            |(position, input): &(usize, &Input)| !self.inputs[..*position].iter().any(|other| other.is_like(input));
+        self.inputs.iter().enumerate().filter(is_first).map(|(_, input)| Array::count(&input.sizes(dims)?)).sum()
     }
 }
 
 impl Input {
     fn new(info: &ValueInfo, contract: &Contract, tensor: TensorId, table: Option<i128>) -> Option<Self> {
         let spec = contract.inputs.get(&info.name).map(|entry| entry.value.clone()).unwrap_or_default();
-        Some(Self { name: info.name.clone(), dtype: info.dtype()?, shape: info.input_shape()?, tensor, spec, table })
+        let (name, dtype, shape) = (info.name.clone(), info.dtype()?, info.input_shape()?);
+        Some(Self { name, dtype, shape, tensor, spec, table, row_norms: OnceLock::new() })
+    }
+
+    /// Whether it is a single integer or `bool`, as one that chooses a branch is.
+    pub fn is_switch(&self) -> bool {
+        !self.dtype.is_float() && self.shape.iter().all(|dim| *dim == Size::ONE)
+    }
+
+    /// Whether the two have the same type, shape and plain range.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_plain = |InputSpec { range: _, at_least, at_most, slices, nonzero_along }: &InputSpec| {
+            at_least.is_none() && at_most.is_none() && slices.is_none() && nonzero_along.is_none()
+        };
+        (self.dtype, &self.shape, self.table, self.spec.range)
+            == (other.dtype, &other.shape, other.table, other.spec.range)
+            && is_plain(&self.spec)
+            && is_plain(&other.spec)
     }
 
     pub fn sizes(&self, dims: &Dims) -> Option<Vec<usize>> {
@@ -196,7 +225,12 @@ impl Input {
                 values[at] = value;
             }
         }
-        Some(Array::from_fn(self.dtype, shape, |offset| values[offset]))
+        match self.dtype {
+            DType::F32 => {
+                Array::from_vec(DType::F32, shape, values.iter().map(|value| value.to_f64() as f32).collect())
+            }
+            dtype => Some(Array::from_fn(dtype, shape, |offset| values[offset])),
+        }
     }
 
     fn contains(&self, dims: &Dims, array: &Array) -> bool {

@@ -3,13 +3,16 @@
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::Cond;
 use tensorproof_exec::{Draws, Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar};
-use tensorproof_ir::stage::PlanNode;
-use tensorproof_ir::{Array, Rule, Scalar};
+use tensorproof_ir::graph::Model;
+use tensorproof_ir::stage::{PlanNode, TensorId};
+use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 use super::firm;
+use super::probe::Key;
 use super::space::{Candidate, Dims, Ends, Input, Space};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::precision::widened_array;
 
 /// What preparing a run costs, for each node of the model and each element of the inputs.
 const NODE_STEPS: u64 = 100;
@@ -29,6 +32,7 @@ pub struct Trial<'a> {
     pub relevant: Vec<usize>,
     /// The nodes that have a `non-finite` witness already. What only follows from those is no new failure.
     pub known: Vec<&'a PlanNode>,
+    pub key: Option<Key>,
     /// The steps that may still be spent.
     pub steps: u64,
     /// The largest magnitude seen in the tensor at fault.
@@ -75,6 +79,7 @@ impl<'a> Trial<'a> {
             promises,
             relevant: Vec::new(),
             known: Vec::new(),
+            key: None,
             steps: 0,
             largest: None,
         };
@@ -119,12 +124,18 @@ impl<'a> Trial<'a> {
             let run = self.run(candidate, &self.selection(false), &other)?;
             self.failure_in(candidate, &run)?;
         }
-        let is_starved = run.trace.as_ref().is_some_and(|trace| {
-            let operands = self.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
-            operands.into_iter().any(|id| trace.array(*id).is_empty())
-        });
+        let is_empty = |id: &TensorId| {
+            self.analysis.plan[*id].tensor.count().evaluate(&|dim| candidate.dims.get(dim).copied()) == Some(0)
+        };
+        let is_starved = match &run.trace {
+            Some(trace) => {
+                let operands = self.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
+                operands.into_iter().any(|id| trace.array(*id).is_empty())
+            }
+            None => self.node.is_some_and(|node| node.inputs.iter().any(is_empty)),
+        };
         // ONNX Runtime does not compare the shape of an empty operand of a Concat, so it would not fail.
-        if is_starved && self.node.is_some_and(|node| node.op_type == "Concat") {
+        if is_starved && self.obligation.rule == Rule::Shape && self.node.is_some_and(|node| node.op_type == "Concat") {
             return None;
         }
         Some(Confirmed { candidate: candidate.clone(), message, by_sizes, is_starved })
@@ -179,6 +190,20 @@ impl<'a> Trial<'a> {
         let run = run_selection(self.analysis.model, &self.space.named(candidate), &settings, selection);
         self.steps -= run.steps.min(self.steps);
         Some(run)
+    }
+
+    /// Runs a copy of the model whose floats were widened to that type.
+    pub fn run_widened(
+        &mut self,
+        model: &Model,
+        to: DType,
+        candidate: &Candidate,
+        selection: &Selection,
+    ) -> Option<Run> {
+        let mut inputs = self.space.named(candidate);
+        inputs.iter_mut().for_each(|(_, array)| *array = widened_array(array, to));
+        let run = run_selection(model, &inputs, &self.settings(), selection);
+        self.spend(self.preparation(&candidate.dims)? + run.steps).map(|()| run)
     }
 
     /// Whether there are steps enough to build a candidate of these sizes and start on it.

@@ -240,6 +240,7 @@ pub fn round_all(dtype: DType, values: &mut [f64]) {
     match dtype {
         DType::F64 => {}
         DType::F32 => values.iter_mut().for_each(|value| *value = scalar::round(DType::F32, *value)),
+        DType::F16 => values.iter_mut().for_each(|value| *value = scalar::round(DType::F16, *value)),
         _ => values.iter_mut().for_each(|value| *value = scalar::round(dtype, *value)),
     }
 }
