@@ -3,6 +3,7 @@
 //! Nothing here knows an operator: [`run`] is a machine on which their definitions run, and
 //! [`evaluate`] computes the stages that they define. Every element type is really rounded.
 
+mod lanes;
 mod machine;
 mod run;
 pub mod scalar;

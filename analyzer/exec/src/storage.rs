@@ -6,8 +6,8 @@ use bytemuck::{Pod, pod_read_unaligned};
 use tensorproof_ir::encoding::{decode, encode};
 use tensorproof_ir::{Array, Class, DType, Scalar};
 
+use crate::lanes::{Lanes, Positions};
 use crate::scalar;
-use crate::stage::{Lanes, Positions};
 
 static HALVES: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..=0xffff).map(|bits| decode(DType::F16, bits).to_f64() as f32).collect());

@@ -5,8 +5,9 @@ use tensorproof_ir::{DType, Rule, Scalar};
 
 use super::compile::Reduction;
 use super::interpret::{Interpreter, round_all};
-use super::points::{Formula, Loop, Points, Positions};
-use super::row::{Cause, Lanes, Mishap, Row};
+use super::points::{Formula, Loop, Points};
+use super::row::{Cause, Mishap, Row};
+use crate::lanes::{Lanes, Positions};
 use crate::{Fault, scalar};
 
 /// What looking at a row of terms costs, in elements, even if the guard drops them all.

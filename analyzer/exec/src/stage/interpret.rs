@@ -6,8 +6,9 @@ use tensorproof_ir::stage::{Binary, CastMode, Distribution, LookupMode, Unary};
 use tensorproof_ir::{Array, Class, DType, Rule, Scalar};
 
 use super::compile::{Binding, Instruction, Op};
-use super::points::{Formula, Points, Positions, Truth, lanes_where};
-use super::row::{Cause, Lanes, Mishap, Row};
+use super::points::{Formula, Points, Truth, lanes_where};
+use super::row::{Cause, Mishap, Row};
+use crate::lanes::{Lanes, Positions};
 use crate::scalar::{self, real_binary, real_unary};
 use crate::settings::Meter;
 use crate::{Draws, Fault, storage};

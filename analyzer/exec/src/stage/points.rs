@@ -1,10 +1,9 @@
 //! Rows of points of a loop nest, and the sizes and conditions that are computed over them.
 
-use std::rc::Rc;
-
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 
 use crate::Fault;
+use crate::lanes::Positions;
 
 /// The most lanes of a row, which keeps a row's intermediate values in the cache.
 const LONGEST_ROW: usize = 1024;
@@ -14,46 +13,7 @@ const LONG_ENOUGH: usize = 24;
 /// A loop: its variable's number and its extent.
 pub type Loop = (usize, usize);
 
-/// An integer for each lane. Affine indices stay ramps, so they cost nothing for each element.
-#[derive(Clone, Debug)]
-pub enum Positions {
-    Ramp { start: i64, step: i64 },
-    Each(Rc<[i64]>),
-}
-
 impl Positions {
-    pub fn uniform(value: i64) -> Self {
-        Self::Ramp { start: value, step: 0 }
-    }
-
-    pub fn ramp(start: i64) -> Self {
-        Self::Ramp { start, step: 1 }
-    }
-
-    #[inline]
-    pub fn at(&self, lane: usize) -> i64 {
-        match self {
-            Self::Ramp { start, step } => start.wrapping_add(step.wrapping_mul(lane as i64)),
-            Self::Each(each) => each[lane],
-        }
-    }
-
-    pub fn as_uniform(&self) -> Option<i64> {
-        if let Self::Ramp { start, step: 0 } = self { Some(*start) } else { None }
-    }
-
-    /// How many lanes it takes to hold it: one stands for all if they agree.
-    pub fn distinct(&self, lanes: usize) -> usize {
-        if self.as_uniform().is_some() { 1 } else { lanes }
-    }
-
-    pub fn extremes(&self, lanes: usize) -> (i64, i64) {
-        match self {
-            Self::Ramp { start, .. } => (self.at(lanes - 1).min(*start), self.at(lanes - 1).max(*start)),
-            Self::Each(each) => each.iter().fold((i64::MAX, i64::MIN), |(low, high), at| (low.min(*at), high.max(*at))),
-        }
-    }
-
     /// `self + scale * other`
     #[inline]
     pub fn plus(&self, scale: i64, other: &Self, lanes: usize) -> Result<Self, Fault> {

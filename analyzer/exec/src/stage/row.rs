@@ -5,58 +5,8 @@ use std::fmt;
 use tensorproof_ir::stage::{Binary, Unary};
 use tensorproof_ir::{DType, Scalar};
 
+use crate::lanes::Lanes;
 use crate::scalar::Outcome;
-
-/// A value for each lane, or one that stands for all.
-#[derive(Clone, Debug)]
-pub enum Lanes {
-    Float(Vec<f64>),
-    Int(Vec<i128>),
-}
-
-impl Lanes {
-    pub fn collect(dtype: DType, values: impl Iterator<Item = Scalar>) -> Self {
-        if dtype.is_float() {
-            Self::Float(values.map(Scalar::to_f64).collect())
-        } else {
-            Self::Int(values.map(Scalar::to_i128).collect())
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Float(values) => values.len(),
-            Self::Int(values) => values.len(),
-        }
-    }
-
-    #[inline]
-    pub fn at(&self, lane: usize) -> Scalar {
-        match self {
-            Self::Float(values) => Scalar::Float(values[lane.min(values.len() - 1)]),
-            Self::Int(values) => Scalar::Int(values[lane.min(values.len() - 1)]),
-        }
-    }
-
-    #[inline]
-    pub fn set(&mut self, lane: usize, value: Scalar) {
-        match self {
-            Self::Float(values) => values[lane] = value.to_f64(),
-            Self::Int(values) => values[lane] = value.to_i128(),
-        }
-    }
-
-    pub fn filled(value: Scalar, lanes: usize) -> Self {
-        match value {
-            Scalar::Float(value) => Self::Float(vec![value; lanes]),
-            Scalar::Int(value) => Self::Int(vec![value; lanes]),
-        }
-    }
-
-    pub fn zeros(dtype: DType, lanes: usize) -> Self {
-        Self::filled(if dtype.is_float() { Scalar::Float(0.0) } else { Scalar::Int(0) }, lanes)
-    }
-}
 
 /// Faults travel with their lanes, because one counts only if no selection drops it.
 pub struct Row {

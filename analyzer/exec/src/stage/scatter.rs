@@ -5,9 +5,10 @@ use tensorproof_ir::{Array, Rule};
 
 use super::compile::{Binding, Compiler, Instruction, variable_bound};
 use super::interpret::{Interpreter, offsets};
-use super::points::{Formula, Loop, Points, Positions, Test, number_of};
-use super::row::{Cause, Lanes, Mishap};
+use super::points::{Formula, Loop, Points, Test, number_of};
+use super::row::{Cause, Mishap};
 use super::{Evaluated, Mishaps, Operands, loops_over};
+use crate::lanes::{Lanes, Positions};
 use crate::settings::Meter;
 use crate::storage::Buffer;
 use crate::{Fault, scalar};
