@@ -35,6 +35,12 @@ fn a_node_that_only_moves_elements_between_wide_ones_needs_no_casts() {
 }
 
 #[test]
+fn a_copy_of_a_constant_for_a_wide_node_is_not_rounded() {
+    let graph = "(float[2] x) => (float[2] y) <float[2] bias = {0.1, 0.2}> { copy = Identity(bias) y = Add(x, copy) }";
+    assert_eq!(converted(graph, "inputs.x.range = [-1e6, 1e6]", DType::F16), (vec!["copy".into(), "y".into()], 0));
+}
+
+#[test]
 fn arithmetic_on_positions_stays_wide() {
     let graph = "(int64[4] at, float[4] x) => (float[4] y) <float rate = {0.37}> {
         real = Cast<to = 1>(at)

@@ -8,12 +8,15 @@ use super::rewrite::{Types, computes_floats, takes_any_type};
 use crate::graph::Analysis;
 
 /// The most nodes between integers and what is computed from them alone.
-const LONGEST_RUN: usize = 32;
+const LONGEST_RUN: usize = 256;
+/// A smaller constant is a scale or a table of frequencies.
+const FEWEST_WEIGHTS: usize = 1024;
 
 pub struct Flow<'a> {
     nodes: &'a [Node],
     types: &'a Types,
-    inputs: FxHashSet<&'a str>,
+    /// The model's inputs and weights.
+    data: FxHashSet<&'a str>,
     producers: FxHashMap<&'a str, usize>,
     /// The nodes that do arithmetic on floats, or read a table of weights.
     useful: FxHashSet<usize>,
@@ -22,22 +25,23 @@ pub struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub fn new(cases: &[Analysis<'a>], types: &'a Types) -> Self {
         let (graph, mut producers, mut useful) = (&cases[0].model.graph, FxHashMap::default(), FxHashSet::default());
-        let weights: FxHashSet<_> = graph
-            .initializers
-            .iter()
-            .map(|(name, _)| name)
-            .filter(|name| types.get(*name) == Some(&DType::F32))
-            .collect();
+        let is_large = |name: &&str| {
+            let count = cases[0].plan.names.get(*name).and_then(|id| cases[0].plan[*id].tensor.count().as_usize());
+            types.get(*name) == Some(&DType::F32) && count.is_some_and(|count| count >= FEWEST_WEIGHTS)
+        };
+        let mut data: FxHashSet<_> =
+            graph.initializers.iter().map(|(name, _)| name.as_str()).filter(is_large).collect();
         for (top, node) in graph.nodes.iter().enumerate() {
             producers.extend(node.outputs.iter().map(|name| (name.as_str(), top)));
-            useful.extend(node.inputs.iter().any(|name| weights.contains(name)).then_some(top));
+            let looks_up = node.inputs.len() > 1 && data.contains(node.inputs[0].as_str());
+            useful.extend(looks_up.then_some(top));
         }
         for case in cases {
             let computing = case.log.proved.iter().filter(|(_, rule)| *rule == Rule::NonFinite);
             useful.extend(computing.filter_map(|(node, _)| Some(case.plan.nodes[(*node)?].top)));
         }
-        let inputs = graph.required_inputs().map(|input| input.name.as_str()).collect();
-        Self { nodes: &graph.nodes, types, inputs, producers, useful }
+        data.extend(graph.required_inputs().map(|input| input.name.as_str()));
+        Self { nodes: &graph.nodes, types, data, producers, useful }
     }
 
     /// The narrow nodes that no float connects, through narrow nodes, with a useful one. They would only add Casts.
@@ -63,7 +67,7 @@ impl<'a> Flow<'a> {
         (0..self.nodes.len()).filter(|top| is_narrow(top) && !reached[*top] && !is_cast(top)).collect()
     }
 
-    /// The short runs of float nodes that lead from integers alone to an integer, a sine or a cosine. They overflow
+    /// The runs of float nodes that lead from integers alone to an integer, a sine or a cosine. They overflow
     /// nothing, but in 16 bits they would pick another bucket or turn by another angle.
     pub fn positional(&self) -> Vec<usize> {
         let ends_a_run = |node: &Node| match node.op_type.as_str() {
@@ -79,7 +83,7 @@ impl<'a> Flow<'a> {
         while let Some(top) = run.get(next).copied() {
             for name in self.floats_read(top) {
                 match self.producers.get(name) {
-                    _ if self.inputs.contains(name) || run.len() > LONGEST_RUN => return None,
+                    _ if self.data.contains(name) || run.len() > LONGEST_RUN => return None,
                     Some(producer) if !run.contains(producer) => run.push(*producer),
                     _ => {}
                 }
