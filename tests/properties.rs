@@ -79,3 +79,11 @@ fn promises_in_toml_escalate() {
         assert_eq!(check(model, "c.toml", &contract)["verdict"], verdict, "{promise}");
     }
 }
+
+#[test]
+fn infer_says_why_it_cannot_start_from_a_property() {
+    let arguments = ["infer", "m.onnxtxt", "--contract", "p.vnnlib"];
+    let output = Command::new(env!("CARGO_BIN_EXE_tensorproof")).args(arguments).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot start from a VNN-LIB file"));
+}

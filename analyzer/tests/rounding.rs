@@ -87,3 +87,14 @@ fn a_loop_of_unknown_length_gives_no_bound() {
     }";
     assert_eq!(explained(graph).0, f64::INFINITY);
 }
+
+#[test]
+fn a_convolution_may_start_from_the_residual() {
+    // Two dims are dynamic, so the bound is the forward one. Each of four additions may then lose 1/32.
+    let graph = "(float[n, 4, m] x) => (float[n, 1, m] y)
+        <float[1, 4, 1] w = {0.3, 0.7, 0.9, 0.1}, float[1] b = {0.1}, float big = {1000000.0}> {
+        sum = Conv(x, w, b)
+        y = Add(sum, big)
+    }";
+    assert!((4.0 / 32.0..8.0 / 32.0).contains(&explained(graph).0));
+}
