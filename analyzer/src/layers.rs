@@ -1,53 +1,15 @@
 //! Proves each layer's loop nests, and sums up what is known of each top-level node.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensorproof_ir::report::{Layer, Report};
-use tensorproof_ir::{Deadline, Rule, Status};
-use tensorproof_kernel::{LayerJob, LayerProof, ProofCache, prove_layers};
+use tensorproof_ir::{Rule, Status};
 
-use crate::graph::Analysis;
+use crate::graph::{Analysis, Batch};
 use crate::obligation::Obligation;
-
-/// How many layers are proved in one task.
-const BATCH: usize = 24;
-
-/// Layers with their nodes, and their proofs once any thread has got to them.
-pub struct Batch {
-    nodes: Vec<usize>,
-    jobs: Vec<LayerJob>,
-    index_bits: u32,
-    cache: ProofCache,
-    deadline: Deadline,
-    proofs: OnceLock<Vec<LayerProof>>,
-}
-
-impl Batch {
-    /// Takes the layers that are in no batch yet.
-    fn of(analysis: &mut Analysis) -> Arc<Self> {
-        let (nodes, jobs) = analysis.log.layers.drain(..).unzip();
-        let (cache, deadline) = (analysis.options.cache.proofs.clone(), analysis.options.deadline.clone());
-        let index_bits = analysis.contract.target.index_bits;
-        let batch = Arc::new(Self { nodes, jobs, index_bits, cache, deadline, proofs: OnceLock::new() });
-        analysis.log.batches.push(batch.clone());
-        batch
-    }
-
-    fn proofs(&self) -> &[LayerProof] {
-        self.proofs.get_or_init(|| prove_layers(&self.jobs, self.index_bits, &self.cache, &self.deadline))
-    }
-}
-
-/// Lets idle threads prove the layers so far while the walk goes on. None of them may be rolled back later.
-pub fn prove_ahead(analysis: &mut Analysis) {
-    if analysis.log.layers.len() >= BATCH && !analysis.options.is_trial && rayon::current_num_threads() > 1 {
-        let batch = Arc::downgrade(&Batch::of(analysis));
-        rayon::spawn(move || batch.upgrade().iter().for_each(|batch| _ = batch.proofs()));
-    }
-}
 
 /// Gives the invariants of each top-level node's loops.
 pub fn prove(cases: &mut [Analysis]) -> Vec<Arc<[String]>> {

@@ -15,6 +15,7 @@ mod profile;
 mod promises;
 mod properties;
 mod relaxed;
+mod restrictions;
 mod rounding;
 mod settle;
 mod tensors;
@@ -93,7 +94,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
         tensors: tensors::describe(&cases),
         layers: layers::describe(&cases, &invariants, &report),
         memory,
-        contract: envelope::entries(contract),
+        contract: restrictions::entries(contract),
         envelope,
         precision: options.precision,
     });

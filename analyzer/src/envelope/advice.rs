@@ -2,8 +2,9 @@
 
 use tensorproof_ir::report::{Limit, Note, Restriction, Site};
 
-use super::{as_cond, source_input};
+use super::as_cond;
 use crate::graph::Analysis;
+use crate::restrictions::source_input;
 
 /// Hardly any image, text or signal is smaller than this.
 const SMALL_DIM: i128 = 32;

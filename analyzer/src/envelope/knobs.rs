@@ -8,9 +8,9 @@ use tensorproof_ir::graph::ValueInfo;
 use tensorproof_ir::report::{Limit, Restriction};
 use tensorproof_ir::{Rule, Scalar};
 
-use super::restriction::{input_range, overlap};
 use super::{Key, Search};
 use crate::graph::contract_facts;
+use crate::restrictions::{input_range, overlap};
 
 /// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
 const AMPLE_DIM: f64 = 65_536.0;

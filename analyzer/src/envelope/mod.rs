@@ -4,18 +4,12 @@
 //! rest, every input is narrowed as far as it goes, then widened again for as long as the proof holds.
 
 mod advice;
-mod direct;
 mod knobs;
-mod restriction;
 mod safe_when;
-mod solve;
 mod wildcards;
 
 use std::collections::BTreeSet;
 
-pub use direct::{direct, input_lookups, plain_text, source_input};
-pub use restriction::{combined, entries, tidy};
-use restriction::{input_range, restricted};
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::report::{Envelope, Limit, Note, Report, Restriction, Site};
@@ -24,6 +18,7 @@ use tensorproof_ir::{Rule, Scalar};
 
 use crate::graph::{Analysis, contract_facts};
 use crate::obligation::Obligation;
+use crate::restrictions::{combined, direct, draws, entries, from_cond, input_range, is_plausible, restricted};
 use crate::settle::{self, Effort};
 use crate::{Options, witness};
 
@@ -130,7 +125,7 @@ impl Search<'_> {
     fn is_satisfiable(&self, more: &[Restriction]) -> bool {
         let facts = self.contract(more).and_then(|contract| contract_facts(self.first.model, &contract).ok());
         facts.is_some_and(|(dims, facts)| {
-            facts.smallest_model(&Cond::TRUE, &dims).is_some_and(|model| solve::is_plausible(model.values()))
+            facts.smallest_model(&Cond::TRUE, &dims).is_some_and(|model| is_plausible(model.values()))
         })
     }
 
@@ -232,7 +227,7 @@ fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
     ranked.sort_by_key(|(doom, case)| (doom.is_some(), case.unwaived().count()));
     if let [(None, best), .., (Some(site), _)] = &ranked[..]
         && let Ok((_, facts)) = contract_facts(best.model, best.contract)
-        && let Some(stay) = direct::from_cond(best, &Cond::all(best.case.clone()), &facts)
+        && let Some(stay) = from_cond(best, &Cond::all(best.case.clone()), &facts)
     {
         return limits_at(stay, site.clone()).chain(limits_of(best)).collect();
     }
@@ -245,8 +240,7 @@ fn limits_of(case: &Analysis) -> Vec<Limit> {
         limits.extend(limits_at(direct(case, open).unwrap_or_default(), case.site(open.node)));
     }
     for (node, wish) in case.wishes_behind(case.unwaived()).filter(|(_, wish)| seen.insert(wish.clone())) {
-        limits
-            .extend(limits_at(direct::from_cond(case, wish, &case.facts).unwrap_or_default(), case.site(Some(*node))));
+        limits.extend(limits_at(from_cond(case, wish, &case.facts).unwrap_or_default(), case.site(Some(*node))));
     }
     limits.extend(noise_limit(case));
     limits
@@ -254,13 +248,13 @@ fn limits_of(case: &Analysis) -> Vec<Limit> {
 
 /// A normal random number may be any finite float, which makes nearly everything after it overflow.
 fn noise_limit(case: &Analysis) -> Option<Limit> {
-    if case.contract.noise.is_some() || direct::draws(case).next().is_none() {
+    if case.contract.noise.is_some() || draws(case).next().is_none() {
         return None;
     }
     let of_magnitude =
         case.unwaived().filter(|open| matches!(open.rule, Rule::NonFinite | Rule::IntOverflow | Rule::Range));
     let cone = case.ancestors(of_magnitude.filter_map(|open| open.tensor));
-    let step = direct::draws(case).find(|step| cone[step.tensor.id.0])?;
+    let step = draws(case).find(|step| cone[step.tensor.id.0])?;
     limits_at(vec![Restriction::Noise { deviations: AMPLE_DEVIATIONS }], case.site(step.node)).next()
 }
 

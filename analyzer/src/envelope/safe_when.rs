@@ -10,6 +10,7 @@ use super::{Key, Search, as_cond, key};
 use crate::findings;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::restrictions::draws;
 
 const MOST_FINDINGS: usize = 64;
 
@@ -54,7 +55,7 @@ fn concerning(case: &Analysis, open: &Obligation, restrictions: &[Restriction]) 
         inputs.iter().flat_map(|(_, id)| case.plan[*id].tensor.shape.iter().flat_map(Size::symbols)).collect();
     let concerns = |restriction: &&Restriction| match restriction {
         Restriction::Input { name, .. } => inputs.iter().any(|(input, _)| input == name),
-        Restriction::Noise { .. } => super::direct::draws(case).any(|step| cone[step.tensor.id.0]),
+        Restriction::Noise { .. } => draws(case).any(|step| cone[step.tensor.id.0]),
         other => as_cond(other).is_some_and(|cond| !cond.symbols().is_disjoint(&dims)),
     };
     restrictions.iter().filter(concerns).cloned().collect()

@@ -6,9 +6,9 @@ use tensorproof_ir::report::{Note, Site};
 use tensorproof_ir::stage::{Definition, Step};
 use tensorproof_ops::Remark;
 
-use crate::envelope::source_input;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::restrictions::source_input;
 
 const MOST_CAUSES: usize = 4;
 

@@ -7,8 +7,8 @@ use tensorproof_ir::report::{Finding, Note, Report, Restriction};
 use tensorproof_ir::{Rule, Status};
 
 use super::roots::Root;
-use crate::envelope::{combined, plain_text};
 use crate::graph::Analysis;
+use crate::restrictions::{combined, plain_text};
 
 /// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
 pub fn flows_on(rule: Rule) -> bool {

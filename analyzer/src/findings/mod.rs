@@ -19,8 +19,9 @@ use tensorproof_ir::{Rule, Status};
 use self::roots::Root;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::restrictions::{direct, tidy};
+use crate::witness;
 use crate::witness::Outcome;
-use crate::{envelope, witness};
 
 const NOT_SOUGHT: Outcome = Outcome::NotFound { largest: None };
 
@@ -118,7 +119,7 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
         return finding;
     }
     let safe = worth_saying(analysis, obligation);
-    let restrictions = envelope::direct(analysis, obligation);
+    let restrictions = direct(analysis, obligation);
     let is_long =
         safe.sizes().iter().map(|size| size.parts()).sum::<u32>() > if restrictions.is_some() { 4 } else { 16 };
     if !matches!(safe, Cond::Constant(_)) && !is_long {
@@ -170,7 +171,7 @@ fn merge(known: &mut Finding, analysis: &Analysis, obligation: &Obligation, sear
     restrictions.extend(other.restrictions);
     known.safe_when = None;
     if both {
-        set_restrictions(analysis, known, envelope::tidy(restrictions));
+        set_restrictions(analysis, known, tidy(restrictions));
     }
 }
 

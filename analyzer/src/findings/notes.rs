@@ -5,8 +5,8 @@ use tensorproof_ir::report::{Note, Site};
 use tensorproof_ir::stage::LookupMode;
 use tensorproof_ops::Remark;
 
-use crate::envelope::{input_lookups, plain_text};
 use crate::graph::Analysis;
+use crate::restrictions::{input_lookups, plain_text};
 
 /// The most notes of one kind.
 const MOST_NOTES: usize = 4;

@@ -5,9 +5,9 @@ use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{Binary, Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
-use crate::envelope::{direct, source_input};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::restrictions::{direct, source_input};
 
 pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     let node = obligation.node.map(|node| &analysis.plan.nodes[node]);

@@ -1,5 +1,6 @@
 //! Runs a model on symbolic sizes and value ranges, and gathers its stages and obligations.
 
+mod ahead;
 mod branch;
 mod carried;
 mod contents;
@@ -13,6 +14,8 @@ mod repeat;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use ahead::Ahead;
+pub use ahead::Batch;
 pub use contents::copied;
 pub use data::DataSize;
 pub use inputs::facts as contract_facts;
@@ -30,7 +33,6 @@ use tensorproof_ops::{Remark, Value, Walk};
 use tensorproof_values::{Rounding, Values};
 
 use crate::Options;
-use crate::layers::{self, Batch};
 use crate::obligation::Obligation;
 
 /// No dim, element count or trip count exceeds this: every tensor fits in the address space.
@@ -149,11 +151,12 @@ fn walk(machine: &mut Symbolic) -> tensorproof_ops::Result<()> {
         machine.name(&input.name, Some(&value));
         walk.bind(&input.name, value);
     }
+    let mut ahead = Ahead::new(&machine.analysis);
     for (position, node) in graph.nodes.iter().enumerate() {
         machine.top = position;
         walk.run(machine, node)?;
         node.outputs.iter().for_each(|name| machine.name(name, walk.value(name)));
-        layers::prove_ahead(&mut machine.analysis);
+        ahead.after(position, &mut machine.analysis);
     }
     for output in &graph.outputs {
         let tensors = walk.value(&output.name).map(Value::tensors).unwrap_or_default();

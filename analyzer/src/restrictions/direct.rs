@@ -6,8 +6,8 @@ use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{CastMode, Definition, Distribution, Expr, Kind, Lookup, LookupMode, Step, TensorId};
 use tensorproof_ir::{Rule, Scalar};
 
-use super::restriction::{input_range, tidy};
 use super::solve::solve;
+use super::{input_range, tidy};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 

@@ -1,5 +1,10 @@
-//! Contracts as lists of restrictions.
+//! Contracts as lists of restrictions, and those that can be read off an obligation.
 
+mod direct;
+mod solve;
+
+pub use direct::{direct, draws, from_cond, input_lookups, plain_text, source_input};
+pub use solve::is_plausible;
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::Scalar;
 use tensorproof_ir::contract::Contract;

@@ -1,0 +1,97 @@
+//! Work for the threads that the walk leaves idle: proving the layers behind it, and mapping the weights before it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+use tensorproof_ir::graph::Constant;
+use tensorproof_ir::{Array, Deadline};
+use tensorproof_kernel::{LayerJob, LayerProof, ProofCache, prove_layers};
+
+use super::Analysis;
+
+/// How many layers are proved in one task.
+const BATCH: usize = 24;
+/// The bytes that one task maps, and how many such tasks follow a node that has weights.
+const STRETCH: usize = 2 << 20;
+const STRETCHES_AT_ONCE: usize = 8;
+/// Weights smaller than this share their pages with others. A fault maps at least as much.
+const FAULT_BYTES: usize = 64 << 10;
+
+pub struct Ahead {
+    has_helpers: bool,
+    /// Stretches of weights that no task has mapped, each with the position of the first node that reads them.
+    unmapped: VecDeque<(usize, Array, Range<usize>)>,
+    has_weights: Vec<bool>,
+}
+
+impl Ahead {
+    pub fn new(analysis: &Analysis) -> Self {
+        let graph = &analysis.model.graph;
+        let has_helpers = !analysis.options.is_trial && rayon::current_num_threads() > 1;
+        let mut large: FxHashMap<_, _> = (graph.initializers.iter())
+            .filter_map(|(name, constant)| match constant {
+                Constant::Dense(array) if has_helpers && array.bytes().len() > FAULT_BYTES => Some((name, array)),
+                _ => None,
+            })
+            .collect();
+        let (mut unmapped, mut has_weights) = (VecDeque::new(), vec![false; graph.nodes.len()]);
+        for (position, node) in graph.nodes.iter().enumerate() {
+            for array in node.inputs.iter().filter_map(|name| large.remove(name)) {
+                let length = array.bytes().len();
+                let stretches = (0..length).step_by(STRETCH).map(|start| start..length.min(start + STRETCH));
+                unmapped.extend(stretches.map(|stretch| (position, array.clone(), stretch)));
+                has_weights[position] = true;
+            }
+        }
+        Self { has_helpers, unmapped, has_weights }
+    }
+
+    /// Call it after each top-level node, since no layer up to there can be rolled back.
+    pub fn after(&mut self, position: usize, analysis: &mut Analysis) {
+        if self.has_weights[position] {
+            self.map_next_weights(position);
+        }
+        if self.has_helpers && analysis.log.layers.len() >= BATCH {
+            let batch = Arc::downgrade(&Batch::of(analysis));
+            rayon::spawn(move || batch.upgrade().iter().for_each(|batch| _ = batch.proofs()));
+        }
+    }
+
+    fn map_next_weights(&mut self, position: usize) {
+        let behind = self.unmapped.partition_point(|(reader, ..)| *reader <= position);
+        let end = self.unmapped.len().min(behind + STRETCHES_AT_ONCE);
+        for (_, array, stretch) in self.unmapped.drain(..end).skip(behind) {
+            rayon::spawn(move || {
+                std::hint::black_box(array.bytes()[stretch].iter().step_by(FAULT_BYTES).max());
+            });
+        }
+    }
+}
+
+/// Layers with their nodes, and their proofs once any thread has got to them.
+pub struct Batch {
+    pub nodes: Vec<usize>,
+    pub jobs: Vec<LayerJob>,
+    index_bits: u32,
+    cache: ProofCache,
+    deadline: Deadline,
+    proofs: OnceLock<Vec<LayerProof>>,
+}
+
+impl Batch {
+    /// Takes the layers that are in no batch yet.
+    pub fn of(analysis: &mut Analysis) -> Arc<Self> {
+        let (nodes, jobs) = analysis.log.layers.drain(..).unzip();
+        let (cache, deadline) = (analysis.options.cache.proofs.clone(), analysis.options.deadline.clone());
+        let index_bits = analysis.contract.target.index_bits;
+        let batch = Arc::new(Self { nodes, jobs, index_bits, cache, deadline, proofs: OnceLock::new() });
+        analysis.log.batches.push(batch.clone());
+        batch
+    }
+
+    pub fn proofs(&self) -> &[LayerProof] {
+        self.proofs.get_or_init(|| prove_layers(&self.jobs, self.index_bits, &self.cache, &self.deadline))
+    }
+}
