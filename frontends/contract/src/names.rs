@@ -11,20 +11,25 @@ use crate::suggestion::suggestion;
 pub struct Names {
     kind: &'static str,
     names: BTreeSet<String>,
+    /// Inputs that have an initializer. They are analysed at that value alone, so an entry would be ignored.
+    defaulted: BTreeSet<String>,
 }
 
 impl Names {
     pub fn new<'a>(kind: &'static str, names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { kind, names: names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect() }
+        let names = names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        Self { kind, names, defaulted: BTreeSet::new() }
     }
 
     pub fn dims(model: &Model) -> Self {
-        let sizes: Vec<_> = model.graph.inputs.iter().filter_map(|input| input.input_shape()).flatten().collect();
+        let sizes: Vec<_> = model.graph.required_inputs().filter_map(|input| input.input_shape()).flatten().collect();
         Self::new("dynamic input dim", sizes.iter().filter_map(|size| size.as_symbol()?.name()))
     }
 
     pub fn inputs(model: &Model) -> Self {
-        Self::new("input", model.graph.inputs.iter().map(|input| input.name.as_str()))
+        let free = Self::new("input", model.graph.required_inputs().map(|input| input.name.as_str()));
+        let all = model.graph.inputs.iter().map(|input| input.name.clone());
+        Self { defaulted: all.filter(|name| !free.contains(name)).collect(), ..free }
     }
 
     pub fn tensors(graph: &Graph) -> Self {
@@ -61,6 +66,10 @@ impl Names {
     }
 
     pub fn unknown(&self, name: &str, at: &Field) -> tensorproof_ir::InputError {
+        if self.defaulted.contains(name) {
+            let error = at.error(format!("the input `{name}` has an initializer, and is checked with that value"));
+            return error.with_help("to check other values, remove the initializer from the model");
+        }
         let error = at.error(format!("the model has no {} `{name}`", self.kind));
         let dotted = format!("{name}.");
         error.with_help(match self.names.iter().find(|own| own.starts_with(&dotted)) {

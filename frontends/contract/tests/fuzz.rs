@@ -22,7 +22,7 @@ x = { axis = 1, ranges = [[0, 1], 2, [-3e38, 4]], nonzero_along = -1 }
 [outputs."sc*d"]
 range = [0.0, 1.0]
 max_error = 1e-4
-feeds = "bias"
+feeds = "x"
 [target]
 memory = "1.5 KiB"
 [[waive]]

@@ -92,3 +92,12 @@ fn an_error_in_an_option_names_the_option() {
         assert!(malformed.parse::<Override>().is_err(), "{malformed}");
     }
 }
+
+#[test]
+fn an_input_with_an_initializer_takes_no_range() {
+    let text = r#"<opset_import: ["" : 21]> pick (float[2] x, int64 at = {0}) => (float y) { y = Gather(x, at) }"#;
+    let model = tensorproof_onnx::parse(&tensorproof_ir::Source::new("m.onnxtxt", text)).unwrap();
+    let read = |text| tensorproof_contract::parse(&tensorproof_ir::Source::new("c.toml", text), &model);
+    assert!(read("inputs.at.range = [0, 5]").unwrap_err().to_string().contains("`at` has an initializer"));
+    assert_eq!(Vec::from_iter(read("inputs.'*'.range = [0, 5]").unwrap().inputs.into_keys()), ["x"]);
+}
