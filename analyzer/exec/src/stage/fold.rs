@@ -80,6 +80,8 @@ impl Interpreter<'_> {
         }
         (0..results).try_for_each(|lane| {
             let (loops, mut terms) = (loops_at(lane), points.subset(&[lane]));
+            // Data may set the extents, as a region's size does in RoiAlign.
+            self.meter.afford(loops.iter().fold(1, |count: usize, (_, extent)| count.saturating_mul(*extent)) / 4)?;
             terms.variables[reduction.owner] = Positions::uniform(lane as i64);
             terms.each_row(&loops, false, &mut |terms| guarded(terms, &loops))
         })

@@ -9,6 +9,7 @@ mod fold;
 mod interpret;
 mod matrix;
 mod points;
+mod prefix;
 mod product;
 mod row;
 mod scatter;
@@ -86,6 +87,9 @@ pub(crate) fn compute(
 }
 
 fn map(expr: &Expr, loops: Vec<Loop>, operands: &Operands, meter: &Meter) -> Result<Evaluated, Fault> {
+    if let Some(array) = prefix::running(expr, &loops, operands, meter) {
+        return Ok(array.into());
+    }
     let mut products = Vec::new();
     let hoisted = product::hoist(expr, &loops, meter, &mut products);
     let results = products.iter().map(|product| Some((product.result.id, product.compute(operands, meter)?)));

@@ -273,3 +273,20 @@ fn strings_can_be_moved() {
     let reversed = bench.map(&[2], |i| tensor.at(&[Size::ONE - &i[0]])).unwrap().array;
     assert_eq!(reversed.strings().unwrap(), [b"b", b"a"]);
 }
+
+#[test]
+fn long_running_sums_take_one_pass() {
+    let (mut bench, rng) = (Bench::default(), &mut Rng::with_seed(11));
+    let (shape, last) = ([2, 300, 2], Size::from(299));
+    for dtype in [DType::F16, DType::F32, DType::I32] {
+        let x = bench.small(dtype, &shape, rng);
+        bench.settings.steps = 50_000;
+        bench.agrees(&shape, |i| i.sum(&(&i[1] + 1), |k| x.at(&i.with(1, k))));
+        bench.agrees(&shape, |i| i.sum(&(&last - &i[1]), |k| x.at(&i.with(1, &(&last - k)))));
+        // Terms that depend on the position take a fold each.
+        bench.settings = Settings::default();
+        bench.agrees(&shape, |i| i.sum(&(&i[1] + 1), |k| x.at(&i.with(1, k)) * x.at(i)));
+    }
+    let large = bench.tensor(DType::I32, &[300], |_| 1e7);
+    assert!(bench.map(&[300], |i| i.sum(&(&i[0] + 1), |k| large.at(&i.with(0, k)))).unwrap().overflowed.is_some());
+}
