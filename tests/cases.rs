@@ -16,7 +16,7 @@ macro_rules! case_files {
         }
     )*};
 }
-case_files!(shapes, indices, integers, floats, control, targets, precision, envelopes);
+case_files!(shapes, indices, integers, floats, control, targets, precision, envelopes, operators);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +60,8 @@ fn check_file(name: &str) {
 fn judge(case: &Case, run: &Run) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
     let (model, contract) = (folder.path().join("model.onnxtxt"), folder.path().join("contract.toml"));
-    let imports = format!(r#""" : {}, "com.example" : 1"#, case.opset.unwrap_or(18));
+    let imports =
+        format!(r#""" : {}, "com.example" : 1, "com.microsoft" : 1, "ai.onnx.ml" : 3"#, case.opset.unwrap_or(18));
     fs::write(&model, format!("<ir_version: 10, opset_import: [{imports}]>\nmain {}\n{}", case.graph, case.functions))
         .unwrap();
     fs::write(&contract, &run.contract).unwrap();

@@ -22,7 +22,7 @@ def runs():
 
 @pytest.mark.parametrize(("case", "contract"), list(runs()))
 def test_no_false_claim(case, contract, tmp_path):
-    header = f'<ir_version: 10, opset_import: ["": {case.get("opset", 18)}]>'
+    header = f'<ir_version: 10, opset_import: ["": {case.get("opset", 18)}, "com.microsoft": 1, "ai.onnx.ml": 3]>'
     onnx.save(onnx.parser.parse_model(f"{header} main {case['graph']}"), tmp_path / "model.onnx")
     (tmp_path / "contract.toml").write_text(contract)
     assert examine(tmp_path / "model.onnx", tmp_path / "contract.toml", samples=12, largest=200)["false_claims"] == []

@@ -8,7 +8,7 @@ use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
 
 use crate::walk::Scope;
-use crate::{Body, Iteration, Machine, Result, Stop, Trips, Value, typing};
+use crate::{Body, Iteration, Machine, Remark, Result, Stop, Trips, Value, typing};
 
 /// The most axes that a tensor may have.
 const MOST_AXES: usize = 64;
@@ -81,6 +81,20 @@ impl<'a> Cx<'a> {
     /// A `shape` obligation. The message says, in the user's terms, what goes wrong when it fails.
     pub fn require(&mut self, cond: Cond, message: impl Fn() -> String) -> Result<()> {
         self.machine.require(Rule::Shape, cond, &message)
+    }
+
+    /// A condition that ONNX Runtime needs but the standard does not, which gets a note where it may fail.
+    pub fn caution(&mut self, cond: Cond, refused: impl FnOnce() -> String) {
+        if !self.proves(&cond) {
+            self.remark(Remark::Note(format!("the standard allows {}, but ONNX Runtime refuses that", refused())));
+        }
+    }
+
+    /// A limit on sizes far beyond real use, which the report lists where the contract does not imply it.
+    pub fn presume(&mut self, cond: Cond, assumption: &'static str) {
+        if !self.proves(&cond) {
+            self.remark(Remark::Assumed(assumption));
+        }
     }
 
     /// The tensor whose element at each position is the expression.

@@ -1,6 +1,6 @@
 //! If, Loop and Scan.
 
-use tensorproof_domains::size::Size;
+use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Dim, Graph, ValueInfo};
 use tensorproof_ir::stage::{Expr, Tensor};
@@ -16,7 +16,11 @@ fn branch(cx: &mut Cx) -> Result<Vec<Value>> {
     let cond = scalar(cx, &cond, DType::Bool, "the condition")?;
     let (then, otherwise, scope): (&Graph, &Graph, _) =
         (cx.required("then_branch")?, cx.required("else_branch")?, cx.scope);
-    ensure(then.outputs.len() == otherwise.outputs.len(), || "the branches have different numbers of outputs".into())?;
+    let counts = [then.outputs.len(), otherwise.outputs.len(), cx.node.outputs.len()];
+    ensure(counts == [counts[0]; 3], || format!("the two branches and the node have {counts:?} outputs"))?;
+    for (a, b) in then.outputs.iter().zip(&otherwise.outputs).filter_map(|(a, b)| a.dtype().zip(b.dtype())) {
+        ensure(a == b, || format!("one branch gives {a} and the other {b}"))?;
+    }
     cx.branch(&cond, &mut |machine, taken| scope.call(machine, if taken { then } else { otherwise }, Vec::new()))
 }
 
@@ -32,7 +36,8 @@ fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
     let (state, results) = cx.repeat(trips, state, |cx, trip, state| {
         // The two leading arguments have the rank that the body declares for them.
         let mut leading = |position: usize, value: Expr| {
-            let rank = body.inputs.get(position).and_then(ValueInfo::input_shape).map_or(0, |shape| shape.len());
+            let rank =
+                body.required_inputs().nth(position).and_then(ValueInfo::input_shape).map_or(0, |shape| shape.len());
             cx.map(&vec![Size::ONE; rank], |_| value).map(Value::Tensor)
         };
         let arguments = [leading(0, Expr::size(trip))?, leading(1, Expr::number(DType::Bool, 1.0))?];
@@ -42,7 +47,30 @@ fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
         let going = scalar(cx, &tensors(outputs)?[0], DType::Bool, "the body's condition")?;
         Ok(Iteration { going: Some(going), state, results })
     })?;
-    Ok(state.into_iter().chain(results.into_iter().map(Value::Tensor)).collect())
+    let results = results.iter().zip(&body.outputs[carried + 1..]).map(|(result, own)| if_no_trips(cx, result, own));
+    state.into_iter().map(Ok).chain(results.map(|result| result.map(Value::Tensor))).collect()
+}
+
+/// After no trips, what the body does not declare of a result's shape is whatever the runtime could infer, or 0.
+fn if_no_trips(cx: &mut Cx, result: &Tensor, output: &ValueInfo) -> Result<Tensor> {
+    let declared = output.declared.as_ref().and_then(|declared| declared.tensor()?.1);
+    let is_fixed = |axis: usize| matches!(declared.and_then(|dims| dims.get(axis - 1)), Some(Dim::Fixed(_)));
+    let ran = cx.settle(result.shape[0].at_least(1));
+    if ran == Cond::TRUE || declared.is_some() && (1..result.rank()).all(is_fixed) {
+        return Ok(result.clone());
+    }
+    if ran == Cond::FALSE {
+        return unsupported(format!(
+            "the loop makes no trip, and its body declares no fixed shape for `{}`",
+            output.name
+        ));
+    }
+    let mut shape = result.shape.to_vec();
+    for axis in (1..result.rank()).filter(|axis| !is_fixed(*axis)) {
+        let most = cx.bounds(&shape[axis]).high().map(Size::from);
+        shape[axis] = ran.select(&shape[axis], &cx.data_size(&format!("inferred {axis}"), &[result], Size::ZERO, most));
+    }
+    cx.reshape(result, &shape)
 }
 
 fn scan(cx: &mut Cx) -> Result<Vec<Value>> {
@@ -80,8 +108,7 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
     }
     let length = common_length(cx, sources.iter().map(|(input, axis, _)| (input, *axis)))?;
     let along = |position: &Size, backward: bool| if backward { &length - 1 - position } else { position.clone() };
-    let trips =
-        Trips { most: Some(length.clone()), going: None, empty_results: declared_results(&body.outputs[carried..]) };
+    let trips = Trips { most: Some(length.clone()), going: None, empty_results: Vec::new() };
     let (state, results) =
         cx.repeat(trips, inputs.into_iter().map(Value::Tensor).collect(), |cx, trip, mut state| {
             for (input, axis, backward) in &sources {
@@ -112,6 +139,7 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
 fn common_length<'t>(cx: &mut Cx, axes: impl Iterator<Item = (&'t Tensor, usize)>) -> Result<Size> {
     let lengths: Option<Vec<_>> = axes.map(|(tensor, axis)| tensor.shape.get(axis).cloned()).collect();
     let Some([first, rest @ ..]) = lengths.as_deref() else { return invalid("there is no axis to scan") };
+    cx.require(first.at_least(1), || format!("the scanned inputs have length {first}, and must not be empty"))?;
     for length in rest {
         cx.require(length.equals(first), || format!("the scanned inputs have lengths {first} and {length}"))?;
     }
@@ -139,7 +167,7 @@ fn tensors(values: Vec<Value>) -> Result<Vec<Tensor>> {
     values.into_iter().map(tensor).collect()
 }
 
-/// What a loop without trips gives: ONNX Runtime takes the declared shape, with 0 for each dynamic dim.
+/// What a loop without trips gives: the declared shape, with 0 for each dynamic dim.
 fn declared_results(outputs: &[ValueInfo]) -> Vec<(DType, Vec<Size>)> {
     let result = |output: &ValueInfo| {
         let dims = output.declared.as_ref().and_then(|declared| declared.tensor()?.1).unwrap_or_default();

@@ -57,6 +57,8 @@ impl Value {
 #[derive(Clone, Debug)]
 pub enum Remark {
     Note(String),
+    /// What the proof takes for granted of sizes that the contract does not keep small enough.
+    Assumed(&'static str),
     /// The two sizes were broadcast, though neither is known to be 1 and they are not known to be equal.
     Broadcast(Size, Size),
     /// A size was cut short at a limit, which is a likely cause if a later requirement fails.

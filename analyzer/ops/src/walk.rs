@@ -85,7 +85,10 @@ impl<'a> Scope<'a> {
     }
 
     fn run_all(mut self, machine: &mut dyn Machine, graph: &'a Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
-        self.values.extend(graph.inputs.iter().map(|input| input.name.as_str()).zip(arguments));
+        // Inputs that have an initializer are given all or none.
+        let all = arguments.len() == graph.inputs.len();
+        let inputs: Vec<_> = if all { graph.inputs.iter().collect() } else { graph.required_inputs().collect() };
+        self.values.extend(inputs.into_iter().map(|input| input.name.as_str()).zip(arguments));
         graph.nodes.iter().try_for_each(|node| self.run(machine, node))?;
         Ok(graph.outputs.iter().map(|output| self.value(&output.name)).collect())
     }

@@ -1,7 +1,10 @@
 //! What a proof takes for granted.
 
+use std::collections::BTreeSet;
+
 use tensorproof_ir::contract::InputSpec;
 use tensorproof_ir::graph::Model;
+use tensorproof_ops::Remark;
 
 use crate::graph::{Analysis, LARGEST_SIZE};
 
@@ -32,7 +35,13 @@ pub fn list(cases: &[Analysis]) -> Vec<String> {
     );
     assumptions.extend(contract.inputs.iter().filter_map(|(name, entry)| beyond_a_range(name, &entry.value)));
     assumptions.extend(defaults(model));
+    assumptions.extend(of_operators(cases).into_iter().map(str::to_owned));
     assumptions
+}
+
+fn of_operators(cases: &[Analysis]) -> BTreeSet<&'static str> {
+    let remarks = cases.iter().flat_map(|case| &case.log.remarks);
+    remarks.filter_map(|(_, remark, _)| if let Remark::Assumed(text) = remark { Some(*text) } else { None }).collect()
 }
 
 /// Reports list an input's plain range with the verdict. Whatever else the contract says of it must show somewhere too.

@@ -151,11 +151,19 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (past_key, past_value) = (cx.optional(4)?, cx.optional(5)?);
     ensure(past_key.is_some() == past_value.is_some(), || "`past_key` and `past_value` must come together".into())?;
     ensure(past_key.is_none() || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` excludes `past_key`".into())?;
+    cx.caution((past_key.is_none() || cx.wants(1)).into(), || "`past_key` without `present_key`".into());
     let fresh = key.shape[2].clone();
     let (key, value) = (after_past(cx, past_key, key)?, after_past(cx, past_value, value)?);
 
     let heads = Heads::new(cx, &query, &key, &value)?;
     let raw = heads.scores(cx)?;
+    cx.require(Cond::all(raw.shape.iter().map(|dim| dim.at_least(1))), || {
+        format!("the scores have shape {:?}, and must not be empty", raw.shape)
+    })?;
+    if let Some(mask) = cx.optional(3)? {
+        let is_whole = Cond::all(mask.shape.iter().rev().zip(raw.shape[2..].iter().rev()).map(|(a, b)| a.equals(b)));
+        cx.caution(is_whole & (mask.rank() >= 2).into(), || "a mask that does not cover every query and key".into());
+    }
     let capped = capped(cx, &raw)?;
     let mask = cx.optional(3)?.map(|mask| padded_mask(cx, mask, &key.shape[2])).transpose()?;
     let biased = biased(cx, &capped, mask)?;

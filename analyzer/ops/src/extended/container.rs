@@ -153,6 +153,9 @@ fn split(cx: &mut Cx) -> Result<Value> {
     }
     let (dim, each) = (&x.shape[axis], cx.optional_size(1, "`split`")?.unwrap_or(Size::ONE));
     cx.require(each.at_least(1), || format!("the length of a part is {each}, and must be positive"))?;
+    // The standard ignores `keepdims` beside `split`, but exporters rely on ONNX Runtime, which does not.
+    let drops_axis = !cx.flag("keepdims", true)?;
+    cx.require(each.equals(1) | (!drops_axis).into(), || format!("parts of length {each} need `keepdims`"))?;
     let (count, rest) = (cx.simplify(&dim.div_floor(&each)), cx.simplify(&dim.rem_floor(&each)));
     if !cx.proves(&rest.equals(0)) {
         let count @ ..=LONGEST_LIST = cx.fixed(&count, "the number of unequal parts")? else {
@@ -163,7 +166,7 @@ fn split(cx: &mut Cx) -> Result<Value> {
     }
     let shape = inserted(&replaced(&x.shape, axis, &each), 0, &count);
     let mut parts = cx.map(&shape, |i| x.at(&replaced(&i[1..], axis, &(&i[0] * each + &i[axis + 1]))))?;
-    if given.is_none() && !cx.flag("keepdims", true)? {
+    if drops_axis {
         parts = cx.reshape(&parts, &removed(&shape, axis + 1))?;
     }
     Ok(Value::Sequence(Sequence::Stack(parts)))

@@ -13,7 +13,6 @@ mod rotary;
 mod sample;
 mod search;
 mod signal;
-pub mod text;
 
 use crate::Operator;
 
@@ -28,7 +27,6 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("loss", loss::OPERATORS),
     ("bespoke", search::OPERATORS),
     ("container", container::OPERATORS),
-    ("text", text::OPERATORS),
     ("features", ml::features::OPERATORS),
     ("linear", ml::linear::OPERATORS),
     ("trees", ml::trees::OPERATORS),

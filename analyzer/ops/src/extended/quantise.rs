@@ -141,6 +141,9 @@ pub fn integer_matmul(
     b: &Tensor,
     b_zero: Option<Tensor>,
 ) -> Result<Tensor> {
+    if let Some(zero) = &a_zero {
+        cx.caution(zero.count().equals(1), || "a zero point for each row".into());
+    }
     let mut factor = |x: &Tensor, zero: Option<Tensor>, axis| {
         let zero = zero.map(|zero| Parameter::of_matrices(cx, zero, &x.shape, axis)).transpose()?;
         centred(cx, x, zero)

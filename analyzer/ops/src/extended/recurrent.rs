@@ -20,6 +20,9 @@ struct Cell {
     step: fn(&mut Cx, &Step, &[Tensor]) -> Result<Vec<Tensor>>,
 }
 
+/// The most steps for which the lemmas leave room for rounding.
+const MOST_STEPS: i32 = 1 << 21;
+
 type Lemma = fn(Expr, Expr) -> Expr;
 
 const RNN: Cell = Cell { gates: 1, activations: &["Tanh"], lemmas: &[None], step: plain_step };
@@ -63,6 +66,21 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
     let batch_first = cx.flag("layout", false)?;
     let layer = Layer::read(cx, cell, backward.len(), batch_first)?;
     let (activations, are_default) = activations(cx, cell, backward.len())?;
+    // ONNX Runtime aborts on these.
+    let [steps, batch, _] = &dims(&layer.x, "the input")?;
+    let needed = match cx.node.op_type.as_str() {
+        "GRU" => batch.at_least(1) & steps.at_least(1),
+        "LSTM" => batch.at_least(1),
+        _ => Cond::TRUE,
+    };
+    cx.require(needed, || format!("the input has {steps} steps for a batch of {batch}, and must not be empty"))?;
+    if are_default && cell.lemmas.iter().any(Option::is_some) {
+        cx.presume(
+            steps.at_most(MOST_STEPS),
+            "No GRU or LSTM takes more than 2^21 steps. A gate may round to just above 1, so that a state can \
+             outgrow its reported range after more.",
+        );
+    }
     let mut passes = Vec::new();
     for (direction, activations) in activations.chunks(cell.activations.len()).take(backward.len()).enumerate() {
         passes.push(layer.pass(cx, cell, &direction.into(), backward[direction], activations, are_default)?);
@@ -107,7 +125,9 @@ impl Layer {
         let x = cx.transpose(&x, &order)?;
         let (batch, features) = (&x.shape[1], &x.shape[2]);
         let [_, _, width] = dims(&cx.input(2)?, "R")?;
-        let hidden = cx.attribute::<i64>("hidden_size")?.map_or(width, Size::from);
+        let hidden = cx.attribute::<i64>("hidden_size")?;
+        cx.caution((hidden.is_some() && !batch_first).into(), || "`layout`, and leaving out `hidden_size`".into());
+        let hidden = hidden.map_or(width, Size::from);
         let units = &hidden * cell.gates;
         let real = |cx: &mut Cx, position: usize, shape: &[Size], what: &str| {
             let tensor = cx.shaped(position, shape, what)?;
@@ -165,7 +185,8 @@ impl Layer {
                 Some(lemma) if has_lemmas => cx.bounded(&state, |i| {
                     // Gates and roundings may each overshoot by an ulp at every step.
                     let steps = number(steps, state.dtype);
-                    let most = lemma(start.at(i).abs(), steps.clone()) * ((steps * 0.5f64.powi(21)).min(1.0) + 1.0001);
+                    let most =
+                        lemma(start.at(i).abs(), steps.clone()) * ((steps / f64::from(MOST_STEPS)).min(1.0) + 1.0001);
                     (-most.clone(), most)
                 }),
                 _ => Ok(state),
@@ -193,6 +214,11 @@ impl Layer {
         let mut outputs =
             vec![cx.map(&inserted(&initial[0].shape, 0, steps), |i| history[0].at(&i.with(0, &time(&i[0]))))?];
         for state in with_lemmas(cx, tensors(last)?)? {
+            // A sequence of no steps leaves zeros, not the initial state.
+            let state = match cx.settle(steps.at_least(1)) {
+                ran if ran == Cond::TRUE => state,
+                ran => cx.apply(&state, |state| Expr::guard(ran, state, 0.0))?,
+            };
             outputs.push(self.while_running(cx, &Size::ZERO, &state, None)?);
         }
         Ok(outputs)

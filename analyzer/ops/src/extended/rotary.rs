@@ -63,8 +63,12 @@ fn given(cx: &Cx, name: &str) -> Result<Option<Size>> {
 }
 
 fn rotary_embedding(cx: &mut Cx) -> Result<Tensor> {
-    embed(cx, given(cx, "num_heads")?, |cx, _| match cx.optional(3)? {
-        Some(positions) => Angles::at(cx, 1, &positions),
+    embed(cx, given(cx, "num_heads")?, |cx, split| match cx.optional(3)? {
+        Some(positions) => {
+            let [rows, _] = dims(&cx.input(1)?, "`cos_cache`")?;
+            cx.caution(split.shape[2].at_most(rows), || "more tokens than the caches have rows".into());
+            Angles::at(cx, 1, &positions)
+        }
         None => Ok(Angles([cx.input(1)?, cx.input(2)?])),
     })
 }
@@ -72,12 +76,20 @@ fn rotary_embedding(cx: &mut Cx) -> Result<Tensor> {
 /// ONNX Runtime's operator, whose positions may be one offset, and whose heads may follow from the cache.
 pub fn with_positions(cx: &mut Cx) -> Result<Tensor> {
     let (x, positions) = (cx.input(0)?, cx.input(1)?);
-    let [_, pairs] = dims(&cx.input(2)?, "`cos_cache`")?;
+    let ([rows, pairs], rotated) = (&dims(&cx.input(2)?, "`cos_cache`")?, given(cx, "rotary_embedding_dim")?);
+    ensure(rotated.is_none() || given(cx, "num_heads")?.is_some(), || {
+        "`rotary_embedding_dim` needs `num_heads`".into()
+    })?;
     let heads = match given(cx, "num_heads")? {
         None if x.rank() == 3 => Some(cx.divide(&x.shape[2], &(pairs * 2), "the hidden size")?),
         heads => heads,
     };
     embed(cx, heads, |cx, split| {
+        let [_, _, length, features] = &dims(split, "the input")?;
+        cx.require(length.at_most(rows), || format!("there are {length} tokens, but the caches have {rows} rows"))?;
+        if rotated.is_some_and(|rotated| cx.proves(&(rotated.below(features) & features.equals(pairs * 2)))) {
+            return unsupported("caches as wide as a head, of which only a part is rotated");
+        }
         let positions = if positions.rank() < 2 {
             let offset = cx.single(&positions, "the first position")?;
             cx.map(&sizes![&split.shape[0], &split.shape[2]], |i| offset + Expr::size(&i[1]))?

@@ -152,9 +152,7 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
         (cx.attribute_or("spatial_scale", 1.0)?, cx.attribute_or("sampling_ratio", 0i64)?, x.dtype.widened());
     ensure(ratio >= 0, || format!("`sampling_ratio` must not be negative, but is {ratio}"))?;
     if ratio > MOST_SAMPLING_RATIO {
-        return crate::context::unsupported(format!(
-            "`sampling_ratio` is {ratio}, and the limit is {MOST_SAMPLING_RATIO}"
-        ));
+        return unsupported(format!("`sampling_ratio` is {ratio}, and the limit is {MOST_SAMPLING_RATIO}"));
     }
 
     cx.map(&sizes![&regions.shape[0], &x.shape[1], &bins[0], &bins[1]], |i| {

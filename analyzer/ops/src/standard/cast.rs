@@ -26,7 +26,7 @@ fn cast(cx: &mut Cx, to: DType) -> Result<Tensor> {
     let saturate = cx.flag("saturate", true)?;
     match to {
         _ if to == x.dtype => Ok(x),
-        _ if [to, x.dtype].contains(&DType::String) => crate::extended::text::cast(cx, &x, to),
+        _ if [to, x.dtype].contains(&DType::String) => super::text::cast(cx, &x, to),
         DType::F8E8M0 => {
             let carry = cx.choice("round_mode", &[("up", 0x7f_ffff), ("nearest", 0x40_0000), ("down", 0)])?;
             cx.apply(&x, |x| power_of_two(&x, carry, saturate))

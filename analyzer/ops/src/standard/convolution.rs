@@ -33,6 +33,10 @@ impl Convolution {
         let filters = cx.divide(&weights.shape[0], &groups, "the number of filters")?;
         bias.map(|bias| cx.require_shape(bias, &weights.shape[..1], "the bias")).transpose()?;
         let slides = window::slides(cx, &x.shape[2..], kernel)?;
+        if AutoPad::read(cx)?.is_same() {
+            let is_dense = Cond::all(slides.iter().map(|slide| slide.dilation.equals(1)));
+            cx.caution(is_dense, || "a dilation with `SAME` padding".into());
+        }
         let shape = joined(&[&x.shape[..1], &weights.shape[..1], &each(&slides, |slide| &slide.output)]);
         let filters_per_group = (groups != Size::ONE).then(|| cx.greatest(&filters, 1));
         Ok(Self { slides, shape, taps: weights.shape[1..].to_vec(), filters_per_group })
@@ -48,6 +52,9 @@ fn kernel<'w>(cx: &mut Cx, x: &Tensor, weights: &'w Tensor) -> Result<&'w [Size]
     min_rank(x, 3, "the input")?;
     ensure(x.rank() == weights.rank(), || {
         format!("the input has shape {:?} and the weights {:?}, but their ranks must agree", x.shape, weights.shape)
+    })?;
+    ensure(AutoPad::read(cx)? == AutoPad::Given || cx.attribute_sizes("pads")?.is_none(), || {
+        "only one of `auto_pad` and `pads` may be given".into()
     })?;
     if let Some(declared) = cx.attribute_sizes("kernel_shape")? {
         cx.require_shape(
@@ -118,14 +125,23 @@ fn transposed_slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec
     let spare = asked.as_ref().map_or(0, |shape| shape.len().wrapping_sub(input.len()));
     ensure(spare == 0 || spare == 2, || format!("`output_shape` must have {} sizes", input.len()))?;
     for (axis, slide) in slides.iter_mut().enumerate() {
-        let full = (&slide.input - 1) * &slide.stride + slide.reach() + &extra[axis];
+        let extra = &extra[axis];
+        cx.require(extra.below(slide.stride.maximum(&slide.dilation)), || {
+            format!("`output_padding` is {extra} along axis {}, and must be below the stride or dilation", axis + 2)
+        })?;
+        cx.caution(extra.below(&slide.stride), || "an `output_padding` that is not below the stride".into());
+        let covered = (&slide.input - 1) * &slide.stride + slide.reach();
+        let (full, most) = (&covered + extra, covered + extra.maximum(&slide.stride - 1));
         let odd_at_end = mode == AutoPad::Same { odd_at_end: true };
         slide.output = match (&asked, mode) {
             (Some(asked), _) => asked[spare + axis].clone(),
             (None, AutoPad::Same { .. }) => cx.least(&full, &slide.input * &slide.stride),
             (None, _) => &full - &slide.before - &slide.after,
         };
-        if asked.is_some() || matches!(mode, AutoPad::Same { .. }) {
+        cx.require(slide.output.at_most(&most), || {
+            format!("`output_shape` asks for {} along axis {}, but the input fills only {most}", slide.output, axis + 2)
+        })?;
+        if asked.is_some() || mode.is_same() {
             slide.share_padding(&cx.greatest(&(full - &slide.output), 0), odd_at_end);
         }
         cx.require(slide.input.at_least(1) & slide.output.at_least(1), || {

@@ -52,6 +52,9 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
             uses.iter().filter(|(label, dims)| is_ellipsis(label) || dims.len() == 1).map(|(label, _)| *label).collect()
         }
     };
+    ensure(uses.keys().filter(|label| is_ellipsis(label)).all(|label| kept.contains(label)), || {
+        format!("the output of `{equation}` must have `...`, as its operands do")
+    })?;
     let is_new = |(axis, label): (usize, &Label)| uses.contains_key(label) && !kept[..axis].contains(label);
     ensure(kept.iter().enumerate().all(is_new), || {
         format!("the output of `{equation}` has an unknown or repeated label")

@@ -85,6 +85,13 @@ pub fn range(cx: &mut Cx) -> Result<Tensor> {
         return cx.constant(elements);
     }
     let [start, limit, delta] = [start, limit, delta].map(|value| value.widened());
+    if !adds_exactly(cx, &inputs) {
+        // Each addition errs by at most the step, and at most half a unit in the last place of the sum.
+        let unit = start.dtype.format().map_or(1.0, |format| 4.0 * format.unit_roundoff());
+        let drift = ((start.abs() + limit.abs()) * unit / delta.abs().max(f64::from(f32::MIN_POSITIVE))).min(1.0);
+        let beyond = (&limit + (&limit - &start) * (drift + unit)).cast(dtype);
+        return cx.between(&[count], |_| (beyond.min(start.cast(dtype)), beyond.max(start.cast(dtype))));
+    }
     let range = cx.map(&[count], |i| (&start + number(&i[0], start.dtype) * &delta).cast(dtype))?;
     // Rounding may carry the last element past the limit, by far less than a step and a thousandth of the way.
     let beyond = (&limit + &delta + (&limit - &start) * 1e-3).cast(dtype);
@@ -100,6 +107,20 @@ fn accumulated(cx: &mut Cx, [start, _, delta]: &[Tensor; 3], count: &Size) -> Op
         next = real.round(next + step);
         Scalar::Float(element)
     }))
+}
+
+/// Whether no sum of steps is rounded, unless it has stopped growing: whole numbers, in steps of 1 or to a limit
+/// that the type holds with every whole number below it.
+fn adds_exactly(cx: &mut Cx, inputs: &[Tensor; 3]) -> bool {
+    let exact = inputs[0].dtype.widened().format().map_or(0, |format| 2i128 << format.fraction_bits);
+    let [start, limit, delta] = inputs.each_ref().map(|input| {
+        let (whole, by) = match cx.known(input).map(|array| array.get(0).to_f64()) {
+            Some(value) => (value.fract() == 0.0).then(|| sizes![value as i64, 1].into())?,
+            None => cx.fractions(input)?.pop()?,
+        };
+        (by == Size::ONE && cx.proves(&(whole.at_least(-exact) & whole.at_most(exact)))).then_some(whole)
+    });
+    start.is_some() && delta.is_some_and(|delta| limit.is_some() || matches!(delta.as_constant(), Some(1 | -1)))
 }
 
 fn steps(cx: &mut Cx, distance: &Size, delta: &Size) -> Result<Size> {
@@ -187,7 +208,8 @@ fn dropout(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let training = cx.optional_size(2, "the training mode")?.unwrap_or(Size::ZERO);
     if !cx.holds(training.differs(0))? {
         let mask_type = if cx.opset < 10 { x.dtype } else { DType::Bool };
-        let mask = cx.wants(1).then(|| cx.fill(&x.shape, mask_type, 1.0)).transpose()?;
+        // Before opset 12 the standard leaves this mask open, and ONNX Runtime clears it.
+        let mask = cx.wants(1).then(|| cx.fill(&x.shape, mask_type, f64::from(cx.opset >= 12))).transpose()?;
         return Ok([x].into_iter().chain(mask).collect());
     }
     let real = x.dtype.widened();

@@ -18,11 +18,29 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 
 pub fn gather(cx: &mut Cx, data: &Tensor, indices: &Tensor, axis: usize, mode: LookupMode) -> Result<Tensor> {
     let end = axis + indices.rank();
+    look_up_if_idle(cx, &removed(&data.shape, axis), &indices.shape, |i| {
+        vec![i.bind(indices.at(&i[..indices.rank()]), &data.shape[axis], mode).0]
+    })?;
     cx.map(&joined(&[&data.shape[..axis], &indices.shape, &data.shape[axis + 1..]]), |i| {
         i.lookup(indices.at(&i[axis..end]), &data.shape[axis], mode, |at| {
             data.at(&joined(&[&i[..axis], &sizes![at], &i[end..]]))
         })
     })
+}
+
+/// An index must be in range even where the slice that it chooses is empty, and so no element looks it up.
+fn look_up_if_idle(
+    cx: &mut Cx,
+    slice: &[Size],
+    indices: &[Size],
+    lookups: impl FnOnce(&Index) -> Vec<Lookup>,
+) -> Result<()> {
+    let is_idle = cx.settle(Cond::any(slice.iter().map(|dim| dim.equals(0))));
+    if is_idle != Cond::FALSE {
+        let shape = inserted(indices, indices.len(), &is_idle.indicator());
+        cx.map(&shape, |i| lookups(i).into_iter().rfold(Expr::size(0), |body, lookup| lookup.around(body)))?;
+    }
+    Ok(())
 }
 
 /// The data, the indices and the axis of an operator that has one index for each element.
@@ -122,6 +140,7 @@ fn scatter_nd(cx: &mut Cx) -> Result<Tensor> {
     let ((indexed, rest), last) = (tuple_axes(cx, &data, &indices, 0)?, indices.rank() - 1);
     let extents = joined(&[&indices.shape[..last], rest]);
     let updates = cx.shaped(2, &extents, "the tensor of updates")?;
+    look_up_if_idle(cx, rest, &indices.shape[..last], |i| bind_tuple(i, &indices, indexed).0)?;
     scatter(cx, &data, &updates, |i| {
         let (lookups, at) = bind_tuple(i, &indices, indexed);
         (lookups, joined(&[&at, &i[last..]]))
@@ -155,8 +174,12 @@ fn reverse_sequence(cx: &mut Cx) -> Result<Tensor> {
         (batch, time) => return invalid(format!("the batch and time axes must be 0 and 1, not {batch} and {time}")),
     };
     let lengths = cx.shaped(1, &x.shape[batch..=batch], "`sequence_lens`")?;
+    let possible = &x.shape[time] + 1;
+    look_up_if_idle(cx, &removed(&x.shape, batch), &lengths.shape, |i| {
+        vec![i.bind(lengths.at(&i[..1]), &possible, LookupMode::Strict).0]
+    })?;
     cx.map(&x.shape, |i| {
-        i.lookup(lengths.at(&i[batch..=batch]), &(&x.shape[time] + 1), LookupMode::Strict, |length| {
+        i.lookup(lengths.at(&i[batch..=batch]), &possible, LookupMode::Strict, |length| {
             Expr::guard(i[time].below(length), x.at(&i.with(time, &(length - 1 - &i[time]))), x.at(i))
         })
     })

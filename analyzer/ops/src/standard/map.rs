@@ -1,7 +1,7 @@
 //! Arithmetic, logic and comparisons of single elements.
 
 use super::prelude::*;
-use crate::extended::text;
+use super::text;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
     "Abs" 1 => |cx| unary(cx, Unary::Abs),
@@ -40,7 +40,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Mul" 1 => |cx| binary(cx, Binary::Mul),
     "Div" 1 => |cx| binary(cx, Binary::Div),
     "Pow" 1 => |cx| binary(cx, Binary::Pow),
-    "Mod" 10 => |cx| binary(cx, if cx.flag("fmod", false)? { Binary::Rem } else { Binary::Mod }),
+    "Mod" 10 => remainder,
     "And" 1 => |cx| binary(cx, Binary::And),
     "Or" 1 => |cx| binary(cx, Binary::Or),
     "Xor" 1 => |cx| binary(cx, Binary::Xor),
@@ -76,6 +76,14 @@ fn pairwise(cx: &mut Cx, f: impl FnOnce(Expr, Expr) -> Expr) -> Result<Tensor> {
         b = cx.align(&b, axis_of(axis, a.rank())?, a.rank())?;
     }
     cx.zip([&a, &b], |[a, b]| f(a, b))
+}
+
+fn remainder(cx: &mut Cx) -> Result<Tensor> {
+    let truncates = cx.flag("fmod", false)?;
+    ensure(truncates || cx.opset >= 28 || !cx.input(0)?.dtype.is_float(), || {
+        "`fmod` must be 1 for floats before opset 28".into()
+    })?;
+    binary(cx, if truncates { Binary::Rem } else { Binary::Mod })
 }
 
 fn reciprocal(cx: &mut Cx) -> Result<Tensor> {

@@ -19,6 +19,7 @@ pub mod reduce;
 mod reshape;
 pub mod resize;
 pub mod slice;
+pub mod text;
 pub mod view;
 pub mod window;
 
@@ -41,6 +42,7 @@ pub const FAMILIES: &[(&str, &[Operator])] = &[
     ("index", index::OPERATORS),
     ("sample", resize::OPERATORS),
     ("bespoke", bespoke::OPERATORS),
+    ("text", text::OPERATORS),
 ];
 
 /// What nearly every file of operators needs.

@@ -188,6 +188,7 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         let result = |i: &Index| ((x.at(i).widened() - of(&mean, i)) * of(&gain, i) + of(&bias, i)).cast(x.dtype);
         return Ok(vec![cx.map(&x.shape, result)?]);
     }
+    ensure(cx.opset < 14 || cx.node.outputs.len() == 3, || "in training mode there must be 3 outputs".into())?;
     let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
     cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
     let (normalised, batch_mean) = standardise(cx, &x, &axes, epsilon)?;
@@ -203,8 +204,10 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
 }
 
 fn mean_variance_normalization(cx: &mut Cx) -> Result<Tensor> {
-    let (x, epsilon) = (cx.input(0)?, cx.attribute_or("epsilon", 1e-9)?);
+    // Until it became an attribute, ONNX Runtime added no epsilon.
+    let (x, epsilon) = (cx.input(0)?, cx.attribute_or("epsilon", if cx.opset < 29 { 0.0 } else { 1e-9 })?);
     let axes = axes_of(cx.attribute_or("axes", &[0i64, 2, 3][..])?, x.rank())?;
+    let axes = if axes.is_empty() { (0..x.rank()).collect() } else { axes };
     let ((centred, _), rows) = (centred(cx, &x, &axes)?, Over(&axes, Kept::IfFilled));
     let variance = rows.fold(cx, &centred, FoldOp::Mean, |x| &x * &x)?;
     cx.map(&x.shape, |i| (centred.at(i) / (variance.at(&rows.row(i)).sqrt() + epsilon)).cast(x.dtype))

@@ -10,8 +10,8 @@ impl Cx<'_> {
     pub fn list(&mut self, position: usize) -> Result<Option<Vec<Size>>> {
         let Some(tensor) = self.optional(position)? else { return Ok(None) };
         ensure(tensor.dtype.is_integer(), || format!("input {position} must hold integers, not {}", tensor.dtype))?;
-        // ONNX Runtime takes one axis as a scalar for Unsqueeze alone.
-        let is_list = tensor.rank() == 1 || tensor.rank() == 0 && self.node.op_type == "Unsqueeze";
+        // ONNX Runtime takes a scalar for a list of one in these operators alone.
+        let is_list = tensor.rank() == 1 || tensor.rank() == 0 && matches!(&*self.node.op_type, "Unsqueeze" | "Expand");
         ensure(is_list, || format!("input {position} must be a vector, but has shape {:?}", tensor.shape))?;
         let length: usize = self.fixed(&tensor.count(), "the length of a list of sizes")?;
         if length > LONGEST_LIST {
@@ -88,6 +88,9 @@ impl Cx<'_> {
 
     /// The one element of a tensor.
     pub fn single(&mut self, tensor: &Tensor, what: &str) -> Result<Expr> {
+        // ONNX Runtime takes a vector of one for a scalar, and in these operators any rank.
+        let is_flat = tensor.rank() <= 1 || matches!(&*self.node.op_type, "Pad" | "NonMaxSuppression");
+        ensure(is_flat, || format!("{what} must be a scalar, but has shape {:?}", tensor.shape))?;
         let is_single = Cond::all(tensor.shape.iter().map(|dim| dim.equals(1)));
         self.require(is_single, || format!("{what} must be one element, but has shape {:?}", tensor.shape))?;
         Ok(tensor.at(&vec![Size::ZERO; tensor.rank()]))

@@ -3,7 +3,7 @@
 use super::build::{Writes, flat};
 use super::prelude::*;
 use super::reduce::{exponent, raised, root};
-use super::window::{self, Slide, each};
+use super::window::{self, AutoPad, Slide, each};
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
     "MaxPool" 1 => max_pool,
@@ -12,6 +12,9 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "MaxUnpool" 9 => max_unpool,
     "LRN" 1 => local_response,
 ];
+
+/// The most taps of a window along its padded axes. The input's size does not bound them, and a run visits each.
+const MOST_PADDED_TAPS: i128 = 1 << 16;
 
 pub fn require_image(cx: &mut Cx, x: &Tensor) -> Result<()> {
     min_rank(x, 3, "the input")?;
@@ -35,6 +38,15 @@ impl Pool {
         let pads = window::setting(cx, "pads", 2 * kernel.len(), 0)?;
         let is_narrow = Cond::all(pads.iter().zip(kernel.iter().cycle()).map(|(pad, size)| pad.below(size)));
         cx.require(is_narrow, || format!("the pads {pads:?} must be smaller than the kernel {kernel:?}"))?;
+        if AutoPad::read(cx)?.is_same() && slides.iter().any(|slide| slide.reach() != slide.kernel) {
+            let note =
+                "ONNX Runtime leaves the dilation out of `SAME` padding, so its result is smaller than the standard's";
+            cx.remark(Remark::Note(note.into()));
+        }
+        let padded = slides.iter().filter(|slide| !cx.proves(&(&slide.before + &slide.after).equals(0)));
+        if !cx.proves(&Size::product(padded.map(|slide| &slide.kernel)).at_most(MOST_PADDED_TAPS)) {
+            return unsupported(format!("the kernel {kernel:?} is padded, and has more than {MOST_PADDED_TAPS} taps"));
+        }
         // Each window starts before the input's end and ends after its start, so only a dilation can step over it.
         let meets_input = |slide: &Slide| slide.before.equals(0) | slide.dilation.at_most(&slide.input);
         let inhabited = cx.proves(&Cond::all(slides.iter().map(meets_input)));
@@ -58,6 +70,10 @@ impl Pool {
 fn max_pool(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let pool = Pool::new(cx, &x)?;
+    if AutoPad::read(cx)?.is_same() {
+        let overlaps = Cond::all(pool.slides.iter().map(|slide| slide.stride.at_most(&slide.kernel)));
+        cx.caution(overlaps, || "`SAME` padding with a stride above the kernel's size".into());
+    }
     let greatest = pool.greatest(cx)?;
     if !cx.wants(1) {
         return Ok(vec![greatest]);
@@ -138,6 +154,7 @@ fn local_response(cx: &mut Cx) -> Result<Tensor> {
     let (x, size) = (cx.input(0)?, cx.positive("size", None)?);
     floats_only(&x)?;
     min_rank(&x, 3, "the input")?;
+    cx.caution(size.rem_floor(2).equals(1) & (x.rank() == 4).into(), || "an even `size`, and any rank but 4".into());
     let (alpha, beta, bias): (f64, f64, f64) =
         (cx.attribute_or("alpha", 1e-4)?, cx.attribute_or("beta", 0.75)?, cx.attribute_or("bias", 1.0)?);
     let [before, after] = [&size - 1, size.clone()].map(|twice| cx.least(&twice.div_floor(2), &x.shape[1]));

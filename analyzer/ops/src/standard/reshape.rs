@@ -54,6 +54,7 @@ fn reshape(cx: &mut Cx) -> Result<Tensor> {
 fn flatten(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     let axis = cx.attribute_or("axis", 1i64)?;
+    ensure(axis >= 0 || cx.opset >= 11, || format!("`axis` is {axis}, and must not be negative before opset 11"))?;
     let axis = if axis == x.rank() as i64 { x.rank() } else { axis_of(axis, x.rank())? };
     cx.reshape(&x, &[Size::product(&x.shape[..axis]), Size::product(&x.shape[axis..])])
 }

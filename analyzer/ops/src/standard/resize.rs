@@ -43,7 +43,13 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     let modes =
         [("nearest", Mode::Nearest), ("linear", Mode::Linear), ("bilinear", Mode::Linear), ("cubic", Mode::Cubic)];
     let (mode, transform) = (cx.choice("mode", &modes)?, transform(cx)?);
+    cx.caution((mode != Mode::Nearest || !cx.flag("antialias", false)?).into(), || "`antialias` with `nearest`".into());
     let stretches = stretches(cx, &x, transform)?;
+    // ONNX Runtime copies a tensor that keeps its shape, whatever the scales.
+    if transform != Transform::Crop && stretches.iter().all(|stretch| cx.proves(&stretch.output.equals(&stretch.input)))
+    {
+        return Ok(x);
+    }
     let mut result = if mode == Mode::Nearest || x.dtype.is_float() { x.clone() } else { cx.cast(&x, REAL)? };
     for stretch in &stretches {
         let Stretch { axis, input, output, .. } = stretch;
@@ -125,7 +131,7 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
                 format!("a scale is {value}, and must be positive")
             })?;
             scale = scale.like(value);
-            scaled(input, value as f32)
+            scaled(cx, input, value as f32)
         } else if let Some((numerator, denominator)) = fractions.as_ref().map(|fractions| &fractions[k]) {
             cx.require(numerator.at_least(1), || {
                 format!("a scale is {numerator} / {denominator}, and must be positive")
@@ -133,11 +139,14 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
             if numerator == denominator {
                 scale = scale.like(1.0);
             }
-            Some((input * numerator).div_floor(denominator))
+            Some(times_fraction(cx, input, numerator, denominator))
         } else {
             cx.require_true(scale.greater(0.0), || format!("scale {k} must be positive"))?;
             None
         };
+        if cx.node.op_type == "Upsample" {
+            cx.require_true(scale.greater_equal(1.0), || format!("scale {k} must be 1 or more"))?;
+        }
         let output =
             output.unwrap_or_else(|| cx.data_size(&format!("{input} by scale {k}"), &[scales], Size::ZERO, None));
         changes.push((cx.simplify(&output), scale));
@@ -146,18 +155,30 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
 }
 
 /// `floor(size * scale)` with the product rounded to `float32`, where a fraction gives the same.
-fn scaled(size: &Size, scale: f32) -> Option<Size> {
-    if let Some(size) = size.as_constant().filter(|_| scale.fract() != 0.0) {
-        return Some(((size as f32 * scale) as i64).into());
+fn scaled(cx: &mut Cx, size: &Size, scale: f32) -> Option<Size> {
+    match size.as_constant() {
+        _ if scale == 1.0 => return Some(size.clone()),
+        Some(size) => return Some(((size as f32 * scale) as i64).into()),
+        None => {}
     }
     // A scale a little above a fraction, or very little below, rounds each whole product back to itself.
     let scale = f64::from(scale);
-    (1..=4096).find_map(|denominator: i32| {
+    let (numerator, denominator) = (1..=4096).find_map(|denominator: i32| {
         let numerator = (scale * f64::from(denominator)).round();
         let excess = scale * f64::from(denominator) / numerator - 1.0;
-        (-(0.5f64.powi(25)) < excess && excess < 0.5f64.powi(24))
-            .then(|| (size * numerator as i128).div_floor(denominator))
-    })
+        (-(0.5f64.powi(25)) < excess && excess < 0.5f64.powi(24)).then_some((numerator as i128, denominator))
+    })?;
+    Some(times_fraction(cx, size, &numerator.into(), &denominator.into()))
+}
+
+fn times_fraction(cx: &mut Cx, size: &Size, numerator: &Size, denominator: &Size) -> Size {
+    let product = size * numerator;
+    cx.presume(
+        product.below(1 << 22) | numerator.equals(denominator),
+        "Where Resize scales a size by a fraction, the size times the numerator is below 2^22. \
+         Beyond that, a runtime's product in float32 may differ from the reported size.",
+    );
+    product.div_floor(denominator)
 }
 
 fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size, Expr)>> {
@@ -187,7 +208,20 @@ fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size,
         }
     }
     let (to, from) = (&sizes[best], &inputs[best]);
-    Ok(inputs.iter().map(|input| ((input * to * 2 + from).div_floor(from * 2), ratio(cx, to, from))).collect())
+    Ok(inputs.iter().map(|input| (in_proportion(cx, input, to, from), ratio(cx, to, from))).collect())
+}
+
+/// `size * to / from`, rounded as in `float32`, where a tie may go either way.
+fn in_proportion(cx: &mut Cx, size: &Size, to: &Size, from: &Size) -> Size {
+    if let [Some(size), Some(to), Some(from)] = [size, to, from].map(Size::as_constant) {
+        return ((to as f32 / from as f32 * size as f32).round() as i64).into();
+    }
+    if size == from {
+        return to.clone();
+    }
+    let twice = times_fraction(cx, size, &(to * 2), &Size::ONE) + from;
+    let [low, high] = [&twice - 1, twice].map(|twice| cx.simplify(&twice.div_floor(from * 2)));
+    cx.data_size(&format!("resized {size} by {to} / {from}"), &[], low, Some(high))
 }
 
 impl Stretch {

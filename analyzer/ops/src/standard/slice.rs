@@ -37,7 +37,8 @@ fn slice(cx: &mut Cx) -> Result<Tensor> {
             let last = dim - 1;
             let first = clamped(cx, &starts[k], dim, 0, &last);
             // ONNX Runtime reads the greatest integer as "to the end" in either direction.
-            let end = if is_far(&ends[k]) { Size::from(-1) } else { clamped(cx, &ends[k], dim, -1, &last) };
+            let is_open = cx.settle(ends[k].equals(i32::MAX) | ends[k].equals(i64::MAX));
+            let end = is_open.select(&Size::from(-1), &clamped(cx, &ends[k], dim, -1, &last));
             (first.clone(), (first - end).div_ceil(-step))
         };
         shape[axis] = cx.simplify(&cx.greatest(&length, 0));
@@ -96,18 +97,20 @@ fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (axis, count) = (cx.axis(0, x.rank())?, cx.node.outputs.len());
     ensure(count > 0, || "there must be an output".into())?;
     let dim = &x.shape[axis];
-    let lengths = match (cx.moved_list("split", 13, 1)?, cx.attribute("num_outputs")?) {
-        (Some(_), Some(_)) => return invalid("only one of `split` and `num_outputs` may be given"),
-        (Some(lengths), None) => lengths,
-        (None, Some::<i64>(parts)) => {
-            ensure(parts == count as i64, || format!("`num_outputs` is {parts}, but there are {count} outputs"))?;
-            let length = cx.simplify(&dim.div_ceil(count));
-            let last = dim - &length * (count - 1);
-            cx.require(last.at_least(1), || format!("a size of {dim} leaves nothing for the last of {count} parts"))?;
-            inserted(&vec![length; count - 1], count - 1, &last)
-        }
-        (None, None) => vec![cx.divide(dim, &count.into(), &format!("the size of axis {axis}"))?; count],
-    };
+    let lengths =
+        match (cx.moved_list("split", 13, 1)?.filter(|lengths| !lengths.is_empty()), cx.attribute("num_outputs")?) {
+            (Some(_), Some(_)) => return invalid("only one of `split` and `num_outputs` may be given"),
+            (Some(lengths), None) => lengths,
+            (None, Some::<i64>(parts)) => {
+                ensure(parts == count as i64, || format!("`num_outputs` is {parts}, but there are {count} outputs"))?;
+                let length = cx.simplify(&dim.div_ceil(count));
+                let last = dim - &length * (count - 1);
+                cx.require(last.at_least(0), || format!("a size of {dim} runs out before the last of {count} parts"))?;
+                inserted(&vec![length; count - 1], count - 1, &last)
+            }
+            (None, None) if cx.opset >= 18 => return invalid("one of `split` and `num_outputs` must be given"),
+            (None, None) => vec![cx.divide(dim, &count.into(), &format!("the size of axis {axis}"))?; count],
+        };
     ensure(lengths.len() == count, || format!("there are {} lengths for {count} outputs", lengths.len()))?;
     cut(cx, &x, axis, &lengths)
 }

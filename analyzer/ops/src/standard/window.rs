@@ -46,6 +46,18 @@ impl Slide {
     }
 }
 
+impl AutoPad {
+    pub fn read(cx: &Cx) -> Result<Self> {
+        let (upper, lower) = (Self::Same { odd_at_end: true }, Self::Same { odd_at_end: false });
+        let modes = [("NOTSET", Self::Given), ("VALID", Self::Valid), ("SAME_UPPER", upper), ("SAME_LOWER", lower)];
+        if cx.attribute("auto_pad")? == Some("") { Ok(Self::Given) } else { cx.choice("auto_pad", &modes) }
+    }
+
+    pub fn is_same(self) -> bool {
+        matches!(self, Self::Same { .. })
+    }
+}
+
 /// Reads the attributes, and leaves `output` at 0.
 pub fn read(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<(Vec<Slide>, AutoPad)> {
     let rank = input.len();
@@ -53,9 +65,7 @@ pub fn read(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<(Vec<Slide>,
         format!("the kernel has {} axes, but the input has {rank} spatial ones", kernel.len())
     })?;
     cx.require(Cond::all(kernel.iter().map(|size| size.at_least(1))), || format!("the kernel {kernel:?} is empty"))?;
-    let (upper, lower) = (AutoPad::Same { odd_at_end: true }, AutoPad::Same { odd_at_end: false });
-    let modes = [("NOTSET", AutoPad::Given), ("VALID", AutoPad::Valid), ("SAME_UPPER", upper), ("SAME_LOWER", lower)];
-    let mode = if cx.attribute("auto_pad")? == Some("") { AutoPad::Given } else { cx.choice("auto_pad", &modes)? };
+    let mode = AutoPad::read(cx)?;
     let (strides, dilations) = (setting(cx, "strides", rank, 1)?, setting(cx, "dilations", rank, 1)?);
     let pads = if mode == AutoPad::Given { setting(cx, "pads", 2 * rank, 0)? } else { vec![Size::ZERO; 2 * rank] };
     let slide = |axis: usize| Slide {

@@ -1,11 +1,12 @@
 //! Attention whose padding mask adds a large negative number.
 
-use super::{plus_bias, without};
+use super::{plus_bias, with_attention_bias, without};
 use crate::control::slice_at;
-use crate::extended::attention::{Heads, Weights, after_past, biased, hide, merge_heads, split_heads};
+use crate::extended::attention::{Heads, Weights, after_past, hide, merge_heads, split_heads};
 use crate::extended::quantise::{integer_matmul, real_product};
 use crate::standard::contract::matmul;
 use crate::standard::prelude::*;
+use crate::standard::reduce::{Kept, Over};
 use crate::standard::slice::cut;
 
 pub const OPERATORS: &[Operator] = table![MICROSOFT;
@@ -48,6 +49,8 @@ fn self_attention(
         .map(|part| split_heads(cx, part, &count))
         .collect::<Result<Vec<_>>>()?;
     if let Some(past) = past {
+        ensure(cx.wants(1), || "`past` needs the output `present`".into())?;
+        ensure(bias.is_none(), || "only one of `past` and `attention_bias` may be given".into())?;
         let [_, rest @ ..] = dims::<5>(&past, "`past`")?;
         cx.require_shape(&past, &inserted(&rest, 0, &2.into()), "`past`")?;
         for (half, part) in parts[1..].iter_mut().enumerate() {
@@ -107,6 +110,9 @@ fn multi_head_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         parts.push(split_heads(cx, &x, &count)?);
     }
     cx.optional_shaped(3, &[start], "the bias")?;
+    ensure(cx.optional(6)?.is_none() || cx.wants(1) && cx.wants(2), || {
+        "`past_key` needs the outputs `present_key` and `present_value`".into()
+    })?;
     let (key, value) =
         (after_past(cx, cx.optional(6)?, parts[1].clone())?, after_past(cx, cx.optional(7)?, parts[2].clone())?);
     Ok(vec![attend(cx, [&parts[0], &key, &value], cx.optional(4)?, cx.optional(5)?)?, key, value])
@@ -124,11 +130,7 @@ fn attend(
     if let Some(mask) = mask {
         scores = filtered(cx, &scores, &mask)?;
     }
-    if let Some(bias) = &bias {
-        let [batch, heads, ..] = dims::<4>(bias, "the attention bias")?;
-        cx.require_shape(bias, &joined(&[&[batch, heads], &scores.shape[2..]]), "the attention bias")?;
-    }
-    scores = biased(cx, &scores, bias)?;
+    scores = with_attention_bias(cx, &scores, bias)?;
     if cx.flag("unidirectional", false)? {
         // Each query sees itself, so no row is hidden wholly, and the least float hides as well as an infinity.
         let past = &scores.shape[3] - &scores.shape[2];
@@ -142,17 +144,30 @@ fn attend(
 /// Adds `mask_filter_value` to the scores of padding, which is given by lengths or by zeros.
 fn filtered(cx: &mut Cx, scores: &Tensor, mask: &Tensor) -> Result<Tensor> {
     let [batch, _, queries, keys] = &dims(scores, "the scores")?;
-    let has_starts =
-        mask.rank() == 1 && !cx.proves(&mask.shape[0].equals(batch)) && cx.holds(mask.shape[0].equals(batch * 2))?;
+    // Attention and QAttention take more forms of mask than MultiHeadAttention, and check its lengths.
+    let (is_lenient, is_list) = (cx.node.op_type != "MultiHeadAttention", mask.rank() == 1);
+    let mut has_length = |length: Size| {
+        Ok(is_list && !cx.proves(&mask.shape[0].equals(batch)) && cx.holds(mask.shape[0].equals(length))?)
+    };
+    if has_length(batch * 3 + 2)? {
+        return unsupported("an attention mask of lengths and starts");
+    }
+    let has_starts = is_lenient && has_length(batch * 2)?;
     let needed = match mask.rank() {
         1 => vec![batch * (1 + i32::from(has_starts))],
         2 => sizes![batch, keys].into(),
         3 => sizes![batch, queries, keys].into(),
         rank => return unsupported(format!("an attention mask of rank {rank}")),
     };
+    let is_column = Cond::from(is_lenient && mask.rank() == 2) & mask.shape[mask.rank() - 1].equals(1);
+    cx.require(is_column | Cond::all(mask.shape.iter().zip(&needed).map(|(dim, needed)| dim.equals(needed))), || {
+        format!("the mask has shape {:?}, but must have shape {needed:?}", mask.shape)
+    })?;
     let whole = cx.stretch(mask, &needed, "the mask")?;
-    if mask.rank() != 2 {
-        cx.require_shape(mask, &needed, "the mask")?;
+    if is_lenient && is_list {
+        let ends = cx.narrow(mask, 0, &Size::ZERO, batch)?;
+        let least = Over(&[0], Kept::No).fold(cx, &ends, FoldOp::Min, |end| end)?;
+        cx.require_true(least.at(&[]).greater_equal(0.0), || "no length in the mask may be negative".into())?;
     }
     let filter: f64 = cx.attribute_or("mask_filter_value", -10000.0)?;
     cx.map(&scores.shape, |i| {

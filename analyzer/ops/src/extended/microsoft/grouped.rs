@@ -1,7 +1,7 @@
 //! GroupQueryAttention, whose cache is a buffer that each sequence has filled to its own length.
 
-use super::without;
-use crate::extended::attention::{Heads, Weights, biased, capped, hide, merge_heads, split_heads};
+use super::{with_attention_bias, without};
+use crate::extended::attention::{Heads, Weights, capped, hide, merge_heads, split_heads};
 use crate::extended::rotary::Angles;
 use crate::standard::prelude::*;
 use crate::standard::slice::{concat, cut};
@@ -11,7 +11,7 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT; "GroupQueryAttention" 1 => 
 fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     without(cx, 12..cx.values.len(), &["qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
     let [mut query, mut key, value] = operands(cx)?;
-    let [batch, _, fresh, _] = &dims(&query, "the query")?;
+    let [batch, _, fresh, features] = &dims(&query, "the query")?;
     cx.require_shape(&key, &replaced(&query.shape, 1, &key.shape[1]), "the key")?;
     cx.require_shape(&value, &key.shape, "the value")?;
     let cached = cx
@@ -23,6 +23,7 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     cx.require(total.at_least(fresh) & total.at_least(1), || {
         format!("{fresh} new tokens do not fit a total length of {total}")
     })?;
+    require_kernel_limits(cx, [batch, fresh, features], &total)?;
     let capacity = cx.greatest(&total, &cached);
 
     // `seqlens_k` holds each sequence's last position. A first prompt starts at 0, and is padded at its end.
@@ -66,6 +67,21 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     Ok(vec![merge_heads(cx, &result)?, key, value])
 }
 
+/// What ONNX Runtime's kernel demands beyond what the computation needs.
+fn require_kernel_limits(cx: &mut Cx, [batch, fresh, features]: [&Size; 3], total: &Size) -> Result<()> {
+    cx.require(fresh.equals(1) | fresh.equals(total) | fresh.above(1) & batch.equals(1), || {
+        format!("after a past, {fresh} new tokens in a batch of {batch} are refused: one of the two must be 1")
+    })?;
+    cx.divide(features, &8.into(), "the size of a head")?;
+    if let Some(cosines) = cx.optional(7)? {
+        let [rows, pairs] = &dims(&cosines, "`cos_cache`")?;
+        cx.divide(features, &16.into(), "the size of a rotated head")?;
+        cx.divide(pairs, &8.into(), "the width of `cos_cache`")?;
+        cx.require(total.at_most(rows), || format!("the total length is {total}, but `cos_cache` has {rows} rows"))?;
+    }
+    Ok(())
+}
+
 /// The query, key and value, which may come side by side in the first input.
 fn operands(cx: &mut Cx) -> Result<[Tensor; 3]> {
     let (query, heads, shared) = (cx.input(0)?, cx.positive("num_heads", None)?, cx.positive("kv_num_heads", None)?);
@@ -87,7 +103,7 @@ fn operands(cx: &mut Cx) -> Result<[Tensor; 3]> {
 fn scores(cx: &mut Cx, heads: &Heads, starts: &Tensor, lasts: &Tensor) -> Result<Tensor> {
     let scores = heads.scores(cx)?;
     let scores = capped(cx, &scores)?;
-    let scores = biased(cx, &scores, cx.optional(10)?)?;
+    let scores = with_attention_bias(cx, &scores, cx.optional(10)?)?;
     let (window, causal) = (cx.attribute_or("local_window_size", -1i64)?, cx.flag("causal", true)?);
     let scores = hide(cx, &scores, |i| {
         let (key, own) = (Expr::size(&i[3]), starts.at(&i[..1]) + Expr::size(&i[2]));

@@ -5,6 +5,7 @@ pub mod fused;
 pub mod grouped;
 pub mod quantised;
 
+use super::attention::biased;
 use crate::standard::prelude::*;
 
 /// Gives up on a node that uses any of these inputs or sets any of these integer attributes.
@@ -27,6 +28,15 @@ fn plus_bias(cx: &mut Cx, x: &Tensor, position: usize) -> Result<Tensor> {
     let last = x.rank().saturating_sub(1);
     let Some(bias) = cx.optional_shaped(position, &x.shape[last..], "the bias")? else { return Ok(x.clone()) };
     cx.map(&x.shape, |i| x.at(i) + bias.at(&i[last..]).cast(x.dtype))
+}
+
+/// Adds a bias to attention scores. It broadcasts over batch and heads only.
+fn with_attention_bias(cx: &mut Cx, scores: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+    if let Some(bias) = &bias {
+        let [batch, heads, ..] = dims::<4>(bias, "the attention bias")?;
+        cx.require_shape(bias, &joined(&[&[batch, heads], &scores.shape[2..]]), "the attention bias")?;
+    }
+    biased(cx, scores, bias)
 }
 
 /// Runs `f`, which takes channels on axis 1, on a tensor that has them last if `moved`.

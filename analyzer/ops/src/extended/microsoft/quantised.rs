@@ -125,6 +125,9 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
     without(cx, [4], &["weight_prepacked"])?;
     let (a, bits, block) = (cx.input(0)?, cx.attribute_or("bits", 4i64)?, cx.positive("block_size", None)?);
     ensure([2, 4, 8].contains(&bits), || format!("`bits` must be 2, 4 or 8, but is {bits}"))?;
+    ensure(block.as_usize().is_some_and(|block| block >= 16 && block.is_power_of_two()), || {
+        format!("`block_size` must be a power of two from 16 up, but is {block}")
+    })?;
     let (rows, columns, in_byte) = (cx.positive("K", None)?, cx.positive("N", None)?, 8 / bits);
     let (blocks, bytes) = (rows.div_ceil(&block), cx.divide(&block, &in_byte.into(), "`block_size`")?);
     let packed = cx.shaped(1, &sizes![&columns, &blocks, &bytes], "B")?;

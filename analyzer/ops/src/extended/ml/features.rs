@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::{class_labels, first_given, float_samples, one_of, samples};
 use crate::Value;
-use crate::extended::text::text;
 use crate::standard::bespoke::positions;
 use crate::standard::index::gather;
 use crate::standard::prelude::*;
 use crate::standard::reduce::{Kept, Over, raised, root};
 use crate::standard::slice::{concat, pad_with};
+use crate::standard::text::text;
 
 pub const OPERATORS: &[Operator] = table![ML;
     "Scaler" 1 => scale,

@@ -35,7 +35,12 @@ fn affine(cx: &mut Cx, x: &Tensor, rows: &Size, offsets: &str) -> Result<Tensor>
 fn regress(cx: &mut Cx) -> Result<Tensor> {
     let x = float_samples(cx)?;
     let scores = affine(cx, &x, &cx.positive("targets", Some(1))?, "intercepts")?;
-    Transform::read(cx)?.apply(cx, &scores)
+    match Transform::read(cx)? {
+        Transform::Logistic if scores.shape[1] == Size::ONE => {
+            unsupported("runtimes disagree on LOGISTIC of one target")
+        }
+        transform => transform.apply(cx, &scores),
+    }
 }
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
@@ -43,6 +48,9 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let rows = first_given(cx, &["intercepts"])?.map_or(labels.count(), |intercepts| intercepts.count());
     let scores = affine(cx, &x, &rows, "intercepts")?;
     if rows == Size::ONE && labels.count() == 2.into() {
+        if Transform::read(cx)? == Transform::Probit {
+            return unsupported("runtimes disagree on PROBIT of one score for two classes");
+        }
         let signed = with_complement(cx, &scores, 0.0)?;
         return Ok(vec![best_labels(cx, &labels, &signed)?, with_complement(cx, &scores, 1.0)?]);
     }

@@ -292,6 +292,9 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (forest, labels, transform) = (Forest::by_ids(cx, "class")?, class_labels(cx)?, Transform::read(cx)?);
     let classes = cx.fixed(&labels.count(), "the number of classes")?;
     let mut scores = forest.scores(cx, classes, Aggregate::Sum, DType::F32)?;
+    if classes == 2 && forest.gifts().all(|(class, _)| *class == 1) {
+        return unsupported("runtimes disagree on two classes of which only the second has weights");
+    }
     if classes != 2 || forest.gifts().any(|(class, _)| *class != 0) {
         scores = plus_base(cx, scores)?;
         return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::standard::prelude::*;
+use super::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
     "StringConcat" 20 => concatenate,
