@@ -109,6 +109,14 @@ def test_lenet_agrees_with_onnx_runtime(lenet: tuple[Path, Path], tmp_path: Path
     compare(lenet[0], [[1, 28, 28], [3, 31, 29]], tmp_path)
 
 
+def test_check_proves_what_the_emitted_kernels_compute(tmp_path: Path) -> None:
+    save(CNN, tmp_path)
+    assert product.call("emit", tmp_path / "m.onnx", "--out", tmp_path).returncode == 0
+    source = tmp_path / "model.c"
+    assert "ensures computes" in source.read_text()
+    assert product.check(source)["verdict"] == "proved"
+
+
 def compare(source: Path, trials: list[list[int]], tmp_path: Path) -> None:
     model = onnx.load(source)
     emitted = product.call("emit", source, "--out", tmp_path)

@@ -6,15 +6,15 @@ use tensorproof_c_ir::{Function, Loc};
 
 use crate::logic::{Number, TermMap, forget_terms};
 use crate::outside::Outside;
-use crate::prove::{Proof, prove};
+use crate::prove::{Attempt, Proof, prove};
 use crate::run::{self, Failure, Hints, Search};
 use crate::site::{Check, Site};
 use crate::symbolic::{Floats, Inputs, Purpose};
 use crate::{Context, precondition};
 
 /// The first search only spares the prover goals that are plainly false.
-const FIRST_SEEDS: u64 = 40;
-const FIRST_STEPS: usize = 100_000;
+const FIRST_SEEDS: u64 = 250;
+const FIRST_STEPS: usize = 200_000;
 const MOST_HINTS: usize = 8;
 const LAST_SEED: u64 = 6000;
 const LATER_STEPS: usize = 4_000_000;
@@ -40,18 +40,21 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
     let broken: BTreeSet<Site> = checked.failures.keys().cloned().collect();
 
     let mut inputs = Inputs::default();
-    let mut proof = prove(context, function, Floats::Machine, &[], &mut inputs, &broken);
+    let on_machine = Attempt { floats: Floats::Machine, premises: &[], broken: &broken, patience: Attempt::HASTY };
+    let on_reals = Attempt { floats: Floats::Real, ..on_machine };
+    let mut proof = prove(context, function, on_machine, &mut inputs);
     checked.is_vacuous = !is_reachable && proof.is_vacuous();
     let mut hints = hints_of(&proof, &inputs);
     let mut real = proof.outcome.has_real_claims.then(|| {
         let mut inputs = Inputs::default();
-        let real = prove(context, function, Floats::Real, &[], &mut inputs, &broken);
+        let real = prove(context, function, on_reals, &mut inputs);
         hints.extend(hints_of(&real, &inputs));
         real
     });
 
-    let is_runnable =
-        |site: &Site| !matches!(site.check, Check::Unsupported(_) | Check::LoopFrame) && !broken.contains(site);
+    let is_runnable = |site: &Site| {
+        !matches!(site.check, Check::Unsupported(_) | Check::Unfinished | Check::LoopFrame) && !broken.contains(site)
+    };
     let open = proof.obligations().chain(real.iter().flat_map(Proof::obligations)).filter(|(_, is_proved)| !is_proved);
     let mut wanted: Vec<Site> = open.map(|(site, _)| site.clone()).filter(is_runnable).collect();
     if let Some(function) = function.filter(|_| !wanted.is_empty()) {
@@ -66,6 +69,21 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
     wanted.retain(|site| !checked.failures.contains_key(site));
     let mut learned = Vec::new();
     if !wanted.is_empty() && checked.failures.is_empty() {
+        let retry = |proof: &mut Proof, hasty: Attempt, inputs: &mut Inputs| {
+            let patient = Attempt { patience: Attempt::PATIENT, ..hasty };
+            let again = proof.was_hasty().then(|| prove(context, function, patient, inputs));
+            // The deadline may have cut it short.
+            if let Some(again) = again.filter(|_| !context.deadline().has_passed()) {
+                *proof = again;
+            }
+        };
+        retry(&mut proof, on_machine, &mut inputs);
+        real.iter_mut().for_each(|real| retry(real, on_reals, &mut Inputs::default()));
+    }
+    if checked.failures.is_empty()
+        && !wanted.is_empty()
+        && [Some(&proof), real.as_ref()].iter().flatten().any(|own| !own.open.is_empty())
+    {
         let mut outside = Outside::start(context);
         [Some(&mut proof), real.as_mut()].into_iter().flatten().for_each(|proof| outside.prove(proof, &wanted));
         learned = function.map(|function| outside.learn(function, &mut proof, &wanted)).unwrap_or_default();

@@ -6,7 +6,7 @@ use tensorproof_c_ir::Function;
 
 use crate::Context;
 use crate::logic::{Op, Term};
-use crate::prove::{Proof, prove};
+use crate::prove::{Attempt, Proof, prove};
 use crate::site::Site;
 use crate::symbolic::{Floats, Goal, Inputs, Premise, Range};
 
@@ -34,7 +34,13 @@ pub fn infer(
         if premises.len() == count {
             break;
         }
-        latest = Some(prove(context, Some(function), Floats::Machine, &premises, inputs, &BTreeSet::new()));
+        let attempt = Attempt {
+            floats: Floats::Machine,
+            premises: &premises,
+            broken: &BTreeSet::new(),
+            patience: Attempt::HASTY,
+        };
+        latest = Some(prove(context, Some(function), attempt, inputs));
     }
     let mut proof = latest?;
     if proof.is_vacuous() || context.deadline().has_passed() {

@@ -17,11 +17,30 @@ use crate::symbolic::{self, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise,
 /// After this many runs with wrong guesses, none is made.
 const MOST_RUNS: usize = 5;
 
+/// What a run assumes, and how hard its claims are tried.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub floats: Floats,
+    /// Assumed on entry, beside the contract.
+    pub premises: &'a [Premise],
+    /// Obligations at these sites are not tried.
+    pub broken: &'a BTreeSet<Site>,
+    /// Each time that failed proofs have taken this many steps, later ones get less effort.
+    pub patience: usize,
+}
+
+impl Attempt<'_> {
+    /// A fault makes proofs fail slowly, so a search for one comes between a hasty attempt and a patient one.
+    pub const HASTY: usize = 150_000;
+    pub const PATIENT: usize = 1_500_000;
+}
+
 pub struct Proof {
     pub outcome: Outcome,
     states: Vec<State>,
     /// The goals shown so far, each after its guard.
     shown: FxHashSet<Vec<Term>>,
+    patience: usize,
     /// For each open obligation, the values at which its proof failed.
     pub open: BTreeMap<usize, TermMap<Number>>,
 }
@@ -34,15 +53,8 @@ enum State {
     Dropped,
 }
 
-/// Obligations at sites that are known to be broken are not tried.
-pub fn prove(
-    context: &Context,
-    function: Option<&Function>,
-    floats: Floats,
-    premises: &[Premise],
-    inputs: &mut Inputs,
-    broken: &BTreeSet<Site>,
-) -> Proof {
+pub fn prove(context: &Context, function: Option<&Function>, attempt: Attempt, inputs: &mut Inputs) -> Proof {
+    let Attempt { floats, premises, broken, patience } = attempt;
     let mut wrong = FxHashSet::default();
     let mut runs = 0..MOST_RUNS;
     loop {
@@ -54,6 +66,7 @@ pub fn prove(
             outcome,
             open: BTreeMap::new(),
             shown: FxHashSet::default(),
+            patience,
         };
         let failed = proof.decide(broken);
         if failed.is_empty() {
@@ -106,6 +119,11 @@ impl Proof {
         if goal.formula.is(true) {
             return Ok(Vec::new());
         }
+        let effort = match self.outcome.prover.wasted / self.patience {
+            0 => effort,
+            1 => effort.min(Effort::Usual),
+            _ => Effort::Quick,
+        };
         let is_waiting = |tag: usize| self.is_speculative(tag) && self.states[tag] == State::Unchecked;
         let hypotheses = self.outcome.prover.hypotheses()[..goal.known].iter();
         let waiting: FxHashSet<usize> = hypotheses.filter_map(|own| own.tag).filter(|tag| is_waiting(*tag)).collect();
@@ -181,6 +199,11 @@ impl Proof {
             }
         }
         reached
+    }
+
+    /// Whether it left an obligation open that more effort might prove.
+    pub fn was_hasty(&self) -> bool {
+        !self.open.is_empty() && self.outcome.prover.wasted >= self.patience
     }
 
     /// Whether the precondition is contradictory.

@@ -35,6 +35,8 @@ pub enum Check {
     Variant,
     LoopFrame,
     Unsupported(String),
+    /// Of a function whose end was not reached in time.
+    Unfinished,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -72,7 +74,7 @@ impl Site {
             Check::Overlap | Check::Restrict => Rule::Alias,
             Check::Frame(_) | Check::Assertion | Check::Unreachable | Check::Variant | Check::LoopFrame => Rule::Assert,
             Check::Clause(_, rule, _) => rule,
-            Check::Unsupported(_) => Rule::Unsupported,
+            Check::Unsupported(_) | Check::Unfinished => Rule::Unsupported,
         }
     }
 
@@ -115,6 +117,7 @@ impl Site {
             Check::Variant => format!("the variant `{text}` {is} negative, or no smaller after an iteration"),
             Check::LoopFrame => format!("the loop {} what `{text}` does not list", say("changes", "may change")),
             Check::Unsupported(what) => format!("{what} is not supported"),
+            Check::Unfinished => format!("the time ran out before `{text}` was checked"),
         }
     }
 

@@ -29,6 +29,9 @@ pub struct Options {
 const STACK_BYTES: usize = 256 << 20;
 
 pub fn parse(source: &Source, options: &Options, read: &Reader) -> Result<Unit, InputError> {
+    if source.text.trim().is_empty() {
+        return Err(InputError::new(&source.path, "the file is empty"));
+    }
     let work = || {
         let texts = typed_arena::Arena::new();
         let mut files = preprocessor::Files::new(&texts, options, read);

@@ -75,6 +75,7 @@ fn errors_name_their_place_and_cause() {
     let bomb: String = (1..40).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();
     for (text, message) in [
         ("int f(void) { return y; }", "main.c:1:22: `y` is not declared"),
+        (" \n", "main.c: the file is empty"),
         ("size_t n;", "main.c:1:1: `size_t` is not a known type"),
         ("#include \"gone.h\"", "main.c:1:10: cannot find `gone.h`"),
         ("#include \"loop.h\"", "loop.h:1:2: too many nested includes"),

@@ -102,8 +102,21 @@ impl Number {
         if Self::from_float(near).is_some_and(|near| near < *self) { near.next_up() } else { near }
     }
 
+    /// A double on that side of it, so that numbers stay short however often a bound is passed on.
+    pub fn shortened(&self, upward: bool) -> Self {
+        let near = || if upward { self.float_above() } else { self.float_below() };
+        let near = (!self.is_whole()).then(near).filter(|near| near.abs() < f64::MAX);
+        near.and_then(Self::from_float).unwrap_or_else(|| self.clone())
+    }
+
     pub fn float_below(&self) -> f64 {
         0.0 - (-self).float_above()
+    }
+}
+
+impl Default for Number {
+    fn default() -> Self {
+        Self::ZERO
     }
 }
 

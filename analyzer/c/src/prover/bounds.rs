@@ -1,9 +1,6 @@
 //! Ranges of float operations and of products of reals, from the ranges of their operands.
 
-use std::cmp::Ordering;
-use std::collections::VecDeque;
 use std::f64::consts::{LN_2, LN_10};
-use std::rc::Rc;
 
 use tensorproof_c_ir::{Arithmetic as Operator, FloatType, Math};
 use tensorproof_domains::float::{Arithmetic, FloatRange, Function};
@@ -11,49 +8,15 @@ use tensorproof_domains::{Interval, Lattice};
 
 use super::definitions::{deferred, format};
 use super::folds::Fold;
+use super::intervals::{Bounds, decode};
+use super::literal::{inequality, is_float};
 use super::reasons::Reasons;
-use super::search::{Search, inequality, is_float};
-use super::simplex::{Bound, Value, product};
+use super::search::Search;
+use super::simplex::{Value, product};
 use crate::logic::float::{self, FloatOp};
-use crate::logic::{Domain, Number, Op, Sort, Term, TermMap};
+use crate::logic::{Domain, Number, Op, Sort, Term};
 
 const MOST_PASSES: usize = 12;
-/// How often a change may be passed on, for each relation that there is.
-const SWEEPS: usize = 4;
-
-#[derive(Default)]
-struct Bounds {
-    /// The lower and the upper bound of each atom.
-    ends: TermMap<[Option<Bound>; 2]>,
-    relations: Vec<Rc<Relation>>,
-    /// The relations in which each atom stands.
-    uses: TermMap<Vec<usize>>,
-    /// Counts the work done. With it, when each atom's bounds last changed and when its range was last worked out.
-    clock: usize,
-    changed: TermMap<usize>,
-    visited: TermMap<usize>,
-    has_changed: bool,
-}
-
-/// A sum that is not negative, or is positive.
-struct Relation {
-    units: Vec<(Term, Number)>,
-    constant: Value,
-    reasons: Reasons,
-}
-
-impl Relation {
-    fn of(literal: Term, reasons: &Reasons) -> Option<Self> {
-        let (side, is_strict) = inequality(literal)?;
-        let polynomial = side.polynomial();
-        let units = polynomial.varying().iter().map(|(atoms, own)| (product(atoms), own.clone())).collect();
-        Some(Self {
-            units,
-            constant: Value(polynomial.constant(), (-i128::from(is_strict)).into()),
-            reasons: reasons.clone(),
-        })
-    }
-}
 
 impl Search<'_> {
     /// Adds the ranges that the solution leaves.
@@ -86,9 +49,11 @@ impl Search<'_> {
                     any |= needed.into_iter().all(|term| self.notice(term).is_ok());
                 } else {
                     for part in lemma.conjuncts() {
-                        bounds.assume(part, &reasons);
+                        if inequality(part).is_some_and(|(side, _)| side.polynomial().varying().len() == 1) {
+                            bounds.assume(part, &reasons);
+                        }
                         // A bound that is asserted now rests on fewer cases than one that is found again later.
-                        let is_bound = atom.op().is_some() && inequality(part).is_some();
+                        let is_bound = !matches!(atom.op(), None | Some(Op::Ratio)) && inequality(part).is_some();
                         let is_news =
                             if is_bound { self.settled(part).is_none_or(|own| !own.0) } else { !self.holds_now(part) };
                         any |= is_news && self.add(part, reasons.clone());
@@ -110,21 +75,39 @@ impl Search<'_> {
         broken.into_iter().fold(false, |any, part| self.add_lemma(part) | any)
     }
 
-    fn bounds(&mut self) -> Bounds {
-        let mut bounds = Bounds::default();
-        for atom in &self.atoms {
-            bounds.ends.insert(*atom, [false, true].map(|is_upper| self.simplex.bound(*atom, is_upper).cloned()));
-        }
-        for (literal, reasons) in &self.asserted {
-            let Some(relation) = Relation::of(*literal, reasons).filter(|own| own.units.len() > 1) else { continue };
-            relation
-                .units
-                .iter()
-                .for_each(|(unit, _)| bounds.uses.entry(*unit).or_default().push(bounds.relations.len()));
-            bounds.relations.push(relation.into());
-        }
-        bounds.spread((0..bounds.relations.len()).collect());
-        bounds
+    /// Multiplies each inequality that has a quotient of reals by the divisor.
+    pub fn add_cleared_ratios(&mut self) -> bool {
+        let cleared = |literal: &Term| {
+            let (side, is_strict) = inequality(*literal)?;
+            let ratio = side.children().into_iter().find(|atom| atom.op() == Some(Op::Ratio))?;
+            let (dividend, rest) = (Term::from_polynomial(side.polynomial().cofactor(ratio)), ratio.children()[0]);
+            let product = dividend + (side - dividend * ratio) * rest;
+            let holds = if is_strict { product.above(0) } else { product.at_least(0) };
+            (!dividend.mentions(&[ratio]) && dividend.as_number().is_none())
+                .then(|| (*literal & rest.above(0)).implies(holds))
+        };
+        let lemmas: Vec<Term> =
+            self.asserted.keys().filter_map(cleared).filter(|lemma| !self.holds_now(*lemma)).collect();
+        lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
+    }
+
+    /// The powers of two between which the linear part keeps an integer, such as some bits of a byte.
+    fn bit_range(&mut self, integer: Term, reasons: &mut Reasons) -> FloatRange {
+        let [low, high] = [-1, 1].map(|sign| {
+            let (mut bits, mut found) = (0..=24, None);
+            while !bits.is_empty() {
+                let middle = (bits.start() + bits.end()) / 2;
+                let limit = (1 << middle) - i128::from(sign > 0);
+                match self.implies((integer * sign).at_most(limit)) {
+                    Some(own) => (found, bits) = (Some((limit, own)), *bits.start()..=middle - 1),
+                    None => bits = middle + 1..=*bits.end(),
+                }
+            }
+            let (limit, own) = found?;
+            *reasons = reasons.union(&own);
+            Some(limit * sign)
+        });
+        Interval::between(low, high).into()
     }
 
     /// What the bounds say of an atom, and the terms that must be in play for them to say all they can.
@@ -141,6 +124,12 @@ impl Search<'_> {
                 let operands = &operands[..operation.arity()];
                 let mut ranges: Vec<FloatRange> =
                     operands.iter().map(|term| bounds.float(*term, own, reasons)).collect();
+                if let (FloatOp::Round, &[integer]) = (operation, operands)
+                    && integer.sort() == Sort::Int
+                    && integer.polynomial().varying().len() > 1
+                {
+                    ranges[0] = ranges[0].meet(&self.bit_range(integer, reasons));
+                }
                 let mut range = match operands.iter().any(|operand| float::may_be_unrounded(*operand)) {
                     true => fused_sum(operation, ty, operands, &mut ranges),
                     false => apply(operation, ty, &ranges, operands.len() == 2 && operands[0] == operands[1]),
@@ -267,109 +256,13 @@ fn real_range(atom: Term, operands: &[Term], bounds: &Bounds, reasons: &mut Reas
     };
     let (own, theirs) = (gaps(first, &ends[0]), gaps(rest, &others));
     let pairs = own.iter().flat_map(|a| theirs.iter().map(move |b| (a.0 * b.0, a.1 && b.1)));
-    Term::all(pairs.map(|(product, is_strict)| if is_strict { product.above(0) } else { product.at_least(0) }))
-}
-
-impl Bounds {
-    /// Whether anything that the atom's range comes from has changed since this was last asked.
-    fn is_stale(&mut self, atom: Term) -> bool {
-        self.clock += 1;
-        let Some(last) = self.visited.insert(atom, self.clock) else { return true };
-        let sources = match atom.op() {
-            Some(Op::Fold(_)) => return true,
-            Some(Op::Symbol(_)) => vec![atom],
-            Some(Op::Ite) => atom.children().split_off(1),
-            _ => atom.children(),
-        };
-        let has_changed = |unit: Term| self.changed.get(&unit).is_some_and(|when| *when > last);
-        sources.into_iter().any(|source| source.polynomial().atoms().any(has_changed))
-    }
-
-    fn assume(&mut self, literal: Term, reasons: &Reasons) {
-        let pending = Relation::of(literal, reasons).map(|relation| self.tighten(&relation));
-        self.spread(pending.unwrap_or_default().into());
-    }
-
-    fn spread(&mut self, mut pending: VecDeque<usize>) {
-        for _ in 0..SWEEPS * self.relations.len() {
-            let Some(position) = pending.pop_front() else { return };
-            let affected = self.tighten(&self.relations[position].clone());
-            let fresh: Vec<usize> =
-                affected.into_iter().filter(|own| *own != position && !pending.contains(own)).collect();
-            pending.extend(fresh);
-        }
-    }
-
-    /// Bounds each product in the relation by the others, and gives the relations that this affects.
-    fn tighten(&mut self, relation: &Relation) -> Vec<usize> {
-        let mut affected = Vec::new();
-        self.clock += 1;
-        for (unit, coefficient) in &relation.units {
-            let others = relation.units.iter().filter(|(own, _)| own != unit);
-            let greatest =
-                |(own, times): &(Term, Number)| self.ends.get(own)?[usize::from(!times.is_negative())].as_ref();
-            let add = |sum: Value, other: &(Term, Number)| Some(sum.plus(&greatest(other)?.value, &other.1));
-            let Some(rest) = others.clone().try_fold(relation.constant.clone(), add) else { continue };
-            let (value, is_upper) =
-                (Value::ZERO.plus(&rest, &-&(&Number::ONE / coefficient)), coefficient.is_negative());
-            let is_better = |old: &Bound| match value.0.cmp(&old.value.0) {
-                Ordering::Equal => old.value.1.is_zero() && !value.1.is_zero(),
-                order => (order == Ordering::Less) == is_upper,
-            };
-            if self.ends.get(unit).and_then(|ends| ends[usize::from(is_upper)].as_ref()).is_none_or(is_better) {
-                let reasons =
-                    others.filter_map(greatest).fold(relation.reasons.clone(), |all, own| all.union(&own.reasons));
-                self.ends.entry(*unit).or_default()[usize::from(is_upper)] = Some(Bound { value, reasons });
-                self.changed.insert(*unit, self.clock);
-                self.has_changed = true;
-                affected.extend(self.uses.get(unit).into_iter().flatten());
-            }
-        }
-        affected
-    }
-
-    fn end(&self, term: Term, is_upper: bool, reasons: &mut Reasons) -> Option<Value> {
-        let polynomial = term.polynomial();
-        polynomial.varying().iter().try_fold(Value::exactly(polynomial.constant()), |sum, (atoms, coefficient)| {
-            let bound = self.ends.get(&product(atoms))?[usize::from(is_upper != coefficient.is_negative())].as_ref()?;
-            *reasons = reasons.union(&bound.reasons);
-            Some(sum.plus(&bound.value, coefficient))
-        })
-    }
-
-    fn float(&self, term: Term, ty: FloatType, reasons: &mut Reasons) -> FloatRange {
-        let (low, high) = (self.end(term, false, reasons), self.end(term, true, reasons));
-        if term.sort() == Sort::Int && term.as_number().is_none() {
-            return FloatRange::new(
-                low.map_or(f64::MIN, |low| low.0.float_below()),
-                high.map_or(f64::MAX, |high| high.0.float_above()),
-            );
-        }
-        decode(low, high, ty)
-    }
-}
-
-/// The floats whose encodings lie between the bounds.
-fn decode(low: Option<Value>, high: Option<Value>, ty: FloatType) -> FloatRange {
-    let admits = |value: f64| {
-        let value = Value::exactly(float::encode(value));
-        low.as_ref().is_none_or(|low| *low <= value) && high.as_ref().is_none_or(|high| value <= *high)
-    };
-    let least = format(ty).spacing_at(0.0);
-    let bottom = low
-        .as_ref()
-        .map_or(f64::MIN, |low| if low.0.is_zero() && *low > Value::ZERO { least } else { low.0.float_below() });
-    let top = high
-        .as_ref()
-        .map_or(f64::MAX, |high| if high.0.is_zero() && *high < Value::ZERO { -least } else { high.0.float_above() });
-    let largest = |sign: f64| Value::exactly(float::encode(sign * ty.largest()));
-    let has_finite =
-        low.as_ref().is_none_or(|low| *low <= largest(1.0)) && high.as_ref().is_none_or(|high| *high >= largest(-1.0));
-    let mut range =
-        if has_finite { FloatRange::new(bottom.max(-ty.largest()), top.min(ty.largest())) } else { FloatRange::EMPTY };
-    (range.minus_infinity, range.plus_infinity, range.nan) =
-        (admits(f64::NEG_INFINITY), admits(f64::INFINITY), admits(f64::NAN));
-    range
+    let envelope = pairs.map(|(product, is_strict)| if is_strict { product.above(0) } else { product.at_least(0) });
+    // Its own range is what a longer product needs.
+    let corners: Option<Vec<Number>> =
+        ends[0].iter().flat_map(|a| others.iter().map(move |b| Some(&a.as_ref()?.0 * &b.as_ref()?.0))).collect();
+    let range = corners
+        .and_then(|corners| Some(atom.within(at(corners.iter().min()?.clone()), at(corners.iter().max()?.clone()))));
+    Term::all(range.into_iter().chain(envelope))
 }
 
 fn apply(operation: FloatOp, ty: FloatType, operands: &[FloatRange], is_square: bool) -> FloatRange {

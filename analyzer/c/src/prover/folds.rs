@@ -116,12 +116,8 @@ impl Fold {
         let mut lemma = low.indexes(self.count)
             & high.indexes(self.count)
             & least.at_least(0).implies(total.at_least(0) & dominates);
-        if term.sort() == Sort::Int {
-            let range = term.range();
-            let [floor, ceiling] = [(range.low(), least), (range.high(), greatest)]
-                .map(|(end, own)| end.filter(|end| end.abs() < 1 << 20).map_or(own, Term::int));
-            lemma = lemma & total.within(floor * self.count, ceiling * self.count);
-        }
+        let [floor, ceiling] = plain_bounds(term, done, memory).unwrap_or([least, greatest]);
+        lemma = lemma & total.within(floor * self.count, ceiling * self.count);
         Some(self.count.above(0).implies(lemma))
     }
 
@@ -142,6 +138,21 @@ impl Fold {
         let is_natural = least.at_least(0) & !is_nan(greatest) & self.initial.at_least(0);
         (is_plain && step.children().contains(&accumulator)).then(|| is_natural.implies(each))
     }
+}
+
+/// Bounds that types give a term of a sum, whatever the steps so far. The term may have sums of its own.
+fn plain_bounds(term: Term, done: Term, memory: &mut Memory) -> Option<[Term; 2]> {
+    let inner = term.polynomial().atoms().find_map(Fold::of).filter(|inner| !inner.count.mentions(&[done]));
+    let Some(inner) = inner else {
+        let is_small = |end: &i128| end.abs() < 1 << 20;
+        return Some([term.range().low().filter(is_small)?.into(), term.range().high().filter(is_small)?.into()]);
+    };
+    let [own, accumulator] = inner.symbols(memory, 0);
+    let added = Some(inner.step(own, accumulator) - accumulator).filter(|added| !added.mentions(&[accumulator]))?;
+    let rest = Some(term - inner.value).filter(|rest| !rest.mentions(&[inner.value]))? + inner.initial;
+    let (each, rest) = (plain_bounds(added, own, memory)?, plain_bounds(rest, done, memory)?);
+    let bounds = [0, 1].map(|end| rest[end] + each[end] * inner.count.maximum(0));
+    bounds.iter().all(|bound| !bound.mentions(&[done])).then_some(bounds)
 }
 
 #[derive(Clone)]
@@ -243,7 +254,9 @@ impl Search<'_> {
         for fold in folds.iter().filter(|fold| !self.derived.contains(&fold.value)).copied().collect::<Vec<_>>() {
             self.steps += 2;
             let follows = |other: &Fold| other.step == fold.step && (fold.count - other.count).as_int() == Some(1);
-            let is_size = fold.value.sort() == Sort::Int;
+            let [done, accumulator] = fold.symbols(&mut self.prover.memory, 0);
+            let is_sum = !(fold.step(done, accumulator) - accumulator).mentions(&[accumulator]);
+            let is_size = fold.value.sort() == Sort::Int && (!is_sum || self.is_quantified_over(&fold));
             let is_wanted = self.progress.is_thorough || is_size || folds.iter().any(follows);
             let counts = [(is_wanted, fold.count), (is_size && self.is_quantified_over(&fold), fold.count + 1)];
             for (_, count) in counts.into_iter().filter(|(is_wanted, _)| *is_wanted) {
@@ -302,18 +315,20 @@ impl Search<'_> {
         self.atoms.iter().filter(|atom| !self.restated.contains(*atom)).filter_map(|atom| Fold::of(*atom)).collect()
     }
 
-    pub fn add_fold_lemmas(&mut self) -> bool {
+    /// Sums of reals are mostly compared with others, so their bounds wait for `is_late`.
+    pub fn add_fold_lemmas(&mut self, is_late: bool) -> bool {
         let folds = self.folds();
-        let (mut lemmas, is_thorough) = (Vec::new(), self.progress.is_thorough);
+        let mut lemmas = Vec::new();
         for (position, fold) in folds.iter().enumerate() {
             self.steps += 20;
-            for other in folds[..position].iter().filter(|other| other.step != fold.step) {
+            let is_compared = is_late || !matches!(fold.step.op(), Some(Op::Float(..)));
+            for other in folds[..position].iter().filter(|other| is_compared && other.step != fold.step) {
                 lemmas.extend(self.sameness(fold, other));
             }
             let memory = &mut self.prover.memory;
             lemmas.extend(fold.addends(memory).into_iter().flatten().map(|addend| addend.lemma));
             lemmas.extend(fold.extreme(memory).or_else(|| fold.float_sum(memory)));
-            lemmas.extend((is_thorough || fold.value.sort() == Sort::Int).then(|| fold.sum(memory)).flatten());
+            lemmas.extend((is_late || fold.value.sort() == Sort::Int).then(|| fold.sum(memory)).flatten());
         }
         lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
     }

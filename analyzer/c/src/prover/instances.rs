@@ -84,9 +84,8 @@ impl Search<'_> {
     /// Values for the variables at which the body speaks of atoms in play.
     fn matches(&mut self, body: Term, variables: &[Term], divides: bool) -> Vec<Vec<Term>> {
         let mut partial: Vec<Vec<Option<Term>>> = Vec::new();
-        let patterns = defined_cell(body, variables)
-            .filter(|_| !self.progress.is_thorough)
-            .map_or_else(|| patterns(body, variables), |cell| vec![cell]);
+        let cell = defined_cell(body, variables).filter(|_| !self.progress.is_thorough);
+        let patterns = cell.map_or_else(|| patterns(body, variables), |cell| vec![cell]);
         for pattern in patterns.iter().copied() {
             let alike: Vec<Term> = self.atoms.iter().rev().copied().filter(|atom| atom.op() == pattern.op()).collect();
             for atom in alike {
@@ -119,8 +118,27 @@ impl Search<'_> {
             mixed = extended.take(MOST_INSTANCES).collect();
         }
         found.extend(mixed);
+        if let &[variable] = variables {
+            found.extend(self.fold_matches(body, variable).into_iter().map(|value| vec![value]));
+            found.extend(
+                edges(body, variable).into_iter().filter(|_| divides && patterns.is_empty()).map(|value| vec![value]),
+            );
+        }
         found.truncate(MOST_INSTANCES);
         found
+    }
+
+    /// The integers in play at which a fold in the body is one that is in play.
+    fn fold_matches(&self, body: Term, variable: Term) -> Vec<Term> {
+        let (Some(Op::Bound(height, ..)), mut folds) = (variable.op(), Vec::new()) else { return Vec::new() };
+        body.walk(&mut |term| {
+            let is_fold = matches!(term.op(), Some(Op::Fold(_)));
+            folds.extend((is_fold && term.mentions(&[variable])).then_some(term));
+            !is_fold && term.height() >= height && (term == body || !matches!(term.op(), Some(Op::Forall(_))))
+        });
+        let is_constant = |atom: &Term| atom.sort() == variable.sort() && atom.children().is_empty();
+        let fits = |value: &Term| folds.iter().any(|fold| self.atoms.contains(&fold.instantiate(height, &[*value])));
+        self.atoms.iter().copied().filter(|atom| !folds.is_empty() && is_constant(atom)).filter(fits).collect()
     }
 
     fn unify(&mut self, pattern: Term, atom: Term, variables: &[Term], divides: bool) -> Vec<Vec<Option<Term>>> {
@@ -178,6 +196,20 @@ impl Search<'_> {
         }
         digits
     }
+}
+
+/// The values on either side of each comparison of the variable: a body of arithmetic alone changes only there.
+fn edges(body: Term, variable: Term) -> Vec<Term> {
+    let mut found = Vec::new();
+    body.walk(&mut |term| {
+        if let Some(side) = term.operands_of(Op::NonNegative).filter(|side| side[0].sort() == Sort::Int) {
+            let (slope, rest) = side[0].divide(variable);
+            let is_solved = slope.as_int().is_some_and(|slope| slope.abs() == 1) && rest.height() == 0;
+            found.extend([-rest * slope, (-rest - 1) * slope].into_iter().filter(|_| is_solved));
+        }
+        term.height() > 0
+    });
+    found
 }
 
 /// The newest cell that an equation in the body gives a value to. Such a body matters only where that cell does.

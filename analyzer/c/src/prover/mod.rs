@@ -2,17 +2,20 @@
 //!
 //! The search keeps a solution of the linear part, and adds only what that solution contradicts: a case of a
 //! disjunction, an instance of a quantifier, a lemma about a fold or a float. Products of integers go to
-//! [`tensorproof_domains::size::Facts`]. Every formula added is valid, so the choices affect only what is found.
+//! [`resolution`]. Every formula added is valid, so the choices affect only what is found.
 
 mod bounds;
 mod definitions;
 mod folds;
 mod instances;
+mod intervals;
+mod literal;
 mod products;
 mod reasons;
 mod resolution;
 mod search;
 mod simplex;
+mod strategy;
 #[cfg(test)]
 mod tests;
 
@@ -75,6 +78,8 @@ pub struct Prover {
     speaking_of: FxHashMap<Subject, Vec<usize>>,
     memory: Memory,
     deadline: Deadline,
+    /// The steps of the searches that found no proof.
+    pub wasted: usize,
 }
 
 /// What stays useful from one question to the next.
@@ -110,6 +115,7 @@ impl Prover {
             speaking_of: FxHashMap::default(),
             memory: Memory::default(),
             deadline: deadline.clone(),
+            wasted: 0,
         }
     }
 

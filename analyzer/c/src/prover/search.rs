@@ -5,13 +5,13 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::literal::inequality;
 use super::reasons::{Reason, Reasons};
 use super::simplex::{Bound, Simplex, Value, product};
-use super::{Address, Effort, Prover, Question, Subject, definitions, family, subjects};
-use crate::logic::{Domain, Number, Op, Sort, Term, TermMap, TermSet};
+use super::strategy::Next;
+use super::{Address, Prover, Question, Subject, definitions, family, subjects};
+use crate::logic::{Number, Op, Term, TermMap, TermSet};
 
-const MOST_ROUNDS: usize = 14;
-const MOST_GUESSES: usize = 24;
 const DEEPEST: usize = 600;
 const LONGEST_LEARNED: usize = 4;
 
@@ -51,18 +51,11 @@ pub struct Search<'a> {
 /// How far the present case has gone.
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
-    depth: usize,
-    rounds: usize,
-    guesses: usize,
+    pub depth: usize,
+    pub rounds: usize,
+    pub guesses: usize,
     /// Whether the likely steps are used up, so that every step is tried.
     pub is_thorough: bool,
-}
-
-enum Next {
-    Propagate,
-    Split(Term),
-    Contradiction(Reasons),
-    Stuck,
 }
 
 impl<'a> Search<'a> {
@@ -101,7 +94,9 @@ impl<'a> Search<'a> {
             self.wake_all();
         }
         self.add(formula, Reasons::default());
-        self.close()
+        let outcome = self.close();
+        self.prover.wasted += if outcome.is_err() { self.steps + self.simplex.steps } else { 0 };
+        outcome
     }
 
     /// Whether the formula is news.
@@ -174,115 +169,6 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn next(&mut self) -> Next {
-        let has_true_products = match self.solve_products() {
-            Ok(are_true) => are_true,
-            Err(reasons) => return Next::Contradiction(reasons),
-        };
-        if !has_true_products
-            && self.progress.depth == 0
-            && let Some(reasons) = self.refute_products()
-        {
-            return Next::Contradiction(reasons);
-        }
-        if self.add_unfoldings() {
-            return Next::Propagate;
-        }
-        let undecided = self.undecided();
-        let broken = undecided.iter().rev().filter(|cases| self.is_broken(cases));
-        let has_floats = self.atoms.iter().any(|atom| is_float(*atom));
-        // Each case about floats repeats all that follows, and ranges settle most of them. So they wait.
-        let waits = |cases: &&Vec<Term>| has_floats && cases.iter().all(|case| is_about_data(*case));
-        let (waiting, urgent): (Vec<_>, Vec<_>) = broken.partition(waits);
-        if let Some(cases) = urgent.first() {
-            return Next::Split(cases[0]);
-        }
-        if self.add_restatements()
-            || self.add_shifted_quotients()
-            || self.add_cancellations()
-            || self.add_congruences(!has_floats)
-        {
-            return Next::Propagate;
-        }
-        let count = self.atoms.len();
-        let compared = undecided.iter().filter(waits).flatten().flat_map(|case| sides(*case));
-        match compared.into_iter().try_for_each(|side| self.notice(side)) {
-            Err(reasons) => return Next::Contradiction(reasons),
-            Ok(()) if self.atoms.len() > count => return Next::Propagate,
-            Ok(()) => {}
-        }
-        if self.progress.rounds < MOST_ROUNDS && (self.add_instances(false) | self.add_fold_lemmas()) {
-            self.progress.rounds += 1;
-            return Next::Propagate;
-        }
-        if self.add_ranges() {
-            return Next::Propagate;
-        }
-        if let Some(cases) = waiting.last() {
-            return Next::Split(cases[0]);
-        }
-        if has_floats && (self.add_roundings() || self.add_congruences(true)) {
-            return Next::Propagate;
-        }
-        if self.progress.rounds < MOST_ROUNDS && self.add_instances(true) {
-            self.progress.rounds += 1;
-            return Next::Propagate;
-        }
-        // Ranges and products are read off what is asserted, so in the end each disjunction needs a case.
-        if let Some(cases) = undecided.last() {
-            return Next::Split(cases.iter().copied().find(|case| self.holds_now(*case)).unwrap_or(cases[0]));
-        }
-        if !has_true_products && let Some(reasons) = self.refute_products() {
-            return Next::Contradiction(reasons);
-        }
-        if self.progress.guesses < MOST_GUESSES
-            && let Some(case) = self.fractional_split().or_else(|| self.product_split())
-        {
-            self.progress.guesses += 1;
-            return Next::Split(case);
-        }
-        if self.progress.is_thorough || self.question.effort < Effort::Full {
-            return Next::Stuck;
-        }
-        self.progress =
-            Progress { is_thorough: true, rounds: MOST_ROUNDS / 2, guesses: MOST_GUESSES / 2, ..self.progress };
-        self.wake_all();
-        Next::Propagate
-    }
-
-    /// Whether the solution fails a disjunction. A case about data counts only where no case about integers is open:
-    /// those are the guards, and refuting them makes the data's bounds certain.
-    fn is_broken(&self, cases: &[Term]) -> bool {
-        let has_guards = cases.iter().any(|case| is_about_integers(*case));
-        !cases.iter().any(|case| (!has_guards || is_about_integers(*case)) && self.is_solved(*case))
-    }
-
-    /// Whether it holds of the solution, and speaks only of atoms in play.
-    fn is_solved(&self, formula: Term) -> bool {
-        let operands = formula.children();
-        let comparison = match formula.op() {
-            Some(Op::And) => return operands.iter().all(|part| self.is_solved(*part)),
-            Some(Op::Or) => return operands.iter().any(|part| self.is_solved(*part)),
-            Some(Op::Not) => operands[0],
-            _ => formula,
-        };
-        let is_in_play =
-            |side: Term| side.polynomial().varying().iter().all(|part| self.atoms.contains(&product(&part.0)));
-        match comparison.op() {
-            Some(Op::NonNegative | Op::Zero) => self.holds_now(formula) && is_in_play(comparison.children()[0]),
-            _ => false,
-        }
-    }
-
-    fn fractional_split(&self) -> Option<Term> {
-        self.atoms.iter().filter(|atom| atom.sort() == Sort::Int && atom.op().is_some()).find_map(|atom| {
-            let Value(number, slack) = self.simplex.value(*atom);
-            let below = if slack.is_negative() { &number.ceil() - &Number::ONE } else { number.floor() };
-            let case = (!number.is_whole() || !slack.is_zero()).then(|| atom.at_most(Term::constant(below)))?;
-            Some(case).filter(|case| self.is_open(*case))
-        })
-    }
-
     pub fn is_open(&self, case: Term) -> bool {
         !case.is(true) && !case.is(false) && !self.asserted.contains_key(&case) && !self.asserted.contains_key(&!case)
     }
@@ -310,7 +196,7 @@ impl<'a> Search<'a> {
     }
 
     /// The open cases of each disjunction that has no true one yet.
-    fn undecided(&mut self) -> Vec<Vec<Term>> {
+    pub fn undecided(&mut self) -> Vec<Vec<Term>> {
         let choices = std::mem::take(&mut self.choices);
         let undecided = choices.iter().filter_map(|(cases, _)| self.open_cases(cases)).collect();
         self.choices = choices;
@@ -495,7 +381,7 @@ impl<'a> Search<'a> {
         known.into_iter().for_each(|position| self.use_hypothesis(position));
     }
 
-    fn wake_all(&mut self) {
+    pub fn wake_all(&mut self) {
         self.agenda.extend(self.question.guard.iter().map(|condition| (*condition, Reasons::default())));
         (0..self.question.known).for_each(|position| self.use_hypothesis(position));
     }
@@ -511,49 +397,5 @@ impl<'a> Search<'a> {
             let reasons = hypothesis.tag.map(Reason::Tag).into_iter().collect();
             self.add(Term::any(missing) | hypothesis.formula, reasons);
         }
-    }
-}
-
-/// Whether it is one of the machine's floats.
-pub fn is_float(atom: Term) -> bool {
-    match atom.op() {
-        Some(Op::Symbol(symbol)) => matches!(symbol.domain(), Domain::Float(_)),
-        op => matches!(op, Some(Op::Float(..))),
-    }
-}
-
-/// Whether it compares no integers, but under a quantifier.
-fn is_about_data(formula: Term) -> bool {
-    match formula.op() {
-        Some(Op::Forall(_)) => true,
-        Some(Op::And | Op::Or | Op::Not) => formula.children().into_iter().all(is_about_data),
-        Some(Op::NonNegative | Op::Zero) => formula.children()[0].sort() == Sort::Real,
-        _ => false,
-    }
-}
-
-/// What a formula compares with zero, outside its quantifiers.
-fn sides(formula: Term) -> Vec<Term> {
-    match formula.op() {
-        Some(Op::NonNegative | Op::Zero) => formula.children(),
-        Some(Op::Forall(_)) => Vec::new(),
-        _ => formula.children().into_iter().flat_map(sides).collect(),
-    }
-}
-
-fn is_about_integers(formula: Term) -> bool {
-    match formula.op() {
-        Some(Op::And | Op::Or | Op::Not) => formula.children().into_iter().all(is_about_integers),
-        Some(Op::NonNegative | Op::Zero) => formula.children()[0].sort() == Sort::Int,
-        _ => false,
-    }
-}
-
-/// The side that an inequality says is not negative, and whether it says that it is positive.
-pub fn inequality(literal: Term) -> Option<(Term, bool)> {
-    match literal.op()? {
-        Op::NonNegative => Some((literal.children()[0], false)),
-        Op::Not => Some((-literal.children()[0].operands_of(Op::NonNegative)?[0], true)),
-        _ => None,
     }
 }

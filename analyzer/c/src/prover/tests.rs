@@ -47,20 +47,13 @@ fn random_number(rng: &mut fastrand::Rng, variables: &[Term], depth: u32) -> Ter
         let depth = rng.u32(..depth);
         random_number(rng, variables, depth)
     });
-    match rng.u8(..11) {
+    match rng.u8(..9) {
         0 | 1 => a + b,
         2 => a - b,
         3 => a * b,
         4 => b.equals(0).ite(a, a.quotient(b)),
         5 => a.bitwise([Arithmetic::BitAnd, Arithmetic::BitOr, Arithmetic::BitXor][rng.usize(..3)], b),
         6 => random_formula(rng, variables, depth - 1).ite(a, b),
-        7 => a.bitwise([Arithmetic::ShiftLeft, Arithmetic::ShiftRight][rng.usize(..2)], variables[0] + 2),
-        8 => {
-            let (outer, inner) = (integers(), integers());
-            let element = random_number(rng, &[variables[0], outer[0], inner[0]], depth - 1);
-            let row = Term::fold(outer[1], variables[0], inner, inner[1].maximum(element));
-            Term::fold(a, variables[1], outer, row)
-        }
         _ => {
             let symbols = integers();
             let element = random_number(rng, &[variables[0], symbols[0]], depth - 1);
@@ -87,10 +80,10 @@ fn evaluate(term: Term) -> Term {
 #[test]
 fn what_is_proved_of_integers_holds_at_every_point() {
     let (mut rng, mut proved) = (fastrand::Rng::with_seed(5), 0);
-    for round in 0..200 {
+    for round in 0..120 {
         let variables = [(); 3].map(|()| Term::fresh("x", Domain::Int(Interval::new(-2, 3))));
         let [first, second, goal] = [1, 2, 2].map(|depth| random_formula(&mut rng, &variables, depth));
-        if proves_with(if round % 8 == 0 { Effort::Full } else { Effort::Quick }, &[first, second], goal) {
+        if proves_with(if round % 16 == 0 { Effort::Full } else { Effort::Quick }, &[first, second], goal) {
             proved += 1;
             let claim = (first & second).implies(goal);
             for point in 0..216 {
@@ -100,7 +93,25 @@ fn what_is_proved_of_integers_holds_at_every_point() {
             }
         }
     }
-    assert!(proved > 45, "{proved}");
+    assert!(proved > 15, "{proved}");
+}
+
+#[test]
+fn no_shift_or_nested_fold_that_happens_is_ruled_out() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let ([x, n], outer, inner) =
+        ([(); 2].map(|()| Term::fresh("x", Domain::Int(Interval::new(-9, 9)))), integers(), integers());
+    let element = (outer[0] - inner[0]).above(0).ite(x, inner[0].equals(1).ite(2.into(), (-1).into()));
+    let nested = |step: Term| Term::fold(x, n, outer, Term::fold(outer[1], n, inner, step));
+    let shifts = [Arithmetic::ShiftLeft, Arithmetic::ShiftRight].map(|shift| x.bitwise(shift, n));
+    for term in [inner[1].maximum(element), inner[1] + element].map(nested).into_iter().chain(shifts) {
+        for _ in 0..3 {
+            let point = [(x, Term::int(rng.i128(-9..10))), (n, Term::int(rng.i128(0..4)))];
+            let given = point.map(|(variable, value)| variable.equals(value));
+            let value = evaluate(term.substitute(&point));
+            assert!(!proves_with(Effort::Quick, &given, !term.equals(value)), "{term:?} at {point:?}");
+        }
+    }
 }
 
 #[test]

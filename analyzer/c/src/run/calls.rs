@@ -267,7 +267,7 @@ impl Machine<'_> {
     }
 
     fn malloc(&mut self, bytes: i128, call: &Expr) -> Ran<Pointer> {
-        if !(0..LARGEST_BLOCK).contains(&bytes) || self.inputs.chance(self.inputs.failures) {
+        if !(0..LARGEST_BLOCK).contains(&bytes) || self.inputs.malloc_fails() {
             self.note(call.loc, |own| format!("`{}` gives null", own.context.unit.excerpt(call.loc)));
             return Ok(Pointer::default());
         }

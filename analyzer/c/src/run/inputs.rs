@@ -32,17 +32,28 @@ pub struct Inputs<'a> {
     /// The chance that a choice of the run, such as `unknown()`, is not zero.
     pub persistence: u8,
     /// The chance that `malloc` fails.
-    pub failures: u8,
+    failures: u8,
+    /// In a run where only one call of `malloc` fails, how many succeed before it.
+    successes: Option<u64>,
+    pub has_failed: bool,
     /// The blocks that are made when first touched, as they were then.
     pub first_versions: FxHashMap<usize, Rc<Block>>,
     pointers: Vec<(Pointer, Type)>,
+    /// Whether every number is as far out as the contract allows, and each array holds one value. Sums overflow so.
+    pub is_extreme: bool,
+    /// For such a run, whether each source holds its greatest value.
+    rises: FxHashMap<usize, bool>,
+}
+
+pub fn is_extreme(seed: u64) -> bool {
+    seed % 32 == 31
 }
 
 impl<'a> Inputs<'a> {
     /// Early seeds give the plainest runs, so that the first witness is easy to read.
     pub fn new(context: &'a Context, seed: u64, hints: Option<&'a Hints>) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let is_simple = seed < 24;
+        let is_simple = seed < 24 || is_extreme(seed) || (seed < 88 && seed % 4 == 2);
         let mut one_of = |options: &[u8]| if is_simple { options[0] } else { options[rng.usize(..options.len())] };
         Self {
             scale: one_of(&[2, 2, 3, 3, 4, 6, 12]).into(),
@@ -51,6 +62,8 @@ impl<'a> Inputs<'a> {
             odd_pointers: one_of(&[0, 0, 0, 30]),
             persistence: one_of(&[75, 50, 90, 97, 100]),
             failures: one_of(&[0, 0, 10, 40]),
+            successes: (seed >= 24 && seed % 4 == 2).then_some(seed / 4 % 16),
+            has_failed: false,
             rng,
             values: FxHashMap::default(),
             sources: 0,
@@ -58,11 +71,23 @@ impl<'a> Inputs<'a> {
             constants: &context.constants,
             first_versions: FxHashMap::default(),
             pointers: Vec::new(),
+            is_extreme: is_extreme(seed),
+            rises: FxHashMap::default(),
         }
     }
 
     pub fn chance(&mut self, hundredths: u8) -> bool {
         self.rng.u8(..100) < hundredths
+    }
+
+    pub fn malloc_fails(&mut self) -> bool {
+        let fails = match self.successes {
+            Some(left) => left == 0,
+            None => self.chance(self.failures),
+        };
+        self.successes = self.successes.map(|left| left.wrapping_sub(1));
+        self.has_failed |= fails;
+        fails
     }
 
     pub fn new_source(&mut self) -> usize {
@@ -72,6 +97,16 @@ impl<'a> Inputs<'a> {
 
     pub fn small(&mut self) -> i128 {
         self.rng.i128(0..=self.scale)
+    }
+
+    fn extreme(&mut self, source: usize, ty: &Type) -> Option<Datum> {
+        self.is_extreme.then_some(())?;
+        let rises = *self.rises.entry(source).or_insert_with(|| self.rng.u8(..4) > 0);
+        match ty {
+            Type::Int(int) => Some(Datum::Int(if rises { int.greatest() } else { int.least() })),
+            Type::Float(float) => Some(Datum::Float(Float::exactly(float.largest() * if rises { 1.0 } else { -1.0 }))),
+            _ => None,
+        }
     }
 
     fn constant(&mut self) -> f64 {
@@ -114,7 +149,7 @@ impl Machine<'_> {
             Some((datum, own)) if own.scalar() == ty.scalar() => Ok(datum.clone()),
             Some(_) => Err(Stop::Abandoned),
             None => {
-                let datum = self.draw(ty)?;
+                let datum = self.inputs.extreme(key.0, ty).map_or_else(|| self.draw(ty), Ok)?;
                 self.inputs.values.insert(key, (datum.clone(), ty.clone()));
                 Ok(datum)
             }

@@ -26,7 +26,7 @@ use crate::site::{Check, Site};
 
 /// The steps that one run may take at first, when it is tried again, and when no shorter run has ended.
 const SHORT_RUN: usize = 30_000;
-const MIDDLE_RUN: usize = 1_000_000;
+const MIDDLE_RUN: usize = 2_500_000;
 const LONG_RUN: usize = 60_000_000;
 const DEEPEST: usize = 400;
 
@@ -50,43 +50,57 @@ pub struct Search<'a> {
 pub fn search(context: &Context, function: &Function, search: &Search, failures: &mut BTreeMap<Site, Failure>) -> bool {
     let (mut spent, mut is_reachable, mut too_long) = (0, false, Vec::new());
     let mut attempt = |seed: u64, steps: usize, failures: &mut BTreeMap<Site, Failure>| {
-        let hints = search.hints.get(seed as usize / 2 % (4 * search.hints.len() + 1));
+        let hints =
+            search.hints.get(seed as usize / 2 % (4 * search.hints.len() + 1)).filter(|_| !inputs::is_extreme(seed));
         let mut machine = Machine::new(context, Inputs::new(context, seed, hints), steps);
         let outcome = machine.check(function);
         is_reachable |= machine.has_started;
-        let ran_out = machine.steps == 0 && machine.has_started;
+        let ran_out = machine.steps == 0;
         let used = steps.saturating_sub(machine.steps);
         if let Err(Stop::Broke(broken)) = outcome {
             let (site, detail) = *broken;
             failures.entry(site).or_insert_with(|| Failure { witness: machine.witness(function), detail });
         }
-        (used, ran_out, machine.has_started)
+        (used, ran_out, machine.has_started, machine.inputs.has_failed)
     };
     let is_done = |failures: &BTreeMap<Site, Failure>| {
         !search.wanted.is_empty() && search.wanted.iter().all(|site| failures.contains_key(site))
     };
-    let mut ended = 0;
+    // A long run that goes on after `malloc` has failed may have missed the failure.
+    let (mut ended, mut suspect) = (0, None);
     for seed in search.seeds.clone() {
         if spent > search.steps || is_done(failures) || context.deadline().has_passed() {
             break;
         }
-        let (used, ran_out, has_started) = attempt(seed, SHORT_RUN, failures);
+        let (used, ran_out, has_started, has_failed) = attempt(seed, SHORT_RUN, failures);
+        suspect = suspect.or((ran_out && has_failed).then_some(seed));
         spent += used + 100;
         too_long.extend(ran_out.then_some(seed));
         ended += usize::from(has_started && !ran_out);
     }
     too_long.retain(|_| failures.is_empty() && !search.wanted.is_empty());
-    let mut left = if ended > too_long.len() { LONG_RUN / 20 } else { LONG_RUN };
+    if let Some(seed) = suspect.filter(|_| !too_long.is_empty()) {
+        attempt(seed, LONG_RUN / 4, failures);
+    }
+    let plainest = too_long.first().copied();
+    // Extreme runs and others take turns.
+    let mut turns = [0, 0];
+    too_long.sort_by_cached_key(|seed| {
+        let turn = &mut turns[usize::from(inputs::is_extreme(*seed))];
+        *turn += 1;
+        *turn
+    });
+    let mut left = LONG_RUN / 4;
     for seed in &too_long {
         if left == 0 || !failures.is_empty() || context.deadline().has_passed() {
             break;
         }
-        let (used, ran_out, _) = attempt(*seed, left.min(MIDDLE_RUN), failures);
+        let (used, ran_out, has_started, _) = attempt(*seed, left.min(MIDDLE_RUN), failures);
         left = left.saturating_sub(used);
-        ended += usize::from(!ran_out);
+        ended += usize::from(has_started && !ran_out);
     }
-    if let Some(seed) = too_long.first().filter(|_| failures.is_empty() && ended == 0) {
-        attempt(*seed, LONG_RUN, failures);
+    if let Some(seed) = plainest.filter(|_| failures.is_empty() && ended == 0) {
+        attempt(seed, LONG_RUN, failures);
     }
     is_reachable
 }

@@ -1,6 +1,6 @@
 //! Revises the choices of a run until a contract holds of them. Whatever comes out is checked afterwards.
 
-use tensorproof_c_ir::{Clause, Comparison, Expr, ExprKind, Type};
+use tensorproof_c_ir::{Clause, Comparison, Expr, ExprKind, Storage, Type};
 
 use super::datum::{Datum, Float};
 use super::inputs::Key;
@@ -73,8 +73,17 @@ impl Machine<'_> {
         }
         let is_done = match &expr.kind {
             ExprKind::Or(a, b) => {
-                let side =
-                    if self.inputs.chance(if matches!(a.kind, ExprKind::Not(_)) { 90 } else { 50 }) { b } else { a };
+                // Giving up the premise of a quantifier now and then would spoil every long array.
+                let mut is_about_an_index = false;
+                a.visit(&mut |part| {
+                    is_about_an_index |= matches!(part.kind, ExprKind::Variable(id) if matches!(self.context.unit[id].storage, Storage::Logic));
+                });
+                let chance = match a.kind {
+                    ExprKind::Not(_) if is_about_an_index => 100,
+                    ExprKind::Not(_) => 90,
+                    _ => 50,
+                };
+                let side = if self.inputs.chance(chance) { b } else { a };
                 return self.enforce(side, pass);
             }
             ExprKind::Valid { region, writable } => match self.span(region) {
@@ -149,7 +158,7 @@ impl Machine<'_> {
         if sides.len() == 2 && self.inputs.chance(30) {
             sides.reverse();
         }
-        let slack = if self.inputs.rng.bool() { 0 } else { self.inputs.small() };
+        let slack = if self.inputs.is_extreme || self.inputs.rng.bool() { 0 } else { self.inputs.small() };
         let gap = |comparison: Comparison| match comparison {
             Comparison::Less => -1 - slack,
             Comparison::AtMost => -slack,

@@ -73,6 +73,7 @@ impl Executor<'_> {
         likely.extend(self.about_pointers(summary, head));
         let mut guessed = self.about_variables(summary, head);
         guessed.extend(self.about_records(summary));
+        guessed.extend(summary.effects.iter().flat_map(|effect| self.about_tallies(effect, summary)).flatten());
         let moving = inner.assigns.iter().filter(|_| self.nest[depth].assigns.is_none()).collect::<Vec<_>>();
         guessed.extend(moving.into_iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
         guessed.extend(self.like_postcondition(summary, head));
@@ -188,6 +189,17 @@ impl Executor<'_> {
         found
     }
 
+    /// Cells that data picks for counting in, as a histogram's, have gained no more than all iterations could add.
+    fn about_tallies(&mut self, effect: &Effect, summary: &Summary) -> Option<[Term; 2]> {
+        let is_small = |end: &i128| end.abs() < 1 << 24;
+        let (least, most) = (effect.gain.low().filter(is_small)?.min(0), effect.gain.high().filter(is_small)?.max(0));
+        let (kind, before) = (effect.write.kind?, self.nest[self.nest.len() - 1].entry.memory);
+        let at = Pointer { offset: Term::fresh("offset", Domain::INTEGER), ..effect.write.at };
+        let gain = self.read(self.state.memory, kind, at).value - self.read(before, kind, at).value;
+        let bounds = [gain.at_least(summary.counter * least), gain.at_most(summary.counter * most)];
+        self.is_closed(at.block, summary.since(), &[]).then(|| bounds.map(|bound| Term::forall(&[at.offset], bound)))
+    }
+
     /// Buffers that trade places stay among those that they started as.
     fn about_pointers(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
         let moving =
@@ -199,7 +211,15 @@ impl Executor<'_> {
             let (known, general) = (self.measures(block), self.symbolic_measures(block));
             self.assume(!start.block.equals(block) | (known.0.equals(general.0) & known.1.equals(general.1)));
         }
+        let kinds: Vec<Kind> = summary.effects.iter().filter_map(|effect| effect.write.kind).collect();
         for (position, cell) in now.iter().enumerate() {
+            // The one that is read was filled by the iteration before.
+            let bytes = self.memory.block(then[position].pointer().dereferenced().block).map(|own| own.bytes);
+            for (bytes, kind) in bytes.into_iter().flat_map(|bytes| kinds.iter().map(move |kind| (bytes, *kind))) {
+                let index = Term::fresh("index", Domain::INTEGER);
+                let is_written = self.read(self.state.memory, kind, cell.pointer().plus(index * kind.size())).written;
+                found.push(for_indices(&[(index, bytes.quotient(kind.size()))], is_written));
+            }
             found.push(cell.block.equals(then[position].block));
             found.push(Term::any(then.iter().map(|start| cell.equals(*start))));
             found.extend(now[..position].iter().map(|other| !cell.equals(*other)));

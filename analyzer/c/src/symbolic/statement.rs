@@ -3,9 +3,9 @@
 use tensorproof_c_ir::{Expr, Statement};
 
 use super::state::Jump;
-use super::{Executor, MOST_STEPS};
+use super::{Executor, MOST_STEPS, Purpose};
 use crate::logic::Term;
-use crate::site::Role;
+use crate::site::{Check, Role, Site};
 
 impl<'a> Executor<'a> {
     pub fn execute(&mut self, statement: &'a Statement) {
@@ -14,12 +14,10 @@ impl<'a> Executor<'a> {
             return;
         } else if self.steps > MOST_STEPS || self.context.deadline().has_passed() {
             if let Some(function) = self.calls.first() {
-                let what = if self.steps > MOST_STEPS {
-                    "a function this large"
-                } else {
-                    "finishing this function after the time limit"
-                };
-                self.unsupported(function.loc, what);
+                let is_large = self.steps > MOST_STEPS;
+                let check =
+                    if is_large { Check::Unsupported("a function this large".into()) } else { Check::Unfinished };
+                self.claim(Purpose::Obligation(Site::new(function.loc, check)), self.goal(Term::bool(false)));
             }
             return self.state.kill();
         }

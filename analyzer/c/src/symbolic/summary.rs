@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tensorproof_c_ir::{ExprKind, Loop, Scalar, VariableId};
+use tensorproof_domains::Interval;
 
 use super::Executor;
 use super::memory::{Kind, Layer, Write};
@@ -46,6 +47,8 @@ pub struct Effect {
     pub is_written: bool,
     /// For a cell that every iteration updates, what it holds after `counter` of them.
     pub accumulated: Option<Term>,
+    /// What an iteration may add to a cell of integers, wherever that is.
+    pub gain: Interval,
 }
 
 /// What had been made when the look began.
@@ -230,8 +233,13 @@ impl<'a> Executor<'a> {
             let at =
                 Pointer { block: self.resolved(raw.at.block, summary), offset: self.resolved(raw.at.offset, summary) };
             let indices = raw.indices.iter().map(|(index, count)| (*index, self.resolved(*count, summary))).collect();
-            let mut effect =
-                Effect { write: Write { at, indices, ..raw }, value: None, is_written: false, accumulated: None };
+            let mut effect = Effect {
+                write: Write { at, indices, ..raw },
+                value: None,
+                is_written: false,
+                accumulated: None,
+                gain: Interval::ALL,
+            };
             if summary.effects.iter().any(|known| known.write.kind == raw.kind && known.write.at == at) {
                 continue;
             }
@@ -240,6 +248,7 @@ impl<'a> Executor<'a> {
                     self.read(after.memory, kind, raw.at).map(|term| Self::inside(term, raw.indices.iter().copied()));
                 let mut allowed: Vec<Term> = raw.indices.iter().map(|(index, _)| *index).collect();
                 effect.is_written = cell.written.is(true);
+                effect.gain = (cell.value - self.fresh_cell(summary.since.contents, kind, raw.at).value).range();
                 if scalar != Scalar::Pointer && !at.offset.mentions(&[summary.counter]) {
                     let so_far = Term::fresh("so_far", cell.value.sort().domain());
                     let old = self.fresh_cell(summary.since.contents, kind, raw.at).value;

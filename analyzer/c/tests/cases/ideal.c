@@ -27,3 +27,9 @@ void too_strong(void) {
   while (x < n) x++;
   assert(x == n); // violated: assert
 }
+
+void climbs_back(void) {
+  int x = -50, y;
+  while (x < 0) x += y, y++;
+  assert(y > 0);
+}

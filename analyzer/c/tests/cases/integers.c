@@ -73,3 +73,10 @@ int needle(int a, int b) {
   if (a == 3 * 41152 + 1 && b == a / 7) return 1 / (b - 17636); // violated: div-zero
   return 0;
 }
+
+/*@ requires 0 < n <= 300 && \valid_read(x + (0 .. n - 1)); */
+short sums_in_too_few_bits(const signed char *x, int n) {
+  short sum = 0;
+  for (int k = 0; k < n; k++) sum += x[k]; // violated: int-overflow
+  return sum;
+}

@@ -142,3 +142,12 @@ int punned(float x[1]) {
 void nowhere(void) {
   undeclared(); // unknown: unsupported
 }
+
+void forgets_one_test_before_long_work(void) {
+  int *a = malloc(4), *b = malloc(4), *c = malloc(4);
+  if (a && c) {
+    for (int k = 0; k < 5000; k++) *a = *c = k;
+    *b = 1; // violated: bounds
+  }
+  free(a), free(b), free(c);
+}
