@@ -18,8 +18,8 @@ pub fn prove(cases: &mut [Analysis]) -> Vec<Arc<[String]>> {
         Batch::of(analysis);
         let batches = std::mem::take(&mut analysis.log.batches);
         batches.par_iter().rev().for_each(|batch| _ = batch.proofs());
-        let layers = batches.iter().flat_map(|batch| batch.nodes.iter().zip(&batch.jobs).zip(batch.proofs()));
-        for ((&node, job), proof) in layers {
+        let layers = batches.iter().flat_map(|batch| batch.nodes.iter().zip(&batch.facts).zip(batch.proofs()));
+        for ((&node, facts), proof) in layers {
             let known = &mut invariants[analysis.plan.nodes[node].top];
             *known = if known.is_empty() {
                 proof.invariants.clone()
@@ -30,7 +30,7 @@ pub fn prove(cases: &mut [Analysis]) -> Vec<Arc<[String]>> {
                 if check.proved {
                     analysis.log.proved.push((Some(node), check.rule));
                 } else {
-                    let obligation = Obligation::new(check.rule, Some(node), check.what.clone(), &job.facts);
+                    let obligation = Obligation::new(check.rule, Some(node), check.what.clone(), facts);
                     analysis.log.open.push(Obligation { safe: check.cond.clone(), ..obligation });
                 }
             }

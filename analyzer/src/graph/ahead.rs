@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
+use tensorproof_domains::size::Facts;
 use tensorproof_ir::graph::Constant;
 use tensorproof_ir::{Array, Deadline};
 use tensorproof_kernel::{LayerJob, LayerProof, ProofCache, prove_layers};
@@ -73,7 +74,9 @@ impl Ahead {
 /// Layers with their nodes, and their proofs once any thread has got to them.
 pub struct Batch {
     pub nodes: Vec<usize>,
-    pub jobs: Vec<LayerJob>,
+    pub facts: Vec<Facts>,
+    /// Whoever proves them frees them, while they are still in its cache.
+    jobs: Mutex<Vec<LayerJob>>,
     index_bits: u32,
     cache: ProofCache,
     deadline: Deadline,
@@ -83,15 +86,19 @@ pub struct Batch {
 impl Batch {
     /// Takes the layers that are in no batch yet.
     pub fn of(analysis: &mut Analysis) -> Arc<Self> {
-        let (nodes, jobs) = analysis.log.layers.drain(..).unzip();
+        let (nodes, jobs): (_, Vec<LayerJob>) = analysis.log.layers.drain(..).unzip();
+        let (facts, jobs) = (jobs.iter().map(|job| job.facts.clone()).collect(), jobs.into());
         let (cache, deadline) = (analysis.options.cache.proofs.clone(), analysis.options.deadline.clone());
         let index_bits = analysis.contract.target.index_bits;
-        let batch = Arc::new(Self { nodes, jobs, index_bits, cache, deadline, proofs: OnceLock::new() });
+        let batch = Arc::new(Self { nodes, facts, jobs, index_bits, cache, deadline, proofs: OnceLock::new() });
         analysis.log.batches.push(batch.clone());
         batch
     }
 
     pub fn proofs(&self) -> &[LayerProof] {
-        self.proofs.get_or_init(|| prove_layers(&self.jobs, self.index_bits, &self.cache, &self.deadline))
+        self.proofs.get_or_init(|| {
+            let jobs = std::mem::take(&mut *self.jobs.lock().unwrap_or_else(PoisonError::into_inner));
+            prove_layers(&jobs, self.index_bits, &self.cache, &self.deadline)
+        })
     }
 }
