@@ -40,9 +40,12 @@ pub struct Check {
     pub what: String,
 }
 
-/// The proofs of nests, each under what was known of its parameters and a width of indices. Clones share them.
+/// A nest, what is known of its parameters, and the width of indices.
+type Problem = (Nest, Vec<Cond>, u32);
+
+/// The proofs of nests. Clones share them.
 #[derive(Clone, Debug)]
-pub struct ProofCache(Arc<Memo<(Nest, Vec<Cond>, u32), LayerProof>>);
+pub struct ProofCache(Arc<Memo<Problem, LayerProof>>);
 
 impl Default for ProofCache {
     fn default() -> Self {

@@ -178,9 +178,8 @@ impl Source {
         self.arrange(self.axes.len() - outer);
         let (shares, width) = (self.shares(&self.axes[..outer]), volume(&self.axes[outer..]));
         let (mut weights, mut room) = (Vec::with_capacity(volume(&self.axes)), vec![0.0; width * self.rows_of_room()]);
-        for at in 0..volume(&self.axes[..outer]) {
-            weights.extend_from_slice(self.fill(&|read| shares[read][at], 0, &mut room));
-        }
+        (0..volume(&self.axes[..outer]))
+            .for_each(|at| weights.extend_from_slice(self.fill(&|read| shares[read][at], 0, &mut room)));
         weights
     }
 
