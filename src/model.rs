@@ -50,9 +50,10 @@ impl ContractArguments {
         Ok(Subject { model, contract, source })
     }
 
-    /// The options as they were given, for a command that repeats the check.
-    pub fn words(&self) -> Vec<String> {
-        let file = self.contract.iter().map(|path| ("--contract", path.display().to_string()));
+    /// The options for a command that repeats the check. They name a contract that was found beside the model too,
+    /// since `infer` does not look there.
+    pub fn words(&self, subject: &Subject) -> Vec<String> {
+        let file = subject.contract.path.iter().map(|path| ("--contract", path.display().to_string()));
         let dims = self.dim.iter().map(|entry| ("--dim", entry.to_string()));
         let ranges = self.range.iter().map(|entry| ("--range", entry.to_string()));
         file.chain(dims).chain(ranges).flat_map(|(option, value)| [option.to_owned(), value]).collect()

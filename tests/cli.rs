@@ -122,6 +122,8 @@ fn check_proves_what_infer_saves() {
     let contract = folder.read("m.contract.toml");
     assert!(contract.contains("batch = [1, 8]") && contract.contains("# Needed by ../embed/Gather"), "{contract}");
     folder.expect("check m.onnxtxt", 0);
+    let wider = folder.expect("check m.onnxtxt --range ids=0..4", 1).stdout;
+    assert!(wider.contains("infer m.onnxtxt --contract m.contract.toml --range ids=0..4 --output"), "{wider}");
     folder.expect("infer m.onnxtxt --contract m.contract.toml --output m.contract.toml", 0);
     assert!(folder.expect("infer m.onnxtxt --output m.contract.toml", 2).stderr.contains("would replace"));
     assert_eq!(folder.read("m.contract.toml"), contract);

@@ -54,7 +54,7 @@ pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<R
     let (precision, solver) = (precision.map(Precision::dtype), arguments.solver.solver.clone());
     let options = Options { tight, rounding, precision, sonnx, solver, deadline, ..Options::default() };
     let mut report = subject.analyse(&options)?;
-    report.audit.contract_options = arguments.contract.words();
+    report.audit.contract_options = arguments.contract.words(&subject);
     report.audit.analysis_options = arguments.model.words();
     let data = subject.model.external_files.iter().map(|file| ("external data", file));
     report.audit.files =

@@ -21,7 +21,7 @@ const STRETCHES_AT_ONCE: usize = 8;
 const FAULT_BYTES: usize = 64 << 10;
 
 pub struct Ahead {
-    has_helpers: bool,
+    has_idle_threads: bool,
     /// Stretches of weights that no task has mapped, each with the position of the first node that reads them.
     unmapped: VecDeque<(usize, Array, Range<usize>)>,
     has_weights: Vec<bool>,
@@ -30,10 +30,10 @@ pub struct Ahead {
 impl Ahead {
     pub fn new(analysis: &Analysis) -> Self {
         let graph = &analysis.model.graph;
-        let has_helpers = !analysis.options.is_trial && rayon::current_num_threads() > 1;
+        let has_idle_threads = !analysis.options.is_trial && rayon::current_num_threads() > 1;
         let mut large: FxHashMap<_, _> = (graph.initializers.iter())
             .filter_map(|(name, constant)| match constant {
-                Constant::Dense(array) if has_helpers && array.bytes().len() > FAULT_BYTES => Some((name, array)),
+                Constant::Dense(array) if has_idle_threads && array.bytes().len() > FAULT_BYTES => Some((name, array)),
                 _ => None,
             })
             .collect();
@@ -46,7 +46,7 @@ impl Ahead {
                 has_weights[position] = true;
             }
         }
-        Self { has_helpers, unmapped, has_weights }
+        Self { has_idle_threads, unmapped, has_weights }
     }
 
     /// Call it after each top-level node, since no layer up to there can be rolled back.
@@ -54,7 +54,7 @@ impl Ahead {
         if self.has_weights[position] {
             self.map_next_weights(position);
         }
-        if self.has_helpers && analysis.log.layers.len() >= BATCH {
+        if self.has_idle_threads && analysis.log.layers.len() >= BATCH {
             let batch = Arc::downgrade(&Batch::of(analysis));
             rayon::spawn(move || batch.upgrade().iter().for_each(|batch| _ = batch.proofs()));
         }
