@@ -75,7 +75,7 @@ def test_the_audit_names_the_files_and_a_command_that_gives_the_same_report(tmp_
     names = [files[0], "failing model.contract.toml"]
     assert digests == {name: hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() for name in names}
     command = shlex.split(report["audit"]["command"])
-    assert command == ["tensorproof", "check", files[0], "--dim", "length=2..5", "--tight"]
+    assert command == ["tensorproof", "check", files[0], "--contract", names[1], "--dim", "length=2..5", "--tight"]
     assert reports(tmp_path, *command[2:], "--jobs", "1", status=1) == [report]
 
 
