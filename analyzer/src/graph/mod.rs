@@ -117,7 +117,7 @@ pub fn analyse_loops<'a>(
             facts: entry.clone(),
             entry,
             plan: Plan::default(),
-            values: Values::with_cache(contract, &options.cache.tables),
+            values: Values::new(contract, &options.cache.tables),
             errors: Vec::new(),
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),

@@ -101,11 +101,7 @@ enum Content {
 }
 
 impl Values {
-    pub fn new(contract: &Contract) -> Self {
-        Self::with_cache(contract, &TableCache::default())
-    }
-
-    pub fn with_cache(contract: &Contract, cache: &TableCache) -> Self {
+    pub fn new(contract: &Contract, cache: &TableCache) -> Self {
         Self { contract: contract.clone(), cache: cache.clone(), entries: Vec::new() }
     }
 

@@ -16,7 +16,7 @@ use tensorproof_ir::stage::{Definition, Expr, FoldOp, Index, Plan, PlanNode, Ten
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 use crate::primitive::of_scalar;
-use crate::{Check, Content, Values};
+use crate::{Check, Content, TableCache, Values};
 
 /// Each step is a node of its own.
 struct Bench {
@@ -34,7 +34,7 @@ impl Bench {
     fn new() -> Self {
         Self {
             plan: Plan::default(),
-            values: Values::new(&Contract::default()),
+            values: Values::new(&Contract::default(), &TableCache::default()),
             facts: Facts::default(),
             checks: Vec::new(),
         }
