@@ -19,7 +19,8 @@ pub fn strengthen<'a>(mut cases: Vec<Analysis<'a>>) -> Result<Vec<Analysis<'a>>,
         return Ok(cases);
     }
     let Analysis { model, contract, options, .. } = cases[0];
-    let walks = [Room::Sums, Room::Products].map(|room| graph::analyse_loops(model, contract, options, Some(room)));
+    let walks = [Room::Sums, Room::Products]
+        .map(|room| graph::analyse_loops(model, contract, options, cases[0].purpose, Some(room)));
     let [sums, products] = walks;
     // A wish is an operation whose result could not be followed.
     let wishes = |cases: &[Analysis]| cases.iter().map(|case| case.log.wishes.len()).sum::<usize>();

@@ -53,8 +53,6 @@ pub struct Options {
     pub ranges_only: bool,
     pub deadline: Deadline,
     pub cache: Cache,
-    /// Whether this is one of a search's many analyses, which seldom need the loop nests proved.
-    pub is_trial: bool,
 }
 
 /// What one check can reuse of another's work. It never changes a result. Clones share what they hold.
@@ -75,23 +73,24 @@ impl Options {
     /// For a search that analyses the model again and again.
     fn for_trials(&self) -> Self {
         let cache = Cache { tables: self.cache.tables.or_enabled(), ..self.cache.clone() };
-        Self { tight: false, rounding: false, is_trial: true, cache, ..self.clone() }
+        Self { tight: false, rounding: false, cache, ..self.clone() }
     }
 }
 
 pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
     let narrowed = options.precision.map(|to| precision::wholly(model, contract, options, to)).transpose()?;
     let (checked, notes) = narrowed.as_ref().map_or((model, &[][..]), |(narrow, notes)| (narrow, notes));
-    let mut cases = settle::analyse(checked, contract, options, Effort::Full)?;
+    let mut cases = settle::analyse(checked, contract, options, Effort::Final)?;
     let invariants = layers::prove(&mut cases);
-    let memory = memory::plan(&mut cases);
+    let (arena, tensors) = rayon::join(|| memory::plan(&cases), || tensors::describe(&cases));
+    let memory = arena.judge(&mut cases[0]);
     // Last, because it may take all the time that is left.
     cases.iter_mut().for_each(properties::decide);
     let mut report = findings::report(&cases);
     report.notes.extend_from_slice(notes);
     let envelope = envelope::find(&cases, &mut report);
     report.model = Some(ModelFacts {
-        tensors: tensors::describe(&cases),
+        tensors,
         layers: layers::describe(&cases, &invariants, &report),
         memory,
         contract: restrictions::entries(contract),
@@ -112,7 +111,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
 
 /// The model's stages and what the contract says of its dims, or `None` where a rank depends on a size.
 pub fn stages(model: &Model, contract: &Contract) -> Result<Option<(Plan, Facts)>, InputError> {
-    let options = Options { is_trial: true, ..Options::default() };
-    let mut cases = graph::analyse(model, contract, &options)?;
+    let options = Options::default();
+    let mut cases = graph::analyse(model, contract, &options, graph::Purpose::OwnKernels)?;
     Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.entry)))
 }

@@ -14,39 +14,48 @@ use crate::obligation::Obligation;
 /// The operators for which runtimes hand on the operand's own bytes, when the elements are unchanged.
 const RENAMING: &[&str] = &["Reshape", "Identity", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Dropout"];
 
-/// Adds the `alias` obligations and the promise on memory to the first case. `None` where a size is unbounded.
-pub fn plan(cases: &mut [Analysis]) -> Option<MemoryPlan> {
-    let (names, requests, bounded) = requests(cases);
-    let layout = arena::plan(&requests);
-    let analysis = &mut cases[0];
-    // Without bounds the sizes are nominal, but which buffers may share bytes does not depend on them.
-    match layout.as_ref().map(|layout| arena::check(&requests, layout)) {
-        Some(Ok(())) => analysis
-            .log
-            .proved
-            .extend(requests.iter().map(|request| (node_of(analysis.plan.nodes.as_slice(), request), Rule::Alias))),
-        Some(Err(fault)) => {
-            let message = format!("the arena's plan was rejected: {fault:?}");
-            analysis.log.open.push(Obligation::new(Rule::Alias, None, message, &analysis.facts));
-            return None;
+/// A buffer for each activation, and where they lie.
+#[must_use]
+pub struct Arena<'a> {
+    names: Vec<&'a str>,
+    requests: Vec<Request>,
+    /// Without bounds the sizes are nominal, but which buffers may share bytes does not depend on them.
+    is_bounded: bool,
+    layout: Option<Layout>,
+}
+
+impl Arena<'_> {
+    /// Adds the `alias` obligations and the promise on memory to the analysis. `None` where a size is unbounded.
+    pub fn judge(self, analysis: &mut Analysis) -> Option<MemoryPlan> {
+        let Self { names, requests, is_bounded, layout } = self;
+        match layout.as_ref().map(|layout| arena::check(&requests, layout)) {
+            Some(Ok(())) => {
+                let proved: Vec<_> = requests.iter().map(|request| (maker(analysis, request), Rule::Alias)).collect();
+                analysis.log.proved.extend(proved);
+            }
+            Some(Err(fault)) => {
+                let message = format!("the arena's plan was rejected: {fault:?}");
+                analysis.log.open.push(Obligation::new(Rule::Alias, None, message, &analysis.facts));
+                return None;
+            }
+            None => {}
         }
-        None => {}
+        let layout = layout.filter(|_| is_bounded);
+        check_limit(analysis, &names, &requests, layout.as_ref());
+        let layout = layout?;
+        let buffers = names.into_iter().zip(&requests).zip(layout.offsets).map(|((tensor, request), offset)| Buffer {
+            tensor: tensor.to_owned(),
+            offset,
+            bytes: request.bytes,
+            born: request.born.saturating_sub(1),
+            dies: request.dies.saturating_sub(1),
+        });
+        Some(MemoryPlan { arena_bytes: layout.total, buffers: buffers.collect() })
     }
-    let layout = layout.filter(|_| bounded);
-    check_limit(analysis, &names, &requests, layout.as_ref());
-    let layout = layout?;
-    let buffers = names.into_iter().zip(&requests).zip(layout.offsets).map(|((tensor, request), offset)| Buffer {
-        tensor: tensor.to_owned(),
-        offset,
-        bytes: request.bytes,
-        born: request.born.saturating_sub(1),
-        dies: request.dies.saturating_sub(1),
-    });
-    Some(MemoryPlan { arena_bytes: layout.total, buffers: buffers.collect() })
 }
 
 /// Step 0 is the start of the run, and each node is the step after its position.
-fn requests<'a>(cases: &[Analysis<'a>]) -> (Vec<&'a str>, Vec<Request>, bool) {
+pub fn plan<'a>(cases: &[Analysis<'a>]) -> Arena<'a> {
     let graph = &cases[0].model.graph;
     let mut last_read = FxHashMap::default();
     for (position, node) in graph.nodes.iter().enumerate() {
@@ -57,7 +66,7 @@ fn requests<'a>(cases: &[Analysis<'a>]) -> (Vec<&'a str>, Vec<Request>, bool) {
     let results = graph.nodes.iter().enumerate().filter(|(_, node)| !is_weight(&cases[0], node));
     let results = results
         .flat_map(|(position, node)| node.outputs.iter().map(move |name| (name.as_str(), position + 1, Some(node))));
-    let (mut names, mut requests, mut bounded) = (Vec::new(), Vec::new(), true);
+    let (mut names, mut requests, mut is_bounded) = (Vec::new(), Vec::new(), true);
     let (mut index_of, mut sizes) = (FxHashMap::default(), FxHashMap::default());
     for (name, born, node) in inputs.chain(results).filter(|(name, ..)| !name.is_empty()) {
         let in_case = |(number, case): (usize, &Analysis)| {
@@ -65,7 +74,7 @@ fn requests<'a>(cases: &[Analysis<'a>]) -> (Vec<&'a str>, Vec<Request>, bool) {
             *sizes.entry((number, tensor.shape.clone(), tensor.dtype)).or_insert_with(|| largest_bytes(case, tensor))
         };
         let bytes = cases.iter().enumerate().map(in_case).try_fold(0, |most, bytes| Some(bytes?.max(most)));
-        bounded &= bytes.is_some();
+        is_bounded &= bytes.is_some();
         let reuse = match (node, cases) {
             (Some(node), [only]) => reuse(only, node, name, &index_of).unwrap_or_default(),
             _ => Reuse::None,
@@ -79,7 +88,7 @@ fn requests<'a>(cases: &[Analysis<'a>]) -> (Vec<&'a str>, Vec<Request>, bool) {
             reuse,
         });
     }
-    (names, requests, bounded)
+    Arena { layout: arena::plan(&requests), names, requests, is_bounded }
 }
 
 fn is_weight(analysis: &Analysis, node: &Node) -> bool {
@@ -141,9 +150,9 @@ fn reuse(analysis: &Analysis, node: &Node, name: &str, index_of: &FxHashMap<&str
     Some(Reuse::InPlace(overwritable.collect()))
 }
 
-fn node_of(nodes: &[tensorproof_ir::stage::PlanNode], request: &Request) -> Option<usize> {
-    let top = request.born.checked_sub(1)?;
-    Some(nodes.partition_point(|node| node.top < top)).filter(|position| *position < nodes.len())
+/// The position of the node that fills the buffer.
+fn maker(analysis: &Analysis, request: &Request) -> Option<usize> {
+    analysis.top_node(request.born.checked_sub(1)?)
 }
 
 fn check_limit(analysis: &mut Analysis, names: &[&str], requests: &[Request], layout: Option<&Layout>) {
@@ -163,7 +172,7 @@ fn check_limit(analysis: &mut Analysis, names: &[&str], requests: &[Request], la
         .filter_map(|index| Some(&analysis.plan[*analysis.plan.names.get(names[*index])?].tensor))
         .collect();
     let bits = tensors.iter().fold(Size::ZERO, |bits, tensor| bits + tensor.count() * tensor.dtype.bits());
-    let node = fullest.last().and_then(|index| node_of(&analysis.plan.nodes, &requests[*index]));
+    let node = fullest.last().and_then(|index| maker(analysis, &requests[*index]));
     analysis.log.open.push(Obligation {
         promise: limit.place.clone(),
         broken: bits.above(8 * i128::from(limit.value)),

@@ -149,7 +149,7 @@ impl Inputs {
         deadline: &Deadline,
     ) -> Result<Extracted, Declined> {
         let ranges = |id| {
-            let range = analysis.values.summary(&analysis.plan, id);
+            let range = analysis.values.range(id);
             range.finite().filter(|_| range.is_finite()).unwrap_or((f64::NEG_INFINITY, f64::INFINITY))
         };
         let source = Source {

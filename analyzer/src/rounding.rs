@@ -130,7 +130,7 @@ impl Analysis<'_> {
 
     fn has_useless_error(&self, name: &str) -> bool {
         self.plan.names.get(name).is_some_and(|id| {
-            let (error, size) = (self.error_of(name), self.values.summary(&self.plan, *id).magnitude());
+            let (error, size) = (self.error_of(name), self.values.range(*id).magnitude());
             error > 0.0 && error >= USELESS_SHARE * size
         })
     }

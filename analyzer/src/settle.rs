@@ -8,7 +8,7 @@ use tensorproof_ir::report::Harmless;
 use tensorproof_ir::stage::{Definition, TensorId};
 use tensorproof_ir::{InputError, Rule};
 
-use crate::graph::{self, Analysis};
+use crate::graph::{self, Analysis, Purpose};
 use crate::obligation::Obligation;
 use crate::{Options, invariants, promises, relaxed, rounding};
 
@@ -16,7 +16,10 @@ use crate::{Options, invariants, promises, relaxed, rounding};
 pub enum Effort {
     /// Only the cheap passes, for a search that analyses many contracts.
     Quick,
+    /// Every pass, for a candidate of a search.
     Full,
+    /// Every pass, for the analysis that is reported.
+    Final,
 }
 
 /// One analysis for each case of the contract, whose open obligations no pass could prove.
@@ -26,8 +29,10 @@ pub fn analyse<'a>(
     options: &'a Options,
     effort: Effort,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
-    let mut cases = graph::analyse(model, contract, options)?;
-    if effort == Effort::Full {
+    let purpose = if effort == Effort::Final { Purpose::Report } else { Purpose::Trial };
+    let is_thorough = effort != Effort::Quick;
+    let mut cases = graph::analyse(model, contract, options, purpose)?;
+    if is_thorough {
         cases = invariants::strengthen(cases)?;
     }
     for analysis in cases.iter_mut().filter(|analysis| !analysis.timed_out) {
@@ -43,16 +48,16 @@ pub fn analyse<'a>(
             promises::check(analysis);
         };
         let goals = (!options.tight && !rounding::is_wanted(analysis)).then(|| tensors_in_doubt(analysis));
-        if effort == Effort::Full
+        if is_thorough
             && goals.as_ref().is_none_or(|goals| !goals.is_empty())
             && analysis.values.tighten(&analysis.plan, &analysis.entry, goals, &options.deadline)
         {
             judge_again(analysis);
         }
-        if effort == Effort::Full && relaxed::narrow(analysis, rounding::is_wanted(analysis)) {
+        if is_thorough && relaxed::narrow(analysis, rounding::is_wanted(analysis)) {
             judge_again(analysis);
         }
-        rounding::check(analysis, effort == Effort::Full);
+        rounding::check(analysis, is_thorough);
     }
     Ok(cases)
 }
@@ -62,7 +67,7 @@ pub fn analyse<'a>(
 fn tensors_in_doubt(analysis: &Analysis) -> Vec<TensorId> {
     let plan = &analysis.plan;
     let is_huge = |id: TensorId| {
-        let range = analysis.values.summary(plan, id);
+        let range = analysis.values.range(id);
         plan[id].tensor.dtype.format().is_some_and(|format| range.magnitude() > format.largest.sqrt())
     };
     let is_free = |name: &String| !analysis.contract.inputs.contains_key(name);

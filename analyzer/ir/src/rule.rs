@@ -42,6 +42,11 @@ impl Rule {
         Self::ALL.iter().copied().find(|rule| rule.name() == name)
     }
 
+    /// Whether large values are what breaks the rule.
+    pub fn is_of_magnitude(self) -> bool {
+        matches!(self, Self::IntOverflow | Self::NonFinite | Self::Range)
+    }
+
     /// Whether a run that breaks the rule ends there, so that the analysis goes on with the runs that passed.
     pub fn stops_a_run(self) -> bool {
         matches!(self, Self::Shape | Self::Index | Self::DivZero)

@@ -7,7 +7,7 @@ use tensorproof_ir::graph::{Attribute, Graph, Node};
 use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
 
-use crate::walk::Scope;
+use crate::machine::{invalid, unsupported};
 use crate::{Body, Iteration, Machine, Remark, Result, Stop, Trips, Value, typing};
 
 /// The most axes that a tensor may have.
@@ -20,20 +20,16 @@ pub struct Cx<'a> {
     /// The version of the node's domain.
     pub opset: i64,
     pub values: &'a [Value],
-    pub scope: &'a Scope<'a>,
+    pub scope: &'a dyn Surroundings,
 }
 
-pub fn invalid<T>(message: impl Into<String>) -> Result<T> {
-    Err(Stop::Invalid(message.into()))
-}
+/// The graph or function in which a node stands.
+pub trait Surroundings {
+    /// The node's attribute, which may refer to one of the function's call.
+    fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute>;
 
-pub fn unsupported<T>(message: impl Into<String>) -> Result<T> {
-    Err(Stop::Unsupported(message.into()))
-}
-
-/// A requirement on ranks, types or attributes, which are the same in every run.
-pub fn ensure(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { invalid(message()) }
+    /// Runs a subgraph, which also sees the names around the node.
+    fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>>;
 }
 
 /// An axis that may count from the end.
@@ -135,7 +131,6 @@ impl<'a> Cx<'a> {
         self.machine.repeat(trips, state, body)
     }
 
-    /// Runs a subgraph, which also sees the names around the node.
     pub fn call(&mut self, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
         self.scope.call(self.machine, graph, arguments)
     }

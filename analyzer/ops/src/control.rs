@@ -5,8 +5,9 @@ use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Dim, Graph, ValueInfo};
 use tensorproof_ir::stage::{Expr, Tensor};
 
-use crate::context::{axis_of, ensure, invalid, unsupported};
-use crate::registry::table;
+use crate::context::axis_of;
+use crate::machine::{ensure, invalid, unsupported};
+use crate::operator::table;
 use crate::{Cx, Iteration, Operator, Result, Trips, Value};
 
 pub const OPERATORS: &[Operator] = table![STANDARD; "If" 1 => branch, "Loop" 1 => repeat, "Scan" 8 => scan];

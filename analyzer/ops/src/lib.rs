@@ -7,6 +7,7 @@ mod context;
 mod control;
 mod extended;
 mod machine;
+mod operator;
 mod registry;
 mod signature;
 mod standard;
@@ -15,6 +16,7 @@ mod walk;
 
 use context::Cx;
 pub use machine::{Arm, Body, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
-pub use registry::{Domain, Operator, operators};
+pub use operator::{Domain, Operator};
+pub use registry::operators;
 pub use signature::accepts;
 pub use walk::{Walk, constant};

@@ -19,6 +19,19 @@ pub enum Stop {
     Halt,
 }
 
+pub fn invalid<T>(message: impl Into<String>) -> Result<T> {
+    Err(Stop::Invalid(message.into()))
+}
+
+pub fn unsupported<T>(message: impl Into<String>) -> Result<T> {
+    Err(Stop::Unsupported(message.into()))
+}
+
+/// A requirement on ranks, types or attributes, which are the same in every run.
+pub fn ensure(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { invalid(message()) }
+}
+
 #[derive(Clone, PartialEq, Debug)]
 pub enum Value {
     Tensor(Tensor),
@@ -57,7 +70,7 @@ impl Value {
 #[derive(Clone, Debug)]
 pub enum Remark {
     Note(String),
-    /// What the proof takes for granted of sizes that the contract does not keep small enough.
+    /// What the proof takes for granted.
     Assumed(&'static str),
     /// The two sizes were broadcast, though neither is known to be 1 and they are not known to be equal.
     Broadcast(Size, Size),
@@ -141,6 +154,12 @@ pub trait Machine {
 
     /// The elements of a float tensor of fixed shape as exact fractions with positive denominators, where they are.
     fn fractions(&mut self, _tensor: &Tensor) -> Option<Vec<(Size, Size)>> {
+        None
+    }
+
+    /// The largest magnitude of a tensor whose elements a caller can set one by one, since no sum or table lies between.
+    /// `None` for any other, and where the kernels are tensorproof's own.
+    fn reach_of_caller(&self, _tensor: &Tensor) -> Option<f64> {
         None
     }
 

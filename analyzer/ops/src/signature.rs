@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::Node;
 
-use crate::context::{ensure, invalid};
+use crate::machine::{ensure, invalid};
 use crate::{Result, Value};
 
 pub fn check(node: &Node, opset: i64, values: &[Value]) -> Result<()> {

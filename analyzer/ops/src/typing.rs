@@ -5,7 +5,7 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, FoldOp, Kind, Lo
 use tensorproof_ir::{Class, DType};
 
 use crate::Result;
-use crate::context::ensure;
+use crate::machine::ensure;
 
 pub fn check(dtype: DType, shape: &[Size], definition: &Definition) -> Result<()> {
     match definition {

@@ -6,7 +6,8 @@ use tensorproof_ir::graph::{Attribute, Constant, Dim, Function, Graph, Model, No
 use tensorproof_ir::stage::{Definition, Expr, Index, LookupMode, Scatter, Tensor};
 use tensorproof_ir::{Array, DType};
 
-use crate::context::{ensure, invalid, unsupported};
+use crate::context::Surroundings;
+use crate::machine::{ensure, invalid, unsupported};
 use crate::{Cx, Machine, Result, Value, registry};
 
 /// The top-level graph, run one node at a time so that the caller can skip nodes and drop values.
@@ -31,7 +32,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-pub struct Scope<'a> {
+struct Scope<'a> {
     model: &'a Model,
     opsets: &'a Opsets,
     values: FxHashMap<&'a str, Value>,
@@ -67,21 +68,6 @@ impl<'a> Scope<'a> {
             scope.declarations.entry(name).or_default().extend(declared);
         }
         Ok(scope)
-    }
-
-    pub fn attribute(&self, node: &'a Node, name: &str) -> Option<&'a Attribute> {
-        let Attribute::Reference(name) = node.attribute(name)? else { return node.attribute(name) };
-        let call = self.call?;
-        let default = || call.function.defaults.iter().find(|(own, _)| own == name).map(|(_, value)| value);
-        call.scope.attribute(call.node, name).or_else(default)
-    }
-
-    pub fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
-        let (given, taken) = (arguments.len(), graph.required_inputs().count());
-        ensure(given == taken || given == graph.inputs.len(), || {
-            format!("the subgraph takes {taken} inputs, not {given}")
-        })?;
-        Scope::new(machine, self.model, self.opsets, graph, Some(self), self.call)?.run_all(machine, graph, arguments)
     }
 
     fn run_all(mut self, machine: &mut dyn Machine, graph: &'a Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
@@ -148,6 +134,23 @@ impl<'a> Scope<'a> {
                 (operator.define)(&mut Cx { machine, node, opset, values, scope: self })
             }
         }
+    }
+}
+
+impl Surroundings for Scope<'_> {
+    fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute> {
+        let Attribute::Reference(name) = node.attribute(name)? else { return node.attribute(name) };
+        let call = self.call?;
+        let default = || call.function.defaults.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        call.scope.attribute(call.node, name).or_else(default)
+    }
+
+    fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
+        let (given, taken) = (arguments.len(), graph.required_inputs().count());
+        ensure(given == taken || given == graph.inputs.len(), || {
+            format!("the subgraph takes {taken} inputs, not {given}")
+        })?;
+        Scope::new(machine, self.model, self.opsets, graph, Some(self), self.call)?.run_all(machine, graph, arguments)
     }
 }
 

@@ -97,7 +97,7 @@ impl Search<'_> {
             crate::layers::prove(&mut cases);
         }
         if contract.target.memory.is_some() {
-            crate::memory::plan(&mut cases);
+            crate::memory::plan(&cases).judge(&mut cases[0]);
         }
         cases.iter().all(|case| !case.timed_out).then(|| read(&cases))
     }
@@ -251,8 +251,7 @@ fn noise_limit(case: &Analysis) -> Option<Limit> {
     if case.contract.noise.is_some() || draws(case).next().is_none() {
         return None;
     }
-    let of_magnitude =
-        case.unwaived().filter(|open| matches!(open.rule, Rule::NonFinite | Rule::IntOverflow | Rule::Range));
+    let of_magnitude = case.unwaived().filter(|open| open.rule.is_of_magnitude());
     let cone = case.ancestors(of_magnitude.filter_map(|open| open.tensor));
     let step = draws(case).find(|step| cone[step.tensor.id.0])?;
     limits_at(vec![Restriction::Noise { deviations: AMPLE_DEVIATIONS }], case.site(step.node)).next()

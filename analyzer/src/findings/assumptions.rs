@@ -23,13 +23,6 @@ pub fn list(cases: &[Analysis]) -> Vec<String> {
          operators' requirements suffice, and say nothing of another runtime's code."
             .to_owned(),
     ];
-    let normalises = |case: &Analysis| case.plan.nodes.iter().any(|node| node.op_type.ends_with("Normalization"));
-    assumptions.extend(
-        cases
-            .iter()
-            .any(normalises)
-            .then(|| "A normalisation takes its variance from the centred values, not as E[x^2] - E[x]^2.".to_owned()),
-    );
     assumptions.extend(
         contract.noise.map(|noise| format!("Normal random numbers lie within {noise} deviations of their mean.")),
     );

@@ -57,7 +57,7 @@ fn loose_operands((case, open): (&Analysis, &Obligation), limit: f64) -> Option<
     names.dedup();
     let loose = |name: &str| {
         let id = *case.plan.names.get(name).filter(|id| !case.values.is_fixed(**id))?;
-        let (dtype, range) = (case.plan[id].tensor.dtype, case.values.summary(&case.plan, id));
+        let (dtype, range) = (case.plan[id].tensor.dtype, case.values.range(id));
         (dtype.is_float() && range.is_finite() && range.magnitude() > limit * CLEARANCE)
             .then(|| (name.to_owned(), dtype))
     };

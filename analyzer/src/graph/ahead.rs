@@ -10,7 +10,7 @@ use tensorproof_ir::graph::Constant;
 use tensorproof_ir::{Array, Deadline};
 use tensorproof_kernel::{LayerJob, LayerProof, ProofCache, prove_layers};
 
-use super::Analysis;
+use super::{Analysis, Purpose};
 
 /// How many layers are proved in one task.
 const BATCH: usize = 24;
@@ -30,7 +30,7 @@ pub struct Ahead {
 impl Ahead {
     pub fn new(analysis: &Analysis) -> Self {
         let graph = &analysis.model.graph;
-        let has_idle_threads = !analysis.options.is_trial && rayon::current_num_threads() > 1;
+        let has_idle_threads = analysis.purpose == Purpose::Report && rayon::current_num_threads() > 1;
         let mut large: FxHashMap<_, _> = (graph.initializers.iter())
             .filter_map(|(name, constant)| match constant {
                 Constant::Dense(array) if has_idle_threads && array.bytes().len() > FAULT_BYTES => Some((name, array)),

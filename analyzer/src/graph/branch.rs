@@ -83,9 +83,9 @@ impl Symbolic<'_> {
         let tensor =
             self.define(sources[0].dtype, shape, Definition::Drawn(sources.iter().copied().cloned().collect()))?;
         let analysis = &mut self.analysis;
-        let summaries = sources.iter().map(|source| analysis.values.summary(&analysis.plan, source.id));
-        if let Some(summary) = summaries.reduce(|a, b| a.join(&b)) {
-            analysis.values.set(tensor.id, summary);
+        let ranges = sources.iter().map(|source| analysis.values.range(source.id));
+        if let Some(range) = ranges.reduce(|a, b| a.join(&b)) {
+            analysis.values.set(tensor.id, range);
         }
         Ok(tensor)
     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use tensorproof_domains::Interval;
+use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Definition, Tensor};
 use tensorproof_ops::{Machine, Result};
-use tensorproof_values::Summary;
 
 use super::LARGEST_SIZE;
 use super::element::Element;
@@ -19,7 +19,7 @@ pub struct Carried {
     dims: Vec<Drift>,
     /// For an integer of one element.
     value: Option<Drift>,
-    pub range: Summary,
+    pub range: FloatRange,
 }
 
 /// Before trip `t`, a size lies between `start + t * low` and `start + t * high`.
@@ -36,7 +36,7 @@ impl Carried {
         let is_flag = initial.dtype == DType::Bool && machine.analysis.loops.room.is_some();
         let is_counter = (initial.dtype.is_integer() || is_flag) && initial.count() == Size::ONE;
         let value = if is_counter { machine.symbolise(initial)?.first().map(Drift::none) } else { None };
-        let range = machine.analysis.values.summary(&machine.analysis.plan, initial.id);
+        let range = machine.analysis.values.range(initial.id);
         machine.analysis.plan.observed.push(initial.id);
         Ok(Self { initial: initial.clone(), dims: initial.shape.iter().map(Drift::none).collect(), value, range })
     }

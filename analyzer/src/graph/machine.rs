@@ -6,15 +6,15 @@ use std::mem;
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Facts, Size};
 use tensorproof_ir::graph::Node;
-use tensorproof_ir::stage::{Definition, PlanNode, Tensor, TensorId};
+use tensorproof_ir::stage::{Definition, Kind, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_kernel::LayerJob;
 use tensorproof_ops::{Arm, Body, Machine, Remark, Result, Stop, Trips, Value};
 use tensorproof_values::Check;
 
-use super::Analysis;
 use super::contents::Contents;
 use super::data::Symbols;
+use super::{Analysis, Purpose};
 use crate::obligation::Obligation;
 
 /// The most stages in one analysis, which bounds the expansion of nested functions and loops.
@@ -227,10 +227,10 @@ impl<'a> Symbolic<'a> {
     }
 
     fn keep_going(&mut self) -> Result<()> {
-        self.work += 1;
-        if self.work > MOST_STEPS || self.work.is_multiple_of(16) && self.analysis.options.deadline.has_passed() {
+        if self.work >= MOST_STEPS || self.work.is_multiple_of(16) && self.analysis.options.deadline.has_passed() {
             self.interruption.get_or_insert(Interruption::Timeout);
         }
+        self.work += 1;
         if self.interruption.is_some() { Err(Stop::Halt) } else { Ok(()) }
     }
 }
@@ -368,6 +368,23 @@ impl Machine for Symbolic<'_> {
     fn fractions(&mut self, tensor: &Tensor) -> Option<Vec<(Size, Size)>> {
         self.analysis.plan.observed.push(tensor.id);
         self.contents.fractions(tensor.id)
+    }
+
+    fn reach_of_caller(&self, tensor: &Tensor) -> Option<f64> {
+        let Analysis { plan, values, purpose, .. } = &self.analysis;
+        let (mut waiting, mut seen) = (vec![tensor.id], BTreeSet::new());
+        while let Some(id) = waiting.pop() {
+            let mut mixes = false;
+            for expr in plan[id].definition.expressions() {
+                expr.visit(&mut |part| mixes |= matches!(part.kind(), Kind::Fold(_) | Kind::Lookup(..)));
+            }
+            if mixes || *purpose == Purpose::OwnKernels {
+                return None;
+            }
+            let operands = plan[id].definition.operands();
+            waiting.extend(operands.iter().map(|operand| operand.id).filter(|id| seen.insert(*id)));
+        }
+        Some(values.range(tensor.id).magnitude())
     }
 
     fn distinct(&mut self, indices: &Tensor, along: usize, across: Option<usize>) {

@@ -41,11 +41,21 @@ pub const LARGEST_SIZE: i128 = 1 << 56;
 /// The most cases into which the contract is split where a rank depends on a size.
 const MOST_CASES: usize = 64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Report,
+    /// One of a search's many analyses, which seldom need the loop nests proved.
+    Trial,
+    /// The stages, to be written as code.
+    OwnKernels,
+}
+
 /// What is known of the model in one case of its contract.
 pub struct Analysis<'a> {
     pub model: &'a Model,
     pub contract: &'a Contract,
     pub options: &'a Options,
+    pub purpose: Purpose,
     /// The conditions that tell this case from the others.
     pub case: Vec<Cond>,
     /// The dynamic dims of the inputs.
@@ -89,8 +99,9 @@ pub fn analyse<'a>(
     model: &'a Model,
     contract: &'a Contract,
     options: &'a Options,
+    purpose: Purpose,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
-    analyse_loops(model, contract, options, None)
+    analyse_loops(model, contract, options, purpose, None)
 }
 
 /// With `room`, the walk records each loop's relation, and supposes what [`Loops`] says.
@@ -98,6 +109,7 @@ pub fn analyse_loops<'a>(
     model: &'a Model,
     contract: &'a Contract,
     options: &'a Options,
+    purpose: Purpose,
     room: Option<Room>,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
     let (dims, facts) = inputs::facts(model, contract)?;
@@ -112,6 +124,7 @@ pub fn analyse_loops<'a>(
             model,
             contract,
             options,
+            purpose,
             case,
             dims: dims.clone(),
             facts: entry.clone(),

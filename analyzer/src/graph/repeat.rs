@@ -4,12 +4,12 @@
 //! constant drift, and each carried tensor's values by a widened range. It is guessed, then checked
 //! by running the body on it; trial runs leave no obligations behind.
 
+use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::Rule;
 use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ops::{Body, Iteration, Machine, Result, Sequence, Stop, Trips, Value};
-use tensorproof_values::Summary;
 
 use super::carried::Carried;
 use super::machine::Symbolic;
@@ -50,7 +50,7 @@ struct Loop<'a, 'b> {
 struct Trial {
     stable: bool,
     /// The ranges of the state after the trip.
-    ranges: Vec<Summary>,
+    ranges: Vec<FloatRange>,
     /// Whether the trip asks for another, over the trip's symbol, where that can be said.
     again: Option<Cond>,
     iteration: Iteration,
@@ -135,7 +135,7 @@ impl Loop<'_, '_> {
             }
             Ok::<_, Stop>((trial, within))
         };
-        let grow = |guess: &mut [Carried], ranges: &[Summary], widen: bool| {
+        let grow = |guess: &mut [Carried], ranges: &[FloatRange], widen: bool| {
             for (carried, next) in guess.iter_mut().zip(ranges) {
                 let joined = carried.range.join(next);
                 carried.range = if widen { carried.range.widen(&joined) } else { joined };
@@ -268,8 +268,7 @@ impl Loop<'_, '_> {
             for result in &mut iteration.results {
                 result.shape = result.shape.iter().map(|dim| machine.simplify(dim)).collect();
             }
-            let ranges =
-                after.iter().map(|after| machine.analysis.values.summary(&machine.analysis.plan, after.id)).collect();
+            let ranges = after.iter().map(|after| machine.analysis.values.range(after.id)).collect();
             Ok(Trial {
                 stable,
                 ranges,

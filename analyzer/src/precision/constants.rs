@@ -2,12 +2,13 @@
 
 use rayon::prelude::*;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Node, Type, ValueInfo};
-use tensorproof_ir::{Array, DType};
+use tensorproof_ir::{Array, DType, Deadline};
 
 /// The fewest elements that are worth a thread.
 const TASK: usize = 1 << 16;
 
-pub fn narrow(constant: &Constant, to: DType) -> Constant {
+/// Once the deadline has passed the rest is left zero. No analysis takes a step after that.
+pub fn narrow(constant: &Constant, to: DType, deadline: &Deadline) -> Constant {
     let array = |array: &Array| match to.format().filter(|_| array.dtype() == DType::F32 && to.bits() == 16) {
         Some(format) => {
             let (least, mut halves) = (format.spacing_at(0.0), vec![0u16; array.len()]);
@@ -17,7 +18,10 @@ pub fn narrow(constant: &Constant, to: DType) -> Constant {
                     if value.is_normal() { value.abs().clamp(least, format.largest).copysign(value) } else { value };
                 *half = tensorproof_exec::sixteen_bits(to, clamped);
             };
-            halves.par_iter_mut().zip(array.bytes().as_chunks().0).with_min_len(TASK).for_each(narrow);
+            let tasks = halves.par_chunks_mut(TASK).zip(array.bytes().as_chunks().0.par_chunks(TASK));
+            tasks
+                .filter(|_| !deadline.has_passed())
+                .for_each(|(halves, bytes)| halves.iter_mut().zip(bytes).for_each(narrow));
             Array::from_vec(to, array.shape().to_vec(), halves).expect("it has as many elements as before")
         }
         None => array.clone(),
@@ -66,25 +70,25 @@ pub fn value_of(node: &Node) -> Option<Constant> {
 }
 
 /// Makes the node's own float32 narrow: its value, its target type and everything in its subgraphs.
-pub fn narrow_node(node: &mut Node, to: DType) {
+pub fn narrow_node(node: &mut Node, to: DType, deadline: &Deadline) {
     if let Some(constant) = value_of(node) {
         let name = if matches!(constant, Constant::Sparse { .. }) { "sparse_value" } else { "value" };
-        node.attributes = vec![(name.into(), Attribute::Tensor(narrow(&constant, to)))];
+        node.attributes = vec![(name.into(), Attribute::Tensor(narrow(&constant, to, deadline)))];
     }
     for (name, value) in &mut node.attributes {
         match value {
             Attribute::Int(code) if matches!(name.as_str(), "to" | "dtype") && *code == DType::F32.code() => {
                 *code = to.code()
             }
-            Attribute::Graph(graph) => narrow_graph(graph, to),
+            Attribute::Graph(graph) => narrow_graph(graph, to, deadline),
             _ => {}
         }
     }
 }
 
-pub fn narrow_graph(graph: &mut Graph, to: DType) {
-    graph.nodes.iter_mut().for_each(|node| narrow_node(node, to));
-    graph.initializers.iter_mut().for_each(|(_, constant)| *constant = narrow(constant, to));
+pub fn narrow_graph(graph: &mut Graph, to: DType, deadline: &Deadline) {
+    graph.nodes.iter_mut().for_each(|node| narrow_node(node, to, deadline));
+    graph.initializers.iter_mut().for_each(|(_, constant)| *constant = narrow(constant, to, deadline));
     for info in graph.inputs.iter_mut().chain(&mut graph.outputs).chain(&mut graph.value_info) {
         narrow_declaration(info, to);
     }

@@ -16,7 +16,7 @@ use tensorproof_ir::{DType, InputError};
 
 pub use self::widen::{widened_array, widened_model};
 use crate::Options;
-use crate::graph::{self, Analysis};
+use crate::graph::{self, Analysis, Purpose};
 use crate::settle::{self, Effort};
 
 /// The most analyses of candidates, after which the conversion gives up.
@@ -29,12 +29,12 @@ pub fn wholly(
     options: &Options,
     to: DType,
 ) -> Result<(Model, Vec<Note>), InputError> {
-    let types = types(&graph::analyse(model, contract, &Options { is_trial: true, ..options.clone() })?);
+    let types = types(&graph::analyse(model, contract, options, Purpose::Trial)?);
     let wide: Vec<_> =
         model.graph.nodes.iter().map(|node| support::always_wide(model, node, &types).is_some()).collect();
-    let Rewritten { model: mut narrow, notes, .. } = rewrite::rewrite(model, &types, &wide, to);
+    let Rewritten { model: mut narrow, notes, .. } = rewrite::rewrite(model, &types, &wide, to, &options.deadline);
     for function in &mut narrow.functions {
-        constants::narrow_graph(&mut function.body, to);
+        constants::narrow_graph(&mut function.body, to, &options.deadline);
     }
     Ok((narrow, notes))
 }
@@ -59,7 +59,6 @@ pub fn convert(
     options: &Options,
     to: DType,
 ) -> Result<Option<Conversion>, InputError> {
-    let options = &Options { is_trial: true, ..options.clone() };
     // Bfloat16 has the range of float32, so bounds that prove the model need no tightening.
     let tight = Options { tight: to == DType::F16, ..options.clone() };
     let cases = settle::analyse(model, contract, &tight, Effort::Full)?;
@@ -80,7 +79,7 @@ pub fn convert(
             reasons[top] = Some("it only moves elements between nodes in float32".into());
         }
         let wide: Vec<_> = reasons.iter().map(Option::is_some).collect();
-        let candidate = rewrite::rewrite(model, &types, &wide, to);
+        let candidate = rewrite::rewrite(model, &types, &wide, to, &options.deadline);
         let cases = settle::analyse(&candidate.model, contract, options, Effort::Full)?;
         if cases.iter().any(|case| case.timed_out) || options.deadline.has_passed() {
             break;
@@ -130,7 +129,7 @@ fn bound_beyond(cases: &[Analysis], names: &[String], to: DType) -> Option<f64> 
     let bounds = cases.iter().flat_map(|case| {
         let ids = names.iter().filter_map(|name| case.plan.names.get(name));
         let wide = ids.filter(|id| case.plan[**id].tensor.dtype == DType::F32);
-        let ranges = wide.map(|id| case.values.summary(&case.plan, *id));
+        let ranges = wide.map(|id| case.values.range(*id));
         ranges.flat_map(|range| [range.low().abs(), range.high().abs()]).filter(|end| end.is_finite())
     });
     bounds.reduce(f64::max).filter(|bound| to.format().is_some_and(|format| *bound > format.largest))
@@ -142,7 +141,7 @@ fn first_failures(case: &Analysis) -> Vec<(usize, String)> {
     let open: FxHashMap<_, _> =
         case.unwaived().filter_map(|open| Some((case.plan.nodes[open.node?].top, &open.message))).collect();
     let may_be_infinite =
-        |name: &str| case.plan.names.get(name).is_none_or(|id| case.values.summary(&case.plan, *id).may_be_infinite());
+        |name: &str| case.plan.names.get(name).is_none_or(|id| case.values.range(*id).may_be_infinite());
     let (mut spoilt, mut firsts) = (rustc_hash::FxHashSet::default(), Vec::new());
     for (top, node) in case.model.graph.nodes.iter().enumerate() {
         let inherited = node.reads().iter().any(|name| spoilt.contains(name));

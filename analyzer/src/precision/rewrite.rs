@@ -2,9 +2,9 @@
 //! needed in the type that it was not made in. Inputs and outputs keep their names and types.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Model, Node};
 use tensorproof_ir::report::{Note, Site};
+use tensorproof_ir::{DType, Deadline};
 
 use super::{constants, support};
 
@@ -19,12 +19,13 @@ pub struct Rewritten {
 }
 
 /// `wide` says for each top-level node whether it stays in float32.
-pub fn rewrite(model: &Model, types: &Types, wide: &[bool], to: DType) -> Rewritten {
+pub fn rewrite(model: &Model, types: &Types, wide: &[bool], to: DType, deadline: &Deadline) -> Rewritten {
     let graph = &model.graph;
     let mut rewriter = Rewriter {
         model,
         types,
         to,
+        deadline,
         wanted: FxHashSet::default(),
         versions: FxHashMap::default(),
         taken: graph.nodes.iter().flat_map(names_in).chain(types.keys().cloned()).collect(),
@@ -57,6 +58,7 @@ struct Rewriter<'a> {
     model: &'a Model,
     types: &'a Types,
     to: DType,
+    deadline: &'a Deadline,
     /// The types in which some node needs each float32 tensor.
     wanted: FxHashSet<(&'a str, DType)>,
     /// The new name of each float32 tensor in each type that exists so far.
@@ -98,7 +100,7 @@ impl<'a> Rewriter<'a> {
                 continue;
             }
             for (version, dtype) in self.constant_versions(name, constant, Site::default()) {
-                self.graph.initializers.push((version, constants::narrow(constant, dtype)));
+                self.graph.initializers.push((version, constants::narrow(constant, dtype, self.deadline)));
             }
         }
     }
@@ -127,7 +129,7 @@ impl<'a> Rewriter<'a> {
             for (version, dtype) in self.constant_versions(name, &constant, self.model.site(old)) {
                 let label = if version == name { node.name.clone() } else { self.fresh(old.label(), dtype) };
                 let mut copy = Node { name: label, outputs: vec![version], ..old.clone() };
-                constants::narrow_node(&mut copy, dtype);
+                constants::narrow_node(&mut copy, dtype, self.deadline);
                 self.graph.nodes.push(copy);
             }
             return;
@@ -156,7 +158,7 @@ impl<'a> Rewriter<'a> {
                 return;
             }
         }
-        constants::narrow_node(&mut node, own);
+        constants::narrow_node(&mut node, own, self.deadline);
         for (position, name) in old.outputs.iter().enumerate().filter(|(_, name)| is_float(self.types, name)) {
             let dtype = if support::output_stays_wide(old, position) { DType::F32 } else { own };
             if dtype != DType::F32 && self.outputs.contains(name.as_str()) {

@@ -122,10 +122,9 @@ impl<'a> Searcher<'a> {
     pub fn search(&mut self, obligation: &Obligation) -> Outcome {
         let Self { analysis, space, settings, survey, overflowing, keys, pools, fruitless } = self;
         let (rule, plan) = (obligation.rule, &analysis.plan);
-        let is_of_magnitude = matches!(rule, Rule::IntOverflow | Rule::NonFinite | Rule::Range);
         let space = space
             .as_ref()
-            .filter(|_| is_of_magnitude || rule.stops_a_run() || matches!(rule, Rule::Alias | Rule::Rounding));
+            .filter(|_| rule.is_of_magnitude() || rule.stops_a_run() || matches!(rule, Rule::Alias | Rule::Rounding));
         let Some(trial) = &mut space.and_then(|space| Trial::new(analysis, space, settings, obligation)) else {
             return Outcome::NotFound { largest: None };
         };
@@ -161,7 +160,7 @@ impl<'a> Searcher<'a> {
                 (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS)).then(|| pools.climb(trial, share, wasted))?
             });
         let Some(found) = found else {
-            return Outcome::NotFound { largest: trial.largest.filter(|_| is_of_magnitude) };
+            return Outcome::NotFound { largest: trial.largest.filter(|_| rule.is_of_magnitude()) };
         };
         let found = pools.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
         overflowing.extend(obligation.node.filter(|_| rule == Rule::NonFinite && !analysis.is_waived(obligation)));

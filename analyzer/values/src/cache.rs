@@ -8,7 +8,7 @@ use tensorproof_ir::{Array, Memo};
 
 use crate::cellwise::Cellwise;
 use crate::grid::Table;
-use crate::weights::{Question, Totals, Window, extremes};
+use crate::weights::{Question, SameArray, Totals, Window, extremes};
 
 /// In cells, which take about 24 bytes each.
 const CAPACITY: usize = 1 << 20;
@@ -87,34 +87,6 @@ impl Eq for Operation {}
 
 impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.1.iter().for_each(|table| hash_sample(table, state));
-    }
-}
-
-/// Hashes enough of a table to tell it from most others.
-pub fn hash_sample(table: &Table, state: &mut impl Hasher) {
-    for cell in table.cells().iter().step_by(table.cells().len().div_ceil(8)) {
-        // Adding zero gives each zero one sign.
-        [cell.low(), cell.high()].map(|end| (end + 0.0).to_bits()).hash(state);
-    }
-}
-
-/// An array that equals only those that share its bytes. It holds them, so no other can get their address.
-#[derive(Clone)]
-pub struct SameArray(pub Array);
-
-impl PartialEq for SameArray {
-    fn eq(&self, Self(other): &Self) -> bool {
-        std::ptr::eq(&self.0.bytes()[..], &other.bytes()[..])
-            && self.0.dtype() == other.dtype()
-            && self.0.shape() == other.shape()
-    }
-}
-
-impl Eq for SameArray {}
-
-impl Hash for SameArray {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.bytes().as_ptr().hash(state);
+        self.1.iter().for_each(|table| table.hash_sample(state));
     }
 }

@@ -33,11 +33,15 @@ impl Cellwise {
     pub fn apply(self, a: &Table, b: &Table) -> Table {
         match self {
             Self::Unary { op, dtype, arithmetic } => a.par_map(|a| stored(dtype, float_unary(op, arithmetic, a))),
-            Self::Binary { op, arithmetic, whole } => a.par_zip(b, |a, b| float_binary(op, arithmetic, a, b, whole)),
+            Self::Binary { op, arithmetic, whole } => {
+                let of_cells = |a, b| float_binary(op, arithmetic, a, b, whole);
+                // Any other takes less time than waking a thread does.
+                if op == Binary::Pow { a.par_zip(b, of_cells) } else { a.zip(b, of_cells) }
+            }
             Self::Perturbed { dtype, error } => {
                 // Near the largest number, additions that are too small to overflow one by one leave it as it is.
                 let (share, representable) = (FloatRange::new(1.0 - error, 1.0 + error), anything(dtype).finite_part());
-                a.par_map(|a| a.join(&(a.finite_part() * share).meet(&representable)))
+                a.map(|a| a.join(&(a.finite_part() * share).meet(&representable)))
             }
         }
     }

@@ -4,12 +4,12 @@ use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Facts, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Kind, Plan, Scatter, Step, Tensor, TensorId};
-use tensorproof_ir::{Array, Scalar};
+use tensorproof_ir::{Array, DType, Scalar};
 
 use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS, product, sum};
 use crate::grid::{Axis, Table, volume};
-use crate::inline::{contains, reshaped_index};
 use crate::primitive::{anything, of_scalar, stored, wrap};
+use crate::syntax::{contains, reshaped_index};
 use crate::{Check, Content, Entry, Values, integers, relations};
 
 /// How many rearrangements of weights may be stacked before one gets a table of its own.
@@ -91,6 +91,9 @@ impl Evaluator<'_> {
         let (own, loops) = (Index::new(tensor.rank()), step.loops());
         let table = match definition {
             Definition::Constant(array) => Table::uniform(self.values.cache.hull(array)),
+            Definition::Map(expr) if self.widens_quantised_weights(step, expr) => {
+                self.within_tracking(&loops, &[], |this| this.stage(step, expr))
+            }
             Definition::Map(expr) => self.within(&loops, &[expr], MOST_CELLS, |this| this.stage(step, expr)),
             Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &own) {
                 Some(index) => {
@@ -117,6 +120,18 @@ impl Evaluator<'_> {
             Definition::Unknown => Table::uniform(anything(tensor.dtype)),
         };
         table.compacted()
+    }
+
+    /// Such integers go into a product, which reads the bytes themselves, so a range for each channel would serve nothing.
+    fn widens_quantised_weights(&self, step: &Step, expr: &Expr) -> bool {
+        let is_stored = |of: &Tensor| matches!(self.values.entries[of.id.0].content, Content::Stored(_));
+        let is_other = |part: &Expr| match part.kind() {
+            Kind::Load(of, _) => of.dtype.bits() != 8 || !is_stored(of),
+            kind => !matches!(kind, Kind::Cast(..) | Kind::Binary(Binary::Sub, ..)),
+        };
+        step.tensor.dtype == DType::I32
+            && !contains(expr, is_other)
+            && step.tensor.count().as_usize() > Some(MOST_CELLS)
     }
 
     /// An end that may be NaN bounds nothing.

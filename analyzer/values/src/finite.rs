@@ -7,7 +7,7 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Plan, PlanNo
 use tensorproof_ir::{DType, Rule};
 
 use crate::evaluate::Evaluator;
-use crate::inline::contains;
+use crate::syntax::contains;
 use crate::{Check, Content, Values};
 
 impl Values {

@@ -1,5 +1,7 @@
 //! Values that vary with a few loop variables of fixed extent.
 
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -15,7 +17,32 @@ pub type Axis = (u32, usize);
 #[derive(Clone, Debug)]
 pub struct Grid<T> {
     axes: Vec<Axis>,
-    cells: Arc<[T]>,
+    cells: Cells<T>,
+}
+
+/// Most grids have one cell, which is not worth an allocation.
+#[derive(Clone, Debug)]
+enum Cells<T> {
+    One(T),
+    Many(Arc<[T]>),
+}
+
+impl<T> Deref for Cells<T> {
+    type Target = [T];
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::One(cell) => std::slice::from_ref(cell),
+            Self::Many(cells) => cells,
+        }
+    }
+}
+
+impl<T> FromIterator<T> for Cells<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(cells: I) -> Self {
+        let mut cells = cells.into_iter();
+        let only = if cells.size_hint() == (1, Some(1)) { cells.next() } else { None };
+        only.map_or_else(|| Self::Many(cells.collect()), Self::One)
+    }
 }
 
 /// In a tensor's own table, the variables are the numbers of its axes.
@@ -23,26 +50,30 @@ pub type Table = Grid<FloatRange>;
 
 impl<T: PartialEq> PartialEq for Grid<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.axes == other.axes && (Arc::ptr_eq(&self.cells, &other.cells) || self.cells == other.cells)
+        self.axes == other.axes && (std::ptr::eq(&*self.cells, &*other.cells) || *self.cells == *other.cells)
     }
 }
 
 impl<T: Copy> Grid<T> {
     pub fn uniform(cell: T) -> Self {
-        Self { axes: Vec::new(), cells: Arc::new([cell]) }
+        Self { axes: Vec::new(), cells: Cells::One(cell) }
     }
 
     /// The cells are in row-major order over the axes as they are given.
-    pub fn new(mut axes: Vec<Axis>, cells: impl Into<Arc<[T]>>) -> Self {
+    pub fn new(axes: Vec<Axis>, cells: impl Into<Arc<[T]>>) -> Self {
+        Self::sorted(axes, Cells::Many(cells.into()))
+    }
+
+    fn sorted(mut axes: Vec<Axis>, cells: Cells<T>) -> Self {
         axes.retain(|(_, extent)| *extent > 1);
-        let given = Self { axes, cells: cells.into() };
+        let given = Self { axes, cells };
         debug_assert_eq!(given.cells.len(), volume(&given.axes));
         if given.axes.is_sorted() {
             return given;
         }
         let mut axes = given.axes.clone();
         axes.sort_unstable();
-        Self { cells: given.spread(&axes).into(), axes }
+        Self { cells: given.spread(&axes).into_iter().collect(), axes }
     }
 
     pub fn axes(&self) -> &[Axis] {
@@ -63,11 +94,14 @@ impl<T: Copy> Grid<T> {
 
     /// The same cells, in the same order, over other axes of the same volume.
     pub fn renamed(&self, axes: Vec<Axis>) -> Self {
-        Self::new(axes, self.cells.clone())
+        Self::sorted(axes, self.cells.clone())
     }
 
     /// The cell for each point of the axes, which include the grid's own and may be in any order.
     pub fn spread(&self, axes: &[Axis]) -> Vec<T> {
+        if self.axes == axes {
+            return self.cells.to_vec();
+        }
         offsets(&self.axes, axes).into_iter().map(|offset| self.cells[offset]).collect()
     }
 
@@ -105,7 +139,7 @@ impl<T: Copy + Send + Sync> Grid<T> {
             return self.map(f);
         }
         let cells: Vec<_> = self.cells.par_iter().with_min_len(CELLS_OF_A_TASK).map(|cell| f(*cell)).collect();
-        Grid { axes: self.axes.clone(), cells: cells.into() }
+        Grid { axes: self.axes.clone(), cells: Cells::Many(cells.into()) }
     }
 
     /// As [`Self::zip`], on all threads where there are many cells.
@@ -115,7 +149,10 @@ impl<T: Copy + Send + Sync> Grid<T> {
             (Some(a), _) => other.par_map(|b| f(a, b)),
             _ if self.axes == other.axes && is_worth_sharing(self.cells.len()) => {
                 let pairs = self.cells.par_iter().zip(&other.cells[..]).with_min_len(CELLS_OF_A_TASK);
-                Grid { axes: self.axes.clone(), cells: pairs.map(|(a, b)| f(*a, *b)).collect::<Vec<_>>().into() }
+                Grid {
+                    axes: self.axes.clone(),
+                    cells: Cells::Many(pairs.map(|(a, b)| f(*a, *b)).collect::<Vec<_>>().into()),
+                }
             }
             _ => self.zip(other, f),
         }
@@ -150,6 +187,16 @@ impl<T: Copy + PartialEq + Lattice> Grid<T> {
             stride *= extent;
         }
         self.without(|variable| idle.contains(&variable))
+    }
+}
+
+impl Table {
+    /// Hashes enough of the table to tell it from most others.
+    pub fn hash_sample(&self, state: &mut impl Hasher) {
+        for cell in self.cells.iter().step_by(self.cells.len().div_ceil(8)) {
+            // Adding zero gives each zero one sign.
+            [cell.low(), cell.high()].map(|end| (end + 0.0).to_bits()).hash(state);
+        }
     }
 }
 

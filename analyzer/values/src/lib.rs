@@ -10,12 +10,12 @@ mod derive;
 mod evaluate;
 mod finite;
 mod grid;
-mod inline;
 mod integers;
 mod narrow;
 mod primitive;
 mod relations;
 mod rounding;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -61,9 +61,6 @@ pub struct Hull {
     pub range: Option<(Scalar, Scalar)>,
     pub may_be_nan: bool,
 }
-
-/// What is known of a tensor's elements, whatever its shape. Integers are held as real numbers.
-pub type Summary = FloatRange;
 
 #[derive(Clone)]
 struct Entry {
@@ -134,14 +131,10 @@ impl Values {
         self.entries[id.0].constant
     }
 
-    pub fn summary(&self, _plan: &Plan, id: TensorId) -> Summary {
-        self.range(id)
-    }
-
     /// Replaces what was derived for a step.
-    pub fn set(&mut self, id: TensorId, summary: Summary) {
+    pub fn set(&mut self, id: TensorId, range: FloatRange) {
         let Entry { operands, readers, .. } = self.entries[id.0].clone();
-        let content = Content::Table(Table::uniform(summary));
+        let content = Content::Table(Table::uniform(range));
         self.entries[id.0] = Entry { overridden: true, operands, readers, ..Entry::new(content) };
     }
 
@@ -160,8 +153,8 @@ impl Values {
         }
     }
 
-    /// Holds every element of the tensor.
-    fn range(&self, id: TensorId) -> FloatRange {
+    /// Holds every element of the tensor. Integers are held as real numbers.
+    pub fn range(&self, id: TensorId) -> FloatRange {
         let entry = &self.entries[id.0];
         if let Some(hull) = entry.hull.get() {
             return *hull;

@@ -41,6 +41,11 @@ pub fn wrap(limits: Interval, exact: FloatRange) -> FloatRange {
     if exact.leq(&limits.into()) && exact.integers().leq(&limits) { exact } else { limits.into() }
 }
 
+/// An integer result, unless a step toward it may leave the type.
+pub fn unless_overflowed(dtype: DType, total: FloatRange, partial: FloatRange) -> FloatRange {
+    if partial.leq(&anything(dtype)) { total } else { partial }
+}
+
 /// What a format without infinities makes of them.
 pub fn stored(dtype: DType, rounded: FloatRange) -> FloatRange {
     match dtype.format() {
@@ -84,13 +89,13 @@ pub fn function(op: Unary) -> Option<Function> {
 }
 
 /// `whole` says that the second operand is an integer.
-#[inline]
+#[inline(always)]
 pub fn float_binary(op: Binary, arithmetic: Arithmetic, a: FloatRange, b: FloatRange, whole: bool) -> FloatRange {
     match op {
         Binary::Add => arithmetic.round(a + b),
         Binary::Sub => arithmetic.round(a - b),
-        Binary::Mul => arithmetic.round(a * b),
-        Binary::Div => arithmetic.round(a / b),
+        Binary::Mul => arithmetic.product(a, b),
+        Binary::Div => arithmetic.quotient(a, b),
         Binary::Rem => a.rem_trunc(b),
         Binary::Mod => arithmetic.round(a.rem_floor(b)),
         Binary::Pow => arithmetic.pow(a, b, whole),
@@ -171,30 +176,33 @@ fn integer_power(base: Interval, exponent: Interval) -> Interval {
 }
 
 /// A cast to an integer gives its result before it wraps, NaN and the infinities included.
-pub fn cast(mode: CastMode, from: DType, to: DType, flush_subnormals: bool, a: FloatRange) -> FloatRange {
-    if mode == CastMode::Bits {
-        let bits = |value| encoding::decode(to, encoding::encode(from, Scalar::Float(value)));
-        return a.as_point().filter(|value| *value != 0.0).map_or(anything(to), |value| of_scalar(to, bits(value)));
-    }
-    match (to.class(), to.limits()) {
-        _ if from.class() == Class::Opaque => anything(to),
+pub fn cast(mode: CastMode, from: DType, to: DType, flush_subnormals: bool) -> impl Fn(FloatRange) -> FloatRange {
+    let (is_opaque, class, limits, all) = (from.class() == Class::Opaque, to.class(), to.limits(), anything(to));
+    move |a| match (class, limits) {
+        _ if mode == CastMode::Bits => {
+            let bits = |value| encoding::decode(to, encoding::encode(from, Scalar::Float(value)));
+            a.as_point().filter(|value| *value != 0.0).map_or(all, |value| of_scalar(to, bits(value)))
+        }
+        _ if is_opaque => all,
         (Class::Bool, _) => truth(a.contains(0.0), !a.leq(&FloatRange::ZERO)),
         (Class::Float(format), _) => {
             let largest = FloatRange::point(format.largest);
             let mut kept = if mode == CastMode::Saturate { a.min(largest).max(-largest) } else { a };
             kept.nan = a.nan;
-            stored(to, Arithmetic { format, flush_subnormals }.round(kept))
+            let rounded = Arithmetic { format, flush_subnormals }.round(kept);
+            if format.has_infinity { rounded } else { stored(to, rounded) }
         }
         (_, Some(limits)) => {
-            let (whole, all) = (a.map_monotone(f64::trunc), FloatRange::from(limits));
+            let whole = a.map_monotone(f64::trunc);
             match mode {
                 // Kernels differ on what NaN becomes.
                 CastMode::Saturate if a.nan => all,
+                CastMode::Saturate if a.is_finite() => whole.map_monotone(|end| end.clamp(all.low(), all.high())),
                 CastMode::Saturate => whole.max(FloatRange::point(all.low())).min(FloatRange::point(all.high())),
                 CastMode::Wrap => wrap(limits, whole),
                 _ => whole,
             }
         }
-        _ => anything(to),
+        _ => all,
     }
 }

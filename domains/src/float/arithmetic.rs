@@ -8,6 +8,9 @@ use super::directed::{add_up, mul_up};
 use super::{FloatRange, Format};
 use crate::{Interval, Lattice};
 
+/// No smaller number is near the end of `float32`.
+const BELOW_OVERFLOW: f64 = 3e38;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Arithmetic {
     pub format: Format,
@@ -24,8 +27,52 @@ impl From<Format> for Arithmetic {
 impl Arithmetic {
     /// Every value that a runtime may give for these exact results. Overflow gives an infinity even
     /// in a format that has none.
-    #[inline]
+    #[inline(always)]
     pub fn round(self, exact: FloatRange) -> FloatRange {
+        match exact.finite() {
+            Some((low, high)) if self.is_plain_f32() && -BELOW_OVERFLOW < low && high < BELOW_OVERFLOW => {
+                exact.with_finite(-f32_above(-low), f32_above(high))
+            }
+            _ => self.round_anything(exact),
+        }
+    }
+
+    /// `self.round(a * b)`, but quicker.
+    #[inline(always)]
+    pub fn product(self, a: FloatRange, b: FloatRange) -> FloatRange {
+        match (self.f32_ends(a), self.f32_ends(b)) {
+            // These are exact in `f64`.
+            (Some((a, b)), Some((c, d))) => self.round(FloatRange::spanning([a * c, a * d, b * c, b * d])),
+            _ => self.round(a * b),
+        }
+    }
+
+    /// `self.round(a / b)`, but quicker.
+    #[inline(always)]
+    pub fn quotient(self, a: FloatRange, b: FloatRange) -> FloatRange {
+        match (self.f32_ends(a), self.f32_ends(b)) {
+            // A quotient of 24-bit numbers is such a number or is 2^-48 of itself from any, so its `f64` passes none.
+            (Some((a, b)), Some((c, d))) if c * d > 0.0 => {
+                self.round(FloatRange::spanning([a / c, a / d, b / c, b / d]))
+            }
+            _ => self.round(a / b),
+        }
+    }
+
+    #[inline(always)]
+    fn is_plain_f32(self) -> bool {
+        self.format.fraction_bits == Format::F32.fraction_bits && !self.flush_subnormals
+    }
+
+    /// The ends of a finite range, if the format is `float32` and holds them.
+    #[inline(always)]
+    fn f32_ends(self, range: FloatRange) -> Option<(f64, f64)> {
+        let is_held = |end: f64| f64::from(end as f32) == end;
+        range.finite().filter(|(low, high)| self.is_plain_f32() & range.is_finite() & is_held(*low) & is_held(*high))
+    }
+
+    #[inline(never)]
+    pub(super) fn round_anything(self, exact: FloatRange) -> FloatRange {
         let Some((low, high)) = exact.finite() else { return exact };
         let (low, high) = (-self.upper(-low), self.upper(high));
         if low.is_finite() && high.is_finite() {
@@ -115,9 +162,7 @@ impl Arithmetic {
         // Rounding to nearest is what this cast does.
         let nearest = value as f32;
         let single = if nearest.abs() < f32::MAX {
-            // Without a branch, since the side to which it rounded cannot be predicted.
-            let step = (1 | (nearest.to_bits() as i32 >> 31)) * i32::from(f64::from(nearest) < value);
-            f32::from_bits(nearest.to_bits().wrapping_add_signed(step)).into()
+            f32_above(value)
         } else {
             match f64::from(nearest) {
                 above if above >= value || nearest.is_infinite() => above,
@@ -131,4 +176,13 @@ impl Arithmetic {
         let narrow = self.format.round(single);
         if narrow.is_finite() { narrow.max(single) } else { narrow }
     }
+}
+
+/// The least `float32` that is no less than a value inside its range.
+#[inline(always)]
+fn f32_above(value: f64) -> f64 {
+    let nearest = value as f32;
+    // Without a branch, since the side to which it rounded cannot be predicted.
+    let step = (1 | (nearest.to_bits() as i32 >> 31)) * i32::from(f64::from(nearest) < value);
+    f32::from_bits(nearest.to_bits().wrapping_add_signed(step)).into()
 }

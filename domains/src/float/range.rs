@@ -54,6 +54,12 @@ impl FloatRange {
         Self::new(-radius, radius)
     }
 
+    /// From the least to the greatest of some finite numbers.
+    #[inline(always)]
+    pub(super) fn spanning([a, b, c, d]: [f64; 4]) -> Self {
+        Self { low: lesser(lesser(a, b), lesser(c, d)), high: greater(greater(a, b), greater(c, d)), ..Self::EMPTY }
+    }
+
     /// The ends of the finite members.
     #[inline]
     pub fn finite(self) -> Option<(f64, f64)> {
@@ -274,7 +280,7 @@ impl Neg for FloatRange {
 
 impl Add for FloatRange {
     type Output = Self;
-    #[inline]
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         let finite = match (self.finite(), other.finite()) {
             (Some((a, b)), Some((c, d))) => Self::from_ends(-add_up(-a, -c), add_up(b, d)),

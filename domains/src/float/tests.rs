@@ -168,3 +168,18 @@ fn wide_integers_round_outward() {
     assert!(integers.leq(&FloatRange::from(integers).integers()));
     assert_eq!(FloatRange::from(Interval::ALL).integers(), Interval::ALL);
 }
+
+#[test]
+fn the_quick_paths_give_what_the_general_ones_do() {
+    let rng = &mut Rng::with_seed(9);
+    for format in [Format::F16, Format::F32, Format::F64] {
+        for _ in 0..30_000 {
+            let arithmetic = Arithmetic { format, flush_subnormals: rng.u8(..8) == 0 };
+            let of_ends = if rng.u8(..8) == 0 { Format::F64 } else { format };
+            let (a, b) = (sample(rng, of_ends).1, sample(rng, of_ends).1);
+            assert_eq!(arithmetic.round(a + b), arithmetic.round_anything(a + b), "{a} + {b}");
+            assert_eq!(arithmetic.product(a, b), arithmetic.round_anything(a * b), "{a} * {b}");
+            assert_eq!(arithmetic.quotient(a, b), arithmetic.round_anything(a / b), "{a} / {b}");
+        }
+    }
+}

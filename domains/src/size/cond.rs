@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::{BitAnd, BitOr, Not};
 
-use super::polynomial::gcd;
 use super::{Size, Symbol, Term};
+use crate::gcd;
 use crate::{Interval, Lattice, div_floor};
 
 /// Build one with the comparisons of [`Size`] and with `&`, `|` and `!`, which keep it normal.

@@ -4,10 +4,13 @@
 //! Questions about their meaning go to [`Facts`].
 
 mod cond;
+mod divide;
+mod evaluate;
 mod facts;
 mod periodic;
 mod polynomial;
 mod print;
+mod rewrite;
 mod symbol;
 
 pub use cond::Cond;

@@ -1,16 +1,12 @@
 //! The normal form of sizes, and arithmetic on it. Every rewrite here holds for all integers.
 
-use std::collections::BTreeSet;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use super::Symbol;
-use super::periodic::Periodic;
-pub(super) use crate::gcd;
-use crate::{Interval, div_floor};
 
 /// The most terms and atoms, counted through nesting, that one size may have.
-const MOST_PARTS: u32 = 4096;
+pub(super) const MOST_PARTS: u32 = 4096;
 
 /// A sum of terms. A size that outgrows `i128` or [`MOST_PARTS`] is *lost*: it stands for some
 /// integer, absorbs every operation, and nothing can be proved of it.
@@ -65,28 +61,29 @@ impl Size {
     /// The sum of any terms and a constant.
     pub fn from_terms(mut terms: Vec<Term>, mut constant: i128) -> Self {
         terms.sort_unstable();
-        let mut merged: Vec<Term> = Vec::with_capacity(terms.len());
-        for term in terms {
-            let total = match merged.last_mut() {
-                _ if term.factors.is_empty() => &mut constant,
-                Some(last) if last.factors == term.factors => &mut last.coefficient,
-                _ => {
-                    merged.push(term);
-                    continue;
-                }
-            };
-            let Some(sum) = total.checked_add(term.coefficient) else { return Self::LOST };
-            *total = sum;
-        }
-        merged.retain(|term| term.coefficient != 0);
-        let parts = merged.iter().flat_map(|term| &term.factors).map(Atom::parts).fold(0, u32::saturating_add);
+        let mut overflows = false;
+        let mut add = |total: &mut i128, more: i128| match total.checked_add(more) {
+            Some(sum) => *total = sum,
+            None => overflows = true,
+        };
+        let constants = terms.iter().take_while(|term| term.factors.is_empty()).count();
+        terms.drain(..constants).for_each(|term| add(&mut constant, term.coefficient));
+        terms.dedup_by(|term, kept| {
+            let is_alike = term.factors == kept.factors;
+            if is_alike {
+                add(&mut kept.coefficient, term.coefficient);
+            }
+            is_alike
+        });
+        terms.retain(|term| term.coefficient != 0);
+        let parts = terms.iter().flat_map(|term| &term.factors).map(Atom::parts).fold(0, u32::saturating_add);
         let extreme = |value: i128| Self::constant(value).is_lost();
-        if parts > MOST_PARTS || extreme(constant) || merged.iter().any(|term| extreme(term.coefficient)) {
+        if overflows || parts > MOST_PARTS || extreme(constant) || terms.iter().any(|term| extreme(term.coefficient)) {
             Self::LOST
-        } else if merged.is_empty() {
+        } else if terms.is_empty() {
             Self::constant(constant)
         } else {
-            Self(Form::Sum(Arc::new(Sum { parts, terms: merged, constant })))
+            Self(Form::Sum(Arc::new(Sum { parts, terms, constant })))
         }
     }
 
@@ -131,90 +128,6 @@ impl Size {
         if let Form::Sum(sum) = &self.0 { sum.parts } else { 0 }
     }
 
-    /// The quotient rounded down.
-    pub fn div_floor(&self, divisor: impl Into<Size>) -> Self {
-        let divisor = divisor.into();
-        match divisor.as_constant() {
-            _ if self.is_lost() || divisor.is_lost() => Self::LOST,
-            Some(0) => Self::LOST,
-            Some(by) if by < 0 => (-self).div_by_positive(-by),
-            Some(by) => self.div_by_positive(by),
-            None => self.div_exact(&divisor).unwrap_or_else(|| Atom::Floor(self.clone(), divisor).into()),
-        }
-    }
-
-    /// The quotient rounded up.
-    pub fn div_ceil(&self, divisor: impl Into<Size>) -> Self {
-        let divisor = divisor.into();
-        match divisor.as_constant() {
-            Some(by) if by > 0 => (self + (by - 1)).div_floor(by),
-            _ => -(-self).div_floor(divisor),
-        }
-    }
-
-    /// The remainder with the divisor's sign.
-    pub fn rem_floor(&self, divisor: impl Into<Size>) -> Self {
-        let divisor = divisor.into();
-        self - &divisor * self.div_floor(&divisor)
-    }
-
-    /// The polynomial `q` with `self == q * divisor`, if there is one.
-    pub fn div_exact(&self, divisor: &Size) -> Option<Self> {
-        let leading = |size: &Size| {
-            let term = size.terms().iter().max_by_key(|term| (term.factors.len(), &term.factors)).cloned();
-            term.unwrap_or(Term { factors: Vec::new(), coefficient: size.constant_term() })
-        };
-        let (by, mut rest, mut quotient) = (leading(divisor), self.clone(), Self::ZERO);
-        if by.coefficient == 0 {
-            return None;
-        }
-        for _ in 0..MOST_PARTS {
-            if rest.is_lost() || rest == Self::ZERO {
-                break;
-            }
-            let mut term = leading(&rest);
-            for factor in &by.factors {
-                term.factors.remove(term.factors.iter().position(|own| own == factor)?);
-            }
-            term.coefficient = (term.coefficient % by.coefficient == 0).then(|| term.coefficient / by.coefficient)?;
-            let step = Self::from_terms(vec![term], 0);
-            rest = rest - &step * divisor;
-            quotient = quotient + step;
-        }
-        (rest == Self::ZERO).then_some(quotient)
-    }
-
-    fn div_by_positive(&self, by: i128) -> Self {
-        if !self.terms().is_empty() && self.terms().iter().all(|term| term.coefficient < 0) {
-            return -(-self).div_ceil(by);
-        }
-        // Multiples of the divisor leave the floor exactly.
-        let (whole, rest): (Vec<_>, Vec<_>) = self.terms().iter().cloned().partition(|t| t.coefficient % by == 0);
-        let scaled = |terms: Vec<Term>, by: i128| {
-            terms.into_iter().map(|term| Term { coefficient: term.coefficient / by, ..term }).collect()
-        };
-        let outside = Self::from_terms(scaled(whole, by), div_floor(self.constant_term(), by));
-        if rest.is_empty() {
-            return outside;
-        }
-        let common = rest.iter().fold(by, |common, term| gcd(common, term.coefficient));
-        let inside = Self::from_terms(scaled(rest, common), self.constant_term().rem_euclid(by) / common);
-        let by = by / common;
-        // (a // m + b) // n == (a + m * b) // (m * n), which keeps a stack of convolutions one atom.
-        let nested = inside.terms().iter().find_map(|term| match (&term.factors[..], term.coefficient) {
-            ([atom @ Atom::Floor(a, m)], 1) if m.as_constant() > Some(0) => {
-                Some((a + m * (&inside - Self::from(atom.clone()))).div_floor(m * by))
-            }
-            _ => None,
-        });
-        outside + nested.unwrap_or_else(|| Self::from(Atom::Floor(inside, by.into())).collapsed())
-    }
-
-    /// With fewer floors, where they are all of one symbol and that can be done.
-    pub(super) fn collapsed(self) -> Self {
-        Periodic::of(&self).and_then(|periodic| periodic.plainer()).unwrap_or(self)
-    }
-
     /// Named apart from `Ord::min`, which compares syntax.
     pub fn minimum(&self, other: impl Into<Size>) -> Self {
         self.extreme(other.into(), false)
@@ -238,46 +151,6 @@ impl Size {
 
     pub fn product<'a>(factors: impl IntoIterator<Item = &'a Size>) -> Self {
         factors.into_iter().fold(Self::ONE, |product, factor| product * factor)
-    }
-
-    /// Replaces each outermost atom for which `replace` gives a size, and goes into the others.
-    pub fn rewrite(&self, replace: &mut dyn FnMut(&Atom) -> Option<Size>) -> Self {
-        self.rewritten(replace).unwrap_or_else(|| self.clone())
-    }
-
-    fn rewritten(&self, replace: &mut dyn FnMut(&Atom) -> Option<Size>) -> Option<Self> {
-        self.with_factors(&mut |atom| {
-            replace(atom).or_else(|| {
-                let (a, b) = atom.operands()?;
-                match (a.rewritten(replace), b.rewritten(replace)) {
-                    (None, None) => None,
-                    (x, y) => Some(atom.with_operands(x.as_ref().unwrap_or(a), y.as_ref().unwrap_or(b))),
-                }
-            })
-        })
-    }
-
-    /// Replaces the factors of the terms, without going into them. `None` if none is replaced.
-    pub(super) fn with_factors(&self, replace: &mut dyn FnMut(&Atom) -> Option<Size>) -> Option<Self> {
-        let mut changed: Option<Self> = None;
-        for (position, term) in self.terms().iter().enumerate() {
-            let mut product: Option<Self> = None;
-            for (index, atom) in term.factors.iter().enumerate() {
-                product = match (product, replace(atom)) {
-                    (None, None) => None,
-                    (None, Some(new)) => Some(Self::monomial(&term.factors[..index], term.coefficient) * new),
-                    (Some(product), new) => Some(product * new.unwrap_or_else(|| atom.clone().into())),
-                };
-            }
-            changed = match (changed, product) {
-                (None, None) => None,
-                (None, Some(new)) => {
-                    Some(Self::from_terms(self.terms()[..position].to_vec(), self.constant_term()) + new)
-                }
-                (Some(sum), new) => Some(sum + new.unwrap_or_else(|| Self::monomial(&term.factors, term.coefficient))),
-            };
-        }
-        changed
     }
 
     /// The factors must be sorted.
@@ -304,56 +177,6 @@ impl Size {
     /// Whether no term multiplies atoms.
     pub fn is_linear(&self) -> bool {
         self.terms().iter().all(|term| term.factors.len() == 1)
-    }
-
-    pub fn substitute(&self, value_of: &dyn Fn(&Symbol) -> Option<Size>) -> Self {
-        self.rewrite(&mut |atom| if let Atom::Symbol(symbol) = atom { value_of(symbol) } else { None })
-    }
-
-    /// `None` for a symbol without a value, a division by zero or an overflow.
-    pub fn evaluate(&self, value_of: &dyn Fn(&Symbol) -> Option<i128>) -> Option<i128> {
-        let atom_value = |atom: &Atom| match atom {
-            Atom::Symbol(symbol) => value_of(symbol),
-            Atom::Floor(a, b) => {
-                let (a, b) = (a.evaluate(value_of)?, b.evaluate(value_of)?);
-                a.checked_div(b).map(|_| div_floor(a, b))
-            }
-            Atom::Min(a, b) => Some(a.evaluate(value_of)?.min(b.evaluate(value_of)?)),
-            Atom::Max(a, b) => Some(a.evaluate(value_of)?.max(b.evaluate(value_of)?)),
-        };
-        let start = (!self.is_lost()).then(|| self.constant_term())?;
-        self.terms().iter().try_fold(start, |sum, term| {
-            sum.checked_add(term.factors.iter().try_fold(term.coefficient, |p, atom| p.checked_mul(atom_value(atom)?))?)
-        })
-    }
-
-    /// Plain interval arithmetic, which treats each occurrence of a symbol as independent.
-    pub fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
-        let start = if self.is_lost() { Interval::ALL } else { Interval::point(self.constant_term()) };
-        self.terms().iter().fold(start, |sum, term| sum + term.enclose(range_of))
-    }
-
-    /// Visits every atom, inner ones first.
-    pub fn visit<'a>(&'a self, visitor: &mut dyn FnMut(&'a Atom)) {
-        for atom in self.terms().iter().flat_map(|term| &term.factors) {
-            if let Some((a, b)) = atom.operands() {
-                a.visit(visitor);
-                b.visit(visitor);
-            }
-            visitor(atom);
-        }
-    }
-
-    pub fn symbols(&self) -> BTreeSet<Symbol> {
-        let mut symbols = BTreeSet::new();
-        self.visit(&mut |atom| {
-            symbols.extend(if let Atom::Symbol(symbol) = atom { Some(symbol.clone()) } else { None })
-        });
-        symbols
-    }
-
-    pub fn mentions(&self, symbol: &Symbol) -> bool {
-        self.terms().iter().flat_map(|term| &term.factors).any(|atom| atom.mentions(symbol))
     }
 
     fn plus(&self, other: &Self) -> Self {
@@ -404,39 +227,9 @@ impl Term {
     pub fn as_symbol(&self) -> Option<&Symbol> {
         if let [Atom::Symbol(symbol)] = &self.factors[..] { Some(symbol) } else { None }
     }
-
-    pub(super) fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
-        let product = enclose_product(&self.factors, range_of);
-        match self.coefficient {
-            1 => product,
-            -1 => -product,
-            other => product * Interval::point(other),
-        }
-    }
-}
-
-pub(super) fn enclose_product(factors: &[Atom], range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
-    let powers = factors.chunk_by(PartialEq::eq).map(|equal| match u32::try_from(equal.len()) {
-        Ok(1) => equal[0].enclose(range_of),
-        Ok(exponent) => equal[0].enclose(range_of).pow(exponent),
-        Err(_) => Interval::ALL,
-    });
-    powers.reduce(Mul::mul).unwrap_or(Interval::point(1))
 }
 
 impl Atom {
-    pub(super) fn enclose(&self, range_of: &dyn Fn(&Symbol) -> Interval) -> Interval {
-        match self {
-            Self::Symbol(symbol) => range_of(symbol),
-            Self::Floor(a, b) => match b.enclose(range_of) {
-                divisor if divisor == Interval::point(0) => Interval::ALL,
-                divisor => a.enclose(range_of).div_floor(divisor),
-            },
-            Self::Min(a, b) => a.enclose(range_of).min(b.enclose(range_of)),
-            Self::Max(a, b) => a.enclose(range_of).max(b.enclose(range_of)),
-        }
-    }
-
     pub fn operands(&self) -> Option<(&Size, &Size)> {
         match self {
             Self::Symbol(_) => None,
@@ -470,7 +263,6 @@ impl Atom {
     }
 }
 
-/// The greatest common divisor, which is not negative.
 impl From<Atom> for Size {
     fn from(atom: Atom) -> Self {
         Self::from_terms(vec![Term { factors: vec![atom], coefficient: 1 }], 0)
@@ -479,7 +271,14 @@ impl From<Atom> for Size {
 
 impl From<Symbol> for Size {
     fn from(symbol: Symbol) -> Self {
-        Atom::Symbol(symbol).into()
+        thread_local! {
+            /// Nearly every index is one of these. Each thread has its own, so that none contends for their counts.
+            static FIRST_LOOPS: [Size; 16] = std::array::from_fn(|number| Atom::Symbol(Symbol::Loop(number as u32)).into());
+        }
+        match symbol {
+            Symbol::Loop(number @ ..16) => FIRST_LOOPS.with(|loops| loops[number as usize].clone()),
+            _ => Atom::Symbol(symbol).into(),
+        }
     }
 }
 

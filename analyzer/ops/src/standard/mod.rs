@@ -54,7 +54,8 @@ pub mod prelude {
     pub(crate) use super::build::sizes;
     pub use super::build::{inserted, joined, number, removed, replaced};
     pub use super::operands::{axes_of, dims, floats_only, min_rank};
-    pub use crate::context::{Cx, axis_of, ensure, invalid, unsupported};
-    pub(crate) use crate::registry::table;
+    pub use crate::context::{Cx, axis_of};
+    pub use crate::machine::{ensure, invalid, unsupported};
+    pub(crate) use crate::operator::table;
     pub use crate::{Operator, Remark, Result};
 }

@@ -84,6 +84,9 @@ pub fn by_root_mean_square(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64
 /// `x - mean`, and the mean.
 fn centred(cx: &mut Cx, x: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor)> {
     floats_only(x)?;
+    cx.remark(Remark::Assumed(
+        "No row that a normalisation centres is so nearly constant that rounding hides its variance.",
+    ));
     let (x, rows) = (cx.widen(x)?, Over(axes, Kept::IfFilled));
     let mean = rows.fold(cx, &x, FoldOp::Mean, |x| x)?;
     Ok((cx.map(&x.shape, |i| x.at(i) - mean.at(&rows.row(i)))?, mean))
@@ -93,6 +96,38 @@ fn centred(cx: &mut Cx, x: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor)> 
 pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
     let (centred, mean) = centred(cx, x, axes)?;
     Ok((by_root_mean_square(cx, &centred, axes, epsilon)?, mean))
+}
+
+/// As [`standardise`], for an operator whose kernel takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
+/// rounding noise, and may be negative. Where a caller can plainly make such a row, the noise is part of the analysis.
+pub fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
+    let (Some(reach), Some(format)) = (cx.reach_of_caller(x), DType::F32.format()) else {
+        return standardise(cx, x, axes, epsilon);
+    };
+    let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
+    let count = count.map_or(f64::INFINITY, |count| count as f64);
+    // The partial sums of a mean err by (count + 1) / 2 roundoffs of the reach at most: once in E[x²], and twice in E[x]².
+    let share = (1.5 * count + 8.5) * format.unit_roundoff();
+    let noise = if share < 0.01 { (1.02 * share * reach * reach).min(format.largest) } else { format.largest };
+
+    let ((centred, mean), rows) = (centred(cx, x, axes)?, Over(axes, Kept::IfFilled));
+    let exact = rows.fold(cx, &centred, FoldOp::Mean, |x| &x * &x)?;
+    let error = cx.between(&exact.shape, |_| (Expr::number(exact.dtype, -noise), Expr::number(exact.dtype, noise)))?;
+    let mean_square = cx.zip([&exact, &error], |[exact, error]| exact + error)?;
+    let deviation = cx.apply(&mean_square, |mean_square| (mean_square + epsilon).sqrt())?;
+    let mut values = cx.map(&x.shape, |i| centred.at(i) / deviation.at(&rows.row(i)))?;
+    if noise <= 0.9 * epsilon {
+        // The divisor is then no less than the true deviation, and the mean's own error adds less than 0.2.
+        let most = Expr::number(values.dtype, 1.01 * count.sqrt() + 0.2);
+        values = cx.bounded(&values, |_| (-most.clone(), most))?;
+    } else {
+        cx.remark(Remark::Note(format!(
+            "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which may be negative on a nearly constant row, by more than \
+             epsilon ({:e}): narrow the input's range, raise epsilon, or use LayerNormalization",
+            epsilon as f32
+        )));
+    }
+    Ok((Normalised { values, mean_square, deviation }, mean))
 }
 
 /// `x * scale + bias`, rounded to a type.
@@ -162,7 +197,8 @@ fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
     min_rank(&x, 2, "the input")?;
     let members = cx.divide(&x.shape[1], &groups, "the number of channels")?;
     let grouped = cx.reshape(&x, &joined(&[&sizes![&x.shape[0], groups, members], &x.shape[2..]]))?;
-    let mut result = standardise(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?.0.values;
+    let mut result =
+        standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?.0.values;
     // Before opset 21, scale and bias had one element for each group.
     if cx.opset >= 21 {
         result = cx.reshape(&result, &x.shape)?;

@@ -11,7 +11,7 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Ten
 use super::form::Form;
 use crate::evaluate::Evaluator;
 use crate::grid::{Axis, Table, volume};
-use crate::inline::{is_pointwise, mentions, number, variables_in};
+use crate::syntax::{is_pointwise, mentions, number, variables_in};
 
 /// The most channels of a row.
 pub const MOST_CHANNELS: usize = 1 << 14;

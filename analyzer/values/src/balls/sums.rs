@@ -10,7 +10,7 @@ use super::matrix::{Matrix, norm};
 use super::read::{MOST_CHANNELS, Reader};
 use crate::evaluate::binds;
 use crate::grid::{Axis, Table, offsets, volume};
-use crate::inline::{mentions, number};
+use crate::syntax::{mentions, number};
 
 /// The most numbers in the weights of one product, or in the generators that it makes.
 const MOST_ENTRIES: usize = 1 << 22;

@@ -10,8 +10,8 @@ use super::Evaluator;
 use super::scope::MOST_ELEMENTS;
 use crate::cellwise::Cellwise;
 use crate::grid::{Grid, Table};
-use crate::inline::{contains, number};
-use crate::primitive::{anything, stored};
+use crate::primitive::{anything, stored, unless_overflowed};
+use crate::syntax::{contains, number};
 
 /// The most cells of a fold's body.
 const MOST_TERMS: usize = 1 << 15;
@@ -189,11 +189,6 @@ pub fn product(dtype: DType, arithmetic: Arithmetic, groups: &[Group]) -> FloatR
     // One part may overflow while another is zero.
     total.nan |= total.may_be_infinite();
     total
-}
-
-/// An integer result, unless a step toward it may leave the type.
-pub fn unless_overflowed(dtype: DType, total: FloatRange, partial: FloatRange) -> FloatRange {
-    if partial.leq(&anything(dtype)) { total } else { partial }
 }
 
 pub fn binds(fold: &Fold, variable: u32) -> bool {

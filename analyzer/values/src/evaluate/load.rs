@@ -9,7 +9,7 @@ use tensorproof_ir::stage::{Expr, Kind, Tensor, TensorId};
 use super::{Evaluator, MOST_CHANNELS};
 use crate::Content;
 use crate::grid::{Axis, Grid, Table, union, volume};
-use crate::inline::number;
+use crate::syntax::number;
 use crate::weights::Window;
 
 /// The most cells that one load may join.

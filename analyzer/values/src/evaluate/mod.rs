@@ -2,7 +2,10 @@
 
 mod fold;
 mod load;
+mod open;
+mod product;
 mod scope;
+mod source;
 
 use std::cell::Cell;
 
@@ -13,13 +16,13 @@ use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Binary, CastMode, Distribution, Expr, Kind, Plan, TensorId, Unary};
 use tensorproof_ir::{Class, DType};
 
-pub use self::fold::{binds, product, sum, unless_overflowed};
+pub use self::fold::{binds, product, sum};
 pub use self::scope::{MOST_CELLS, MOST_CHANNELS, Variable};
 use crate::Values;
 use crate::cellwise::Cellwise;
 use crate::grid::{Grid, Table};
-use crate::inline::contains;
 use crate::primitive::{self, anything, wrap};
+use crate::syntax::contains;
 
 pub struct Evaluator<'a> {
     pub values: &'a Values,
@@ -225,7 +228,7 @@ impl<'a> Evaluator<'a> {
             }
             (_, Some(limits)) => {
                 let other = b.dtype.limits().unwrap_or(limits);
-                x.par_zip(&y, |x, y| {
+                x.zip(&y, |x, y| {
                     let (x, y) = (x.integers().meet(&limits), y.integers().meet(&other));
                     let exact = if is_one_value { x.pow(2) } else { primitive::integer_binary(op, limits, x, y) };
                     exact.into()
@@ -237,7 +240,7 @@ impl<'a> Evaluator<'a> {
 
     fn cast(&mut self, mode: CastMode, a: &Expr, to: DType) -> Table {
         let flush_subnormals = self.values.contract.target.flush_subnormals;
-        self.table(a).par_map(|cell| primitive::cast(mode, a.dtype, to, flush_subnormals, cell))
+        self.table(a).map(primitive::cast(mode, a.dtype, to, flush_subnormals))
     }
 
     fn choose(&mut self, cond: &Table, then: &Expr, otherwise: &Expr) -> Table {

@@ -10,8 +10,8 @@ use tensorproof_ir::stage::{Expr, Kind, Lookup, LookupMode};
 use super::Evaluator;
 use crate::Content;
 use crate::grid::{Axis, Grid, Table, volume};
-use crate::inline::{number, variables_in};
 use crate::primitive::truth;
+use crate::syntax::{number, variables_in};
 
 /// The most cells of a table over several axes.
 pub const MOST_CELLS: usize = 1 << 12;

@@ -8,7 +8,7 @@ use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, Lookup, LookupMode, Sc
 use super::walk::Walk;
 use crate::evaluate::{Evaluator, MOST_CHANNELS};
 use crate::grid::{Axis, volume};
-use crate::inline::{number, substitute, variables_in};
+use crate::syntax::{number, substitute, variables_in};
 use crate::{Check, Distinct};
 
 /// How many definitions are opened to find an index as a size.

@@ -12,7 +12,7 @@ pub use self::bounds::Bounds;
 use self::walk::Walk;
 use crate::Check;
 use crate::evaluate::Evaluator;
-use crate::inline::contains;
+use crate::syntax::contains;
 
 /// The bounds of an integer step whose table has that hull, and the obligations of any step.
 pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Option<Bounds>, Vec<Check>) {

@@ -10,7 +10,7 @@ use tensorproof_ir::{DType, Rule};
 
 use super::bounds::{Bounds, ordered};
 use crate::evaluate::{Evaluator, MOST_CELLS};
-use crate::inline::{contains, number, substitute, variables_in};
+use crate::syntax::{contains, number, substitute, variables_in};
 use crate::{Check, Content};
 
 /// How many definitions are opened to bound an index that its tensor's own bounds leave open.

@@ -8,7 +8,7 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor
 
 use crate::evaluate::Evaluator;
 use crate::grid::Table;
-use crate::inline::{contains, mentions};
+use crate::syntax::{contains, mentions};
 
 /// How many definitions are opened in search of the known term.
 const MOST_OPENED: usize = 32;

@@ -16,8 +16,8 @@ use super::pieces::MOST_OPENED;
 use crate::Values;
 use crate::evaluate::Evaluator;
 use crate::grid::{Grid, Table};
-use crate::inline::{contains, is_pointwise, load_of};
 use crate::primitive::{anything, wrap};
+use crate::syntax::{contains, is_pointwise, load_of};
 
 /// How many steps a fault is followed through.
 const MOST_STEPS: usize = 24;

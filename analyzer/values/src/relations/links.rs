@@ -5,7 +5,7 @@ use tensorproof_domains::size::Size;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Step, Tensor, TensorId, axis_variable};
 
 use crate::Values;
-use crate::inline::contains;
+use crate::syntax::contains;
 
 /// How many steps a chain is followed back.
 const LONGEST_CHAIN: u8 = 24;

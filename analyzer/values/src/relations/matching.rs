@@ -6,7 +6,7 @@ use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Expr, Fold, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
-use crate::inline::{number, substitute, variables_in};
+use crate::syntax::{number, substitute, variables_in};
 
 /// How many parts are compared.
 const MOST_PARTS: usize = 32;

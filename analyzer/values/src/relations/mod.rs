@@ -16,7 +16,7 @@ use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};
 pub use self::links::Links;
 use crate::evaluate::Evaluator;
 use crate::grid::Table;
-use crate::inline::contains;
+use crate::syntax::contains;
 
 impl Evaluator<'_> {
     /// Narrows the table of a float operation that sets a tensor against its own reduction.

@@ -9,7 +9,7 @@ use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
 
 use crate::evaluate::Evaluator;
 use crate::grid::{Table, join_all};
-use crate::inline::{contains, find_part, is_pointwise, load_of};
+use crate::syntax::{contains, find_part, is_pointwise, load_of};
 
 /// How many definitions make up a chain.
 pub const MOST_OPENED: usize = 48;

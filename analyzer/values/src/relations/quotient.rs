@@ -12,7 +12,7 @@ use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Unary};
 
 use crate::evaluate::Evaluator;
 use crate::grid::Table;
-use crate::inline::mentions;
+use crate::syntax::mentions;
 
 /// How many operations may lie between a fold and the quotient.
 const DEEPEST: usize = 10;

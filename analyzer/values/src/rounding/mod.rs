@@ -18,7 +18,7 @@ use self::scalar::Error;
 use self::sums::Reach;
 use crate::evaluate::{Evaluator, MOST_CELLS, Variable};
 use crate::grid::{Grid, Table};
-use crate::inline::reshaped_index;
+use crate::syntax::reshaped_index;
 use crate::{Content, Values};
 
 /// What rounding does to a tensor's worst element.

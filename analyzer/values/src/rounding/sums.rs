@@ -11,7 +11,7 @@ use super::Pass;
 use super::scalar::{Error, UPWARD, jump, rounding, times};
 use crate::evaluate::{MOST_CELLS, binds};
 use crate::grid::{Axis, Grid, Table, offsets, union, volume};
-use crate::inline::number;
+use crate::syntax::number;
 use crate::weights::Source;
 
 /// Weights are read once for each row of factors only while that takes at most so many products.

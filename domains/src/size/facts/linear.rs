@@ -5,7 +5,8 @@
 
 use super::prove::Budget;
 use super::store::Store;
-use crate::size::polynomial::{enclose_product, gcd};
+use crate::gcd;
+use crate::size::evaluate::enclose_product;
 use crate::size::{Atom, Size};
 use crate::{Interval, Lattice, div_floor};
 

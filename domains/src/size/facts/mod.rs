@@ -6,7 +6,6 @@
 
 mod bounds;
 mod linear;
-mod loops;
 mod model;
 mod narrow;
 mod products;

@@ -1,7 +1,7 @@
 //! Backward interval propagation: from the range of a size to the ranges of its symbols.
 
 use super::store::Store;
-use crate::size::polynomial::enclose_product;
+use crate::size::evaluate::enclose_product;
 use crate::size::{Atom, Size};
 use crate::{Interval, Lattice, div_ceil, div_floor};
 

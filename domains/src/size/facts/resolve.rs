@@ -1,7 +1,7 @@
 //! Replaces the atoms whose value some facts decide.
 
 use crate::Interval;
-use crate::size::polynomial::gcd;
+use crate::gcd;
 use crate::size::{Atom, Cond, Size, Symbol};
 
 /// A source of facts, cheap or thorough.

@@ -7,8 +7,8 @@ use std::mem::take;
 use rustc_hash::FxHashMap;
 
 use super::resolve::{Oracle, resolve};
+use crate::gcd;
 use crate::size::periodic::Periodic;
-use crate::size::polynomial::gcd;
 use crate::size::{Atom, Cond, Size, Symbol, Term};
 use crate::{Interval, Lattice};
 

@@ -109,15 +109,6 @@ fn bounds_use_relations() {
 }
 
 #[test]
-fn bounds_over_loops() {
-    let loops = [(Symbol::named("i"), size("n")), (Symbol::named("j"), size("m"))];
-    for (text, low, high) in [("p + i", "p", "p + n - 1"), ("j - i", "1 - n", "m - 1"), ("i * m + j", "0", "m * n - 1")]
-    {
-        assert_eq!(facts("n >= 1 and m >= 1").symbolic_bounds(&size(text), &loops), Some((size(low), size(high))));
-    }
-}
-
-#[test]
 fn smallest_models() {
     let model = |given: &str, goal: Cond, names: &[&str]| {
         let symbols: Vec<_> = names.iter().map(|name| Symbol::named(name)).collect();

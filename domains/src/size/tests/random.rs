@@ -157,25 +157,3 @@ fn models_satisfy_the_facts_and_are_found() {
     }
     assert!(missed <= 2, "{missed} models were missed");
 }
-
-#[test]
-fn symbolic_bounds_hold_in_every_iteration() {
-    let rng = &mut Rng::with_seed(4);
-    let facts = Facts::default().with(&python::cond("x >= 1"));
-    for round in 0..300 {
-        let inner = python::size(["x + 1", "y + 1", "3"][round % 3]);
-        let loops = [(Symbol::named("y"), Size::named("x")), (Symbol::named("z"), inner.clone())];
-        let size = any_size(rng, 3, [0; 3]).0;
-        let Some((low, high)) = facts.symbolic_bounds(&size, &loops) else { continue };
-        for point @ [x, y, z] in points() {
-            if (0..x).contains(&y) && z >= 0 && Some(z) < inner.evaluate(&at(point)) {
-                let [low, high] =
-                    [&low, &high].map(|end| end.evaluate(&|s| (s.name() == Some("x")).then_some(x)).unwrap());
-                assert!(
-                    (low..=high).contains(&size.evaluate(&at(point)).unwrap()),
-                    "{size} at {point:?}: {low}..{high}"
-                );
-            }
-        }
-    }
-}

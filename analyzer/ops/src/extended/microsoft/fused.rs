@@ -7,7 +7,7 @@ use crate::standard::contract::{gemm, matmul, scaled};
 use crate::standard::convolution::float_convolution;
 use crate::standard::generate::range;
 use crate::standard::index::{gather, gather_nd};
-use crate::standard::normalise::{by_root_mean_square, rescale, standardise};
+use crate::standard::normalise::{by_root_mean_square, rescale, standardise, standardise_in_one_pass};
 use crate::standard::prelude::*;
 use crate::standard::view::triangle;
 
@@ -73,7 +73,7 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
 
     let scale = cx.shaped(2, &x.shape[last..], "gamma")?;
     let (normalised, mean, shift) = if centres {
-        let (normalised, mean) = standardise(cx, &sum, &[last], epsilon)?;
+        let (normalised, mean) = standardise_in_one_pass(cx, &sum, &[last], epsilon)?;
         (normalised, mean, cx.optional_shaped(3, &x.shape[last..], "beta")?)
     } else {
         let normalised = by_root_mean_square(cx, &sum, &[last], epsilon)?;
