@@ -9,7 +9,7 @@ use tensorproof_ir::stage::{Definition, Kind, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 use tensorproof_ops::{Arm, Body, Machine, Result, Stop, Trips, Value};
 
-use crate::settings::Meter;
+use crate::meter::Meter;
 use crate::storage::{non_finite, width};
 use crate::trace::{Origin, Trace, Visit};
 use crate::{Failure, Fault, Settings, stage};

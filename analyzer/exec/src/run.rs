@@ -6,7 +6,7 @@ use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_ops::{Sequence, Value, Walk};
 
 use crate::machine::Executor;
-use crate::{Settings, Trace};
+use crate::{Failure, Settings, Trace};
 
 #[derive(Clone, Default, Debug)]
 pub struct Run {
@@ -31,18 +31,6 @@ pub enum Output {
     Sequence(DType, Vec<Array>),
     /// An empty optional, or a value that is no tensor.
     Absent,
-}
-
-#[derive(Clone, PartialEq, Eq, Debug)]
-pub struct Failure {
-    pub rule: Rule,
-    /// The node's label, or the name of an input that is not as declared.
-    pub node: String,
-    pub message: String,
-    /// The position of the top-level node that is, or holds, the node.
-    pub top: usize,
-    /// The labels of the nodes that hold it, outermost first.
-    pub holders: Vec<String>,
 }
 
 /// The part of a model to run.

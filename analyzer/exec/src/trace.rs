@@ -7,7 +7,7 @@ use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Definition, Expr, Fold, FoldOp, Kind, Tensor, TensorId, axis_variable};
 use tensorproof_ir::{Array, DType};
 
-use crate::settings::Meter;
+use crate::meter::Meter;
 use crate::stage::{Adjoints, Backward, compute, variable_bound};
 use crate::{Fault, Settings, floats};
 

@@ -1,10 +1,10 @@
 //! Guesses at inputs that give a forbidden output.
 
-use fastrand::Rng;
 use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
 use crate::network::{Network, Run};
+use crate::region::{centre, samples};
 use crate::{Ends, Query};
 
 const SAMPLES: usize = 48;
@@ -57,21 +57,4 @@ pub fn margin<'a>(query: &Query<'a>, run: &Run) -> (f64, Option<&'a Inequality>)
         conjunction.iter().map(excess).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::NEG_INFINITY, None))
     };
     query.forbidden.iter().map(furthest).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::INFINITY, None))
-}
-
-/// Endless points of the box, many of them on its faces.
-pub fn samples(region: &[Ends], seed: u64) -> impl Iterator<Item = Vec<f64>> {
-    let mut random = Rng::with_seed(seed);
-    std::iter::repeat_with(move || {
-        let overshoot = random.f64().powi(2);
-        let coordinate = |&(low, high): &Ends| {
-            let share = (random.f64() * (1.0 + 2.0 * overshoot) - overshoot).clamp(0.0, 1.0);
-            (low * (1.0 - share) + high * share).max(low).min(high)
-        };
-        region.iter().map(coordinate).collect()
-    })
-}
-
-pub fn centre(region: &[Ends]) -> Vec<f64> {
-    region.iter().map(|(low, high)| low / 2.0 + high / 2.0).collect()
 }

@@ -4,11 +4,12 @@ use tensorproof_ir::contract::Inequality;
 
 use crate::backward::{Backward, Links, Relaxed};
 use crate::curve::Line;
+use crate::ends::{Ends, UNBOUNDED, join, magnitude, meet, middle_and_radius};
 use crate::form::Tally;
 use crate::kernels::{self, LANES, Lanes, Neuron};
 use crate::linear::Linear;
 use crate::network::{Activation, Layer, Network, Weights};
-use crate::{Ends, LARGEST, LOST, Limits, UNBOUNDED, magnitude, meet};
+use crate::{LARGEST, LOST, Limits};
 
 /// Inequalities on neurons, each with a weight that is not negative.
 pub type Objective<'a> = Vec<(f64, &'a Inequality)>;
@@ -244,7 +245,7 @@ impl<'a> Relaxation<'a> {
             let size = Some(magnitude(a) * magnitude(b)).filter(|size| *size <= LARGEST)?;
             let error = 4.0 * self.backward.network.slack * size + LOST;
             let corners = [a.0 * b.0, a.0 * b.1, a.1 * b.0, a.1 * b.1].into_iter();
-            let ends = corners.map(|corner| (corner - error, corner + error)).fold((LARGEST, -LARGEST), crate::join);
+            let ends = corners.map(|corner| (corner - error, corner + error)).fold((LARGEST, -LARGEST), join);
             self.sums.push(ends);
             self.values.push(meet(ends, self.backward.network.priors[number]));
             self.errors[number] = error;
@@ -257,6 +258,12 @@ impl<'a> Relaxation<'a> {
         self.backward.steps += (32 * LANES * neurons.len()) as u64;
         Some(Relaxed { neurons, links: Links::Planes(planes) })
     }
+}
+
+/// Whether the network is certain to be finite at the point. If not, no split can show it for a box around it.
+pub fn is_finite_at(network: &Network, point: &[f64]) -> bool {
+    let region: Vec<_> = point.iter().map(|value| (*value, *value)).collect();
+    Relaxation::new(network, &region, &[], false, &Limits { steps: 0, deadline: Default::default() }).is_complete()
 }
 
 /// The ends of a neuron's value, and the lines below and above it. `None` if it may not be finite.
@@ -277,11 +284,6 @@ fn activated(activation: Activation, (low, high): Ends, slack: f64) -> Option<(E
             (image, [below, above])
         }
     })
-}
-
-pub fn middle_and_radius((low, high): Ends) -> (f64, f64) {
-    let middle = low / 2.0 + high / 2.0;
-    (middle, (high - middle).max(middle - low))
 }
 
 impl Layer {

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use crate::bounds::Relaxation;
 use crate::dual::{Choice, Choices, Dual};
 use crate::network::Network;
+use crate::region::samples;
 use crate::split::restated;
 use crate::{Limits, Query, attack};
 
@@ -29,7 +30,7 @@ pub fn remaining(
     confirm: &mut dyn FnMut(&[f64]) -> bool,
 ) -> Option<Vec<usize>> {
     let mut is_witness = |(margin, point): (f64, Vec<f64>)| margin <= 0.0 && confirm(&point);
-    let starts: Vec<_> = attack::samples(query.region, u64::MAX).take(ATTEMPTS).collect();
+    let starts: Vec<_> = samples(query.region, u64::MAX).take(ATTEMPTS).collect();
     let guesses: Vec<_> =
         starts.into_par_iter().map(|start| attack::descend(network, query, start, &limits.deadline)).collect();
     if guesses.into_iter().any(&mut is_witness) {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::ends::{Ends, UNBOUNDED, meet};
 use crate::form::{Form, Rounding};
 use crate::network::{Activation, Dense, Layer, Network, Weights};
-use crate::{Ends, UNBOUNDED, meet};
 
 /// A layer is kept as a matrix if one in so many of its entries is a term.
 const DENSE_SHARE: usize = 4;

@@ -5,7 +5,8 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use tensorproof_domains::float::Function;
 use tensorproof_ir::stage::Unary;
 
-use crate::{Ends, LOST, UNBOUNDED, join, magnitude};
+use crate::ends::{Ends, UNBOUNDED, join, magnitude, middle, middle_and_radius};
+use crate::{LARGEST, LOST};
 
 /// Far more than the relative error of a value or slope computed here.
 const DOUBT: f64 = 1e-12;
@@ -72,19 +73,19 @@ impl Curve {
             Self::Function(_) => true,
         };
         let image = if self.is_wave() {
-            within_unit(self.at(low / 2.0 + high / 2.0), (low, high))
+            within_unit(self.at(middle((low, high))), (low, high))
         } else {
             extremes(|x| self.at(x), (low, high))
         };
         let is_square = matches!(self, Self::Power(exponent) if exponent % 2 == 0);
         let image = if is_square { (image.0.max(0.0), image.1) } else { image };
-        (is_defined && magnitude(image) <= crate::LARGEST).then_some(image)
+        (is_defined && magnitude(image) <= LARGEST).then_some(image)
     }
 
     /// The slopes between ends that have an image.
     pub fn slopes(self, (low, high): Ends) -> Ends {
         if self.is_wave() {
-            return within_unit(self.slope_at(low / 2.0 + high / 2.0), (low, high));
+            return within_unit(self.slope_at(middle((low, high))), (low, high));
         }
         extremes(|x| self.slope_at(x), (low, high))
     }
@@ -93,9 +94,9 @@ impl Curve {
     pub fn lines(self, ends: Ends, image: Ends) -> [Line; 2] {
         [(1.0, image.0), (-1.0, -image.1)].map(|(sign, least)| {
             let line = if self.is_wave() { self.below_wave(sign, ends) } else { self.below(sign, ends) };
-            let middle = line.slope * (ends.0 / 2.0 + ends.1 / 2.0) + line.offset;
+            let at_middle = line.slope * middle(ends) + line.offset;
             let Line { slope, offset } =
-                if middle.is_finite() && middle >= least { line } else { Line { slope: 0.0, offset: least } };
+                if at_middle.is_finite() && at_middle >= least { line } else { Line { slope: 0.0, offset: least } };
             Line { slope: sign * slope, offset: sign * offset }
         })
     }
@@ -118,13 +119,13 @@ impl Curve {
             let (y, slope) = (value(x), slope_at(x));
             if left { y + slope * (high - x) <= at_high } else { y + slope * (low - x) <= at_low }
         };
-        let (mut touch, outer) = ((low / 2.0 + high / 2.0).clamp(convex.0, convex.1), if left { low } else { high });
+        let (mut touch, outer) = (middle((low, high)).clamp(convex.0, convex.1), if left { low } else { high });
         let mut slope = slope_at(touch);
         if convex != (low, high) && !clears(touch) {
             let mut inner = std::mem::replace(&mut touch, outer);
             slope = chord;
             for _ in 0..if clears(outer) { HALVINGS } else { 0 } {
-                let between = inner / 2.0 + touch / 2.0;
+                let between = middle((inner, touch));
                 if clears(between) {
                     touch = between
                 } else {
@@ -142,9 +143,9 @@ impl Curve {
     }
 
     /// The second derivative of a sine is at most 1.
-    fn below_wave(self, sign: f64, (low, high): Ends) -> Line {
-        let middle = low / 2.0 + high / 2.0;
-        let (slope, radius) = (sign * self.slope_at(middle), (high - middle).max(middle - low));
+    fn below_wave(self, sign: f64, ends: Ends) -> Line {
+        let (middle, radius) = middle_and_radius(ends);
+        let slope = sign * self.slope_at(middle);
         let doubt = DOUBT * (1.0 + middle.abs() + radius) * (1.0 + radius);
         Line { slope, offset: sign * self.at(middle) - slope * middle - radius * radius / 2.0 - doubt }
     }

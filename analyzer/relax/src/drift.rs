@@ -6,12 +6,13 @@
 
 use std::mem;
 
+use crate::Limits;
 use crate::backward::{Links, Relaxed};
-use crate::bounds::{Relaxation, middle_and_radius};
+use crate::bounds::Relaxation;
 use crate::curve::Line;
+use crate::ends::{Ends, middle_and_radius};
 use crate::kernels::{LANES, Neuron};
 use crate::network::{Activation, Layer, Weights};
-use crate::{Ends, Limits};
 
 /// The errors of the values of the neurons that a relaxation covers.
 pub struct Drift<'a> {

@@ -6,13 +6,14 @@
 use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
+use crate::LOST;
 use crate::backward::Links;
 use crate::bounds::Relaxation;
 use crate::curve::Line;
+use crate::ends::magnitude;
 use crate::kernels::{Neuron, add_scaled, dot};
 use crate::linear::Linear;
 use crate::network::{Activation, Layer, Weights};
-use crate::{LOST, magnitude};
 
 /// The first stride, as a share of a parameter's scale, and what each step leaves of it.
 const STRIDE: f64 = 0.4;

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::attack::{centre, samples};
-use crate::bounds::Relaxation;
+use crate::bounds::{Relaxation, is_finite_at};
 use crate::drift::Drift;
+use crate::ends::{Ends, UNBOUNDED, join, meet};
 use crate::network::Network;
-use crate::{BOX_STEPS, Ends, Limits, UNBOUNDED, join, meet};
+use crate::region::{blamed_axis, centre, halves, samples};
+use crate::{BOX_STEPS, Limits};
 
 /// A round halves one in so many of the boxes.
 const ROUND_SHARE: usize = 8;
@@ -93,12 +94,6 @@ pub fn enclose(network: &Network, region: &[Ends], aim: &Aim, limits: &mut Limit
     whole
 }
 
-/// Whether the network is certain to be finite at the point. If not, no split can show it for a box around it.
-pub fn is_finite_at(network: &Network, point: &[f64]) -> bool {
-    let region: Vec<_> = point.iter().map(|value| (*value, *value)).collect();
-    Relaxation::new(network, &region, &[], false, &Limits { steps: 0, deadline: Default::default() }).is_complete()
-}
-
 struct Survey<'a> {
     network: &'a Network,
     region: &'a [Ends],
@@ -165,26 +160,4 @@ impl Survey<'_> {
         let (sums, steps) = (relaxation.sums, relaxation.backward.steps + BOX_STEPS);
         Cell { region, sums, enclosure, badness: if is_complete { badness } else { f64::INFINITY }, axis, steps }
     }
-}
-
-/// The input with the most blame. Its share of the whole region's width counts a little, so that none is forgotten.
-pub fn blamed_axis(region: &[Ends], whole: &[Ends], blame: &[f64]) -> Option<usize> {
-    let all = blame.iter().sum::<f64>() + f64::MIN_POSITIVE;
-    let radius = |(low, high): Ends| high / 2.0 - low / 2.0;
-    let score = |axis: &usize| (blame[*axis] / all).max(0.0) + 0.1 * radius(region[*axis]) / radius(whole[*axis]);
-    splittable(region).max_by(|a, b| score(a).total_cmp(&score(b)))
-}
-
-pub fn splittable(region: &[Ends]) -> impl Iterator<Item = usize> {
-    let has_middle = |(low, high): Ends| low < low / 2.0 + high / 2.0 && low / 2.0 + high / 2.0 < high;
-    (0..region.len()).filter(move |axis| has_middle(region[*axis]))
-}
-
-pub fn halves(region: &[Ends], axis: usize) -> [Vec<Ends>; 2] {
-    let (low, high) = region[axis];
-    [(low, low / 2.0 + high / 2.0), (low / 2.0 + high / 2.0, high)].map(|half| {
-        let mut region = region.to_vec();
-        region[axis] = half;
-        region
-    })
 }

@@ -13,28 +13,27 @@ mod curve;
 mod drift;
 mod dual;
 mod enclose;
+mod ends;
 mod extract;
 mod form;
 mod kernels;
 mod linear;
 mod network;
 mod order;
+mod region;
 mod search;
 mod split;
 #[cfg(test)]
 mod tests;
 
-pub use attack::samples;
 pub use enclose::{Aim, Enclosure, enclose};
+pub use ends::Ends;
 pub use extract::{Declined, Extracted, Source, extract};
 pub use network::Network;
-pub use search::{Query, Verdict, decide};
+pub use region::samples;
+pub use search::{Verdict, decide};
 use tensorproof_ir::Deadline;
-
-/// The least and the greatest value of one element.
-pub type Ends = (f64, f64);
-
-const UNBOUNDED: Ends = (f64::NEG_INFINITY, f64::INFINITY);
+use tensorproof_ir::contract::Inequality;
 
 /// No bounds are given for a run with a value above this.
 const LARGEST: f64 = 1e100;
@@ -44,6 +43,14 @@ const LOST: f64 = 1e-200;
 
 /// What a box costs besides its multiplications.
 const BOX_STEPS: u64 = 20_000;
+
+/// Whether some input in the box meets every inequality of a forbidden conjunction.
+pub struct Query<'a> {
+    /// Finite ends for each input of the network.
+    pub region: &'a [Ends],
+    /// They name only outputs that the network has.
+    pub forbidden: &'a [Vec<Inequality>],
+}
 
 pub struct Limits {
     /// The multiplications that are left.
@@ -55,16 +62,4 @@ impl Limits {
     fn are_reached(&self) -> bool {
         self.steps == 0 || self.deadline.has_passed()
     }
-}
-
-fn magnitude((low, high): Ends) -> f64 {
-    high.max(-low)
-}
-
-fn meet(a: Ends, b: Ends) -> Ends {
-    (a.0.max(b.0), a.1.min(b.1))
-}
-
-fn join(a: Ends, b: Ends) -> Ends {
-    (a.0.min(b.0), a.1.max(b.1))
 }

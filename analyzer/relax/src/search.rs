@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use tensorproof_ir::contract::Inequality;
 
-use crate::enclose::splittable;
 use crate::network::Network;
+use crate::region::splittable;
 use crate::split::{Outcome, Part};
-use crate::{BOX_STEPS, Ends, Limits, attack, branch};
+use crate::{BOX_STEPS, Limits, Query, attack, branch};
 
 /// With more inputs that vary, ReLUs are split first.
 const MOST_HALVED_INPUTS: usize = 12;
@@ -25,14 +24,6 @@ const MOST_WAITING_ENDS: usize = 1 << 24;
 
 /// The rounds that are spent on a counterexample once no proof is possible.
 const ROUNDS_WHEN_STUCK: usize = 200;
-
-/// Whether some input in the box meets every inequality of a forbidden conjunction.
-pub struct Query<'a> {
-    /// Finite ends for each input of the network.
-    pub region: &'a [Ends],
-    /// They name only outputs that the network has.
-    pub forbidden: &'a [Vec<Inequality>],
-}
 
 #[derive(Clone, PartialEq, Debug)]
 pub enum Verdict {

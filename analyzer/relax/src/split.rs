@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use tensorproof_ir::contract::Inequality;
 
-use crate::bounds::{Losses, Objective, Relaxation};
-use crate::enclose::{blamed_axis, halves, is_finite_at, splittable};
+use crate::bounds::{Losses, Objective, Relaxation, is_finite_at};
+use crate::ends::{Ends, join};
 use crate::linear::{Linear, mixture};
 use crate::network::Network;
-use crate::{Ends, Limits, Query, attack, join};
+use crate::region::{blamed_axis, centre, halves, splittable};
+use crate::{Limits, Query, attack};
 
 /// How much the bound's own slope counts, beside the loose ReLUs, in the choice of the input to halve.
 const SLOPE_WEIGHT: f64 = 0.05;
@@ -62,7 +63,7 @@ impl Part {
         for survivor in &survivors {
             region.iter_mut().zip(&survivor.region).for_each(|(a, b)| *a = join(*a, *b));
         }
-        let (centre, corner) = (attack::centre(&worst.region), worst.bound.corner(&worst.region));
+        let (centre, corner) = (centre(&worst.region), worst.bound.corner(&worst.region));
         let at_centre = attack::margin(query, &network.run(&centre)).0;
         let at_corner = attack::margin(query, &network.run(&corner)).0;
         let best = if at_corner < at_centre { (at_corner, corner) } else { (at_centre, centre) };
@@ -84,7 +85,7 @@ impl Part {
 
     /// Some neuron may not be finite. Smaller boxes may show that it is.
     fn without_bounds(&self, relaxation: &Relaxation, query: &Query) -> Outcome {
-        let (network, centre) = (relaxation.backward.network, attack::centre(&self.region));
+        let (network, centre) = (relaxation.backward.network, centre(&self.region));
         let axis = blamed_axis(&self.region, query.region, &relaxation.blame());
         let axis = axis.filter(|_| is_finite_at(network, &centre));
         let guess = (attack::margin(query, &network.run(&centre)).0, centre);

@@ -12,13 +12,13 @@ use tensorproof_ir::{Array, DType};
 use super::compile::{Instruction, Op, Reduction};
 use super::interpret::{Interpreter, offsets};
 use super::matrix::{Element, Layout, multiply};
-use super::points::{Formula, Loop, Points, Truth, lanes_where};
+use super::points::{Formula, Loop, Points, Truth, lanes_where, loops_over, shape_of};
 use super::product::{Product, hoist};
 use super::scatter::Updates;
-use super::{Nest, Operands, loops_over, with_results};
+use super::{Nest, Operands, with_results};
 use crate::Fault;
+use crate::meter::Meter;
 use crate::scalar::{real_binary, real_unary};
-use crate::settings::Meter;
 
 /// The derivative of one number by each element of each tensor. A tensor without an entry has zeros.
 pub type Adjoints = FxHashMap<TensorId, Vec<f64>>;
@@ -86,8 +86,7 @@ impl Backward<'_> {
         }
         let Some(other) = product.matrices(1 - side, self.operands, self.meter)? else { return Ok(()) };
         self.meter.spend(product.steps())?;
-        let shape: Vec<_> = nest.loops.iter().map(|(_, extent)| *extent).collect();
-        let mut own = vec![0.0; self.meter.admit(DType::F64, &shape)?];
+        let mut own = vec![0.0; self.meter.admit(DType::F64, &shape_of(&nest.loops))?];
         // Scaled to 1, the adjoint fits `float32`, in which the weights are at hand.
         let scale = adjoint.iter().fold(f64::MIN_POSITIVE, |most, weight| weight.abs().max(most));
         let adjoint: Vec<_> = adjoint.iter().map(|weight| (weight / scale) as f32).collect();

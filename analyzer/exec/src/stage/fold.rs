@@ -5,7 +5,7 @@ use tensorproof_ir::{DType, Rule, Scalar};
 
 use super::compile::Reduction;
 use super::interpret::{Interpreter, round_all};
-use super::points::{Formula, Loop, Points};
+use super::points::{Formula, Loop, Points, extent_of};
 use super::row::{Cause, Mishap, Row};
 use crate::lanes::{Lanes, Positions};
 use crate::{Fault, scalar};
@@ -81,7 +81,7 @@ impl Interpreter<'_> {
         (0..results).try_for_each(|lane| {
             let (loops, mut terms) = (loops_at(lane), points.subset(&[lane]));
             // Data may set the extents, as a region's size does in RoiAlign.
-            self.meter.afford(loops.iter().fold(1, |count: usize, (_, extent)| count.saturating_mul(*extent)) / 4)?;
+            self.meter.afford(extent_of(&loops) / 4)?;
             terms.variables[reduction.owner] = Positions::uniform(lane as i64);
             terms.each_row(&loops, false, &mut |terms| guarded(terms, &loops))
         })

@@ -9,8 +9,8 @@ use super::compile::{Binding, Instruction, Op};
 use super::points::{Formula, Points, Truth, lanes_where};
 use super::row::{Cause, Mishap, Row};
 use crate::lanes::{Lanes, Positions};
+use crate::meter::Meter;
 use crate::scalar::{self, real_binary, real_unary};
-use crate::settings::Meter;
 use crate::{Draws, Fault, storage};
 
 /// What starting an instruction costs, in elements.

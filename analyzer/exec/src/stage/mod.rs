@@ -23,9 +23,9 @@ pub(crate) use self::adjoint::{Adjoints, Backward};
 pub(crate) use self::compile::variable_bound;
 use self::compile::{Compiler, Instruction};
 use self::interpret::Interpreter;
-use self::points::{Formula, Loop, Points};
+use self::points::{Formula, Loop, Points, loops_over, shape_of};
 use self::row::Mishap;
-use crate::settings::Meter;
+use crate::meter::Meter;
 use crate::storage::Buffer;
 use crate::{Fault, Settings};
 
@@ -103,10 +103,6 @@ fn with_results<'a>(results: &'a [(TensorId, Array)], operands: &'a Operands) ->
     move |id| results.iter().find(|(own, _)| *own == id).map_or_else(|| operands(id), |(_, array)| array.clone())
 }
 
-fn loops_over(shape: &[usize]) -> Vec<Loop> {
-    shape.iter().copied().enumerate().collect()
-}
-
 /// A compiled expression with the loops around it.
 struct Nest {
     loops: Vec<Loop>,
@@ -140,7 +136,7 @@ impl Nest {
     }
 
     fn fill(&self, meter: &Meter) -> Result<Evaluated, Fault> {
-        let shape: Vec<_> = self.loops.iter().map(|(_, extent)| *extent).collect();
+        let shape = shape_of(&self.loops);
         meter.admit(self.body.dtype, &shape)?;
         let (interpreter, offsets) = (Interpreter { arrays: &self.arrays, meter }, Formula::row_major(&self.loops));
         let (mut buffer, mut mishaps) = (Buffer::new(self.body.dtype, &shape), Mishaps::default());

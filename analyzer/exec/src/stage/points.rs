@@ -13,6 +13,19 @@ const LONG_ENOUGH: usize = 24;
 /// A loop: its variable's number and its extent.
 pub type Loop = (usize, usize);
 
+pub fn loops_over(shape: &[usize]) -> Vec<Loop> {
+    shape.iter().copied().enumerate().collect()
+}
+
+pub fn shape_of(loops: &[Loop]) -> Vec<usize> {
+    loops.iter().map(|(_, extent)| *extent).collect()
+}
+
+/// The number of points, or `usize::MAX` if there are more.
+pub fn extent_of(loops: &[Loop]) -> usize {
+    loops.iter().fold(1, |count, (_, extent)| count.saturating_mul(*extent))
+}
+
 impl Positions {
     /// `self + scale * other`
     #[inline]

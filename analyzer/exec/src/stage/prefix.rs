@@ -4,10 +4,10 @@ use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::stage::{Binary, CastMode, Expr, FoldOp, Kind, axis_variable};
 use tensorproof_ir::{Array, DType, Scalar};
 
-use super::points::{Loop, number_of};
+use super::points::{Loop, number_of, shape_of};
 use super::{Nest, Operands};
+use crate::meter::Meter;
 use crate::scalar;
-use crate::settings::Meter;
 
 /// Along a shorter axis the plain folds are fast enough.
 const LEAST_LENGTH: usize = 256;
@@ -29,7 +29,7 @@ pub fn running(expr: &Expr, loops: &[Loop], operands: &Operands, meter: &Meter) 
     if length < LEAST_LENGTH || fold.guard != Cond::TRUE {
         return None;
     }
-    let shape: Vec<_> = loops.iter().map(|(_, extent)| *extent).collect();
+    let shape = shape_of(loops);
     let (count, inner) = (Array::count(&shape)?, Array::count(&shape[axis + 1..])?);
     meter.spend(count.saturating_mul(ELEMENT_STEPS)).ok()?;
     let count_at =

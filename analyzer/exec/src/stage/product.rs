@@ -11,9 +11,9 @@ use tensorproof_ir::{Array, DType};
 
 use super::compile::variable_bound;
 use super::matrix::{Element, Layout, multiply};
-use super::points::{Formula, Loop, number_of};
+use super::points::{Formula, Loop, extent_of, number_of};
 use super::{Nest, Operands};
-use crate::settings::Meter;
+use crate::meter::Meter;
 use crate::{Fault, scalar};
 
 /// Below this many multiplications, packing costs more than it saves.
@@ -208,10 +208,6 @@ fn products<T: Element>(a: &Matrices, b: &Matrices, count: usize, meter: &Meter)
         multiply(left, right, result, &meter.settings.deadline)?;
     }
     Some(results)
-}
-
-pub fn extent_of(loops: &[Loop]) -> usize {
-    loops.iter().fold(1, |count, (_, extent)| count.saturating_mul(*extent))
 }
 
 /// The one stride with which nested loops walk, if there is one.

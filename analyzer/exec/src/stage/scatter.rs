@@ -1,15 +1,15 @@
 //! Scatters, which write their updates in row-major order.
 
+use tensorproof_ir::Rule;
 use tensorproof_ir::stage::Scatter;
-use tensorproof_ir::{Array, Rule};
 
 use super::compile::{Binding, Compiler, Instruction, variable_bound};
 use super::interpret::{Interpreter, offsets};
-use super::points::{Formula, Loop, Points, Test, number_of};
+use super::points::{Formula, Loop, Points, Test, loops_over, number_of};
 use super::row::{Cause, Mishap};
-use super::{Evaluated, Mishaps, Operands, loops_over};
+use super::{Evaluated, Mishaps, Operands};
 use crate::lanes::{Lanes, Positions};
-use crate::settings::Meter;
+use crate::meter::Meter;
 use crate::storage::Buffer;
 use crate::{Fault, scalar};
 
@@ -98,8 +98,7 @@ pub fn scatter(scatter: &Scatter, shape: &[usize], operands: &Operands, meter: &
         })
     })?;
     let repeated = repeated.map(|offset| format!("two updates go to element {:?}", position_of(offset, shape)));
-    let array: Array = buffer.finish(arrays);
-    Ok(Evaluated { array, overflowed: of_indices.overflow.or(mishaps.overflow), repeated })
+    Ok(Evaluated { array: buffer.finish(arrays), overflowed: of_indices.overflow.or(mishaps.overflow), repeated })
 }
 
 fn position_of(mut offset: usize, shape: &[usize]) -> Vec<usize> {

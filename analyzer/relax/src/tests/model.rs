@@ -8,7 +8,8 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan,
 use tensorproof_ir::{Array, DType, Deadline, Scalar};
 
 use crate::curve::Curve;
-use crate::{Ends, Extracted, Source, UNBOUNDED, extract};
+use crate::ends::{Ends, UNBOUNDED};
+use crate::{Extracted, Source, extract};
 
 /// Each tensor is a vector. The first is the input.
 pub struct Model {
