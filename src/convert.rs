@@ -44,6 +44,10 @@ pub struct Arguments {
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let (path, to) = (&arguments.model, arguments.precision.dtype());
+    if output::extension(&arguments.output) == "onnxtxt" {
+        return Err(InputError::new(&arguments.output, "a converted model is binary, not text")
+            .with_help("give it the extension .onnx"));
+    }
     let subject = arguments.contract.load(path)?;
     output::spare_inputs(&arguments.output, subject.files())?;
     let options = Options { deadline: process::deadline(arguments.timeout), ..Options::default() };

@@ -13,7 +13,7 @@ use tensorproof_ir::{InputError, Rule};
 use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::ContractArguments;
-use crate::output;
+use crate::{output, process};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,7 +40,8 @@ pub struct Arguments {
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let path = &arguments.model;
     let subject = arguments.contract.load(path)?;
-    let report = console.while_busy("checking", path, || subject.analyse(&Options::default()))?;
+    let options = Options { deadline: process::deadline(None), ..Options::default() };
+    let report = console.while_busy("checking", path, || subject.analyse(&options))?;
     let refused = |Refusal { cause, help }| InputError { help, ..InputError::new(path, cause) };
     // The C computes the same NaNs and infinities as the model. Any other fault would make it compute something else.
     let numeric = [Rule::NonFinite, Rule::Range, Rule::Rounding];

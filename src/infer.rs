@@ -12,7 +12,7 @@ use tensorproof_reports::text::escaped;
 
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::model::{ContractArguments, Precision, Subject, seconds};
+use crate::model::{ContractArguments, Precision, Subject, is_vnnlib, seconds};
 use crate::{output, process};
 
 const EXAMPLES: &str = "\
@@ -45,7 +45,7 @@ pub struct Arguments {
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let (path, destination) = (&arguments.model, arguments.output.as_deref());
     let (precision, deadline) = (arguments.precision.map(Precision::dtype), process::deadline(arguments.timeout));
-    if let Some(start) = arguments.start.contract.as_ref().filter(|start| output::extension(start) == "vnnlib") {
+    if let Some(start) = arguments.start.contract.as_ref().filter(|start| is_vnnlib(start)) {
         return Err(InputError::new(start, "`infer` cannot start from a VNN-LIB file, because it writes TOML")
             .with_help("decide the property with `check`, or state it with `assert` in a TOML contract"));
     }

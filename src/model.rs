@@ -11,6 +11,8 @@ use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{DType, InputError, Source};
 
+use crate::output;
+
 #[derive(Args)]
 #[command(next_help_heading = "Contract")]
 pub struct ContractArguments {
@@ -26,6 +28,14 @@ pub struct ContractArguments {
 }
 
 impl ContractArguments {
+    pub fn is_given(&self) -> bool {
+        self.contract.is_some() || self.has_overrides()
+    }
+
+    fn has_overrides(&self) -> bool {
+        !self.dim.is_empty() || !self.range.is_empty()
+    }
+
     pub fn load(&self, path: &Path) -> Result<Subject, InputError> {
         // A broken link is a contract that was meant, so it must fail rather than count as absent.
         let beside = Some(tensorproof_contract::default_path(path)).filter(|beside| beside.symlink_metadata().is_ok());
@@ -36,12 +46,8 @@ impl ContractArguments {
         let model = tensorproof_onnx::load(path)?;
         let source = contract.map(Source::read).transpose()?;
         let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
-        let is_vnnlib =
-            |source: &&Source| source.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("vnnlib"));
-        let contract = match source.as_ref().filter(is_vnnlib) {
-            Some(source) if self.dim.is_empty() && self.range.is_empty() => {
-                tensorproof_smtlib::read_vnnlib(source, &model)?
-            }
+        let contract = match source.as_ref().filter(|source| is_vnnlib(&source.path)) {
+            Some(source) if !self.has_overrides() => tensorproof_smtlib::read_vnnlib(source, &model)?,
             Some(source) => {
                 return Err(InputError::new(&source.path, "--dim and --range cannot change a VNN-LIB file"));
             }
@@ -58,6 +64,10 @@ impl ContractArguments {
         let ranges = self.range.iter().map(|entry| ("--range", entry.to_string()));
         file.chain(dims).chain(ranges).flat_map(|(option, value)| [option.to_owned(), value]).collect()
     }
+}
+
+pub fn is_vnnlib(contract: &Path) -> bool {
+    output::extension(contract) == "vnnlib"
 }
 
 pub struct Subject {

@@ -39,11 +39,22 @@ pub fn save(path: &Path, contents: &[u8]) -> Result<(), InputError> {
 
 fn replace(path: &Path, contents: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
     let _whole_or_nothing = process::defer_interrupt();
-    let draft = path.with_file_name(format!(".tensorproof-{}.tmp", std::process::id()));
-    let mut file = File::create_new(&draft)?;
+    let (draft, mut file) = draft_beside(path)?;
     let written = file.write_all(contents).and_then(|()| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
     drop(file);
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Containers repeat process ids, so a name may be taken, by another run or by what a killed one left.
+fn draft_beside(path: &Path) -> io::Result<(PathBuf, File)> {
+    let mut number = u64::from(std::process::id());
+    loop {
+        let draft = path.with_file_name(format!(".tensorproof-{number}.tmp"));
+        match File::create_new(&draft) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            file => return Ok((draft, file?)),
+        }
+    }
 }
 
 /// Refuses an output that is one of the inputs, under whatever name.
@@ -61,4 +72,18 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 /// In lower case, and empty if there is none.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_that_was_left_behind_is_no_obstacle() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report.txt");
+        draft_beside(&path).unwrap();
+        save(&path, b"new").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+    }
 }

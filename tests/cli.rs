@@ -87,6 +87,50 @@ fn files_as_people_save_them_give_the_same_report() {
         tensors("check mön_modèle.ONNXTXT --format json"),
         tensors("check m.onnxtxt --range ids=0..3 --format json")
     );
+    folder.write("M.ONNXTXT", LOOKUP);
+    assert!(folder.expect("check M.ONNXTXT", 1).stdout.contains("onnx.parser.parse_model"));
+}
+
+#[test]
+fn nodes_out_of_order_are_sorted_with_a_note() {
+    let folder = Folder::new();
+    folder.write("m.onnxtxt", r#"<opset_import: ["" : 21]> g (float x) => (float y) { y = Neg (t) t = Abs (x) }"#);
+    for line in ["check m.onnxtxt", "show m.onnxtxt"] {
+        assert!(folder.expect(line, 0).stdout.contains("were sorted"), "{line}");
+    }
+}
+
+#[test]
+fn options_that_would_mislead_are_refused() {
+    let folder = Folder::new();
+    folder.write("k.c", "int same(int x) { return x; }");
+    assert!(folder.expect("check k.c --range x=0..3", 2).stderr.contains("only to models"));
+    folder.expect("check k.c m.onnxtxt --range ids=0..3", 0);
+    let convert = folder.expect("convert m.onnxtxt --range ids=0..3 --precision f16 -o half.onnxtxt", 2);
+    assert!(convert.stderr.contains("binary, not text"));
+}
+
+/// The files of `tests/stored` are as release 0.1 read and wrote them. They must never be edited or written again.
+#[test]
+fn the_files_of_the_first_release_still_open() {
+    let (folder, stored) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/0.1"));
+    for file in fs::read_dir(stored).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
+    }
+    let json = |line: &str| serde_json::from_str::<Value>(line).unwrap();
+
+    let report = json(&folder.expect("check step.onnxtxt --contract every-key.toml --format json", 0).stdout);
+    assert_eq!(report["tensors"]["ids"]["range"], json("[0, 4]"));
+    assert_eq!(report["tensors"]["gains"]["range"], json("[0.0, 2.0]"));
+    assert_eq!(report["waived"][0]["reason"], "the tokenizer never gives 4");
+
+    let now = folder.expect("check lookup.onnxtxt ratio.c --baseline baseline.json --format json", 0).stdout;
+    let fingerprints =
+        |text: &str| Vec::from_iter(text.lines().map(|line| json(line)["findings"][0]["fingerprint"].clone()));
+    assert_eq!(fingerprints(&now), fingerprints(&folder.read("baseline.json")));
+
+    let stop = folder.expect("run lookup.onnxtxt --inputs lookup-1-index.npz", 1).stderr;
+    assert!(stop.starts_with("error[index] at /embed/Gather: index 4 "), "{stop}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ import sysconfig
 from collections.abc import Sequence
 
 VERDICT_STATUSES = (0, 1, 3)
+BAD_INPUT_STATUS = 2
 
 
 class InputError(ValueError):
@@ -15,8 +16,10 @@ class InputError(ValueError):
 
 def run(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
     done = subprocess.run([_find(), *arguments], capture_output=True, encoding="utf-8", check=False)
+    if done.returncode == BAD_INPUT_STATUS:
+        raise InputError(done.stderr.strip())
     if done.returncode not in VERDICT_STATUSES:
-        raise InputError(done.stderr.strip() or f"tensorproof ended with status {done.returncode}")
+        raise RuntimeError(f"tensorproof ended with status {done.returncode}\n{done.stderr}".strip())
     return done
 
 

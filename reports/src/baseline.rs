@@ -29,7 +29,7 @@ struct Earlier {
 #[derive(Deserialize, Debug)]
 struct Known {
     rule: String,
-    status: String,
+    status: KnownStatus,
     node: Option<String>,
     operator: Option<String>,
     message: Option<String>,
@@ -37,6 +37,13 @@ struct Known {
     fingerprint: Option<String>,
     #[serde(default)]
     restrictions: Vec<Value>,
+}
+
+#[derive(Deserialize, PartialEq, Eq, Debug)]
+#[serde(rename_all = "lowercase")]
+enum KnownStatus {
+    Unknown,
+    Violated,
 }
 
 struct Current<'a> {
@@ -75,9 +82,28 @@ impl Baseline {
         Ok(Self { path: source.path.clone(), reports })
     }
 
+    /// Follows the files that have moved, given all that are checked now. An earlier report goes to the file at its
+    /// path, or else to the only one left of its name, or else to the only one there is. It never goes to two.
+    pub fn following(mut self, files: &[PathBuf]) -> Self {
+        let is_known = |file: &&PathBuf| self.reports.iter().any(|report| is_same_path(&report.file, file));
+        let moved: Vec<_> = files.iter().filter(|file| !is_known(file)).collect();
+        let is_alone = files.len() == 1 && self.reports.len() == 1;
+        let mut orphans: Vec<_> = self.reports.iter_mut().map(|report| &mut report.file).collect();
+        orphans.retain(|old| !files.iter().any(|file| is_same_path(old, file)));
+        for file in &moved {
+            let is_namesake = |other: &Path| is_alone || other.file_name() == file.file_name();
+            let rivals = moved.iter().filter(|other| is_namesake(other)).count();
+            if let ([old], 1) = (&mut Vec::from_iter(orphans.iter_mut().filter(|old| is_namesake(old)))[..], rivals) {
+                PathBuf::clone_from(old, file);
+            }
+        }
+        self
+    }
+
     /// Marks each finding as new, worse or known. An earlier finding accounts for at most one.
     pub fn compare(&self, report: &mut Report) {
-        let mut unmatched: Vec<&Known> = self.findings_of(&report.path).iter().collect();
+        let earlier = self.reports.iter().find(|earlier| is_same_path(&earlier.file, &report.path));
+        let mut unmatched: Vec<&Known> = earlier.iter().flat_map(|earlier| &earlier.findings).collect();
         let index = Index::new(report);
         let current: Vec<_> = (report.findings.iter().zip(fingerprints(report)))
             .map(|(finding, fingerprint)| {
@@ -98,14 +124,11 @@ impl Baseline {
         report.baseline = Some(report::Baseline { path: self.path.clone(), fixed: unmatched.len() });
         report.findings.iter_mut().zip(changes).for_each(|(finding, change)| finding.change = Some(change));
     }
+}
 
-    /// A baseline of one file applies whatever the file is called now.
-    fn findings_of(&self, path: &Path) -> &[Known] {
-        let same_path = self.reports.iter().find(|report| report.file == path);
-        let same_name = || self.reports.iter().find(|report| report.file.file_name() == path.file_name());
-        let only = || self.reports.first().filter(|_| self.reports.len() == 1);
-        same_path.or_else(same_name).or_else(only).map_or(&[], |report| &report.findings)
-    }
+/// By their text, since an earlier file may be gone.
+fn is_same_path(a: &Path, b: &Path) -> bool {
+    a.strip_prefix(".").unwrap_or(a) == b.strip_prefix(".").unwrap_or(b)
 }
 
 /// Whether it was unknown and is now violated, or is safe for fewer inputs than it was.
@@ -124,7 +147,7 @@ fn is_worse(finding: &Finding, known: &Known) -> bool {
                 || high.is_some_and(|high| high < end(1, f64::INFINITY))
         })
     };
-    (finding.status == Status::Violated && known.status != Status::Violated.name())
+    (finding.status == Status::Violated && known.status == KnownStatus::Unknown)
         || finding.restrictions.iter().any(is_narrower)
 }
 
@@ -185,8 +208,31 @@ mod tests {
     }
 
     #[test]
+    fn an_earlier_report_excuses_only_the_file_that_it_was_of() {
+        let at = |path: &str| Report { path: path.into(), ..fixtures::model() };
+        let known = |earlier: &[&str], now: &[&'static str]| {
+            let text = String::from_iter(earlier.iter().map(|path| json::render(&at(path))));
+            let files = Vec::from_iter(now.iter().map(PathBuf::from));
+            let baseline = Baseline::parse(&Source::new("base.json", text)).unwrap().following(&files);
+            let is_known = |path: &&str| {
+                let mut report = at(path);
+                baseline.compare(&mut report);
+                report.findings[0].is_known()
+            };
+            Vec::from_iter(now.iter().copied().filter(is_known))
+        };
+        assert_eq!(known(&["a.onnx"], &["renamed.onnx"]), ["renamed.onnx"]);
+        assert_eq!(known(&["a.onnx"], &["./a.onnx", "new.onnx"]), ["./a.onnx"]);
+        assert_eq!(known(&["v1/m.onnx"], &["v1/m.onnx", "v2/m.onnx"]), ["v1/m.onnx"]);
+        assert_eq!(known(&["old/a.onnx", "old/b.onnx"], &["new/b.onnx", "new/c.onnx"]), ["new/b.onnx"]);
+        assert_eq!(known(&["v1/m.onnx", "v2/m.onnx"], &["v3/m.onnx"]), [""; 0]);
+        assert_eq!(known(&["m.onnx"], &["v1/m.onnx", "v2/m.onnx"]), [""; 0]);
+    }
+
+    #[test]
     fn what_is_no_report_is_refused() {
-        for text in ["", "{", "[]", r#"{"schema": 2, "findings": []}"#] {
+        let misspelt = json::render(&fixtures::model()).replace(r#""status":"violated""#, r#""status":"Violated""#);
+        for text in ["", "{", "[]", r#"{"schema": 2, "findings": []}"#, &misspelt] {
             assert!(Baseline::parse(&Source::new("base.json", text)).is_err(), "{text}");
         }
     }

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 use tensorproof_domains::size::Size;
-use tensorproof_ir::report::{self, ModelFacts, Report, Role, TensorFacts};
+use tensorproof_ir::report::{self, ModelFacts, Report, TensorFacts};
 use tensorproof_ir::{Place, Rule, Scalar};
 
 use crate::fingerprint::fingerprints;
 use crate::overview::{Index, check_command, rounding_ranking};
+use crate::text::role_name;
 use crate::{TOOL, VERSION};
 
 pub(crate) const SCHEMA: u32 = 1;
@@ -294,15 +295,6 @@ impl Tensor {
             may_be_nan: tensor.may_be_nan,
             error: tensor.error.map(Number::float),
         }
-    }
-}
-
-pub(crate) fn role_name(role: Role) -> &'static str {
-    match role {
-        Role::Input => "input",
-        Role::Weight => "weight",
-        Role::Intermediate => "intermediate",
-        Role::Output => "output",
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) fn python(report: &Report, finding: &Finding) -> Option<[String; 2]> 
     }
     let inputs = inputs(finding.witness.as_ref()?)?;
     let path = literal(&report.path.to_string_lossy());
-    let (onnx, model) = if report.path.extension().is_some_and(|extension| extension == "onnxtxt") {
+    let (onnx, model) = if report.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
         (", onnx.parser", format!("onnx.parser.parse_model(open({path}).read()).SerializeToString()"))
     } else {
         ("", path)

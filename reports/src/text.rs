@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use tensorproof_ir::report::{Site, TensorFacts};
+use tensorproof_ir::report::{Role, Site, TensorFacts};
 use tensorproof_ir::{Place, Scalar};
 
 /// How many characters of a source line are shown before a span, and from its start on.
 const EXCERPT: (usize, usize) = (60, 100);
 
 /// Such as `float32[batch, 384]`, with `?` for what is not known.
-pub fn tensor_type(tensor: &TensorFacts) -> String {
+pub(crate) fn tensor_type(tensor: &TensorFacts) -> String {
     format!("{}{}", tensor.dtype.map_or("?", |dtype| dtype.name()), shape(tensor))
 }
 
@@ -21,8 +21,17 @@ pub(crate) fn shape(tensor: &TensorFacts) -> String {
     }
 }
 
+pub(crate) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Input => "input",
+        Role::Weight => "weight",
+        Role::Intermediate => "intermediate",
+        Role::Output => "output",
+    }
+}
+
 /// Such as `[-6.5, 7.213] or NaN`. Shortening rounds outward, so the text is still a proved bound.
-pub fn tensor_range(tensor: &TensorFacts) -> Option<String> {
+pub(crate) fn tensor_range(tensor: &TensorFacts) -> Option<String> {
     let end = |end: Scalar, shorten: fn(f64) -> String| match end {
         Scalar::Int(value) => value.to_string(),
         Scalar::Float(value) => shorten(value),

@@ -66,6 +66,27 @@ pub struct Arguments {
     c: c::CArguments,
 }
 
+/// What a file is checked as.
+#[derive(Clone, Copy)]
+enum Kind {
+    Model,
+    Contract,
+    C,
+    Horn,
+}
+
+impl Kind {
+    /// Anything else is a model, because that frontend says what a file is when it is none.
+    fn of(path: &Path) -> Self {
+        match output::extension(path).as_str() {
+            "toml" | "vnnlib" => Self::Contract,
+            "c" | "h" => Self::C,
+            "smt2" => Self::Horn,
+            _ => Self::Model,
+        }
+    }
+}
+
 impl Arguments {
     fn format(&self) -> Format {
         self.format.unwrap_or_else(|| Format::of(self.output.as_deref()))
@@ -80,8 +101,16 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             return Err(InputError::new(file, "the report would replace this file").with_help("choose another name"));
         }
     }
+    // A contract that is passed over would seem to have been proved.
+    if arguments.contract.is_given()
+        && arguments.files.iter().all(|file| matches!(Kind::of(file), Kind::C | Kind::Horn))
+    {
+        return Err(InputError::new(&arguments.files[0], "--contract, --dim and --range apply only to models")
+            .with_help("C and Horn clauses state their conditions in the file itself"));
+    }
     let format = arguments.format();
     let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
+    let baseline = baseline.map(|baseline| baseline.following(&arguments.files));
     let style =
         tensorproof_reports::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
     let mut witnesses = arguments.witness_dir.as_deref().map(WitnessFolder::new);
@@ -113,26 +142,28 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
 
 /// C or Horn clauses under the default options, as an editor has them checked.
 pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputError> {
-    match output::extension(&source.path).as_str() {
-        "c" => Ok(c::check(source, &c::CArguments::default(), &horn::SolverArguments::default(), deadline)?.0),
-        "smt2" => horn::check(source, &horn::SolverArguments::default(), deadline),
-        "vnnlib" => Err(InputError::new(&source.path, "a VNN-LIB file names no model, so it cannot be checked here")
-            .with_help("run `tensorproof check MODEL --contract FILE`")),
-        _ => Err(InputError::new(&source.path, "the language server does not check this kind of file")),
+    let solver = horn::SolverArguments::default();
+    match Kind::of(&source.path) {
+        Kind::C => Ok(c::check(source, &c::CArguments::default(), &solver, deadline)?.0),
+        Kind::Horn => horn::check(source, &solver, deadline),
+        Kind::Contract => {
+            Err(InputError::new(&source.path, "a VNN-LIB file names no model, so it cannot be checked here")
+                .with_help("run `tensorproof check MODEL --contract FILE`"))
+        }
+        Kind::Model => Err(InputError::new(&source.path, "the language server does not check this kind of file")),
     }
 }
 
 fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
     let deadline = process::deadline(arguments.timeout);
-    match output::extension(path).as_str() {
-        "toml" | "vnnlib" => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
-        "c" | "h" => {
+    match Kind::of(path) {
+        Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
+        Kind::C => {
             let (mut report, headers) = c::check(&Source::read(path)?, &arguments.c, &arguments.solver, &deadline)?;
             report.audit.files.extend(audit::digests(headers.iter().map(|header| ("header", header)), arguments)?);
             Ok(report)
         }
-        "smt2" => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
-        // The frontend says what a file is when it is no model.
-        _ => model::check(path, arguments, deadline),
+        Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
+        Kind::Model => model::check(path, arguments, deadline),
     }
 }

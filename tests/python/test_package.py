@@ -39,3 +39,12 @@ def test_a_notebook_shows_names_as_text():
 def test_bad_input_raises_with_the_cause(lenet):
     with pytest.raises(tensorproof.InputError, match="height"):
         tensorproof.check(lenet[0], {"dims": {"heigth": 28}})
+
+
+def test_a_crash_is_not_blamed_on_the_input(tmp_path, monkeypatch):
+    binary = tmp_path / "crashing"
+    binary.write_text("#!/bin/sh\nexit 70\n")
+    binary.chmod(0o755)
+    monkeypatch.setenv("TENSORPROOF", str(binary))
+    with pytest.raises(RuntimeError, match="status 70"):
+        tensorproof.check("model.onnx")

@@ -49,7 +49,7 @@ impl<'a> Parser<'a> {
     fn whole<T>(field: &'a Field, dims: &'a Names, parse: fn(&mut Self, Level<'a>) -> Resolved<T>) -> Resolved<T> {
         let text = field.text()?;
         if text.len() > MAX_LENGTH {
-            return Err(field.error(format!("the expression is longer than {MAX_LENGTH} characters")));
+            return Err(field.error(format!("the expression is longer than {MAX_LENGTH} bytes")));
         }
         let mut parser = Self { field, dims, text, position: 0, nesting: 0 };
         parser.advance(0);

@@ -11,6 +11,9 @@ use crate::suggestion::suggestion;
 
 pub type Resolved<T> = Result<T, InputError>;
 
+/// TOML puts a key that follows a table's header into that table.
+pub const MISPLACED_REQUIRE: &str = "`require` must stand above the first table";
+
 pub fn document(source: &Source) -> Resolved<Document<&str>> {
     Document::parse(source.text.as_str()).map_err(|error| {
         let span = span(error.span());
@@ -124,7 +127,7 @@ impl<'a> Field<'a> {
         for field in self.fields()? {
             let Some(position) = known.iter().position(|key| *key == field.key) else {
                 let help = match field.key {
-                    "require" => "`require` must stand above the first table".to_owned(),
+                    "require" => MISPLACED_REQUIRE.to_owned(),
                     _ if field.is_table() && !self.key.is_empty() => {
                         format!("a name with dots goes in quotes, as in \"{}.{}\"", self.key, field.key)
                     }

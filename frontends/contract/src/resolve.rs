@@ -46,7 +46,7 @@ pub fn resolve(source: Option<&Source>, overrides: &Overrides, model: &Model) ->
 
 fn set_dim(contract: &mut Contract, field: &Field, dims: &Names, model: &Model) -> Resolved<()> {
     let names = dims.find(field.key, &field.at_key()).map_err(|error| match field.key {
-        "require" => error.with_help("`require` must stand above the first table"),
+        "require" => error.with_help(field::MISPLACED_REQUIRE),
         name => InputError { help: names::why_not_a_dim(model, name).or(error.help.clone()), ..error },
     })?;
     let size = |end: Field| match end.integer()? {

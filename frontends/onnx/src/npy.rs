@@ -6,7 +6,7 @@ use tensorproof_ir::{Array, DType, encoding};
 
 use crate::tensor;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 16;
 const MAX_DATA_BYTES: usize = u32::MAX as usize;
 

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use bytes::Bytes;
 use prost::Message;
 use tensorproof_ir::graph::Type;
-use tensorproof_ir::{Array, InputError};
+use tensorproof_ir::{Array, InputError, Source};
 
 use crate::external::ExternalData;
 use crate::file::{self, Access};
@@ -14,6 +15,9 @@ use crate::tensor;
 /// Returns the tensor with its name, which may be empty.
 pub fn read_tensor(path: &Path) -> Result<(String, Array), InputError> {
     let message: TensorProto = decode(path, "tensor")?;
+    if message == TensorProto::default() {
+        return Err(InputError::new(path, "the file is empty, or holds no ONNX tensor"));
+    }
     Ok((message.name.clone(), array(path, message)?))
 }
 
@@ -41,8 +45,16 @@ pub fn write_absent(name: &str) -> Vec<u8> {
     ContainerProto { name: name.to_owned(), ..ContainerProto::default() }.encode_to_vec()
 }
 
+/// The bytes of a file of tensors.
+pub(crate) fn contents(path: &Path) -> Result<Bytes, InputError> {
+    match file::contents(path, Access::Copy)? {
+        bytes if file::is_lfs_pointer(&bytes) => Err(Source::lfs_pointer(path)),
+        bytes => Ok(bytes),
+    }
+}
+
 fn decode<M: Message + Default>(path: &Path, what: &str) -> Result<M, InputError> {
-    M::decode(file::contents(path, Access::Copy)?)
+    M::decode(contents(path)?)
         .map_err(|_| InputError::new(path, format!("this is not an ONNX {what}, or it is truncated")))
 }
 

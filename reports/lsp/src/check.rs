@@ -19,7 +19,7 @@ pub type Documents = HashMap<PathBuf, Arc<Document>>;
 
 /// What a document is checked as part of: a program by its own path, and a model or contract by the contract's.
 pub fn target_of(path: &Path) -> Option<PathBuf> {
-    match path.extension()?.to_str()? {
+    match path.extension()?.to_str()?.to_lowercase().as_str() {
         "c" | "smt2" | "vnnlib" => Some(path.to_owned()),
         "onnxtxt" => Some(tensorproof_contract::default_path(path)),
         _ => is_contract(path).then(|| path.to_owned()),
@@ -100,19 +100,24 @@ impl Checked {
 
     /// A text that is open comes first, then the binary file, then a text on disk.
     fn load_model(&mut self, contract: &Path) -> Result<Arc<Model>, InputError> {
-        let [binary, text] = ["onnx", "onnxtxt"].map(|extension| contract.with_extension("").with_extension(extension));
-        if !self.documents.contains_key(&text) && self.exists(&binary) {
-            return self.load_binary(&binary);
+        let beside = |extension: &str| contract.with_extension("").with_extension(extension);
+        let mut text = self.documents.keys().find(|path| !is_contract(path)).cloned();
+        if text.is_none() {
+            if let Some(binary) = ["onnx", "ONNX"].map(beside).into_iter().find(|path| self.exists(path)) {
+                return self.load_binary(&binary);
+            }
+            text = ["onnxtxt", "ONNXTXT"].map(beside).into_iter().find(|path| self.exists(path));
         }
-        if !self.exists(&text) {
-            let name = binary.file_name().unwrap_or_default().display();
-            return Err(InputError::new(contract, format!("there is no `{name}` or `{name}txt` beside this contract")));
-        }
+        let text = text.ok_or_else(|| {
+            let name = beside("onnx").file_name().unwrap_or_default().display().to_string();
+            InputError::new(contract, format!("there is no `{name}` or `{name}txt` beside this contract"))
+        })?;
         Ok(Arc::new(tensorproof_onnx::parse(&self.read(&text)?.source)?))
     }
 
     fn load_binary(&mut self, path: &Path) -> Result<Arc<Model>, InputError> {
-        let loaded = match self.loaded.take().filter(|loaded| loaded.stamps.iter().all(Stamp::is_current)) {
+        let is_current = |loaded: &Loaded| loaded.model.path == path && loaded.stamps.iter().all(Stamp::is_current);
+        let loaded = match self.loaded.take().filter(is_current) {
             Some(loaded) => loaded,
             None => {
                 let mut stamps = vec![Stamp::of(path)];

@@ -140,6 +140,16 @@ fn a_model_in_text_gets_hints_and_a_fix_that_creates_its_contract() {
 }
 
 #[test]
+fn an_extension_may_be_in_upper_case() {
+    let mut editor = Editor::new();
+    editor.type_in("open.ONNXTXT", MODEL);
+    assert_eq!(editor.diagnostics()[0]["code"], "shape");
+    editor.save("saved.ONNXTXT", MODEL);
+    editor.type_in("saved.contract.toml", "dims.n = 9");
+    assert_eq!(editor.diagnostics()[0]["code"], "shape");
+}
+
+#[test]
 fn a_change_of_the_model_on_disk_is_noticed() {
     let mut editor = Editor::new();
     editor.type_in(CONTRACT, "dims.n = 4");

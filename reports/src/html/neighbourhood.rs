@@ -6,8 +6,7 @@ use maud::{Markup, html};
 use tensorproof_ir::report::{Finding, Layer};
 
 use super::View;
-use crate::json::role_name;
-use crate::text::{clipped, escaped, shape, tensor_range};
+use crate::text::{clipped, escaped, role_name, shape, tensor_range};
 
 const BOX: (usize, usize) = (290, 76);
 const GAP: (usize, usize) = (44, 10);

@@ -7,8 +7,7 @@ use tensorproof_ir::report::Layer;
 use tensorproof_ir::{Rule, Status};
 
 use super::{View, badge};
-use crate::json::role_name;
-use crate::text::{escaped, shape, tensor_range, upper_bound};
+use crate::text::{escaped, role_name, shape, tensor_range, upper_bound};
 
 const LISTED: usize = 25;
 

@@ -3,7 +3,7 @@
 use tensorproof_ir::Status;
 use tensorproof_ir::report::{Layer, Report, Role};
 
-use super::page::{BOLD, DIM, PLAIN, Page, status_style};
+use super::page::{BOLD, DIM, FRAME, PLAIN, Page, status_style};
 use crate::overview::Index;
 use crate::text::{counted, tensor_summary, tensor_type};
 
@@ -25,6 +25,7 @@ pub fn listing(report: &Report, color: bool) -> String {
     page.heading("Nodes", "");
     model.layers.iter().for_each(|layer| node(&mut page, &index, layer));
     interface(&mut page, "Outputs", Role::Output);
+    report.notes.iter().for_each(|note| page.note(FRAME, "note", note));
     page.finish()
 }
 

@@ -7,8 +7,7 @@ mod page;
 #[cfg(test)]
 mod tests;
 
-use anstyle::Style;
-use tensorproof_ir::report::{Envelope, ModelFacts, Note, ProgramFacts, Report};
+use tensorproof_ir::report::{Envelope, ModelFacts, ProgramFacts, Report};
 use tensorproof_ir::{InputError, Rule, Status};
 
 pub use self::listing::listing;
@@ -89,9 +88,9 @@ fn verdict(page: &mut Page, report: &Report) {
 }
 
 fn remarks(page: &mut Page, report: &Report, options: Options) {
-    report.warnings.iter().for_each(|warning| note(page, YELLOW, "warning", warning));
+    report.warnings.iter().for_each(|warning| page.note(YELLOW, "warning", warning));
     let shown = options.rows(SHORT_LIST);
-    report.notes.iter().take(shown).for_each(|each| note(page, FRAME, "note", each));
+    report.notes.iter().take(shown).for_each(|note| page.note(FRAME, "note", note));
     if report.notes.len() > shown {
         page.gap();
         page.line(&[(DIM, &format!("--verbose shows {}.", counted(report.notes.len() - shown, "more note")))]);
@@ -108,16 +107,6 @@ fn remarks(page: &mut Page, report: &Report, options: Options) {
             format!("{}[{}] {}", finding.status, finding.rule, located(&finding.site, &waived.reason))
         });
         list(page, entries, shown);
-    }
-}
-
-fn note(page: &mut Page, style: Style, label: &str, note: &Note) {
-    let site = &note.site;
-    page.diagnostic(style, label, &note.message, &[site.place.as_ref()]);
-    match (&site.place, &site.node) {
-        (Some(place), _) => page.snippet("-->", place, style, ""),
-        (None, Some(node)) => page.pointer("-->", &format!("node {node}")),
-        (None, None) => {}
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
+use tensorproof_ir::report::Note;
 use tensorproof_ir::{Place, Status};
 use unicode_width::UnicodeWidthStr;
 
@@ -66,6 +67,16 @@ impl Page {
         self.gutter = places.iter().flatten().map(|place| place.line.to_string().len()).max().unwrap_or(1);
         self.gap();
         self.line(&[(style, label), (BOLD, ": "), (BOLD, message)]);
+    }
+
+    /// A whole diagnostic, of a message and its site.
+    pub fn note(&mut self, style: Style, label: &str, Note { site, message }: &Note) {
+        self.diagnostic(style, label, message, &[site.place.as_ref()]);
+        match (&site.place, &site.node) {
+            (Some(place), _) => self.snippet("-->", place, style, ""),
+            (None, Some(node)) => self.pointer("-->", &format!("node {node}")),
+            (None, None) => {}
+        }
     }
 
     /// Says where the diagnostic is.

@@ -55,5 +55,20 @@ fn damaged_arrays_are_refused() {
     assert_refused(stored("<f4", "False", "(1000000000000,)", &[]), "larger than");
     assert_refused(stored("|u1", "False", "(1,)", &[0; 2]), "more data");
     assert_refused(stored("|O", "False", "(1,)", &[]), "element type `O`");
-    assert_refused(read_npz(file(b"text").path(), &|_| None), "not a readable .npz");
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    let (archive, pointer) = (write_npz(&[("x".into(), Array::ints(&[1]))]).unwrap(), b"version https://git-lfs");
+    for (bytes, expected) in [
+        (&b""[..], "empty"),
+        (pointer, "Git LFS pointer"),
+        (&archive[..archive.len() / 2], "truncated"),
+        (b"\x93NUMPY\x01\0", "a .npy file"),
+        (b"text", "not an .npz file"),
+    ] {
+        assert_refused(read_npz(file(bytes).path(), &|_| None), expected);
+    }
+    assert_refused(read_tensor(file(b"").path()), "empty");
+    assert_refused(read_tensor(file(pointer).path()), "Git LFS pointer");
 }

@@ -1,0 +1,1 @@
+int ratio(int count) { return 100 / count; }
