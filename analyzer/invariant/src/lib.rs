@@ -18,7 +18,7 @@ mod unroll;
 
 pub use report::report;
 pub use search::solve;
-pub use solver::{Answer, Solver, SolverError};
+pub use solver::{Solver, SolverError};
 use tensorproof_ir::Deadline;
 use tensorproof_ir::horn::{Term, Value};
 pub use train::train;

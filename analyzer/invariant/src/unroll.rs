@@ -6,7 +6,7 @@ use std::time::Duration;
 use tensorproof_ir::horn::{Application, PredicateId, Sort, Term, Value};
 
 use crate::rules::{Firing, Program};
-use crate::{Answer, Solver};
+use crate::solver::{Answer, Solver};
 
 /// A derivation of at most `depth` levels whose last firing is one of the `goals`, which are rules.
 pub(crate) fn search(

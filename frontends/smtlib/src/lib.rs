@@ -1,10 +1,7 @@
 //! Reads Horn clauses and VNN-LIB properties.
 
-mod clauses;
 mod horn;
-mod operators;
 pub mod sexpr;
-mod terms;
 mod vnnlib;
 
 pub use horn::{read_definitions, read_horn, read_term};
@@ -21,11 +18,11 @@ pub struct ReadError {
 }
 
 impl ReadError {
-    pub fn invalid(span: Span, cause: impl Into<String>) -> Self {
+    fn invalid(span: Span, cause: impl Into<String>) -> Self {
         Self { span, cause: cause.into(), unsupported: false }
     }
 
-    pub fn unsupported(span: Span, cause: impl Into<String>) -> Self {
+    fn unsupported(span: Span, cause: impl Into<String>) -> Self {
         Self { span, cause: cause.into(), unsupported: true }
     }
 

@@ -5,16 +5,16 @@ use tensorproof_ir::Span;
 use crate::ReadError;
 
 /// Deeper lists are refused, so that the recursive passes that follow cannot exhaust the stack.
-pub const MAX_DEPTH: usize = 400;
+pub(crate) const MAX_DEPTH: usize = 400;
 
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Sexpr<'a> {
-    pub shape: Shape<'a>,
-    pub span: Span,
+    pub(crate) shape: Shape<'a>,
+    pub(crate) span: Span,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
-pub enum Shape<'a> {
+pub(crate) enum Shape<'a> {
     /// A symbol, keyword or number.
     Word(&'a str),
     /// A symbol between bars, without them.
@@ -81,7 +81,7 @@ fn string_length(text: &str) -> Option<usize> {
 
 impl<'a> Sexpr<'a> {
     /// The text of a word, with or without bars.
-    pub fn symbol(&self) -> Option<&'a str> {
+    pub(crate) fn symbol(&self) -> Option<&'a str> {
         if let Shape::Word(name) | Shape::Quoted(name) = self.shape { Some(name) } else { None }
     }
 
@@ -90,20 +90,20 @@ impl<'a> Sexpr<'a> {
     }
 
     /// A list that starts with a symbol: that symbol and the rest.
-    pub fn form(&self) -> Option<(&'a str, &[Sexpr<'a>])> {
+    pub(crate) fn form(&self) -> Option<(&'a str, &[Sexpr<'a>])> {
         let (head, rest) = self.list()?.split_first()?;
         Some((head.symbol()?, rest))
     }
 
-    pub fn error(&self, cause: impl Into<String>) -> ReadError {
+    pub(crate) fn error(&self, cause: impl Into<String>) -> ReadError {
         ReadError::invalid(self.span, cause)
     }
 
-    pub fn expect_symbol(&self) -> Result<&'a str, ReadError> {
+    pub(crate) fn expect_symbol(&self) -> Result<&'a str, ReadError> {
         self.symbol().ok_or_else(|| self.error("expected a name"))
     }
 
-    pub fn expect_list(&self) -> Result<&[Sexpr<'a>], ReadError> {
+    pub(crate) fn expect_list(&self) -> Result<&[Sexpr<'a>], ReadError> {
         self.list().ok_or_else(|| self.error("expected a list in parentheses"))
     }
 }

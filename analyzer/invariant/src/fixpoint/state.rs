@@ -36,7 +36,7 @@ impl State {
         self.octagon.range(terms) + Interval::point(constant)
     }
 
-    pub fn congruence(&self, terms: &Terms, constant: i128) -> Congruence {
+    fn congruence(&self, terms: &Terms, constant: i128) -> Congruence {
         let scaled = terms.iter().map(|&(dimension, factor)| self.congruences[dimension] * Congruence::point(factor));
         scaled.fold(Congruence::point(constant), |sum, term| sum + term)
     }

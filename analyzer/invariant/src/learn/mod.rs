@@ -27,10 +27,11 @@ use tensorproof_ir::horn::{PredicateId, Term};
 pub(crate) use vocabulary::{Candidate, Origin, cells_needed};
 
 use self::rank::Ranking;
+use crate::bounded;
 use crate::polynomial::normalize;
 use crate::rules::{Flow, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
-use crate::{Answer, Solver, bounded};
+use crate::solver::{Answer, Solver};
 
 const EFFORT: Duration = Duration::from_millis(250);
 /// A dearer lemma fits the samples by accident.

@@ -30,7 +30,7 @@ pub struct Solver {
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
-pub enum Answer {
+pub(crate) enum Answer {
     /// The values that were asked for, where they can be represented.
     Sat(Vec<Option<Value>>),
     Unsat,
@@ -65,7 +65,7 @@ impl Solver {
 
     /// Whether the assertions can hold together, and if so the values of `wanted`. Free variables and functions
     /// declare themselves. `effort` is turned into a count of steps, so the answer seldom depends on the machine.
-    pub fn check(&mut self, assertions: &[Term], wanted: &[Term], effort: Duration) -> Answer {
+    pub(crate) fn check(&mut self, assertions: &[Term], wanted: &[Term], effort: Duration) -> Answer {
         let Some(reply) = self.run(&script::question(assertions, wanted), effort) else { return Answer::Unknown };
         match reply.split_once('\n').unwrap_or((&reply, "")) {
             ("unsat", _) => Answer::Unsat,
@@ -91,7 +91,7 @@ impl Solver {
     }
 
     /// The first error that the solver printed, if any.
-    pub fn complaint(&self) -> Option<&str> {
+    pub(crate) fn complaint(&self) -> Option<&str> {
         self.complaint.as_deref()
     }
 

@@ -1,13 +1,17 @@
 //! The commands of a Horn file, in both dialects: `assert` with `forall`, and `declare-rel`, `rule` and `query`.
 
+mod clauses;
+mod operators;
+mod terms;
+
 use rustc_hash::FxHashMap;
 use tensorproof_ir::Span;
 use tensorproof_ir::horn::{Function, HornSystem, Predicate, PredicateId, Sort, Term};
 
+use self::clauses::Splitter;
+use self::terms::{Macro, Scope, expect_sort, read_sort};
 use crate::ReadError;
-use crate::clauses::Splitter;
 use crate::sexpr::{self, Sexpr};
-use crate::terms::{Macro, Scope, expect_sort, read_sort};
 
 pub fn read_horn(text: &str) -> Result<HornSystem, ReadError> {
     let commands = sexpr::read(text)?;

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tensorproof_ir::horn::{Function, Op, Quantifier, Sort, Term, Variable};
 
+use super::operators;
+use crate::ReadError;
 use crate::sexpr::{MAX_DEPTH, Sexpr, Shape};
-use crate::{ReadError, operators};
 
 /// `let` and `define-fun` can make a term exponentially larger than its text.
 const MAX_SIZE: usize = 500_000;
 
 /// What the names in scope stand for.
 #[derive(Default)]
-pub(crate) struct Scope<'a> {
+pub(super) struct Scope<'a> {
     /// Every variable ever bound. Each binder has a number of its own.
     pub variables: Vec<Variable>,
     globals: FxHashMap<&'a str, Macro>,
@@ -22,7 +23,7 @@ pub(crate) struct Scope<'a> {
 
 /// A name for a term over some variables. A predicate is a macro for its own call.
 #[derive(Clone)]
-pub(crate) struct Macro {
+pub(super) struct Macro {
     pub parameters: Vec<Term>,
     pub body: Term,
 }
@@ -165,7 +166,7 @@ impl Macro {
     }
 }
 
-pub(crate) fn read_sort(expression: &Sexpr) -> Result<Sort, ReadError> {
+pub(super) fn read_sort(expression: &Sexpr) -> Result<Sort, ReadError> {
     match (expression.symbol(), expression.form()) {
         (Some("Bool"), _) => Ok(Sort::Bool),
         (Some("Int"), _) => Ok(Sort::Int),
@@ -178,7 +179,7 @@ pub(crate) fn read_sort(expression: &Sexpr) -> Result<Sort, ReadError> {
     }
 }
 
-pub(crate) fn expect_sort(expression: &Sexpr, term: &Term, sort: &Sort) -> Result<Term, ReadError> {
+pub(super) fn expect_sort(expression: &Sexpr, term: &Term, sort: &Sort) -> Result<Term, ReadError> {
     operators::coerce(term, sort).ok_or_else(|| expression.error(format!("expected {sort}, found {}", term.sort())))
 }
 

@@ -6,7 +6,7 @@ use tensorproof_ir::horn::{Op, Sort, Term};
 const MAX_DISTINCT: usize = 200;
 
 /// `None` when no operator has the name; otherwise the term, or what is wrong with the operands.
-pub(crate) fn apply(name: &str, operands: &[Term]) -> Option<Result<Term, String>> {
+pub(super) fn apply(name: &str, operands: &[Term]) -> Option<Result<Term, String>> {
     let all = |sort: Sort| operands.iter().all(|operand| *operand.sort() == sort).then(|| operands.to_vec());
     let numbers = || unified(operands).filter(|terms| matches!(terms[0].sort(), Sort::Int | Sort::Real));
     let many = |terms: Option<Vec<Term>>| terms.filter(|terms| terms.len() > 1);
@@ -52,14 +52,14 @@ pub(crate) fn apply(name: &str, operands: &[Term]) -> Option<Result<Term, String
 }
 
 /// The term as one of the sort. An Int may stand for a Real.
-pub(crate) fn coerce(term: &Term, sort: &Sort) -> Option<Term> {
+pub(super) fn coerce(term: &Term, sort: &Sort) -> Option<Term> {
     match (term.sort(), sort) {
         (Sort::Int, Sort::Real) => Some(term.to_real()),
         (own, _) => (own == sort).then(|| term.clone()),
     }
 }
 
-pub(crate) fn sorts_of(terms: &[Term]) -> String {
+pub(super) fn sorts_of(terms: &[Term]) -> String {
     format!("({})", terms.iter().map(|term| term.sort().to_string()).collect::<Vec<_>>().join(" "))
 }
 

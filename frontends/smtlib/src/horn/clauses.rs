@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use tensorproof_ir::Span;
 use tensorproof_ir::horn::{Application, Clause, Kind, Op, PredicateId, Quantifier, Term};
 
+use super::terms::Scope;
 use crate::ReadError;
-use crate::terms::Scope;
 
 const MAX_CASES: usize = 1024;
 
-pub(crate) struct Splitter<'s, 'a> {
+pub(super) struct Splitter<'s, 'a> {
     pub scope: &'s mut Scope<'a>,
     pub predicates: &'s FxHashMap<String, PredicateId>,
     pub span: Span,
