@@ -1,6 +1,6 @@
 //! A small program that runs the model on files.
 
-use crate::entry::{Interface, Role};
+use crate::interface::{Interface, Role};
 use crate::syntax::Text;
 
 const SUPPORT: &str = include_str!("driver_support.c");

@@ -6,6 +6,7 @@
 mod driver;
 mod entry;
 mod helpers;
+mod interface;
 mod kernel;
 mod logic;
 mod schedule;
@@ -18,6 +19,7 @@ use std::collections::BTreeSet;
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Plan, TensorId};
 
+use self::interface::Interface;
 use self::schedule::Schedule;
 use self::sizes::Dims;
 
@@ -50,7 +52,7 @@ type Result<T> = std::result::Result<T, Refusal>;
 pub fn emit(job: &Job) -> Result<Vec<File>> {
     let dims = Dims::of(job)?;
     let schedule = Schedule::of(job, &dims)?;
-    let interface = entry::Interface::of(&schedule, &dims)?;
+    let interface = Interface::of(&schedule, &dims)?;
     let texts = [
         ("model.h", interface.header()),
         ("model.c", entry::source(job, &schedule, &dims, &interface)?),

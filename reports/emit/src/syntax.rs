@@ -35,7 +35,7 @@ pub fn literal(dtype: DType, value: Scalar, suffixed: bool) -> String {
         Scalar::Int(value) if value > i64::MAX.into() => format!("{value}u"),
         Scalar::Int(value) => signed(value < 0, value.abs().to_string()),
         Scalar::Float(value) => signed(
-            value < 0.0,
+            value.is_sign_negative(),
             match value.abs() {
                 magnitude if magnitude.is_nan() => "NAN".into(),
                 f64::INFINITY => "INFINITY".into(),
@@ -186,6 +186,7 @@ mod tests {
     fn a_float_literal_is_the_exact_number() {
         let written = |value: f32| literal(DType::F32, Scalar::Float(value.into()), true);
         assert_eq!([0.1, -2.0, f32::MIN].map(written), ["0.100000001490116119384765625f", "(-2.0f)", "(-FLT_MAX)"]);
+        assert_eq!([0.0, -0.0].map(written), ["0.0f", "(-0.0f)"]);
     }
 
     #[test]
