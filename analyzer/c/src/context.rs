@@ -1,9 +1,11 @@
 //! What is worked out once for a unit, and shared by the checks of all its functions.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{
-    Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Loc, Loop, Scalar, Statement, Storage, Type,
-    Unit, VariableId,
+    Builtin, DefinitionId, Expr, ExprKind, Function, FunctionId, Loc, Loop, Scalar, Statement, Storage, Type, Unit,
+    VariableId,
 };
 use tensorproof_ir::Deadline;
 
@@ -20,8 +22,8 @@ pub struct Context<'a> {
     pub constants: Vec<f64>,
     /// Whether any annotation looks back with `\old` or `\at`.
     pub has_labels: bool,
-    /// Whether a pointer to a wider object is made a pointer to bytes, which may then be a part of any cell.
-    pub views_bytes: bool,
+    /// The kinds of cell whose pointers are converted to or from pointers to something else.
+    pub viewed: Vec<Scalar>,
     owners: FxHashMap<VariableId, FunctionId>,
     called: FxHashSet<FunctionId>,
     exact: FxHashSet<Loc>,
@@ -42,7 +44,7 @@ impl<'a> Context<'a> {
             scalars: Vec::new(),
             constants: Vec::new(),
             has_labels: false,
-            views_bytes: false,
+            viewed: viewed_kinds(unit),
             owners: FxHashMap::default(),
             called: FxHashSet::default(),
             line_starts: unit.sources.iter().map(|source| starts(&source.text)).collect(),
@@ -50,7 +52,7 @@ impl<'a> Context<'a> {
         for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
             let lengths = function.lengths.iter().map(|(length, _)| length);
             context.owners.extend(function.parameters.iter().chain(lengths).map(|variable| (*variable, id)));
-            clauses(function).for_each(|clause| clause.condition.visit(&mut |expr| context.note(expr, id)));
+            function.clauses().for_each(|clause| clause.condition.visit(&mut |expr| context.note(expr, id)));
             let Some(body) = &function.body else { continue };
             body.visit_exprs(&mut |expr| context.note(expr, id));
             body.visit(&mut |statement| {
@@ -75,9 +77,6 @@ impl<'a> Context<'a> {
         match expr.kind {
             ExprKind::Int(value) => self.constants.push(value.unsigned_abs() as f64),
             ExprKind::Float(value) if value.is_finite() => self.constants.push(value.abs()),
-            ExprKind::Cast(_) if expr.ty.pointee().is_some_and(|to| to.is_raw() && *to != Type::Void) => {
-                self.views_bytes |= !expr.original_pointee().is_raw();
-            }
             ExprKind::At(..) => self.has_labels = true,
             ExprKind::Call(callee, _) if callee != caller => drop(self.called.insert(callee)),
             _ => {}
@@ -191,8 +190,7 @@ impl<'a> Context<'a> {
                 reached.insert(id);
             }
         };
-        inner.test.iter().for_each(|test| test.visit(&mut note));
-        [&inner.body, &inner.step].iter().for_each(|part| part.visit_exprs(&mut note));
+        inner.visit_exprs(&mut note);
         let mut found = reached.iter().any(frees);
         for body in reached.iter().flat_map(|id| &self.unit[*id].body) {
             body.visit_exprs(&mut |expr| found |= matches!(&expr.kind, ExprKind::Call(id, _) if frees(id)));
@@ -201,6 +199,33 @@ impl<'a> Context<'a> {
     }
 }
 
-fn clauses(function: &Function) -> impl Iterator<Item = &Clause> {
-    function.contract.iter().flat_map(|contract| contract.requires.iter().chain(&contract.ensures))
+/// What comes straight from `malloc`, or goes straight to the library, is not seen through another type.
+fn viewed_kinds(unit: &Unit) -> Vec<Scalar> {
+    let builtin = |expr: &Expr| if let ExprKind::Call(id, _) = expr.kind { unit[id].builtin } else { None };
+    let (mut viewed, mut for_library) = (BTreeSet::new(), FxHashSet::default());
+    let mut note = |expr: &Expr| match &expr.kind {
+        ExprKind::Call(_, arguments) if builtin(expr).is_some() => {
+            for_library.extend(arguments.iter().map(std::ptr::from_ref))
+        }
+        ExprKind::Cast(inner) if !for_library.contains(&std::ptr::from_ref(expr)) => {
+            if let [Some(from), Some(to)] = [&inner.ty, &expr.ty].map(|ty| ty.pointee().map(Type::element))
+                && from != to
+                && !matches!(builtin(inner), Some(Builtin::Malloc | Builtin::Calloc))
+            {
+                viewed.extend([from, to].into_iter().filter_map(Type::scalar));
+            }
+        }
+        _ => {}
+    };
+    for function in &unit.functions {
+        function.clauses().for_each(|clause| clause.condition.visit(&mut note));
+        function.body.iter().for_each(|body| body.visit_exprs(&mut note));
+    }
+    unit.definitions.iter().flat_map(|definition| &definition.body).for_each(|body| body.visit(&mut note));
+    for variable in &unit.variables {
+        if let Storage::Static(Some(parts)) = &variable.storage {
+            parts.iter().for_each(|(_, part)| part.visit(&mut note));
+        }
+    }
+    viewed.into_iter().collect()
 }

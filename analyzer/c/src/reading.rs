@@ -17,7 +17,6 @@ pub struct Traits {
     computes: bool,
     /// Whether it equates what is computed from floats.
     equates: bool,
-    pub is_unsupported: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -40,7 +39,6 @@ impl<'a> Reader<'a> {
             classifies: a.classifies || b.classifies,
             computes: a.computes || b.computes,
             equates: a.equates || b.equates,
-            is_unsupported: a.is_unsupported || b.is_unsupported,
         });
         traits.has_floats |= expr.ty.is_fractional();
         match &expr.kind {
@@ -49,7 +47,6 @@ impl<'a> Reader<'a> {
                 traits.computes |= expr.ty.is_fractional();
             }
             ExprKind::Compare(Comparison::Equal, a, _) => traits.equates |= traits.computes && a.ty.is_fractional(),
-            ExprKind::Unsupported(_) => traits.is_unsupported = true,
             _ => {}
         }
         traits
@@ -68,9 +65,8 @@ impl<'a> Reader<'a> {
 
     /// Whether the bounds in the function's precondition are about the machine's floats.
     pub fn needs_exact_inputs(&self, function: &Function) -> bool {
-        let clauses = function.contract.iter().flat_map(|contract| contract.requires.iter().chain(&contract.ensures));
-        let (mut needs, mut pending, mut seen) = (false, vec![function], Vec::new());
-        needs |= clauses.into_iter().any(|clause| self.traits(&clause.condition).classifies);
+        let mut needs = function.clauses().any(|clause| self.traits(&clause.condition).classifies);
+        let (mut pending, mut seen) = (vec![function], Vec::new());
         while let Some(function) = pending.pop() {
             let Some(body) = &function.body else { continue };
             body.visit(&mut |statement| {

@@ -108,12 +108,12 @@ fn assumptions(context: &Context) -> Vec<String> {
     }
     for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
         let has_arrays = function.parameters.iter().any(|own| unit[*own].declared_array.is_some());
+        let uses_files =
+            matches!(function.builtin, Some(Builtin::Stream | Builtin::Print | Builtin::Fread | Builtin::Fwrite));
         let name = &function.name;
         all.extend(match (context.is_called(id), &function.contract, &function.body) {
             (true, Some(_), None) => Some(format!("`{name}` keeps its contract; its body is not in this file.")),
-            (true, None, None) if function.builtin == Some(Builtin::Stream) => {
-                Some(format!("The strings and files given to `{name}` are valid."))
-            }
+            (true, None, None) if uses_files => Some(format!("The strings and files given to `{name}` are valid.")),
             (false, None, Some(_)) if has_arrays => {
                 Some(format!("The arrays passed to `{name}` have their declared lengths."))
             }

@@ -34,11 +34,13 @@ macro_rules! cases {
 }
 
 cases! {
+    bytes false,
     floats false,
     functions false,
     ideal true,
     indices false,
     integers false,
+    language false,
     memory false,
     traps false,
 }

@@ -79,6 +79,9 @@ impl<'a> Lexer<'a> {
         while let Some(first) = self.text[self.at..end].chars().next() {
             let rest = &self.text[self.at..end];
             if let Some(length) = line_splice(rest) {
+                if self.continues_token(&rest[length..], in_annotation) {
+                    return fail(self.loc(1), "this `\\` splits a token over two lines; put it between tokens");
+                }
                 self.at += length;
             } else if first.is_whitespace() || first == '\u{1a}' || (in_annotation && first == '@') {
                 self.starts_line |= first == '\n' && !in_annotation;
@@ -97,6 +100,14 @@ impl<'a> Lexer<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the text would be part of the last token, were it written right here.
+    fn continues_token(&self, text: &str, in_annotation: bool) -> bool {
+        let last = self.tokens.last().filter(|_| !self.follows_space);
+        let Some((last, next)) = last.zip(text.chars().next()) else { return false };
+        let joined = format!("{}{next}", last.text);
+        joined.chars().next().is_some_and(|first| measure(&joined, first, in_annotation).1 > last.text.len())
     }
 
     fn comment(&mut self, length: usize, closer: usize, in_annotation: bool) -> Parsed<()> {
@@ -126,7 +137,7 @@ impl<'a> Lexer<'a> {
 }
 
 /// The length of a backslash that ends its line, with the line's end.
-fn line_splice(text: &str) -> Option<usize> {
+pub fn line_splice(text: &str) -> Option<usize> {
     let rest = text.strip_prefix('\\')?.trim_start_matches([' ', '\t', '\r']).strip_prefix('\n')?;
     Some(text.len() - rest.len())
 }
@@ -137,7 +148,8 @@ fn line_length(text: &str) -> usize {
 }
 
 fn measure(text: &str, first: char, in_annotation: bool) -> (Kind, usize) {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
+    // An accent may be a character of its own.
+    let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$' | '\u{300}'..='\u{36f}');
     let bytes = text.as_bytes();
     if first.is_ascii_digit() || (first == '.' && bytes.get(1).is_some_and(u8::is_ascii_digit)) {
         let continues = |at: usize| match bytes[at] {

@@ -2,6 +2,8 @@
 
 use tensorproof_c_ir::{ExprKind, FloatType, IntType, Type};
 
+use crate::lexer::line_splice;
+
 /// `None` for text that is no number. In an annotation a number is an `integer` or a `real`.
 pub fn number(text: &str, in_annotation: bool) -> Option<(ExprKind, Type)> {
     let text = text.to_ascii_lowercase();
@@ -56,28 +58,38 @@ fn hexadecimal_float(text: &str) -> Option<f64> {
 
 /// The bytes between the quotes of a string or a character.
 pub fn unescape(quoted: &str) -> Vec<u8> {
-    let mut rest = &quoted.as_bytes()[1..quoted.len() - 1];
-    let mut bytes = Vec::new();
-    while let [first, tail @ ..] = rest {
-        rest = tail;
-        let (b'\\', [escape, after @ ..]) = (first, tail) else {
-            bytes.push(*first);
-            continue;
-        };
-        rest = after;
-        let (digits, radix, most) = match escape {
-            b'x' => (after, 16, usize::MAX),
-            b'0'..=b'7' => (tail, 8, 3),
-            b'\n' => continue,
-            _ => {
-                let position = b"abtnvfr".iter().position(|letter| letter == escape);
-                bytes.push(position.map_or(*escape, |position| 7 + position as u8));
-                continue;
-            }
-        };
-        let values: Vec<u32> = digits.iter().take(most).map_while(|digit| char::from(*digit).to_digit(radix)).collect();
-        bytes.push(values.iter().fold(0u32, |value, digit| value.wrapping_mul(radix).wrapping_add(*digit)) as u8);
-        rest = &digits[values.len()..];
+    let (mut rest, mut bytes) = (&quoted[1..quoted.len() - 1], Vec::new());
+    while let Some(at) = rest.find('\\') {
+        bytes.extend(rest[..at].bytes());
+        let length = line_splice(&rest[at..]).unwrap_or_else(|| 1 + escape(&rest[at + 1..], &mut bytes));
+        rest = &rest[at + length..];
     }
+    bytes.extend(rest.bytes());
     bytes
+}
+
+/// Adds what the text after a backslash stands for, and gives how much of it that took.
+fn escape(text: &str, bytes: &mut Vec<u8>) -> usize {
+    let Some(first) = text.chars().next() else { return 0 };
+    let (start, radix, most) = match first {
+        '0'..='7' => (0, 8, 3),
+        'x' => (1, 16, usize::MAX),
+        'u' => (1, 16, 4),
+        'U' => (1, 16, 8),
+        _ => {
+            match ("abtnvfr".find(first), first) {
+                (Some(position), _) => bytes.push(7 + position as u8),
+                (None, 'e') => bytes.push(0x1b),
+                (None, _) => bytes.extend(first.to_string().bytes()),
+            }
+            return first.len_utf8();
+        }
+    };
+    let digits: Vec<u32> = text[start..].chars().take(most).map_while(|digit| digit.to_digit(radix)).collect();
+    let value = digits.iter().fold(0u32, |value, digit| value.wrapping_mul(radix).wrapping_add(*digit));
+    match char::from_u32(value).filter(|_| matches!(first, 'u' | 'U')) {
+        Some(character) => bytes.extend(character.to_string().bytes()),
+        None => bytes.push(value as u8),
+    }
+    start + digits.len()
 }

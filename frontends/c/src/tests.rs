@@ -7,7 +7,11 @@ use crate::{Options, parse};
 
 fn read(text: &str) -> Result<Unit, InputError> {
     let options = Options { include_dirs: vec!["include".into()], defines: vec!["GIVEN=7".into(), "FLAG".into()] };
-    let headers = [("include/side.h", "#pragma once\nenum { SIDE = 5 };"), ("loop.h", "#include \"loop.h\"")];
+    let headers = [
+        ("include/side.h", "#pragma once\nenum { SIDE = 5 };"),
+        ("include/mön côté.h", "enum { cafe\u{301} = 2 };"),
+        ("loop.h", "#include \"loop.h\""),
+    ];
     let find =
         |path: &Path| Ok(headers.iter().find(|(name, _)| path == *name).map(|(_, text)| Source::new(path, *text)));
     parse(&Source::new("main.c", text), &options, &find)
@@ -31,6 +35,8 @@ fn constants_follow_the_rules_of_c() {
         ("-7 / 2 * 10 + -7 % 2", -31),
         ("(unsigned char)300 + '\\377' + '\\n'", 53),
         ("~0u >> 28 | 010", 15),
+        ("sizeof \"a\\\r\nb\" + sizeof \"\\u00e9\" + '\\e' + '\\x41'", 98),
+        ("sizeof(enum { A = 0x100000000 }) + sizeof(enum { B = 0x80000000 }) + sizeof B", 16),
         ("sizeof(struct { char a; double b; short c; })", 24),
         ("sizeof(int (*)[3]) + sizeof(int *[3]) + sizeof \"ab\" \"c\"", 36),
     ] {
@@ -45,6 +51,8 @@ fn macros_and_conditionals_expand() {
         ("#define JOIN(a, b) a ## b\n#define AB 3\nint x = JOIN(A, B) + JOIN(, 1) + JOIN(1, 0);", 14),
         ("enum { A = 1 };\n#define A (A + 1)\nint x = A;", 2),
         ("#define LAST(a, ...) SUM(__VA_ARGS__)\n#define SUM(a, b) a + \\\r\n b\nint x = LAST(1, 2, 3);", 5),
+        ("#if -1 < 0xffffffff && -1 > 0u\nint x = 1;\n#endif", 1),
+        ("#include <mön côté.h>\nint x = cafe\u{301};", 2),
         ("#define TEXT(a) #a\nint x = sizeof TEXT(a  + \"b\");", 8),
         ("#if defined(FLAG) && GIVEN > 6 && !MISSING\nint x = 1;\n#elif 1 / 0\n#else\ndon't\n#endif", 1),
         ("#if 0\n#if 1\n#error no\n#endif\n#elif 1 << 40\nint x = __LINE__;\n#endif", 6),
@@ -57,6 +65,7 @@ fn macros_and_conditionals_expand() {
 #[test]
 fn initializers_take_designators_and_lose_braces() {
     assert_eq!(values("int x[][2] = {1, 2, {3}, [3][1] = 4, 5};"), [(0, 1), (4, 2), (8, 3), (28, 4), (32, 5)]);
+    assert_eq!(values("int x[1][2] = {[0] = {1, 2}, [0] = {3}};"), [(0, 3)]);
     let nested = "struct s { char a[2]; int b, c; } x[] = {\"h\", 1, 2, {.c = 3}};";
     assert_eq!(values(nested), [(0, 104), (4, 1), (8, 2), (20, 3)]);
 }
@@ -80,6 +89,8 @@ fn errors_name_their_place_and_cause() {
         ("#include \"gone.h\"", "main.c:1:10: cannot find `gone.h`"),
         ("#include \"loop.h\"", "loop.h:1:2: too many nested includes"),
         ("#if 1\nint x;", "main.c:1:2: this conditional has no `#endif`"),
+        ("int x = -\\\n-1;", "main.c:1:10: this `\\` splits a token"),
+        ("_Pragma(\"pack(1)\")", "main.c:1:1: `#pragma pack` is not supported"),
         ("/* open", "main.c:1:1: this comment is never closed"),
         ("/*@ requires n > 0 */\nvoid f(int n);", "main.c:1:20: expected `;`, but found the end of the annotation"),
         ("/*@ requires 1; */ int x;", "main.c:1:1: a contract must stand right before its function"),
@@ -102,6 +113,19 @@ fn what_is_not_covered_is_marked() {
         let body = unit.functions[0].body.as_ref().unwrap();
         body.visit_exprs(&mut |expr| is_marked |= matches!(expr.kind, ExprKind::Unsupported(_)));
         assert!(is_marked);
+    }
+}
+
+#[test]
+fn attributes_that_change_the_meaning_are_unsupported() {
+    for (text, count) in [
+        ("struct s { char a; _Alignas(16) char b; };", 1),
+        ("struct s; struct s { char a; } __attribute__((aligned(16)));", 1),
+        ("typedef float wide __attribute__((aligned(16)));", 1),
+        ("__attribute__((constructor)) void start(void);", 1),
+        ("_Alignas(16) float x[4]; struct s { char aligned; };", 0),
+    ] {
+        assert_eq!(read(text).unwrap().unsupported.len(), count, "{text}");
     }
 }
 

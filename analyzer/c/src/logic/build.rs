@@ -40,6 +40,11 @@ impl Term {
         (Self::from_polynomial(quotient), Self::from_polynomial(remainder))
     }
 
+    /// Whether its form shows that it is.
+    pub fn is_multiple_of(self, factor: i128) -> bool {
+        self.divide(factor.into()).1.as_int() == Some(0)
+    }
+
     /// Toward zero.
     pub fn quotient(self, divisor: impl Into<Term>) -> Self {
         let divisor = divisor.into();

@@ -42,3 +42,9 @@ impl Term {
         (strides.is_empty() || rest.as_int() == Some(0)).then_some(digits)
     }
 }
+
+/// That the body holds for all values of the indices below their counts.
+pub fn for_indices(indices: &[(Term, Term)], body: Term) -> Term {
+    let inside = Term::all(indices.iter().map(|(index, count)| index.indexes(*count)));
+    Term::forall(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), inside.implies(body))
+}

@@ -13,6 +13,7 @@ mod polynomial;
 mod print;
 mod term;
 
+pub use index::for_indices;
 pub use number::Number;
 pub use polynomial::Polynomial;
 pub use print::acsl;

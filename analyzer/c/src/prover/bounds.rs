@@ -153,7 +153,7 @@ impl Search<'_> {
             }
             Some(Op::Fold(_)) => {
                 let fold = Fold::of(atom)?;
-                let addends = fold.addends(&mut self.prover.memory)?;
+                let addends = fold.addends(&mut self.prover.cache)?;
                 let ty = addends.first().map(|first| first.ty).filter(|ty| addends.iter().all(|own| own.ty == *ty))?;
                 let mut groups = vec![(bounds.float(fold.initial, ty, reasons), Interval::point(1))];
                 for addend in addends {

@@ -2,7 +2,7 @@
 
 use tensorproof_c_ir::{Arithmetic, FloatType};
 
-use super::Memory;
+use super::Cache;
 use super::reasons::Reasons;
 use super::search::Search;
 use crate::logic::float::{self, FloatOp, is_nan, may_be_unrounded};
@@ -47,24 +47,24 @@ impl Fold {
     }
 
     /// Symbols for the steps so far and for the accumulator. Different `uses` get different ones.
-    fn symbols(&self, memory: &mut Memory, uses: u32) -> [Term; 2] {
+    fn symbols(&self, cache: &mut Cache, uses: u32) -> [Term; 2] {
         let domains = [(0, Domain::INTEGER), (1, self.value.sort().domain())];
-        domains.map(|(position, domain)| memory.witness([self.value; 2], 2 * uses + position, domain))
+        domains.map(|(position, domain)| cache.witness([self.value; 2], 2 * uses + position, domain))
     }
 
     /// The additions that make up a sum of floats.
-    pub fn addends(&self, memory: &mut Memory) -> Option<Vec<Addend>> {
-        let [done, accumulator] = self.symbols(memory, 0);
+    pub fn addends(&self, cache: &mut Cache) -> Option<Vec<Addend>> {
+        let [done, accumulator] = self.symbols(cache, 0);
         let mut found = Vec::new();
         let nest = Nest { guard: done.indexes(self.count), loops: vec![(done, self.count)] };
-        collect_addends(self.step(done, accumulator), accumulator, &nest, memory, &mut found)?;
+        collect_addends(self.step(done, accumulator), accumulator, &nest, cache, &mut found)?;
         let addend = |(operand, nest, ty): (Term, Nest, FloatType)| {
             let is_plain = nest.guard == done.indexes(self.count);
             let operand = if is_plain { operand } else { nest.guard.ite(operand, 0.into()) };
             // Each of these is largest, or least, at some values of the loop variables.
             let mut at_extreme = |of: Term, which: u32| -> Vec<(Term, Term)> {
                 let pick =
-                    |(variable, _): &(Term, Term)| (*variable, memory.witness([of, *variable], which, Domain::INTEGER));
+                    |(variable, _): &(Term, Term)| (*variable, cache.witness([of, *variable], which, Domain::INTEGER));
                 nest.loops.iter().map(pick).collect()
             };
             let counts = nest.loops.iter().map(|(_, count)| count.substitute(&at_extreme(*count, 1))).collect();
@@ -77,14 +77,14 @@ impl Fold {
     }
 
     /// For a running maximum or minimum, perhaps nested: it bounds every element, and is one of them or the initial value.
-    fn extreme(&self, memory: &mut Memory) -> Option<Term> {
-        let [done, accumulator] = self.symbols(memory, 0);
+    fn extreme(&self, cache: &mut Cache) -> Option<Term> {
+        let [done, accumulator] = self.symbols(cache, 0);
         let nest = Nest { guard: done.indexes(self.count), loops: vec![(done, self.count)] };
         let Rival { element, nest, sign, minds_nan } =
-            find_rival(self.step(done, accumulator), accumulator, nest, memory)?;
+            find_rival(self.step(done, accumulator), accumulator, nest, cache)?;
         let [chosen, spoilt] = [2, 3].map(|which| {
             let pick = |(variable, _): &(Term, Term)| {
-                (*variable, memory.witness([self.value, *variable], which, Domain::INTEGER))
+                (*variable, cache.witness([self.value, *variable], which, Domain::INTEGER))
             };
             nest.loops.iter().map(pick).collect::<Vec<_>>()
         });
@@ -99,8 +99,8 @@ impl Fold {
     }
 
     /// For an exact sum: it lies between the count times its least and its greatest term.
-    fn sum(&self, memory: &mut Memory) -> Option<Term> {
-        let [done, accumulator] = self.symbols(memory, 0);
+    fn sum(&self, cache: &mut Cache) -> Option<Term> {
+        let [done, accumulator] = self.symbols(cache, 0);
         let term = Some(self.step(done, accumulator) - accumulator).filter(|term| !term.mentions(&[accumulator]))?;
         let total = self.value - self.initial;
         if let Some((first, strides)) = term.strides(&[done]).filter(|_| term.sort() == Sort::Int)
@@ -110,21 +110,21 @@ impl Fold {
                 self.count.above(0).implies((total * 2).equals(self.count * (first * 2 + rise * (self.count - 1)))),
             );
         }
-        let [low, high] = [1, 2].map(|uses| self.symbols(memory, uses)[0]);
+        let [low, high] = [1, 2].map(|uses| self.symbols(cache, uses)[0]);
         let [least, greatest] = [low, high].map(|at| term.substitute(&[(done, at)]));
         let dominates = Term::forall(&[done], done.indexes(self.count).implies(term.at_most(total)));
         let mut lemma = low.indexes(self.count)
             & high.indexes(self.count)
             & least.at_least(0).implies(total.at_least(0) & dominates);
-        let [floor, ceiling] = plain_bounds(term, done, memory).unwrap_or([least, greatest]);
+        let [floor, ceiling] = plain_bounds(term, done, cache).unwrap_or([least, greatest]);
         lemma = lemma & total.within(floor * self.count, ceiling * self.count);
         Some(self.count.above(0).implies(lemma))
     }
 
     /// A sum of floats that are not negative is at least each of them.
-    fn float_sum(&self, memory: &mut Memory) -> Option<Term> {
-        let [Addend { least, greatest, ref counts, .. }] = self.addends(memory)?[..] else { return None };
-        let [done, accumulator] = self.symbols(memory, 0);
+    fn float_sum(&self, cache: &mut Cache) -> Option<Term> {
+        let [Addend { least, greatest, ref counts, .. }] = self.addends(cache)?[..] else { return None };
+        let [done, accumulator] = self.symbols(cache, 0);
         let step = self.step(done, accumulator);
         let operand = step.children().into_iter().find(|operand| *operand != accumulator)?;
         // A product that is not rounded may exceed the rounded sum, but by less than the next float does.
@@ -141,16 +141,16 @@ impl Fold {
 }
 
 /// Bounds that types give a term of a sum, whatever the steps so far. The term may have sums of its own.
-fn plain_bounds(term: Term, done: Term, memory: &mut Memory) -> Option<[Term; 2]> {
+fn plain_bounds(term: Term, done: Term, cache: &mut Cache) -> Option<[Term; 2]> {
     let inner = term.polynomial().atoms().find_map(Fold::of).filter(|inner| !inner.count.mentions(&[done]));
     let Some(inner) = inner else {
         let is_small = |end: &i128| end.abs() < 1 << 20;
         return Some([term.range().low().filter(is_small)?.into(), term.range().high().filter(is_small)?.into()]);
     };
-    let [own, accumulator] = inner.symbols(memory, 0);
+    let [own, accumulator] = inner.symbols(cache, 0);
     let added = Some(inner.step(own, accumulator) - accumulator).filter(|added| !added.mentions(&[accumulator]))?;
     let rest = Some(term - inner.value).filter(|rest| !rest.mentions(&[inner.value]))? + inner.initial;
-    let (each, rest) = (plain_bounds(added, own, memory)?, plain_bounds(rest, done, memory)?);
+    let (each, rest) = (plain_bounds(added, own, cache)?, plain_bounds(rest, done, cache)?);
     let bounds = [0, 1].map(|end| rest[end] + each[end] * inner.count.maximum(0));
     bounds.iter().all(|bound| !bound.mentions(&[done])).then_some(bounds)
 }
@@ -177,17 +177,17 @@ struct Rival {
     minds_nan: bool,
 }
 
-fn find_rival(step: Term, accumulator: Term, nest: Nest, memory: &mut Memory) -> Option<Rival> {
+fn find_rival(step: Term, accumulator: Term, nest: Nest, cache: &mut Cache) -> Option<Rival> {
     let is_free = |term: Term| !term.mentions(&[accumulator]);
     match (step.op()?, &step.children()[..]) {
         (Op::Fold(_), &[initial, count, body]) if initial == accumulator && is_free(count) && is_free(body) => {
             let inner = Fold::of(step)?;
-            let [done, own] = inner.symbols(memory, 0);
-            return find_rival(inner.step(done, own), own, nest.around(done, count), memory);
+            let [done, own] = inner.symbols(cache, 0);
+            return find_rival(inner.step(done, own), own, nest.around(done, count), cache);
         }
         (Op::Ite, &[test, a, b]) if is_free(test) && [a, b].contains(&accumulator) && !is_free(a) && !is_free(b) => {
             let (test, taken) = if b == accumulator { (test, a) } else { (!test, b) };
-            return find_rival(taken, accumulator, Nest { guard: nest.guard & test, ..nest }, memory);
+            return find_rival(taken, accumulator, Nest { guard: nest.guard & test, ..nest }, cache);
         }
         _ => {}
     }
@@ -219,7 +219,7 @@ fn collect_addends(
     value: Term,
     accumulator: Term,
     nest: &Nest,
-    memory: &mut Memory,
+    cache: &mut Cache,
     found: &mut Vec<(Term, Nest, FloatType)>,
 ) -> Option<()> {
     let is_free = |term: Term| !term.mentions(&[accumulator]);
@@ -229,18 +229,18 @@ fn collect_addends(
         (Op::Float(FloatOp::Arithmetic(Arithmetic::Add), ty), &[a, b]) if is_free(a) != is_free(b) => {
             let (rest, operand) = if is_free(b) { (a, b) } else { (b, a) };
             found.push((operand, nest.clone(), ty));
-            collect_addends(rest, accumulator, nest, memory, found)
+            collect_addends(rest, accumulator, nest, cache, found)
         }
         (Op::Ite, &[test, a, b]) if is_free(test) => {
             [(test, a), (!test, b)].into_iter().try_for_each(|(test, branch)| {
-                collect_addends(branch, accumulator, &Nest { guard: nest.guard & test, ..nest.clone() }, memory, found)
+                collect_addends(branch, accumulator, &Nest { guard: nest.guard & test, ..nest.clone() }, cache, found)
             })
         }
         (Op::Fold(_), &[initial, count, step]) if is_free(count) && is_free(step) => {
             let inner = Fold::of(value)?;
-            let [done, own] = inner.symbols(memory, 0);
-            collect_addends(inner.step(done, own), own, &nest.around(done, count), memory, found)?;
-            collect_addends(initial, accumulator, nest, memory, found)
+            let [done, own] = inner.symbols(cache, 0);
+            collect_addends(inner.step(done, own), own, &nest.around(done, count), cache, found)?;
+            collect_addends(initial, accumulator, nest, cache, found)
         }
         _ => None,
     }
@@ -254,7 +254,7 @@ impl Search<'_> {
         for fold in folds.iter().filter(|fold| !self.derived.contains(&fold.value)).copied().collect::<Vec<_>>() {
             self.steps += 2;
             let follows = |other: &Fold| other.step == fold.step && (fold.count - other.count).as_int() == Some(1);
-            let [done, accumulator] = fold.symbols(&mut self.prover.memory, 0);
+            let [done, accumulator] = fold.symbols(&mut self.prover.cache, 0);
             let is_sum = !(fold.step(done, accumulator) - accumulator).mentions(&[accumulator]);
             let is_size = fold.value.sort() == Sort::Int && (!is_sum || self.is_quantified_over(&fold));
             let is_wanted = self.progress.is_thorough || is_size || folds.iter().any(follows);
@@ -325,10 +325,10 @@ impl Search<'_> {
             for other in folds[..position].iter().filter(|other| is_compared && other.step != fold.step) {
                 lemmas.extend(self.sameness(fold, other));
             }
-            let memory = &mut self.prover.memory;
-            lemmas.extend(fold.addends(memory).into_iter().flatten().map(|addend| addend.lemma));
-            lemmas.extend(fold.extreme(memory).or_else(|| fold.float_sum(memory)));
-            lemmas.extend((is_late || fold.value.sort() == Sort::Int).then(|| fold.sum(memory)).flatten());
+            let cache = &mut self.prover.cache;
+            lemmas.extend(fold.addends(cache).into_iter().flatten().map(|addend| addend.lemma));
+            lemmas.extend(fold.extreme(cache).or_else(|| fold.float_sum(cache)));
+            lemmas.extend((is_late || fold.value.sort() == Sort::Int).then(|| fold.sum(cache)).flatten());
         }
         lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
     }
@@ -346,8 +346,8 @@ impl Search<'_> {
             return None;
         }
         let about = [a.value.min(b.value), a.value.max(b.value)];
-        let done = self.prover.memory.witness(about, 0, Domain::INTEGER);
-        let accumulator = self.prover.memory.witness(about, 1, a.value.sort().domain());
+        let done = self.prover.cache.witness(about, 0, Domain::INTEGER);
+        let accumulator = self.prover.cache.witness(about, 1, a.value.sort().domain());
         let differs = done.indexes(a.count) & !a.step(done, accumulator).equals(b.step(done, accumulator));
         Some(a.value.equals(b.value) | !alike | differs)
     }

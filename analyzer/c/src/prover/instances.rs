@@ -175,7 +175,7 @@ impl Search<'_> {
             false => digit.as_int() == Some(0),
         };
         let is_flat = plain.as_ref().is_none_or(|digits| digits.len() > 1 && digits.iter().any(is_doubtful));
-        let is_new = !rest.polynomial().atoms().any(|atom| self.prover.memory.digits.contains(&atom));
+        let is_new = !rest.polynomial().atoms().any(|atom| self.prover.cache.digits.contains(&atom));
         let divided = (divides && is_flat && is_new && rest.sort() == Sort::Int).then(|| self.divide(rest, &strides));
         let fill = |digits: Vec<(Term, Term)>| {
             let value = |variable: &Term| digits.iter().find(|(own, _)| own == variable).map(|(_, digit)| *digit);
@@ -188,8 +188,8 @@ impl Search<'_> {
     fn divide(&mut self, mut rest: Term, strides: &[(Term, Term)]) -> Vec<(Term, Term)> {
         let mut digits = Vec::new();
         for (variable, stride) in strides {
-            let digit = self.prover.memory.witness([rest, *stride], u32::MAX, Domain::INTEGER);
-            self.prover.memory.digits.insert(digit);
+            let digit = self.prover.cache.witness([rest, *stride], u32::MAX, Domain::INTEGER);
+            self.prover.cache.digits.insert(digit);
             rest = rest - digit * *stride;
             self.add_lemma(stride.above(0).implies(rest.indexes(*stride)));
             digits.push((*variable, digit));

@@ -76,7 +76,7 @@ pub struct Prover {
     hypotheses: Vec<Hypothesis>,
     /// The hypotheses that speak of each subject. One comes into play only when its subject does.
     speaking_of: FxHashMap<Subject, Vec<usize>>,
-    memory: Memory,
+    cache: Cache,
     deadline: Deadline,
     /// The steps of the searches that found no proof.
     pub wasted: usize,
@@ -84,7 +84,7 @@ pub struct Prover {
 
 /// What stays useful from one question to the next.
 #[derive(Default)]
-struct Memory {
+struct Cache {
     witnesses: FxHashMap<(Term, Term, u32), Term>,
     /// The witnesses that stand for the digits of flat indices.
     digits: TermSet,
@@ -113,7 +113,7 @@ impl Prover {
         Self {
             hypotheses: Vec::new(),
             speaking_of: FxHashMap::default(),
-            memory: Memory::default(),
+            cache: Cache::default(),
             deadline: deadline.clone(),
             wasted: 0,
         }
@@ -157,7 +157,7 @@ impl Prover {
     }
 }
 
-impl Memory {
+impl Cache {
     /// A symbol that stands for a value whose existence a formula about these terms asserts.
     fn witness(&mut self, about: [Term; 2], position: u32, domain: Domain) -> Term {
         *self.witnesses.entry((about[0], about[1], position)).or_insert_with(|| Term::fresh("some", domain))

@@ -141,7 +141,7 @@ impl Search<'_> {
         let terms: Vec<Term> = group.iter().map(|side| side.term).collect();
         // The same count of steps either way, so that one question's answer does not depend on those before it.
         self.steps += STEPS_FOR_A_QUESTION;
-        *self.prover.memory.products.entry(terms).or_insert_with_key(|terms| {
+        *self.prover.cache.products.entry(terms).or_insert_with_key(|terms| {
             let mut atoms: Vec<Term> = group.iter().flat_map(|side| side.atoms.clone()).collect();
             atoms.sort_unstable();
             atoms.dedup();

@@ -307,7 +307,7 @@ impl<'a> Search<'a> {
             (Some(Op::Not), Some(Op::Forall(height))) => {
                 let inner = operands[0].children();
                 let example = |(position, variable): (u32, &Term)| {
-                    self.prover.memory.witness([formula; 2], position, variable.sort().domain())
+                    self.prover.cache.witness([formula; 2], position, variable.sort().domain())
                 };
                 let example: Vec<Term> = (0..).zip(&inner[1..]).map(example).collect();
                 self.add(!inner[0].instantiate(height, &example), reasons);
@@ -342,7 +342,7 @@ impl<'a> Search<'a> {
                 _ => operands.len(),
             };
             operands[..plain].iter().try_for_each(|operand| self.notice_operand(unit, *operand))?;
-            let definition = *self.prover.memory.definitions.entry(unit).or_insert_with(|| definitions::of(unit));
+            let definition = *self.prover.cache.definitions.entry(unit).or_insert_with(|| definitions::of(unit));
             self.add_lemma(definition);
             self.wake(Subject::Atom(unit));
             family(unit).into_iter().for_each(|subject| self.wake(subject));

@@ -216,9 +216,12 @@ impl Machine<'_> {
         let product = |a: &Datum, b: &Datum| Ok(a.int()?.saturating_mul(b.int()?));
         match (builtin, &values[..]) {
             (Builtin::Fail, _) => return Err(self.fault(call.loc, Check::Unreachable, None)),
+            (Builtin::Unknown, _) if values.iter().any(|value| value.pointer().is_ok()) => return Err(Stop::Abandoned),
             (Builtin::Unknown | Builtin::Rand, _) => return self.unknown(builtin, call),
             (Builtin::Stream, _) if call.ty.pointee().is_some() => return self.malloc(0, call).map(Datum::Pointer),
             (Builtin::Stream, _) => return Ok(Datum::Int(0)),
+            // Failure is the one result that any output may have.
+            (Builtin::Print, _) => return Ok(Datum::Int(-1)),
             (Builtin::Malloc, [bytes]) => return self.malloc(bytes.int()?, call).map(Datum::Pointer),
             (Builtin::Calloc, [count, size]) => {
                 let bytes = product(count, size)?;

@@ -8,6 +8,9 @@ use tensorproof_domains::float::FloatRange;
 
 use super::{Ran, Stop};
 
+/// The most bytes that a scalar has.
+pub const WIDEST_CELL: i128 = 8;
+
 #[derive(Clone, Debug)]
 pub enum Datum {
     Int(i128),

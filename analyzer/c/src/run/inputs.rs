@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{FloatType, IntType, Type, VariableId};
 
-use super::datum::{Datum, Float, Pointer};
+use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
 use super::memory::{Block, Origin};
 use super::{Machine, Ran, Stop};
 use crate::Context;
@@ -95,6 +95,13 @@ impl<'a> Inputs<'a> {
         self.sources
     }
 
+    /// Whether a value that was drawn as another type shares a byte with this one.
+    fn overlaps_drawn(&self, (source, start): Key, ty: &Type) -> bool {
+        let end = |start: i128, ty: &Type| start + ty.scalar().map_or(0, |scalar| scalar.size().into());
+        (start - WIDEST_CELL..end(start, ty))
+            .any(|at| self.values.get(&(source, at)).is_some_and(|(_, own)| end(at, own) > start))
+    }
+
     pub fn small(&mut self) -> i128 {
         self.rng.i128(0..=self.scale)
     }
@@ -148,6 +155,7 @@ impl Machine<'_> {
         match self.inputs.values.get(&key) {
             Some((datum, own)) if own.scalar() == ty.scalar() => Ok(datum.clone()),
             Some(_) => Err(Stop::Abandoned),
+            None if !self.context.viewed.is_empty() && self.inputs.overlaps_drawn(key, ty) => Err(Stop::Abandoned),
             None => {
                 let datum = self.inputs.extreme(key.0, ty).map_or_else(|| self.draw(ty), Ok)?;
                 self.inputs.values.insert(key, (datum.clone(), ty.clone()));

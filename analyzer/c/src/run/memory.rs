@@ -1,12 +1,13 @@
 //! Concrete memory: sparse blocks of typed cells.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, Initializer, Loc, Scalar, Storage, Type, VariableId};
 
-use super::datum::{Datum, Float, Pointer};
+use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
 use super::inputs::Key;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::{Check, Site};
@@ -24,19 +25,21 @@ pub enum Origin {
 pub struct Block {
     pub origin: Origin,
     /// The bytes that may be accessed.
-    pub extent: std::ops::Range<i128>,
+    pub extent: Range<i128>,
     pub is_writable: bool,
     pub is_dead: bool,
     /// `None` is a cell that was copied while unset.
     cells: BTreeMap<i128, (Scalar, Option<Datum>)>,
     /// What the other cells hold, the last entry first. Outside all of these they are unset.
-    fills: Vec<(std::ops::Range<i128>, Fill)>,
+    fills: Vec<(Range<i128>, Fill)>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Fill {
     Byte(u8),
     Arbitrary(usize),
+    /// What is left of a cell that was overwritten in part.
+    Torn,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +51,7 @@ pub struct Span {
 /// The accesses during a call that has `restrict` parameters.
 pub struct Watch {
     pub call: Loc,
-    pub tags: std::ops::Range<usize>,
+    pub tags: Range<usize>,
     /// For each cell, the tag that reached it, or `None` for several, and whether it was written.
     pub accesses: FxHashMap<(usize, i128), (Option<usize>, bool)>,
 }
@@ -66,8 +69,20 @@ impl Block {
         Self { is_dead: true, ..Self::default() }
     }
 
-    fn fill_at(&self, offset: i128) -> Option<&(std::ops::Range<i128>, Fill)> {
-        self.fills.iter().rev().find(|(range, _)| range.contains(&offset))
+    /// The last fill that reaches any of the bytes.
+    fn fill_over(&self, bytes: Range<i128>) -> Option<&(Range<i128>, Fill)> {
+        self.fills.iter().rev().find(|(own, _)| own.start < bytes.end && bytes.start < own.end)
+    }
+
+    /// Removes the cells that have any of the bytes.
+    fn clear(&mut self, bytes: Range<i128>) {
+        let extent = |start: i128, scalar: Scalar| start..start + i128::from(scalar.size());
+        let near = bytes.start - WIDEST_CELL..bytes.end;
+        for (start, (scalar, _)) in self.cells.extract_if(near, |start, cell| extent(*start, cell.0).end > bytes.start)
+        {
+            let cell = extent(start, scalar);
+            self.fills.extend((cell.start < bytes.start || cell.end > bytes.end).then_some((cell, Fill::Torn)));
+        }
     }
 }
 
@@ -145,7 +160,7 @@ impl Machine<'_> {
     pub fn fill(&mut self, span: Span, fill: Fill) {
         if span.bytes > 0 {
             let (range, block) = (span.start.offset..span.end(), self.block_mut(span.start));
-            block.cells.extract_if(range.clone(), |_, _| true).for_each(drop);
+            block.clear(range.clone());
             block.fills.retain(|(own, _)| own.start < range.start || own.end > range.end);
             block.fills.push((range, fill));
         }
@@ -162,7 +177,11 @@ impl Machine<'_> {
 
     /// The input that the cell still holds, if it does.
     pub fn key_at(&self, at: Pointer) -> Option<Key> {
-        match self.block(at).fill_at(at.offset).filter(|_| !self.block(at).cells.contains_key(&at.offset))? {
+        match self
+            .block(at)
+            .fill_over(at.offset..at.offset + 1)
+            .filter(|_| !self.block(at).cells.contains_key(&at.offset))?
+        {
             (_, Fill::Arbitrary(source)) => Some((*source, at.offset)),
             _ => None,
         }
@@ -177,13 +196,13 @@ impl Machine<'_> {
             Some((offset, (own, _))) if offset + i128::from(own.size()) > at.offset => return Err(Stop::Abandoned),
             _ => {}
         }
-        Ok(Some(match (block.fill_at(at.offset), scalar) {
+        Ok(Some(match (block.fill_over(at.offset..end), scalar) {
             (None, _) if self.context.options.ideal => {
                 self.backfill(Span { start: Pointer { offset: 0, ..at }, bytes: block.extent.end.max(end) });
                 return if at.offset < 0 { Err(Stop::Abandoned) } else { self.read(at, ty) };
             }
             (None, _) => return Ok(None),
-            (Some((range, _)), _) if range.end < end => return Err(Stop::Abandoned),
+            (Some((range, _)), _) if range.start > at.offset || range.end < end => return Err(Stop::Abandoned),
             (Some((_, Fill::Arbitrary(source))), _) => self.input((*source, at.offset), ty)?,
             (Some((_, Fill::Byte(byte))), Scalar::Int(int)) => {
                 Datum::Int(int.wrap(i128::from(*byte) * 0x0101_0101_0101_0101))
@@ -196,8 +215,8 @@ impl Machine<'_> {
 
     pub fn write(&mut self, at: Pointer, scalar: Scalar, datum: Option<Datum>) {
         let block = self.block_mut(at);
-        if scalar.size() > 1 && !block.cells.contains_key(&at.offset) {
-            block.cells.extract_if(at.offset..at.offset + i128::from(scalar.size()), |_, _| true).for_each(drop);
+        if block.cells.get(&at.offset).is_none_or(|(own, _)| *own != scalar) {
+            block.clear(at.offset..at.offset + i128::from(scalar.size()));
         }
         block.cells.insert(at.offset, (scalar, datum));
     }

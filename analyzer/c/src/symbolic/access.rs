@@ -1,6 +1,6 @@
 //! Loads and stores, with their obligations.
 
-use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Loc, Scalar, Storage, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Loc, Storage, Type, VariableId};
 use tensorproof_domains::Interval;
 
 use super::memory::{Block, Kind, Layer, Range, global_block};
@@ -33,9 +33,12 @@ impl Executor<'_> {
             }
             ExprKind::Deref(pointer) => {
                 if let Some((array, extent, index)) = expr.subscript().filter(|_| is_accessed)
-                    && let Some(length) = self.extent(extent)
                     && let Place::Memory(start) = self.locate(array, true)
+                    && let Some(length) = self.extent(extent)
                 {
+                    if matches!(array.kind, ExprKind::Variable(_) | ExprKind::Compound(..)) && expr.ty.is_raw() {
+                        self.check_kinds(start, &expr.ty, expr.loc);
+                    }
                     let index = self.number(index);
                     self.require(expr.loc, Check::Index, index.indexes(length));
                     return Place::Memory(start.plus(index * self.size_of(&expr.ty)));
@@ -57,7 +60,7 @@ impl Executor<'_> {
             return *place;
         } else if matches!(variable.storage, Storage::Static(_)) {
             let start = Pointer { block: global_block(id), offset: Term::int(0) };
-            self.declare_kinds(start.block, &variable.ty);
+            self.declare_object(start.block, id);
             self.name_base(start, &variable.name, &variable.ty);
             return Place::Memory(start);
         } else if variable.is_register() {
@@ -99,7 +102,7 @@ impl Executor<'_> {
         let (bytes, is_writable) = (self.size_of(&variable.ty), !variable.is_const);
         let start = self.allocate(Block { bytes, is_writable, is_allocated: false, is_private, frozen: None });
         self.objects.insert(id, start);
-        self.declare_kinds(start.block, &variable.ty);
+        self.declare_object(start.block, id);
         self.name_base(start, &variable.name, &variable.ty);
         let Some(parts) = initializer else { return };
         for scalar in self.context.unit.scalars(&variable.ty) {
@@ -272,39 +275,5 @@ impl Executor<'_> {
 
     pub fn end_life(&mut self, block: Term) {
         self.write(Kind::Life, Pointer { block, offset: Term::int(0) }, Term::int(1).into());
-    }
-
-    pub fn declare_kinds(&mut self, block: Term, ty: &Type) {
-        if !ty.is_raw() && !self.memory.kinds.contains_key(&block) {
-            self.memory.kinds.insert(block, (self.context.unit.scalars(ty), true));
-        }
-    }
-
-    /// Cells of different kinds are taken not to overlap, so this refuses what plainly makes them.
-    fn check_kinds(&mut self, start: Pointer, ty: &Type, loc: Loc) {
-        let block = start.dereferenced().block;
-        if let Some(&[_, a, b]) = block.operands_of(Op::Ite).as_deref() {
-            return [a, b].into_iter().for_each(|block| self.check_kinds(Pointer { block, ..start }, ty, loc));
-        }
-        let used = self.context.unit.scalars(ty);
-        let is_nameless = block.as_int().is_none() && !self.inputs.has_block(block);
-        let (known, is_declared) = self.memory.kinds.entry(block).or_insert_with(|| (used.clone(), false));
-        let is_byte = |scalar: &Scalar| matches!(scalar, Scalar::Int(IntType { bits: 8, .. }));
-        let within = |a: &[Scalar], b: &[Scalar]| a.iter().all(|scalar| b.contains(scalar));
-        let is_mixed = known.iter().any(|scalar| !is_byte(scalar)) || known.len() > 1;
-        let may_be_a_part = ty.is_raw() && self.context.views_bytes && (is_mixed || is_nameless);
-        if (within(&used, known) && !may_be_a_part) || block.as_int() == Some(0) {
-            return;
-        }
-        // C lets bytes alias anything, and an integer its twin of the other signedness.
-        let may_alias = |own: &Scalar| {
-            let is_twin = |other: &Scalar| matches!((own, other), (Scalar::Int(a), Scalar::Int(b)) if a.bits == b.bits);
-            is_byte(own) || known.iter().any(|other| is_byte(other) || is_twin(other))
-        };
-        if *is_declared || may_be_a_part || (!within(known, &used) && used.iter().any(may_alias)) {
-            let check = Check::Unsupported("reading or writing an object as another type".into());
-            return self.require(loc, check, Term::fresh("punned", Domain::Bool));
-        }
-        known.extend(used);
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Executor<'a> {
                 let ranges = self.ranges(assigns);
                 for (range, region) in ranges.into_iter().zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
-                    for scalar in self.kinds_at(range.start, region.element()) {
+                    for scalar in self.kinds_at(range.start, region.element(), call.loc) {
                         self.forget_edges(scalar, range, region.element());
                         self.forget_range(scalar, range, Written::All);
                     }

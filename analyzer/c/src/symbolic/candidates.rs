@@ -7,7 +7,7 @@ use super::loops::Head;
 use super::memory::{Kind, Range, Write};
 use super::state::Pointer;
 use super::summary::{Change, Effect, Summary};
-use crate::logic::{Domain, Op, Sort, Term, TermSet};
+use crate::logic::{Domain, Op, Sort, Term, TermSet, for_indices};
 
 /// Relations between pairs of variables are tried for loops with up to this many that have no fixed step.
 const MOST_RELATED: usize = 5;
@@ -313,30 +313,12 @@ impl Executor<'_> {
     }
 }
 
-impl Range {
-    /// The span that it moves over as the indices go up to their counts, if each moves it one way.
-    pub fn swept(self, indices: &[(Term, Term)]) -> Option<Range> {
-        let (mut low, mut high) = (self.start.offset, self.end());
-        for (index, count) in indices.iter().rev() {
-            for (end, is_high) in [(&mut low, false), (&mut high, true)] {
-                *end = end.extreme(*index, *count, is_high)?;
-            }
-        }
-        Some(Range { start: Pointer { offset: low, ..self.start }, bytes: high - low })
-    }
-}
-
 /// Whether the loop's writes may leave gaps between them.
 fn is_interleaved(write: &Write, counter: Term) -> bool {
     let (at, indices) = merge_indices(write.at, [&[(counter, counter)], &write.indices[..]].concat());
     let moving = at.offset.strides(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>());
     let is_dense = |(_, stride): &(Term, Term)| stride.as_int().map(i128::abs) == write.kind.map(Kind::size);
     !moving.is_some_and(|(_, strides)| strides.iter().all(is_dense))
-}
-
-pub fn for_indices(indices: &[(Term, Term)], body: Term) -> Term {
-    let inside = Term::all(indices.iter().map(|(index, count)| index.indexes(*count)));
-    Term::forall(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>(), inside.implies(body))
 }
 
 /// The same cells with fewer indices: one whose stride is the whole reach of another absorbs it.

@@ -165,7 +165,9 @@ impl<'a> Executor<'a> {
             });
             let cell: Cell = cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term));
             if let Some(pointee) = ty.pointee() {
-                self.declare_kinds(cell.block, pointee);
+                if !pointee.is_raw() {
+                    self.declare_kinds(cell.block, pointee);
+                }
                 self.name_base(cell.pointer(), &name, &ty);
             }
             cells.push(cell);

@@ -14,7 +14,7 @@ use crate::logic::{Domain, Op, Symbol, Term, TermMap, TermSet, acsl};
 #[derive(Clone)]
 pub struct Base {
     name: String,
-    offset: Term,
+    pub offset: Term,
     /// The size of the scalars behind it, if that is what it points to.
     stride: Option<i128>,
 }

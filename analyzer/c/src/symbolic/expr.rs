@@ -93,9 +93,7 @@ impl Executor<'_> {
     /// The value of part of a static initializer, which has no obligations.
     pub fn static_value(&mut self, part: &Expr) -> Cell {
         self.probes += 1;
-        let was_active = std::mem::replace(&mut self.logic.is_active, true);
-        let cell = self.evaluate(part).cell();
-        self.logic.is_active = was_active;
+        let cell = self.in_logic(|own| own.evaluate(part)).cell();
         self.probes -= 1;
         cell
     }

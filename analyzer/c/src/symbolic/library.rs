@@ -1,6 +1,6 @@
 //! The functions whose meaning is built in.
 
-use tensorproof_c_ir::{Builtin, Expr, IntType, Scalar, Type};
+use tensorproof_c_ir::{Builtin, Expr, IntType, Loc, Scalar, Type};
 use tensorproof_domains::Interval;
 
 use super::Executor;
@@ -22,7 +22,10 @@ impl Executor<'_> {
         let cells: Vec<Cell> = arguments.iter().map(|argument| self.evaluate(argument).cell()).collect();
         let span = |start: &Cell, bytes: Term| Range { start: start.pointer(), bytes };
         match (builtin, &cells[..]) {
-            (Builtin::Unknown | Builtin::Stream, _) => return self.any_value("unknown", &call.ty),
+            (Builtin::Unknown, _) if arguments.iter().any(|argument| argument.ty.pointee().is_some()) => {
+                return self.refuse(call, "passing a pointer to a function with neither a body nor a contract");
+            }
+            (Builtin::Unknown | Builtin::Stream | Builtin::Print, _) => return self.any_value("unknown", &call.ty),
             (Builtin::Rand, _) => {
                 return self.choice("rand", Domain::Int(Interval::new(0, IntType::INT.greatest()))).of(&[]).into();
             }
@@ -32,7 +35,7 @@ impl Executor<'_> {
             (Builtin::Malloc, [bytes]) => return self.malloc(bytes.value).into(),
             (Builtin::Calloc, [count, size]) => {
                 let start = self.malloc(count.value * size.value);
-                self.fill(Range { start, bytes: count.value * size.value }, Term::int(0), &Type::Void);
+                self.fill(Range { start, bytes: count.value * size.value }, Term::int(0), &Type::Void, call.loc);
                 return start.into();
             }
             (Builtin::Fail, _) => self.require(call.loc, Check::Unreachable, Term::bool(false)),
@@ -40,7 +43,7 @@ impl Executor<'_> {
             (Builtin::Free, [pointer]) => self.free(pointer.pointer(), call),
             (Builtin::Memset, [start, byte, bytes]) => {
                 self.require_valid(span(start, bytes.value), true, call.loc);
-                self.fill(span(start, bytes.value), byte.value, arguments[0].original_pointee());
+                self.fill(span(start, bytes.value), byte.value, arguments[0].original_pointee(), call.loc);
             }
             (Builtin::Memcpy | Builtin::Memmove, [to, from, bytes]) => {
                 let (to, from) = (span(to, bytes.value), span(from, bytes.value));
@@ -50,13 +53,13 @@ impl Executor<'_> {
                     let apart = self.separation(to, from);
                     self.require(call.loc, Check::Overlap, apart);
                 }
-                self.copy(to, from.start, [0, 1].map(|at| arguments[at].original_pointee()));
+                self.copy(to, from.start, [0, 1].map(|at| arguments[at].original_pointee()), call.loc);
             }
             (Builtin::Fread | Builtin::Fwrite, [start, size, count, _]) => {
                 self.require_valid(span(start, size.value * count.value), builtin == Builtin::Fread, call.loc);
                 let done = self.any_cell("done", &call.ty);
                 self.assume(done.value.within(0, count.value));
-                let scalars = self.kinds_at(start.pointer(), arguments[0].original_pointee());
+                let scalars = self.kinds_at(start.pointer(), arguments[0].original_pointee(), call.loc);
                 for scalar in scalars.into_iter().filter(|_| builtin == Builtin::Fread) {
                     self.forget_edges(scalar, span(start, size.value * count.value), arguments[0].original_pointee());
                     self.forget_range(scalar, span(start, size.value * count.value), Written::IfBefore);
@@ -100,33 +103,20 @@ impl Executor<'_> {
         }
     }
 
-    /// The kinds of cell that a write of bytes through a pointer to this type may reach.
-    pub fn kinds_at(&self, start: Pointer, pointee: &Type) -> Vec<Scalar> {
-        let own = self.context.unit.scalars(pointee);
-        match self.memory.kinds.get(&start.dereferenced().block) {
-            Some((declared, true)) => {
-                declared.iter().chain(own.iter().filter(|kind| !declared.contains(kind))).copied().collect()
-            }
-            _ if pointee.is_raw() => self.context.scalars.clone(),
-            _ => own,
-        }
-    }
-
     /// Forgets the cells that a write through a pointer to this type may cover only in part.
     pub fn forget_edges(&mut self, scalar: Scalar, range: Range, pointee: &Type) {
         let size = i128::from(scalar.size());
-        let is_whole = |bytes: Term| bytes.divide(size.into()).1.as_int() == Some(0);
-        let is_aligned = !pointee.is_raw() || is_whole(range.start.offset);
+        let is_aligned = !pointee.is_raw() || range.start.offset.is_multiple_of(size);
         let start = (!is_aligned).then_some(range.start);
-        let end = (!is_aligned || !is_whole(range.bytes)).then(|| range.start.plus(range.bytes));
+        let end = (!is_aligned || !range.bytes.is_multiple_of(size)).then(|| range.start.plus(range.bytes));
         for edge in start.into_iter().chain(end) {
             let around = Range { start: edge.plus(1 - size), bytes: Term::int(2 * (size - 1)) };
             self.forget_range(scalar, around, Written::IfBefore);
         }
     }
 
-    fn fill(&mut self, range: Range, byte: Term, pointee: &Type) {
-        for scalar in self.kinds_at(range.start, pointee) {
+    fn fill(&mut self, range: Range, byte: Term, pointee: &Type, loc: Loc) {
+        for scalar in self.kinds_at(range.start, pointee, loc) {
             self.forget_edges(scalar, range, pointee);
             let value = match (scalar, byte.as_int().map(|byte| byte & 0xff)) {
                 (_, Some(0)) => Some(0),
@@ -148,13 +138,12 @@ impl Executor<'_> {
         Term::forall(&[index], (index.at_least(0) & (index * kind.size()).below(range.bytes)).implies(cell.written))
     }
 
-    fn copy(&mut self, to: Range, from: Pointer, pointees: [&Type; 2]) {
-        let source = self.kinds_at(from, pointees[1]);
-        let is_alike = pointees.iter().any(|ty| **ty == Type::Void) || pointees[0].element() == pointees[1].element();
-        for scalar in self.kinds_at(to.start, pointees[0]) {
-            let before = self.state.memory;
+    fn copy(&mut self, to: Range, from: Pointer, pointees: [&Type; 2], loc: Loc) {
+        let (source, target) = (self.kinds_at(from, pointees[1], loc), self.kinds_at(to.start, pointees[0], loc));
+        let (kept, before) = (self.kept_by_copy([to.start, from], pointees), self.state.memory);
+        for scalar in target {
             self.forget_edges(scalar, to, pointees[0]);
-            if is_alike && source.contains(&scalar) {
+            if kept.contains(&scalar) {
                 self.write_range(scalar, to, |kind, range| Layer::Copy(kind, range, from, before));
             } else {
                 // The bytes keep no meaning, and count as written only if all that they come from is.

@@ -3,13 +3,12 @@
 use tensorproof_c_ir::{Assigns, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
-use super::candidates::for_indices;
 use super::logic::Use;
 use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write, Written};
 use super::state::{Cell, Pointer, State};
 use super::summary::{Moment, Summary};
 use super::{Executor, Guess, LoopFacts, Purpose};
-use crate::logic::{Domain, Op, Sort, Term};
+use crate::logic::{Domain, Op, Sort, Term, for_indices};
 use crate::site::{Check, Role};
 
 /// An innermost loop over this many integers or fewer is simply run.

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::{Interval, Lattice};
 
+use super::kinds::Kinds;
 use super::state::{Cell, Pointer};
 use super::{Executor, Floats};
 use crate::logic::{Domain, Symbol, Term, TermMap, float};
@@ -107,8 +108,7 @@ pub struct Memory {
     pub windows: TermMap<Window>,
     /// Pairs of blocks whose windows do not overlap.
     pub apart: FxHashSet<(Term, Term)>,
-    /// The kinds of cell that each block holds, and whether a declaration says so.
-    pub kinds: TermMap<(Vec<Scalar>, bool)>,
+    pub kinds: TermMap<Kinds>,
     contents: FxHashMap<(usize, Kind), [Symbol; 3]>,
     /// For each symbol of fresh contents: whose it is, and whether it gives values, blocks or what is written.
     pub owners: FxHashMap<Symbol, (usize, Kind, usize)>,
@@ -146,6 +146,17 @@ impl Range {
     pub fn separated(&self, other: &Range) -> Term {
         let apart = self.end().at_most(other.start.offset) | other.end().at_most(self.start.offset);
         !self.start.block.equals(other.start.block) | apart | self.is_empty() | other.is_empty()
+    }
+
+    /// The span that it moves over as the indices go up to their counts, if each moves it one way.
+    pub fn swept(self, indices: &[(Term, Term)]) -> Option<Range> {
+        let (mut low, mut high) = (self.start.offset, self.end());
+        for (index, count) in indices.iter().rev() {
+            for (end, is_high) in [(&mut low, false), (&mut high, true)] {
+                *end = end.extreme(*index, *count, is_high)?;
+            }
+        }
+        Some(Range { start: Pointer { offset: low, ..self.start }, bytes: high - low })
     }
 }
 

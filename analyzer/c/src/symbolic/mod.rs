@@ -10,6 +10,7 @@ mod contract;
 mod display;
 mod expr;
 mod floats;
+mod kinds;
 mod library;
 mod logic;
 mod loops;
@@ -128,10 +129,6 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    fn has_block(&self, block: Term) -> bool {
-        self.parameters.values().any(|cell| cell.block == block)
-    }
-
     /// The symbol of each number among the parameters, with its offset there.
     pub fn numbers(&self) -> impl Iterator<Item = (VariableId, u64, Term)> {
         self.parameters
@@ -259,9 +256,14 @@ impl Executor<'_> {
         }
     }
 
-    /// Reports the construct unless it is never reached, and goes on as if it could do anything.
-    fn unsupported(&mut self, loc: Loc, what: &str) {
+    /// Reports the construct unless it is never reached.
+    fn report_unsupported(&mut self, loc: Loc, what: &str) {
         self.claim(Purpose::Obligation(Site::new(loc, Check::Unsupported(what.into()))), self.goal(Term::bool(false)));
+    }
+
+    /// Also goes on as if it could do anything.
+    fn unsupported(&mut self, loc: Loc, what: &str) {
+        self.report_unsupported(loc, what);
         if !self.logic.is_active {
             self.forget_memory(false);
             for id in self.state.registers.keys().copied().collect::<Vec<_>>() {

@@ -60,6 +60,8 @@ pub struct Moment {
 }
 
 impl Moment {
+    pub const START: Self = Self { births: 0, contents: 0, blocks: 0 };
+
     pub fn made_block(&self, block: Term) -> bool {
         block.as_int().is_some_and(|block| block < -(self.blocks as i128))
     }
@@ -93,8 +95,7 @@ impl<'a> Executor<'a> {
             ExprKind::Unsupported(_) => is_unsupported = true,
             _ => {}
         };
-        inner.test.iter().for_each(|test| test.visit(&mut note));
-        [&inner.body, &inner.step].iter().for_each(|part| part.visit_exprs(&mut note));
+        inner.visit_exprs(&mut note);
         self.state.registers.keys().copied().filter(|id| is_unsupported || assigned.contains(id)).collect()
     }
 

@@ -112,45 +112,6 @@ int a_literal_ends_with_its_block(void) {
   return *p; // unknown: bounds
 }
 
-/*@ requires \valid((char *)p + (0 .. n - 1));
-    assigns ((char *)p)[0 .. n - 1]; */
-void wipe(void *p, size_t n);
-
-void a_callee_writes_bytes(void) {
-  int x[2] = {1, 2};
-  wipe(x, sizeof x);
-  assert(x[0] == 1); // violated: assert
-}
-
-void bytes_in_the_middle(void) {
-  int x[2] = {-1, -1};
-  memset((char *)x + 1, 0, 4);
-  assert(x[0] == -1); // unknown: assert
-}
-
-void bytes_of_either(int which) {
-  int a = 0, b = 0;
-  char *p = (char *)(which ? &a : &b);
-  *p = 1; // unknown: unsupported
-}
-
-void bytes_of_a_mixed_struct(void) {
-  struct {
-    int whole;
-    char tag;
-  } both = {0, 0};
-  *(char *)&both = 1; // unknown: unsupported
-}
-
-void signed_and_unsigned_alias(void) {
-  void *block = malloc(4);
-  if (!block) return;
-  int *a = block;
-  unsigned *b = block;
-  *a = 1;
-  *b = 2; // unknown: unsupported
-}
-
 /*@ assigns \nothing;
     ensures (uint8_t)\result == (uint8_t)5; */
 int low_byte_is_five(void) { return 261; }

@@ -139,6 +139,13 @@ pub struct Function {
     pub builtin: Option<Builtin>,
 }
 
+impl Function {
+    /// Its preconditions and postconditions.
+    pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
+        self.contract.iter().flat_map(|contract| contract.requires.iter().chain(&contract.ensures))
+    }
+}
+
 /// Behaviors are written out as implications.
 #[derive(Default, Debug)]
 pub struct Contract {

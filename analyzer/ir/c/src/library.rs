@@ -20,6 +20,8 @@ pub enum Builtin {
     Rand,
     /// Input or output that touches none of the program's memory and may return anything.
     Stream,
+    /// The same, for output that gives a count or a character unless it fails.
+    Print,
     Math(Math),
 }
 
@@ -96,8 +98,8 @@ impl Builtin {
             "fread" => Self::Fread,
             "fwrite" => Self::Fwrite,
             "rand" => Self::Rand,
-            "printf" | "fprintf" | "puts" | "fputs" | "putchar" | "fputc" | "perror" | "fopen" | "fclose"
-            | "fflush" | "fseek" | "ftell" | "feof" | "ferror" | "srand" => Self::Stream,
+            "printf" | "fprintf" | "puts" | "fputs" | "putchar" | "fputc" => Self::Print,
+            "perror" | "fopen" | "fclose" | "fflush" | "fseek" | "ftell" | "feof" | "ferror" | "srand" => Self::Stream,
             "abs" | "labs" | "llabs" => Self::Math(Math::Abs),
             "nearbyint" | "nearbyintf" => Self::Math(Math::Rint),
             _ => {

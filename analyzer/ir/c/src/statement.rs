@@ -38,6 +38,14 @@ pub struct Loop {
     pub assigns: Option<Assigns>,
 }
 
+impl Loop {
+    /// Visits every expression of the test, the body and the step.
+    pub fn visit_exprs<'a>(&'a self, visitor: &mut dyn FnMut(&'a Expr)) {
+        self.test.iter().for_each(|test| test.visit(visitor));
+        [&self.body, &self.step].iter().for_each(|part| part.visit_exprs(visitor));
+    }
+}
+
 impl Statement {
     pub const EMPTY: Self = Self::Block(Vec::new());
 

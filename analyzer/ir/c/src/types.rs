@@ -123,6 +123,10 @@ impl FloatType {
 }
 
 impl Scalar {
+    pub fn is_byte(self) -> bool {
+        matches!(self, Self::Int(IntType { bits: 8, .. }))
+    }
+
     pub fn size(self) -> u64 {
         match self {
             Self::Int(int) => u64::from(int.bits).div_ceil(8),
@@ -172,7 +176,7 @@ impl Type {
 
     /// Whether a pointer to it says nothing of the cells behind it.
     pub fn is_raw(&self) -> bool {
-        matches!(self.element(), Self::Void | Self::Int(IntType { bits: 8, .. }))
+        *self.element() == Self::Void || self.element().scalar().is_some_and(Scalar::is_byte)
     }
 }
 

@@ -36,7 +36,7 @@ impl<'a> Parser<'a> {
         while self.peek().kind != Kind::AnnotationEnd {
             item(self)?;
         }
-        self.in_annotation = false;
+        (self.in_annotation, self.own_label) = (false, None);
         self.next();
         Ok(())
     }
@@ -160,7 +160,7 @@ impl<'a> Parser<'a> {
     /// Adds the annotations that start here to the function's contract.
     pub fn contract(&mut self, function: FunctionId) -> Parsed<()> {
         let mut contract = self.unit[function].contract.take().unwrap_or_default();
-        let start = self.peek().loc;
+        let (start, mut is_complete) = (self.peek().loc, false);
         let mut behaviors = vec![Behavior { name: "", assumes: integer(1, Type::INT, start), assigns: None }];
         while self.peek().kind == Kind::AnnotationStart {
             self.annotation(|parser| {
@@ -202,7 +202,8 @@ impl<'a> Parser<'a> {
                         });
                     }
                     "complete" | "disjoint" => {
-                        contract.consequences.push(parser.coverage(keyword.text, &behaviors[1..])?)
+                        is_complete |= keyword.text == "complete";
+                        contract.consequences.push(parser.coverage(keyword.text, &behaviors[1..])?);
                     }
                     "allocates" | "frees" if parser.sees("\\nothing") => drop(parser.skip_clause()?),
                     "terminates" | "decreases" | "exits" => {
@@ -218,17 +219,18 @@ impl<'a> Parser<'a> {
                 Ok(())
             })?;
         }
-        if let Some(assigns) = self.frame(behaviors)? {
+        if let Some(assigns) = self.frame(behaviors, is_complete)? {
             contract.assigns = Some(assigns);
         }
         self.unit[function].contract = Some(contract);
         Ok(())
     }
 
-    /// The default behavior's `assigns`, or else those of the named ones where each has its own.
-    fn frame(&mut self, mut behaviors: Vec<Behavior>) -> Parsed<Option<Assigns>> {
+    /// The default behavior's `assigns`, or else those of the named ones where each has its own and one always applies.
+    fn frame(&mut self, mut behaviors: Vec<Behavior>, is_complete: bool) -> Parsed<Option<Assigns>> {
         let default = behaviors.remove(0).assigns;
-        if default.is_some() || behaviors.iter().any(|behavior| behavior.assigns.is_none()) {
+        let one_applies = is_complete || behaviors.iter().any(|behavior| behavior.assumes.constant() == Some(1));
+        if default.is_some() || !one_applies || behaviors.iter().any(|behavior| behavior.assigns.is_none()) {
             self.unit.unchecked.extend(behaviors.iter().flat_map(|behavior| &behavior.assigns).map(|own| own.loc));
             return Ok(default);
         }

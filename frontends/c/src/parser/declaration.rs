@@ -34,11 +34,16 @@ impl<'a> Parser<'a> {
         if self.sees("_Static_assert") {
             return self.static_assertion().map(|()| Vec::new());
         }
+        self.alignment = None;
+        let start = self.at;
         let is_old_main = self.sees("main") && self.ahead(1).text == "(";
         let (base, class) = match is_old_main {
             true => (Type::INT.into(), None),
             false => self.specifiers().map(|specifiers| (specifiers.base, specifiers.class))?,
         };
+        if self.tokens[start..self.at].iter().any(|token| token.text == "{") {
+            self.refuse_alignment();
+        }
         let mut statements = Vec::new();
         let mut more = !self.eat(";");
         while more {
@@ -47,6 +52,7 @@ impl<'a> Parser<'a> {
             statements.extend(self.declare_extents());
             match (class, signature) {
                 (Some("typedef"), signature) => {
+                    self.refuse_alignment();
                     let named = if signature.is_some() { Type::Opaque("a function").into() } else { declared };
                     self.scope().names.insert(name.text, Meaning::Type(named));
                 }
@@ -55,7 +61,7 @@ impl<'a> Parser<'a> {
                         return Ok(statements);
                     }
                 }
-                (None, None) if self.scopes.len() > 1 => statements.extend(self.local(name, declared)?),
+                (None, None) if self.scopes.len() > 1 => statements.push(self.local(name, declared)?),
                 (_, None) => self.static_variable(name, declared, class == Some("extern"))?,
             }
             more = self.eat(",");
@@ -69,7 +75,12 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn declare_extents(&mut self) -> Vec<Statement> {
+    /// The alignment of a type, unlike that of a variable, changes the layout of structs.
+    fn refuse_alignment(&mut self) {
+        self.unit.unsupported.extend(self.alignment.take().map(|loc| (loc, "an alignment in a type".into())));
+    }
+
+    fn declare_extents(&mut self) -> Vec<Statement> {
         self.extents.drain(..).map(|(holder, length)| Statement::Declare(holder, Some(vec![(0, length)]))).collect()
     }
 
@@ -84,26 +95,28 @@ impl<'a> Parser<'a> {
         if holds { self.expect(";") } else { fail(self.since(start), "this static assertion fails") }
     }
 
-    fn local(&mut self, name: Token<'a>, declared: Qualified) -> Parsed<Vec<Statement>> {
+    fn local(&mut self, name: Token<'a>, declared: Qualified) -> Parsed<Statement> {
         if self.scope().names.contains_key(name.text) {
             return fail(name.loc, format!("`{}` is declared twice", name.text));
         }
         let id = self.bind(name, declared, Storage::Automatic);
         let initializer = self.eat("=").then(|| self.initializer_of(id)).transpose()?;
-        let mut statements = self.declare_extents();
-        statements.push(match self.unit[id].ty.element() {
+        Ok(match self.unit[id].ty.element() {
             Type::Opaque(what) => Statement::Expr(unsupported(*what, name.loc)),
             _ if self.unit.size_factors(&self.unit[id].ty).is_none() => {
                 return fail(name.loc, format!("the size of `{}` is not known", name.text));
             }
             _ => Statement::Declare(id, initializer),
-        });
-        Ok(statements)
+        })
     }
 
     fn static_variable(&mut self, name: Token<'a>, declared: Qualified, is_extern: bool) -> Parsed<()> {
-        let scope = if is_extern { &self.scopes[0] } else { &self.scopes[self.scopes.len() - 1] };
-        let id = match scope.names.get(name.text).cloned() {
+        let is_linked = is_extern || self.scopes.len() == 1;
+        let known = match is_linked {
+            true => self.scopes[0].names.get(name.text).or(self.externals.get(name.text)),
+            false => self.scope().names.get(name.text),
+        };
+        let id = match known.cloned() {
             Some(Meaning::Variable(id)) if matches!(self.unit[id].storage, Storage::Static(_)) => {
                 if !matches!(declared.ty, Type::Array(_, Extent::Unknown)) {
                     self.unit[id].ty = declared.ty;
@@ -114,6 +127,7 @@ impl<'a> Parser<'a> {
             Some(_) => return fail(name.loc, format!("`{}` is declared twice", name.text)),
             None => self.bind(name, declared, Storage::Static(None)),
         };
+        self.externals.extend(is_extern.then_some((name.text, Meaning::Variable(id))));
         if self.eat("=") {
             let initializer: Initializer = self.initializer_of(id)?;
             if let Some((_, part)) = initializer.iter().find(|(_, part)| !self.is_static(part)) {

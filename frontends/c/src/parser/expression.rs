@@ -1,8 +1,11 @@
 //! The grammar of expressions, which C and ACSL share.
 
-use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, Extent, FloatType, IntType, Loc, Storage, Type};
+use tensorproof_c_ir::{
+    Arithmetic, Comparison, Expr, ExprKind, Extent, FloatType, IntType, Loc, Storage, Type, VariableId,
+};
 
 use super::initializer::text_type;
+use super::specifiers::enum_type;
 use super::typing::{integer, truth};
 use super::{Meaning, Parser, unsupported};
 use crate::lexer::{Kind, Token};
@@ -174,9 +177,8 @@ impl<'a> Parser<'a> {
     }
 
     fn cast_or_compound(&mut self) -> Parsed<Expr> {
-        let start = self.next().loc;
-        let ty = self.type_name()?;
-        self.expect(")")?;
+        let start = self.peek().loc;
+        let (ty, lengths) = self.parenthesized_type()?;
         if self.sees("{") && !self.in_annotation {
             let is_global = self.scopes.len() == 1;
             let id = self.variable("a compound literal", start, ty.into(), Storage::Automatic);
@@ -193,29 +195,41 @@ impl<'a> Parser<'a> {
         }
         let operand = self.unary()?;
         let loc = self.since(start);
-        self.cast(operand, &ty, loc)
+        self.cast(operand, &ty, loc).map(|cast| after(lengths, cast))
+    }
+
+    /// Also gives the assignments that work out the lengths of its variable-length arrays.
+    fn parenthesized_type(&mut self) -> Parsed<(Type, Vec<Expr>)> {
+        let known = self.extents.len();
+        self.expect("(")?;
+        let ty = self.type_name()?;
+        self.expect(")")?;
+        let lengths = self.extents.split_off(known);
+        let assign = |(holder, length): (VariableId, Expr)| {
+            let (ty, loc) = (length.ty.clone(), length.loc);
+            self.assign(Expr::new(ExprKind::Variable(holder), ty, loc), None, length, false, loc)
+        };
+        Ok((ty, lengths.into_iter().map(assign).collect::<Parsed<_>>()?))
     }
 
     fn size_query(&mut self) -> Parsed<Expr> {
         let keyword = self.next();
-        let ty = if self.sees("(") && self.starts_type(self.ahead(1)) {
-            self.next();
-            let ty = self.type_name()?;
-            self.expect(")").map(|()| ty)?
-        } else {
-            self.unary()?.ty
-        };
+        let (is_type, known) = (self.sees("(") && self.starts_type(self.ahead(1)), self.unit.variables.len());
+        let (ty, lengths) = if is_type { self.parenthesized_type()? } else { (self.unary()?.ty, Vec::new()) };
         let loc = self.since(keyword.loc);
         if keyword.text == "_Alignof" {
             return Ok(integer(self.unit.alignment(&ty).into(), Type::SIZE, loc));
         }
-        let Some((bytes, factors)) = self.unit.size_factors(&ty) else {
+        // An operand is not evaluated, so a length in a cast inside it would never be worked out.
+        let is_known = |(_, factors): &(u64, Vec<VariableId>)| is_type || factors.iter().all(|id| id.0 < known);
+        let Some((bytes, factors)) = self.unit.size_factors(&ty).filter(is_known) else {
             return Ok(unsupported(format!("the size of {}", self.unit.type_name(&ty)), loc));
         };
-        factors.into_iter().try_fold(integer(bytes.into(), Type::SIZE, loc), |size, factor| {
+        let size = factors.into_iter().try_fold(integer(bytes.into(), Type::SIZE, loc), |size, factor| {
             let factor = Expr::new(ExprKind::Variable(factor), self.unit[factor].ty.clone(), loc);
             self.arithmetic(Arithmetic::Multiply, size, factor, loc)
-        })
+        })?;
+        Ok(after(lengths, size))
     }
 
     fn postfix(&mut self, mut expr: Expr) -> Parsed<Expr> {
@@ -266,8 +280,9 @@ impl<'a> Parser<'a> {
                 let Some((kind, mut ty)) = literal::number(token.text, self.in_annotation) else {
                     return fail(token.loc, format!("`{}` is not a number of any type", token.text));
                 };
-                if let (Type::Int(int), true) = (&mut ty, self.in_directive) {
-                    int.bits = 64;
+                if let (ExprKind::Int(value), true) = (&kind, self.in_directive) {
+                    let signed = IntType::LONG.holds(*value) && !token.text.contains(['u', 'U']);
+                    ty = Type::Int(IntType { bits: 64, signed });
                 }
                 Ok(if let Type::Opaque(what) = ty {
                     unsupported(what, token.loc)
@@ -315,7 +330,7 @@ impl<'a> Parser<'a> {
                 ty => Expr::new(ExprKind::Variable(id), ty.clone(), name.loc),
             }),
             (Some(Meaning::Constant(value)), _) => {
-                let ty = if IntType::INT.holds(value) { IntType::INT } else { IntType::LONG };
+                let ty = if IntType::INT.holds(value) { IntType::INT } else { enum_type(&[value]) };
                 Ok(integer(ty.wrap(value), Type::Int(ty), name.loc))
             }
             (None, "__builtin_infinity") => special(f64::INFINITY),
@@ -359,6 +374,13 @@ impl<'a> Parser<'a> {
             Expr::new(ExprKind::Call(id, arguments), result, loc)
         })
     }
+}
+
+fn after(effects: Vec<Expr>, value: Expr) -> Expr {
+    effects.into_iter().rfold(value, |value, effect| {
+        let (ty, loc) = (value.ty.clone(), value.loc);
+        Expr::new(ExprKind::Comma(effect.into(), value.into()), ty, loc)
+    })
 }
 
 fn size(expr: &Expr) -> usize {

@@ -44,7 +44,12 @@ impl Parser<'_> {
         let (mut path, mut count) = (vec![Cursor { ty: ty.clone(), offset, position: 0 }], 0);
         self.nested(|parser| {
             parser.list("}", |parser| {
-                parser.designators(&mut path)?;
+                if parser.designators(&mut path)? && (parser.sees("{") || parser.peek().kind == Kind::String) {
+                    // The new value replaces the whole member.
+                    let (ty, start) = parser.current(&path)?;
+                    let member = start..start + parser.unit.fixed_size(&ty).unwrap_or(0);
+                    parts.retain(|(offset, _)| !member.contains(offset));
+                }
                 parser.member_value(&mut path, parts)?;
                 count = count.max(path[0].position + 1);
                 while let Some(last) = path.last_mut() {
@@ -60,7 +65,8 @@ impl Parser<'_> {
         Ok(count)
     }
 
-    fn designators(&mut self, path: &mut Vec<Cursor>) -> Parsed<()> {
+    /// Gives whether there were any.
+    fn designators(&mut self, path: &mut Vec<Cursor>) -> Parsed<bool> {
         let mut is_first = true;
         while self.sees(".") || self.sees("[") {
             if std::mem::take(&mut is_first) {
@@ -84,7 +90,7 @@ impl Parser<'_> {
             let Some(position) = position else { return fail(self.since(start.loc), "there is no such member") };
             path[last].position = position;
         }
-        if is_first { Ok(()) } else { self.expect("=") }
+        if is_first { Ok(false) } else { self.expect("=").map(|()| true) }
     }
 
     fn member_value(&mut self, path: &mut Vec<Cursor>, parts: &mut Initializer) -> Parsed<()> {

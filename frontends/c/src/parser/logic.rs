@@ -70,6 +70,7 @@ impl<'a> Parser<'a> {
 
     fn at_label(&mut self, name: Token) -> Parsed<Expr> {
         self.expect("(")?;
+        let known = self.current_labels;
         let inner = self.conditional().map(|inner| self.value(inner))?;
         let label =
             if name.text == "\\at" { self.expect(",").and_then(|()| self.word("a label"))?.text } else { "Old" };
@@ -78,9 +79,12 @@ impl<'a> Parser<'a> {
         let label = match label {
             "Pre" | "Old" => Label::Pre,
             "LoopEntry" => Label::LoopEntry,
-            _ if label == "Post" || self.is_current_label(label) => return Ok(inner),
+            _ if self.names_current_state(label) => return Ok(inner),
             other => return Ok(unsupported(format!("the label `{other}`"), self.since(name.loc))),
         };
+        if self.current_labels > known {
+            return Ok(unsupported("the current state inside an earlier one", self.since(name.loc)));
+        }
         let ty = inner.ty.clone();
         Ok(Expr::new(ExprKind::At(label, inner.into()), ty, name.loc))
     }
@@ -168,7 +172,7 @@ impl<'a> Parser<'a> {
     pub fn application(&mut self, name: Token<'a>) -> Parsed<Expr> {
         let label = self.sees("{").then(|| if self.ahead(2).text == "}" { self.ahead(1).text } else { "" });
         let is_earlier = matches!(label, Some("Pre" | "Old"));
-        let has_labels = label.is_some_and(|label| !is_earlier && label != "Post" && !self.is_current_label(label));
+        let has_labels = label.is_some_and(|label| !is_earlier && !self.names_current_state(label));
         if self.sees("{") {
             self.skip_group()?;
         }
@@ -211,8 +215,10 @@ impl<'a> Parser<'a> {
             .rfold(earlier, |body, (holder, own)| typed(self, ExprKind::Let(holder, own.into(), body.into()))))
     }
 
-    fn is_current_label(&self, label: &str) -> bool {
-        label == "Here" || Some(label) == self.own_label
+    fn names_current_state(&mut self, label: &str) -> bool {
+        let is_current = matches!(label, "Here" | "Post") || Some(label) == self.own_label;
+        self.current_labels += usize::from(is_current);
+        is_current
     }
 
     pub fn range(&mut self, low: Expr, high: Expr) -> Parsed<Expr> {

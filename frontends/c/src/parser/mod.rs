@@ -52,6 +52,12 @@ struct Parser<'a> {
     /// The logic definition being read, and the name that it gives the current state.
     body_of: Option<DefinitionId>,
     own_label: Option<&'a str>,
+    /// How often a label has named the current state.
+    current_labels: usize,
+    /// The variables that a block declares `extern` before the file does.
+    externals: FxHashMap<&'a str, Meaning>,
+    /// The last attribute that asks for an alignment.
+    alignment: Option<Loc>,
     /// The variables that hold the lengths of the variable-length arrays just read, with their values.
     extents: Vec<(VariableId, Expr)>,
 }
@@ -86,6 +92,9 @@ impl<'a> Parser<'a> {
             body: statement::Body::default(),
             body_of: None,
             own_label: None,
+            current_labels: 0,
+            externals: FxHashMap::default(),
+            alignment: None,
             extents: Vec::new(),
         }
     }

@@ -58,6 +58,7 @@ const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "_Atomic"];
 const CLASSES: [&str; 3] = ["typedef", "static", "extern"];
 const WITHOUT_EFFECT: [&str; 5] = ["inline", "register", "auto", "_Noreturn", "_Thread_local"];
 const ATTRIBUTES: [&str; 3] = ["__attribute__", "_Alignas", "__declspec"];
+const UNSUPPORTED_ATTRIBUTES: [&str; 6] = ["packed", "vector_size", "mode", "cleanup", "alias", "constructor"];
 const TAGS: [&str; 3] = ["struct", "union", "enum"];
 const DEEPEST_TYPE: usize = 64;
 
@@ -111,20 +112,21 @@ impl<'a> Parser<'a> {
         Ok(Specifiers { base: qualify(base, &qualifiers), class })
     }
 
-    /// Also passes over attributes, which change nothing that is checked unless they change a layout.
-    pub fn qualifiers(&mut self) -> Parsed<Vec<&'a str>> {
+    /// Also passes over attributes, and notes those that change what the code means.
+    fn qualifiers(&mut self) -> Parsed<Vec<&'a str>> {
         let mut found = Vec::new();
         loop {
             if QUALIFIERS.contains(&self.peek().text) {
                 found.push(self.next().text);
             } else if ATTRIBUTES.contains(&self.peek().text) {
-                self.next();
                 let start = self.at;
+                self.next();
                 self.skip_group()?;
-                let matters = |token: &&Token| {
-                    matches!(token.text.trim_matches('_'), "packed" | "vector_size" | "mode" | "cleanup" | "alias")
-                };
-                if let Some(token) = self.tokens[start..self.at].iter().find(matters) {
+                let attribute = &self.tokens[start..self.at];
+                let find =
+                    |names: &[&str]| attribute.iter().find(|token| names.contains(&token.text.trim_matches('_')));
+                self.alignment = find(&["Alignas", "aligned", "align"]).map(|token| token.loc).or(self.alignment);
+                if let Some(token) = find(&UNSUPPORTED_ATTRIBUTES) {
                     self.unit.unsupported.push((token.loc, format!("the attribute `{}`", token.text)));
                 }
             } else {
@@ -178,8 +180,7 @@ impl<'a> Parser<'a> {
             next = value + 1;
             Ok(value)
         })?;
-        // As GCC and Clang choose.
-        let ty = Type::Int(IntType { bits: 32, signed: values.iter().any(|value| *value < 0) });
+        let ty = Type::Int(enum_type(&values));
         self.scope().tags.extend(tag.map(|tag| (tag, ty.clone())));
         Ok(ty)
     }
@@ -363,6 +364,12 @@ impl<'a> Parser<'a> {
         self.unit[id].declared_array = declared_array;
         Ok((name.text, id))
     }
+}
+
+/// As GCC and Clang choose.
+pub fn enum_type(values: &[i128]) -> IntType {
+    let narrow = IntType { bits: 32, signed: values.iter().any(|value| *value < 0) };
+    if values.iter().all(|value| narrow.holds(*value)) { narrow } else { IntType { bits: 64, ..narrow } }
 }
 
 fn qualify(mut declared: Qualified, qualifiers: &[&str]) -> Qualified {

@@ -58,9 +58,7 @@ impl<'a> Parser<'a> {
         if self.starts_type(token) || token.text == "_Static_assert" {
             statements.extend(self.declaration(None)?);
         } else {
-            let statement = self.nested(Self::plain_statement)?;
-            statements.extend(self.declare_extents());
-            statements.push(statement);
+            statements.push(self.nested(Self::plain_statement)?);
         }
         Ok(true)
     }

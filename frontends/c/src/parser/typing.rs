@@ -110,7 +110,7 @@ impl Parser<'_> {
     }
 
     /// C's usual arithmetic conversions.
-    pub fn common_type(&self, a: &Type, b: &Type) -> Type {
+    fn common_type(&self, a: &Type, b: &Type) -> Type {
         match (self.promotion(a), self.promotion(b)) {
             (Type::Real, _) | (_, Type::Real) => Type::Real,
             (Type::Float(a), Type::Float(b)) => Type::Float(a.max(b)),

@@ -96,6 +96,9 @@ impl<'a> Macros<'a> {
                 continue;
             };
             let (arguments, loc) = self.arguments(&definition, &token, &mut input)?;
+            if let ("_Pragma", Some(text)) = (token.text, arguments.iter().flatten().next()) {
+                check_pragma(text.text.trim_start_matches(['"', ' ']), loc)?;
+            }
             self.depth += 1;
             if self.depth + self.active.len() > DEEPEST {
                 return fail(loc, "macros are nested too deeply here");
@@ -228,6 +231,12 @@ impl<'a> Macros<'a> {
         self.written += tokens;
         if self.written > MOST_TOKENS { fail(loc, "the macros expand to too much text") } else { Ok(()) }
     }
+}
+
+/// Refuses the pragmas that change what the code means.
+pub fn check_pragma(text: &str, loc: Loc) -> Parsed<()> {
+    let refused = ["pack", "pop_macro"].into_iter().find(|name| text.starts_with(name));
+    refused.map_or(Ok(()), |name| fail(loc, format!("`#pragma {name}` is not supported")))
 }
 
 fn stringify(tokens: &[Token]) -> String {

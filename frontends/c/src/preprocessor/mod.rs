@@ -9,7 +9,7 @@ use tensorproof_c_ir::Loc;
 use tensorproof_ir::Source;
 use typed_arena::Arena;
 
-use self::macros::Macros;
+use self::macros::{Macros, check_pragma};
 use crate::lexer::{Kind, Token, tokenize};
 use crate::{Failure, Options, Parsed, Reader, fail, headers, parser};
 
@@ -176,8 +176,8 @@ impl<'a> Preprocessor<'a, '_> {
             "undef" => self.macros.undefine(first),
             "include" => self.include(name, arguments, depth)?,
             "pragma" if first == "once" => drop(self.once.insert(name.loc.source)),
-            "pragma" if first == "pack" => return fail(name.loc, "`#pragma pack` is not supported"),
-            "pragma" | "line" | "warning" | "ident" => {}
+            "pragma" => check_pragma(first, name.loc)?,
+            "line" | "warning" | "ident" => {}
             "error" => {
                 let words: Vec<&str> = arguments.iter().map(|token| token.text).collect();
                 return fail(name.loc, format!("#error {}", words.join(" ")));
@@ -200,7 +200,8 @@ impl<'a> Preprocessor<'a, '_> {
                 (text[1..text.len() - 1].replace('\\', "/"), true, *loc)
             }
             [Token { text: "<", loc, .. }, inside @ .., last @ Token { text: ">", .. }] => {
-                (inside.iter().map(|token| token.text).collect(), false, loc.to(last.loc))
+                let words = inside.iter().flat_map(|token| [if token.follows_space { " " } else { "" }, token.text]);
+                (words.collect::<String>().trim().to_owned(), false, loc.to(last.loc))
             }
             _ => return fail(name.loc, "expected \"file\" or <file> after `#include`"),
         };
