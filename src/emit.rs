@@ -11,7 +11,7 @@ use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{InputError, Rule};
 
 use crate::console::Console;
-use crate::exit::Exit;
+use crate::exit::{Exit, Failure};
 use crate::model::ContractArguments;
 use crate::{output, process};
 
@@ -49,9 +49,9 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     if let Some(finding) = findings.find(|finding| !numeric.contains(&finding.rule)) {
         let place = finding.site.node.as_ref().map(|node| format!(" at {node}")).unwrap_or_default();
         let cause = format!("`{}` is {}{place}: {}", finding.rule, finding.status, finding.message);
-        return Err(
-            InputError::new(path, cause).with_help("only a proved model is written; `check` says what to repair")
-        );
+        let error =
+            InputError::new(path, cause).with_help("only a proved model is written; `check` says what to repair");
+        return Ok(console.fail(&Failure { error, exit: Exit::Verdict(finding.status) }));
     }
     let (plan, facts) = tensorproof_analyzer::stages(&subject.model, &subject.contract)?.ok_or_else(|| {
         InputError::new(path, "the rank of a tensor depends on a size").with_help("fix that size with --dim")

@@ -105,6 +105,7 @@ fn options_that_would_mislead_are_refused() {
     let folder = Folder::new();
     folder.write("k.c", "int same(int x) { return x; }");
     assert!(folder.expect("check k.c --range x=0..3", 2).stderr.contains("only to models"));
+    assert!(folder.expect("check k.c --precision f16", 2).stderr.contains("only to models"));
     folder.expect("check k.c m.onnxtxt --range ids=0..3", 0);
     let convert = folder.expect("convert m.onnxtxt --range ids=0..3 --precision f16 -o half.onnxtxt", 2);
     assert!(convert.stderr.contains("binary, not text"));
@@ -234,4 +235,24 @@ fn help_has_examples_and_completions_know_the_options() {
     }
     assert!(folder.expect("completions bash", 0).stdout.contains("--witness-dir"));
     assert!(folder.expect("check m.onnxtxt --color always", 1).stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn no_time_at_all_proves_nothing() {
+    let folder = Folder::new();
+    for precision in ["", " --precision f16"] {
+        let ended = folder.expect(&format!("check m.onnxtxt --range ids=0..3 --timeout 0 --format json{precision}"), 3);
+        let report: Value = serde_json::from_str(&ended.stdout).unwrap();
+        assert_eq!(report["tensors"]["table"]["range"], Value::Null);
+    }
+}
+
+#[test]
+fn a_report_on_several_models_spares_the_weights_of_each() {
+    let folder = Folder::new();
+    folder.write("weights.bin", [0; 16]);
+    folder.write("big.onnxtxt", LOOKUP.replace("{1, 2, 3, 4}", r#"["location": "weights.bin"]"#));
+    folder.expect("check big.onnxtxt --range ids=0..3", 0);
+    folder.expect("check m.onnxtxt big.onnxtxt --range ids=0..3 -o weights.bin", 2);
+    assert_eq!(folder.read("weights.bin"), "\0".repeat(16));
 }

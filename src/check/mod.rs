@@ -102,11 +102,14 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         }
     }
     // A contract that is passed over would seem to have been proved.
-    if arguments.contract.is_given()
+    if (arguments.contract.is_given() || arguments.model.change_the_claim())
         && arguments.files.iter().all(|file| matches!(Kind::of(file), Kind::C | Kind::Horn))
     {
-        return Err(InputError::new(&arguments.files[0], "--contract, --dim and --range apply only to models")
-            .with_help("C and Horn clauses state their conditions in the file itself"));
+        return Err(InputError::new(
+            &arguments.files[0],
+            "--contract, --dim, --range, --precision and --profile apply only to models",
+        )
+        .with_help("C and Horn clauses state their conditions in the file itself"));
     }
     let format = arguments.format();
     let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
@@ -134,7 +137,8 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             output::print(&format.render(&std::mem::take(&mut reports), &[], style))?;
         }
     }
-    if !reports.is_empty() {
+    // An error about the destination says that it holds a model's weights.
+    if !reports.is_empty() && errors.iter().all(|error| Some(error.path.as_path()) != destination) {
         output::deliver(destination, &format.render(&reports, &errors, style))?;
     }
     Ok(exit)

@@ -35,6 +35,11 @@ enum Profile {
 }
 
 impl ModelArguments {
+    /// Whether they change what a proof claims.
+    pub fn change_the_claim(&self) -> bool {
+        self.precision.is_some() || self.profile.is_some()
+    }
+
     /// The options as they were given, for a command that repeats the check.
     fn words(&self) -> Vec<String> {
         let flags = [("--tight", self.tight), ("--rounding", self.rounding)];

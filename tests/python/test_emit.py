@@ -148,7 +148,8 @@ def compare(source: Path, trials: list[list[int]], tmp_path: Path) -> None:
 def test_what_cannot_be_written_is_an_error(graph: str, cause: str, tmp_path: Path) -> None:
     save(graph, tmp_path)
     emitted = product.call("emit", tmp_path / "m.onnx", "--out", tmp_path / "c")
-    assert (emitted.returncode, cause in emitted.stderr, (tmp_path / "c").exists()) == (2, True, False), emitted.stderr
+    assert (cause in emitted.stderr, (tmp_path / "c").exists()) == (True, False), emitted.stderr
+    assert emitted.returncode == (1 if "violated" in cause else 2)
 
 
 def test_an_open_dim_is_an_error(tmp_path: Path) -> None:

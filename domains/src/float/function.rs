@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
+use super::directed::{add_up, mul_up};
 use super::{Arithmetic, FloatRange, Format};
 use crate::Lattice;
 
@@ -176,6 +177,10 @@ impl Arithmetic {
     fn tolerate(self, exact: FloatRange, absolute: f64) -> FloatRange {
         // The second term covers the error of `Function::at`.
         let error = self.function_error() + 4.0 * f64::EPSILON;
+        if let Some((low, high)) = exact.finite().filter(|_| exact.is_finite() && exact.magnitude() < 1e300) {
+            let above = |end: f64| add_up(mul_up(end, if end >= 0.0 { 1.0 + error } else { 1.0 - error }), absolute);
+            return FloatRange::new(-above(-low), above(high));
+        }
         exact * FloatRange::new(1.0 - error, 1.0 + error) + FloatRange::within(absolute)
     }
 }

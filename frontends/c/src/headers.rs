@@ -14,8 +14,6 @@ pub const PREDEFINED: &str = "#define __STDC__ 1
 #define __restrict__ restrict
 #define __inline inline
 #define __inline__ inline
-#define __func__ \"\"
-#define __FILE__ \"\"
 #define __builtin_expect(value, expected) (value)
 #define _Pragma(text)
 ";

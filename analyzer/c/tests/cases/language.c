@@ -60,3 +60,8 @@ int lengths_are_worked_out_where_they_stand(const int *p, int n) {
   if (n > 0 && ((const int (*)[n])p)[1][n - 1]) return 1;
   return 0;
 }
+
+/*@ ensures \result == 'w'; */
+int own_name(void) { return sizeof __func__ == 9 && __FILE__[1] ? __func__[1] : 0; }
+
+int past_its_name(void) { return __func__[14]; } // violated: bounds

@@ -1,5 +1,6 @@
 //! Loop variables: which of them get a cell for each value, and what sizes over them come to.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -47,7 +48,18 @@ enum Reason {
 impl Variable {
     /// One that has a cell for each value.
     pub fn tracked((number, extent): Axis) -> Self {
-        let values: Arc<[_]> = (0..extent).map(|at| Interval::point(at as i128)).collect();
+        thread_local! {
+            /// A model's stages track the same few extents again and again.
+            static RECENT: RefCell<[Arc<[Interval]>; 8]> = RefCell::default();
+        }
+        let values = RECENT.with_borrow_mut(|recent| {
+            if let Some(known) = recent.iter().find(|values| values.len() == extent) {
+                return known.clone();
+            }
+            recent.rotate_right(1);
+            recent[0] = (0..extent).map(|at| Interval::point(at as i128)).collect();
+            recent[0].clone()
+        });
         Self { number, extent: extent.into(), values: Grid::new(vec![(number, extent)], values), is_loop: true }
     }
 

@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
             }
             if is_definition {
                 parser.unit[id].loc = name.loc;
-                parser.unit[id].body = Some(parser.function_body(result)?);
+                parser.unit[id].body = Some(parser.function_body(name.text, result)?);
             }
             Ok(is_definition)
         })

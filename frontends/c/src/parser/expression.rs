@@ -294,13 +294,8 @@ impl<'a> Parser<'a> {
                 [byte] => integer(IntType::CHAR.wrap(byte.into()), Type::INT, token.loc),
                 _ => unsupported("a character of several bytes", token.loc),
             }),
-            Kind::String => {
-                let mut parts = Vec::new();
-                let ty = text_type(Extent::Fixed(self.text(&text_type(Extent::Unknown), 0, &mut parts)));
-                let id = self.variable("a string literal", token.loc, ty.clone().into(), Storage::Static(Some(parts)));
-                self.unit[id].is_const = true;
-                Ok(Expr::new(ExprKind::Variable(id), ty, self.since(token.loc)))
-            }
+            Kind::String => Ok(self.text_object()),
+            Kind::Word if token.text == "__func__" => Ok(self.text_object()),
             Kind::Word if token.text.starts_with('\\') => self.nested(Self::logic_primary),
             Kind::Word if !self.starts_type(token) => self.nested(Self::name),
             _ if token.text == "(" && self.ahead(1).text == "{" => {
@@ -314,6 +309,14 @@ impl<'a> Parser<'a> {
             }
             _ => self.unexpected("an expression"),
         }
+    }
+
+    fn text_object(&mut self) -> Expr {
+        let (loc, mut parts) = (self.peek().loc, Vec::new());
+        let ty = text_type(Extent::Fixed(self.text(&text_type(Extent::Unknown), 0, &mut parts)));
+        let id = self.variable("a string literal", loc, ty.clone().into(), Storage::Static(Some(parts)));
+        self.unit[id].is_const = true;
+        Expr::new(ExprKind::Variable(id), ty, self.since(loc))
     }
 
     fn name(&mut self) -> Parsed<Expr> {

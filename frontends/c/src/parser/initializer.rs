@@ -152,6 +152,9 @@ impl Parser<'_> {
     /// Fills an array of bytes from adjacent strings, and gives their length with the final zero.
     pub fn text(&mut self, ty: &Type, offset: u64, parts: &mut Initializer) -> u64 {
         let (loc, mut bytes) = (self.peek().loc, Vec::new());
+        if self.eat("__func__") {
+            bytes.extend(self.body.function.bytes());
+        }
         while self.peek().kind == Kind::String {
             bytes.extend(crate::literal::unescape(self.next().text));
         }

@@ -9,6 +9,7 @@ use crate::{Parsed, fail};
 /// What is known of the function being read.
 #[derive(Default)]
 pub struct Body<'a> {
+    pub function: &'a str,
     result: Option<Type>,
     loops: usize,
     switches: usize,
@@ -18,8 +19,8 @@ pub struct Body<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn function_body(&mut self, result: Type) -> Parsed<Statement> {
-        self.body = Body { result: Some(result), ..Body::default() };
+    pub fn function_body(&mut self, function: &'a str, result: Type) -> Parsed<Statement> {
+        self.body = Body { function, result: Some(result), ..Body::default() };
         let body = self.statement()?;
         let jumps = std::mem::take(&mut self.body.jumps);
         if let Some(jump) = jumps.iter().find(|jump| !self.body.labels.contains(&jump.text)) {

@@ -84,9 +84,13 @@ impl<'a> Macros<'a> {
         let mut input = Input { expansions: Vec::new(), text: tokens.iter() };
         while let Some(token) = self.next(&mut input) {
             let is_name = token.kind == Kind::Word && !token.is_painted;
-            if is_name && token.text == "__LINE__" {
-                let line = self.keep(source.place(token.loc.span()).line.to_string(), token.loc)?;
-                output.push(Token::new(Kind::Number, line, token.loc));
+            if is_name && matches!(token.text, "__LINE__" | "__FILE__") {
+                let place = source.place(token.loc.span());
+                let (kind, text) = match token.text {
+                    "__LINE__" => (Kind::Number, place.line.to_string()),
+                    _ => (Kind::String, format!("\"{}\"", place.path.to_string_lossy().replace(['\\', '"'], "/"))),
+                };
+                output.push(Token::new(kind, self.keep(text, token.loc)?, token.loc));
                 continue;
             }
             let is_used = |found: &Rc<Macro>| found.parameters.is_none() || input.peek().is_some_and(|t| t.text == "(");
