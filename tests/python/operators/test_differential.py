@@ -5,7 +5,6 @@
 
 import multiprocessing
 import os
-import re
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -20,8 +19,6 @@ from .draw import RECIPES, Draw
 
 assert standard_recipes and vendor_recipes, "importing them fills RECIPES"
 
-# ONNX Runtime lacks kernels for some types, attention masks that broadcast over queries, and LRN of an even size.
-VALID_BUT_REFUSED = re.compile("NOT_IMPLEMENTED|inconsistent q_sequence_length|size_ % 2")
 SEEDS = [f"{name}-{k}" for name in RECIPES for k in range(int(os.environ.get("TENSORPROOF_DRAWS", "6")))]
 
 
@@ -91,7 +88,9 @@ def assert_agrees(seed: str, oracle: Oracle, folder: Path) -> None:
     )
     if isinstance(expected, str):
         assert is_spoiled, f"the recipe is wrong: {expected}"
-        assert stops or VALID_BUT_REFUSED.search(expected), f"false claim: proved, but ONNX Runtime says: {expected}"
+        is_noted = any("ONNX Runtime refuses" in note["message"] for note in report["notes"])
+        lacks_type = "NOT_IMPLEMENTED" in expected
+        assert stops or is_noted or lacks_type, f"false claim: proved, but ONNX Runtime says: {expected}"
         return
 
     # We may be stricter than ONNX Runtime about a model that the standard does not allow.

@@ -143,7 +143,11 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         if is_merged {
             split_heads(cx, &x, &cx.positive(heads, None)?)
         } else {
-            dims::<4>(&x, "each of Q, K and V").map(|_| x)
+            let [_, found, ..] = dims::<4>(&x, "each of Q, K and V")?;
+            if let Some(given) = cx.attribute::<i64>(heads)?.filter(|given| *given > 0) {
+                cx.require(found.equals(given), || format!("`{heads}` is {given}, but there are {found} heads"))?;
+            }
+            Ok(x)
         }
     };
     let (query, key, value) = (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
@@ -151,7 +155,10 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (past_key, past_value) = (cx.optional(4)?, cx.optional(5)?);
     ensure(past_key.is_some() == past_value.is_some(), || "`past_key` and `past_value` must come together".into())?;
     ensure(past_key.is_none() || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` excludes `past_key`".into())?;
-    cx.caution((past_key.is_none() || cx.wants(1)).into(), || "`past_key` without `present_key`".into());
+    let returns_cache = past_key.is_none() || cx.wants(1) && cx.wants(2);
+    cx.caution(returns_cache.into(), || "a past without `present_key` and `present_value`".into());
+    cx.caution((cx.attribute_or("scale", 1.0)? > 0.0).into(), || "a `scale` that is not positive".into());
+    cx.caution_empty(&value.shape[3..], "values without features");
     let fresh = key.shape[2].clone();
     let (key, value) = (after_past(cx, past_key, key)?, after_past(cx, past_value, value)?);
 

@@ -28,12 +28,15 @@ struct Tokens {
 impl Tokens {
     fn read(cx: &mut Cx) -> Result<Self> {
         let (queries, keys) = (cx.positive("q_num_heads", None)?, cx.positive("kv_num_heads", None)?);
-        let values =
-            if cx.attribute_or("v_num_heads", 0i64)? == 0 { keys.clone() } else { cx.positive("v_num_heads", None)? };
-        ensure(values == keys || queries == keys, || {
-            "with `v_num_heads`, queries and keys must have as many heads".into()
-        })?;
-        cx.divide(&queries.maximum(&values), &keys, "the number of heads")?;
+        let values = if cx.attribute_or("v_num_heads", 0i64)? == 0 {
+            cx.divide(&queries, &keys, "`q_num_heads`")?;
+            keys.clone()
+        } else {
+            ensure(queries == keys, || "with `v_num_heads`, queries and keys must have as many heads".into())?;
+            let values = cx.positive("v_num_heads", None)?;
+            cx.divide(&values, &keys, "`v_num_heads`")?;
+            values
+        };
         let split = |cx: &mut Cx, position: usize, heads: &Size| {
             let x = cx.widen(&cx.input(position)?)?;
             floats_only(&x)?;
@@ -43,6 +46,10 @@ impl Tokens {
         let [batch, _, length, features] = &dims(&query, "the query")?;
         cx.require_shape(&key, &sizes![batch, keys, length, features], "the key")?;
         cx.require_shape(&value, &sizes![batch, &values, length, &value.shape[3]], "the value")?;
+        cx.require((features.at_least(1) & value.shape[3].at_least(1)) | (cx.opset < 29).into(), || {
+            format!("heads of {features} and {} features must not be empty", value.shape[3])
+        })?;
+        cx.caution_empty(&sizes![batch, length], "an empty batch or sequence");
 
         let rules = [
             ("gated_delta", (true, true)),
@@ -56,6 +63,8 @@ impl Tokens {
             "`decay` and `beta` must be given exactly where the update rule uses them".into()
         })?;
         let mut expanded = |position: usize, heads: &Size, order: [usize; 4], shape: [Size; 4], what: &str| {
+            let [.., width] = dims::<3>(&cx.input(position)?, what)?;
+            cx.shaped(position, &sizes![batch, length, width], what)?;
             let x = split(cx, position, heads)?;
             let x = cx.transpose(&x, &order)?;
             let x = cx.stretch(&x, &shape, what)?;
@@ -132,6 +141,7 @@ fn causal_convolution(cx: &mut Cx) -> Result<Vec<Tensor>> {
     floats_only(&x)?;
     let ([batch, channels, length], [_, _, taps]) = (&dims(&x, "the input")?, &dims(&cx.input(1)?, "the weight")?);
     cx.require(taps.at_least(1), || "the kernel is empty".into())?;
+    cx.caution_empty(&sizes![channels, length], "an input without channels or samples");
     let (weights, bias) = (
         cx.shaped(1, &sizes![channels, 1, taps], "the weight")?,
         cx.optional_shaped(2, &sizes![channels], "the bias")?,
@@ -160,6 +170,9 @@ fn grouped_matmul(cx: &mut Cx) -> Result<Tensor> {
         (&dims(&weights, "the weights' tensor")?, &dims(&cx.input(2)?, "`group_indices`")?);
     cx.require_shape(&x, &sizes![rows, inner], "the input")?;
     let (chosen, bias) = (cx.input(2)?, cx.optional_shaped(3, &sizes![groups, columns], "the bias")?);
+    crate::standard::index::look_up_if_idle(cx, &sizes![columns], &chosen.shape, |i| {
+        vec![i.bind(chosen.at(&i[..2]), groups, LookupMode::Strict).0]
+    })?;
     cx.map(&sizes![rows, choices, columns], |i| {
         i.lookup(chosen.at(&i[..2]), groups, LookupMode::Strict, |group| {
             let sum = i.sum(inner, |k| x.at(&sizes![&i[0], k]) * weights.at(&sizes![group, k, &i[2]]));

@@ -16,7 +16,9 @@ fn scores(cx: &Cx) -> Result<Tensor> {
 }
 
 fn cross_entropy(cx: &mut Cx) -> Result<Vec<Tensor>> {
-    let logarithms = log_softmax(cx, &scores(cx)?, 1)?;
+    let scores = scores(cx)?;
+    cx.caution_empty(&scores.shape, "empty scores");
+    let logarithms = log_softmax(cx, &scores, 1)?;
     Ok(vec![negative_log_likelihood(cx, &logarithms)?, logarithms])
 }
 

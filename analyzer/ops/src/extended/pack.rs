@@ -42,6 +42,9 @@ impl Packing {
 
 /// Regroups a stream of bits, low bits first, from `from` in each element along the axis to `to`.
 fn regroup(cx: &mut Cx, x: &Tensor, axis: usize, (from, to): (usize, usize), count: &Size) -> Result<Tensor> {
+    if from == to {
+        return cx.cast(x, DType::I64);
+    }
     cx.map(&replaced(&x.shape, axis, count), |i| {
         let bit = |k: usize| {
             let position = &i[axis] * to + k;
@@ -81,7 +84,13 @@ fn unpack(cx: &mut Cx) -> Result<Tensor> {
     cx.require(codes.at_least(0) & found.equals(&needed), || {
         format!("{codes} codes take {needed} words, but there are {found}")
     })?;
-    let numbers = regroup(cx, &x, axis, (x.dtype.bits(), packing.width as usize), &packing.groups(&codes))?;
+    let mut numbers = regroup(cx, &x, axis, (x.dtype.bits(), packing.width as usize), &packing.groups(&codes))?;
+    // In any other base, some patterns of bits are no group.
+    if packing.radix.count_ones() > 1 {
+        let valid = packing.radix.pow(packing.group).into();
+        numbers =
+            cx.map(&numbers.shape, |i| i.lookup(numbers.at(i), &valid, LookupMode::Strict, |valid| Expr::size(valid)))?;
+    }
     cx.map(&replaced(&x.shape, axis, &codes), |i| {
         let number = numbers.at(&i.with(axis, &i[axis].div_floor(group)));
         (number / packing.unit(&i[axis].rem_floor(group)))

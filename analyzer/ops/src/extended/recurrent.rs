@@ -20,6 +20,22 @@ struct Cell {
     step: fn(&mut Cx, &Step, &[Tensor]) -> Result<Vec<Tensor>>,
 }
 
+const ACTIVATIONS: [&str; 11] = [
+    "Relu",
+    "Tanh",
+    "Sigmoid",
+    "Affine",
+    "LeakyRelu",
+    "ThresholdedRelu",
+    "ScaledTanh",
+    "HardSigmoid",
+    "Elu",
+    "Softsign",
+    "Softplus",
+];
+/// ONNX Runtime takes 0 for a parameter of these that is left out.
+const WITHOUT_DEFAULTS: [&str; 3] = ["Affine", "ThresholdedRelu", "ScaledTanh"];
+
 /// The most steps for which the lemmas leave room for rounding.
 const MOST_STEPS: i32 = 1 << 21;
 
@@ -67,13 +83,20 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
     let layer = Layer::read(cx, cell, backward.len(), batch_first)?;
     let (activations, are_default) = activations(cx, cell, backward.len())?;
     // ONNX Runtime aborts on these.
-    let [steps, batch, _] = &dims(&layer.x, "the input")?;
+    let [steps, batch, features] = &dims(&layer.x, "the input")?;
     let needed = match cx.node.op_type.as_str() {
-        "GRU" => batch.at_least(1) & steps.at_least(1),
+        "GRU" => batch.at_least(1) & steps.at_least(1) & features.at_least(1),
         "LSTM" => batch.at_least(1),
         _ => Cond::TRUE,
     };
-    cx.require(needed, || format!("the input has {steps} steps for a batch of {batch}, and must not be empty"))?;
+    cx.require(needed, || {
+        format!("the input has {steps} steps of {features} features for a batch of {batch}, and must not be empty")
+    })?;
+    if cell.gates > 1 {
+        cx.caution(layer.hidden.at_least(1) & (layer.clip != Some(0.0)).into(), || {
+            "a `hidden_size` or `clip` of 0".into()
+        });
+    }
     if are_default && cell.lemmas.iter().any(Option::is_some) {
         cx.presume(
             steps.at_most(MOST_STEPS),
@@ -105,15 +128,26 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
 fn activations(cx: &Cx, cell: &Cell, directions: usize) -> Result<(Vec<Activation>, bool)> {
     let defaults = cell.activations.repeat(directions);
     let names: Vec<&str> = cx.attribute("activations")?.unwrap_or(defaults.clone());
-    ensure(names.len() >= defaults.len(), || {
+    // An RNN's attribute has two by default, whatever the direction.
+    ensure(names.len() == defaults.len() || cell.gates == 1 && names.len() == 2, || {
         format!("there must be {} activations, not {}", defaults.len(), names.len())
     })?;
     let mut alphas = cx.attribute_or::<&[f32]>("activation_alpha", &[])?.iter();
     let mut betas = cx.attribute_or::<&[f32]>("activation_beta", &[])?.iter();
-    let mut parameter = |name: &str, default| {
-        Ok(if name == "alpha" { alphas.next() } else { betas.next() }.map_or(default, |value| f64::from(*value)))
+    let function = |name: &&str| {
+        let is_among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
+        ensure(is_among(&ACTIVATIONS), || format!("the activation {name} is none of {}", ACTIVATIONS.join(", ")))?;
+        activation::named(name, |parameter, default| {
+            match if parameter == "alpha" { alphas.next() } else { betas.next() } {
+                Some(value) => Ok(f64::from(*value)),
+                None if is_among(&WITHOUT_DEFAULTS) => {
+                    unsupported(format!("runtimes disagree on the default `{parameter}` of {name}"))
+                }
+                None => Ok(default),
+            }
+        })
     };
-    let functions = names.iter().map(|name| activation::named(name, &mut parameter)).collect::<Result<_>>()?;
+    let functions = names.iter().map(function).collect::<Result<_>>()?;
     Ok((functions, names.iter().zip(defaults).all(|(name, default)| name.eq_ignore_ascii_case(default))))
 }
 
@@ -128,6 +162,10 @@ impl Layer {
         let hidden = cx.attribute::<i64>("hidden_size")?;
         cx.caution((hidden.is_some() && !batch_first).into(), || "`layout`, and leaving out `hidden_size`".into());
         let hidden = hidden.map_or(width, Size::from);
+        let clip: Option<f64> = cx.attribute("clip")?;
+        if clip.is_some_and(|clip| clip < 0.0) {
+            return unsupported("runtimes disagree on a negative `clip`");
+        }
         let units = &hidden * cell.gates;
         let real = |cx: &mut Cx, position: usize, shape: &[Size], what: &str| {
             let tensor = cx.shaped(position, shape, what)?;
@@ -154,7 +192,7 @@ impl Layer {
             peepholes: optional(cx, 7, &sizes![directions, &hidden * 3], "P")?,
             lengths: cx.optional_shaped(4, &sizes![batch], "`sequence_lens`")?,
             x: cx.widen(&x)?,
-            clip: cx.attribute("clip")?,
+            clip,
             weights,
             recurrence,
             initial,

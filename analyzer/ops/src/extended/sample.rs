@@ -67,7 +67,9 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
     min_rank(&grid, x.rank(), "the grid")?;
     let (rank, points) = (x.rank() - 2, &grid.shape[1..x.rank() - 1]);
     cx.require_shape(&grid, &joined(&[&x.shape[..1], points, &sizes![rank]]), "the grid")?;
-    let radius = cx.choice("mode", &[("linear", 1), ("bilinear", 1), ("nearest", 0), ("cubic", 2), ("bicubic", 2)])?;
+    let (linear, cubic) = if cx.opset < 20 { ("bilinear", "bicubic") } else { ("linear", "cubic") };
+    let radius = cx.choice("mode", &[(linear, 1), ("nearest", 0), (cubic, 2)])?;
+    cx.caution((rank == 2 || rank == 3 && radius < 2).into(), || format!("this `mode` along {rank} axes"));
     let outside = cx.choice(
         "padding_mode",
         &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
@@ -116,6 +118,11 @@ fn affine_grid(cx: &mut Cx) -> Result<Tensor> {
     ensure((4..=5).contains(&size.len()), || format!("the size must have 4 or 5 elements, but is {size:?}"))?;
     cx.require_extents(&size)?;
     let (rank, image) = (size.len() - 2, &size[2..]);
+    cx.caution_empty(image, "an empty grid");
+    if aligned && !cx.proves(&Cond::all(image.iter().map(|dim| dim.differs(1)))) {
+        let note = "with `align_corners`, ONNX Runtime puts an axis of size 1 at 1, and the standard at -1";
+        cx.remark(Remark::Note(note.into()));
+    }
     let theta = cx.shaped(0, &sizes![&size[0], rank, rank + 1], "theta")?;
     floats_only(&theta)?;
     let real = theta.dtype.widened();
@@ -224,6 +231,7 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
     require_image(cx, &x)?;
     let convolution = Convolution::new(cx, &x, &weights, bias.as_ref())?;
     let (rank, kernel, image) = (x.rank() - 2, &weights.shape[2..], &convolution.shape[2..]);
+    cx.caution((rank == 2).into(), || format!("a deformable convolution along {rank} axes"));
     let (members, taps) = (cx.divide(&x.shape[1], &groups, "the number of channels")?, Size::product(kernel));
     let offsets = cx.shaped(2, &joined(&[&sizes![&x.shape[0], &groups * &taps * rank], image]), "`offset`")?;
     let mask = cx.optional_shaped(4, &joined(&[&sizes![&x.shape[0], groups * &taps], image]), "`mask`")?;

@@ -22,6 +22,7 @@ fn unique(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = if chosen.is_some() { original.clone() } else { cx.reshape(&original, &[original.count()])? };
     let axis = chosen.unwrap_or(0);
     let length = &x.shape[axis];
+    cx.caution_empty(&removed(&x.shape, axis), "comparing empty slices");
     let [firsts, inverse, counts] = if let Some(array) =
         cx.known(&x).filter(|array| !array.is_empty() || *length == Size::ZERO)
     {

@@ -40,6 +40,8 @@ fn dft(cx: &mut Cx) -> Result<Tensor> {
     let length =
         cx.optional_size(1, "`dft_length`")?.unwrap_or(if mirrored { (samples - 1) * 2 } else { samples.clone() });
     cx.require(length.at_least(1), || format!("the transform has length {length}, which must be positive"))?;
+    cx.require(parts.equals(2) | (!mirrored).into(), || "a one-sided spectrum must be complex".into())?;
+    cx.caution_empty(&sizes![samples], "a signal without samples");
     let half = length.div_floor(2) + 1;
     let (terms, results) =
         (cx.least(samples, if mirrored { &half } else { &length }), if onesided && !inverse { &half } else { &length });
@@ -67,7 +69,9 @@ fn stft(cx: &mut Cx) -> Result<Tensor> {
     let [batch, samples, _] = &dims(&x, "the signal")?;
     let (parts, step, window) = (require_parts(cx, &x, onesided)?, cx.size_input(1, "`frame_step`")?, cx.optional(2)?);
     let of_window = window.as_ref().and_then(|window| window.shape.first().cloned());
-    let length = cx.optional_size(3, "`frame_length`")?.or(of_window).unwrap_or(samples.clone());
+    let length = cx.optional_size(3, "`frame_length`")?.or(of_window);
+    cx.caution(length.is_some().into(), || "leaving out both `window` and `frame_length`".into());
+    let length = length.unwrap_or(samples.clone());
     cx.optional_shaped(2, &sizes![&length], "the window")?;
     cx.require(step.at_least(1) & length.at_least(1), || {
         format!("frames of {length} in steps of {step} must both be positive")

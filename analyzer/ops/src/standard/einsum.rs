@@ -75,6 +75,9 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
         (1..operands.len()).fold(factor(0), |product, k| product * factor(k))
     };
     let (shape, summed) = extents.split_at(kept.len());
+    if operands.len() > 1 {
+        cx.caution_empty(summed, "a sum of products over an empty axis");
+    }
     cx.map(shape, |i| {
         if summed.is_empty() { product(i) } else { i.fold(FoldOp::Sum, summed, |r| product(&joined(&[i, r]))) }
     })

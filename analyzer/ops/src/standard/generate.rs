@@ -171,6 +171,7 @@ fn hamming_window(cx: &mut Cx) -> Result<Tensor> {
 fn cosine_window(cx: &mut Cx, weights: &[f64]) -> Result<Tensor> {
     let (length, dtype) = (cx.size_input(0, "the size")?, cx.attribute_or("output_datatype", DType::F32)?);
     cx.require_extents(&sizes![&length])?;
+    cx.caution((length != Size::ZERO).into(), || "a constant size of 0".into());
     let period = &length - i32::from(!cx.flag("periodic", true)?);
     let real = if dtype == DType::F64 { dtype } else { DType::F32 };
     cx.map(&[length], |i| {

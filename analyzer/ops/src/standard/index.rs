@@ -29,7 +29,7 @@ pub fn gather(cx: &mut Cx, data: &Tensor, indices: &Tensor, axis: usize, mode: L
 }
 
 /// An index must be in range even where the slice that it chooses is empty, and so no element looks it up.
-fn look_up_if_idle(
+pub fn look_up_if_idle(
     cx: &mut Cx,
     slice: &[Size],
     indices: &[Size],

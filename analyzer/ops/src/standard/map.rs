@@ -38,7 +38,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Add" 1 => |cx| binary(cx, Binary::Add),
     "Sub" 1 => |cx| binary(cx, Binary::Sub),
     "Mul" 1 => |cx| binary(cx, Binary::Mul),
-    "Div" 1 => |cx| binary(cx, Binary::Div),
+    "Div" 1 => |cx| divide(cx, Binary::Div),
     "Pow" 1 => |cx| binary(cx, Binary::Pow),
     "Mod" 10 => remainder,
     "And" 1 => |cx| binary(cx, Binary::And),
@@ -78,12 +78,25 @@ fn pairwise(cx: &mut Cx, f: impl FnOnce(Expr, Expr) -> Expr) -> Result<Tensor> {
     cx.zip([&a, &b], |[a, b]| f(a, b))
 }
 
+/// ONNX Runtime refuses an integer divisor of 0 even where there is nothing to divide.
+fn divide(cx: &mut Cx, op: Binary) -> Result<Tensor> {
+    let (result, divisor) = (binary(cx, op)?, cx.input(1)?);
+    if divisor.dtype.is_integer() {
+        let is_idle = cx.settle(Cond::any(cx.input(0)?.shape.iter().map(|dim| dim.equals(0))));
+        if is_idle != Cond::FALSE {
+            let shape = inserted(&divisor.shape, 0, &is_idle.indicator());
+            cx.map(&shape, |i| Expr::number(divisor.dtype, 0.0).binary(op, divisor.at(&i[1..])))?;
+        }
+    }
+    Ok(result)
+}
+
 fn remainder(cx: &mut Cx) -> Result<Tensor> {
     let truncates = cx.flag("fmod", false)?;
     ensure(truncates || cx.opset >= 28 || !cx.input(0)?.dtype.is_float(), || {
         "`fmod` must be 1 for floats before opset 28".into()
     })?;
-    binary(cx, if truncates { Binary::Rem } else { Binary::Mod })
+    divide(cx, if truncates { Binary::Rem } else { Binary::Mod })
 }
 
 fn reciprocal(cx: &mut Cx) -> Result<Tensor> {
@@ -131,5 +144,11 @@ fn clip(cx: &mut Cx) -> Result<Tensor> {
         _ => cx.optional_single(position, name),
     };
     let limits = [(Binary::Max, limit("min", 1)?), (Binary::Min, limit("max", 2)?)];
+    if x.dtype.is_float() && limits.iter().any(|(_, limit)| limit.is_none()) {
+        cx.remark(Remark::Assumed(
+            "An infinity passes through a Clip that has no limit on its side. ONNX Runtime gives the largest finite \
+             number instead, which a later IsInf does not catch.",
+        ));
+    }
     cx.apply(&x, |x| limits.into_iter().fold(x, |x, (op, limit)| limit.map_or(x.clone(), |limit| x.binary(op, limit))))
 }

@@ -22,6 +22,10 @@ pub fn require_image(cx: &mut Cx, x: &Tensor) -> Result<()> {
     cx.require(filled, || format!("the input has shape {:?}, and only its batch may be empty", x.shape))
 }
 
+pub fn caution_rank(cx: &mut Cx, x: &Tensor) {
+    cx.caution((x.rank() <= 5).into(), || "pooling over more than 3 axes".into());
+}
+
 pub struct Pool {
     x: Tensor,
     slides: Vec<Slide>,
@@ -33,6 +37,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(cx: &mut Cx, x: &Tensor) -> Result<Self> {
         require_image(cx, x)?;
+        caution_rank(cx, x);
         let kernel = cx.required_list("kernel_shape", i64::MAX, 0)?;
         let slides = window::slides(cx, &x.shape[2..], &kernel)?;
         let pads = window::setting(cx, "pads", 2 * kernel.len(), 0)?;
@@ -129,6 +134,7 @@ fn lp_pool(cx: &mut Cx) -> Result<Tensor> {
 fn max_unpool(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 3, "the input")?;
+    caution_rank(cx, &x);
     let (indices, kernel) =
         (cx.shaped(1, &x.shape, "the tensor of indices")?, cx.required_list("kernel_shape", i64::MAX, 0)?);
     let (slides, _) = window::read(cx, &x.shape[2..], &kernel)?;
@@ -157,6 +163,7 @@ fn local_response(cx: &mut Cx) -> Result<Tensor> {
     cx.caution(size.rem_floor(2).equals(1) & (x.rank() == 4).into(), || "an even `size`, and any rank but 4".into());
     let (alpha, beta, bias): (f64, f64, f64) =
         (cx.attribute_or("alpha", 1e-4)?, cx.attribute_or("beta", 0.75)?, cx.attribute_or("bias", 1.0)?);
+    cx.caution((alpha > 0.0 && beta > 0.0).into(), || "an `alpha` or `beta` that is not positive".into());
     let [before, after] = [&size - 1, size.clone()].map(|twice| cx.least(&twice.div_floor(2), &x.shape[1]));
     cx.map(&x.shape, |i| {
         let squares = i.fold_where(FoldOp::Sum, &[&before + after + 1], true, |r| {

@@ -4,7 +4,7 @@ use super::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
     "ReduceSum" 1 => |cx| reduce(cx, 13, |cx, x, over| over.fold(cx, x, FoldOp::Sum, |x| x)),
-    "ReduceMean" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Mean, |x| x)),
+    "ReduceMean" 1 => |cx| reduce(cx, 18, mean),
     "ReduceProd" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Product, |x| x)),
     "ReduceMax" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Max, |x| x)),
     "ReduceMin" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Min, |x| x)),
@@ -16,7 +16,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "ArgMax" 1 => |cx| position(cx, |last| FoldOp::ArgMax { last }),
     "ArgMin" 1 => |cx| position(cx, |last| FoldOp::ArgMin { last }),
     "Hardmax" 1 => |cx| super::normalise::along_rows(cx, hardmax),
-    "GlobalAveragePool" 1 => |cx| global(cx, |cx, x, over| over.fold(cx, x, FoldOp::Mean, |x| x)),
+    "GlobalAveragePool" 1 => |cx| global(cx, mean),
     "GlobalMaxPool" 1 => |cx| global(cx, |cx, x, over| over.fold(cx, x, FoldOp::Max, |x| x)),
     "GlobalLpPool" 1 => |cx| exponent(cx).and_then(|p| global(cx, |cx, x, over| norm(cx, x, over, p))),
     "CumSum" 11 => |cx| cumulative(cx, FoldOp::Sum),
@@ -92,13 +92,29 @@ fn reduce(cx: &mut Cx, moved: i64, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Res
     } else {
         axes.iter().map(|axis| axis_of(*axis, x.rank())).collect::<Result<_>>()?
     };
+    if x.dtype == DType::Bool {
+        cx.caution_empty(&x.shape, "reducing an empty tensor of `bool`");
+    }
     f(cx, &x, Over(&axes, kept(cx)?))
 }
 
 fn global(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Result<Tensor>) -> Result<Tensor> {
     let x = cx.input(0)?;
     super::pool::require_image(cx, &x)?;
+    super::pool::caution_rank(cx, &x);
     f(cx, &x, Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne))
+}
+
+fn mean(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
+    if !x.dtype.is_float() {
+        let is_empty = |folded: bool| {
+            Cond::any((0..x.rank()).filter(|axis| over.0.contains(axis) == folded).map(|axis| x.shape[axis].equals(0)))
+        };
+        cx.machine.require(Rule::DivZero, !is_empty(true) | is_empty(false), &|| {
+            format!("a mean of integers of shape {:?} has no terms", x.shape)
+        })?;
+    }
+    over.fold(cx, x, FoldOp::Mean, |x| x)
 }
 
 /// The `p` of a norm, which the first opset gave as a float.

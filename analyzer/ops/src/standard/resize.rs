@@ -1,5 +1,7 @@
 //! Resize, one axis at a time.
 
+use tensorproof_ir::stage::Kind;
+
 use super::build::loosened;
 use super::prelude::*;
 
@@ -43,8 +45,8 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     let modes =
         [("nearest", Mode::Nearest), ("linear", Mode::Linear), ("bilinear", Mode::Linear), ("cubic", Mode::Cubic)];
     let (mode, transform) = (cx.choice("mode", &modes)?, transform(cx)?);
-    cx.caution((mode != Mode::Nearest || !cx.flag("antialias", false)?).into(), || "`antialias` with `nearest`".into());
     let stretches = stretches(cx, &x, transform)?;
+    caution_limits(cx, x.rank(), mode, &stretches)?;
     // ONNX Runtime copies a tensor that keeps its shape, whatever the scales.
     if transform != Transform::Crop && stretches.iter().all(|stretch| cx.proves(&stretch.output.equals(&stretch.input)))
     {
@@ -77,6 +79,36 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     }
 }
 
+/// ONNX Runtime interpolates only images and volumes, and crops only the axes whose size changes.
+fn caution_limits(cx: &mut Cx, rank: usize, mode: Mode, stretches: &[Stretch]) -> Result<()> {
+    let antialias = cx.flag("antialias", false)?;
+    cx.caution((mode != Mode::Nearest || !antialias).into(), || "`antialias` with `nearest`".into());
+    let may_exclude = mode == Mode::Cubic || antialias || !cx.flag("exclude_outside", false)?;
+    cx.caution(may_exclude.into(), || "`exclude_outside` without `cubic` or `antialias`".into());
+
+    let along = |axes: [usize; 2]| stretches.iter().filter(move |stretch| axes.contains(&stretch.axis));
+    let keeps = |axes| Cond::all(along(axes).map(Stretch::is_unscaled));
+    let grows = Cond::all(along([1, 2]).map(|stretch| stretch.output.at_least(&stretch.input)));
+    let has_kernel = match (mode, rank) {
+        (Mode::Nearest, _) | (_, 2) | (Mode::Linear, 3) => Cond::TRUE,
+        (_, 4) => keeps([0, 1]) | keeps([0, 3]) & (grows | (mode == Mode::Linear || antialias).into()),
+        (Mode::Linear, 5) => keeps([0, 1]),
+        _ => Cond::FALSE,
+    };
+    cx.caution(has_kernel, || format!("this interpolation along these axes of a tensor of rank {rank}"));
+
+    for stretch in stretches {
+        let Some((start, end)) = &stretch.region else { continue };
+        let is_whole = cx.map(&[], |_| start.equal(0.0).and(end.equal(1.0)))?;
+        let is_whole = cx.known(&is_whole).is_some_and(|truth| truth.get(0).to_f64() != 0.0);
+        if !is_whole && !cx.proves(&!stretch.is_unscaled()) {
+            let note = format!("ONNX Runtime ignores `roi` along axis {} if its size stays the same", stretch.axis);
+            cx.remark(Remark::Note(note));
+        }
+    }
+    Ok(())
+}
+
 fn transform(cx: &Cx) -> Result<Transform> {
     use Transform::*;
     let transforms = [
@@ -106,7 +138,10 @@ fn stretches(cx: &mut Cx, x: &Tensor, transform: Transform) -> Result<Vec<Stretc
         Stretch { axis: axes[k], input: inputs[k].clone(), output, scale, region }
     };
     let changes = changes.into_iter().enumerate().map(stretch);
-    Ok(changes.filter(|stretch| stretch.region.is_some() || stretch.scale != Expr::number(REAL, 1.0)).collect())
+    let is_copy = |stretch: &Stretch| {
+        stretch.scale == Expr::number(REAL, 1.0) && cx.proves(&stretch.output.equals(&stretch.input))
+    };
+    Ok(changes.filter(|stretch| stretch.region.is_some() || !is_copy(stretch)).collect())
 }
 
 fn scales(cx: &mut Cx) -> Result<Option<Tensor>> {
@@ -225,6 +260,12 @@ fn in_proportion(cx: &mut Cx, size: &Size, to: &Size, from: &Size) -> Size {
 }
 
 impl Stretch {
+    /// Whether the scale is 1. A constant one may differ from 1 and still keep the size.
+    fn is_unscaled(&self) -> Cond {
+        let may_be_one = !matches!(self.scale.kind(), Kind::Literal(scale) if scale.0.to_f64() != 1.0);
+        self.output.equals(&self.input) & may_be_one.into()
+    }
+
     /// The coordinate in the input of a position in the output.
     fn source(&self, position: &Size, transform: Transform) -> Expr {
         let real = |size: &Size| number(size, REAL);

@@ -149,6 +149,10 @@ fn pad(cx: &mut Cx) -> Result<Tensor> {
     for (k, axis) in axes.iter().enumerate() {
         margins[*axis] = (pads[k].clone(), pads[k + axes.len()].clone());
     }
+    cx.caution((x.rank() > 0).into(), || "padding a scalar".into());
+    if mode == Wrap {
+        cx.caution_empty(&x.shape, "wrapping an empty tensor");
+    }
     if mode == Constant { pad_with(cx, &x, &margins, value) } else { pad_from_input(cx, &x, &margins, mode) }
 }
 

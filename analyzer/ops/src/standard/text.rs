@@ -8,7 +8,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "StringConcat" 20 => concatenate,
     "StringSplit" 20 => split,
     "StringNormalizer" 10 => normalise,
-    "RegexFullMatch" 20 => |cx| strings(cx, 0).and_then(|x| cx.unknown(DType::Bool, &x.shape, &[&x])),
+    "RegexFullMatch" 20 => full_match,
     "TfIdfVectorizer" 9 => term_frequencies,
     "ImageDecoder" 20 => decode_image,
 ];
@@ -16,6 +16,12 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 fn strings(cx: &Cx, position: usize) -> Result<Tensor> {
     let x = cx.input(position)?;
     ensure(x.dtype == DType::String, || format!("input {position} must hold strings, not {}", x.dtype)).map(|()| x)
+}
+
+fn full_match(cx: &mut Cx) -> Result<Tensor> {
+    let x = strings(cx, 0)?;
+    cx.required::<&str>("pattern")?;
+    cx.unknown(DType::Bool, &x.shape, &[&x])
 }
 
 /// An element as text, which is the same for equal elements.
@@ -71,12 +77,17 @@ pub fn cast(cx: &mut Cx, x: &Tensor, to: DType) -> Result<Tensor> {
     if to == DType::String {
         return constant(cx, array.shape().to_vec(), texts.map(|text| text.replace("inf", "INF")));
     }
-    let parse = |text: String| match text.trim() {
-        text if let Ok(whole) = text.parse() => Ok(Scalar::Int(whole)),
-        text => text.parse().map(Scalar::Float).or_else(|_| invalid(format!("{text:?} is not a number"))),
-    };
-    let numbers = texts.map(parse).collect::<Result<Vec<_>>>()?;
+    let numbers = texts.map(|text| parse(text.trim(), to)).collect::<Result<Vec<_>>>()?;
     cx.constant(Array::from_fn(to, array.shape().to_vec(), |k| numbers[k]))
+}
+
+fn parse(text: &str, to: DType) -> Result<Scalar> {
+    match (text.parse::<i64>().map(i128::from).or(text.parse::<u64>().map(i128::from)), text.parse()) {
+        (Ok(whole), _) => Ok(Scalar::Int(whole)),
+        (_, Ok(real)) if to.is_float() => Ok(Scalar::Float(real)),
+        (_, Ok(_)) => unsupported(format!("runtimes disagree on what {text:?} is as {to}")),
+        _ => invalid(format!("{text:?} is not a number")),
+    }
 }
 
 fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
@@ -87,6 +98,10 @@ fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
         let words = cx.unknown(DType::String, &inserted(&x.shape, x.rank(), &widest), &[&x])?;
         return Ok(vec![words, cx.indices_below(&x.shape, &(widest + 1))?]);
     };
+    let has_other_space = |k: usize| text(&array, k).contains(|letter: char| letter.is_whitespace() && letter != ' ');
+    if delimiter.is_empty() && (0..array.len()).any(has_other_space) {
+        return unsupported("runtimes disagree on splitting at other white space than blanks");
+    }
     let rows: Vec<_> =
         (0..array.len()).map(|k| words(&text(&array, k), delimiter, most.unwrap_or(usize::MAX))).collect();
     let widest = rows.iter().map(Vec::len).max().unwrap_or(0);
@@ -115,6 +130,7 @@ fn normalise(cx: &mut Cx) -> Result<Tensor> {
     let count = x.count();
     let leading = vec![Size::ONE; usize::from(x.rank() > 1)];
     cx.require_shape(&x, &joined(&[&leading, &sizes![&count]]), "the input")?;
+    cx.caution_empty(&x.shape, "an empty input");
     type Change = fn(&str) -> String;
     let change = cx.choice::<Change>(
         "case_change_action",
@@ -143,8 +159,9 @@ fn term_frequencies(cx: &mut Cx) -> Result<Tensor> {
         "`ngram_indexes` are out of range".into()
     })?;
     let (width, last) = (columns.iter().max().map_or(0, |column| *column as usize + 1), x.rank() - 1);
-    let (skips, shape) =
-        (cx.required::<i64>("max_skip_count")?.max(0) as usize, replaced(&x.shape, last, &width.into()));
+    let skips: usize = cx.fixed(&cx.required::<i64>("max_skip_count")?.into(), "`max_skip_count`")?;
+    let shape = replaced(&x.shape, last, &width.into());
+    cx.caution_empty(&x.shape[..last], "an empty batch");
     let grams = grams(cx, columns)?;
     let counts = match cx.known(&x).filter(|array| !array.is_empty()) {
         Some(array) => {
@@ -174,12 +191,22 @@ fn term_frequencies(cx: &mut Cx) -> Result<Tensor> {
             })?
         }
     };
+    weigh(cx, &counts, columns, width)
+}
+
+fn weigh(cx: &mut Cx, counts: &Tensor, columns: &[i64], width: usize) -> Result<Tensor> {
+    cx.required::<&str>("mode")?;
     let (counts_all, weighs) =
         cx.choice("mode", &[("TF", (true, false)), ("IDF", (false, true)), ("TFIDF", (true, true))])?;
     let mut weights = cx.attribute_or::<&[f32]>("weights", &[])?.to_vec();
+    ensure([0, columns.len()].contains(&weights.len()), || "`weights` and `ngram_indexes` differ in length".into())?;
+    // The standard lists weights in the order of the pool, and ONNX Runtime in that of the columns.
+    if weighs && weights.iter().any(|weight| *weight != 1.0) && !columns.iter().copied().eq(0..columns.len() as i64) {
+        return unsupported("runtimes disagree on `weights` where `ngram_indexes` are not in order");
+    }
     weights.resize(width, 1.0);
     let weights = cx.constant(Array::floats(&weights))?;
-    cx.zip([&counts, &weights], |[count, weight]| {
+    cx.zip([counts, &weights], |[count, weight]| {
         let count = if counts_all { count } else { count.min(1.0) };
         if weighs { count * weight } else { count }
     })
@@ -187,24 +214,35 @@ fn term_frequencies(cx: &mut Cx) -> Result<Tensor> {
 
 /// The column of each n-gram of the pool whose length counts.
 fn grams(cx: &Cx, columns: &[i64]) -> Result<FxHashMap<Vec<String>, usize>> {
-    let pool: Vec<String> = match cx.attribute::<Vec<&str>>("pool_strings")?.filter(|pool| !pool.is_empty()) {
-        Some(words) => words.into_iter().map(str::to_owned).collect(),
-        None => cx.required::<&[i64]>("pool_int64s")?.iter().map(i64::to_string).collect(),
+    let pool: Vec<String> = if cx.input(0)?.dtype == DType::String {
+        cx.required::<Vec<&str>>("pool_strings")?.into_iter().map(str::to_owned).collect()
+    } else {
+        cx.required::<&[i64]>("pool_int64s")?.iter().map(i64::to_string).collect()
     };
     let (lengths, starts) = (
         cx.required::<i64>("min_gram_length")?..=cx.required("max_gram_length")?,
         cx.required::<&[i64]>("ngram_counts")?,
     );
+    ensure(*lengths.start() >= 1 && !lengths.is_empty() && *lengths.end() <= starts.len() as i64, || {
+        format!("the lengths of n-grams are {lengths:?}, but `ngram_counts` has lengths 1..={}", starts.len())
+    })?;
     let mut grams = Vec::new();
     for (k, start) in starts.iter().enumerate() {
         let end = starts.get(k + 1).map_or(pool.len(), |end| *end as usize);
         let Some(words) = pool.get(*start as usize..end) else {
             return invalid("`ngram_counts` point outside the pool");
         };
+        ensure(words.len() % (k + 1) == 0, || format!("{} words are no whole {}-grams", words.len(), k + 1))?;
         grams.extend(words.chunks_exact(k + 1).map(<[_]>::to_vec));
     }
-    let grams = grams.into_iter().zip(columns.iter().map(|column| *column as usize));
-    Ok(grams.filter(|(gram, _)| lengths.contains(&(gram.len() as i64))).collect())
+    ensure(grams.len() <= columns.len(), || {
+        format!("the pool has {} n-grams, but there are {} `ngram_indexes`", grams.len(), columns.len())
+    })?;
+    let mut counted = FxHashMap::default();
+    for (gram, column) in grams.into_iter().zip(columns).filter(|(gram, _)| lengths.contains(&(gram.len() as i64))) {
+        ensure(counted.insert(gram, *column as usize).is_none(), || "the pool has an n-gram twice".into())?;
+    }
+    Ok(counted)
 }
 
 fn decode_image(cx: &mut Cx) -> Result<Tensor> {

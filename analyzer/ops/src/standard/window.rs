@@ -99,6 +99,11 @@ pub fn slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec<Slide>
         let reach = slide.reach();
         if let AutoPad::Same { odd_at_end } = mode {
             let covered = (slide.input.div_ceil(&slide.stride) - 1) * &slide.stride + &reach;
+            if !cx.proves(&covered.at_least(&slide.input - 1)) {
+                let note = "where `SAME` windows leave the input's last two elements unread, ONNX Runtime may shift \
+                            them and give other values than the standard's";
+                cx.remark(Remark::Note(note.into()));
+            }
             slide.share_padding(&cx.greatest(&(covered - &slide.input), 0), odd_at_end);
         }
         let padded = &slide.input + &slide.before + &slide.after;

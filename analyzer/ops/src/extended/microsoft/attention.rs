@@ -74,20 +74,15 @@ fn multi_head_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     if cx.wants(3) {
         return unsupported("MultiHeadAttention with the output `qk`");
     }
-    let (count, query, key) = (cx.positive("num_heads", None)?, cx.input(0)?, cx.optional(1)?);
-    let unpack = |cx: &mut Cx, packed: &Tensor, parts: usize| -> Result<Vec<Tensor>> {
-        let [batch, length, _, _, features] = &dims(packed, "a packed input")?;
-        cx.require_shape(packed, &sizes![batch, length, &count, parts, features], "a packed input")?;
-        let part = |k: usize| {
-            slice_at(cx, packed, 3, &k.into()).and_then(|x| cx.reshape(&x, &sizes![batch, length, &count * features]))
-        };
-        (0..parts).map(part).collect()
+    let (count, query) = (cx.positive("num_heads", None)?, cx.input(0)?);
+    let Some(key) = cx.optional(1)?.filter(|key| key.rank() != 5) else {
+        return invalid("ONNX Runtime has no CPU kernel for packed queries, keys and values");
     };
-    let operands = match key {
-        None => unpack(cx, &query, 3)?,
-        Some(key) if key.rank() == 5 => [vec![query], unpack(cx, &key, 2)?].concat(),
-        Some(key) => vec![query, key, cx.input(2)?],
-    };
+    let value = cx.input(2)?;
+    if key.rank() == 4 || value.rank() == 4 {
+        cx.require_shape(&value, &key.shape, "the value")?;
+    }
+    let operands = [query, key, value];
     dims::<3>(&operands[0], "the query")?;
     let (bias, mut start, mut parts) = (cx.optional(3)?, Size::ZERO, Vec::new());
     for x in operands {
@@ -110,6 +105,15 @@ fn multi_head_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         parts.push(split_heads(cx, &x, &count)?);
     }
     cx.optional_shaped(3, &[start], "the bias")?;
+    let [queries, fresh] = [0, 1].map(|k| &parts[k].shape[2]);
+    if cx.flag("unidirectional", false)? && !cx.proves(&(queries.equals(fresh) | queries.equals(1))) {
+        return unsupported(format!("`unidirectional` attention of {queries} queries to {fresh} new keys"));
+    }
+    match (cx.optional(6)?, cx.optional(7)?) {
+        (Some(keys), Some(values)) => cx.require_shape(&values, &keys.shape, "`past_value`")?,
+        (None, None) => {}
+        _ => return invalid("`past_key` and `past_value` must come together"),
+    }
     ensure(cx.optional(6)?.is_none() || cx.wants(1) && cx.wants(2), || {
         "`past_key` needs the outputs `present_key` and `present_value`".into()
     })?;

@@ -23,7 +23,7 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     cx.require(total.at_least(fresh) & total.at_least(1), || {
         format!("{fresh} new tokens do not fit a total length of {total}")
     })?;
-    require_kernel_limits(cx, [batch, fresh, features], &total)?;
+    require_kernel_limits(cx, [batch, fresh, features], &cached, &total)?;
     let capacity = cx.greatest(&total, &cached);
 
     // `seqlens_k` holds each sequence's last position. A first prompt starts at 0, and is padded at its end.
@@ -68,7 +68,11 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
 }
 
 /// What ONNX Runtime's kernel demands beyond what the computation needs.
-fn require_kernel_limits(cx: &mut Cx, [batch, fresh, features]: [&Size; 3], total: &Size) -> Result<()> {
+fn require_kernel_limits(cx: &mut Cx, [batch, fresh, features]: [&Size; 3], cached: &Size, total: &Size) -> Result<()> {
+    cx.require(batch.at_least(1), || "the batch must not be empty".into())?;
+    cx.require(total.equals(cached + fresh) | total.at_most(cached), || {
+        format!("the total length is {total}, but must fit the cache of {cached} or be {fresh} more than it")
+    })?;
     cx.require(fresh.equals(1) | fresh.equals(total) | fresh.above(1) & batch.equals(1), || {
         format!("after a past, {fresh} new tokens in a batch of {batch} are refused: one of the two must be 1")
     })?;

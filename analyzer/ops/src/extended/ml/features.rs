@@ -33,6 +33,8 @@ fn scale(cx: &mut Cx) -> Result<Tensor> {
         cx.stretch(&values, &x.shape, &format!("`{name}`"))
     };
     let (offset, scale) = (by_feature("offset")?, by_feature("scale")?);
+    let [offsets, scales] = [cx.required::<&[f32]>("offset")?, cx.required("scale")?].map(<[_]>::len);
+    cx.caution((offsets == scales).into(), || "an `offset` and a `scale` of different lengths".into());
     let real = if x.dtype == DType::F64 { x.dtype } else { DType::F32 };
     cx.map(&x.shape, |i| ((x.at(i).cast(real) - offset.at(i).cast(real)) * scale.at(i).cast(real)).cast(DType::F32))
 }
@@ -65,6 +67,9 @@ fn impute(cx: &mut Cx) -> Result<Tensor> {
     } else {
         Scalar::Int(cx.attribute_or("replaced_value_int64", 0i64)?.into())
     };
+    if x.rank() > 2 && imputed.count() != Size::ONE {
+        return unsupported("runtimes disagree on which axis holds the features above rank 2");
+    }
     let imputed = cx.stretch(&imputed, &x.shape, "the list of imputed values")?;
     cx.map(&x.shape, |i| {
         let is_missing = if missing.to_f64().is_nan() {
@@ -91,6 +96,7 @@ fn side_by_side(cx: &mut Cx) -> Result<Tensor> {
     let mut parts = Vec::new();
     for (x, width) in inputs.iter().zip(widths) {
         let (rows, columns) = x.shape.split_at(usize::from(x.rank() > 1));
+        cx.caution_empty(rows, "an empty batch");
         let x = cx.reshape(x, &[Size::product(rows), Size::product(columns)])?;
         let x = cx.cast(&x, DType::F32)?;
         let margins = [(Size::ZERO, Size::ZERO), (Size::ZERO, width - &x.shape[1])];

@@ -23,12 +23,11 @@ fn rows_like(cx: &mut Cx, name: &str, rows: &Size, x: &Tensor) -> Result<Tensor>
 fn affine(cx: &mut Cx, x: &Tensor, rows: &Size, offsets: &str) -> Result<Tensor> {
     let weights = rows_like(cx, "coefficients", rows, x)?;
     let shape = sizes![&x.shape[0], rows];
-    let offsets = first_given(cx, &[offsets])?
-        .map(|offsets| cx.stretch(&offsets, &shape, "the list of intercepts"))
-        .transpose()?;
+    let offsets = first_given(cx, &[offsets])?;
+    offsets.iter().try_for_each(|offsets| cx.require_shape(offsets, &shape[1..], "the list of intercepts"))?;
     cx.map(&shape, |i| {
         let sum = i.sum(&weights.shape[1], |k| x.at(&sizes![&i[0], k]) * weights.at(&sizes![&i[1], k]));
-        offsets.iter().fold(sum, |sum, offsets| sum + offsets.at(i))
+        offsets.iter().fold(sum, |sum, offsets| sum + offsets.at(&i[1..]))
     })
 }
 
@@ -36,25 +35,29 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
     let x = float_samples(cx)?;
     let scores = affine(cx, &x, &cx.positive("targets", Some(1))?, "intercepts")?;
     match Transform::read(cx)? {
-        Transform::Logistic if scores.shape[1] == Size::ONE => {
-            unsupported("runtimes disagree on LOGISTIC of one target")
-        }
+        transform @ Transform::Logistic if scores.shape[1] == Size::ONE => transform.disputed("one target"),
         transform => transform.apply(cx, &scores),
     }
 }
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (x, labels) = (float_samples(cx)?, class_labels(cx)?);
-    let rows = first_given(cx, &["intercepts"])?.map_or(labels.count(), |intercepts| intercepts.count());
+    let (intercepts, transform) = (first_given(cx, &["intercepts"])?, Transform::read(cx)?);
+    cx.caution(labels.count().above(1) & intercepts.is_some().into(), || {
+        "one class, and leaving out `intercepts`".into()
+    });
+    let rows = intercepts.map_or(labels.count(), |intercepts| intercepts.count());
     let scores = affine(cx, &x, &rows, "intercepts")?;
-    if rows == Size::ONE && labels.count() == 2.into() {
-        if Transform::read(cx)? == Transform::Probit {
-            return unsupported("runtimes disagree on PROBIT of one score for two classes");
-        }
-        let signed = with_complement(cx, &scores, 0.0)?;
-        return Ok(vec![best_labels(cx, &labels, &signed)?, with_complement(cx, &scores, 1.0)?]);
+    if rows != Size::ONE || labels.count() != 2.into() {
+        return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);
     }
-    Ok(vec![best_labels(cx, &labels, &scores)?, Transform::read(cx)?.apply(cx, &scores)?])
+    let signed = with_complement(cx, &scores, 0.0)?;
+    let scores = match transform {
+        Transform::Probit => return transform.disputed("one score for two classes"),
+        Transform::Logistic => transform.apply(cx, &signed)?,
+        _ => with_complement(cx, &scores, 1.0)?,
+    };
+    Ok(vec![best_labels(cx, &labels, &signed)?, scores])
 }
 
 /// The kernel of each sample and each support vector.
@@ -127,14 +130,16 @@ fn classify_by_support(cx: &mut Cx) -> Result<Vec<Tensor>> {
             winner.equal(Expr::size(&i[1])).cast(DType::I64)
         })
     })?;
+    let transform = Transform::read(cx)?;
     let scores = match first_given(cx, &["prob_a"])? {
         // Pairwise coupling is an iteration, whose result is only described.
         Some(_) => {
             cx.observe(&[&scores]);
             cx.between(&votes.shape, |_| (Expr::number(DType::F32, 0.0), Expr::number(DType::F32, 1.001)))?
         }
-        None if classes == 2 => with_complement(cx, &scores, 0.0)?,
-        None => scores,
+        None if classes > 2 => scores,
+        None if matches!(transform, Transform::None | Transform::Logistic) => with_complement(cx, &scores, 0.0)?,
+        None => return transform.disputed("one score for two classes"),
     };
-    Ok(vec![best_labels(cx, &labels, &votes)?, Transform::read(cx)?.apply(cx, &scores)?])
+    Ok(vec![best_labels(cx, &labels, &votes)?, transform.apply(cx, &scores)?])
 }

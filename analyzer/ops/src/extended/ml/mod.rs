@@ -60,6 +60,10 @@ impl Transform {
         cx.choice("post_transform", &Self::NAMED)
     }
 
+    fn disputed<T>(self, what: &str) -> Result<T> {
+        unsupported(format!("runtimes disagree on {} of {what}", Self::NAMED[self as usize].0))
+    }
+
     fn apply(self, cx: &mut Cx, scores: &Tensor) -> Result<Tensor> {
         match self {
             Self::None => Ok(scores.clone()),

@@ -91,6 +91,9 @@ impl Forest {
             (cx.required::<Vec<&str>>("nodes_modes")?, numbers(cx, "nodes_missing_value_tracks_true")?);
         ensure(modes.len() == ids.len(), || "`nodes_modes` and `nodes_nodeids` differ in length".into())?;
         let positions: FxHashMap<_, _> = (0..ids.len()).map(|k| ([trees[k], ids[k]].map(index), k)).collect();
+        ensure(positions.len() == ids.len(), || "two nodes of a tree have one number".into())?;
+        let is_dense = ids.iter().all(|id| index(*id) < ids.len());
+        cx.caution(is_dense.into(), || "a node's number that is not below the number of nodes".into());
         let position = |tree: f64, id: f64| positions.get(&[tree, id].map(index)).copied().unwrap_or(usize::MAX);
         let node = |k: usize| match TESTS.iter().position(|test| *test == modes[k]) {
             None if modes[k] == "LEAF" => Ok(Node::Leaf(Vec::new())),
@@ -104,8 +107,10 @@ impl Forest {
         let mut nodes = (0..ids.len()).map(node).collect::<Result<Vec<_>>>()?;
         let [leaf_trees, leaf_ids, targets, weights] = columns(cx, leaves, ["treeids", "nodeids", "ids", "weights"])?;
         for k in 0..weights.len() {
-            if let Some(Node::Leaf(gifts)) = nodes.get_mut(position(leaf_trees[k], leaf_ids[k])) {
-                gifts.push((index(targets[k]), weights[k]));
+            match nodes.get_mut(position(leaf_trees[k], leaf_ids[k])) {
+                Some(Node::Leaf(gifts)) => gifts.push((index(targets[k]), weights[k])),
+                Some(Node::Branch { .. }) => {}
+                None => return invalid(format!("weight {k} is for a node that is not there")),
             }
         }
         Ok(Self { nodes, roots: (0..trees.len()).filter(|k| *k == 0 || trees[*k] != trees[k - 1]).collect() })
@@ -120,24 +125,24 @@ impl Forest {
         )?;
         let (missing, members) = (numbers(cx, "nodes_missing_value_tracks_true")?, numbers(cx, "membership_values")?);
         let mut sets = members.split(|member| member.is_nan());
-        let position =
-            |id: f64, is_leaf: f64| index(id).saturating_add(if is_leaf == 0.0 { 0 } else { features.len() });
-        let branch = |k: usize| Node::Branch {
-            feature: index(features[k]),
-            test: index(tests[k]),
-            values: if index(tests[k]) < TESTS.len() {
-                vec![splits[k]]
-            } else {
-                sets.next().unwrap_or_default().to_vec()
-            },
-            missing_passes: missing.get(k) == Some(&1.0),
-            next: [position(fails[k], fails_to_leaf[k]), position(passes[k], passes_to_leaf[k])],
+        let position = |id: f64, is_leaf: f64| match index(id) {
+            leaf if is_leaf != 0.0 => leaf.saturating_add(features.len()),
+            branch if branch < features.len() => branch,
+            _ => usize::MAX,
+        };
+        let branch = |k: usize| {
+            let (feature, test) = (index(features[k]), index(tests[k]));
+            ensure(test <= TESTS.len(), || format!("there is no node mode {}", tests[k]))?;
+            let values = if test < TESTS.len() { vec![splits[k]] } else { sets.next().unwrap_or_default().to_vec() };
+            ensure(!values.is_empty(), || format!("`membership_values` has no set for node {k}"))?;
+            let next = [position(fails[k], fails_to_leaf[k]), position(passes[k], passes_to_leaf[k])];
+            Ok(Node::Branch { feature, test, values, missing_passes: missing.get(k) == Some(&1.0), next })
         };
         let [targets, weights] = columns(cx, "leaf", ["targetids", "weights"])?;
         let leaves = targets.into_iter().zip(weights).map(|(target, weight)| Node::Leaf(vec![(index(target), weight)]));
         Ok(Self {
-            nodes: (0..features.len()).map(branch).chain(leaves).collect(),
-            roots: numbers(cx, "tree_roots")?.into_iter().map(index).collect(),
+            nodes: (0..features.len()).map(branch).chain(leaves.map(Ok)).collect::<Result<_>>()?,
+            roots: numbers(cx, "tree_roots")?.into_iter().map(|root| position(root, 0.0)).collect(),
         })
     }
 
@@ -198,6 +203,13 @@ impl Forest {
         ensure(self.gifts().all(|(target, _)| *target < targets), || {
             format!("a leaf names none of the {targets} targets")
         })?;
+        if targets == 1 && trees.iter().flatten().any(|gifts| gifts.len() > 1) {
+            return unsupported("runtimes disagree on a leaf with several weights for the only target");
+        }
+        // Half of the type leaves room for rounding. A NaN fails the test too.
+        let total: f64 = self.gifts().map(|(_, weight)| weight.abs()).sum();
+        let real = dtype.widened().format().filter(|format| total * (trees.len() as f64) < format.largest / 2.0);
+        let Some(real) = real else { return unsupported("the leaves' weights may not have a finite sum") };
         let features = self
             .nodes
             .iter()
@@ -224,7 +236,10 @@ impl Forest {
                     .roots
                     .iter()
                     .map(|root| self.walk(*root, |feature| array.get(k / targets * width + feature).to_f64()));
-                leaves.flatten().for_each(|(target, weight)| aggregate.combine(&mut totals[*target], *weight));
+                for (target, weight) in leaves.flatten() {
+                    aggregate.combine(&mut totals[*target], *weight);
+                    totals[*target] = totals[*target].map(|total| real.round(total));
+                }
             }
             Scalar::Float(totals[k % targets].unwrap_or(0.0) * share)
         }))
@@ -267,20 +282,23 @@ fn bounds(trees: &[Vec<&[Gift]>], targets: usize, aggregate: Aggregate) -> Vec<[
     bounds.into_iter().zip(errors).map(|([low, high], error)| [(low - error).max(floor), high + error]).collect()
 }
 
-fn plus_base(cx: &mut Cx, scores: Tensor) -> Result<Tensor> {
+/// Adds the first of the base values, of which there may be `spare` more than scores.
+fn plus_base(cx: &mut Cx, scores: Tensor, spare: i32) -> Result<Tensor> {
     let Some(base) = first_given(cx, &["base_values", "base_values_as_tensor"])? else { return Ok(scores) };
-    let base = cx.narrow(&base, 0, &Size::ZERO, &base.shape[0].minimum(&scores.shape[1]))?;
-    let base = cx.stretch(&base, &scores.shape, "`base_values`")?;
-    cx.map(&scores.shape, |i| scores.at(i) + base.at(i).cast(scores.dtype))
+    let (found, needed) = (&base.shape[0], &scores.shape[1]);
+    cx.require(found.at_least(needed) & found.at_most(needed + spare), || {
+        format!("there are {found} base values for {needed} scores")
+    })?;
+    cx.map(&scores.shape, |i| scores.at(i) + base.at(&i[1..]).cast(scores.dtype))
 }
 
 fn regress(cx: &mut Cx) -> Result<Tensor> {
     use Aggregate::*;
     let aggregate =
         cx.choice("aggregate_function", &[("SUM", Sum), ("AVERAGE", Average), ("MIN", Min), ("MAX", Max)])?;
-    let targets = cx.fixed(&cx.positive("n_targets", Some(1))?, "`n_targets`")?;
+    let targets = cx.fixed(&cx.positive("n_targets", None)?, "`n_targets`")?;
     let scores = Forest::by_ids(cx, "target")?.scores(cx, targets, aggregate, DType::F32)?;
-    let scores = plus_base(cx, scores)?;
+    let scores = plus_base(cx, scores, 0)?;
     // ONNX Runtime transforms a lone target by PROBIT only.
     match Transform::read(cx)? {
         Transform::Logistic if targets == 1 => Ok(scores),
@@ -292,17 +310,17 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (forest, labels, transform) = (Forest::by_ids(cx, "class")?, class_labels(cx)?, Transform::read(cx)?);
     let classes = cx.fixed(&labels.count(), "the number of classes")?;
     let mut scores = forest.scores(cx, classes, Aggregate::Sum, DType::F32)?;
-    if classes == 2 && forest.gifts().all(|(class, _)| *class == 1) {
-        return unsupported("runtimes disagree on two classes of which only the second has weights");
+    if classes == 1 || classes == 2 && forest.gifts().any(|(class, _)| *class != 0) {
+        return unsupported("runtimes disagree on one class, and on two if the second has weights");
     }
-    if classes != 2 || forest.gifts().any(|(class, _)| *class != 0) {
-        scores = plus_base(cx, scores)?;
+    if classes > 2 {
+        scores = plus_base(cx, scores, 0)?;
         return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);
     }
     // The one score is for the second class: a probability if no weight is negative, and otherwise a margin.
     let total = f64::from(forest.gifts().all(|(_, weight)| *weight >= 0.0));
     let lone = cx.narrow(&scores, 1, &Size::ZERO, &Size::ONE)?;
-    let lone = plus_base(cx, lone)?;
+    let lone = plus_base(cx, lone, 1)?;
     let both = with_complement(cx, &lone, total)?;
     scores = match transform {
         // With a base value for each class, ONNX Runtime leaves the score first and the other at 0.
@@ -311,7 +329,7 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
             transform.apply(cx, &padded)?
         }
         Transform::Logistic => with_complement(cx, &lone, 0.0).and_then(|margins| transform.apply(cx, &margins))?,
-        Transform::Probit => transform.apply(cx, &both)?,
+        Transform::Probit => return transform.disputed("one score for two classes"),
         _ => both.clone(),
     };
     Ok(vec![best_labels(cx, &labels, &both)?, scores])
@@ -328,7 +346,11 @@ fn ensemble(cx: &mut Cx) -> Result<Tensor> {
     };
     let aggregate = [Average, Sum, Min, Max][numbered("aggregate_function", 1, 4)?];
     let (_, transform) = Transform::NAMED[numbered("post_transform", 0, Transform::NAMED.len())?];
-    let (targets, x) = (numbered("n_targets", 1, MOST_TARGETS)?, cx.input(0)?);
+    // ONNX Runtime takes each of these numbers for the other.
+    if matches!(transform, Transform::Softmax | Transform::Logistic) {
+        return transform.disputed("a TreeEnsemble");
+    }
+    let (targets, x) = (cx.fixed(&cx.positive("n_targets", None)?, "`n_targets`")?, cx.input(0)?);
     floats_only(&x)?;
     let scores = Forest::by_positions(cx)?.scores(cx, targets, aggregate, x.dtype)?;
     transform.apply(cx, &scores)
