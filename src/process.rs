@@ -54,7 +54,23 @@ fn reserve_heap() {
     for bytes in [HEAP_BYTES + (1 << 20), HEAP_BYTES] {
         let mut block = Vec::<u8>::new();
         block.try_reserve_exact(bytes).ok();
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(&mut block);
         std::hint::black_box(block);
+    }
+}
+
+/// A check touches some megabytes of heap once, and a fault for each small page of them would take a tenth of its time.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(block: &mut Vec<u8>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let room = block.spare_capacity_mut();
+    let skipped = room.as_ptr().align_offset(HUGE_PAGE);
+    if let Some(aligned) = room.get_mut(skipped..) {
+        // SAFETY: the range is ours, and this advice changes none of its bytes.
+        unsafe {
+            libc::madvise(aligned.as_mut_ptr().cast(), aligned.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
+        };
     }
 }
 

@@ -104,7 +104,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     }
     waive::apply(&mut report, &contract.waivers);
     // Freeing takes a while, and nobody need wait for it.
-    let spent: Vec<_> = cases.into_iter().map(|case| (case.plan, case.values, case.log)).collect();
+    let spent: Vec<_> = cases.into_iter().map(|case| (case.plan, case.values, case.log, case.tensor_names)).collect();
     rayon::spawn(|| drop(spent));
     Ok(report)
 }

@@ -134,7 +134,9 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             Err(failure) => errors.push(failure.error),
         }
         if destination.is_none() && format.streams() {
-            output::print(&format.render(&std::mem::take(&mut reports), &[], style))?;
+            let printed = std::mem::take(&mut reports);
+            output::print(&format.render(&printed, &[], style))?;
+            rayon::spawn(|| drop(printed));
         }
     }
     // An error about the destination says that it holds a model's weights.

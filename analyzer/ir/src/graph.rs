@@ -2,7 +2,9 @@
 //! defined once and before its use, and no recursive function.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tensorproof_domains::size::Size;
 
@@ -19,8 +21,15 @@ pub struct Model {
     /// The text, for a model in ONNX's text syntax.
     pub source: Option<Source>,
     pub external_files: Vec<PathBuf>,
+    pub maps: Vec<Arc<dyn FileMap>>,
     /// What the frontend put right, such as the order of the nodes.
     pub notes: Vec<String>,
+}
+
+/// A file that is mapped into memory, and holds weights.
+pub trait FileMap: Send + Sync + Debug {
+    /// Hands back the pages of these bytes, if they lie in this map. They are mapped again when they are next read.
+    fn release(&self, bytes: &[u8]);
 }
 
 impl Model {

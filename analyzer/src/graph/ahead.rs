@@ -1,4 +1,5 @@
-//! Work for the threads that the walk leaves idle: proving the layers behind it, and mapping the weights before it.
+//! Work for the threads that the walk leaves idle: proving the layers behind it, mapping the weights before it, and
+//! releasing those that it has passed, which would otherwise be left for the end of the process.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -19,12 +20,16 @@ const STRETCH: usize = 2 << 20;
 const STRETCHES_AT_ONCE: usize = 8;
 /// Weights smaller than this share their pages with others. A fault maps at least as much.
 const FAULT_BYTES: usize = 64 << 10;
+/// Weights are often transposed or dequantised a few nodes before they are read.
+const NODES_BEFORE_RELEASE: usize = 16;
 
 pub struct Ahead {
     has_idle_threads: bool,
     /// Stretches of weights that no task has mapped, each with the position of the first node that reads them.
     unmapped: VecDeque<(usize, Array, Range<usize>)>,
     has_weights: Vec<bool>,
+    /// Each array of weights with the position of the last node that reads it, the earliest last.
+    unreleased: Vec<(usize, Array)>,
 }
 
 impl Ahead {
@@ -37,6 +42,10 @@ impl Ahead {
                 _ => None,
             })
             .collect();
+        let mut unread = large.clone();
+        let reads =
+            graph.nodes.iter().enumerate().rev().flat_map(|(at, node)| node.inputs.iter().map(move |name| (at, name)));
+        let unreleased = reads.filter_map(|(position, name)| Some((position, unread.remove(name)?.clone()))).collect();
         let (mut unmapped, mut has_weights) = (VecDeque::new(), vec![false; graph.nodes.len()]);
         for (position, node) in graph.nodes.iter().enumerate() {
             for array in node.inputs.iter().filter_map(|name| large.remove(name)) {
@@ -46,13 +55,17 @@ impl Ahead {
                 has_weights[position] = true;
             }
         }
-        Self { has_idle_threads, unmapped, has_weights }
+        Self { has_idle_threads, unmapped, has_weights, unreleased }
     }
 
     /// Call it after each top-level node, since no layer up to there can be rolled back.
     pub fn after(&mut self, position: usize, analysis: &mut Analysis) {
         if self.has_weights[position] {
             self.map_next_weights(position);
+        }
+        while let Some((_, array)) = self.unreleased.pop_if(|(last, _)| *last + NODES_BEFORE_RELEASE <= position) {
+            let maps = analysis.model.maps.clone();
+            rayon::spawn(move || maps.iter().for_each(|map| map.release(array.bytes())));
         }
         if self.has_idle_threads && analysis.log.layers.len() >= BATCH {
             let batch = Arc::downgrade(&Batch::of(analysis));

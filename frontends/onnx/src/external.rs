@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use crate::file::{self, Access};
+use crate::file::{self, Access, Maps};
 use crate::proto::KeyValue;
 
 pub struct ExternalData<'a> {
@@ -14,11 +14,12 @@ pub struct ExternalData<'a> {
     by_location: FxHashMap<String, Bytes>,
     /// Each file that was read, as named from the model's path.
     pub files: Vec<PathBuf>,
+    pub maps: Maps,
 }
 
 impl<'a> ExternalData<'a> {
     pub fn beside(model: &'a Path, access: Access) -> Self {
-        Self { model, access, by_location: FxHashMap::default(), files: Vec::new() }
+        Self { model, access, by_location: FxHashMap::default(), files: Vec::new(), maps: Maps::new() }
     }
 
     /// The bytes of a tensor that needs `needed` of them. An error continues the sentence "the tensor …".
@@ -61,7 +62,8 @@ impl<'a> ExternalData<'a> {
         if ![folder.canonicalize().ok(), store].iter().flatten().any(|folder| target.starts_with(folder)) {
             return Err(format!("a link to a file {OUTSIDE}"));
         }
-        let contents = file::contents(&target, self.access).map_err(|error| format!("but {}", error.cause))?;
+        let contents =
+            file::contents(&target, self.access, &mut self.maps).map_err(|error| format!("but {}", error.cause))?;
         if file::is_lfs_pointer(&contents) {
             return Err("which is a Git LFS pointer: run `git lfs pull`".into());
         }

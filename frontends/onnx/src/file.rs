@@ -3,9 +3,11 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use memmap2::Mmap;
+use tensorproof_ir::graph::FileMap;
 use tensorproof_ir::{InputError, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,11 +16,34 @@ pub enum Access {
     Copy,
 }
 
-pub fn contents(path: &Path, access: Access) -> Result<Bytes, InputError> {
-    read(path, access).map_err(|error| InputError::unreadable(path, &error))
+pub type Maps = Vec<Arc<dyn FileMap>>;
+
+#[derive(Clone, Debug)]
+struct Map(Arc<Mmap>);
+
+impl AsRef<[u8]> for Map {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
-fn read(path: &Path, access: Access) -> io::Result<Bytes> {
+impl FileMap for Map {
+    fn release(&self, bytes: &[u8]) {
+        let offset = bytes.as_ptr().addr().wrapping_sub(self.0.as_ptr().addr());
+        if offset < self.0.len() && bytes.len() <= self.0.len() - offset {
+            // SAFETY: the range lies in a shared, read-only map of a file, so the same bytes come back.
+            #[cfg(unix)]
+            unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, bytes.len()) }.ok();
+        }
+    }
+}
+
+/// A map that is made for the file is added to `maps`.
+pub fn contents(path: &Path, access: Access, maps: &mut Maps) -> Result<Bytes, InputError> {
+    read(path, access, maps).map_err(|error| InputError::unreadable(path, &error))
+}
+
+fn read(path: &Path, access: Access, maps: &mut Maps) -> io::Result<Bytes> {
     // Opening a pipe could wait for ever, and a device might never end.
     match fs::metadata(path)? {
         metadata if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
@@ -29,6 +54,8 @@ fn read(path: &Path, access: Access) -> io::Result<Bytes> {
         // SAFETY: the map is read-only, and its bytes are only ever read as plain numbers or copied out. That
         // no other process rewrites the file meanwhile is the documented condition of `load`.
         if let Ok(map) = unsafe { Mmap::map(&File::open(path)?) } {
+            let map = Map(map.into());
+            maps.push(Arc::new(map.clone()));
             return Ok(Bytes::from_owner(map));
         }
     }
@@ -90,4 +117,21 @@ fn recognise(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
         _ if head.starts_with(['{', '[']) => ("JSON", "save the model in binary form with onnx.save"),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn released_bytes_read_the_same_and_other_memory_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, written) = (folder.path().join("weights"), vec![7; 1 << 16]);
+        fs::write(&path, &written).unwrap();
+        let mut maps = Maps::new();
+        let mapped = contents(&path, Access::Map, &mut maps).unwrap();
+        maps[0].release(&mapped[5..40_000]);
+        maps[0].release(&written);
+        assert!(mapped.iter().chain(&written).all(|byte| *byte == 7));
+    }
 }

@@ -21,7 +21,8 @@ pub fn model(message: ModelProto, path: &Path, source: Option<&Source>, access: 
     match importer.model(message) {
         Ok(model) => {
             let Importer { external, notes, .. } = importer;
-            Ok(Model { path: path.to_owned(), source: source.cloned(), external_files: external.files, notes, ..model })
+            let ExternalData { files: external_files, maps, .. } = external;
+            Ok(Model { path: path.to_owned(), source: source.cloned(), external_files, maps, notes, ..model })
         }
         Err(Flaw { cause, span }) => Err(match source.zip(span) {
             Some((source, span)) => source.error(span, cause),

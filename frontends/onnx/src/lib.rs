@@ -24,7 +24,7 @@ use prost::Message;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::{InputError, Source};
 
-use crate::file::Access;
+use crate::file::{Access, Maps};
 pub use crate::npz::{read_npz, write_npz};
 use crate::proto::ModelProto;
 pub use crate::value_file::{read_tensor, read_value, write_absent, write_sequence, write_tensor};
@@ -54,7 +54,7 @@ pub fn decode(path: &Path, bytes: Bytes) -> Result<Model, InputError> {
 pub fn write_model(model: &Model) -> Result<Vec<u8>, InputError> {
     let original = match &model.source {
         Some(source) => text::parse(source)?,
-        None => read_message(&model.path, Access::Map)?.0,
+        None => read_message(&model.path, Access::Map, &mut Maps::new())?.0,
     };
     let message = export::model(model, original);
     if i32::try_from(message.encoded_len()).is_err() {
@@ -64,16 +64,19 @@ pub fn write_model(model: &Model) -> Result<Vec<u8>, InputError> {
 }
 
 fn open(path: &Path, access: Access) -> Result<Model, InputError> {
-    let (message, source) = read_message(path, access)?;
-    import::model(message, path, source.as_ref(), access)
+    let mut maps = Maps::new();
+    let (message, source) = read_message(path, access, &mut maps)?;
+    let mut model = import::model(message, path, source.as_ref(), access)?;
+    model.maps.extend(maps);
+    Ok(model)
 }
 
-fn read_message(path: &Path, access: Access) -> Result<(ModelProto, Option<Source>), InputError> {
+fn read_message(path: &Path, access: Access, maps: &mut Maps) -> Result<(ModelProto, Option<Source>), InputError> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
         let source = Source::read(path)?;
         Ok((text::parse(&source)?, Some(source)))
     } else {
-        Ok((decode_message(path, file::contents(path, access)?)?, None))
+        Ok((decode_message(path, file::contents(path, access, maps)?)?, None))
     }
 }
 

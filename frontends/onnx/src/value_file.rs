@@ -47,7 +47,7 @@ pub fn write_absent(name: &str) -> Vec<u8> {
 
 /// The bytes of a file of tensors.
 pub(crate) fn contents(path: &Path) -> Result<Bytes, InputError> {
-    match file::contents(path, Access::Copy)? {
+    match file::contents(path, Access::Copy, &mut Vec::new())? {
         bytes if file::is_lfs_pointer(&bytes) => Err(Source::lfs_pointer(path)),
         bytes => Ok(bytes),
     }

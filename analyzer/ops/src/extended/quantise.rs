@@ -175,6 +175,9 @@ fn quantised_matmul(cx: &mut Cx) -> Result<Tensor> {
         return unsupported(format!("QLinearMatMul of {}", a.dtype));
     }
     let sums = integer_matmul(cx, &a, cx.optional(2)?, &b, cx.optional(5)?)?;
+    if a.shape.last().is_some_and(|terms| !cx.proves(&terms.at_least(1))) {
+        cx.remark(Remark::Note("a product with no terms is the zero point here, but 0 in ONNX Runtime".into()));
+    }
     let product = real_product(cx, &sums, cx.input(1)?, cx.input(4)?)?;
     requantise(cx, &product, 6, a.dtype)
 }

@@ -133,7 +133,10 @@ impl Evaluator<'_> {
             FoldOp::Max | FoldOp::Min => {
                 let turned = |range: FloatRange| if fold.op == FoldOp::Max { range } else { -range };
                 let all = turned(anything(dtype));
-                let identity = FloatRange::point(all.low());
+                // The end of a 64-bit type need not be an `f64`.
+                let end =
+                    dtype.limits().and_then(|limits| if fold.op == FoldOp::Max { limits.low() } else { limits.high() });
+                let identity = end.map_or(FloatRange::point(all.low()), |end| turned(Interval::point(end).into()));
                 // Pooling kernels start from the lowest finite number, and keep it if no term is greater.
                 let start = FloatRange::point(all.finite_part().low());
                 let hull = if hull.nan || turned(hull).minus_infinity { hull.join(&turned(start)) } else { hull };

@@ -89,9 +89,12 @@ impl<'a> Pass<'a> {
         let (mut sums, mut weights) = (vec![[0.0; 3]; volume(&self.axes)], FloatRange::EMPTY);
         for ([points, _, columns], (part, hull)) in tasks.into_iter().zip(parts) {
             let (width, columns) = if self.row_is_summed { (1, 0..1) } else { (self.width, columns) };
-            let results = points.flat_map(|point| columns.clone().map(move |column| point * width + column));
-            for (at, result) in results.enumerate() {
-                sums[result] = std::array::from_fn(|sum| sums[result][sum] + part[sum][at]);
+            for (at, point) in points.enumerate() {
+                let [centres, spreads, sizes] =
+                    part.each_ref().map(|part| &part[at * columns.len()..][..columns.len()]);
+                for (column, total) in sums[point * width..][columns.clone()].iter_mut().enumerate() {
+                    *total = [total[0] + centres[column], total[1] + spreads[column], total[2] + sizes[column]];
+                }
             }
             weights = weights.join(&hull);
         }
