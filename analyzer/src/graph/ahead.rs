@@ -36,9 +36,12 @@ impl Ahead {
     pub fn new(analysis: &Analysis) -> Self {
         let graph = &analysis.model.graph;
         let has_idle_threads = analysis.purpose == Purpose::Report && rayon::current_num_threads() > 1;
+        let is_mapped = !analysis.model.maps.is_empty();
         let mut large: FxHashMap<_, _> = (graph.initializers.iter())
             .filter_map(|(name, constant)| match constant {
-                Constant::Dense(array) if has_idle_threads && array.bytes().len() > FAULT_BYTES => Some((name, array)),
+                Constant::Dense(array) if has_idle_threads && is_mapped && array.bytes().len() > FAULT_BYTES => {
+                    Some((name, array))
+                }
                 _ => None,
             })
             .collect();

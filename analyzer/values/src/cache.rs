@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::{Array, Memo};
 
@@ -14,6 +15,9 @@ use crate::weights::{Question, SameArray, Totals, Window, extremes};
 const CAPACITY: usize = 1 << 20;
 /// Fewer cells or weights than this are quicker to compute again.
 const LEAST_WORK: usize = 64;
+/// Into how many blocks the rows of a table are divided, and the fewest rows of one.
+const BLOCKS: usize = 16;
+const LEAST_ROWS: usize = 1024;
 
 /// The default one keeps nothing. Any other keeps the weights that it has seen in memory. Clones share their results.
 #[derive(Clone, Default, Debug)]
@@ -47,10 +51,25 @@ impl TableCache {
         let Some(memos) = self.memos(array.len()) else { return extremes(array, &windows).into() };
         let key = (SameArray(array.clone()), windows);
         memos.extremes.get(&key).unwrap_or_else(|| {
-            let cells: Arc<[_]> = extremes(array, &key.1).into();
+            let cells = self.by_blocks_of_rows(array, &key.1).unwrap_or_else(|| extremes(array, &key.1).into());
             memos.extremes.insert(key, cells.clone(), cells.len());
             cells
         })
+    }
+
+    /// A new range of ids moves the ends of an embedding's rows, and leaves the blocks between them as they were.
+    fn by_blocks_of_rows(&self, array: &Array, windows: &[Window]) -> Option<Arc<[FloatRange]>> {
+        let (rows, inner) = windows.split_first()?;
+        let (block, end) = ((array.shape()[0] / BLOCKS).max(LEAST_ROWS), rows.start + rows.length);
+        if rows.kept || rows.length <= block {
+            return None;
+        }
+        let parts = (rows.start / block..end.div_ceil(block)).map(|number| {
+            let start = rows.start.max(number * block);
+            let own = Window { start, length: end.min((number + 1) * block) - start, kept: false };
+            self.extremes(array, [&[own], inner].concat())
+        });
+        parts.reduce(|a, b| a.iter().zip(&*b).map(|(a, b)| a.join(b)).collect())
     }
 
     pub(crate) fn totals(&self, question: Question) -> Option<Totals> {
@@ -88,5 +107,23 @@ impl Eq for Operation {}
 impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.1.iter().for_each(|table| table.hash_sample(state));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_of_rows_give_what_one_pass_does() {
+        let rng = &mut fastrand::Rng::with_seed(2);
+        let weights: Vec<_> = (0..15_000).map(|_| rng.f32() - 0.5).collect();
+        let (array, cache) = (Array::floats(&weights).reshaped(vec![5000, 3]).unwrap(), TableCache::enabled());
+        for _ in 0..50 {
+            let start = rng.usize(..5000);
+            let rows = Window { start, length: rng.usize(1..=5000 - start), kept: false };
+            let windows = vec![rows, Window { start: 1, length: 2, kept: rng.bool() }];
+            assert_eq!(*cache.extremes(&array, windows.clone()), extremes(&array, &windows));
+        }
     }
 }
