@@ -13,6 +13,7 @@ import jsonschema
 import pytest
 from reporting import CONTRACT, MODEL, ROOT, check, write_model
 
+SCHEMA = json.loads((ROOT / "docs/schemas/report.schema.json").read_text())
 C_SOURCE = "int twice(int x) {\n  for (int i = 0; i < 2; i++) x += x;\n  return x;\n}\n"
 HORN = """(set-logic HORN)
 (declare-fun p (Int) Bool)
@@ -31,6 +32,16 @@ reason = "left over"
 """
 
 
+def closed(schema: Any) -> Any:
+    """The schema admits the fields of later releases. This copy shows that it describes all of today's."""
+    if isinstance(schema, list):
+        return [closed(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    is_record = schema.get("type") == "object" and "properties" in schema
+    return ({"unevaluatedProperties": False} if is_record else {}) | {key: closed(part) for key, part in schema.items()}
+
+
 @pytest.fixture
 def files(tmp_path: Path) -> list[str]:
     write_model(tmp_path, "failing model")
@@ -47,13 +58,13 @@ def reports(folder: Path, *arguments: str, status: int) -> list[Any]:
 
 @pytest.mark.parametrize("options", [[], ["--rounding", "--profile", "sonnx", "--witness-dir", "out"]])
 def test_json_follows_its_schema(tmp_path: Path, files: list[str], options: list[str]) -> None:
-    schema = json.loads((ROOT / "docs/schemas/report.schema.json").read_text())
     found = reports(tmp_path, *files, *options, status=1)
     assert len(found) == len(files)
     for report in found:
-        jsonschema.validate(report, schema)
+        jsonschema.validate(report, closed(SCHEMA))
+        jsonschema.validate(report | {"of_a_later_release": 1}, SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(found[0] | {"findings": [{"rule": "shape"}]}, schema)
+        jsonschema.validate(found[0] | {"findings": [{"rule": "shape"}]}, SCHEMA)
 
 
 def test_sarif_follows_the_standard_schema(tmp_path: Path, files: list[str]) -> None:
@@ -99,7 +110,7 @@ def test_a_baseline_survives_renaming_and_catches_what_is_new(tmp_path: Path) ->
     write_model(tmp_path, "m", model=MODEL.replace("/embed/", "node_").replace("words", "val_1"))
     [report] = reports(tmp_path, model, "--baseline", "baseline.json", status=0)
     assert (report["verdict"], report["findings"][0]["baseline"]) == ("violated", "known")
-    jsonschema.validate(report, json.loads((ROOT / "docs/schemas/report.schema.json").read_text()))
+    jsonschema.validate(report, closed(SCHEMA))
     assert "violated[index] (new)" in check(
         tmp_path, model, "--baseline", "baseline.json", "--range", "ids=0..9", status=1
     )
