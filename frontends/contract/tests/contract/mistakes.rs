@@ -101,3 +101,11 @@ fn an_input_with_an_initializer_takes_no_range() {
     assert!(read("inputs.at.range = [0, 5]").unwrap_err().to_string().contains("`at` has an initializer"));
     assert_eq!(Vec::from_iter(read("inputs.'*'.range = [0, 5]").unwrap().inputs.into_keys()), ["x"]);
 }
+
+#[test]
+fn a_key_below_a_broken_value_is_invalid_toml() {
+    assert_all_refused(&[
+        ("require == ['batch < 2']\nrequire.batch = [0, 100]", "c.toml:1:10: this is not valid TOML"),
+        ("dims== 0']\n[dims.height]", "c.toml:1:6: this is not valid TOML"),
+    ]);
+}
