@@ -1,6 +1,8 @@
 //! Softmax and the normalisations, as the same plain stages that exporters write out, so that the range
 //! analysis needs each lemma once.
 
+use tensorproof_domains::float::Format;
+
 use super::prelude::*;
 use super::reduce::{Kept, Over, raised, root};
 
@@ -101,9 +103,9 @@ pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Res
 /// As [`standardise`], for an operator whose kernel takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
 /// rounding noise, and may be negative. Where a caller can plainly make such a row, the noise is part of the analysis.
 pub fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
-    let (Some(reach), Some(format)) = (cx.reach_of_caller(x), DType::F32.format()) else {
-        return standardise(cx, x, axes, epsilon);
-    };
+    let Some(reach) = cx.reach_of_caller(x) else { return standardise(cx, x, axes, epsilon) };
+    // These kernels keep their statistics in `float32` by default, whatever the input's type.
+    let format = Format::F32;
     let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
     let count = count.map_or(f64::INFINITY, |count| count as f64);
     // The partial sums of a mean err by (count + 1) / 2 roundoffs of the reach at most: once in E[x²], and twice in E[x]².
