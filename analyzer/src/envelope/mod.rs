@@ -236,7 +236,8 @@ fn direct_limits(cases: &[Analysis]) -> Vec<Limit> {
 
 fn limits_of(case: &Analysis) -> Vec<Limit> {
     let (mut limits, mut seen) = (Vec::new(), BTreeSet::new());
-    for open in case.unwaived().filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
+    let in_time = case.unwaived().take_while(|_| !case.options.deadline.has_passed());
+    for open in in_time.filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
         limits.extend(limits_at(direct(case, open).unwrap_or_default(), case.site(open.node)));
     }
     for (node, wish) in case.wishes_behind(case.unwaived()).filter(|(_, wish)| seen.insert(wish.clone())) {

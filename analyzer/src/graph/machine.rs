@@ -265,6 +265,11 @@ impl Machine for Symbolic<'_> {
         if self.judge(rule, &cond, message) {
             return Ok(());
         }
+        // A condition that is not proved has used the prover's whole budget, and one node may have many.
+        if self.analysis.options.deadline.has_passed() {
+            self.interruption.get_or_insert(Interruption::Timeout);
+            return Err(Stop::Halt);
+        }
         if self.proves(&!cond.clone()) {
             self.dead = true;
             return Err(Stop::Halt);

@@ -10,6 +10,8 @@ use tensorproof_domains::{Interval, Lattice};
 /// How many consecutive sizes are tried, and the longest period that is looked for in them.
 const WINDOW: i128 = 4096;
 const LONGEST_PERIOD: usize = 1024;
+/// The most symbols, times the atoms of a condition on them, for which those sizes are tried.
+const MOST_FITTED: usize = 1024;
 
 /// Conditions that together imply the given one and that some sizes satisfy.
 pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
@@ -29,6 +31,7 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
         let plain = match symbols.len() {
             1 => Some(boxed()).filter(suffices),
             _ if part.sizes().into_iter().all(is_plain_sum) => None,
+            count if count * part.sizes().iter().map(|size| size.parts() as usize).sum::<usize>() > MOST_FITTED => None,
             _ => sides(&part).into_iter().find(suffices).or_else(|| {
                 Some(boxed()).filter(|boxed| suffices(boxed) && (is_equation || facts.with(&part).proves(boxed)))
             }),

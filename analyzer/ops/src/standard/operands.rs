@@ -4,6 +4,8 @@ use super::prelude::*;
 
 /// The most elements of a tensor that is read as a list of sizes.
 const LONGEST_LIST: usize = 1 << 16;
+/// The same for one that is not constant, each of whose sizes costs the prover time. Pads have two for each axis.
+const LONGEST_VARYING_LIST: usize = 128;
 
 impl Cx<'_> {
     /// An integer input, as a list.
@@ -14,10 +16,12 @@ impl Cx<'_> {
         let is_list = tensor.rank() == 1 || tensor.rank() == 0 && matches!(&*self.node.op_type, "Unsqueeze" | "Expand");
         ensure(is_list, || format!("input {position} must be a vector, but has shape {:?}", tensor.shape))?;
         let length: usize = self.fixed(&tensor.count(), "the length of a list of sizes")?;
-        if length > LONGEST_LIST {
-            return unsupported(format!("input {position} lists {length} sizes, and the limit is {LONGEST_LIST}"));
-        }
         let tensor = if tensor.fixed_shape().is_some() { tensor } else { self.reshape(&tensor, &[length.into()])? };
+        if length > LONGEST_LIST || length > LONGEST_VARYING_LIST && self.known(&tensor).is_none() {
+            return unsupported(format!(
+                "input {position} lists {length} sizes, and the limit is {LONGEST_VARYING_LIST}, or {LONGEST_LIST} constant ones"
+            ));
+        }
         self.ints(&tensor).map(Some)
     }
 

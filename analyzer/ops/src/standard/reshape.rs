@@ -11,6 +11,9 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Unsqueeze" 1 => unsqueeze,
 ];
 
+/// Each size that may or may not be -1 multiplies the terms of the element count.
+const MOST_UNDECIDED: usize = 4;
+
 fn reshape(cx: &mut Cx) -> Result<Tensor> {
     let (x, target) = (cx.input(0)?, cx.required_list("shape", 5, 1)?);
     let zero_copies = !cx.flag("allowzero", false)?;
@@ -32,6 +35,9 @@ fn reshape(cx: &mut Cx) -> Result<Tensor> {
         };
         given.push(size + copied + &is_inferred * 2);
         inferred.push(is_inferred);
+        if inferred.iter().filter(|one| one.as_constant().is_none()).count() > MOST_UNDECIDED {
+            return unsupported(format!("more than {MOST_UNDECIDED} sizes of the target may be -1; give them a range"));
+        }
     }
     let unknowns = inferred.iter().fold(Size::ZERO, |sum, one| sum + one);
     cx.require(unknowns.at_most(1), || format!("{}: only one size may be -1", message()))?;
