@@ -28,9 +28,13 @@ impl Bounds {
         dtype.limits().map_or(Self::ANY, Self::from)
     }
 
-    /// The values of the type that lie in the range.
+    /// The values of the type that lie in the range. One that lies wholly outside, as the `f64` nearest to the end of a
+    /// 64-bit type does, says nothing.
     pub fn of_range(range: FloatRange, dtype: DType) -> Self {
-        range.integers().meet(&dtype.limits().unwrap_or(Interval::new(i64::MIN.into(), i64::MAX.into()))).into()
+        let (all, limits) =
+            (range.integers(), dtype.limits().unwrap_or(Interval::new(i64::MIN.into(), i64::MAX.into())));
+        let inside = all.meet(&limits);
+        if inside.is_bottom() && !all.is_bottom() { limits } else { inside }.into()
     }
 
     pub fn interval(&self, facts: &Facts) -> Interval {

@@ -1,7 +1,7 @@
 //! Bounds over the dims, and the obligations of indices, overflow, division and scatters.
 
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_ir::stage::{Definition, Expr, FoldOp, Index, LookupMode, Scatter, Tensor};
+use tensorproof_ir::stage::{CastMode, Definition, Expr, FoldOp, Index, LookupMode, Scatter, Tensor};
 use tensorproof_ir::{DType, Rule};
 
 use super::{Bench, shape};
@@ -92,4 +92,12 @@ fn a_scatter_is_free_of_aliases_only_if_its_indices_are_distinct() {
         let result = bench.define(DType::F32, &base.shape, Definition::Scatter(scatter.into()));
         assert_eq!(bench.safe(&result, Rule::Alias) == Cond::TRUE, distinct, "{indices:?}");
     }
+}
+
+#[test]
+fn a_value_that_saturates_reaches_the_end_of_a_64_bit_type() {
+    let mut bench = Bench::new();
+    let huge = bench.input(DType::F32, &[2.into()], 1e30, 1e31);
+    let saturated = bench.map(&huge.shape, |i| huge.at(i).convert(DType::I64, CastMode::Saturate));
+    assert_eq!(bench.values.size_bounds(&bench.plan, saturated.id).1, i64::MAX.into());
 }
