@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
-use tensorproof_reports::terminal;
-use tensorproof_reports::text::escaped;
+use tensorproof_render::terminal;
+use tensorproof_render::text::escaped;
 
 use crate::exit::{Exit, Failure};
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use tensorproof_analyzer::{Conversion, Options};
 use tensorproof_ir::{DType, InputError, Status};
-use tensorproof_reports::terminal;
-use tensorproof_reports::text::escaped;
+use tensorproof_model::{Conversion, Options};
+use tensorproof_render::terminal;
+use tensorproof_render::text::escaped;
 
 use crate::console::Console;
 use crate::exit::Exit;
@@ -57,7 +57,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         console.say(&format!("nothing was written: {why}"));
         Ok(Exit::Verdict(report.verdict().max(Status::Unknown)))
     };
-    let convert = || tensorproof_analyzer::convert(&subject.model, &subject.contract, &options, to);
+    let convert = || tensorproof_model::convert(&subject.model, &subject.contract, &options, to);
     let Some(conversion) = console.while_busy("converting", path, convert)? else {
         return refuse(&subject, "no conversion was proved; the model itself must be proved under the contract first");
     };

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use tensorproof_analyzer::Options;
 use tensorproof_emit::{Job, Refusal};
 use tensorproof_ir::report::{Report, TensorFacts};
 use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{InputError, Rule};
+use tensorproof_model::Options;
 
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
@@ -53,7 +53,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             InputError::new(path, cause).with_help("only a proved model is written; `check` says what to repair");
         return Ok(console.fail(&Failure { error, exit: Exit::Verdict(finding.status) }));
     }
-    let (plan, facts) = tensorproof_analyzer::stages(&subject.model, &subject.contract)?.ok_or_else(|| {
+    let (plan, facts) = tensorproof_model::stages(&subject.model, &subject.contract)?.ok_or_else(|| {
         InputError::new(path, "the rank of a tensor depends on a size").with_help("fix that size with --dim")
     })?;
     let (finite, index_bits) = (finite_tensors(&plan, &report), subject.contract.target.index_bits);

@@ -3,7 +3,7 @@
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensorproof_ir::{InputError, Rule};
-use tensorproof_reports::rules;
+use tensorproof_render::rules;
 
 use crate::exit::Exit;
 use crate::output;

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use tensorproof_analyzer::Options;
 use tensorproof_contract::Editor;
 use tensorproof_ir::report::{Limit, Note, Report, Restriction};
 use tensorproof_ir::{InputError, Status};
-use tensorproof_reports::text::escaped;
+use tensorproof_model::Options;
+use tensorproof_render::text::escaped;
 
 use crate::console::Console;
 use crate::exit::Exit;

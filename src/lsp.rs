@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use clap::Args;
-use tensorproof_analyzer::{Cache, Options};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError};
 use tensorproof_lsp::Subject;
+use tensorproof_model::{Cache, Options};
 
 use crate::check;
 use crate::exit::Exit;
@@ -46,7 +46,7 @@ fn analyse(subject: Subject, recent: &Recent, deadline: &Deadline) -> Result<Rep
     match subject {
         Subject::Model(model, contract) => {
             let options = Options { deadline: deadline.clone(), cache: recent.cache_for(model), ..Options::default() };
-            rayon::scope(|_| tensorproof_analyzer::check(model, contract, &options))
+            rayon::scope(|_| tensorproof_model::check(model, contract, &options))
         }
         Subject::Program(source) => check::program(source, deadline),
     }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use tensorproof_analyzer::Options;
 use tensorproof_contract::{Override, Overrides};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{DType, InputError, Source};
+use tensorproof_model::Options;
 
 use crate::output;
 
@@ -80,7 +80,7 @@ pub struct Subject {
 impl Subject {
     pub fn analyse(&self, options: &Options) -> Result<Report, InputError> {
         // From inside the pool, a parallel step starts without waking another thread first.
-        rayon::scope(|_| tensorproof_analyzer::check(&self.model, &self.contract, options))
+        rayon::scope(|_| tensorproof_model::check(&self.model, &self.contract, options))
     }
 
     pub fn model_files(&self) -> impl Iterator<Item = &PathBuf> {

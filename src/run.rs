@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use tensorproof_exec::{Failure, Output, Settings};
+use tensorproof_interpreter::{Failure, Output, Settings};
 use tensorproof_ir::graph::{Graph, Type, ValueInfo};
 use tensorproof_ir::{Array, InputError, Rule, Status};
 
@@ -50,8 +50,9 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         None => Vec::new(),
     };
     check_names(&inputs, &model.graph, arguments.inputs.as_ref().unwrap_or(&model.path))?;
-    let run = console
-        .while_busy("running", &model.path, || rayon::scope(|_| tensorproof_exec::run(&model, &inputs, &settings)));
+    let run = console.while_busy("running", &model.path, || {
+        rayon::scope(|_| tensorproof_interpreter::run(&model, &inputs, &settings))
+    });
     let tell = |level: &str, Failure { rule, node, message, .. }: &Failure| {
         console.say(&format!("{level}[{rule}] at {node}: {message}"))
     };
@@ -62,7 +63,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     }
     for (position, (name, value)) in run.outputs.iter().enumerate() {
         let Some(folder) = &arguments.outputs else {
-            output::print(&format!("{}: {}\n", tensorproof_reports::text::escaped(name), describe(value)))?;
+            output::print(&format!("{}: {}\n", tensorproof_render::text::escaped(name), describe(value)))?;
             continue;
         };
         let path = folder.join(format!("output_{position}.pb"));

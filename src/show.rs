@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tensorproof_analyzer::Options;
 use tensorproof_ir::InputError;
-use tensorproof_reports::terminal;
+use tensorproof_model::Options;
+use tensorproof_render::terminal;
 
 use crate::console::Console;
 use crate::exit::Exit;

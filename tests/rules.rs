@@ -22,7 +22,7 @@ fn findings(files: &[(&str, &str)], arguments: &[&str]) -> Vec<Value> {
 #[test]
 fn each_example_of_the_manual_breaks_its_rule_and_no_other() {
     for rule in Rule::ALL {
-        let blocks = tensorproof_reports::rules::section(*rule).split("```").skip(1).step_by(2);
+        let blocks = tensorproof_render::rules::section(*rule).split("```").skip(1).step_by(2);
         let (mut files, mut arguments) = (Vec::new(), Vec::new());
         for (language, text) in blocks.map(|block| block.split_once('\n').unwrap()) {
             match language {

@@ -32,7 +32,7 @@ pub fn digests<'a>(
     let wanted = files.into_iter().filter(|(_, path)| arguments.format().prints_digests() && path.is_file());
     let digest = |(kind, path): (_, &PathBuf)| {
         let sha256 = File::open(path)
-            .and_then(tensorproof_reports::sha256)
+            .and_then(tensorproof_render::sha256)
             .map_err(|error| InputError::unreadable(path, &error))?;
         Ok(Digest { kind, path: path.clone(), sha256 })
     };

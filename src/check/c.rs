@@ -29,19 +29,18 @@ pub fn check(
     solver: &SolverArguments,
     deadline: &Deadline,
 ) -> Result<(Report, Vec<PathBuf>), InputError> {
-    let syntax =
-        tensorproof_c_syntax::Options { include_dirs: arguments.include.clone(), defines: arguments.define.clone() };
+    let syntax = tensorproof_c::Options { include_dirs: arguments.include.clone(), defines: arguments.define.clone() };
     let read = |path: &Path| path.is_file().then(|| Source::read(path)).transpose();
-    let unit = tensorproof_c_syntax::parse(source, &syntax, &read)?;
+    let unit = tensorproof_c::parse(source, &syntax, &read)?;
     if solver.solver.is_some() {
         drop(solver.start(deadline)?);
     }
-    let options = tensorproof_c::Options {
+    let options = tensorproof_programs::Options {
         ideal: arguments.ideal,
         solver: solver.solver.clone(),
         search: solver.options(deadline),
     };
-    let mut report = tensorproof_c::check(&unit, &options)?;
+    let mut report = tensorproof_programs::check(&unit, &options)?;
     report.audit.analysis_options.extend(arguments.words().chain(solver.words()));
     Ok((report, unit.sources.into_iter().skip(1).map(|header| header.path).collect()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_reports::{html, json, sarif, terminal};
+use tensorproof_render::{html, json, sarif, terminal};
 
 use crate::output;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tensorproof_invariant::{Options, Solver, SolverError};
+use tensorproof_horn::{Options, Solver, SolverError};
 use tensorproof_ir::report::{Finding, Report, Site};
 use tensorproof_ir::{Deadline, InputError, Rule, Source, Status};
 
@@ -33,7 +33,7 @@ pub fn check(source: &Source, arguments: &SolverArguments, deadline: &Deadline) 
         Err(error) => return Err(error.located(source)),
     };
     let mut report =
-        tensorproof_invariant::report(source, &system, arguments.start(deadline)?, &arguments.options(deadline));
+        tensorproof_horn::report(source, &system, arguments.start(deadline)?, &arguments.options(deadline));
     report.audit.analysis_options.extend(arguments.words());
     Ok(report)
 }

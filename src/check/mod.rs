@@ -13,7 +13,7 @@ use std::time::Duration;
 use clap::Args;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError, Source};
-use tensorproof_reports::Baseline;
+use tensorproof_render::Baseline;
 
 use self::format::Format;
 use self::witness::WitnessFolder;
@@ -115,7 +115,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
     let baseline = baseline.map(|baseline| baseline.following(&arguments.files));
     let style =
-        tensorproof_reports::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
+        tensorproof_render::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
     let mut witnesses = arguments.witness_dir.as_deref().map(WitnessFolder::new);
     let (mut exit, mut reports, mut errors) = (Exit::SUCCESS, Vec::new(), Vec::new());
     for path in &arguments.files {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use tensorproof_analyzer::Options;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError};
+use tensorproof_model::Options;
 
 use super::{Arguments, audit};
 use crate::model::Precision;

@@ -151,7 +151,7 @@ def horn(rng):
 
 
 def c(rng):
-    text = rng.choice(sorted(ROOT.glob("analyzer/c/tests/**/*.c"))).read_text()
+    text = rng.choice(sorted(ROOT.glob("analyzer/programs/tests/**/*.c"))).read_text()
     # One paragraph of a file is enough, after the lines that include and define.
     paragraphs = text.split("\n\n")
     head = "".join(line for line in text.splitlines(keepends=True) if re.match(r"#|typedef.*;", line))

@@ -7,7 +7,6 @@ mod decode;
 mod dtype;
 pub mod encoding;
 pub mod graph;
-pub mod horn;
 mod memo;
 pub mod program;
 pub mod report;

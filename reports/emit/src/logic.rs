@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Literal, TensorId, Unary, axis_variable};
 use tensorproof_ir::{DType, Scalar};
-use tensorproof_kernel::nest::Nest;
+use tensorproof_loops::nest::Nest;
 
 use crate::helpers::flat;
 use crate::sizes::Notation;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tensorproof_domains::size::Size;
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Definition, Index, Plan, Step, Tensor, TensorId};
-use tensorproof_kernel::arena::{self, Request, Reuse};
+use tensorproof_loops::arena::{self, Request, Reuse};
 
 use crate::sizes::Dims;
 use crate::syntax::{Identifiers, c_type};

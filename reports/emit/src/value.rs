@@ -3,7 +3,7 @@
 use tensorproof_domains::size::Size;
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, Literal, Tensor, Unary};
 use tensorproof_ir::{Class, DType};
-use tensorproof_kernel::nest::Nest;
+use tensorproof_loops::nest::Nest;
 
 use crate::helpers::Helpers;
 use crate::sizes::Notation;

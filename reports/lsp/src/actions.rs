@@ -69,7 +69,7 @@ fn edit(checked: &Checked, change: &dyn Fn(&mut Editor)) -> Option<Value> {
             json!({"changes": {&document.uri: [{"range": document.range(span), "newText": new_text}]}})
         }
         None => {
-            let uri = tensorproof_reports::text::uri(&tensorproof_contract::default_path(&model.path));
+            let uri = tensorproof_render::text::uri(&tensorproof_contract::default_path(&model.path));
             json!({"documentChanges": [
                 {"kind": "create", "uri": uri},
                 {"textDocument": {"uri": uri, "version": null}, "edits": [{"range": Range::default(), "newText": text}]},

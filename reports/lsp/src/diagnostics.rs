@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tensorproof_ir::report::{Finding, Note};
 use tensorproof_ir::{InputError, Place, Status};
-use tensorproof_reports::finding_text;
+use tensorproof_render::finding_text;
 
 use crate::check::{Checked, is_contract};
 use crate::document::{Document, Range};

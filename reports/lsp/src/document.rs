@@ -47,7 +47,7 @@ impl Document {
     }
 
     pub fn closed(source: Source) -> Self {
-        let uri = tensorproof_reports::text::uri(&source.path);
+        let uri = tensorproof_render::text::uri(&source.path);
         Self::open(source.path, uri, None, source.text)
     }
 

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tensorproof_ir::graph::{Model, ValueInfo};
 use tensorproof_ir::report::{Report, TensorFacts};
 use tensorproof_ir::{Rule, Span};
-use tensorproof_reports::rules;
-use tensorproof_reports::text::{escaped, tensor_summary};
+use tensorproof_render::rules;
+use tensorproof_render::text::{escaped, tensor_summary};
 
 use crate::check::{Checked, is_contract};
 use crate::document::{Document, Position, Range};

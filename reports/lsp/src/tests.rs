@@ -70,7 +70,7 @@ impl Editor {
     }
 
     fn uri(&self, name: &str) -> String {
-        tensorproof_reports::text::uri(&self.folder.path().join(name))
+        tensorproof_render::text::uri(&self.folder.path().join(name))
     }
 
     fn notify(&self, method: &str, params: Value) {

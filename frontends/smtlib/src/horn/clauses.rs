@@ -4,8 +4,8 @@
 //! that must hold are the body, and the one that must not is the head.
 
 use rustc_hash::FxHashMap;
+use tensorproof_horn_ir::{Application, Clause, Kind, Op, PredicateId, Quantifier, Term};
 use tensorproof_ir::Span;
-use tensorproof_ir::horn::{Application, Clause, Kind, Op, PredicateId, Quantifier, Term};
 
 use super::terms::Scope;
 use crate::ReadError;

@@ -5,8 +5,8 @@ mod operators;
 mod terms;
 
 use rustc_hash::FxHashMap;
+use tensorproof_horn_ir::{Function, HornSystem, Predicate, PredicateId, Sort, Term};
 use tensorproof_ir::Span;
-use tensorproof_ir::horn::{Function, HornSystem, Predicate, PredicateId, Sort, Term};
 
 use self::clauses::Splitter;
 use self::terms::{Macro, Scope, expect_sort, read_sort};

@@ -1,6 +1,6 @@
 //! The built-in operators of SMT-LIB: their operands' sorts, and their meaning in the few operators of `Term`.
 
-use tensorproof_ir::horn::{Op, Sort, Term};
+use tensorproof_horn_ir::{Op, Sort, Term};
 
 /// `distinct` expands to one comparison for each pair.
 const MAX_DISTINCT: usize = 200;

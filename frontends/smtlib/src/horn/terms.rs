@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tensorproof_ir::horn::{Function, Op, Quantifier, Sort, Term, Variable};
+use tensorproof_horn_ir::{Function, Op, Quantifier, Sort, Term, Variable};
 
 use super::operators;
 use crate::ReadError;

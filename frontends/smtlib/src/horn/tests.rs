@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use tensorproof_ir::horn::{Application, Value};
+use tensorproof_horn_ir::{Application, Value};
 
 use super::*;
 
@@ -17,7 +17,7 @@ const RULES: &str = "(set-info :original \"count.bc\")
 
 fn clauses(text: &str) -> Vec<String> {
     let call = |call: &Application| format!("p{}{:?}", call.predicate.0, call.arguments);
-    let show = |clause: &tensorproof_ir::horn::Clause| {
+    let show = |clause: &tensorproof_horn_ir::Clause| {
         let body: String = clause.body.iter().map(|premise| call(premise) + " ").collect();
         format!("{body}{} -> {}", clause.constraint, clause.head.as_ref().map_or("false".to_owned(), call))
     };

@@ -7,8 +7,8 @@ use tensorproof_domains::size::{Atom, Cond, Facts, Size, Symbol};
 use tensorproof_ir::Scalar;
 use tensorproof_ir::program::LoopId;
 use tensorproof_ir::stage::{Definition, Expr, FoldOp, Kind, Lookup, Scatter, Step, Tensor, TensorId};
-use tensorproof_kernel::fixpoint::solve;
-use tensorproof_kernel::nest::{Nest, Op};
+use tensorproof_loops::fixpoint::solve;
+use tensorproof_loops::nest::{Nest, Op};
 
 use crate::schedule::is_inlined;
 use crate::sizes::{Dims, Notation, is_range};

@@ -6,7 +6,7 @@ pub use closure::Closure;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::program::LoopId;
 use tensorproof_ir::stage::{Lookup, LookupMode, Tensor};
-use tensorproof_kernel::nest::Op;
+use tensorproof_loops::nest::Op;
 
 use crate::Result;
 use crate::helpers::Helpers;

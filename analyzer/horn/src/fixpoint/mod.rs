@@ -1,0 +1,105 @@
+//! Invariants without a solver: abstract interpretation of the rules.
+
+mod space;
+mod state;
+
+use space::Space;
+use state::State;
+use tensorproof_domains::Lattice;
+use tensorproof_horn_ir::{Sort, Term};
+use tensorproof_ir::Deadline;
+
+use crate::rules::{Flow, Program, Rule};
+
+/// How often a predicate grows by joins before it is widened.
+const WIDENING_DELAY: usize = 3;
+const NARROWING_PASSES: usize = 2;
+/// A predicate's further parameters are not tracked.
+const MAX_TRACKED: usize = 24;
+
+/// An inductive invariant for each predicate. All are `true` if the deadline passes first.
+pub(crate) fn invariants(program: &Program, flow: &Flow, deadline: &Deadline) -> Vec<Term> {
+    let tracked = program.predicates().map(|predicate| {
+        let parameters = program.parameters[predicate.0].iter().zip(flow.parameters(predicate));
+        let scalars =
+            parameters.filter(|(variable, role)| role.matters && matches!(variable.sort(), Sort::Int | Sort::Bool));
+        scalars.map(|(variable, _)| variable.clone()).take(MAX_TRACKED).collect()
+    });
+    let mut iteration =
+        Iteration { program, tracked: tracked.collect(), formulas: vec![Term::bool(false); program.parameters.len()] };
+    match iteration.run(flow, deadline) {
+        Some(()) => iteration.formulas,
+        None => vec![Term::bool(true); program.parameters.len()],
+    }
+}
+
+/// True only if the premises imply the conclusion.
+pub(crate) fn proves(premises: &[Term], conclusion: &Term) -> bool {
+    let premises = Term::and(premises.iter().cloned());
+    let space = Space::new(&[], &[premises.clone(), conclusion.clone()]);
+    let cases = space.cases(&premises);
+    let follows =
+        |part: &Term| premises.conjuncts().contains(part) || space.assume(cases.clone(), part, false).is_empty();
+    conclusion.conjuncts().iter().all(follows)
+}
+
+struct Iteration<'a> {
+    program: &'a Program,
+    tracked: Vec<Vec<Term>>,
+    formulas: Vec<Term>,
+}
+
+impl Iteration<'_> {
+    fn run(&mut self, flow: &Flow, deadline: &Deadline) -> Option<()> {
+        let rules = &self.program.rules;
+        let mut states: Vec<_> = self.tracked.iter().map(|tracked| State::bottom(tracked.len())).collect();
+        let mut growths = vec![0; states.len()];
+        let mut stale = vec![true; rules.len()];
+        while let Some(next) =
+            (0..rules.len()).filter(|&rule| stale[rule]).min_by_key(|&rule| !flow.loops(&rules[rule]))
+        {
+            stale[next] = false;
+            let Some(head) = rules[next].head.as_ref().map(|head| head.predicate) else { continue };
+            let derived = self.post(&rules[next], deadline)?;
+            if !derived.leq(&states[head.0]) {
+                let joined = states[head.0].join(&derived);
+                growths[head.0] += usize::from(flow.loops(&rules[next]));
+                states[head.0] = if growths[head.0] > WIDENING_DELAY { states[head.0].widen(&joined) } else { joined };
+                self.formulas[head.0] = states[head.0].formula(&self.tracked[head.0]);
+                for (rule, stale) in rules.iter().zip(&mut stale) {
+                    *stale |= rule.body.iter().any(|premise| premise.predicate == head);
+                }
+            }
+        }
+        // Meeting an inductive invariant with what it derives leaves it inductive.
+        for predicate in (0..NARROWING_PASSES)
+            .flat_map(|_| self.program.predicates())
+            .filter(|p| growths[p.0] > 0)
+            .collect::<Vec<_>>()
+        {
+            let mut derived = State::bottom(self.tracked[predicate.0].len());
+            for rule in rules.iter().filter(|rule| rule.head.as_ref().is_some_and(|head| head.predicate == predicate)) {
+                derived = derived.join(&self.post(rule, deadline)?);
+            }
+            states[predicate.0] = states[predicate.0].meet(&derived);
+            self.formulas[predicate.0] = states[predicate.0].formula(&self.tracked[predicate.0]);
+        }
+        Some(())
+    }
+
+    fn post(&self, rule: &Rule, deadline: &Deadline) -> Option<State> {
+        let head = rule.head.as_ref().filter(|_| !deadline.has_passed())?;
+        let tracked = &self.tracked[head.predicate.0];
+        let first_unused = rule.terms().map(Term::variable_limit).fold(rule.variables.len(), usize::max);
+        let result =
+            |(offset, parameter): (usize, &Term)| Term::variable(first_unused + offset, parameter.sort().clone());
+        let results: Vec<_> = tracked.iter().enumerate().map(result).collect();
+        let assigned = results
+            .iter()
+            .zip(tracked)
+            .map(|(result, parameter)| result.equals(&parameter.instantiate(&head.arguments)));
+        let formula = Term::and(rule.premises(&self.formulas).into_iter().chain(assigned));
+        let cases = Space::new(&results, std::slice::from_ref(&formula)).cases(&formula);
+        Some(cases.iter().fold(State::bottom(results.len()), |all, case| all.join(&case.truncate(results.len()))))
+    }
+}

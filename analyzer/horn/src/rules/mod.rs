@@ -1,0 +1,170 @@
+//! Horn clauses in the form that the searches work on, and the way back to the clauses as they were written.
+
+mod flow;
+mod inline;
+mod simplify;
+
+pub(crate) use flow::{Flow, Parameter};
+pub(crate) use inline::Inlined;
+use tensorproof_horn_ir::{Application, Clause, HornSystem, PredicateId, Sort, Term, Value};
+use tensorproof_ir::Deadline;
+
+use crate::{Step, Trace};
+
+/// Rules that say what a system of clauses says, about the same predicates.
+#[derive(Clone)]
+pub(crate) struct Program {
+    /// The variables over which each predicate's invariant is written.
+    pub parameters: Vec<Vec<Term>>,
+    pub rules: Vec<Rule>,
+}
+
+/// One path through one or more clauses.
+///
+/// The arguments of the body are the first variables, in order, so a formula about the parameters of the first
+/// premise is already a formula about the rule. The other variables are its locals.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub variables: Vec<Term>,
+    pub body: Vec<Application>,
+    pub constraint: Term,
+    pub head: Option<Application>,
+    /// The clauses that it stands for, premises first, each with the terms that its variables hold.
+    pub path: Vec<(usize, Vec<Term>)>,
+}
+
+/// One use of a rule in a derivation.
+#[derive(Clone, Debug)]
+pub(crate) struct Firing {
+    pub rule: usize,
+    pub values: Vec<Option<Value>>,
+    /// For each premise, the earlier firing that derived it.
+    pub premises: Vec<usize>,
+}
+
+impl Program {
+    pub fn new(system: &HornSystem, deadline: &Deadline) -> Self {
+        let rules = system.clauses.iter().enumerate().flat_map(|(number, clause)| {
+            let rule = Rule::of(number, clause);
+            if deadline.has_passed() { vec![rule] } else { rule.simplified() }
+        });
+        Self {
+            parameters: system.predicates.iter().map(|predicate| predicate.variables()).collect(),
+            rules: rules.collect(),
+        }
+    }
+
+    pub fn predicates(&self) -> impl Iterator<Item = PredicateId> + use<> {
+        (0..self.parameters.len()).map(PredicateId)
+    }
+
+    pub fn uses(&self, predicate: PredicateId) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.body).any(|premise| premise.predicate == predicate)
+    }
+
+    /// For each predicate, the heads of the rules that use it.
+    fn successors(&self) -> Vec<Vec<usize>> {
+        let mut successors = vec![Vec::new(); self.parameters.len()];
+        for (rule, head) in self.rules.iter().filter_map(|rule| Some((rule, rule.head.as_ref()?))) {
+            rule.body.iter().for_each(|premise| successors[premise.predicate.0].push(head.predicate.0));
+        }
+        successors
+    }
+
+    pub fn has_arrays(&self) -> bool {
+        self.parameters.iter().flatten().any(|parameter| parameter.sort().is_array())
+    }
+
+    /// The same derivation in terms of the clauses. What each premise holds is computed afresh, because the
+    /// search may have run on a slice.
+    pub fn trace(&self, derivation: &[Firing]) -> Option<Trace> {
+        let (mut steps, mut facts) = (Vec::new(), Vec::<Vec<Option<Value>>>::new());
+        for firing in derivation {
+            let rule = &self.rules[firing.rule];
+            let mut values: Vec<_> = firing.premises.iter().flat_map(|&premise| facts[premise].clone()).collect();
+            values.extend_from_slice(&firing.values[values.len()..]);
+            for (clause, terms) in &rule.path {
+                let values = terms.iter().map(|term| term.evaluate(&values)).collect::<Option<_>>()?;
+                steps.push(Step { clause: *clause, values });
+            }
+            facts.push(rule.derived(&values));
+        }
+        Some(Trace { steps })
+    }
+}
+
+impl Rule {
+    fn of(number: usize, clause: &Clause) -> Self {
+        let variables: Vec<_> =
+            clause.variables.iter().enumerate().map(|(id, v)| Term::variable(id, v.sort.clone())).collect();
+        let (body, constraint, head) = (clause.body.clone(), clause.constraint.clone(), clause.head.clone());
+        Self { path: vec![(number, variables.clone())], variables, body, constraint, head }.renumbered()
+    }
+
+    /// The query that the rule ends in.
+    pub fn query(&self) -> Option<usize> {
+        self.path.last().filter(|_| self.head.is_none()).map(|last| last.0)
+    }
+
+    pub fn locals(&self) -> &[Term] {
+        &self.variables[self.body.iter().map(|premise| premise.arguments.len()).sum()..]
+    }
+
+    pub fn is_local(&self, term: &Term) -> bool {
+        self.locals().binary_search(term).is_ok()
+    }
+
+    pub fn head_arguments(&self) -> &[Term] {
+        self.head.as_ref().map_or(&[], |head| &head.arguments)
+    }
+
+    /// The constraint and the head's arguments.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        [&self.constraint].into_iter().chain(self.head_arguments())
+    }
+
+    /// The values of the head's arguments.
+    pub fn derived(&self, values: &[Option<Value>]) -> Vec<Option<Value>> {
+        self.head_arguments().iter().map(|argument| argument.evaluate(values)).collect()
+    }
+
+    /// The constraint, and the invariants of the premises.
+    pub fn premises(&self, invariants: &[Term]) -> Vec<Term> {
+        let known = self.body.iter().map(|premise| invariants[premise.predicate.0].instantiate(&premise.arguments));
+        known.chain([self.constraint.clone()]).collect()
+    }
+
+    pub fn map(&self, change: impl Fn(&Term) -> Term) -> Self {
+        Self {
+            variables: self.variables.clone(),
+            body: self.body.iter().map(|premise| premise.map(&change)).collect(),
+            constraint: change(&self.constraint),
+            head: self.head.as_ref().map(|head| head.map(&change)),
+            path: self.path.iter().map(|(clause, terms)| (*clause, terms.iter().map(&change).collect())).collect(),
+        }
+    }
+
+    /// Restores the order of the variables, and drops those that no longer matter.
+    fn renumbered(&self) -> Self {
+        let (mut variables, mut renamed) = (Vec::new(), vec![None; self.variables.len()]);
+        let mut fresh = |sort: &Sort| {
+            variables.push(Term::variable(variables.len(), sort.clone()));
+            variables[variables.len() - 1].clone()
+        };
+        let body: Vec<_> = self.body.iter().map(|premise| premise.map(|argument| fresh(argument.sort()))).collect();
+        let arguments = |body: &[Application]| body.iter().flat_map(|p| p.arguments.clone()).collect::<Vec<_>>();
+        let (old, new) = (arguments(&self.body), arguments(&body));
+        for (id, parameter) in old.iter().zip(&new).filter_map(|(old, new)| Some((old.as_variable()?, new))) {
+            renamed[id].get_or_insert_with(|| parameter.clone());
+        }
+        for local in old.iter().chain(self.terms()).flat_map(Term::free_variables) {
+            if let Some(id) = local.as_variable() {
+                renamed[id].get_or_insert_with(|| fresh(local.sort()));
+            }
+        }
+        let value = |id: usize| Some(renamed[id].clone().unwrap_or_else(|| Term::zero(self.variables[id].sort())));
+        let rule = self.map(|term| term.substitute(&value));
+        let links = arguments(&rule.body).into_iter().zip(&new).map(|(old, new)| new.equals(&old));
+        Self { variables, body, constraint: Term::and(links.chain([rule.constraint.clone()])), ..rule }
+    }
+}

@@ -1,0 +1,207 @@
+//! Decides properties, and the range promises that intervals left open, by linear relaxation.
+
+use tensorproof_interpreter::{Selection, Settings, floats, run_selection};
+use tensorproof_ir::contract::{Inequality, Property, Region};
+use tensorproof_ir::report::Witness;
+use tensorproof_ir::stage::TensorId;
+use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_networks::{self as relax, Declined, Extracted, Limits, Network, Query, Verdict};
+
+use crate::graph::Analysis;
+use crate::obligation::{Claim, Obligation};
+use crate::promises::at_most;
+use crate::relaxed::Inputs;
+
+/// The multiplications for one property and for one range promise, where no time limit is set.
+const PROPERTY_STEPS: u64 = 400_000_000_000;
+const RANGE_STEPS: u64 = 4_000_000_000;
+
+/// The largest network that is read for a claim.
+const MOST_TERMS: usize = 1 << 23;
+
+/// The most elements in a row of a tensor with a range promise.
+const MOST_PROMISED: usize = 1 << 10;
+
+/// The runs that are tried on a model that cannot be relaxed.
+const BLIND_RUNS: usize = 16;
+
+/// The most elements that a message writes out.
+const MOST_SHOWN: usize = 10;
+
+/// A witness, and what its run gave.
+type Refutation = (Witness, String);
+
+pub fn decide(analysis: &mut Analysis) {
+    for obligation in std::mem::take(&mut analysis.log.open) {
+        let Some(claim) = &obligation.claim else {
+            analysis.log.open.push(obligation);
+            continue;
+        };
+        let obligation = match (attempt(analysis, claim), claim) {
+            (Ok(None), _) => {
+                analysis.log.proved.push((obligation.node, obligation.rule));
+                continue;
+            }
+            (Ok(refuted), Claim::Range(..)) => Obligation { refuted, ..obligation },
+            (Err(_), Claim::Range(..)) => obligation,
+            (Ok(refuted), Claim::Property(_)) => {
+                Obligation { refuted, message: "an input gives outputs that the property forbids".into(), ..obligation }
+            }
+            (Err(why), Claim::Property(_)) => {
+                Obligation { message: format!("{}: {why}", obligation.message), ..obligation }
+            }
+        };
+        analysis.log.open.push(obligation);
+    }
+}
+
+/// `None` if the claim is proved. The error says why it is undecided.
+fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, String> {
+    let inputs = Inputs::of(analysis).ok_or("the inputs must be small tensors of floats")?;
+    let promised;
+    let (property, steps, share) = match claim {
+        Claim::Property(position) => (&analysis.contract.properties[*position].value, PROPERTY_STEPS, 0.98),
+        Claim::Range(name, range) => {
+            promised = range_property(analysis, name, *range).ok_or("the tensor is not small")?;
+            (&promised, RANGE_STEPS, 0.5)
+        }
+    };
+    let tensors = property.tensors.iter().map(|name| analysis.plan.names.get(name).copied());
+    let tensors = tensors.collect::<Option<Vec<_>>>().ok_or("an output could not be analysed")?;
+    let mut extents = tensors.iter().flat_map(|id| &*analysis.plan[*id].tensor.shape);
+    if matches!(claim, Claim::Property(_)) && extents.any(|size| analysis.extent(size).is_none()) {
+        return Err("an output has no fixed size".into());
+    }
+    let count = tensors.iter().map(|id| row_length(analysis, *id)).fold(0, usize::saturating_add);
+    let inequalities = property.regions.iter().flat_map(|region| &region.forbidden).flatten();
+    if let Some((element, _)) = inequalities.flat_map(|own| &own.terms).find(|(element, _)| *element >= count) {
+        return Err(format!("it names element {element}, but there are only {count}"));
+    }
+    let deadline = analysis.options.deadline.share(share);
+    let network = whole_network(analysis, inputs.extract(analysis, &tensors, (MOST_TERMS, false), &deadline));
+    if let (Err(why), Claim::Range(..)) = (&network, claim) {
+        return Err(why.clone());
+    }
+    let mut limits = Limits { steps: if deadline.remaining().is_some() { u64::MAX } else { steps }, deadline };
+    let mut undecided = None;
+    for Region { inputs: written, forbidden } in &property.regions {
+        let written = written.as_ref().unwrap_or(&inputs.ends);
+        if written.len() != inputs.ends.len() {
+            return Err("an input could not be analysed".into());
+        }
+        let region = inputs.rounded(written);
+        let mut refutation = None;
+        let mut confirm = |point: &[f64]| {
+            let arrays = inputs.arrays(analysis, point, written);
+            refutation = arrays.and_then(|arrays| refute(analysis, &property.tensors, forbidden, arrays));
+            refutation.is_some()
+        };
+        let why = match &network {
+            Ok(network) => {
+                match relax::decide(network, &Query { region: &region, forbidden }, &mut limits, &mut confirm) {
+                    Verdict::Proved => continue,
+                    Verdict::Violated => return Ok(refutation),
+                    Verdict::TooClose => {
+                        "the outputs may overflow, or come within rounding error of breaking it".to_owned()
+                    }
+                    Verdict::Unfinished(boxes) => {
+                        format!("{boxes} boxes of inputs did not decide it; a longer --timeout may")
+                    }
+                }
+            }
+            Err(why) => {
+                let points = relax::samples(&region, 0).take(BLIND_RUNS);
+                if points.take_while(|_| !limits.deadline.has_passed()).any(|point| confirm(&point)) {
+                    return Ok(refutation);
+                }
+                why.clone()
+            }
+        };
+        undecided.get_or_insert(why);
+    }
+    undecided.map_or(Ok(None), Err)
+}
+
+/// Forbids each element to pass each end that intervals do not already keep it from.
+fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)) -> Option<Property> {
+    let id = *analysis.plan.names.get(name)?;
+    let count = Some(row_length(analysis, id)).filter(|count| *count <= MOST_PROMISED)?;
+    let (least, most) = analysis.values.hull(&analysis.plan, id).range?;
+    let sides = [(1.0, low, at_most(low, least)), (-1.0, high, at_most(most, high))];
+    let mut forbidden = Vec::new();
+    for (sign, end, _) in sides.into_iter().filter(|(_, _, is_kept)| !is_kept) {
+        let nearest = Scalar::Float(end.to_f64());
+        let constant = (at_most(end, nearest) && at_most(nearest, end)).then(|| -sign * end.to_f64())?;
+        forbidden.extend((0..count).map(|own| vec![Inequality { terms: vec![(own, sign)], constant, strict: true }]));
+    }
+    Some(Property { tensors: vec![name.to_owned()], regions: vec![Region { inputs: None, forbidden }] })
+}
+
+/// The elements along the axes of fixed size.
+fn row_length(analysis: &Analysis, id: TensorId) -> usize {
+    analysis.plan[id].tensor.shape.iter().filter_map(|size| analysis.extent(size)).fold(1, usize::saturating_mul)
+}
+
+/// The error says why there is none.
+fn whole_network(analysis: &Analysis, extracted: Result<Extracted, Declined>) -> Result<Network, String> {
+    let culprit = |id: TensorId| match analysis.plan[id].node.map(|node| &analysis.plan.nodes[node]) {
+        Some(node) => format!("`{}` ({})", node.label, node.op_type),
+        None => format!("`{}`", analysis.name_of(id)),
+    };
+    match extracted {
+        Ok(Extracted { network, obstacle: None, .. }) => Ok(network),
+        Ok(Extracted { obstacle: Some(id), .. }) => Err(format!("linear relaxation does not cover {}", culprit(id))),
+        Err(Declined::FlushesSubnormals) => Err("linear relaxation does not cover `flush_subnormals`".into()),
+        Err(Declined::TooLarge) => Err("the network is too large for linear relaxation".into()),
+        Err(Declined::OutOfTime) => Err("the time limit has passed".into()),
+    }
+}
+
+/// Runs the model with narrow and with wide sums, so that a witness does not hang on one order of summation.
+fn refute(
+    analysis: &Analysis,
+    tensors: &[String],
+    forbidden: &[Vec<Inequality>],
+    inputs: Vec<(String, Array)>,
+) -> Option<Refutation> {
+    let selection = Selection { keep: tensors.to_vec(), ..Selection::default() };
+    let outcome = |wide_sums| {
+        let deadline = analysis.options.deadline.clone();
+        let settings = Settings { wide_sums, deadline, ..Settings::under(analysis.contract) };
+        let run = run_selection(analysis.model, &inputs, &settings, &selection);
+        let arrays = tensors.iter().map(|name| Some((name.clone(), run.tensor(name)?.clone())));
+        let arrays = arrays.collect::<Option<Vec<_>>>().filter(|_| run.first_draw.is_none())?;
+        let values: Vec<_> = arrays.iter().flat_map(|(_, array)| floats(array).to_vec()).collect();
+        forbidden.iter().any(|all| all.iter().all(|inequality| is_met(inequality, &values))).then_some(arrays)
+    };
+    let outputs = outcome(true).and_then(|_| outcome(false))?;
+    Some((Witness { description: listing(&inputs), inputs, ..Witness::default() }, listing(&outputs)))
+}
+
+/// The sign of a sum of two exact numbers is exact. Any other sum must be clear of its own rounding.
+fn is_met(inequality: &Inequality, values: &[f64]) -> bool {
+    let terms = inequality.terms.iter().map(|(element, factor)| factor * values.get(*element).unwrap_or(&f64::NAN));
+    let parts: Vec<_> = terms.chain([inequality.constant]).filter(|part| *part != 0.0).collect();
+    let is_exact = parts.len() <= 2 && inequality.terms.iter().all(|(_, factor)| factor.abs() == 1.0);
+    let doubt = if is_exact {
+        0.0
+    } else {
+        parts.len() as f64 * f64::EPSILON * parts.iter().map(|part| part.abs()).sum::<f64>()
+    };
+    let most = parts.iter().sum::<f64>() + doubt;
+    most < 0.0 || most == 0.0 && !inequality.strict
+}
+
+fn listing(arrays: &[(String, Array)]) -> String {
+    let entry = |(name, array): &(String, Array)| {
+        let text =
+            |value: f64| if array.dtype() == DType::F32 { format!("{:?}", value as f32) } else { format!("{value:?}") };
+        let values = floats(array);
+        if values.len() <= MOST_SHOWN {
+            return format!("{name} = [{}]", values.iter().copied().map(text).collect::<Vec<_>>().join(", "));
+        }
+        let (least, most) = values.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(a, b), x| (a.min(*x), b.max(*x)));
+        format!("{name} holds values from {} to {}", text(least), text(most))
+    };
+    arrays.iter().map(entry).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,127 @@
+//! Tells failures that any runtime would show from those that hang on how this one rounds.
+
+use tensorproof_interpreter::{Failure, Run, Trace, Visit, floats, scalar};
+use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
+use tensorproof_ir::{Array, DType, Rule};
+
+use super::goal::in_float64;
+use super::trial::Trial;
+
+/// How far below the largest float a sum's operands and result stay, so that no order of summation overflows.
+const OPERAND_HEADROOM: f64 = 64.0;
+const SUM_HEADROOM: f64 = 8.0;
+
+/// The run must have been recorded.
+pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
+    let Some(mut trace) = run.trace.take() else { return false };
+    let end = trace.visits.iter().map(|visit| visit.defined.end).max().unwrap_or(0);
+    let mut inexact = Vec::with_capacity(end);
+    for id in (0..end).map(TensorId) {
+        let operands = trace.definition(id).map(Definition::operands).unwrap_or_default();
+        inexact.push(is_approximate(&trace, id) || operands.iter().any(|operand| inexact[operand.id.0]));
+    }
+    let is_exact = !inexact.contains(&true);
+    // A subgraph runs on past the node, and what it then makes of the failure does not matter.
+    let earlier = run.warnings.iter().take_while(|warning| !trial.is_target(warning));
+    let others = earlier.filter(|warning| warning.rule == Rule::NonFinite);
+    let made_by = |warning: &&Failure| {
+        let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
+        visits.into_iter().any(|visit| is_unportable(&trace, visit))
+    };
+    let firm = !others.into_iter().any(|warning| made_by(&warning))
+        && match trial.obligation.rule {
+            Rule::NonFinite => overflows_firmly(trial, &mut trace, &inexact).unwrap_or(false),
+            Rule::Range => trial.promises.iter().any(|promise| {
+                let slack =
+                    |array: &Array| if is_exact { 0.0 } else { tolerance(array.dtype()) / 4.0 * largest_finite(array) };
+                run.tensor(promise.name).is_some_and(|array| promise.broken_by(array, slack(array)).is_some())
+            }),
+            _ => true,
+        };
+    run.trace = Some(trace);
+    firm
+}
+
+/// The relative error by which runtimes may differ on a tensor deep in a model.
+pub fn tolerance(dtype: DType) -> f64 {
+    dtype.format().map_or(0.0, |format| (16.0 * format.unit_roundoff()).clamp(1e-4, 0.125))
+}
+
+/// Runtimes differ on what becomes of a NaN, and on whether a sum that overflows is one.
+fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
+    let has_nan = |id: &TensorId| trace.varies(*id) && floats(trace.array(*id)).iter().any(|value| value.is_nan());
+    visit.outputs.iter().any(has_nan)
+        || visit.defined.clone().map(TensorId).any(|id| trace.varies(id) && is_sum(trace, id))
+}
+
+/// Whether nothing before the node comes close to overflowing, and the node does not just barely.
+fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, inexact: &[bool]) -> Option<bool> {
+    let node = trial.node?;
+    let is_spoilt = |id: &TensorId| floats(trace.array(*id)).iter().any(|value| !value.is_finite());
+    let mut visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (node.top, &node.label));
+    let visit = visits.find(|visit| visit.outputs.iter().any(is_spoilt))?;
+    for id in (0..visit.defined.start).map(TensorId).filter(|id| trace.varies(*id) && is_approximate(trace, *id)) {
+        let array = trace.array(id);
+        trial.spend(array.len() as u64)?;
+        let (largest, carried) = (array.dtype().format()?.largest, array.dtype().widened().format()?.largest);
+        let operands = trace.definition(id)?.operands().into_iter().filter(|operand| trace.varies(operand.id));
+        let is_cramped = || {
+            largest_finite(array) > carried / SUM_HEADROOM
+                || operands
+                    .into_iter()
+                    .any(|operand| largest_finite(trace.array(operand.id)) > carried / OPERAND_HEADROOM)
+        };
+        if largest_finite(array) > largest * (1.0 - tolerance(array.dtype())) || is_sum(trace, id) && is_cramped() {
+            return Some(false);
+        }
+    }
+    let first = visit.defined.clone().map(TensorId).find(is_spoilt)?;
+    let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
+        return Some(true);
+    };
+    let (dtype, wide, limit) = (expr.dtype, in_float64(expr), expr.dtype.format()?.largest);
+    // A mask at the very limit is exact, so only the error of what is added to it counts.
+    let is_addition =
+        matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..)) && !is_approximate(trace, first);
+    let uncertain = definition.operands().into_iter().filter(|operand| inexact[operand.id.0]);
+    let scale =
+        if is_addition { uncertain.map(|operand| largest_finite(trace.array(operand.id))).sum() } else { limit };
+    let (exposed, steps) = trace.expose(first, &wide, &trial.settings()).ok()?;
+    trial.spend(steps)?;
+    let (unrounded, slack) = (floats(trace.array(exposed)), scale * tolerance(dtype));
+    let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
+    // Where even the unrounded result is well in range, the overflow is inside the operator.
+    Some(
+        unrounded.iter().any(overflows) || unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype))),
+    )
+}
+
+pub fn largest_finite(array: &Array) -> f64 {
+    floats(array).into_iter().filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most))
+}
+
+fn is_sum(trace: &Trace, id: TensorId) -> bool {
+    has_float_part(
+        trace,
+        id,
+        |kind| matches!(kind, Kind::Fold(fold) if matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product)),
+    )
+}
+
+/// Whether IEEE 754 leaves the stage's result open.
+fn is_approximate(trace: &Trace, id: TensorId) -> bool {
+    use Unary::{Abs, Ceil, Floor, Neg, Round, Sign, Sqrt};
+    let is_elementary = |kind: &Kind| match kind {
+        Kind::Unary(op, _) => !matches!(op, Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
+        kind => matches!(kind, Kind::Binary(Binary::Pow, ..)),
+    };
+    trace.array(id).dtype().is_float() && (is_sum(trace, id) || has_float_part(trace, id, is_elementary))
+}
+
+fn has_float_part(trace: &Trace, id: TensorId, test: impl Fn(&Kind) -> bool) -> bool {
+    let mut found = false;
+    for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
+        expr.visit(&mut |part| found |= part.dtype.is_float() && test(part.kind()));
+    }
+    found
+}

@@ -1,0 +1,43 @@
+//! A stand-in for a 16-bit model in `float32`. Near the type's limit, the gain of one swap is smaller than a step
+//! between 16-bit numbers, so a climb on the model itself stalls.
+
+use rustc_hash::FxHashSet;
+use tensorproof_interpreter::{Trace, ancestors};
+use tensorproof_ir::DType;
+use tensorproof_ir::graph::Model;
+
+use super::goal::{Aim, Goal, Reading};
+use super::space::Candidate;
+use super::trial::Trial;
+use crate::precision::widened_model;
+
+pub struct Smooth {
+    /// It has only the weights that the node depends on.
+    model: Model,
+    aim: Aim,
+}
+
+impl Smooth {
+    /// `None` unless the aim is the limit of the node's own 16-bit result.
+    pub fn new(trial: &Trial, aim: Aim) -> Option<Self> {
+        let dtype = trial.analysis.plan[*trial.node?.outputs.first()?].tensor.dtype;
+        if dtype.bits() != 16 || Aim::overflow(dtype) != Some(aim) {
+            return None;
+        }
+        let (graph, mut model) = (&trial.analysis.model.graph, trial.analysis.model.clone());
+        let mut needed: FxHashSet<_> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
+        needed.extend(ancestors(graph, &trial.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()));
+        model.graph.initializers.retain(|(name, _)| needed.contains(name.as_str()));
+        Some(Self { model: widened_model(model, DType::F32), aim })
+    }
+
+    /// The outer `None` means that the steps have run out.
+    pub fn read(&self, trial: &mut Trial, candidate: &Candidate) -> Option<Option<(Trace, Reading)>> {
+        let run = trial.run_widened(&self.model, DType::F32, candidate, &trial.selection(true))?;
+        Some(run.trace.filter(|_| run.stopped.is_none()).and_then(|mut trace| {
+            let result = *trial.visit_in(&trace)?.outputs.first()?;
+            let reading = Goal::whole(self.aim, result).read(trial, &mut trace)?;
+            Some((trace, reading))
+        }))
+    }
+}
