@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tensorproof_emit::{Job, Refusal};
+use tensorproof_ir::contract::Runtime;
 use tensorproof_ir::report::{Report, TensorFacts};
 use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{InputError, Rule};
@@ -39,7 +40,9 @@ pub struct Arguments {
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let path = &arguments.model;
-    let subject = arguments.contract.load(path)?;
+    let mut subject = arguments.contract.load(path)?;
+    // The C has its own kernels, whatever else the contract is used for.
+    subject.contract.target.runtime = Runtime::Standard;
     let options = Options { deadline: process::deadline(None), ..Options::default() };
     let report = console.while_busy("checking", path, || subject.analyse(&options))?;
     let refused = |Refusal { cause, help }| InputError { help, ..InputError::new(path, cause) };

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensorproof_contract::{Override, Overrides};
-use tensorproof_ir::contract::Contract;
+use tensorproof_ir::contract::{Contract, Runtime};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{DType, InputError, Source};
@@ -25,11 +26,14 @@ pub struct ContractArguments {
     /// The values of one input, such as pixels=-1..1
     #[arg(long, value_name = "NAME=LOW..HIGH")]
     pub range: Vec<Override>,
+    /// What executes the model [default: the contract's, or onnxruntime]
+    #[arg(long, value_parser = runtimes())]
+    pub runtime: Option<Runtime>,
 }
 
 impl ContractArguments {
     pub fn is_given(&self) -> bool {
-        self.contract.is_some() || self.has_overrides()
+        self.contract.is_some() || self.has_overrides() || self.runtime.is_some()
     }
 
     fn has_overrides(&self) -> bool {
@@ -46,13 +50,14 @@ impl ContractArguments {
         let model = tensorproof_onnx::load(path)?;
         let source = contract.map(Source::read).transpose()?;
         let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
-        let contract = match source.as_ref().filter(|source| is_vnnlib(&source.path)) {
+        let mut contract = match source.as_ref().filter(|source| is_vnnlib(&source.path)) {
             Some(source) if !self.has_overrides() => tensorproof_smtlib::read_vnnlib(source, &model)?,
             Some(source) => {
                 return Err(InputError::new(&source.path, "--dim and --range cannot change a VNN-LIB file"));
             }
             None => tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?,
         };
+        contract.target.runtime = self.runtime.unwrap_or(contract.target.runtime);
         Ok(Subject { model, contract, source })
     }
 
@@ -62,7 +67,8 @@ impl ContractArguments {
         let file = subject.contract.path.iter().map(|path| ("--contract", path.display().to_string()));
         let dims = self.dim.iter().map(|entry| ("--dim", entry.to_string()));
         let ranges = self.range.iter().map(|entry| ("--range", entry.to_string()));
-        file.chain(dims).chain(ranges).flat_map(|(option, value)| [option.to_owned(), value]).collect()
+        let runtime = self.runtime.map(|runtime| ("--runtime", runtime.name().to_owned()));
+        file.chain(dims).chain(ranges).chain(runtime).flat_map(|(option, value)| [option.to_owned(), value]).collect()
     }
 }
 
@@ -107,6 +113,11 @@ impl Precision {
             Self::Bf16 => DType::BF16,
         }
     }
+}
+
+/// The values of `--runtime`.
+pub fn runtimes() -> impl TypedValueParser<Value = Runtime> {
+    PossibleValuesParser::new(Runtime::ALL.map(Runtime::name)).map(|name| Runtime::from_name(&name).unwrap_or_default())
 }
 
 /// The value of `--timeout`.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use clap::Args;
 use tensorproof_interpreter::{Failure, Output, Settings};
+use tensorproof_ir::contract::{Runtime, Target};
 use tensorproof_ir::graph::{Graph, Type, ValueInfo};
 use tensorproof_ir::{Array, InputError, Rule, Status};
 
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::model::seconds;
+use crate::model::{runtimes, seconds};
 use crate::{output, process};
 
 const EXAMPLES: &str = "\
@@ -18,7 +19,8 @@ Examples:
   tensorproof run model.onnx --inputs failing/model-1-index.npz
   tensorproof run model.onnx --inputs test_data_set_0 --outputs results
 
-NaN, infinity and integer overflow are warnings. A failed shape, index or division exits with 1.";
+NaN, infinity, integer overflow and what only ONNX Runtime refuses are warnings.
+A failed shape, index or division exits with 1.";
 
 /// Execute a model with every safety check on
 #[derive(Args)]
@@ -32,6 +34,9 @@ pub struct Arguments {
     /// Write output_N.pb to this folder, and do not list the outputs
     #[arg(long, value_name = "DIR")]
     outputs: Option<PathBuf>,
+    /// Whose kernels to follow where they differ from the standard [default: onnxruntime]
+    #[arg(long, value_parser = runtimes())]
+    runtime: Option<Runtime>,
     /// Seconds after which the run stops
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -40,7 +45,8 @@ pub struct Arguments {
 type Inputs = Vec<(String, Array)>;
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
-    let settings = Settings { deadline: process::deadline(arguments.timeout), ..Settings::default() };
+    let target = Target { runtime: arguments.runtime.unwrap_or_default(), ..Target::default() };
+    let settings = Settings { target, deadline: process::deadline(arguments.timeout), ..Settings::default() };
     let model = tensorproof_onnx::load(&arguments.model)?;
     let inputs = match &arguments.inputs {
         Some(folder) if folder.is_dir() => read_folder(folder, &model.graph)?,

@@ -107,7 +107,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     {
         return Err(InputError::new(
             &arguments.files[0],
-            "--contract, --dim, --range, --precision and --profile apply only to models",
+            "--contract, --dim, --range, --runtime, --precision and --profile apply only to models",
         )
         .with_help("C and Horn clauses state their conditions in the file itself"));
     }

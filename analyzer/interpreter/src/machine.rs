@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::stage::{Definition, Kind, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
@@ -192,6 +193,10 @@ fn bytes_of(dtype: DType, shape: &[usize]) -> usize {
 }
 
 impl Machine for Executor<'_> {
+    fn target(&self) -> &Target {
+        &self.meter.settings.target
+    }
+
     fn define(&mut self, dtype: DType, shape: Vec<Size>, definition: Definition) -> Result<Tensor> {
         let Some(dims) = shape.iter().map(Size::as_usize).collect::<Option<Vec<_>>>() else {
             return Err(Stop::Unsupported(format!("a tensor of shape {shape:?} cannot be made")));
@@ -217,7 +222,7 @@ impl Machine for Executor<'_> {
     fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()> {
         match cond.evaluate(&|_| None) {
             Some(true) => Ok(()),
-            Some(false) if matches!(rule, Rule::IntOverflow | Rule::NonFinite | Rule::Alias) => {
+            Some(false) if matches!(rule, Rule::IntOverflow | Rule::NonFinite | Rule::Alias | Rule::Runtime) => {
                 self.warn(rule, message());
                 Ok(())
             }

@@ -109,6 +109,8 @@ pub struct Inequality {
 
 #[derive(Clone, Debug)]
 pub struct Target {
+    pub runtime: Runtime,
+    pub int8: Int8,
     pub index_bits: u32,
     /// The bytes that the activations' arena may take.
     pub memory: Option<Entry<u64>>,
@@ -119,8 +121,53 @@ pub struct Target {
 
 impl Default for Target {
     fn default() -> Self {
-        Self { index_bits: 64, memory: None, native_accumulation: false, flush_subnormals: false }
+        Self {
+            runtime: Runtime::default(),
+            int8: Int8::default(),
+            index_bits: 64,
+            memory: None,
+            native_accumulation: false,
+            flush_subnormals: false,
+        }
     }
+}
+
+/// What executes the model, and so what a verdict covers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
+pub enum Runtime {
+    /// ONNX Runtime's CPU kernels, on x86 and Arm, at every level of graph optimisation.
+    #[default]
+    OnnxRuntime,
+    /// Any implementation of the graph as written, such as the emitted C.
+    Standard,
+}
+
+impl Runtime {
+    pub const ALL: [Self; 2] = [Self::OnnxRuntime, Self::Standard];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OnnxRuntime => "onnxruntime",
+            Self::Standard => "standard",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|runtime| runtime.name() == name)
+    }
+}
+
+/// What is known of the kernels for products of `uint8` and `int8`. Those for x86 without VNNI add pairs of products
+/// in 16 saturating bits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
+pub enum Int8 {
+    /// Ranges allow for saturation, and the report lists the nodes where it can happen.
+    #[default]
+    Either,
+    /// Each such node is an `int-overflow` obligation too.
+    Saturating,
+    /// No such node is an obligation.
+    Exact,
 }
 
 #[derive(Clone, Debug)]

@@ -33,6 +33,7 @@ rules! {
     Range "range",
     Rounding "rounding",
     Assert "assert",
+    Runtime "runtime",
     Unsupported "unsupported",
     Profile "profile",
 }
@@ -49,7 +50,7 @@ impl Rule {
 
     /// Whether a run that breaks the rule ends there, so that the analysis goes on with the runs that passed.
     pub fn stops_a_run(self) -> bool {
-        matches!(self, Self::Shape | Self::Index | Self::DivZero)
+        matches!(self, Self::Shape | Self::Index | Self::DivZero | Self::Runtime)
     }
 }
 

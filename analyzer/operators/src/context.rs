@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::contract::Runtime;
 use tensorproof_ir::graph::{Attribute, Graph, Node};
 use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
@@ -77,6 +78,20 @@ impl<'a> Cx<'a> {
     /// A `shape` obligation. The message says, in the user's terms, what goes wrong when it fails.
     pub fn require(&mut self, cond: Cond, message: impl Fn() -> String) -> Result<()> {
         self.machine.require(Rule::Shape, cond, &message)
+    }
+
+    /// Whether the node runs in ONNX Runtime's CPU kernel, whose formula or size rule then counts.
+    pub fn on_onnxruntime(&self) -> bool {
+        self.target().runtime == Runtime::OnnxRuntime
+    }
+
+    /// A `runtime` obligation: ONNX Runtime needs the condition, though the standard does not.
+    pub fn kernel_needs(&mut self, cond: Cond, refused: impl Fn() -> String) -> Result<()> {
+        if !self.on_onnxruntime() {
+            return Ok(());
+        }
+        let message = || format!("the standard allows {}, but ONNX Runtime refuses that", refused());
+        self.machine.require(Rule::Runtime, cond, &message)
     }
 
     /// A condition that ONNX Runtime needs but the standard does not, which gets a note where it may fail.

@@ -3,16 +3,35 @@
 //! An operator is a function of a [`Cx`]. It does not know whether the [`Machine`] behind it is
 //! analysing the model for all inputs or executing it for one.
 
+// How operators are defined, found and run.
 mod context;
-mod control;
-mod extended;
 mod machine;
 mod operator;
+mod parts;
+mod prelude;
 mod registry;
 mod signature;
-mod standard;
 mod typing;
 mod walk;
+
+// The operators, by what they do.
+mod attention;
+mod classical;
+mod control;
+mod elementwise;
+mod fused;
+mod generate;
+mod indexing;
+mod layout;
+mod normalisation;
+mod products;
+mod quantisation;
+mod recurrent;
+mod reduction;
+mod sampling;
+mod signal;
+mod text;
+mod windows;
 
 use context::Cx;
 pub use machine::{Arm, Body, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};

@@ -2,6 +2,7 @@
 
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::stage::{Definition, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
@@ -103,9 +104,13 @@ pub type Body<'a> = dyn FnMut(&mut dyn Machine, &Size, Vec<Value>) -> Result<Ite
 /// The analysis, in which sizes are symbolic, or an execution, in which every size is a constant and
 /// every tensor is known.
 pub trait Machine {
+    /// Where the model is to run.
+    fn target(&self) -> &Target;
+
     fn define(&mut self, dtype: DType, shape: Vec<Size>, definition: Definition) -> Result<Tensor>;
 
-    /// An obligation of the current node. Only the runs that meet it go on.
+    /// An obligation of the current node. Only the runs that meet it go on. But where `runtime` fails in every run, all
+    /// go on with the standard's meaning, so that the rest of the model is still checked.
     fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()>;
 
     /// An obligation on what the model declares. Runs go on whether it holds or not.

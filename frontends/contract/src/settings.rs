@@ -1,7 +1,7 @@
 //! `[target]`, `[random]` and `[[waive]]`.
 
 use tensorproof_ir::Rule;
-use tensorproof_ir::contract::{Entry, Target, Waiver};
+use tensorproof_ir::contract::{Entry, Int8, Runtime, Target, Waiver};
 use tensorproof_ir::graph::Model;
 
 use crate::field::{Field, Resolved};
@@ -9,9 +9,20 @@ use crate::names::Names;
 use crate::suggestion::suggestion;
 
 pub fn target(table: &Field) -> Resolved<Target> {
-    let [index_bits, memory, accumulate, flush_subnormals] =
-        table.keys(["index_bits", "memory", "accumulate", "flush_subnormals"])?;
+    let [runtime, int8, index_bits, memory, accumulate, flush_subnormals] =
+        table.keys(["runtime", "int8", "index_bits", "memory", "accumulate", "flush_subnormals"])?;
     let mut target = Target::default();
+    if let Some(runtime) = runtime {
+        target.runtime = Runtime::from_name(runtime.text()?)
+            .ok_or_else(|| runtime.error(r#"`runtime` must be "onnxruntime" or "standard""#))?;
+    }
+    if let Some(int8) = int8 {
+        target.int8 = match int8.text()? {
+            "saturating" => Int8::Saturating,
+            "exact" => Int8::Exact,
+            _ => return Err(int8.error(r#"`int8` must be "saturating" or "exact""#)),
+        };
+    }
     if let Some(bits) = index_bits {
         let width = u32::try_from(bits.integer()?).ok().filter(|width| (8..=64).contains(width));
         target.index_bits = width.ok_or_else(|| bits.error("`index_bits` must be from 8 to 64"))?;

@@ -33,6 +33,10 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
             format!("Clip `{}` to the promised range, or promise less", analysis.name_of(obligation.tensor?))
         }
         Rule::Alias if dtype.is_some() => "give the node a reduction, or make its indices distinct".to_owned(),
+        Rule::Runtime => {
+            "avoid this case in the model or the contract, or check with `--runtime standard` if you deploy elsewhere"
+                .to_owned()
+        }
         Rule::Unsupported if node.is_some() => {
             "export this part with operators that docs/operators.md lists".to_owned()
         }

@@ -5,6 +5,7 @@ use std::mem;
 
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Facts, Size};
+use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::stage::{Definition, Kind, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
@@ -236,6 +237,10 @@ impl<'a> Symbolic<'a> {
 }
 
 impl Machine for Symbolic<'_> {
+    fn target(&self) -> &Target {
+        &self.analysis.contract.target
+    }
+
     fn define(&mut self, dtype: DType, shape: Vec<Size>, definition: Definition) -> Result<Tensor> {
         self.keep_going()?;
         if shape.iter().any(Size::is_lost) {
@@ -271,6 +276,9 @@ impl Machine for Symbolic<'_> {
             return Err(Stop::Halt);
         }
         if self.proves(&!cond.clone()) {
+            if rule == Rule::Runtime {
+                return Ok(());
+            }
             self.dead = true;
             return Err(Stop::Halt);
         }

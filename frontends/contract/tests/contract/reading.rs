@@ -1,6 +1,7 @@
 use tensorproof_domains::Interval;
 use tensorproof_ir::Rule;
 use tensorproof_ir::Scalar::{Float, Int};
+use tensorproof_ir::contract::{Int8, Runtime};
 
 use crate::{overridden, read};
 
@@ -10,7 +11,7 @@ fn every_part_is_read() {
         r#"require = ["past + sequence <= 2048"]
         dims = { batch = [1, 8.0], past = [0, inf], "pixels[2]" = 32 }
         random.max_deviations = 6
-        target = { index_bits = 32, memory = "4.35 kB", accumulate = "native", flush_subnormals = true }
+        target = { runtime = "standard", int8 = "exact", index_bits = 32, memory = "4.35 kB", accumulate = "native", flush_subnormals = true }
         [inputs]
         lengths.range = [1, "sequence"]
         mask = { range = [false, true], nonzero_along = -1 }
@@ -34,6 +35,7 @@ fn every_part_is_read() {
     assert_eq!(contract.inputs["pixels"].value.slices.as_ref().unwrap().ranges[1], (Float(2.0), Float(2.0)));
     assert_eq!(contract.outputs["hidden"].value.max_error, Some(1e-4));
     assert_eq!((contract.noise, contract.target.index_bits), (Some(6.0), 32));
+    assert_eq!((contract.target.runtime, contract.target.int8), (Runtime::Standard, Int8::Exact));
     assert_eq!(contract.target.memory.unwrap().value, 4350);
     assert!(contract.target.native_accumulation && contract.target.flush_subnormals);
     let waiver = &contract.waivers[0].value;

@@ -1,0 +1,230 @@
+//! Scaled dot-product attention: the parts that all its spellings share, and the standard's operator.
+//!
+//! Queries, keys and values have the axes batch, head, position and feature. Scores have batch, head, query and key.
+
+use crate::layout::slice::{concat, pad_with};
+use crate::normalisation::normalise::softmax;
+use crate::prelude::*;
+use crate::products::matrix::scaled;
+use crate::reduction::reduce::{Kept, Over};
+
+pub const OPERATORS: &[Operator] = table![STANDARD; "Attention" 23 => attention];
+
+/// From batch, position and all the heads' features.
+pub fn split_heads(cx: &mut Cx, x: &Tensor, heads: &Size) -> Result<Tensor> {
+    let [batch, length, width] = dims(x, "a tensor that is split into heads")?;
+    let features = cx.divide(&width, heads, "the hidden size")?;
+    let split = cx.reshape(x, &sizes![batch, length, heads, features])?;
+    cx.transpose(&split, &[0, 2, 1, 3])
+}
+
+pub fn merge_heads(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let [batch, heads, length, features] = dims(x, "a tensor of heads")?;
+    let moved = cx.transpose(x, &[0, 2, 1, 3])?;
+    cx.reshape(&moved, &[batch, length, heads * features])
+}
+
+/// The cached keys or values, then the new ones.
+pub fn after_past(cx: &mut Cx, past: Option<Tensor>, new: Tensor) -> Result<Tensor> {
+    let Some(past) = past else { return Ok(new) };
+    dims::<4>(&past, "the cache")?;
+    concat(cx, &[past, new], 2)
+}
+
+/// Keys and values whose shapes fit the queries.
+pub struct Heads {
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    /// How many query heads share a head of keys and values.
+    sharing: Size,
+}
+
+impl Heads {
+    pub fn new(cx: &mut Cx, query: &Tensor, key: &Tensor, value: &Tensor) -> Result<Self> {
+        floats_only(query)?;
+        let [batch, heads, _, features] = &dims(query, "the query")?;
+        let ([_, shared, length, _], [.., width]) = (&dims(key, "the key")?, &dims::<4>(value, "the value")?);
+        cx.require_shape(key, &sizes![batch, shared, length, features], "the key")?;
+        cx.require_shape(value, &sizes![batch, shared, length, width], "the value")?;
+        cx.require(heads.at_least(1) & features.at_least(1), || {
+            format!("a query of shape {:?} has no features", query.shape)
+        })?;
+        let sharing = cx.divide(heads, shared, "the number of query heads")?;
+        Ok(Self { query: cx.widen(query)?, key: cx.widen(key)?, value: cx.widen(value)?, sharing })
+    }
+
+    /// The products of queries and keys, times the `scale` attribute or its default.
+    pub fn scores(&self, cx: &mut Cx) -> Result<Tensor> {
+        let Self { query, key, .. } = self;
+        let products = cx.map(&replaced(&query.shape, 3, &key.shape[2]), |i| {
+            i.sum(&query.shape[3], |k| {
+                query.at(&i.with(3, k)) * key.at(&sizes![&i[0], i[1].div_floor(&self.sharing), &i[3], k])
+            })
+        })?;
+        match cx.attribute("scale")?.filter(|scale| *scale != 0.0) {
+            Some(scale) => cx.apply(&products, |product| scaled(product, scale)),
+            None => cx.apply(&products, |product| &product / number(&query.shape[3], product.dtype).sqrt()),
+        }
+    }
+
+    pub fn mix(&self, cx: &mut Cx, weights: &Tensor) -> Result<Tensor> {
+        let value = &self.value;
+        cx.map(&replaced(&weights.shape, 3, &value.shape[3]), |i| {
+            i.sum(&value.shape[2], |k| {
+                weights.at(&i.with(3, k))
+                    * value.at(&sizes![&i[0], i[1].div_floor(&self.sharing), k, &i[3]]).cast(weights.dtype)
+            })
+        })
+    }
+}
+
+/// Applies the `softcap` attribute.
+pub fn capped(cx: &mut Cx, scores: &Tensor) -> Result<Tensor> {
+    match cx.attribute_or("softcap", 0.0)? {
+        cap if cap > 0.0 => cx.apply(scores, |score| (score / cap).tanh() * cap),
+        _ => Ok(scores.clone()),
+    }
+}
+
+/// Adds a float mask, or hides where a `bool` one is false.
+pub fn biased(cx: &mut Cx, scores: &Tensor, mask: Option<Tensor>) -> Result<Tensor> {
+    let Some(mask) = mask else { return Ok(scores.clone()) };
+    let mask = cx.stretch(&mask, &scores.shape, "the attention mask")?;
+    cx.map(&scores.shape, |i| match mask.at(i) {
+        shown if shown.dtype == DType::Bool => shown.select(scores.at(i), f64::NEG_INFINITY),
+        bias => scores.at(i) + bias.cast(scores.dtype),
+    })
+}
+
+/// Hides the scores at which a `bool` is false.
+pub fn hide(cx: &mut Cx, scores: &Tensor, shown: impl FnOnce(&Index) -> Expr) -> Result<Tensor> {
+    cx.map(&scores.shape, |i| shown(i).select(scores.at(i), f64::NEG_INFINITY))
+}
+
+/// A softmax over keys, some of which may be hidden by a score of minus infinity.
+pub struct Weights {
+    /// Even where all keys are hidden, so that it is a plain softmax, with its lemmas.
+    pub shares: Tensor,
+    best: Option<Tensor>,
+}
+
+impl Weights {
+    pub fn new(cx: &mut Cx, scores: &Tensor, may_hide: bool) -> Result<Self> {
+        if !may_hide {
+            return Ok(Self { shares: softmax(cx, scores, 3)?, best: None });
+        }
+        // A hidden key still gets a weight of exactly 0 beside any other, even one masked by the least float.
+        let least = -scores.dtype.format().map_or(0.0, |format| format.largest);
+        let finite =
+            cx.apply(scores, |x| x.equal(f64::NEG_INFINITY).select(x.like(least), x.max(least * (1.0 - 1e-6))))?;
+        let best = Over(&[3], Kept::No).fold(cx, scores, FoldOp::Max, |x| x)?;
+        Ok(Self { shares: softmax(cx, &finite, 3)?, best: Some(best) })
+    }
+
+    /// Zeroes the rows of the queries that see no key, and rounds.
+    pub fn finish(&self, cx: &mut Cx, rows: &Tensor, to: DType) -> Result<Tensor> {
+        let Some(best) = &self.best else { return cx.cast(rows, to) };
+        cx.map(&rows.shape, |i| {
+            best.at(&i[..3]).equal(f64::NEG_INFINITY).select(Expr::number(to, 0.0), rows.at(i).cast(to))
+        })
+    }
+
+    pub fn attend(&self, cx: &mut Cx, heads: &Heads, to: DType) -> Result<Tensor> {
+        let mixed = heads.mix(cx, &self.shares)?;
+        self.finish(cx, &mixed, to)
+    }
+}
+
+fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
+    let (dtype, is_merged) = (cx.input(0)?.dtype, cx.input(0)?.rank() == 3);
+    let mut operand = |position: usize, heads: &str| {
+        let x = cx.input(position)?;
+        if is_merged {
+            split_heads(cx, &x, &cx.positive(heads, None)?)
+        } else {
+            let [_, found, ..] = dims::<4>(&x, "each of Q, K and V")?;
+            if let Some(given) = cx.attribute::<i64>(heads)?.filter(|given| *given > 0) {
+                cx.require(found.equals(given), || format!("`{heads}` is {given}, but there are {found} heads"))?;
+            }
+            Ok(x)
+        }
+    };
+    let (query, key, value) = (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
+    ensure(key.dtype == dtype, || format!("K must be {dtype}, as Q is"))?;
+    let (past_key, past_value) = (cx.optional(4)?, cx.optional(5)?);
+    ensure(past_key.is_some() == past_value.is_some(), || "`past_key` and `past_value` must come together".into())?;
+    ensure(past_key.is_none() || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` excludes `past_key`".into())?;
+    let returns_cache = past_key.is_none() || cx.wants(1) && cx.wants(2);
+    cx.caution(returns_cache.into(), || "a past without `present_key` and `present_value`".into());
+    cx.caution((cx.attribute_or("scale", 1.0)? > 0.0).into(), || "a `scale` that is not positive".into());
+    cx.caution_empty(&value.shape[3..], "values without features");
+    let fresh = key.shape[2].clone();
+    let (key, value) = (after_past(cx, past_key, key)?, after_past(cx, past_value, value)?);
+
+    let heads = Heads::new(cx, &query, &key, &value)?;
+    let raw = heads.scores(cx)?;
+    cx.require(Cond::all(raw.shape.iter().map(|dim| dim.at_least(1))), || {
+        format!("the scores have shape {:?}, and must not be empty", raw.shape)
+    })?;
+    if let Some(mask) = cx.optional(3)? {
+        let is_whole = Cond::all(mask.shape.iter().rev().zip(raw.shape[2..].iter().rev()).map(|(a, b)| a.equals(b)));
+        cx.caution(is_whole & (mask.rank() >= 2).into(), || "a mask that does not cover every query and key".into());
+    }
+    let capped = capped(cx, &raw)?;
+    let mask = cx.optional(3)?.map(|mask| padded_mask(cx, mask, &key.shape[2])).transpose()?;
+    let biased = biased(cx, &capped, mask)?;
+    let masked = by_position(cx, &biased, &key.shape[2] - fresh)?;
+    let precision = cx.type_attribute("softmax_precision")?.filter(|precision| *precision == DType::F64);
+    let logits = cx.cast(&masked, precision.unwrap_or(masked.dtype))?;
+    let weights = Weights::new(cx, &logits, masked != capped)?;
+    let result = weights.attend(cx, &heads, dtype)?;
+
+    let mut outputs = vec![if is_merged { merge_heads(cx, &result)? } else { result }, key, value];
+    if cx.wants(3) {
+        outputs.push(match cx.attribute_or("qk_matmul_output_mode", 0i64)? {
+            0 => cx.cast(&raw, dtype)?,
+            1 => cx.cast(&capped, dtype)?,
+            2 => cx.cast(&masked, dtype)?,
+            3 => weights.finish(cx, &weights.shares, dtype)?,
+            mode => return invalid(format!("`qk_matmul_output_mode` must be 0 to 3, but is {mode}")),
+        });
+    }
+    Ok(outputs)
+}
+
+/// A mask that is too short hides the keys beyond its end.
+fn padded_mask(cx: &mut Cx, mask: Tensor, keys: &Size) -> Result<Tensor> {
+    let Some(length) = mask.shape.last().filter(|length| cx.opset >= 24 && !cx.proves(&length.at_least(keys))) else {
+        return Ok(mask);
+    };
+    cx.require(length.at_most(keys), || format!("the mask covers {length} keys, but there are {keys}"))?;
+    let mut margins = vec![(Size::ZERO, Size::ZERO); mask.rank()];
+    margins[mask.rank() - 1].1 = keys - length;
+    pad_with(cx, &mask, &margins, Expr::number(mask.dtype, if mask.dtype.is_float() { f64::NEG_INFINITY } else { 0.0 }))
+}
+
+/// Hides the future, what is outside the sliding window, and padding.
+fn by_position(cx: &mut Cx, scores: &Tensor, past: Size) -> Result<Tensor> {
+    let (behind, ahead) = (cx.attribute_or("left_window_size", -1i64)?, cx.attribute_or("right_window_size", -1i64)?);
+    ensure(behind >= -1 && ahead >= -1, || "a window's size must be -1 or more".into())?;
+    let ahead = if cx.flag("is_causal", false)? { 0 } else { ahead };
+    let lengths = cx.optional_shaped(6, &scores.shape[..1], "`nonpad_kv_seqlen`")?;
+    if (behind, ahead) == (-1, -1) && lengths.is_none() {
+        return Ok(scores.clone());
+    }
+    let in_window = |i: &Index, offset: &Size| {
+        let lead = &i[3] - &i[2] - offset;
+        (lead.at_least(-behind) | (behind < 0).into()) & (lead.at_most(ahead) | (ahead < 0).into())
+    };
+    cx.map(&scores.shape, |i| match lengths {
+        None => Expr::guard(in_window(i, &past), scores.at(i), f64::NEG_INFINITY),
+        Some(lengths) => i.lookup(lengths.at(&i[..1]), &(&scores.shape[3] + 1), LookupMode::Strict, |length| {
+            Expr::guard(
+                in_window(i, &(length - &scores.shape[2])) & i[3].below(length),
+                scores.at(i),
+                f64::NEG_INFINITY,
+            )
+        }),
+    })
+}

@@ -1,0 +1,4 @@
+//! Branches, loops, sequences and optionals.
+
+pub mod container;
+pub mod flow;

@@ -1,0 +1,5 @@
+//! Operators that compute each element from those at the same position.
+
+pub mod activation;
+pub mod arithmetic;
+pub mod cast;

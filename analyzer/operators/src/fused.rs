@@ -1,0 +1,94 @@
+//! ONNX Runtime's fusions of float operators, and its own names for standard ones.
+
+use crate::attention::rotary;
+use crate::elementwise::activation::{self, activate, gelu, gelu_by_tanh, swish};
+use crate::generate::range;
+use crate::indexing::gather::gather_nd;
+use crate::layout::reorder::triangle;
+use crate::parts::microsoft::plus_bias;
+use crate::prelude::*;
+use crate::products::matrix::{gemm, matmul, scaled};
+use crate::quantisation::linear::{dequantize_linear, quantize_linear};
+use crate::windows::convolution::float_convolution;
+
+pub const OPERATORS: &[Operator] = table![MICROSOFT;
+    "Gelu" 1 => |cx| activate(cx, &cx.input(0)?, gelu),
+    "BiasGelu" 1 => |cx| cx.input(1).and_then(|_| biased_activation(cx, &cx.input(0)?, 1, gelu)),
+    "FastGelu" 1 => |cx| biased_activation(cx, &cx.input(0)?, 1, gelu_by_tanh),
+    "GemmFastGelu" 1 => |cx| matmul(cx, &cx.input(0)?, &cx.input(1)?).and_then(|x| biased_activation(cx, &x, 2, gelu_by_tanh)),
+    "QuickGelu" 1 => |cx| cx.attribute_or("alpha", 1.702).and_then(|alpha| activate(cx, &cx.input(0)?, |x| swish(x, alpha))),
+    "BiasSplitGelu" 1 => bias_split_gelu,
+    "BiasAdd" 1 => bias_add,
+    "FusedConv" 1 => fused_convolution,
+    "FusedGemm" 1 => fused_gemm,
+    "FusedMatMul" 1 => fused_matmul,
+    "TransposeMatMul" 1 => fused_matmul,
+    "RotaryEmbedding" 1 => rotary::with_positions,
+    "QuantizeLinear" 1 => quantize_linear,
+    "DequantizeLinear" 1 => dequantize_linear,
+    "GatherND" 1 => gather_nd,
+    "Range" 1 => range,
+    "Trilu" 1 => triangle,
+];
+
+fn biased_activation(cx: &mut Cx, x: &Tensor, bias: usize, f: fn(Expr) -> Expr) -> Result<Tensor> {
+    min_rank(x, 1, "the input")?;
+    let sum = plus_bias(cx, x, bias)?;
+    activate(cx, &sum, f)
+}
+
+fn bias_split_gelu(cx: &mut Cx) -> Result<Tensor> {
+    let x = cx.input(0)?;
+    let [batch, length, width] = dims(&x, "the input")?;
+    let (sum, half) = (plus_bias(cx, &x, 1)?, cx.divide(&width, &2.into(), "the hidden size")?);
+    cx.map(&sizes![batch, length, &half], |i| {
+        sum.at(i) * gelu(sum.at(&i.with(2, &(&i[2] + &half))).widened()).cast(x.dtype)
+    })
+}
+
+fn bias_add(cx: &mut Cx) -> Result<Tensor> {
+    let sum = plus_bias(cx, &cx.input(0)?, 1)?;
+    let skip = cx.shaped(2, &sum.shape, "the skip input")?;
+    cx.map(&sum.shape, |i| sum.at(i) + skip.at(i))
+}
+
+fn then_activate(cx: &mut Cx, x: Tensor, parameter: impl FnMut(&str, f64) -> Result<f64>) -> Result<Tensor> {
+    match cx.attribute_or("activation", "")? {
+        "" => Ok(x),
+        name => activate(cx, &x, activation::named(name, parameter)?),
+    }
+}
+
+fn fused_convolution(cx: &mut Cx) -> Result<Tensor> {
+    let mut sum = float_convolution(cx)?;
+    if let Some(residual) = cx.optional_shaped(3, &sum.shape, "Z")? {
+        sum = cx.map(&sum.shape, |i| sum.at(i) + residual.at(i))?;
+    }
+    let mut parameters = cx.attribute_or::<&[f32]>("activation_params", &[])?.iter();
+    then_activate(cx, sum, |_, default| Ok(parameters.next().map_or(default, |value| f64::from(*value))))
+}
+
+fn fused_gemm(cx: &mut Cx) -> Result<Tensor> {
+    let (sum, alpha, beta) = (gemm(cx)?, cx.attribute("activation_alpha")?, cx.attribute("activation_beta")?);
+    then_activate(cx, sum, |name, default| Ok(if name == "alpha" { alpha } else { beta }.unwrap_or(default)))
+}
+
+fn fused_matmul(cx: &mut Cx) -> Result<Tensor> {
+    let (dtype, alpha) = (cx.input(0)?.dtype, cx.attribute_or("alpha", 1.0)?);
+    let mut factor = |position: usize, name: &str| {
+        let x = cx.input(position)?;
+        let mut order: Vec<_> = (0..x.rank()).collect();
+        if cx.flag(&format!("transBatch{name}"), false)? {
+            min_rank(&x, 3, "a factor whose batch is transposed")?;
+            order[..x.rank() - 1].rotate_left(1);
+        }
+        if cx.flag(&format!("trans{name}"), false)? && x.rank() > 1 {
+            order.swap(x.rank() - 2, x.rank() - 1);
+        }
+        let x = cx.transpose(&x, &order)?;
+        if alpha == 1.0 { Ok(x) } else { cx.widen(&x) }
+    };
+    let (a, b) = (factor(0, "A")?, factor(1, "B")?);
+    let product = matmul(cx, &a, &b)?;
+    if alpha == 1.0 { Ok(product) } else { cx.apply(&product, |product| scaled(product, alpha).cast(dtype)) }
+}

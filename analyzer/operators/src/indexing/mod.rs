@@ -1,0 +1,5 @@
+//! Operators whose positions come from data.
+
+pub mod gather;
+pub mod search;
+pub mod select;

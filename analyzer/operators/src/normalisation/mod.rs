@@ -1,0 +1,4 @@
+//! Operators that divide a row by a statistic of that row.
+
+pub mod fused;
+pub mod normalise;

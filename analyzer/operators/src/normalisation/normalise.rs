@@ -1,0 +1,274 @@
+//! Softmax and the normalisations, as the same plain stages that exporters write out, so that the range
+//! analysis needs each lemma once.
+
+use tensorproof_domains::float::Format;
+
+use crate::prelude::*;
+use crate::reduction::reduce::{Kept, Over, raised, root};
+
+pub const OPERATORS: &[Operator] = table![STANDARD;
+    "Softmax" 1 => |cx| along_rows(cx, softmax),
+    "LogSoftmax" 1 => |cx| along_rows(cx, log_softmax),
+    "LayerNormalization" 1 => layer_normalization,
+    "RMSNormalization" 23 => |cx| rms_normalization(cx).map(|outputs| outputs[0].clone()),
+    // ONNX Runtime's optimizer writes this one into the default domain.
+    "SimplifiedLayerNormalization" 1 => rms_normalization,
+    "InstanceNormalization" 1 => instance_normalization,
+    "GroupNormalization" 18 => group_normalization,
+    "BatchNormalization" 1 => batch_normalization,
+    "MeanVarianceNormalization" 9 => mean_variance_normalization,
+    "LpNormalization" 1 => lp_normalization,
+];
+
+/// Before opset 13, a row was everything from the axis on.
+pub fn along_rows(cx: &mut Cx, f: fn(&mut Cx, &Tensor, usize) -> Result<Tensor>) -> Result<Tensor> {
+    let x = cx.input(0)?;
+    floats_only(&x)?;
+    let axis = cx.axis(if cx.opset < 13 { 1 } else { -1 }, x.rank())?;
+    if cx.opset >= 13 { f(cx, &x, axis) } else { rows_from(cx, &x, axis, f) }
+}
+
+pub fn rows_from(
+    cx: &mut Cx,
+    x: &Tensor,
+    axis: usize,
+    f: fn(&mut Cx, &Tensor, usize) -> Result<Tensor>,
+) -> Result<Tensor> {
+    if axis + 1 == x.rank() {
+        return f(cx, x, axis);
+    }
+    let rows = cx.reshape(x, &inserted(&x.shape[..axis], axis, &Size::product(&x.shape[axis..])))?;
+    let result = f(cx, &rows, axis)?;
+    cx.reshape(&result, &x.shape)
+}
+
+/// `x - max`, its `exp`, and the sum of that.
+fn exponentials(cx: &mut Cx, x: &Tensor, rows: Over) -> Result<[Tensor; 3]> {
+    let x = cx.widen(x)?;
+    let greatest = rows.fold(cx, &x, FoldOp::Max, |x| x)?;
+    let shifted = cx.map(&x.shape, |i| x.at(i) - greatest.at(&rows.row(i)))?;
+    let powers = cx.apply(&shifted, |x| x.exp())?;
+    let sum = rows.fold(cx, &powers, FoldOp::Sum, |x| x)?;
+    Ok([shifted, powers, sum])
+}
+
+pub fn softmax(cx: &mut Cx, x: &Tensor, axis: usize) -> Result<Tensor> {
+    let rows = Over(&[axis], Kept::IfFilled);
+    let [_, powers, sum] = exponentials(cx, x, rows)?;
+    let shares = cx.map(&x.shape, |i| powers.at(i) / sum.at(&rows.row(i)))?;
+    cx.cast(&shares, x.dtype)
+}
+
+pub fn log_softmax(cx: &mut Cx, x: &Tensor, axis: usize) -> Result<Tensor> {
+    let rows = Over(&[axis], Kept::IfFilled);
+    let [shifted, _, sum] = exponentials(cx, x, rows)?;
+    let logarithm = cx.apply(&sum, |sum| sum.log())?;
+    cx.map(&x.shape, |i| (shifted.at(i) - logarithm.at(&rows.row(i))).cast(x.dtype))
+}
+
+/// A tensor divided by the root of its mean square, in widened floats.
+pub struct Normalised {
+    pub values: Tensor,
+    pub mean_square: Tensor,
+    /// The root of the mean square and epsilon.
+    pub deviation: Tensor,
+}
+
+pub fn by_root_mean_square(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<Normalised> {
+    floats_only(x)?;
+    let (x, rows) = (cx.widen(x)?, Over(axes, Kept::IfFilled));
+    let mean_square = rows.fold(cx, &x, FoldOp::Mean, |x| &x * &x)?;
+    let deviation = cx.apply(&mean_square, |mean_square| (mean_square + epsilon).sqrt())?;
+    let values = cx.map(&x.shape, |i| x.at(i) / deviation.at(&rows.row(i)))?;
+    Ok(Normalised { values, mean_square, deviation })
+}
+
+/// `x - mean`, and the mean.
+fn centred(cx: &mut Cx, x: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor)> {
+    floats_only(x)?;
+    cx.remark(Remark::Assumed(
+        "No row that a normalisation centres is so nearly constant that rounding hides its variance.",
+    ));
+    let (x, rows) = (cx.widen(x)?, Over(axes, Kept::IfFilled));
+    let mean = rows.fold(cx, &x, FoldOp::Mean, |x| x)?;
+    Ok((cx.map(&x.shape, |i| x.at(i) - mean.at(&rows.row(i)))?, mean))
+}
+
+/// Also gives the mean.
+pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
+    let (centred, mean) = centred(cx, x, axes)?;
+    Ok((by_root_mean_square(cx, &centred, axes, epsilon)?, mean))
+}
+
+/// As [`standardise`], for an operator whose kernel takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
+/// rounding noise, and may be negative. Where a caller can plainly make such a row, the noise is part of the analysis.
+pub fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
+    let Some(reach) = cx.reach_of_caller(x) else { return standardise(cx, x, axes, epsilon) };
+    // These kernels keep their statistics in `float32` by default, whatever the input's type.
+    let format = Format::F32;
+    let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
+    let count = count.map_or(f64::INFINITY, |count| count as f64);
+    // The partial sums of a mean err by (count + 1) / 2 roundoffs of the reach at most: once in E[x²], and twice in E[x]².
+    let share = (1.5 * count + 8.5) * format.unit_roundoff();
+    let noise = if share < 0.01 { (1.02 * share * reach * reach).min(format.largest) } else { format.largest };
+
+    let ((centred, mean), rows) = (centred(cx, x, axes)?, Over(axes, Kept::IfFilled));
+    let exact = rows.fold(cx, &centred, FoldOp::Mean, |x| &x * &x)?;
+    let error = cx.between(&exact.shape, |_| (Expr::number(exact.dtype, -noise), Expr::number(exact.dtype, noise)))?;
+    let mean_square = cx.zip([&exact, &error], |[exact, error]| exact + error)?;
+    let deviation = cx.apply(&mean_square, |mean_square| (mean_square + epsilon).sqrt())?;
+    let mut values = cx.map(&x.shape, |i| centred.at(i) / deviation.at(&rows.row(i)))?;
+    if noise <= 0.9 * epsilon {
+        // The divisor is then no less than the true deviation, and the mean's own error adds less than 0.2.
+        let most = Expr::number(values.dtype, 1.01 * count.sqrt() + 0.2);
+        values = cx.bounded(&values, |_| (-most.clone(), most))?;
+    } else {
+        cx.remark(Remark::Note(format!(
+            "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which may be negative on a nearly constant row, by more than \
+             epsilon ({:e}): narrow the input's range, raise epsilon, or use LayerNormalization",
+            epsilon as f32
+        )));
+    }
+    Ok((Normalised { values, mean_square, deviation }, mean))
+}
+
+/// `x * scale + bias`, rounded to a type.
+pub fn rescale(cx: &mut Cx, x: &Tensor, scale: &Tensor, bias: Option<&Tensor>, to: DType) -> Result<Tensor> {
+    let scale = cx.stretch(scale, &x.shape, "the scale")?;
+    let mut result = cx.map(&x.shape, |i| x.at(i) * scale.at(i).cast(x.dtype))?;
+    if let Some(bias) = bias {
+        let bias = cx.stretch(bias, &x.shape, "the bias")?;
+        result = cx.map(&x.shape, |i| result.at(i) + bias.at(i).cast(x.dtype))?;
+    }
+    cx.cast(&result, to)
+}
+
+fn epsilon(cx: &Cx) -> Result<f64> {
+    cx.attribute_or("epsilon", 1e-5)
+}
+
+/// The axes from `axis` on, which must hold an element.
+fn trailing_axes(cx: &mut Cx, x: &Tensor) -> Result<Vec<usize>> {
+    let axis = cx.axis(-1, x.rank())?;
+    let filled = Cond::all(x.shape[axis..].iter().map(|dim| dim.at_least(1)));
+    cx.require(filled, || format!("shape {:?} has nothing to normalise from axis {axis} on", x.shape))?;
+    Ok((axis..x.rank()).collect())
+}
+
+fn inverse_deviation(cx: &mut Cx, normalised: &Normalised) -> Result<Tensor> {
+    let stash = cx.attribute_or("stash_type", DType::F32)?;
+    cx.apply(&normalised.deviation, |deviation| (deviation.like(1.0) / deviation).cast(stash))
+}
+
+fn layer_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
+    let x = cx.input(0)?;
+    let axes = trailing_axes(cx, &x)?;
+    let (normalised, mean) = standardise(cx, &x, &axes, epsilon(cx)?)?;
+    let mut outputs = vec![rescale(cx, &normalised.values, &cx.input(1)?, cx.optional(2)?.as_ref(), x.dtype)?];
+    if cx.wants(1) || cx.wants(2) {
+        outputs.push(cx.cast(&mean, cx.attribute_or("stash_type", DType::F32)?)?);
+    }
+    outputs.extend(cx.wants(2).then(|| inverse_deviation(cx, &normalised)).transpose()?);
+    Ok(outputs)
+}
+
+fn rms_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
+    let (x, scale) = (cx.input(0)?, cx.input(1)?);
+    let axes = trailing_axes(cx, &x)?;
+    let normalised = by_root_mean_square(cx, &x, &axes, epsilon(cx)?)?;
+    let mut outputs = vec![rescale(cx, &normalised.values, &scale, None, scale.dtype)?];
+    outputs.extend(cx.wants(1).then(|| inverse_deviation(cx, &normalised)).transpose()?);
+    Ok(outputs)
+}
+
+/// Scales and shifts along axis 1 by inputs 1 and 2.
+fn rescale_channels(cx: &mut Cx, x: &Tensor, to: DType) -> Result<Tensor> {
+    let (scale, bias) = (cx.shaped(1, &x.shape[1..2], "the scale")?, cx.shaped(2, &x.shape[1..2], "the bias")?);
+    cx.map(&x.shape, |i| (x.at(i) * scale.at(&i[1..2]).cast(x.dtype) + bias.at(&i[1..2]).cast(x.dtype)).cast(to))
+}
+
+fn instance_normalization(cx: &mut Cx) -> Result<Tensor> {
+    let x = cx.input(0)?;
+    min_rank(&x, 3, "the input")?;
+    let (normalised, _) = standardise(cx, &x, &(2..x.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;
+    rescale_channels(cx, &normalised.values, x.dtype)
+}
+
+fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
+    let (x, groups) = (cx.input(0)?, cx.positive("num_groups", None)?);
+    min_rank(&x, 2, "the input")?;
+    cx.caution_empty(&x.shape, "an empty input");
+    let members = cx.divide(&x.shape[1], &groups, "the number of channels")?;
+    let grouped = cx.reshape(&x, &joined(&[&sizes![&x.shape[0], groups, members], &x.shape[2..]]))?;
+    let mut result =
+        standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?.0.values;
+    // Before opset 21, scale and bias had one element for each group.
+    if cx.opset >= 21 {
+        result = cx.reshape(&result, &x.shape)?;
+    }
+    let result = rescale_channels(cx, &result, x.dtype)?;
+    cx.reshape(&result, &x.shape)
+}
+
+fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
+    let (x, epsilon) = (cx.input(0)?, epsilon(cx)?);
+    floats_only(&x)?;
+    min_rank(&x, 1, "the input")?;
+    let own = if cx.flag("spatial", true)? { 1..x.rank().min(2) } else { 1..x.rank() };
+    let (shape, real) = (if own.is_empty() { &[Size::ONE] } else { &x.shape[own.clone()] }, x.dtype.widened());
+    let (scale, bias) = (cx.shaped(1, shape, "the scale")?, cx.shaped(2, shape, "the bias")?);
+    let (mean, variance) = (cx.shaped(3, shape, "the mean")?, cx.shaped(4, shape, "the variance")?);
+    let of = |parameter: &Tensor, i: &Index| {
+        parameter.at(if own.is_empty() { &[Size::ZERO] } else { &i[own.clone()] }).cast(real)
+    };
+
+    if !cx.flag("training_mode", cx.opset < 14 && cx.wants(1))? {
+        let gain = cx.map(shape, |i| scale.at(i).cast(real) / (variance.at(i).cast(real) + epsilon).sqrt())?;
+        let result = |i: &Index| ((x.at(i).widened() - of(&mean, i)) * of(&gain, i) + of(&bias, i)).cast(x.dtype);
+        return Ok(vec![cx.map(&x.shape, result)?]);
+    }
+    ensure(cx.opset < 14 || cx.node.outputs.len() == 3, || "in training mode there must be 3 outputs".into())?;
+    let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
+    cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
+    let (normalised, batch_mean) = standardise(cx, &x, &axes, epsilon)?;
+    let result = cx.map(&x.shape, |i| (normalised.values.at(i) * of(&scale, i) + of(&bias, i)).cast(x.dtype))?;
+    let (mut outputs, mut saved, momentum) = (vec![result], Vec::new(), cx.attribute_or("momentum", 0.9)?);
+    for (running, current) in [(mean, batch_mean), (variance, normalised.mean_square)] {
+        let current = cx.reshape(&current, shape)?;
+        let updated = |[old, new]: [Expr; 2]| (old.cast(real) * momentum + new * (1.0 - momentum)).cast(running.dtype);
+        outputs.push(cx.zip([&running, &current], updated)?);
+        saved.push(cx.cast(&current, running.dtype)?);
+    }
+    Ok([outputs, saved].concat())
+}
+
+fn mean_variance_normalization(cx: &mut Cx) -> Result<Tensor> {
+    // Until it became an attribute, ONNX Runtime added no epsilon.
+    let (x, epsilon) = (cx.input(0)?, cx.attribute_or("epsilon", if cx.opset < 29 { 0.0 } else { 1e-9 })?);
+    let axes = axes_of(cx.attribute_or("axes", &[0i64, 2, 3][..])?, x.rank())?;
+    let axes = if axes.is_empty() { (0..x.rank()).collect() } else { axes };
+    let ((centred, _), rows) = (centred(cx, &x, &axes)?, Over(&axes, Kept::IfFilled));
+    let variance = rows.fold(cx, &centred, FoldOp::Mean, |x| &x * &x)?;
+    cx.map(&x.shape, |i| (centred.at(i) / (variance.at(&rows.row(i)).sqrt() + epsilon)).cast(x.dtype))
+}
+
+fn lp_normalization(cx: &mut Cx) -> Result<Tensor> {
+    let (x, p) = (cx.input(0)?, cx.attribute_or("p", 2i64)?);
+    floats_only(&x)?;
+    ensure(p == 1 || p == 2, || format!("`p` must be 1 or 2, but is {p}"))?;
+    let rows = Over(&[cx.axis(-1, x.rank())?], Kept::IfFilled);
+    let sum = rows.fold(cx, &x, FoldOp::Sum, |x| raised(x, p as f64))?;
+    let norm = cx.apply(&sum, |sum| root(sum, p as f64))?;
+    let unit = cx.map(&x.shape, |i| {
+        let norm = norm.at(&rows.row(i));
+        norm.equal(0.0).select(norm.like(0.0), within_norm(x.at(i).widened(), &norm))
+    })?;
+    cx.cast(&unit, x.dtype)
+}
+
+/// An element over a norm of its row that is not 0. The limits change no result, and show intervals that the
+/// quotient is small: it passes 1 only where a square was rounded to a subnormal number.
+pub fn within_norm(x: Expr, norm: &Expr) -> Expr {
+    let least = if norm.dtype == DType::F64 { f64::from_bits(1) } else { f32::from_bits(1).into() };
+    (x / norm.max(least)).max(-1.25).min(1.25)
+}

@@ -1,0 +1,4 @@
+//! Sums of products over whole axes.
+
+pub mod einsum;
+pub mod matrix;

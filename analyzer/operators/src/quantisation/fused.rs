@@ -1,0 +1,165 @@
+//! Quantised operators. Most dequantise, apply the float operator, and quantise again.
+
+use super::linear::{Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise};
+use crate::layout::slice::concat;
+use crate::normalisation::normalise::{rows_from, softmax};
+use crate::parts::microsoft::{channels_first, plus_bias, without};
+use crate::prelude::*;
+use crate::products::matrix::{matmul, matrix_product, scaled};
+use crate::reduction::reduce::{Kept, Over};
+use crate::windows::pool::{Pool, average_pool, require_image};
+
+pub const OPERATORS: &[Operator] = table![MICROSOFT;
+    "QLinearAdd" 1 => |cx| binary(cx, Binary::Add),
+    "QLinearMul" 1 => |cx| binary(cx, Binary::Mul),
+    "QLinearSigmoid" 1 => |cx| unary(cx, |cx, x| cx.apply(x, |x| x.sigmoid())),
+    "QLinearLeakyRelu" 1 => |cx| unary(cx, leaky_relu),
+    "QLinearSoftmax" 1 => |cx| unary(cx, quantised_softmax),
+    "QLinearAveragePool" 1 => |cx| pooled(cx, average_pool),
+    "QLinearGlobalAveragePool" 1 => |cx| pooled(cx, global_average),
+    "QLinearConcat" 1 => quantised_concat,
+    "QLinearWhere" 1 => quantised_where,
+    "NhwcMaxPool" 1 => |cx| channels_first(cx, &cx.input(0)?, true, |cx, x| Pool::new(cx, x)?.greatest(cx)),
+    "QGemm" 1 => quantised_gemm,
+    "MatMulIntegerToFloat" 1 => |cx| to_float(cx, [cx.input(0)?, cx.input(2)?], cx.optional(4)?, [3, 5, 6]),
+    "DynamicQuantizeMatMul" 1 => |cx| {
+        let [a, scale, zero] = quantise_dynamically(cx, &cx.input(0)?)?;
+        to_float(cx, [a, scale], Some(zero), [2, 3, 4])
+    },
+    "MatMulNBits" 1 => matmul_of_blocks,
+];
+
+/// The input at that position, by the scale and zero point that follow it.
+fn real(cx: &mut Cx, position: usize) -> Result<Tensor> {
+    let (scale, zero) =
+        (cx.single(&cx.input(position + 1)?, "a scale")?, cx.optional_single(position + 2, "a zero point")?);
+    let x = cx.input(position)?;
+    let is_coded = matches!(x.dtype, DType::U8 | DType::I8) && zero.iter().all(|zero| zero.dtype == x.dtype);
+    ensure(is_coded && scale.dtype == DType::F32, || {
+        format!("input {position} and its zero point must both be uint8 or int8, and its scale float32")
+    })?;
+    cx.apply(&x, |x| dequantised(x, scale, zero))
+}
+
+fn unary(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let x = real(cx, 0)?;
+    let result = f(cx, &x)?;
+    requantise(cx, &result, 3, cx.input(0)?.dtype)
+}
+
+fn binary(cx: &mut Cx, op: Binary) -> Result<Tensor> {
+    let (a, b) = (real(cx, 0)?, real(cx, 3)?);
+    let result = cx.zip([&a, &b], |[a, b]| a.binary(op, b))?;
+    requantise(cx, &result, 6, cx.input(0)?.dtype)
+}
+
+fn leaky_relu(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let f = crate::elementwise::activation::named("LeakyRelu", |name, default| cx.attribute_or(name, default))?;
+    cx.apply(x, f)
+}
+
+fn quantised_softmax(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let axis = cx.axis(-1, x.rank())?;
+    if cx.required::<i64>("opset")? < 13 { rows_from(cx, x, axis, softmax) } else { softmax(cx, x, axis) }
+}
+
+fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    unary(cx, |cx, x| channels_first(cx, x, cx.flag("channels_last", false)?, f))
+}
+
+fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    require_image(cx, x)?;
+    Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne).fold(cx, x, FoldOp::Mean, |x| x)
+}
+
+fn quantised_concat(cx: &mut Cx) -> Result<Tensor> {
+    let first = cx.input(2)?;
+    let parts = (2..cx.values.len()).step_by(3).map(|position| real(cx, position)).collect::<Result<Vec<_>>>()?;
+    let joined = concat(cx, &parts, axis_of(cx.required("axis")?, first.rank())?)?;
+    requantise(cx, &joined, 0, first.dtype)
+}
+
+fn quantised_where(cx: &mut Cx) -> Result<Tensor> {
+    let (then, otherwise) = (real(cx, 1)?, real(cx, 4)?);
+    let chosen = cx.zip([&cx.input(0)?, &then, &otherwise], |[cond, then, otherwise]| cond.select(then, otherwise))?;
+    requantise(cx, &chosen, 7, cx.input(1)?.dtype)
+}
+
+fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
+    let columns = if cx.flag("transB", false)? { 0 } else { 1 };
+    cx.optional_single(2, "the zero point of A")?;
+    let mut factor = |position: usize| {
+        let x = cx.input(position)?;
+        let zero =
+            cx.optional(position + 2)?.map(|zero| Parameter::along(cx, zero, &x.shape, columns, 0)).transpose()?;
+        centred(cx, &x, zero)
+    };
+    let (a, b) = (factor(0)?, factor(3)?);
+    let mut sums = matrix_product(cx, &a, &b, DType::I32)?;
+    if let Some(addend) = cx.optional(6)? {
+        let addend = cx.stretch(&addend, &sums.shape, "C")?;
+        sums = cx.map(&sums.shape, |i| sums.at(i) + addend.at(i))?;
+    }
+    let (product, alpha) = (real_product(cx, &sums, cx.input(1)?, cx.input(4)?)?, cx.attribute_or("alpha", 1.0)?);
+    let product = cx.apply(&product, |product| scaled(product, alpha))?;
+    if cx.optional(7)?.is_some() { requantise(cx, &product, 7, cx.input(0)?.dtype) } else { Ok(product) }
+}
+
+/// Multiplies by input 1, given the positions of its scale, its zero point and the bias.
+fn to_float(
+    cx: &mut Cx,
+    [a, a_scale]: [Tensor; 2],
+    a_zero: Option<Tensor>,
+    [scale, zero, bias]: [usize; 3],
+) -> Result<Tensor> {
+    let sums = integer_matmul(cx, &a, a_zero, &cx.input(1)?, cx.optional(zero)?)?;
+    let product = real_product(cx, &sums, a_scale, cx.input(scale)?)?;
+    let result = plus_bias(cx, &product, bias)?;
+    cx.cast(&result, cx.input(scale)?.dtype)
+}
+
+/// Each column of the weights is packed into bytes, low bits first, and has a scale for each block of rows.
+fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
+    without(cx, [4], &["weight_prepacked"])?;
+    let (a, bits, block) = (cx.input(0)?, cx.attribute_or("bits", 4i64)?, cx.positive("block_size", None)?);
+    ensure([2, 4, 8].contains(&bits), || format!("`bits` must be 2, 4 or 8, but is {bits}"))?;
+    ensure(block.as_usize().is_some_and(|block| block >= 16 && block.is_power_of_two()), || {
+        format!("`block_size` must be a power of two from 16 up, but is {block}")
+    })?;
+    let (rows, columns, in_byte) = (cx.positive("K", None)?, cx.positive("N", None)?, 8 / bits);
+    let (blocks, bytes) = (rows.div_ceil(&block), cx.divide(&block, &in_byte.into(), "`block_size`")?);
+    let packed = cx.shaped(1, &sizes![&columns, &blocks, &bytes], "B")?;
+    let packed = cx.reshape(&packed, &sizes![&columns, &blocks * bytes])?;
+    let (scales, zeros) = (cx.input(2)?, cx.optional(3)?);
+    let mut by_column = |tensor: &Tensor, length: Size, what: &str| {
+        let fits = match &*tensor.shape {
+            [count] => count.equals(&columns * &length),
+            [rows, each] => rows.equals(&columns) & each.equals(&length),
+            _ => Cond::FALSE,
+        };
+        cx.require(fits, || {
+            format!("{what} have shape {:?}, but there must be {length} for each of {columns} columns", tensor.shape)
+        })?;
+        cx.reshape(tensor, &sizes![&columns, length])
+    };
+    let scales = by_column(&scales, blocks.clone(), "the scales")?;
+    let zero_count = |zeros: &Tensor| if zeros.dtype.is_float() { blocks.clone() } else { blocks.div_ceil(in_byte) };
+    let zeros = zeros.map(|zeros| by_column(&zeros, zero_count(&zeros), "the zero points")).transpose()?;
+    let unpack = |bytes: &Tensor, column: &Size, k: &Size| {
+        let shifted = bytes
+            .at(&sizes![column, k.div_floor(in_byte)])
+            .binary(Binary::ShiftRight, number(k.rem_floor(in_byte) * bits, DType::U8));
+        shifted.and(f64::from((1 << bits) - 1))
+    };
+    let weights = cx.map(&[rows, columns], |i| {
+        let (column, own) = (&i[1], i[0].div_floor(&block));
+        let zero = match zeros {
+            Some(zeros) if zeros.dtype.is_float() => zeros.at(&sizes![column, &own]),
+            Some(zeros) => unpack(&zeros, column, &own),
+            None => Expr::number(DType::U8, f64::from(1 << (bits - 1))),
+        };
+        dequantised(unpack(&packed, column, &i[0]), scales.at(&sizes![column, own]), Some(zero)).cast(a.dtype)
+    })?;
+    let product = matmul(cx, &a, &weights)?;
+    plus_bias(cx, &product, 5)
+}

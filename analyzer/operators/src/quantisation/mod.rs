@@ -1,0 +1,5 @@
+//! Operators on numbers that are stored as small integers.
+
+pub mod fused;
+pub mod linear;
+pub mod pack;

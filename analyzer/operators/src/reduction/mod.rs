@@ -1,0 +1,4 @@
+//! Operators that fold axes away.
+
+pub mod loss;
+pub mod reduce;
