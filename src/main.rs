@@ -14,6 +14,7 @@ mod output;
 mod process;
 mod run;
 mod show;
+mod trace;
 
 use std::num::NonZeroUsize;
 
@@ -80,6 +81,7 @@ impl Command {
 fn main() {
     let cli = Cli::parse();
     let console = Console::new(cli.color);
+    trace::start();
     let exit = process::run(cli.jobs, || cli.command.execute(console)).unwrap_or_else(|failure| console.fail(&failure));
     std::process::exit(exit.code());
 }

@@ -1,13 +1,16 @@
 //! Abstract domains: pure mathematics that knows nothing of ONNX, C or files.
 
+pub mod budget;
 mod congruence;
 mod equalities;
+pub mod fixpoint;
 pub mod float;
 mod interval;
 mod lattice;
 pub mod octagon;
 pub mod size;
 
+pub use budget::Budget;
 pub use congruence::Congruence;
 pub use equalities::Equalities;
 pub use interval::{Interval, div_ceil, div_floor, gcd};

@@ -24,6 +24,16 @@ impl Scalar {
         }
     }
 
+    /// Exact for any mix of integers and floats.
+    pub fn at_most(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Float(a), Self::Float(b)) => a <= b,
+            (Self::Float(a), Self::Int(b)) => a.ceil() as i128 <= b && !a.is_nan(),
+            (Self::Int(a), Self::Float(b)) => a <= b.floor() as i128 && !b.is_nan(),
+            (Self::Int(a), Self::Int(b)) => a <= b,
+        }
+    }
+
     /// A float is truncated and saturated, and NaN gives 0.
     pub fn to_i128(self) -> i128 {
         match self {

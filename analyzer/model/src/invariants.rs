@@ -8,26 +8,27 @@ use tensorproof_domains::size::{Atom, Cond, Facts, Size, Symbol};
 use tensorproof_horn::{self as invariant, Outcome, Solver};
 use tensorproof_horn_ir::{Application, Clause, HornSystem, Predicate, PredicateId, Sort, Term, Variable};
 use tensorproof_ir::{InputError, Rule, Span};
+use tensorproof_ledger::Evidence;
 
-use crate::graph::{self, Analysis, Relation, Room};
+use crate::graph::{self, Analysis, Headroom, Relation};
+use crate::obligation::Judgement;
 
 /// Walks the graph again with the loops' relations, and takes that walk if it leaves less open.
 pub fn strengthen<'a>(mut cases: Vec<Analysis<'a>>) -> Result<Vec<Analysis<'a>>, InputError> {
     let is_of_integers = |rule| matches!(rule, Rule::Shape | Rule::Index | Rule::IntOverflow | Rule::DivZero);
-    let in_doubt = |case: &Analysis| case.loops.are_vague && case.log.open.iter().any(|open| is_of_integers(open.rule));
+    let in_doubt = |case: &Analysis| case.loops.are_vague && case.ledger.open().any(|open| is_of_integers(open.rule));
     if !cases.iter().any(in_doubt) || cases.iter().any(|case| case.timed_out) {
         return Ok(cases);
     }
     let Analysis { model, contract, options, .. } = cases[0];
-    let walks = [Room::Sums, Room::Products]
-        .map(|room| graph::analyse_loops(model, contract, options, cases[0].purpose, Some(room)));
+    let walks = [Headroom::Sums, Headroom::Products]
+        .map(|headroom| graph::analyse_loops(model, contract, options, cases[0].purpose, Some(headroom)));
     let [sums, products] = walks;
-    // A wish is an operation whose result could not be followed.
-    let wishes = |cases: &[Analysis]| cases.iter().map(|case| case.log.wishes.len()).sum::<usize>();
-    let mut again = std::cmp::min_by_key(sums?, products?, |cases| wishes(cases));
+    let inexact = |cases: &[Analysis]| cases.iter().map(|case| case.log.inexact.len()).sum::<usize>();
+    let mut again = std::cmp::min_by_key(sums?, products?, |cases| inexact(cases));
     let mut lacks_solver = false;
     let is_sound = again.iter_mut().all(|case| discharge(case, &mut lacks_solver));
-    let open = |cases: &[Analysis]| cases.iter().map(|case| case.log.open.len()).sum::<usize>();
+    let open = |cases: &[Analysis]| cases.iter().map(|case| case.ledger.open().count()).sum::<usize>();
     if is_sound && open(&again) < open(&cases) {
         cases = again;
     }
@@ -37,12 +38,16 @@ pub fn strengthen<'a>(mut cases: Vec<Analysis<'a>>) -> Result<Vec<Analysis<'a>>,
 
 /// Proves what it can of the open obligations. Tells whether all that the walk supposed is true.
 fn discharge(analysis: &mut Analysis, lacks_solver: &mut bool) -> bool {
-    if analysis.timed_out || analysis.loops.are_spoilt {
+    if analysis.timed_out || analysis.loops.was_abandoned {
         return false;
     }
     let mut clauses = Clauses { relations: &analysis.loops.relations, system: HornSystem::default() };
     let supposed = clauses.of_loops();
-    let queries: Vec<_> = analysis.log.open.iter().map(|open| clauses.query(&open.facts, &open.safe)).collect();
+    let queries: Vec<_> = analysis
+        .ledger
+        .open_with_ids()
+        .filter_map(|(id, open)| Some((id, clauses.query(&open.facts, &open.safe)?)))
+        .collect();
     let Some(supposed) = supposed.filter(|_| !clauses.relations.is_empty()) else { return false };
 
     let options = invariant::Options { deadline: analysis.options.deadline.share(0.5), ranking: true, spacer: false };
@@ -56,11 +61,8 @@ fn discharge(analysis: &mut Analysis, lacks_solver: &mut bool) -> bool {
         }
     }
     let is_proved = |query: usize| outcomes.iter().any(|own| own.0 == query && matches!(own.1, Outcome::Proved));
-    for (open, query) in std::mem::take(&mut analysis.log.open).into_iter().zip(queries) {
-        match query {
-            Some(query) if is_proved(query) => analysis.log.proved.push((open.node, open.rule)),
-            _ => analysis.log.open.push(open),
-        }
+    for (id, _) in queries.into_iter().filter(|(_, query)| is_proved(*query)) {
+        analysis.ledger.record(id, Judgement::Proved(Evidence::Decided("invariants of Horn clauses")));
     }
     supposed.into_iter().all(is_proved)
 }

@@ -10,6 +10,8 @@ mod invariants;
 mod layers;
 mod memory;
 mod obligation;
+mod pass;
+mod passes;
 mod precision;
 mod profile;
 mod promises;
@@ -17,7 +19,6 @@ mod properties;
 mod relaxed;
 mod restrictions;
 mod rounding;
-mod settle;
 mod tensors;
 mod waive;
 mod witness;
@@ -33,8 +34,8 @@ use tensorproof_ir::{DType, Deadline, InputError};
 use tensorproof_loops::ProofCache;
 use tensorproof_ranges::TableCache;
 
+use crate::passes::Effort;
 pub use crate::precision::{Conversion, convert};
-use crate::settle::Effort;
 
 #[derive(Clone, Default, Debug)]
 pub struct Options {
@@ -71,7 +72,7 @@ impl Cache {
 
 impl Options {
     /// For a search that analyses the model again and again.
-    fn for_trials(&self) -> Self {
+    fn for_search(&self) -> Self {
         let cache = Cache { tables: self.cache.tables.or_enabled(), ..self.cache.clone() };
         Self { tight: false, rounding: false, cache, ..self.clone() }
     }
@@ -80,18 +81,17 @@ impl Options {
 pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
     let narrowed = options.precision.map(|to| precision::wholly(model, contract, options, to)).transpose()?;
     let (checked, notes) = narrowed.as_ref().map_or((model, &[][..]), |(narrow, notes)| (narrow, notes));
-    let mut cases = settle::analyse(checked, contract, options, Effort::Final)?;
-    let invariants = layers::prove(&mut cases);
-    let (arena, tensors) = rayon::join(|| memory::plan(&cases), || tensors::describe(&cases));
-    let memory = arena.judge(&mut cases[0]);
+    let mut cases = passes::analyse(checked, contract, options, Effort::Final)?;
+    let tensors = tensors::describe(&cases);
+    let memory = cases[0].memory.take();
     // Last, because it may take all the time that is left.
-    cases.iter_mut().for_each(properties::decide);
+    cases.iter_mut().for_each(|case| _ = case.run(&properties::PASS));
     let mut report = findings::report(&cases);
     report.notes.extend_from_slice(notes);
     let envelope = envelope::find(&cases, &mut report);
     report.model = Some(ModelFacts {
         tensors,
-        layers: layers::describe(&cases, &invariants, &report),
+        layers: layers::describe(&cases, &report),
         memory,
         contract: restrictions::entries(contract),
         envelope,
@@ -104,7 +104,8 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     }
     waive::apply(&mut report, &contract.waivers);
     // Freeing takes a while, and nobody need wait for it.
-    let spent: Vec<_> = cases.into_iter().map(|case| (case.plan, case.values, case.log, case.tensor_names)).collect();
+    let spent: Vec<_> =
+        cases.into_iter().map(|case| (case.plan, case.values, case.ledger, case.log, case.tensor_names)).collect();
     rayon::spawn(|| drop(spent));
     Ok(report)
 }

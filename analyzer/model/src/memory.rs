@@ -2,21 +2,22 @@
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::Size;
-use tensorproof_ir::Rule;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::report::{Buffer, MemoryPlan};
 use tensorproof_ir::stage::{Definition, Kind, Tensor};
+use tensorproof_ir::{Rule, Scalar};
+use tensorproof_ledger::{Evidence, Part};
 use tensorproof_loops::arena::{self, Layout, Request, Reuse};
 
 use crate::graph::{Analysis, LARGEST_SIZE, copied};
-use crate::obligation::Obligation;
+use crate::obligation::{Claim, Judgement, Obligation};
+use crate::pass::Pass;
 
 /// The operators for which runtimes hand on the operand's own bytes, when the elements are unchanged.
 const RENAMING: &[&str] = &["Reshape", "Identity", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Dropout"];
 
 /// A buffer for each activation, and where they lie.
-#[must_use]
-pub struct Arena<'a> {
+struct Arena<'a> {
     names: Vec<&'a str>,
     requests: Vec<Request>,
     /// Without bounds the sizes are nominal, but which buffers may share bytes does not depend on them.
@@ -24,38 +25,66 @@ pub struct Arena<'a> {
     layout: Option<Layout>,
 }
 
+/// Plans one arena for all cases, and judges the first case's claims on it.
+pub fn judge(cases: &mut [Analysis]) {
+    if !cases.first().is_some_and(|first| first.ledger.open().any(|open| open.claim == Some(Claim::Arena))) {
+        return;
+    }
+    let arena = plan(cases);
+    let Some(layout) = &arena.layout else { return };
+    let checked = arena::check(&arena.requests, layout);
+    let run = |analysis: &mut Analysis| {
+        analysis.judge_each(|open| match (open.claim.as_ref()?, &checked) {
+            (Claim::Arena, Ok(())) => Some(arena.placements(analysis, layout)),
+            (Claim::Arena, Err(fault)) => Some(open.restated(format!("the arena's plan was rejected: {fault:?}"))),
+            (Claim::Memory(limit), Ok(())) if arena.is_bounded => Some(arena.fit(analysis, layout, open, *limit)),
+            _ => None,
+        })
+    };
+    cases[0].run(&Pass { name: "arena", rules: &[Rule::Alias], run });
+    cases[0].memory = (checked.is_ok() && arena.is_bounded).then(|| arena.describe(layout));
+}
+
 impl Arena<'_> {
-    /// Adds the `alias` obligations and the promise on memory to the analysis. `None` where a size is unbounded.
-    pub fn judge(self, analysis: &mut Analysis) -> Option<MemoryPlan> {
-        let Self { names, requests, is_bounded, layout } = self;
-        match layout.as_ref().map(|layout| arena::check(&requests, layout)) {
-            Some(Ok(())) => {
-                let proved: Vec<_> = requests.iter().map(|request| (maker(analysis, request), Rule::Alias)).collect();
-                analysis.log.proved.extend(proved);
-            }
-            Some(Err(fault)) => {
-                let message = format!("the arena's plan was rejected: {fault:?}");
-                analysis.log.open.push(Obligation::new(Rule::Alias, None, message, &analysis.facts));
-                return None;
-            }
-            None => {}
+    fn placements(&self, analysis: &Analysis, layout: &Layout) -> Judgement {
+        let placed = |(request, &offset): (&Request, &u64)| {
+            Part::Proved(Rule::Alias, maker(analysis, request), Evidence::Placed { offset, bytes: request.bytes })
+        };
+        Judgement::Split(self.requests.iter().zip(&layout.offsets).map(placed).collect())
+    }
+
+    fn fit(&self, analysis: &Analysis, layout: &Layout, open: &Obligation, limit: u64) -> Judgement {
+        if layout.total <= limit {
+            let up_to = |bytes: u64| (Scalar::Int(0), Scalar::Int(bytes.into()));
+            return Judgement::Proved(Evidence::Within { bounds: up_to(layout.total), allowed: up_to(limit) });
         }
-        let layout = layout.filter(|_| is_bounded);
-        check_limit(analysis, &names, &requests, layout.as_ref());
-        let layout = layout?;
-        let buffers = names.into_iter().zip(&requests).zip(layout.offsets).map(|((tensor, request), offset)| Buffer {
-            tensor: tensor.to_owned(),
-            offset,
-            bytes: request.bytes,
-            born: request.born.saturating_sub(1),
-            dies: request.dies.saturating_sub(1),
-        });
-        Some(MemoryPlan { arena_bytes: layout.total, buffers: buffers.collect() })
+        let fullest = fullest(&self.requests, layout);
+        let tensor = |index: &usize| Some(&analysis.plan[*analysis.plan.names.get(self.names[*index])?].tensor);
+        let bits =
+            fullest.iter().filter_map(tensor).fold(Size::ZERO, |bits, own| bits + own.count() * own.dtype.bits());
+        Judgement::Restated(Obligation {
+            node: fullest.last().and_then(|index| maker(analysis, &self.requests[*index])),
+            message: format!("the activations need {} bytes, and the target has {limit}", layout.total),
+            broken: bits.above(8 * i128::from(limit)),
+            ..open.clone()
+        })
+    }
+
+    fn describe(&self, layout: &Layout) -> MemoryPlan {
+        let buffers =
+            self.names.iter().zip(&self.requests).zip(&layout.offsets).map(|((tensor, request), offset)| Buffer {
+                tensor: (*tensor).to_owned(),
+                offset: *offset,
+                bytes: request.bytes,
+                born: request.born.saturating_sub(1),
+                dies: request.dies.saturating_sub(1),
+            });
+        MemoryPlan { arena_bytes: layout.total, buffers: buffers.collect() }
     }
 }
 
 /// Step 0 is the start of the run, and each node is the step after its position.
-pub fn plan<'a>(cases: &[Analysis<'a>]) -> Arena<'a> {
+fn plan<'a>(cases: &[Analysis<'a>]) -> Arena<'a> {
     let graph = &cases[0].model.graph;
     let mut last_read = FxHashMap::default();
     for (position, node) in graph.nodes.iter().enumerate() {
@@ -153,31 +182,6 @@ fn reuse(analysis: &Analysis, node: &Node, name: &str, index_of: &FxHashMap<&str
 /// The position of the node that fills the buffer.
 fn maker(analysis: &Analysis, request: &Request) -> Option<usize> {
     analysis.top_node(request.born.checked_sub(1)?)
-}
-
-fn check_limit(analysis: &mut Analysis, names: &[&str], requests: &[Request], layout: Option<&Layout>) {
-    let Some(limit) = &analysis.contract.target.memory else { return };
-    if layout.is_some_and(|layout| layout.total <= limit.value) {
-        return analysis.log.proved.push((None, Rule::Range));
-    }
-    let (message, fullest) = match layout {
-        Some(layout) => (
-            format!("the activations need {} bytes, and the target has {}", layout.total, limit.value),
-            fullest(requests, layout),
-        ),
-        None => (format!("the activations have no bound, and the target has {} bytes", limit.value), Vec::new()),
-    };
-    let tensors: Vec<_> = fullest
-        .iter()
-        .filter_map(|index| Some(&analysis.plan[*analysis.plan.names.get(names[*index])?].tensor))
-        .collect();
-    let bits = tensors.iter().fold(Size::ZERO, |bits, tensor| bits + tensor.count() * tensor.dtype.bits());
-    let node = fullest.last().and_then(|index| maker(analysis, &requests[*index]));
-    analysis.log.open.push(Obligation {
-        promise: limit.place.clone(),
-        broken: bits.above(8 * i128::from(limit.value)),
-        ..Obligation::new(Rule::Range, node, message, &analysis.facts)
-    });
 }
 
 /// The buffers that are live at the step where they take the most bytes, one name for each.

@@ -1,15 +1,19 @@
-//! An obligation that the analysis could not prove.
+//! What the ledger holds of a model's obligation while it is open.
 
 use tensorproof_domains::size::{Cond, Facts};
 use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Place, Rule, Scalar};
 
+pub type Ledger = tensorproof_ledger::Ledger<Obligation>;
+pub type Judgement = tensorproof_ledger::Judgement<Obligation>;
+
 #[derive(Clone, Debug)]
 pub struct Obligation {
     pub rule: Rule,
     /// A position in the plan's nodes. A promise on an input or on memory has none.
     pub node: Option<usize>,
+    /// What may go wrong, for as long as it is open.
     pub message: String,
     /// Over dims and data-dependent sizes, it suffices for the obligation. `FALSE` where nothing is known to.
     pub safe: Cond,
@@ -25,17 +29,33 @@ pub struct Obligation {
     pub operand: Option<TensorId>,
     /// Where the contract makes the promise.
     pub promise: Option<Place>,
-    /// The promise, where linear relaxation may decide it.
+    /// Without one, only a proof of `safe` closes it.
     pub claim: Option<Claim>,
     /// A confirmed witness that is known before the search, and what went wrong in its run.
     pub refuted: Option<(Witness, String)>,
 }
 
-#[derive(Clone, Debug)]
+/// What exactly is to be shown. A pass judges only the claims that it knows.
+#[derive(Clone, PartialEq, Debug)]
 pub enum Claim {
+    /// The lookups and the integer arithmetic of the stage keep the rule.
+    Integers,
+    /// The node makes no NaN or infinity of its own.
+    Finite,
+    /// The tensor of this name stays in the range.
     Range(String, (Scalar, Scalar)),
+    /// The output is a valid value of the input that takes it on the next step.
+    Feeds { output: String, input: String },
+    /// The tensor of this name is this near to the real-number result.
+    MaxError(String, f64),
     /// A position in the contract's properties.
     Property(usize),
+    /// Every layer's loop nest stays in bounds, and writes before it reads.
+    LoopNests,
+    /// No two live buffers share bytes.
+    Arena,
+    /// The arena fits in this many bytes.
+    Memory(u64),
 }
 
 impl Obligation {
@@ -55,5 +75,22 @@ impl Obligation {
             claim: None,
             refuted: None,
         }
+    }
+
+    /// The judgement that it stays open, for this reason.
+    pub fn restated(&self, message: String) -> Judgement {
+        Judgement::Restated(Self { message, ..self.clone() })
+    }
+}
+
+impl tensorproof_ledger::Obligation for Obligation {
+    type Site = Option<usize>;
+
+    fn rule(&self) -> Rule {
+        self.rule
+    }
+
+    fn site(&self) -> Option<usize> {
+        self.node
     }
 }

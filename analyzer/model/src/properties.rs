@@ -4,12 +4,13 @@ use tensorproof_interpreter::{Selection, Settings, floats, run_selection};
 use tensorproof_ir::contract::{Inequality, Property, Region};
 use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
-use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_ir::{Array, DType, Rule, Scalar};
+use tensorproof_ledger::Evidence;
 use tensorproof_networks::{self as relax, Declined, Extracted, Limits, Network, Query, Verdict};
 
 use crate::graph::Analysis;
-use crate::obligation::{Claim, Obligation};
-use crate::promises::at_most;
+use crate::obligation::{Claim, Judgement, Obligation};
+use crate::pass::Pass;
 use crate::relaxed::Inputs;
 
 /// The multiplications for one property and for one range promise, where no time limit is set.
@@ -31,28 +32,24 @@ const MOST_SHOWN: usize = 10;
 /// A witness, and what its run gave.
 type Refutation = (Witness, String);
 
-pub fn decide(analysis: &mut Analysis) {
-    for obligation in std::mem::take(&mut analysis.log.open) {
-        let Some(claim) = &obligation.claim else {
-            analysis.log.open.push(obligation);
-            continue;
-        };
-        let obligation = match (attempt(analysis, claim), claim) {
-            (Ok(None), _) => {
-                analysis.log.proved.push((obligation.node, obligation.rule));
-                continue;
-            }
-            (Ok(refuted), Claim::Range(..)) => Obligation { refuted, ..obligation },
-            (Err(_), Claim::Range(..)) => obligation,
-            (Ok(refuted), Claim::Property(_)) => {
-                Obligation { refuted, message: "an input gives outputs that the property forbids".into(), ..obligation }
-            }
-            (Err(why), Claim::Property(_)) => {
-                Obligation { message: format!("{}: {why}", obligation.message), ..obligation }
-            }
-        };
-        analysis.log.open.push(obligation);
-    }
+pub const PASS: Pass = Pass {
+    name: "properties",
+    rules: &[Rule::Assert, Rule::Range],
+    run: |analysis| analysis.judge_each(|open| judge(analysis, open)),
+};
+
+fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
+    let claim = open.claim.as_ref().filter(|claim| matches!(claim, Claim::Range(..) | Claim::Property(_)))?;
+    Some(match (attempt(analysis, claim), claim) {
+        (Ok(None), _) => Judgement::Proved(Evidence::Decided("linear relaxation")),
+        (Ok(refuted), Claim::Range(..)) => Judgement::Restated(Obligation { refuted, ..open.clone() }),
+        (Err(_), Claim::Range(..)) => return None,
+        (Ok(refuted), _) => {
+            let message = "an input gives outputs that the property forbids".into();
+            Judgement::Restated(Obligation { refuted, message, ..open.clone() })
+        }
+        (Err(why), _) => open.restated(format!("{}: {why}", open.message)),
+    })
 }
 
 /// `None` if the claim is proved. The error says why it is undecided.
@@ -65,6 +62,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
             promised = range_property(analysis, name, *range).ok_or("the tensor is not small")?;
             (&promised, RANGE_STEPS, 0.5)
         }
+        _ => return Err("linear relaxation does not decide it".into()),
     };
     let tensors = property.tensors.iter().map(|name| analysis.plan.names.get(name).copied());
     let tensors = tensors.collect::<Option<Vec<_>>>().ok_or("an output could not be analysed")?;
@@ -127,11 +125,11 @@ fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)
     let id = *analysis.plan.names.get(name)?;
     let count = Some(row_length(analysis, id)).filter(|count| *count <= MOST_PROMISED)?;
     let (least, most) = analysis.values.hull(&analysis.plan, id).range?;
-    let sides = [(1.0, low, at_most(low, least)), (-1.0, high, at_most(most, high))];
+    let sides = [(1.0, low, low.at_most(least)), (-1.0, high, most.at_most(high))];
     let mut forbidden = Vec::new();
     for (sign, end, _) in sides.into_iter().filter(|(_, _, is_kept)| !is_kept) {
         let nearest = Scalar::Float(end.to_f64());
-        let constant = (at_most(end, nearest) && at_most(nearest, end)).then(|| -sign * end.to_f64())?;
+        let constant = (end.at_most(nearest) && nearest.at_most(end)).then(|| -sign * end.to_f64())?;
         forbidden.extend((0..count).map(|own| vec![Inequality { terms: vec![(own, sign)], constant, strict: true }]));
     }
     Some(Property { tensors: vec![name.to_owned()], regions: vec![Region { inputs: None, forbidden }] })

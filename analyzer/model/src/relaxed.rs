@@ -8,6 +8,8 @@ use tensorproof_ir::{Array, DType, Deadline, Rule, Scalar};
 use tensorproof_networks::{self as relax, Aim, Declined, Enclosure, Ends, Extracted, Limits, Source};
 
 use crate::graph::Analysis;
+use crate::obligation::Claim;
+use crate::pass::{Outcome, Pass};
 
 /// The multiplications for bounding every tensor, and for the errors of the outputs alone.
 const SURVEY_STEPS: u64 = 1_500_000_000;
@@ -22,10 +24,16 @@ const RULES: [Rule; 5] = [Rule::NonFinite, Rule::Range, Rule::Index, Rule::IntOv
 /// The most elements of the inputs.
 const MOST_INPUTS: usize = 1 << 18;
 
+pub const PASS: Pass = Pass {
+    name: "linear relaxation",
+    rules: &RULES,
+    run: |analysis| Outcome::tightened(narrow(analysis, analysis.wants_rounding())),
+};
+
 /// Narrows the ranges on which open obligations depend, and under `--tight` all. Tells whether it could.
 /// With `with_reals` they also hold the run in real numbers, as rounding errors need.
-pub fn narrow(analysis: &mut Analysis, with_reals: bool) -> bool {
-    let open = || analysis.log.open.iter().filter(|open| RULES.contains(&open.rule));
+fn narrow(analysis: &mut Analysis, with_reals: bool) -> bool {
+    let open = || analysis.ledger.open().filter(|open| RULES.contains(&open.rule));
     let outputs = || analysis.plan.outputs.iter().map(|(_, id)| *id).filter(|_| analysis.options.tight);
     let goals: Vec<_> = open().filter_map(|open| open.tensor).chain(outputs()).collect();
     let Some((inputs, mut limits, extracted)) = survey(analysis, &goals, with_reals) else { return false };
@@ -33,7 +41,7 @@ pub fn narrow(analysis: &mut Analysis, with_reals: bool) -> bool {
     let is_read = |id: TensorId| extracted.tensors.iter().any(|(own, _)| *own == id);
     let cone = analysis.ancestors(goals);
     let outside = analysis.plan.steps.iter().filter(|step| cone[step.tensor.id.0] && !is_read(step.tensor.id));
-    let fed = open().filter(|open| open.rule == Rule::Range && open.claim.is_none()).filter_map(|open| open.tensor);
+    let fed = open().filter(|open| matches!(open.claim, Some(Claim::Feeds { .. }))).filter_map(|open| open.tensor);
     let seen = outside.flat_map(|step| step.definition.operands()).map(|operand| operand.id);
     let seen: Vec<_> = seen.chain(fed).chain(outputs()).collect();
     let seen = extracted.tensors.iter().filter(|(id, _)| seen.contains(id)).map(|(_, outputs)| outputs.clone());

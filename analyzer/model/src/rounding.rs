@@ -1,46 +1,55 @@
 //! Rounding errors: the promises on them, and what the report says of them.
 
 use rustc_hash::FxHashMap;
-use tensorproof_ir::Rule;
 use tensorproof_ir::report::{LayerRounding, Note, Report, Site};
 use tensorproof_ir::stage::{PlanNode, TensorId};
+use tensorproof_ir::{Rule, Scalar};
+use tensorproof_ledger::Evidence;
 
 use crate::graph::Analysis;
-use crate::obligation::Obligation;
+use crate::obligation::{Claim, Judgement, Obligation};
+use crate::pass::{Outcome, Pass};
 use crate::relaxed;
 
 /// An error bound says little once it is this share of the tensor's largest value.
 const USELESS_SHARE: f64 = 0.5;
 
-/// Bounds the errors if the options or a promise ask for them, and judges each `max_error`.
-pub fn check(analysis: &mut Analysis, may_relax: bool) {
-    if !is_wanted(analysis) {
-        return;
-    }
-    let bound = |analysis: &Analysis, proved: &FxHashMap<TensorId, f64>| {
-        analysis.values.rounding(&analysis.plan, &analysis.entry, proved, &analysis.options.deadline)
+/// Bounds the errors stage by stage, if the options or a promise ask for them.
+pub const PASS: Pass = Pass {
+    name: "rounding errors",
+    rules: &[Rule::Rounding],
+    run: |analysis| match analysis.wants_rounding() {
+        true => bound(analysis, &FxHashMap::default()),
+        false => Outcome::default(),
+    },
+};
+
+/// Bounds them again, with what linear relaxation shows of the tensors that matter.
+pub const RELAXED_PASS: Pass = Pass {
+    name: "relaxed rounding errors",
+    rules: &[Rule::Rounding],
+    run: |analysis| match relaxed::errors(analysis, &worth_relaxing(analysis)) {
+        proved if proved.is_empty() || analysis.options.deadline.has_passed() => Outcome::default(),
+        proved => bound(analysis, &proved),
+    },
+};
+
+fn bound(analysis: &mut Analysis, proved: &FxHashMap<TensorId, f64>) -> Outcome {
+    analysis.errors = analysis.values.rounding(&analysis.plan, &analysis.entry, proved, &analysis.options.deadline);
+    analysis.judge_each(|open| judge(analysis, open))
+}
+
+fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
+    let Claim::MaxError(name, most) = open.claim.as_ref()? else { return None };
+    let known = match analysis.error_of(name) {
+        bound if bound <= *most => {
+            let up_to = |end| (Scalar::Float(0.0), Scalar::Float(end));
+            return Some(Judgement::Proved(Evidence::Within { bounds: up_to(bound), allowed: up_to(*most) }));
+        }
+        f64::INFINITY => "no bound on its error is known".to_owned(),
+        bound => format!("its error is only bounded by {bound:.2e}"),
     };
-    analysis.errors = bound(analysis, &FxHashMap::default());
-    let goals = if may_relax { worth_relaxing(analysis) } else { Vec::new() };
-    let proved = relaxed::errors(analysis, &goals);
-    if !proved.is_empty() && !analysis.options.deadline.has_passed() {
-        analysis.errors = bound(analysis, &proved);
-    }
-    for (name, entry) in &analysis.contract.outputs {
-        let Some(most) = entry.value.max_error else { continue };
-        let (tensor, node) = (analysis.plan.names.get(name).copied(), analysis.producer(name));
-        let known = match analysis.error_of(name) {
-            bound if bound <= most => {
-                analysis.log.proved.push((node, Rule::Rounding));
-                continue;
-            }
-            f64::INFINITY => "no bound on its error is known".to_owned(),
-            bound => format!("its error is only bounded by {bound:.2e}"),
-        };
-        let message = format!("`{name}` is promised to be within {most:e} of the real-number result, but {known}");
-        let obligation = Obligation::new(Rule::Rounding, node, message, &analysis.facts);
-        analysis.log.open.push(Obligation { tensor, promise: entry.place.clone(), ..obligation });
-    }
+    Some(open.restated(format!("`{name}` is promised to be within {most:e} of the real-number result, but {known}")))
 }
 
 /// The tensors whose promises are still open, with those promises. If there are none, the outputs to report on.
@@ -52,10 +61,6 @@ fn worth_relaxing(analysis: &Analysis) -> Vec<(TensorId, Option<f64>)> {
     let open: Vec<_> = promised.collect();
     let reported = analysis.plan.outputs.iter().filter(|_| analysis.options.rounding).map(|(_, id)| (*id, None));
     if open.is_empty() { reported.collect() } else { open }
-}
-
-pub fn is_wanted(analysis: &Analysis) -> bool {
-    analysis.options.rounding || analysis.contract.outputs.values().any(|entry| entry.value.max_error.is_some())
 }
 
 /// Fills in the errors of the report's tensors and layers, over all cases of the contract.

@@ -6,7 +6,6 @@ use tensorproof_ir::Span;
 use tensorproof_ir::report::{Role, TensorFacts};
 
 use crate::graph::Analysis;
-use crate::promises::at_most;
 
 pub fn describe(cases: &[Analysis]) -> Vec<TensorFacts> {
     let graph = &cases[0].model.graph;
@@ -71,7 +70,7 @@ fn merge(a: TensorFacts, b: TensorFacts) -> TensorFacts {
     let range = a
         .range
         .zip(b.range)
-        .map(|(a, b)| (if at_most(a.0, b.0) { a.0 } else { b.0 }, if at_most(a.1, b.1) { b.1 } else { a.1 }));
+        .map(|(a, b)| (if a.0.at_most(b.0) { a.0 } else { b.0 }, if a.1.at_most(b.1) { b.1 } else { a.1 }));
     TensorFacts {
         dtype: a.dtype.filter(|_| a.dtype == b.dtype),
         shape,
@@ -84,6 +83,6 @@ fn merge(a: TensorFacts, b: TensorFacts) -> TensorFacts {
 impl Analysis<'_> {
     /// Whether every node that a run can reach was analysed.
     pub fn is_complete(&self) -> bool {
-        !self.timed_out && self.log.open.iter().all(|open| open.rule != tensorproof_ir::Rule::Unsupported)
+        !self.timed_out && self.ledger.open().all(|open| open.rule != tensorproof_ir::Rule::Unsupported)
     }
 }

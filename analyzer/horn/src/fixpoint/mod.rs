@@ -6,6 +6,7 @@ mod state;
 use space::Space;
 use state::State;
 use tensorproof_domains::Lattice;
+use tensorproof_domains::fixpoint::{self, Ascent, Edge};
 use tensorproof_horn_ir::{Sort, Term};
 use tensorproof_ir::Deadline;
 
@@ -52,29 +53,26 @@ struct Iteration<'a> {
 impl Iteration<'_> {
     fn run(&mut self, flow: &Flow, deadline: &Deadline) -> Option<()> {
         let rules = &self.program.rules;
-        let mut states: Vec<_> = self.tracked.iter().map(|tracked| State::bottom(tracked.len())).collect();
-        let mut growths = vec![0; states.len()];
-        let mut stale = vec![true; rules.len()];
-        while let Some(next) =
-            (0..rules.len()).filter(|&rule| stale[rule]).min_by_key(|&rule| !flow.loops(&rules[rule]))
-        {
-            stale[next] = false;
-            let Some(head) = rules[next].head.as_ref().map(|head| head.predicate) else { continue };
-            let derived = self.post(&rules[next], deadline)?;
-            if !derived.leq(&states[head.0]) {
-                let joined = states[head.0].join(&derived);
-                growths[head.0] += usize::from(flow.loops(&rules[next]));
-                states[head.0] = if growths[head.0] > WIDENING_DELAY { states[head.0].widen(&joined) } else { joined };
-                self.formulas[head.0] = states[head.0].formula(&self.tracked[head.0]);
-                for (rule, stale) in rules.iter().zip(&mut stale) {
-                    *stale |= rule.body.iter().any(|premise| premise.predicate == head);
-                }
+        let (derivations, edges): (Vec<_>, Vec<_>) = (rules.iter())
+            .filter_map(|rule| {
+                let sources = rule.body.iter().map(|premise| premise.predicate.0).collect();
+                Some((rule, Edge { sources, target: rule.head.as_ref()?.predicate.0, is_cyclic: flow.loops(rule) }))
+            })
+            .unzip();
+        let start = |tracked: &Vec<Term>| Ascent::new(State::bottom(tracked.len()), WIDENING_DELAY);
+        let mut ascents: Vec<_> = self.tracked.iter().map(start).collect();
+        fixpoint::solve(&mut ascents, &edges, |edge, ascents| {
+            for &source in &edges[edge].sources {
+                self.formulas[source] = ascents[source].value().formula(&self.tracked[source]);
             }
-        }
+            self.post(derivations[edge], deadline)
+        })?;
+        let mut states: Vec<_> = ascents.iter().map(|ascent| ascent.value().clone()).collect();
+        self.formulas = states.iter().zip(&self.tracked).map(|(state, tracked)| state.formula(tracked)).collect();
         // Meeting an inductive invariant with what it derives leaves it inductive.
         for predicate in (0..NARROWING_PASSES)
             .flat_map(|_| self.program.predicates())
-            .filter(|p| growths[p.0] > 0)
+            .filter(|predicate| edges.iter().any(|edge| edge.is_cyclic && edge.target == predicate.0))
             .collect::<Vec<_>>()
         {
             let mut derived = State::bottom(self.tracked[predicate.0].len());

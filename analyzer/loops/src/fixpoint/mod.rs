@@ -10,8 +10,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tensorproof_domains::Lattice;
 use tensorproof_domains::size::{Cond, Facts, Symbol};
+use tensorproof_domains::{Lattice, fixpoint};
 use tensorproof_ir::program::{CheckId, LoopId, Program, Statement};
 
 use self::space::Space;
@@ -111,17 +111,11 @@ impl<'a> Engine<'a> {
 
     fn invariant(&mut self, repeated: &Loop, entry: &State<'a>) -> State<'a> {
         let checking = std::mem::replace(&mut self.checking, false);
-        let mut next = |head: &State<'a>| entry.octagon.join(&self.trip(repeated, head).0.octagon);
         let mut head = entry.clone();
-        head.octagon = next(&head);
-        loop {
-            let reached = next(&head);
-            if reached.leq(&head.octagon) {
-                head.octagon = head.octagon.narrow(&reached);
-                break;
-            }
-            head.octagon = head.octagon.widen(&reached);
-        }
+        head.octagon = fixpoint::invariant(entry.octagon.clone(), 1, |octagon| {
+            head.octagon.clone_from(octagon);
+            entry.octagon.join(&self.trip(repeated, &head).0.octagon)
+        });
         self.checking = checking;
         head
     }

@@ -18,8 +18,8 @@ use tensorproof_ir::{Rule, Scalar};
 
 use crate::graph::{Analysis, contract_facts};
 use crate::obligation::Obligation;
+use crate::passes::{self, Effort};
 use crate::restrictions::{combined, direct, draws, entries, from_cond, input_range, is_plausible, restricted};
-use crate::settle::{self, Effort};
 use crate::{Options, witness};
 
 /// The work that a search may take, in stages analysed: for `infer`, without a contract, and with one.
@@ -49,7 +49,7 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
         .map(|step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 });
     let cost =
         cases.iter().map(|case| case.plan.steps.len()).sum::<usize>() + weights.sum::<usize>() / BYTES_PER_STAGE + 20;
-    let options = first.options.for_trials();
+    let options = first.options.for_search();
     let mut search =
         Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
     search.read_off(cases);
@@ -91,14 +91,7 @@ impl Search<'_> {
     fn with<T>(&mut self, more: &[Restriction], effort: Effort, read: impl FnOnce(&[Analysis]) -> T) -> Option<T> {
         self.probes = self.probes.saturating_sub(1);
         let contract = self.contract(more)?;
-        let mut cases = settle::analyse(self.first.model, &contract, &self.options, effort).ok()?;
-        // The loop nests and the arena add nothing unless the target sets limits of its own.
-        if contract.target.index_bits < 64 {
-            crate::layers::prove(&mut cases);
-        }
-        if contract.target.memory.is_some() {
-            crate::memory::plan(&cases).judge(&mut cases[0]);
-        }
+        let cases = passes::analyse(self.first.model, &contract, &self.options, effort).ok()?;
         cases.iter().all(|case| !case.timed_out).then(|| read(&cases))
     }
 
@@ -240,8 +233,8 @@ fn limits_of(case: &Analysis) -> Vec<Limit> {
     for open in in_time.filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
         limits.extend(limits_at(direct(case, open).unwrap_or_default(), case.site(open.node)));
     }
-    for (node, wish) in case.wishes_behind(case.unwaived()).filter(|(_, wish)| seen.insert(wish.clone())) {
-        limits.extend(limits_at(from_cond(case, wish, &case.facts).unwrap_or_default(), case.site(Some(*node))));
+    for (node, exact_if) in case.inexact_behind(case.unwaived()).filter(|(_, exact_if)| seen.insert(exact_if.clone())) {
+        limits.extend(limits_at(from_cond(case, exact_if, &case.facts).unwrap_or_default(), case.site(Some(*node))));
     }
     limits.extend(noise_limit(case));
     limits

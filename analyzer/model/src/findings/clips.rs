@@ -5,7 +5,7 @@ use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
-use crate::settle::{self, Effort};
+use crate::passes::{self, Effort};
 
 /// The most analyses of clipped models.
 const MOST_ROUNDS: usize = 8;
@@ -21,14 +21,14 @@ pub fn repair(analysis: &Analysis, obligation: &Obligation, largest: f64) -> Opt
         return None;
     }
     let limit = 10f64.powi((largest * CLEARANCE).max(LEAST_LIMIT).log10().ceil() as i32);
-    let options = analysis.options.for_trials();
+    let options = analysis.options.for_search();
     let (mut model, mut clipped, mut next) = (analysis.model.clone(), Vec::new(), loose_operands(first, limit)?);
     for _ in 0..MOST_ROUNDS {
         for (name, dtype) in next {
             clip(&mut model, &name, dtype, limit)?;
             clipped.push(format!("`{name}`"));
         }
-        let cases = settle::analyse(&model, analysis.contract, &options, Effort::Quick).ok()?;
+        let cases = passes::analyse(&model, analysis.contract, &options, Effort::Quick).ok()?;
         if cases.iter().any(|case| case.timed_out) {
             return None;
         }

@@ -44,16 +44,17 @@ pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
 
 /// Shapes that are in doubt only because a computed size was not followed all have that one cause.
 fn fold_inexact_sizes(case: &Analysis, report: &mut Report) {
-    let on_dims = |(_, wish): &&(usize, Cond)| wish.symbols().iter().all(|symbol| case.dims.contains(symbol));
+    let on_dims = |(_, exact_if): &&(usize, Cond)| exact_if.symbols().iter().all(|symbol| case.dims.contains(symbol));
     let mut is_first = true;
-    for open in
-        case.unwaived().filter(|open| open.rule == Rule::Shape && case.log.wishes.iter().any(|wish| on_dims(&wish)))
+    for open in case
+        .unwaived()
+        .filter(|open| open.rule == Rule::Shape && case.log.inexact.iter().any(|exact_if| on_dims(&exact_if)))
     {
         let site = case.site(open.node);
         let is_own =
             |found: &Finding| found.rule == Rule::Shape && found.status == Status::Unknown && found.site == site;
-        let cause = case.wishes_behind(std::iter::once(open)).find(on_dims);
-        let Some((position, (node, wish))) = report.findings.iter().position(is_own).zip(cause) else { continue };
+        let cause = case.inexact_behind(std::iter::once(open)).find(on_dims);
+        let Some((position, (node, exact_if))) = report.findings.iter().position(is_own).zip(cause) else { continue };
         if !std::mem::take(&mut is_first) {
             report.findings.remove(position);
             continue;
@@ -62,7 +63,7 @@ fn fold_inexact_sizes(case: &Analysis, report: &mut Report) {
         finding.message =
             "the sizes from here on rest on arithmetic that may round or wrap, so they are not known".into();
         finding.details.clear();
-        let message = format!("its result is exact only if {}", plain_text(wish, &case.entry));
+        let message = format!("its result is exact only if {}", plain_text(exact_if, &case.entry));
         finding.causes = vec![Note { site: case.site(Some(*node)), message }];
         finding.repair = Some("give the dims an upper bound in the contract".into());
     }
@@ -100,7 +101,7 @@ fn fold_followers(cases: &[Analysis], report: &mut Report) {
     let mut independent = FxHashSet::default();
     for analysis in cases {
         for rule in Rule::ALL.iter().copied().filter(|rule| flows_on(*rule)) {
-            let open = analysis.log.open.iter().filter(|open| open.rule == rule && !analysis.is_waived(open));
+            let open = analysis.ledger.open().filter(|open| open.rule == rule && !analysis.is_waived(open));
             let finding_at: FxHashMap<_, _> = open
                 .filter_map(|open| {
                     Some((open.node?, *position_of.get(&(rule, analysis.plan.nodes[open.node?].label.clone()))?))

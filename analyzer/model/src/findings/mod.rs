@@ -1,6 +1,6 @@
 //! Turns open obligations into findings that lead to the repair.
 
-mod assumptions;
+mod budgets;
 mod causes;
 mod clips;
 mod consequences;
@@ -12,9 +12,10 @@ pub use consequences::fold_consequences;
 pub use repair::bound_inputs;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::Cond;
-use tensorproof_ir::report::{Finding, Report, Restriction, Site};
+use tensorproof_ir::report::{Finding, Harmless, Report, Restriction};
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Rule, Status};
+use tensorproof_ledger::Evidence;
 
 use self::roots::Root;
 use crate::graph::Analysis;
@@ -28,15 +29,22 @@ const NOT_SOUGHT: Outcome = Outcome::NotFound { largest: None };
 /// Everything but the facts about the model.
 pub fn report(cases: &[Analysis]) -> Report {
     let first = &cases[0];
-    let mut report =
-        Report { path: first.model.path.clone(), assumptions: assumptions::list(cases), ..Report::default() };
+    let mut report = Report { path: first.model.path.clone(), ..Report::default() };
     let (mut findings, mut positions) = (Vec::<Finding>::new(), FxHashMap::default());
     for analysis in cases {
-        analysis.log.proved.iter().for_each(|(_, rule)| report.count(*rule, Status::Proved, 1));
-        report.harmless.extend(analysis.log.harmless.iter().cloned());
+        analysis.ledger.credit(&mut report);
+        for proof in analysis.ledger.proofs() {
+            if let Evidence::Harmless { reason, .. } = proof.evidence {
+                report.harmless.push(Harmless {
+                    rule: proof.rule,
+                    site: analysis.site(proof.site),
+                    message: reason.clone(),
+                });
+            }
+        }
         report.notes.extend(notes::list(analysis));
         report.timed_out |= analysis.timed_out;
-        let mut open: Vec<_> = analysis.log.open.iter().collect();
+        let mut open: Vec<_> = analysis.ledger.open().collect();
         open.sort_by_key(|obligation| obligation.node);
         let mut searcher = Searcher {
             witnesses: witness::Searcher::new(analysis).among(cases.len()),
@@ -54,10 +62,6 @@ pub fn report(cases: &[Analysis]) -> Report {
                 }
             }
         }
-    }
-    if report.timed_out {
-        let message = "the analysis ran out of time, or the model expands to too many stages, before the last node";
-        findings.push(Finding::new(Rule::Unsupported, Status::Unknown, Site::default(), message));
     }
     report.timed_out |= !findings.is_empty() && first.options.deadline.has_passed();
     findings.into_iter().for_each(|finding| report.add(finding));
@@ -137,6 +141,7 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
             (finding.status, finding.witness) = (Status::Violated, Some(witness));
         }
         Outcome::NotFound { largest } => {
+            finding.details.extend(budgets::exhausted(analysis, obligation));
             finding.repair =
                 largest.and_then(|largest| clips::repair(analysis, obligation, largest)).or(finding.repair);
             finding.details.extend(
@@ -189,7 +194,7 @@ pub fn set_restrictions(analysis: &Analysis, finding: &mut Finding, restrictions
 impl Analysis<'_> {
     /// The open obligations that count toward the verdict.
     pub fn unwaived(&self) -> impl Iterator<Item = &Obligation> {
-        self.log.open.iter().filter(|open| !self.is_waived(open))
+        self.ledger.open().filter(|open| !self.is_waived(open))
     }
 
     pub fn is_waived(&self, obligation: &Obligation) -> bool {

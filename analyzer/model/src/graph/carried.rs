@@ -33,7 +33,7 @@ struct Drift {
 
 impl Carried {
     pub fn new(machine: &mut Symbolic, initial: &Tensor) -> Result<Self> {
-        let is_flag = initial.dtype == DType::Bool && machine.analysis.loops.room.is_some();
+        let is_flag = initial.dtype == DType::Bool && machine.analysis.loops.headroom.is_some();
         let is_counter = (initial.dtype.is_integer() || is_flag) && initial.count() == Size::ONE;
         let value = if is_counter { machine.symbolise(initial)?.first().map(Drift::none) } else { None };
         let range = machine.analysis.values.range(initial.id);
@@ -63,7 +63,7 @@ impl Carried {
                 tensor
             }
         };
-        let is_related = machine.analysis.loops.room.is_some() && self.is_scalar();
+        let is_related = machine.analysis.loops.headroom.is_some() && self.is_scalar();
         let is_followed = |drift: &&Drift| is_related || drift.step.is_some() && tensor.count() == Size::ONE;
         let Some(drift) = self.value.as_ref().filter(is_followed) else { return Ok(tensor) };
         let limits =

@@ -106,21 +106,21 @@ impl Symbolic<'_> {
     }
 
     fn evaluate(&mut self, tensor: &Tensor, count: usize) -> Option<Arc<[Element]>> {
-        let (elements, wish) = self.try_evaluate(tensor, count);
-        let Some((wish, node)) = wish.zip(self.analysis.plan[tensor.id].node) else { return elements };
+        let (elements, exact_if) = self.try_evaluate(tensor, count);
+        let Some((exact_if, node)) = exact_if.zip(self.analysis.plan[tensor.id].node) else { return elements };
         // A run with a zero divisor ends here, so the rest go on with a known quotient.
         let is_new = tensor.id.0 + 1 == self.analysis.plan.steps.len() && self.node == Some(node);
         if is_new
             && count == 1
-            && matches!(wish, Cond::NonZero(_))
+            && matches!(exact_if, Cond::NonZero(_))
             && divides_integers(&self.analysis.plan[tensor.id].definition)
         {
-            let message = || format!("the divisor, {}, can be 0", wish.sizes()[0]);
-            if !self.proves(&!wish.clone()) && self.require(Rule::DivZero, wish.clone(), &message).is_ok() {
+            let message = || format!("the divisor, {}, can be 0", exact_if.sizes()[0]);
+            if !self.proves(&!exact_if.clone()) && self.require(Rule::DivZero, exact_if.clone(), &message).is_ok() {
                 return self.try_evaluate(tensor, count).0;
             }
         }
-        self.analysis.log.wishes.push((node, wish));
+        self.analysis.log.inexact.push((node, exact_if));
         None
     }
 
@@ -139,7 +139,7 @@ impl Symbolic<'_> {
             counts: &self.counts,
             element_of: &element_of,
             bound: Vec::new(),
-            wish: None,
+            exact_if: None,
         };
         let whole = |of: &Tensor| (0..count).map(|position| element_of(of, position)).collect::<Option<Vec<_>>>();
         let elements = match &plan[tensor.id].definition {
@@ -162,7 +162,7 @@ impl Symbolic<'_> {
             }
             _ => None,
         };
-        (elements.map(Arc::from), evaluator.wish)
+        (elements.map(Arc::from), evaluator.exact_if)
     }
 
     /// The tensor's elements, if every runtime computes the same ones in every run.

@@ -144,14 +144,14 @@ impl Symbolic<'_> {
 
 impl Analysis<'_> {
     /// The conditions for want of which sizes in these obligations were not followed exactly, each with its node.
-    pub fn wishes_behind<'o>(
+    pub fn inexact_behind<'o>(
         &self,
         open: impl Iterator<Item = &'o Obligation>,
     ) -> impl Iterator<Item = &(usize, Cond)> {
         let vague = open.flat_map(|open| open.safe.symbols()).filter_map(|symbol| self.data_sizes.get(&symbol));
         let cone = self.ancestors(vague.flat_map(|size| size.of.iter().copied()));
         self.log
-            .wishes
+            .inexact
             .iter()
             .filter(move |(node, _)| self.plan.nodes[*node].outputs.iter().any(|output| cone[output.0]))
     }

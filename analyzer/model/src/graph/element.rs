@@ -75,7 +75,7 @@ pub struct Evaluator<'a> {
     pub element_of: &'a dyn Fn(&Tensor, usize) -> Option<Element>,
     pub bound: Vec<(Symbol, Size)>,
     /// The condition for want of which the evaluation gave up.
-    pub wish: Option<Cond>,
+    pub exact_if: Option<Cond>,
 }
 
 impl Evaluator<'_> {
@@ -352,7 +352,7 @@ impl Evaluator<'_> {
     fn need(&mut self, cond: Cond) -> Option<()> {
         let holds = self.facts.proves(&cond);
         if !holds {
-            self.wish = Some(cond);
+            self.exact_if = Some(cond);
         }
         holds.then_some(())
     }

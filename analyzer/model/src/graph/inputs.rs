@@ -77,6 +77,6 @@ pub fn define(machine: &mut Symbolic, input: &ValueInfo) -> Result<Value> {
 fn not_understood(machine: &mut Symbolic, input: &ValueInfo, why: &str) -> Value {
     let analysis = &mut machine.analysis;
     let message = format!("the input `{}` {why}", input.name);
-    analysis.log.open.push(Obligation::new(Rule::Unsupported, None, message, &analysis.facts));
+    analysis.ledger.enter(Obligation::new(Rule::Unsupported, None, message, &analysis.facts));
     Value::Unknown
 }

@@ -3,23 +3,24 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Facts, Size};
+use tensorproof_domains::{Budget, Interval, budget};
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::stage::{Definition, Kind, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
+use tensorproof_ledger::{Evidence, Fork};
 use tensorproof_loops::LayerJob;
 use tensorproof_operators::{Arm, Body, Machine, Remark, Result, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
 use super::contents::Contents;
 use super::data::Symbols;
-use super::{Analysis, Purpose};
-use crate::obligation::Obligation;
+use super::{Analysis, CASES, Phase, Purpose};
+use crate::obligation::{Claim, Obligation};
 
-/// The most stages in one analysis, which bounds the expansion of nested functions and loops.
-const MOST_STEPS: usize = 4_000_000;
+/// It bounds the expansion of nested functions and loops.
+const STAGES: Budget = Budget::new(4_000_000, "stages");
 
 pub struct Symbolic<'a> {
     pub analysis: Analysis<'a>,
@@ -42,13 +43,15 @@ pub struct Symbolic<'a> {
     pub counts: BTreeSet<Size>,
     /// Stages and nodes so far, those that were rolled back among them.
     pub work: usize,
-    may_split: bool,
+    /// Into how many cases the contract has been split.
+    cases: usize,
 }
 
 pub enum Interruption {
     /// Start again, once with the condition and once without.
     Split(Cond),
-    Timeout,
+    /// Go no further, for this reason.
+    GiveUp(String),
 }
 
 /// The state to go back to at the end of a branch or a loop body.
@@ -60,17 +63,17 @@ pub struct Outer {
     late_contents: usize,
 }
 
-/// How far the records had got, so that a trial run of a loop body can be undone.
+/// How far the records had got, so that a speculative run of a loop body can be undone.
 pub struct Checkpoint {
     pub steps: usize,
-    pub open: usize,
+    pub fork: Fork,
     nodes: usize,
     observed: usize,
     log: [usize; 5],
 }
 
 impl<'a> Symbolic<'a> {
-    pub fn new(analysis: Analysis<'a>, may_split: bool) -> Self {
+    pub fn new(analysis: Analysis<'a>, cases: usize) -> Self {
         Self {
             analysis,
             interruption: None,
@@ -84,7 +87,7 @@ impl<'a> Symbolic<'a> {
             pending: Vec::new(),
             counts: BTreeSet::new(),
             work: 0,
-            may_split,
+            cases,
         }
     }
 
@@ -126,18 +129,18 @@ impl<'a> Symbolic<'a> {
 
     pub fn checkpoint(&mut self) -> Checkpoint {
         self.flush();
-        let Analysis { plan, log, .. } = &self.analysis;
+        let Analysis { plan, ledger, log, .. } = &self.analysis;
         Checkpoint {
             steps: plan.steps.len(),
-            open: log.open.len(),
+            fork: ledger.fork(),
             nodes: plan.nodes.len(),
             observed: plan.observed.len(),
-            log: [log.proved.len(), log.remarks.len(), log.wishes.len(), log.layers.len(), log.skipped.len()],
+            log: [log.exhausted.len(), log.remarks.len(), log.inexact.len(), log.layers.len(), log.skipped.len()],
         }
     }
 
     pub fn roll_back(&mut self, to: &Checkpoint) {
-        let Analysis { plan, log, values, tensor_names, .. } = &mut self.analysis;
+        let Analysis { plan, ledger, log, values, tensor_names, .. } = &mut self.analysis;
         for id in (to.steps..plan.steps.len()).map(TensorId) {
             tensor_names.remove(&id);
         }
@@ -145,11 +148,11 @@ impl<'a> Symbolic<'a> {
         plan.nodes.truncate(to.nodes);
         plan.observed.truncate(to.observed);
         values.truncate(to.steps);
-        let [proved, remarks, wishes, layers, skipped] = to.log;
-        log.open.truncate(to.open);
-        log.proved.truncate(proved);
+        let [exhausted, remarks, inexact, layers, skipped] = to.log;
+        ledger.discard(&to.fork);
+        log.exhausted.truncate(exhausted);
         log.remarks.truncate(remarks);
-        log.wishes.truncate(wishes);
+        log.inexact.truncate(inexact);
         log.layers.truncate(layers);
         log.skipped.truncate(skipped);
         self.pending.clear();
@@ -167,21 +170,24 @@ impl<'a> Symbolic<'a> {
     fn judge(&mut self, rule: Rule, cond: &Cond, message: &dyn Fn() -> String) -> bool {
         let proved = self.proves(cond);
         if proved {
-            self.analysis.log.proved.push((self.node, rule));
+            let evidence = Evidence::Implied { condition: cond.clone(), facts: self.analysis.facts.clone() };
+            self.analysis.ledger.enter_proved(rule, self.node, evidence);
         } else {
             let obligation = Obligation { safe: cond.clone(), exact: true, ..self.obligation(rule, message()) };
-            self.analysis.log.open.push(obligation);
+            self.analysis.ledger.enter(obligation);
         }
         proved
     }
 
-    fn record(&mut self, check: Check, tensor: &Tensor) {
+    fn record(&mut self, claim: Claim, check: Check, tensor: &Tensor) {
         let Check { rule, safe, message, operand } = check;
         if self.proves(&safe) || self.proves(&(safe.clone() | tensor.count().equals(0))) && rule != Rule::Index {
-            self.analysis.log.proved.push((self.node, rule));
+            let evidence = Evidence::Ranges { tensor: tensor.id, facts: self.analysis.facts.clone() };
+            self.analysis.ledger.enter_proved(rule, self.node, evidence);
         } else {
-            let obligation = Obligation { safe, tensor: Some(tensor.id), operand, ..self.obligation(rule, message) };
-            self.analysis.log.open.push(obligation);
+            let (tensor, claim) = (Some(tensor.id), Some(claim));
+            let obligation = Obligation { safe, tensor, operand, claim, ..self.obligation(rule, message) };
+            self.analysis.ledger.enter(obligation);
         }
     }
 
@@ -202,7 +208,7 @@ impl<'a> Symbolic<'a> {
                 self.analysis.tensor_names.entry(tensor.id).or_insert_with(|| name.clone());
             }
         }
-        self.analysis.log.proved.push((self.node, Rule::Unsupported));
+        self.analysis.ledger.enter_proved(Rule::Unsupported, self.node, Evidence::Inspected);
         let Analysis { plan, values, facts, .. } = &self.analysis;
         // A node that holds others only passes on what they make, and each of them answers for itself.
         if plan.nodes.len() > position + 1 {
@@ -210,7 +216,7 @@ impl<'a> Symbolic<'a> {
         }
         let first = outputs.iter().flat_map(Value::tensors).find(|tensor| tensor.dtype.is_float());
         if let Some((check, tensor)) = values.non_finite(plan, position, facts).zip(first) {
-            self.record(check, tensor);
+            self.record(Claim::Finite, check, tensor);
         }
     }
 
@@ -224,14 +230,25 @@ impl<'a> Symbolic<'a> {
                 Obligation { exact: true, ..self.obligation(Rule::Shape, message) }
             }
         };
-        self.analysis.log.open.push(obligation);
+        self.analysis.ledger.enter(obligation);
+    }
+
+    fn mind_deadline(&mut self) -> Result<()> {
+        if self.analysis.options.deadline.has_passed() {
+            self.interruption.get_or_insert(Interruption::GiveUp("the analysis ran out of time".into()));
+            return Err(Stop::Halt);
+        }
+        Ok(())
     }
 
     fn keep_going(&mut self) -> Result<()> {
-        if self.work >= MOST_STEPS || self.work.is_multiple_of(16) && self.analysis.options.deadline.has_passed() {
-            self.interruption.get_or_insert(Interruption::Timeout);
+        if self.work.is_multiple_of(16) {
+            self.mind_deadline()?;
         }
         self.work += 1;
+        if !STAGES.covers(self.work) {
+            self.interruption.get_or_insert(Interruption::GiveUp(format!("the model expands to more than {STAGES}")));
+        }
         if self.interruption.is_some() { Err(Stop::Halt) } else { Ok(()) }
     }
 }
@@ -261,7 +278,7 @@ impl Machine for Symbolic<'_> {
         let checks = values.derive(plan, tensor.id, facts);
         for check in checks {
             let safe = if in_range && check.rule != Rule::Alias { Cond::TRUE } else { check.safe };
-            self.record(Check { safe, ..check }, &tensor);
+            self.record(Claim::Integers, Check { safe, ..check }, &tensor);
         }
         Ok(tensor)
     }
@@ -271,10 +288,7 @@ impl Machine for Symbolic<'_> {
             return Ok(());
         }
         // A condition that is not proved has used the prover's whole budget, and one node may have many.
-        if self.analysis.options.deadline.has_passed() {
-            self.interruption.get_or_insert(Interruption::Timeout);
-            return Err(Stop::Halt);
-        }
+        self.mind_deadline()?;
         if self.proves(&!cond.clone()) {
             if rule == Rule::Runtime {
                 return Ok(());
@@ -325,7 +339,9 @@ impl Machine for Symbolic<'_> {
             self.analysis.log.skipped.push(position);
             Err(Stop::Halt)
         } else {
-            run(self)
+            let (result, exhausted) = budget::watch(|| run(self));
+            self.analysis.log.exhausted.extend(exhausted.into_iter().map(|budget| (Phase::Node(position), budget)));
+            result
         };
         self.analysis.plan.nodes[position].steps.end = self.analysis.plan.steps.len();
         let outputs = match result {
@@ -363,7 +379,7 @@ impl Machine for Symbolic<'_> {
             }
         }
         // A case fixes the condition for a whole run, which is wrong for one that changes from trip to trip.
-        if !self.may_split || self.varies_by_trip(&cond.symbols()) {
+        if self.varies_by_trip(&cond.symbols()) || !CASES.covers(self.cases + 1) {
             return Err(Stop::Unsupported(format!("a rank depends on whether {cond}")));
         }
         self.interruption = Some(Interruption::Split(cond.clone()));
@@ -414,7 +430,9 @@ impl Machine for Symbolic<'_> {
     }
 
     fn remark(&mut self, remark: Remark) {
-        if let Some(node) = self.node {
+        if let Remark::Assumed(assumption) = remark {
+            self.analysis.ledger.assume(assumption);
+        } else if let Some(node) = self.node {
             self.analysis.log.remarks.push((node, remark, self.analysis.facts.clone()));
         }
     }

@@ -1,6 +1,7 @@
 //! Runs a model on symbolic sizes and value ranges, and gathers its stages and obligations.
 
 mod ahead;
+mod assumptions;
 mod branch;
 mod carried;
 mod contents;
@@ -10,6 +11,7 @@ mod inputs;
 mod machine;
 mod relation;
 mod repeat;
+mod whole;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -20,12 +22,13 @@ pub use contents::copied;
 pub use data::DataSize;
 pub use inputs::facts as contract_facts;
 use machine::{Interruption, Symbolic};
-pub use relation::{Loops, Relation, Room};
+pub use relation::{Headroom, Loops, Relation};
 use rustc_hash::FxHashMap;
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::{Cond, Facts, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::report::{Harmless, Site};
+use tensorproof_ir::report::{MemoryPlan, Site};
 use tensorproof_ir::stage::{Plan, Step, TensorId};
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_loops::LayerJob;
@@ -33,19 +36,19 @@ use tensorproof_operators::{Remark, Value, Walk};
 use tensorproof_ranges::{Rounding, Values};
 
 use crate::Options;
-use crate::obligation::Obligation;
+use crate::obligation::{Ledger, Obligation};
 
 /// No dim, element count or trip count exceeds this: every tensor fits in the address space.
 pub const LARGEST_SIZE: i128 = 1 << 56;
 
-/// The most cases into which the contract is split where a rank depends on a size.
-const MOST_CASES: usize = 64;
+/// The contract is split where a rank depends on a size.
+const CASES: Budget = Budget::new(64, "cases of the contract");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Report,
     /// One of a search's many analyses, which seldom need the loop nests proved.
-    Trial,
+    Search,
     /// The stages, to be written as code.
     OwnKernels,
 }
@@ -71,27 +74,38 @@ pub struct Analysis<'a> {
     pub data_sizes: BTreeMap<Symbol, DataSize>,
     /// What the model calls each tensor, in subgraphs too.
     pub tensor_names: FxHashMap<TensorId, String>,
+    pub ledger: Ledger,
     pub log: Log,
+    /// The arena for all cases, once it is checked. Only the first case has it.
+    pub memory: Option<MemoryPlan>,
     pub loops: Loops,
     pub timed_out: bool,
     /// What each stage of the finished plan depends on directly.
     sources: OnceLock<Vec<Vec<TensorId>>>,
 }
 
-/// What the nodes gave rise to, each entry with its node's position in the plan.
+/// What the nodes gave rise to besides obligations, each entry with its node's position in the plan.
 #[derive(Default)]
 pub struct Log {
-    pub open: Vec<Obligation>,
-    pub proved: Vec<(Option<usize>, Rule)>,
     pub remarks: Vec<(usize, Remark, Facts)>,
     /// Conditions on dims under which a computed size would have been known exactly.
-    pub wishes: Vec<(usize, Cond)>,
+    pub inexact: Vec<(usize, Cond)>,
     /// The layers whose loop nests are still to be proved, and those that were handed on.
     pub layers: Vec<(usize, LayerJob)>,
     pub batches: Vec<Arc<Batch>>,
     /// Nodes that were not analysed, because one of their inputs was not.
     pub skipped: Vec<usize>,
-    pub harmless: Vec<Harmless>,
+    /// The invariants of each layer's loop nests.
+    pub invariants: Vec<(usize, Arc<[String]>)>,
+    pub exhausted: Vec<(Phase, Budget)>,
+}
+
+/// Where in an analysis a budget ran out.
+#[derive(Clone, Copy)]
+pub enum Phase {
+    Node(usize),
+    /// A pass that helps to prove these rules.
+    Pass(&'static [Rule]),
 }
 
 /// One analysis for each case. Most models have one case.
@@ -104,13 +118,13 @@ pub fn analyse<'a>(
     analyse_loops(model, contract, options, purpose, None)
 }
 
-/// With `room`, the walk records each loop's relation, and supposes what [`Loops`] says.
+/// With `headroom`, the walk records each loop's relation, and supposes what [`Loops`] says.
 pub fn analyse_loops<'a>(
     model: &'a Model,
     contract: &'a Contract,
     options: &'a Options,
     purpose: Purpose,
-    room: Option<Room>,
+    headroom: Option<Headroom>,
 ) -> Result<Vec<Analysis<'a>>, InputError> {
     let (dims, facts) = inputs::facts(model, contract)?;
     let (mut waiting, mut done) = (vec![Vec::new()], Vec::new());
@@ -134,20 +148,32 @@ pub fn analyse_loops<'a>(
             errors: Vec::new(),
             data_sizes: BTreeMap::new(),
             tensor_names: FxHashMap::default(),
+            ledger: Ledger::default(),
             log: Log::default(),
-            loops: Loops { room, ..Loops::default() },
+            memory: None,
+            loops: Loops { headroom, ..Loops::default() },
             timed_out: false,
             sources: OnceLock::new(),
         };
-        let mut machine = Symbolic::new(analysis, waiting.len() + done.len() + 2 <= MOST_CASES);
-        // A walk stops early only for the machine's own interruption.
-        let _ = walk(&mut machine);
+        let mut machine = Symbolic::new(analysis, waiting.len() + done.len() + 1);
+        if walk(&mut machine).is_err() {
+            machine.interruption.get_or_insert(Interruption::GiveUp("the analysis stopped".into()));
+        }
         match machine.interruption {
             Some(Interruption::Split(cond)) => {
                 waiting.extend([!cond.clone(), cond].map(|side| [&machine.analysis.case[..], &[side]].concat()));
             }
-            interruption => done.push(Analysis { timed_out: interruption.is_some(), ..machine.analysis }),
+            Some(Interruption::GiveUp(why)) => {
+                let mut analysis = Analysis { timed_out: true, ..machine.analysis };
+                let message = format!("{why} before the last node");
+                analysis.ledger.enter(Obligation::new(Rule::Unsupported, None, message, &analysis.facts));
+                done.push(analysis);
+            }
+            None => done.push(machine.analysis),
         }
+    }
+    if let Some(first) = done.first_mut().filter(|first| !first.timed_out) {
+        whole::enter_arena(first);
     }
     Ok(done)
 }
@@ -155,6 +181,8 @@ pub fn analyse_loops<'a>(
 fn walk(machine: &mut Symbolic) -> tensorproof_operators::Result<()> {
     let model = machine.analysis.model;
     let graph = &model.graph;
+    let _span = tracing::debug_span!("walk").entered();
+    assumptions::enter(&mut machine.analysis);
     let mut walk = Walk::new(machine, model)?;
     for (name, _) in &graph.initializers {
         machine.name(name, walk.value(name));
@@ -175,10 +203,17 @@ fn walk(machine: &mut Symbolic) -> tensorproof_operators::Result<()> {
         let tensors = walk.value(&output.name).map(Value::tensors).unwrap_or_default();
         machine.analysis.plan.outputs.extend(tensors.iter().map(|tensor| (output.name.clone(), tensor.id)));
     }
+    whole::enter(&mut machine.analysis);
+    tracing::debug!(stages = machine.analysis.plan.steps.len(), open = machine.analysis.ledger.open().count());
     Ok(())
 }
 
 impl Analysis<'_> {
+    /// Whether the options or a promise ask for rounding errors.
+    pub fn wants_rounding(&self) -> bool {
+        self.options.rounding || self.contract.outputs.values().any(|entry| entry.value.max_error.is_some())
+    }
+
     pub fn site(&self, node: Option<usize>) -> Site {
         let Some(node) = node.map(|node| &self.plan.nodes[node]) else { return Site::default() };
         let place = self.model.source.as_ref().zip(node.span).map(|(source, span)| source.place(span));

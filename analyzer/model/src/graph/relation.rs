@@ -18,11 +18,11 @@ use super::machine::Symbolic;
 #[derive(Default)]
 pub struct Loops {
     /// What is supposed of carried integers. Without it, no relation is recorded.
-    pub room: Option<Room>,
+    pub headroom: Option<Headroom>,
     /// Whether some loop carries an integer that does not move by the same step on every trip.
     pub are_vague: bool,
     /// Whether a loop was given up after something had been supposed of it.
-    pub are_spoilt: bool,
+    pub was_abandoned: bool,
     /// Whether the search for invariants went without Z3, and left something open.
     pub lack_solver: bool,
     pub relations: Vec<Relation>,
@@ -30,7 +30,7 @@ pub struct Loops {
 
 /// What a type must have room for.
 #[derive(Clone, Copy)]
-pub enum Room {
+pub enum Headroom {
     Sums,
     Products,
 }
@@ -72,9 +72,9 @@ impl Loops {
 
     /// The values that a carried scalar is taken to have.
     pub fn limits(&self, dtype: DType) -> Interval {
-        let bits = match self.room {
-            Some(Room::Sums) if dtype.bits() >= 16 => dtype.bits() - 5,
-            Some(Room::Products) if dtype.bits() >= 16 => dtype.bits() / 2 - 2,
+        let bits = match self.headroom {
+            Some(Headroom::Sums) if dtype.bits() >= 16 => dtype.bits() - 5,
+            Some(Headroom::Products) if dtype.bits() >= 16 => dtype.bits() / 2 - 2,
             _ => return dtype.limits().unwrap_or(Interval::ALL),
         };
         dtype.limits().unwrap_or(Interval::ALL).meet(&Interval::new(-(1 << bits), 1 << bits))

@@ -2,11 +2,12 @@
 //!
 //! The invariant bounds each carried dim and integer scalar by its start plus the trip times a
 //! constant drift, and each carried tensor's values by a widened range. It is guessed, then checked
-//! by running the body on it; trial runs leave no obligations behind.
+//! by running the body on it; runs on a failed guess leave no obligations behind.
 
+use tensorproof_domains::fixpoint::Ascent;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_domains::{Interval, Lattice};
+use tensorproof_domains::{Budget, Interval, Lattice};
 use tensorproof_ir::Rule;
 use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_operators::{Body, Iteration, Machine, Result, Sequence, Stop, Trips, Value};
@@ -16,11 +17,10 @@ use super::machine::Symbolic;
 use super::relation::{self, Instance, Transition};
 use super::{Analysis, LARGEST_SIZE};
 
-const MOST_UNROLLED_TRIPS: usize = 32;
-/// The stages that unrolling, or counting trips instead of widening, may cost.
-const MOST_EXTRA_STEPS: usize = 100_000;
-const ROUNDS_BEFORE_WIDENING: usize = 2;
-const MOST_ROUNDS: usize = 64;
+const UNROLLED_TRIPS: Budget = Budget::new(32, "unrolled trips of a loop");
+const EXTRA_STAGES: Budget = Budget::new(100_000, "stages for following a loop trip by trip");
+const ROUNDS: Budget = Budget::new(64, "guesses at a loop's invariant");
+const WIDENING_DELAY: usize = 2;
 /// A widened range that reaches past this is worth replacing by counting trips.
 const USELESS_BOUND: f64 = 6e4;
 
@@ -32,7 +32,7 @@ pub fn analyse(machine: &mut Symbolic, trips: &Trips, state: Vec<Value>, body: &
     let mut looped = Loop { trips, going, most, body, start: machine.analysis.plan.steps.len() };
     match looped.unroll(machine, state.clone())? {
         Some(outcome) => Ok(outcome),
-        None => looped.by_invariant(machine, state).inspect_err(|_| machine.analysis.loops.are_spoilt = true),
+        None => looped.by_invariant(machine, state).inspect_err(|_| machine.analysis.loops.was_abandoned = true),
     }
 }
 
@@ -47,7 +47,7 @@ struct Loop<'a, 'b> {
 }
 
 /// One run of the body on a guess.
-struct Trial {
+struct Round {
     stable: bool,
     /// The ranges of the state after the trip.
     ranges: Vec<FloatRange>,
@@ -64,7 +64,7 @@ impl Loop<'_, '_> {
         let certain = |machine: &Symbolic, cond: &Cond| machine.proves(cond) || machine.proves(&!cond.clone());
         let limit = self.most.as_ref().and_then(Size::as_constant);
         if self.most.is_some() && limit.is_none()
-            || self.trips.going.is_none() && limit > Some(MOST_UNROLLED_TRIPS as i128)
+            || self.trips.going.is_none() && limit > Some(UNROLLED_TRIPS.steps as i128)
         {
             return Ok(None);
         }
@@ -76,8 +76,8 @@ impl Loop<'_, '_> {
                 break Ok(true);
             }
             if !certain(machine, &going)
-                || results.len() == MOST_UNROLLED_TRIPS
-                || machine.work - work > MOST_EXTRA_STEPS
+                || !UNROLLED_TRIPS.covers(results.len() + 1)
+                || !EXTRA_STAGES.covers(machine.work - work)
             {
                 break Ok(false);
             }
@@ -126,64 +126,68 @@ impl Loop<'_, '_> {
         let (checkpoint, mut again) = (machine.checkpoint(), None);
         let mut run = |this: &mut Self, machine: &mut Symbolic, guess: &mut Vec<Carried>| {
             machine.roll_back(&checkpoint);
-            let trial = this.try_guess(machine, &trip, &state, guess, again.as_ref())?;
+            let round = this.try_guess(machine, &trip, &state, guess, again.as_ref())?;
             // What a trip says of the next holds only if the guess that it ran on does.
             let within =
-                trial.stable && guess.iter().zip(&trial.ranges).all(|(carried, next)| next.leq(&carried.range));
+                round.stable && guess.iter().zip(&round.ranges).all(|(carried, next)| next.leq(&carried.range));
             if within {
-                again = trial.again.clone();
+                again = round.again.clone();
             }
-            Ok::<_, Stop>((trial, within))
+            Ok::<_, Stop>((round, within))
         };
-        let grow = |guess: &mut [Carried], ranges: &[FloatRange], widen: bool| {
-            for (carried, next) in guess.iter_mut().zip(ranges) {
-                let joined = carried.range.join(next);
-                carried.range = if widen { carried.range.widen(&joined) } else { joined };
+        let ascend = |delay| initial.iter().map(|range| Ascent::new(*range, delay)).collect::<Vec<_>>();
+        let grow = |guess: &mut [Carried], ascents: &mut [Ascent<FloatRange>], ranges: &[FloatRange]| {
+            for ((carried, ascent), next) in guess.iter_mut().zip(ascents).zip(ranges) {
+                ascent.include(next);
+                carried.range = *ascent.value();
             }
         };
-        let mut round = 0;
-        let mut trial = loop {
-            let (trial, within) = run(self, machine, &mut guess)?;
+        let mut ascents = ascend(WIDENING_DELAY);
+        let mut rounds = 0;
+        let mut round = loop {
+            let (round, within) = run(self, machine, &mut guess)?;
             if within {
-                break trial;
+                break round;
             }
-            round += 1;
-            if round == MOST_ROUNDS {
+            rounds += 1;
+            if !ROUNDS.covers(rounds + 1) {
                 return Err(Stop::Unsupported("no invariant was found for the loop".into()));
             }
-            grow(&mut guess, &trial.ranges, round > ROUNDS_BEFORE_WIDENING);
+            grow(&mut guess, &mut ascents, &round.ranges);
         };
         // The start joined with one trip from an invariant is an invariant too, and usually a tighter one.
-        let widened = round > ROUNDS_BEFORE_WIDENING;
-        if widened || trial.again.as_ref().is_some_and(|again| *again != Cond::TRUE) {
-            for ((carried, initial), next) in guess.iter_mut().zip(&initial).zip(&trial.ranges) {
+        let widened = ascents.iter().any(Ascent::was_widened);
+        if widened || round.again.as_ref().is_some_and(|again| *again != Cond::TRUE) {
+            for ((carried, initial), next) in guess.iter_mut().zip(&initial).zip(&round.ranges) {
                 carried.range = initial.join(next);
             }
-            trial = run(self, machine, &mut guess)?.0;
+            round = run(self, machine, &mut guess)?.0;
         }
         // Without widening, `n` rounds cover the states before the first `n` trips, which is all of a bounded loop.
         let cost = machine.analysis.plan.steps.len() - checkpoint.steps + 1;
         let most = self.most.as_ref().and_then(|most| usize::try_from(machine.bounds(most).high()?).ok());
-        let Analysis { log, plan, values, .. } = &machine.analysis;
+        let Analysis { ledger, plan, values, .. } = &machine.analysis;
         let ends =
-            trial.iteration.state.iter().flat_map(Value::tensors).filter_map(|next| values.hull(plan, next.id).range);
-        let spoilt = log.open[checkpoint.open..].iter().any(|open| open.rule != Rule::Shape)
+            round.iteration.state.iter().flat_map(Value::tensors).filter_map(|next| values.hull(plan, next.id).range);
+        let is_too_wide = ledger.open_since(&checkpoint.fork).any(|open| open.rule != Rule::Shape)
             || ends.flat_map(|(low, high)| [low, high]).any(|end| end.to_f64().abs() > USELESS_BOUND);
-        if let Some(most) = most.filter(|most| widened && spoilt && most.saturating_mul(cost) <= MOST_EXTRA_STEPS) {
+        if let Some(most) = most.filter(|most| widened && is_too_wide && EXTRA_STAGES.covers(most.saturating_mul(cost)))
+        {
+            let mut ascents = ascend(usize::MAX);
             guess.iter_mut().zip(&initial).for_each(|(carried, initial)| carried.range = *initial);
             for _ in 0..most {
                 let within;
-                (trial, within) = run(self, machine, &mut guess)?;
+                (round, within) = run(self, machine, &mut guess)?;
                 if within {
                     break;
                 }
-                grow(&mut guess, &trial.ranges, false);
+                grow(&mut guess, &mut ascents, &round.ranges);
             }
         }
-        if !trial.stable {
+        if !round.stable {
             return Err(Stop::Unsupported("no invariant was found for the loop".into()));
         }
-        self.finish(machine, &trip, &state, &guess, trial)
+        self.finish(machine, &trip, &state, &guess, round)
     }
 
     /// A list that a trip makes longer is carried as a stack, whose length is a dim like any other.
@@ -230,14 +234,18 @@ impl Loop<'_, '_> {
         state: &[Value],
         guess: &mut [Carried],
         again: Option<&Cond>,
-    ) -> Result<Trial> {
+    ) -> Result<Round> {
         let asked = again.map_or(Cond::TRUE, |again| at_trip(again, trip, &(trip - 1)));
         let asked = if machine.proves(&at_trip(&asked, trip, &Size::ZERO)) { asked } else { trip.equals(0) | asked };
         let outer = machine.enter(&(self.admits(trip) & asked));
-        let trial = machine.in_loop(self.start, |machine| {
+        let round = machine.in_loop(self.start, |machine| {
             let before = guess.iter().map(|carried| carried.before(machine, trip, None)).collect::<Result<Vec<_>>>()?;
-            let in_body =
-                machine.analysis.loops.room.map(|_| relation::instance(machine, guess, trip, &before)).transpose()?;
+            let in_body = machine
+                .analysis
+                .loops
+                .headroom
+                .map(|_| relation::instance(machine, guess, trip, &before))
+                .transpose()?;
             let mut iteration = (self.body)(machine, trip, with_tensors(state, &before))?;
             for (old, new) in state.iter().zip(&mut iteration.state) {
                 if let (Value::Sequence(Sequence::Stack(_)), Value::Sequence(Sequence::List(_, items))) = (old, &*new)
@@ -269,7 +277,7 @@ impl Loop<'_, '_> {
                 result.shape = result.shape.iter().map(|dim| machine.simplify(dim)).collect();
             }
             let ranges = after.iter().map(|after| machine.analysis.values.range(after.id)).collect();
-            Ok(Trial {
+            Ok(Round {
                 stable,
                 ranges,
                 again: (!machine.varies_since(self.start, &others)).then_some(again),
@@ -278,7 +286,7 @@ impl Loop<'_, '_> {
             })
         });
         machine.leave(outer);
-        trial
+        round
     }
 
     fn finish(
@@ -287,22 +295,22 @@ impl Loop<'_, '_> {
         trip: &Size,
         state: &[Value],
         guess: &[Carried],
-        trial: Trial,
+        round: Round,
     ) -> Result<Outcome> {
         machine.analysis.loops.are_vague |= guess.iter().any(Carried::is_vague);
         let initial: Vec<_> = guess.iter().map(|carried| carried.initial.clone()).collect();
         let entry = |_| relation::transition(machine, guess, &Size::ZERO, &initial, self.admits(&Size::ZERO));
-        let entry = trial.relation.as_ref().map(entry).transpose()?;
-        let count = self.trip_count(machine, trip, trial.again.as_ref());
-        let after = matching_tensors(state, &trial.iteration.state)?;
+        let entry = round.relation.as_ref().map(entry).transpose()?;
+        let count = self.trip_count(machine, trip, round.again.as_ref());
+        let after = matching_tensors(state, &round.iteration.state)?;
         let last = guess.iter().zip(&after).map(|(carried, after)| carried.before(machine, &count, Some(after)));
         let last = last.collect::<Result<Vec<_>>>()?;
-        if let Some(((in_body, step), entry)) = trial.relation.zip(entry) {
+        if let Some(((in_body, step), entry)) = round.relation.zip(entry) {
             let after_loop = relation::instance(machine, guess, &count, &last)?;
             relation::record(machine, self.start, [entry, step], in_body, after_loop);
         }
         let mut results = Vec::new();
-        for (position, result) in trial.iteration.results.iter().enumerate() {
+        for (position, result) in round.iteration.results.iter().enumerate() {
             let empty = self.trips.empty_results.get(position).map_or(&result.shape[..], |(_, shape)| shape);
             if empty.len() != result.rank() && !machine.decide(&count.above(0))? {
                 return self.without_trips(machine, state.to_vec());
@@ -312,7 +320,7 @@ impl Loop<'_, '_> {
                 if machine.varies_since(self.start, &dim.symbols()) {
                     let message = format!("a result's size, {dim}, must be the same on every trip");
                     let obligation = machine.obligation(Rule::Shape, message);
-                    machine.analysis.log.open.push(obligation);
+                    machine.analysis.ledger.enter(obligation);
                     dim = machine.free_size("item_size", Interval::new(0, LARGEST_SIZE));
                 }
                 shape.push(empty.get(axis).map_or(dim.clone(), |empty| count.above(0).select(&dim, empty)));

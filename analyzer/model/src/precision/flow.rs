@@ -37,8 +37,8 @@ impl<'a> Flow<'a> {
             useful.extend(looks_up.then_some(top));
         }
         for case in cases {
-            let computing = case.log.proved.iter().filter(|(_, rule)| *rule == Rule::NonFinite);
-            useful.extend(computing.filter_map(|(node, _)| Some(case.plan.nodes[(*node)?].top)));
+            let computing = case.ledger.proofs().filter(|proof| proof.rule == Rule::NonFinite);
+            useful.extend(computing.filter_map(|proof| Some(case.plan.nodes[proof.site?].top)));
         }
         data.extend(graph.required_inputs().map(|input| input.name.as_str()));
         Self { nodes: &graph.nodes, types, data, producers, useful }

@@ -17,7 +17,7 @@ use tensorproof_ir::{DType, InputError};
 pub use self::widen::{widened_array, widened_model};
 use crate::Options;
 use crate::graph::{self, Analysis, Purpose};
-use crate::settle::{self, Effort};
+use crate::passes::{self, Effort};
 
 /// The most analyses of candidates, after which the conversion gives up.
 const MOST_ROUNDS: usize = 200;
@@ -29,7 +29,7 @@ pub fn wholly(
     options: &Options,
     to: DType,
 ) -> Result<(Model, Vec<Note>), InputError> {
-    let types = types(&graph::analyse(model, contract, options, Purpose::Trial)?);
+    let types = types(&graph::analyse(model, contract, options, Purpose::Search)?);
     let wide: Vec<_> =
         model.graph.nodes.iter().map(|node| support::always_wide(model, node, &types).is_some()).collect();
     let Rewritten { model: mut narrow, notes, .. } = rewrite::rewrite(model, &types, &wide, to, &options.deadline);
@@ -61,7 +61,7 @@ pub fn convert(
 ) -> Result<Option<Conversion>, InputError> {
     // Bfloat16 has the range of float32, so bounds that prove the model need no tightening.
     let tight = Options { tight: to == DType::F16, ..options.clone() };
-    let cases = settle::analyse(model, contract, &tight, Effort::Full)?;
+    let cases = passes::analyse(model, contract, &tight, Effort::Full)?;
     if cases.iter().any(|case| case.timed_out || case.unwaived().next().is_some()) || options.deadline.has_passed() {
         return Ok(None);
     }
@@ -80,7 +80,7 @@ pub fn convert(
         }
         let wide: Vec<_> = reasons.iter().map(Option::is_some).collect();
         let candidate = rewrite::rewrite(model, &types, &wide, to, &options.deadline);
-        let cases = settle::analyse(&candidate.model, contract, options, Effort::Full)?;
+        let cases = passes::analyse(&candidate.model, contract, options, Effort::Full)?;
         if cases.iter().any(|case| case.timed_out) || options.deadline.has_passed() {
             break;
         }

@@ -11,8 +11,6 @@ use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Restriction;
 
-use crate::promises::at_most;
-
 pub fn entries(contract: &Contract) -> Vec<Restriction> {
     let dims = contract.dims.iter().map(|(name, entry)| Restriction::Dim {
         name: name.clone(),
@@ -62,8 +60,8 @@ pub fn restricted<'a>(
 }
 
 pub fn overlap(a: (Scalar, Scalar), b: (Scalar, Scalar)) -> Option<(Scalar, Scalar)> {
-    let (low, high) = (if at_most(a.0, b.0) { b.0 } else { a.0 }, if at_most(a.1, b.1) { a.1 } else { b.1 });
-    at_most(low, high).then_some((low, high))
+    let (low, high) = (if a.0.at_most(b.0) { b.0 } else { a.0 }, if a.1.at_most(b.1) { a.1 } else { b.1 });
+    low.at_most(high).then_some((low, high))
 }
 
 /// The values that the contract allows an input.

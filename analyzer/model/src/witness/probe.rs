@@ -83,7 +83,7 @@ pub struct Survey {
 impl Survey {
     pub fn new(analysis: &Analysis) -> Self {
         let mut open: Vec<_> =
-            analysis.log.open.iter().filter_map(|open| Some(analysis.plan.nodes[open.node?].top)).collect();
+            analysis.ledger.open().filter_map(|open| Some(analysis.plan.nodes[open.node?].top)).collect();
         open.sort_unstable();
         open.dedup();
         Self { open, promised: analysis.contract.outputs.keys().cloned().collect(), runs: FxHashMap::default() }

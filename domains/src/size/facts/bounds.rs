@@ -2,7 +2,7 @@
 
 use super::linear;
 use super::products::facts_with_definitions;
-use super::prove::Budget;
+use super::prove::Meter;
 use super::store::{Store, each_symbol};
 use crate::size::{Atom, Size};
 use crate::{Interval, Lattice};
@@ -13,11 +13,11 @@ const DEPTH: u32 = 4;
 pub(super) fn bounds(store: &Store, size: &Size) -> Interval {
     let size = store.normal(size);
     // An empty range would be true as well, but callers read its ends.
-    let tight = (!store.contradictory).then(|| tighten(store, &size, DEPTH, &mut Budget::small()));
+    let tight = (!store.contradictory).then(|| tighten(store, &size, DEPTH, &mut Meter::small()));
     tight.into_iter().chain([store.enclose(&size)]).find(|range| !range.is_bottom()).unwrap_or(Interval::ALL)
 }
 
-fn tighten(store: &Store, size: &Size, depth: u32, budget: &mut Budget) -> Interval {
+fn tighten(store: &Store, size: &Size, depth: u32, budget: &mut Meter) -> Interval {
     if let Some(range) = store.periodic_range(size) {
         return range;
     }

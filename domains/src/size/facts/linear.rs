@@ -3,7 +3,7 @@
 //! Rows are divided by their content and rounded, as in Pugh's Omega test. A row that overflows,
 //! exceeds the limit or is redundant by Chernikov's rule is dropped, which only weakens the result.
 
-use super::prove::Budget;
+use super::prove::Meter;
 use super::store::Store;
 use crate::gcd;
 use crate::size::evaluate::enclose_product;
@@ -20,14 +20,14 @@ const MONOMIALS: usize = 2;
 type Row = Vec<i128>;
 
 /// Whether the facts, each at least zero, rule out that the size is at least zero too.
-pub(super) fn refutes(store: &Store, facts: &[Size], size: &Size, budget: &mut Budget) -> bool {
+pub(super) fn refutes(store: &Store, facts: &[Size], size: &Size, budget: &mut Meter) -> bool {
     let mut system = System::new(store, facts, size);
     system.add(system.row(size));
     !size.is_lost() && system.project(budget).is_bottom()
 }
 
 /// Holds the values of the size where the facts are at least zero.
-pub(super) fn range(store: &Store, facts: &[Size], size: &Size, budget: &mut Budget) -> Interval {
+pub(super) fn range(store: &Store, facts: &[Size], size: &Size, budget: &mut Meter) -> Interval {
     if size.is_lost() {
         return Interval::ALL;
     }
@@ -123,7 +123,7 @@ impl<'a> System<'a> {
     }
 
     /// The range of the value, which is empty if the rows have no solution.
-    fn project(mut self, budget: &mut Budget) -> Interval {
+    fn project(mut self, budget: &mut Meter) -> Interval {
         budget.spend(self.rows.len());
         let mut eliminated = 0;
         while let Some(column) = self.cheapest_column().filter(|_| !self.infeasible) {

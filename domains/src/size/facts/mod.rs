@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use self::prove::Budget;
+use self::prove::Meter;
 use self::store::Store;
 use super::{Cond, Size, Symbol};
 use crate::{Interval, Lattice};
@@ -35,9 +35,16 @@ struct Shared {
     /// As they were given, less those that added nothing.
     assumed: Vec<Cond>,
     store: Store,
-    proofs: Memo<Cond, bool>,
+    proofs: Memo<Cond, Answer>,
     bounds: Memo<Size, Interval>,
     simplified: Memo<Size, Size>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Proved,
+    NoProof,
+    OutOfSteps,
 }
 
 impl Facts {
@@ -72,10 +79,23 @@ impl Facts {
         match cond {
             Cond::Constant(true) => true,
             Cond::All(parts) => parts.iter().all(|part| self.proves(part)),
-            _ => self.0.proofs.get(cond, || {
-                let given = || self.0.assumed.contains(cond) && !cond.sizes().into_iter().any(Size::is_lost);
-                given() || prove::prove(self.store(), cond, &mut Budget::default())
-            }),
+            _ => {
+                let answer = self.0.proofs.get(cond, || self.ask(cond));
+                if answer == Answer::OutOfSteps {
+                    prove::QUESTION.run_out();
+                }
+                answer == Answer::Proved
+            }
+        }
+    }
+
+    fn ask(&self, cond: &Cond) -> Answer {
+        let is_given = self.0.assumed.contains(cond) && !cond.sizes().into_iter().any(Size::is_lost);
+        let mut meter = Meter::default();
+        match is_given || prove::prove(self.store(), cond, &mut meter) {
+            true => Answer::Proved,
+            false if meter.spend(0) => Answer::NoProof,
+            false => Answer::OutOfSteps,
         }
     }
 

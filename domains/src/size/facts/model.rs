@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Facts;
 use super::bounds::bounds;
-use super::prove::{Budget, prove};
+use super::prove::{Meter, prove};
 use super::store::Store;
 use crate::size::{Cond, Size, Symbol};
 use crate::{Interval, Lattice};
@@ -86,7 +86,7 @@ impl Search {
 
     /// Also true once the questions have run out, which ends the search.
     fn is_impossible(&mut self, store: &Store) -> bool {
-        let mut budget = Budget::default();
+        let mut budget = Meter::default();
         let impossible = self.questions == 0 || prove(store, &Cond::FALSE, &mut budget);
         self.questions = self.questions.saturating_sub(1 + budget.hundredths_spent());
         impossible

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::linear;
-use super::prove::Budget;
+use super::prove::Meter;
 use super::resolve::Oracle;
 use super::sample::Sample;
 use super::store::{Store, each_symbol, without_floor};
@@ -26,11 +26,11 @@ pub(super) struct Signs<'a> {
     /// The facts already subtracted on the way to the present goal.
     used: Vec<Size>,
     failed: FxHashSet<Size>,
-    budget: &'a mut Budget,
+    budget: &'a mut Meter,
 }
 
 impl<'a> Signs<'a> {
-    pub fn new(store: &'a Store, samples: &'a [Sample], goal: &[&Size], budget: &'a mut Budget) -> Self {
+    pub fn new(store: &'a Store, samples: &'a [Sample], goal: &[&Size], budget: &'a mut Meter) -> Self {
         let facts = facts_with_definitions(store, goal, budget);
         Self { store, samples, facts, used: Vec::new(), failed: FxHashSet::default(), budget }
     }
@@ -186,7 +186,7 @@ impl Oracle for Signs<'_> {
 }
 
 /// The store's relations, and inequalities that tie each atom in them, or in the sizes, to its operands.
-pub(super) fn facts_with_definitions(store: &Store, sizes: &[&Size], budget: &mut Budget) -> Vec<Size> {
+pub(super) fn facts_with_definitions(store: &Store, sizes: &[&Size], budget: &mut Meter) -> Vec<Size> {
     let mut atoms: Vec<&Atom> = Vec::new();
     for size in store.relations.iter().chain(sizes.iter().copied()) {
         size.visit(&mut |atom| {
@@ -234,7 +234,7 @@ mod tests {
         for _ in 0..300 {
             let ((facts, inside), size) = (any_facts(rng), any_size(rng, 3, [0; 3]).0);
             let Some(least) = inside.iter().filter_map(|&point| size.evaluate(&at(point))).min() else { continue };
-            let (claim, budget) = (facts.store().normal(&(&size - least - 1)), &mut Budget::small());
+            let (claim, budget) = (facts.store().normal(&(&size - least - 1)), &mut Meter::small());
             assert!(!Signs::new(facts.store(), &[], &[&claim], budget).non_negative(&claim), "{size} under {facts:?}");
         }
     }

@@ -4,24 +4,27 @@ use super::products::Signs;
 use super::resolve::{Oracle, resolve};
 use super::sample::samples;
 use super::store::{Store, symbols_of};
+use crate::Budget;
 use crate::size::{Atom, Cond, Size};
 
-/// The steps for one question, each of which takes about as long as combining two short rows.
-const STEPS: usize = 60_000;
+/// Each step takes about as long as combining two short rows.
+pub(super) const QUESTION: Budget = Budget::new(60_000, "steps for one question on sizes");
+const STEPS: usize = QUESTION.steps;
 const STEPS_FOR_A_CASE: usize = 60;
 const MOST_DEPTH: u32 = 40;
 /// The most values, or residues, that one split goes through.
 const MOST_CASES: i128 = 64;
 
-pub(super) struct Budget(usize);
+/// The steps that are left.
+pub(super) struct Meter(usize);
 
-impl Default for Budget {
+impl Default for Meter {
     fn default() -> Self {
         Self(STEPS)
     }
 }
 
-impl Budget {
+impl Meter {
     /// For a search that goes on until its steps run out, having no goal to reach.
     pub fn small() -> Self {
         Self(STEPS / 20)
@@ -42,7 +45,7 @@ impl Budget {
     }
 
     /// Runs an attempt that may use up to a third of the steps left, so that others can follow it.
-    fn share<T>(&mut self, attempt: impl FnOnce(&mut Budget) -> T) -> T {
+    fn share<T>(&mut self, attempt: impl FnOnce(&mut Meter) -> T) -> T {
         let mut part = Self(self.0 / 3);
         self.0 -= part.0;
         let result = attempt(&mut part);
@@ -51,7 +54,7 @@ impl Budget {
     }
 }
 
-pub(super) fn prove(store: &Store, goal: &Cond, budget: &mut Budget) -> bool {
+pub(super) fn prove(store: &Store, goal: &Cond, budget: &mut Meter) -> bool {
     if store.contradictory {
         return true;
     }
@@ -63,7 +66,7 @@ pub(super) fn prove(store: &Store, goal: &Cond, budget: &mut Budget) -> bool {
 }
 
 /// Looks at each group of facts that share symbols apart.
-fn is_contradictory(store: &Store, budget: &mut Budget) -> bool {
+fn is_contradictory(store: &Store, budget: &mut Meter) -> bool {
     let mut seen = Vec::new();
     store.sizes().any(|size| {
         !seen.iter().any(|symbol| size.mentions(symbol)) && {
@@ -74,7 +77,7 @@ fn is_contradictory(store: &Store, budget: &mut Budget) -> bool {
     })
 }
 
-fn by_cases(store: &Store, goal: &Cond, depth: u32, budget: &mut Budget) -> bool {
+fn by_cases(store: &Store, goal: &Cond, depth: u32, budget: &mut Meter) -> bool {
     if store.contradictory {
         return true;
     }
@@ -98,7 +101,7 @@ fn by_cases(store: &Store, goal: &Cond, depth: u32, budget: &mut Budget) -> bool
             None => goal.clone(),
         }
     });
-    let holds = |store: &Store, goal: &Cond, budget: &mut Budget| by_cases(store, goal, depth - 1, budget);
+    let holds = |store: &Store, goal: &Cond, budget: &mut Meter| by_cases(store, goal, depth - 1, budget);
     match &goal {
         _ if resolved != goal => holds(store, &resolved, budget),
         Cond::All(parts) => parts.iter().all(|part| holds(store, part, budget)),
@@ -112,7 +115,7 @@ fn by_cases(store: &Store, goal: &Cond, depth: u32, budget: &mut Budget) -> bool
 }
 
 /// Products are only reasoned about toward a goal, so this takes the negation of a late fact as one.
-fn refutes_a_product(store: &Store, budget: &mut Budget) -> bool {
+fn refutes_a_product(store: &Store, budget: &mut Meter) -> bool {
     let count = store.relations.len();
     !store.relations.iter().all(Size::is_linear)
         && (count.saturating_sub(3)..count).rev().any(|index| {

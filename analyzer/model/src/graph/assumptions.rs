@@ -1,15 +1,12 @@
 //! What a proof takes for granted.
 
-use std::collections::BTreeSet;
-
 use tensorproof_ir::contract::InputSpec;
 use tensorproof_ir::graph::Model;
-use tensorproof_operators::Remark;
 
-use crate::graph::{Analysis, LARGEST_SIZE};
+use super::{Analysis, LARGEST_SIZE};
 
-pub fn list(cases: &[Analysis]) -> Vec<String> {
-    let Analysis { contract, model, .. } = &cases[0];
+pub fn enter(analysis: &mut Analysis) {
+    let Analysis { contract, model, ledger, .. } = analysis;
     let sums = if contract.target.native_accumulation { "in their own type" } else { "in float32" };
     let subnormals = if contract.target.flush_subnormals { "may be flushed to zero" } else { "are kept" };
     let mut assumptions = vec![
@@ -28,13 +25,7 @@ pub fn list(cases: &[Analysis]) -> Vec<String> {
     );
     assumptions.extend(contract.inputs.iter().filter_map(|(name, entry)| beyond_a_range(name, &entry.value)));
     assumptions.extend(defaults(model));
-    assumptions.extend(of_operators(cases).into_iter().map(str::to_owned));
-    assumptions
-}
-
-fn of_operators(cases: &[Analysis]) -> BTreeSet<&'static str> {
-    let remarks = cases.iter().flat_map(|case| &case.log.remarks);
-    remarks.filter_map(|(_, remark, _)| if let Remark::Assumed(text) = remark { Some(*text) } else { None }).collect()
+    assumptions.into_iter().for_each(|assumption| ledger.assume(assumption));
 }
 
 /// Reports list an input's plain range with the verdict. Whatever else the contract says of it must show somewhere too.

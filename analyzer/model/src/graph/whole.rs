@@ -1,0 +1,65 @@
+//! The obligations of the model as a whole, which are entered when the walk has passed its last node.
+
+use tensorproof_ir::{Place, Rule};
+
+use super::{Analysis, Purpose};
+use crate::obligation::{Claim, Obligation};
+
+/// Enters the contract's promises and, for a report, the claims about our own kernels.
+pub fn enter(analysis: &mut Analysis) {
+    let contract = analysis.contract;
+    for (name, entry) in &contract.outputs {
+        let promise = &entry.value;
+        let claims = [
+            promise.range.map(|range| (Rule::Range, Claim::Range(name.clone(), range))),
+            promise.feeds.clone().map(|input| (Rule::Range, Claim::Feeds { output: name.clone(), input })),
+            promise.max_error.map(|most| (Rule::Rounding, Claim::MaxError(name.clone(), most))),
+        ];
+        for (rule, claim) in claims.into_iter().flatten() {
+            let message = format!("the promise on `{name}` may not hold");
+            let promise = analysis.claim(rule, claim, message, entry.place.clone());
+            let (node, tensor) = (analysis.producer(name), analysis.plan.names.get(name).copied());
+            analysis.ledger.enter(Obligation { node, tensor, ..promise });
+        }
+    }
+    for (position, entry) in contract.properties.iter().enumerate() {
+        let message = "the property may not hold".into();
+        let property = analysis.claim(Rule::Assert, Claim::Property(position), message, entry.place.clone());
+        let node = entry.value.tensors.first().and_then(|name| analysis.producer(name));
+        analysis.ledger.enter(Obligation { node, ..property });
+    }
+    // In a search, the loop nests add nothing unless the target sets a limit of its own.
+    if analysis.purpose == Purpose::Report || contract.target.index_bits < 64 {
+        let message = "a layer's loop nest may leave its buffers".into();
+        analysis.ledger.enter(analysis.claim(Rule::Bounds, Claim::LoopNests, message, None));
+    }
+}
+
+/// One arena serves every case of the contract, so the first case holds its obligations.
+pub fn enter_arena(first: &mut Analysis) {
+    let limit = first.contract.target.memory.as_ref();
+    if first.purpose == Purpose::Report || limit.is_some() {
+        first.ledger.enter(first.claim(Rule::Alias, Claim::Arena, "no arena could be planned".into(), None));
+    }
+    if let Some(limit) = limit {
+        let message = format!("the activations have no bound, and the target has {} bytes", limit.value);
+        first.ledger.enter(first.claim(Rule::Range, Claim::Memory(limit.value), message, limit.place.clone()));
+    }
+}
+
+impl Analysis<'_> {
+    fn claim(&self, rule: Rule, claim: Claim, message: String, promise: Option<Place>) -> Obligation {
+        Obligation { claim: Some(claim), promise, ..Obligation::new(rule, None, message, &self.facts) }
+    }
+
+    /// The position in the plan of the top-level node that has this output.
+    pub fn producer(&self, name: &str) -> Option<usize> {
+        let top = self.model.graph.nodes.iter().position(|node| node.outputs.iter().any(|output| output == name))?;
+        self.top_node(top)
+    }
+
+    pub fn top_node(&self, top: usize) -> Option<usize> {
+        Some(self.plan.nodes.partition_point(|node| node.top < top))
+            .filter(|position| *position < self.plan.nodes.len())
+    }
+}

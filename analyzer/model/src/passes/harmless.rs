@@ -1,0 +1,20 @@
+//! Closes the obligations of NaNs, infinities and wrapped integers that provably change no output.
+
+use tensorproof_ir::Rule;
+use tensorproof_ledger::Evidence;
+
+use crate::graph::Analysis;
+use crate::obligation::{Judgement, Obligation};
+use crate::pass::Pass;
+
+pub const PASS: Pass = Pass {
+    name: "harmless faults",
+    rules: &[Rule::NonFinite, Rule::IntOverflow],
+    run: |analysis| analysis.judge_each(|open| judge(analysis, open)),
+};
+
+fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
+    let tensor = open.tensor.filter(|_| PASS.rules.contains(&open.rule) && !analysis.options.deadline.has_passed())?;
+    let reason = analysis.values.harmless(&analysis.plan, tensor, open.rule, &analysis.facts)?;
+    Some(Judgement::Proved(Evidence::Harmless { tensor, reason }))
+}
