@@ -1,12 +1,15 @@
 //! Abstract domains: pure mathematics that knows nothing of ONNX, C or files.
 
+pub mod balls;
 pub mod budget;
 mod congruence;
+pub mod ellipsoid;
 mod equalities;
 pub mod fixpoint;
 pub mod float;
 mod interval;
 mod lattice;
+pub mod matrix;
 pub mod octagon;
 pub mod size;
 

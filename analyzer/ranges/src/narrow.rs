@@ -14,26 +14,40 @@ impl Values {
     /// `proved` has a range for each element of some tensors, in row-major order over the axes of fixed size.
     pub fn narrow(&mut self, plan: &Plan, facts: &Facts, proved: &FxHashMap<TensorId, Vec<FloatRange>>) {
         let mut changed = vec![false; self.entries.len()];
-        for (at, step) in plan.steps.iter().enumerate().take(changed.len()) {
-            let entry = &self.entries[at];
-            let Content::Table(old) = &entry.content else { continue };
-            if entry.overridden || entry.constant {
-                continue;
+        for id in (0..changed.len()).map(TensorId) {
+            self.refine(plan, facts, id, None, &mut changed);
+            if let Some(cells) = proved.get(&id).filter(|cells| !cells.is_empty()) {
+                let table = Evaluator::new(self, plan, facts).tabulated(&plan[id].tensor, cells);
+                self.refine(plan, facts, id, Some(table), &mut changed);
             }
-            let mut evaluator = Evaluator::new(self, plan, facts);
-            let (mut table, mut bounds) = (old.clone(), entry.bounds.clone());
-            if entry.operands.iter().any(|operand| changed[operand.0]) {
-                table = sharper(&table, evaluator.step(step));
-                let derived = integers::examine(&mut evaluator, step, table.hull()).0;
-                bounds = bounds.zip(derived).map(|(old, new)| old.meet(&new, facts));
-            }
-            if let Some(cells) = proved.get(&step.tensor.id).filter(|cells| !cells.is_empty()) {
-                table = sharper(&table, evaluator.tabulated(&step.tensor, cells));
-            }
-            changed[at] = table != *old || bounds != entry.bounds;
-            let entry = &mut self.entries[at];
-            (entry.content, entry.bounds, entry.hull) = (Content::Table(table), bounds, Default::default());
         }
+    }
+
+    /// Meets a step's table with one that was proved, or else derives it again if an operand has changed.
+    pub(crate) fn refine(
+        &mut self,
+        plan: &Plan,
+        facts: &Facts,
+        id: TensorId,
+        proved: Option<Table>,
+        changed: &mut [bool],
+    ) {
+        let (entry, step) = (&self.entries[id.0], &plan[id]);
+        let Content::Table(old) = &entry.content else { return };
+        let (table, bounds) = match proved {
+            _ if entry.overridden || entry.constant => return,
+            Some(proved) => (sharper(old, proved), entry.bounds.clone()),
+            None if entry.operands.iter().any(|operand| changed[operand.0]) => {
+                let mut evaluator = Evaluator::new(self, plan, facts);
+                let table = sharper(old, evaluator.step(step));
+                let derived = integers::examine(&mut evaluator, step, table.hull()).0;
+                (table, entry.bounds.clone().zip(derived).map(|(old, new)| old.meet(&new, facts)))
+            }
+            None => return,
+        };
+        changed[id.0] |= table != *old || bounds != entry.bounds;
+        let entry = &mut self.entries[id.0];
+        (entry.content, entry.bounds, entry.hull) = (Content::Table(table), bounds, Default::default());
     }
 
     /// The obligations of a step's lookups and integer arithmetic, by the ranges as they are now.

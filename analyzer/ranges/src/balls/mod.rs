@@ -3,8 +3,6 @@
 //! A normalised row lies in a ball, which is far smaller than the box around it. The ball is carried
 //! through weights, attention and activations, and bounds each sum that reads it.
 
-mod form;
-mod matrix;
 mod read;
 mod sums;
 
@@ -55,7 +53,8 @@ impl Values {
                 forms.pop_first();
             }
         }
-        changed.contains(&true)
+        let chosen = wanted.unwrap_or_else(|| vec![true; changed.len()]);
+        self.enclose(plan, facts, &chosen, deadline) | changed.contains(&true)
     }
 
     /// For each step, whether it lies between a goal and the normalisations before that, whose bounds hold whatever

@@ -2,23 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use tensorproof_domains::Lattice;
+use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Tensor, TensorId, Unary};
 
-use super::form::Form;
 use crate::evaluate::Evaluator;
 use crate::grid::{Axis, Table, volume};
+use crate::kink::Kink;
 use crate::syntax::{is_pointwise, mentions, number, variables_in};
 
 /// The most channels of a row.
 pub const MOST_CHANNELS: usize = 1 << 14;
 /// How many tensors are followed back at once.
 const DEEPEST: usize = 32;
-/// Into how many pieces an activation's argument is cut.
-const PIECES: usize = 1 << 14;
 
 pub struct Reader<'a> {
     pub evaluator: Evaluator<'a>,
@@ -152,39 +150,16 @@ impl<'a> Reader<'a> {
         Some(form.times(&factors))
     }
 
-    /// Writes a function of one form as `α·x + β·|x| + rest`. Any slopes are sound, since the rest is
-    /// bounded piece by piece; those of its asymptotes keep the rest small.
     fn activation(&mut self, expr: &Expr, source: TensorId) -> Option<Form> {
         let (chain, pivot) = self.evaluator.chain(expr, source).filter(|_| expr.dtype.is_float())?;
-        let (form, range) = (self.form(&pivot)?, self.evaluator.range_of(&pivot));
-        let (low, high) = range.finite().filter(|_| !range.may_be_infinite())?;
-        let variable = self.evaluator.fresh_variable();
-        let mut at = |arguments: &[FloatRange]| {
-            let arguments = Table::new(vec![(variable, arguments.len())], arguments);
-            self.evaluator
-                .with_pin(&pivot, arguments.clone(), |evaluator| evaluator.table(&chain))
-                .spread(arguments.axes())
-        };
-        let far = range.magnitude().max(1.0);
-        let ends = at(&[far, far / 2.0, -far / 2.0, -far, f64::NAN].map(FloatRange::point));
-        let slope = |a: FloatRange, b: FloatRange| (a.low() + a.high() - b.low() - b.high()) / far;
-        let (right, left) = (slope(ends[0], ends[1]), slope(ends[2], ends[3]));
-        let (linear, bent) = ((right + left) / 2.0, (right - left) / 2.0);
-        // A number made from NaN would not be covered.
-        if !(linear + bent).is_finite() || range.nan && ends[4] != FloatRange::NAN {
-            return None;
-        }
-        let cut = |at: usize| if at == PIECES { high } else { low + (high - low) * (at as f64 / PIECES as f64) };
-        let pieces: Vec<_> = (0..PIECES).map(|at| FloatRange::new(cut(at), cut(at + 1))).collect();
-        let rest = at(&pieces).into_iter().zip(&pieces).fold(FloatRange::EMPTY, |rest, (result, x)| {
-            rest.join(&(result - *x * FloatRange::point(linear) - x.abs() * FloatRange::point(bent)))
-        });
-        let rest = Form::of_table(form.axes.clone(), &Table::uniform(rest.join(&FloatRange::ZERO)))?;
+        let form = self.form(&pivot)?;
+        let Kink { linear, bent, rest } = self.evaluator.kink(&chain, &pivot)?;
+        let rest = Form::of_ranges(form.axes.clone(), &vec![rest; form.centre.len()])?;
         Some(form.abs().scaled(|_| bent).plus(form.scaled(|_| linear)).plus(rest))
     }
 
     pub fn boxed(&mut self, expr: &Expr, axes: &[Axis]) -> Option<Form> {
-        Form::of_table(axes.to_vec(), &self.tracking(axes, |evaluator| evaluator.table(expr)))
+        Form::of_ranges(axes.to_vec(), &self.tracking(axes, |evaluator| evaluator.table(expr)).spread(axes))
     }
 
     fn tracking<T>(&mut self, axes: &[Axis], run: impl FnOnce(&mut Evaluator) -> T) -> T {

@@ -1,12 +1,12 @@
 //! Folds over forms: products with weights, attention's scores and means, and a row's mean and variance.
 
 use tensorproof_domains::Lattice;
+use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::matrix::{Matrix, norm, sum_error};
 use tensorproof_domains::size::{Cond, Symbol};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Step};
 
-use super::form::Form;
-use super::matrix::{Matrix, norm};
 use super::read::{MOST_CHANNELS, Reader};
 use crate::evaluate::binds;
 use crate::grid::{Axis, Table, offsets, volume};
@@ -27,7 +27,7 @@ impl Reader<'_> {
                 if matches!(&step.definition, Definition::Map(whole) if whole == expr) {
                     self.forms.insert(step.tensor.id, form.clone().rounded(self.evaluator.storage(expr.dtype)));
                 }
-                form.table()
+                Table::new(form.axes.clone(), form.ranges())
             }
             None => self.within(&fold.loops, |reader| reader.inner_product(fold))?,
         };
@@ -129,7 +129,8 @@ impl Reader<'_> {
             return None;
         }
         let (order, length) = ([&kept[..], &summed].concat(), volume(&summed));
-        let (x, y) = (x.ordered(&order), y.map(|y| y.ordered(&order)));
+        let ordered = |form: Form| form.picked(order.clone(), &offsets(&form.axes, &order));
+        let (x, y) = (ordered(x), y.map(ordered));
         let ((share, lost), (growth, of_term)) = (self.errors(fold), self.evaluator.rounding_of(body.dtype));
         let count = FloatRange::point(if fold.op == FoldOp::Mean { length as f64 } else { 1.0 });
         let cell = |group: usize| {
@@ -166,6 +167,7 @@ impl Reader<'_> {
 
     /// Whether no partial sum overflows, if the terms' sizes add up to at most `size`.
     fn is_safe(&self, fold: &Fold, size: f64) -> bool {
-        size * (1.01 + self.errors(fold).0) <= self.evaluator.accumulator(fold.body.dtype).format.largest
+        size * (1.0 + self.errors(fold).0) * (1.0 + sum_error(MOST_CHANNELS))
+            <= self.evaluator.accumulator(fold.body.dtype).format.largest
     }
 }

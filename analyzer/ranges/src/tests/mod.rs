@@ -1,5 +1,6 @@
 //! Builds small plans, and holds what is derived for them against executions.
 
+mod ellipsoids;
 mod integers;
 mod lemmas;
 mod random;

@@ -1,12 +1,20 @@
-//! Rows as a centre, plus linear images of unit balls, plus a box.
+//! Norm balls: rows as a centre, plus linear images of unit balls, plus a box.
+//!
+//! A normalised row lies in a ball, which is far smaller than the box around it. Such sums of balls are never joined,
+//! so they are no [`Lattice`](crate::Lattice): the law that each operation keeps is containment. Each is computed to
+//! nearest, and the box then grows by a bound of the rounding.
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use tensorproof_domains::Lattice;
-use tensorproof_domains::float::{Arithmetic, FloatRange};
+use crate::Lattice;
+use crate::float::{Arithmetic, FloatRange};
+use crate::matrix::{Matrix, norm, sum_error};
 
-use super::matrix::{Matrix, norm, sum_error};
-use crate::grid::{Axis, Table, offsets, volume};
+/// The number of a variable, and how many values it has.
+pub type Axis = (u32, usize);
 
 /// Beyond this many balls, the oldest become part of the box.
 const MOST_BALLS: usize = 80;
@@ -41,28 +49,28 @@ struct Generators {
 impl Form {
     /// Rows whose norm is at most the radius.
     pub fn ball(axes: Vec<Axis>, radius: f64) -> Self {
-        let zeros = vec![0.0; volume(&axes)];
+        let zeros = vec![0.0; axes.iter().map(|(_, extent)| extent).product()];
         let balls = vec![Ball::diagonal(zeros.iter().map(|_| radius))];
         Self { axes, centre: zeros.clone(), slack: zeros, balls }
     }
 
-    /// `None` if a cell may be infinite. The table must vary only along the axes.
-    pub fn of_table(axes: Vec<Axis>, table: &Table) -> Option<Self> {
-        let halves = table.spread(&axes).into_iter().map(|cell| {
+    /// `None` if a cell may be infinite. There is one for each channel.
+    pub fn of_ranges(axes: Vec<Axis>, cells: &[FloatRange]) -> Option<Self> {
+        let halves = cells.iter().map(|&cell| {
             let middle = cell.finite().map_or(0.0, |(low, high)| low / 2.0 + high / 2.0);
             (middle, (cell - FloatRange::point(middle)).magnitude())
         });
         let (centre, slack) = halves.unzip();
-        (!table.hull().may_be_infinite()).then_some(Self { axes, centre, slack, balls: Vec::new() })
+        (!cells.iter().any(|cell| cell.may_be_infinite())).then_some(Self { axes, centre, slack, balls: Vec::new() })
     }
 
     /// The range of each channel, NaN included.
-    pub fn table(&self) -> Table {
+    pub fn ranges(&self) -> Vec<FloatRange> {
         let reach = self.centre.iter().zip(self.reach());
         let cell = |(centre, reach): (&f64, f64)| {
             (FloatRange::point(*centre) + FloatRange::within(reach)).join(&FloatRange::NAN)
         };
-        Table::new(self.axes.clone(), reach.map(cell).collect::<Vec<_>>())
+        reach.map(cell).collect()
     }
 
     /// How far each channel may be from its centre.
@@ -98,11 +106,6 @@ impl Form {
         });
         let balls = balls.filter(|ball| ball.picks.iter().any(|(_, scale)| *scale != 0.0)).collect();
         Self { axes, centre: pick(&self.centre, picked), slack: pick(&self.slack, picked), balls }
-    }
-
-    /// The same form over the axes in another order.
-    pub fn ordered(&self, axes: &[Axis]) -> Self {
-        self.picked(axes.to_vec(), &offsets(&self.axes, axes))
     }
 
     /// Adds a share of each channel's magnitude, and an amount, to its slack.
@@ -205,7 +208,7 @@ impl Form {
         let against = |balls: &[Matrix], centre: &[f64]| {
             let mut column = Matrix::zeros(centre.len(), 1);
             column.cells_mut().copy_from_slice(centre);
-            balls.iter().map(|ball| Matrix::product((ball, true), (&column, false)).frobenius()).sum::<f64>()
+            balls.iter().map(|ball| Matrix::product(ball.transposed(), column.view()).frobenius()).sum::<f64>()
         };
         let both =
             own.iter().flat_map(|a| others.iter().map(move |b| Matrix::spectral_norm_of_product(a, b))).sum::<f64>();
@@ -233,7 +236,7 @@ impl Form {
             Some(_) if is_affordable => ball.dense().spectral_norm(),
             Some(_) => norm(&(0..ball.picks.len()).map(|channel| ball.reach(channel)).collect::<Vec<_>>()),
         };
-        self.balls.iter().map(of_ball).sum::<f64>() * (1.0 + 1e-9)
+        self.balls.iter().map(of_ball).sum::<f64>() * (1.0 + sum_error(self.balls.len() + self.centre.len()))
     }
 }
 
@@ -271,7 +274,7 @@ impl Ball {
         let rows = if self.shared.is_some() {
             let mut chosen = Matrix::zeros(used.len(), weights.columns);
             used.iter().enumerate().for_each(|(at, channel)| chosen.row_mut(at).copy_from_slice(weights.row(*channel)));
-            Matrix::product((&chosen, true), (&self.rows(&used), false))
+            Matrix::product(chosen.transposed(), self.rows(&used).view())
         } else {
             let mut rows = Matrix::zeros(weights.columns, self.dimension);
             for (channel, (row, scale)) in used.iter().map(|channel| (*channel, self.picks[*channel])) {

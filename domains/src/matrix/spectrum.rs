@@ -1,92 +1,20 @@
-//! Dense matrices in `f64`, and certified bounds of their spectral norms.
+//! Certified bounds of spectral norms.
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use super::{Cells, Matrix, Terms, dot, norm, sum_error};
 
-/// The rows of a product that are one task.
-const BAND: usize = 128;
 /// The steps of power iteration behind a guess, and the factors by which the guess is raised until it is certified.
 const ITERATIONS: usize = 24;
 const MARGINS: [f64; 4] = [1.04, 1.15, 1.5, 4.0];
 /// The norms at which no square overflows, and those that underflow are far below the rounding errors.
 const SAFE_SIZES: Range<f64> = 1e-50..1e50;
 
-#[derive(Clone)]
-pub struct Matrix {
-    pub rows: usize,
-    pub columns: usize,
-    cells: Vec<f64>,
-}
-
 impl Matrix {
-    pub fn zeros(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, cells: vec![0.0; rows * columns] }
-    }
-
-    pub fn row(&self, row: usize) -> &[f64] {
-        &self.cells[row * self.columns..][..self.columns]
-    }
-
-    pub fn row_mut(&mut self, row: usize) -> &mut [f64] {
-        &mut self.cells[row * self.columns..][..self.columns]
-    }
-
-    pub fn cells_mut(&mut self) -> &mut [f64] {
-        &mut self.cells
-    }
-
-    /// The product, with each factor transposed first if its flag says so.
-    pub fn product(a: (&Self, bool), b: (&Self, bool)) -> Self {
-        Self::multiply(a, b, false)
-    }
-
     /// The product with its own transpose, which comes first if the flag says so. Only the lower triangle counts.
     fn gram(&self, flip: bool) -> Self {
-        Self::multiply((self, flip), (self, !flip), true)
-    }
-
-    fn multiply((a, flip_a): (&Self, bool), (b, flip_b): (&Self, bool), only_lower: bool) -> Self {
-        let layout = |of: &Self, flip: bool| {
-            if flip { (of.columns, of.rows, 1, of.columns) } else { (of.rows, of.columns, of.columns, 1) }
-        };
-        let ((rows, inner, a_row, a_column), (b_inner, columns, b_row, b_column)) =
-            (layout(a, flip_a), layout(b, flip_b));
-        assert_eq!(inner, b_inner);
-        let mut product = Self::zeros(rows, columns);
-        if inner == 0 || columns == 0 {
-            return product;
-        }
-        product.cells.par_chunks_mut(BAND * columns).enumerate().for_each(|(band, cells)| {
-            let (first, height) = (band * BAND, cells.len() / columns);
-            let width = if only_lower { columns.min(first + height) } else { columns };
-            // SAFETY: each matrix has `rows * columns` cells, which its strides reach and do not pass. The band's
-            // rows are among those of `a`, and `cells` is an exclusive borrow of the rows that are written.
-            unsafe {
-                matrixmultiply::dgemm(
-                    height,
-                    inner,
-                    width,
-                    1.0,
-                    a.cells[first * a_row..].as_ptr(),
-                    a_row as isize,
-                    a_column as isize,
-                    b.cells.as_ptr(),
-                    b_row as isize,
-                    b_column as isize,
-                    0.0,
-                    cells.as_mut_ptr(),
-                    columns as isize,
-                    1,
-                );
-            }
-        });
-        product
-    }
-
-    /// An upper bound of the root of the sum of squares.
-    pub fn frobenius(&self) -> f64 {
-        norm(&self.cells)
+        let first = if flip { self.transposed() } else { self.view() };
+        Self::partial_product(first, first.transposed(), Cells::Lower, Terms::All)
     }
 
     /// An upper bound of the largest singular value. `s` bounds the eigenvalues of `G` if `s·I - G` has a
@@ -109,7 +37,7 @@ impl Matrix {
         let (size, error) = (a.frobenius(), sum_error(a.rows + a.columns));
         let factor = SAFE_SIZES.contains(&size).then(|| a.gram(false).cholesky(1.0, 4.0 * error * size * size));
         factor.flatten().map_or((size * b.frobenius()).next_up(), |factor| {
-            Self::product((&factor, true), (b, false)).spectral_norm()
+            Self::product(factor.transposed(), b.view()).spectral_norm()
                 + 2.0 * error * factor.frobenius() * b.frobenius()
         })
     }
@@ -147,39 +75,20 @@ impl Matrix {
     }
 }
 
-/// In several sums at once, which the compiler turns into vectors.
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
-    for (a, b) in a.iter().zip(b) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
-}
-
-/// An upper bound of the Euclidean norm.
-pub fn norm(vector: &[f64]) -> f64 {
-    // The last term stands for squares that underflow.
-    dot(vector, vector).sqrt() * (1.0 + sum_error(vector.len())) + 1e-150
-}
-
-/// Bounds the relative error of a sum of that many products in `f64`, with room to spare.
-pub fn sum_error(terms: usize) -> f64 {
-    (terms + 8) as f64 * f64::EPSILON
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::BAND;
     use super::*;
 
     /// A lower bound of the spectral norm, by power iteration.
     fn reached(matrix: &Matrix) -> f64 {
         let mut vector = Matrix { rows: matrix.columns, columns: 1, cells: vec![1.0; matrix.columns] };
         for _ in 0..60 {
-            vector = Matrix::product((matrix, true), (&Matrix::product((matrix, false), (&vector, false)), false));
+            vector = Matrix::product(matrix.transposed(), Matrix::product(matrix.view(), vector.view()).view());
             let size = vector.frobenius();
             vector.cells.iter_mut().for_each(|cell| *cell /= size);
         }
-        Matrix::product((matrix, false), (&vector, false)).frobenius() * (1.0 - 1e-13)
+        Matrix::product(matrix.view(), vector.view()).frobenius() * (1.0 - 1e-13)
     }
 
     #[test]
@@ -201,7 +110,7 @@ mod tests {
                 let columns = rng.usize(least..least + 19);
                 Matrix { rows, columns, cells: (0..rows * columns).map(|_| rng.f64() - 0.4).collect() }
             });
-            let product = Matrix::product((&a, true), (&b, false));
+            let product = Matrix::product(a.transposed(), b.view());
             for (bound, least) in
                 [(a.spectral_norm(), reached(&a)), (Matrix::spectral_norm_of_product(&a, &b), reached(&product))]
             {
