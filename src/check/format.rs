@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_render::{html, json, sarif, terminal};
+use tensorproof_render::{chc, html, json, sarif, terminal};
 
 use crate::output;
 
@@ -17,6 +17,7 @@ pub enum Format {
     #[value(alias = "htm")]
     Html,
     Sarif,
+    Chc,
 }
 
 impl Format {
@@ -27,7 +28,7 @@ impl Format {
 
     /// Whether each file's report can be printed as soon as it is ready.
     pub fn streams(self) -> bool {
-        matches!(self, Self::Text | Self::Json)
+        matches!(self, Self::Text | Self::Json | Self::Chc)
     }
 
     /// Hashing a large model takes as long as checking it, so only the formats for audits do.
@@ -40,6 +41,7 @@ impl Format {
         match self {
             Self::Text => reports.iter().map(|report| terminal::render(report, style)).collect(),
             Self::Json => reports.iter().map(json::render).collect(),
+            Self::Chc => reports.iter().map(|report| chc::render(report, style.verbose)).collect(),
             Self::Html => html::render(reports, errors),
             Self::Sarif => sarif::render(reports, errors),
         }

@@ -13,7 +13,7 @@ pub struct SolverArguments {
     /// The Z3 program that checks invariants [default: z3 on PATH]
     #[arg(long, value_name = "FILE")]
     pub solver: Option<PathBuf>,
-    /// Never ask Z3's Spacer, the last resort for arrays
+    /// Leave Z3's Spacer out of the searches on Horn clauses
     #[arg(long)]
     no_spacer: bool,
     /// Try candidate invariants by length, not in the trained model's order

@@ -112,6 +112,11 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         .with_help("C and Horn clauses state their conditions in the file itself"));
     }
     let format = arguments.format();
+    if let Some(file) =
+        arguments.files.iter().find(|file| format == Format::Chc && !matches!(Kind::of(file), Kind::Horn))
+    {
+        return Err(InputError::new(file, "--format chc applies only to Horn clauses"));
+    }
     let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
     let baseline = baseline.map(|baseline| baseline.following(&arguments.files));
     let style =

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -21,12 +22,15 @@ OVERTAKE = PROGRAMS / "proved" / "overtake.smt2"
 def assert_certified(path: Path, report: Report) -> None:
     assert report["verdict"] == "proved"
     text = re.sub(r"(?m)^\((declare-rel|declare-fun|set-logic) .*$", "", path.read_text())
+    # The invariants go after the data types that they speak of.
+    types = "".join(re.findall(r"(?m)^\(declare-datatypes .*$", text))
+    text = re.sub(r"(?m)^\(declare-datatypes .*$", "", text)
     text = text.replace("(declare-var", "(declare-const").replace("(rule", "(assert")
     text = "(define-fun holds-never ((goal Bool)) Bool (not goal))" + text
     text = re.sub(r"(?s)\(query (.*)\)", r"(assert (holds-never \1))", text)
-    for clause in z3.parse_smt2_string("".join(entry["formula"] for entry in report["invariants"]) + text):
+    for clause in z3.parse_smt2_string(types + "".join(entry["formula"] for entry in report["invariants"]) + text):
         solver = z3.Solver()
-        solver.set(timeout=3000)
+        solver.set(timeout=200 if types else 3000)
         solver.add(z3.Not(clause))
         assert solver.check() != z3.sat, clause
 
@@ -38,7 +42,62 @@ def test_safe_programs_are_proved_without_spacer(path: Path) -> None:
 
 @pytest.mark.parametrize("path", sorted((PROGRAMS / "violated").iterdir()), ids=lambda path: path.stem)
 def test_unsafe_programs_are_violated(path: Path) -> None:
-    assert check(path)["verdict"] == "violated"
+    assert check(path, "--no-spacer")["verdict"] == "violated"
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("list_length", "(<= n m)", "(<= m (+ n 1))"),
+        ("every_element", "(> k 0)", "(or (> k 0) (distinct a leaf))"),
+        ("peano", "(pair zero y) (some y)", "(pair zero y) (some (next zero))"),
+        ("even_nibble", "(bvadd x #x6)", "(bvadd x (ite (bvslt x #x0) #x3 #x6))"),
+        ("wide_balance", "(- most (select m k))", "most"),
+        ("sawtooth", "(< t 3000)", "(<= t 3000)"),
+    ],
+)
+def test_the_faulty_twin_of_a_safe_program_is_violated(tmp_path: Path, name: str, right: str, wrong: str) -> None:
+    path = tmp_path / "twin.smt2"
+    path.write_text((PROGRAMS / "proved" / f"{name}.smt2").read_text().replace(right, wrong))
+    assert check(path, "--no-spacer")["verdict"] == "violated"
+
+
+def test_lists_with_equal_folds_are_not_taken_to_be_equal(tmp_path: Path) -> None:
+    path = tmp_path / "order.smt2"
+    path.write_text("""(declare-datatype L ((nil) (cons (head Int) (tail L)))) (declare-fun p (L) Bool)
+        (assert (p (cons 1 (cons 2 (cons 3 nil))))) (assert (p (cons 1 (cons 3 (cons 2 nil)))))
+        (assert (forall ((a L)) (=> (p a) (p a))))
+        (assert (forall ((a L) (b L)) (=> (and (p a) (p b)) (= a b))))""")
+    assert check(path, "--no-spacer")["verdict"] == "violated"
+
+
+def test_bit_vector_operators_compute_what_z3_does(tmp_path: Path) -> None:
+    """Each query is an equation that Z3 computed, so each must be reached by a replay."""
+    binary = "and or xor nand nor xnor comp add sub mul udiv urem sdiv srem smod shl lshr ashr"
+    tests = "ult ule ugt uge slt sle sgt sge"
+    unary = "bvnot,bvneg,bv2nat,(_ rotate_left 5),(_ rotate_right 2),(_ extract 2 1)"
+    rng, queries = random.Random(1), []
+    for width in [3, 3, 3, 3, 8, 64, 128, 128]:
+        values = [f"(_ bv{value % 2**width} {width})" for value in [0, 1, -1, 2 ** (width - 1), rng.getrandbits(width)]]
+        terms = [f"(bv{name} {rng.choice(values)} {rng.choice(values)})" for name in f"{binary} {tests}".split()]
+        for term in terms + [f"({name} {rng.choice(values)})" for name in unary.split(",")]:
+            value = z3.simplify(z3.parse_smt2_string(f"(assert (= {term} {term}))")[0].arg(0))
+            queries.append(f"(query (= {term} {value.sexpr()}))")
+    path = tmp_path / "bits.smt2"
+    path.write_text("\n".join(queries))
+    assert check(path, "--no-spacer")["summary"]["assert"] == {"proved": 0, "violated": len(queries), "unknown": 0}
+
+
+def test_the_competitions_format_gives_the_answer_and_on_request_its_reason(tmp_path: Path) -> None:
+    assert call("check", OVERTAKE, "--format", "chc").stdout == "sat\n"
+    assert call("check", OVERTAKE, "--format", "chc", "-v").stdout.startswith("sat\n(\n  (define-fun loop (")
+    refuted = call("check", PROGRAMS / "violated" / "needle.smt2", "--format", "chc", "-v")
+    assert (refuted.returncode, refuted.stdout.split()[0]) == (1, "unsat")
+    assert "the query holds" in refuted.stdout
+    path = tmp_path / "text.smt2"
+    path.write_text("(declare-rel p (String))")
+    assert call("check", path, "--format", "chc").stdout == "unknown\n; the theory of strings is not supported\n"
+    assert call("check", tmp_path / "model.onnx", "--format", "chc").returncode == 2
 
 
 @pytest.mark.parametrize(
@@ -89,7 +148,7 @@ def stand_in(folder: Path, reaction: str) -> Path:
     path.write_text(f"""#!/bin/sh
 while read -r line; do
     case "$line" in
-        *get-info*) echo '(:name "Z3")' ;;
+        *:name*) echo '(:name "Z3")' ;;
         *check-sat*) echo $$ >> '{folder}/asked'; {reaction} ;;
         *echo*) echo end-of-reply ;;
     esac
@@ -141,7 +200,7 @@ def test_a_named_solver_that_is_missing_is_an_error(tmp_path: Path) -> None:
 
 def test_unknown_theories_are_unsupported_and_mistakes_are_errors(tmp_path: Path) -> None:
     path = tmp_path / "bits.smt2"
-    path.write_text("(declare-rel p ((_ BitVec 8)))")
+    path.write_text("(declare-rel p ((_ FloatingPoint 8 24)))")
     [finding] = json.loads(call("check", path, "--format", "json").stdout)["findings"]
     assert (finding["rule"], finding["status"], finding["column"]) == ("unsupported", "unknown", 17)
     path.write_text("(declare-rel p (Int))\n(rule (p y))")
@@ -150,9 +209,16 @@ def test_unknown_theories_are_unsupported_and_mistakes_are_errors(tmp_path: Path
     assert "bits.smt2:2:10" in done.stderr
 
 
-def test_spacer_is_a_last_resort_that_the_report_names() -> None:
-    path = PROGRAMS / "last_resort.smt2"
-    assert check(path, "--no-spacer")["verdict"] == "unknown"
-    report = check(path)
-    assert_certified(path, report)
-    assert "Spacer" in json.dumps(report["notes"])
+def test_the_report_names_the_search_that_found_the_proof() -> None:
+    assert "found by the learner" in json.dumps(check(OVERTAKE, "--no-spacer")["notes"])
+
+
+def test_spacers_refutation_is_replayed_and_credited(tmp_path: Path) -> None:
+    """The first process, which serves our own searches, gives up on every question."""
+    solver = tmp_path / "second_is_z3"
+    useless = stand_in(tmp_path, "echo unknown")
+    solver.write_text(f"#!/bin/sh\nmkdir '{tmp_path}/first' && exec '{useless}'\nexec z3 \"$@\"\n")
+    solver.chmod(0o755)
+    report = check(PROGRAMS / "violated" / "needle.smt2", "--solver", solver)
+    assert report["verdict"] == "violated"
+    assert "found by Z3's Spacer" in json.dumps(report["notes"])

@@ -3,9 +3,10 @@
 use std::ops::{Add, Mul, Neg, Not, Sub};
 use std::sync::Arc;
 
+use num_bigint::BigInt;
 use rustc_hash::FxHashSet;
 
-use super::{Function, Kind, Op, Quantifier, Sort, Term};
+use super::{Bits, Function, Kind, Op, Quantifier, Sort, Term};
 
 impl Term {
     pub fn apply(op: Op, operands: Vec<Term>) -> Term {
@@ -23,6 +24,15 @@ impl Term {
         Term::new(Kind::Int(value), Sort::Int)
     }
 
+    /// The integer with these decimal digits, of any size.
+    pub fn numeral(digits: &str) -> Option<Term> {
+        digits.parse().ok().map(Term::integer)
+    }
+
+    pub(super) fn integer(value: BigInt) -> Term {
+        i128::try_from(&value).map_or_else(|_| node(Op::Numeral(Arc::new(value)), Vec::new()), Term::int)
+    }
+
     pub fn real(numerator: i128, denominator: i128) -> Term {
         let [numerator, divisor] = [numerator, denominator].map(|part| Term::int(part).to_real());
         if denominator == 1 { numerator } else { Term::apply(Op::RealDiv, vec![numerator, divisor]) }
@@ -33,13 +43,15 @@ impl Term {
         Term::new(Kind::Variable(id), sort)
     }
 
-    /// False, zero, or the array of those.
+    /// False, zero, or the simplest array or datum of those.
     pub fn zero(sort: &Sort) -> Term {
         match sort {
             Sort::Bool => Term::bool(false),
             Sort::Int => Term::int(0),
             Sort::Real => Term::real(0, 1),
             Sort::Array(parts) => Term::apply(Op::Filled(parts.0.clone()), vec![Term::zero(&parts.1)]),
+            Sort::BitVector(width) => Bits::new(*width, 0).term(),
+            Sort::Data(datatype) => datatype.base().apply(datatype.base().fields().iter().map(Term::zero).collect()),
         }
     }
 
@@ -116,14 +128,17 @@ impl Term {
 
 fn node(op: Op, operands: Vec<Term>) -> Term {
     let sort = match &op {
-        Op::Not | Op::And | Op::Or | Op::Eq | Op::Le | Op::Lt => Sort::Bool,
-        Op::Div | Op::Mod | Op::ToInt => Sort::Int,
+        Op::Not | Op::And | Op::Or | Op::Eq | Op::Le | Op::Lt | Op::Is(_) => Sort::Bool,
+        Op::Div | Op::Mod | Op::ToInt | Op::Numeral(_) => Sort::Int,
         Op::RealDiv | Op::ToReal => Sort::Real,
         Op::Add | Op::Mul | Op::Store => operands[0].sort().clone(),
         Op::Ite => operands[1].sort().clone(),
         Op::Select => operands[0].sort().parts().expect("only an array is indexed").1.clone(),
         Op::Filled(index) => Sort::array(index.clone(), operands[0].sort().clone()),
         Op::Call(function) => function.result.clone(),
+        Op::Bits(op) => op.sort(&operands),
+        Op::Construct(constructor) => Sort::Data(constructor.datatype.clone()),
+        Op::Field(constructor, field) => constructor.fields().swap_remove(*field),
     };
     Term::new(Kind::Apply(op, operands), sort)
 }
@@ -156,6 +171,20 @@ fn fold(op: &Op, operands: &[Term]) -> Option<Term> {
         (Op::Eq, [a, b]) if *a.sort() == Sort::Bool => {
             let (value, other) = a.as_bool().map(|value| (value, b)).or_else(|| Some((b.as_bool()?, a)))?;
             if value { other.clone() } else { !other.clone() }
+        }
+        (Op::Eq, [a, b]) if a.sort().as_datatype().is_some() => match (a.kind(), b.kind()) {
+            (Kind::Apply(Op::Construct(one), left), Kind::Apply(Op::Construct(other), right)) if one == other => {
+                Term::and(left.iter().zip(right).map(|(a, b)| a.equals(b)))
+            }
+            (Kind::Apply(Op::Construct(_), _), Kind::Apply(Op::Construct(_), _)) => Term::bool(false),
+            _ => return None,
+        },
+        (Op::Is(constructor), [value]) => match value.kind() {
+            Kind::Apply(Op::Construct(maker), _) => Term::bool(maker == constructor),
+            _ => (constructor.datatype.constructors().count() == 1).then(|| Term::bool(true))?,
+        },
+        (Op::Field(constructor, field), [value]) => {
+            value.operands_of(&Op::Construct(constructor.clone()))?[*field].clone()
         }
         (Op::Eq, _) => ints().map(|(a, b)| Term::bool(a == b))?,
         (Op::Le, _) => ints().map(|(a, b)| Term::bool(a <= b))?,

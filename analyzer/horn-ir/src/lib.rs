@@ -1,13 +1,19 @@
 //! Constrained Horn clauses, and the terms of SMT-LIB that they are made of.
 
+mod bits;
 mod build;
+mod cells;
+mod data;
 mod print;
 mod term;
 mod value;
 
-pub use print::{Printed, symbol};
+pub use bits::{BitOp, Bits, MAX_WIDTH};
+pub use cells::Cells;
+pub use data::{Constructor, Datatype, Declaration, Field};
+pub use print::{Names, Printed, symbol};
 pub use term::{Function, Kind, Op, Quantifier, Sort, Term};
-pub use value::{Cells, Value};
+pub use value::Value;
 
 use tensorproof_ir::Span;
 
@@ -52,10 +58,32 @@ pub struct Application {
     pub arguments: Vec<Term>,
 }
 
+impl HornSystem {
+    /// The data types that it uses, each after those that its family needs.
+    pub fn datatypes(&self) -> Vec<Datatype> {
+        let mut found = Vec::new();
+        self.predicates.iter().flat_map(|own| &own.parameters).for_each(|sort| sort.collect_datatypes(&mut found));
+        for term in self.clauses.iter().flat_map(Clause::terms) {
+            term.walk(&mut |part| {
+                part.sort().collect_datatypes(&mut found);
+                true
+            });
+        }
+        found
+    }
+}
+
 impl Predicate {
     /// The variables over which an interpretation of the predicate is written.
     pub fn variables(&self) -> Vec<Term> {
         self.parameters.iter().enumerate().map(|(id, sort)| Term::variable(id, sort.clone())).collect()
+    }
+}
+
+impl Clause {
+    /// The constraint, and the arguments of the body and the head.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.body.iter().chain(&self.head).flat_map(|call| &call.arguments).chain([&self.constraint])
     }
 }
 

@@ -4,7 +4,10 @@ use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use num_bigint::BigInt;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::{BitOp, Constructor, Datatype};
 
 /// Cheap to clone and to hash. Its constructors expect operands of the right sorts.
 #[derive(Clone)]
@@ -51,6 +54,13 @@ pub enum Op {
     /// The array, with indices of this sort, that holds its operand everywhere.
     Filled(Sort),
     Call(Arc<Function>),
+    /// An integer that is too large for `Kind::Int`. It has no operands.
+    Numeral(Arc<BigInt>),
+    Bits(BitOp),
+    Construct(Constructor),
+    Is(Constructor),
+    /// Unspecified for a value that another constructor made.
+    Field(Constructor, usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -66,6 +76,8 @@ pub enum Sort {
     Real,
     /// The index, then the element.
     Array(Arc<(Sort, Sort)>),
+    BitVector(u32),
+    Data(Datatype),
 }
 
 /// An uninterpreted function. Any text may be its name.
@@ -267,6 +279,29 @@ impl Sort {
 
     pub fn is_array(&self) -> bool {
         self.parts().is_some()
+    }
+
+    pub fn width(&self) -> Option<u32> {
+        if let Self::BitVector(width) = self { Some(*width) } else { None }
+    }
+
+    pub fn as_datatype(&self) -> Option<&Datatype> {
+        if let Self::Data(datatype) = self { Some(datatype) } else { None }
+    }
+
+    /// Adds the data types that the sort is made of, each after those that its family needs.
+    pub fn collect_datatypes(&self, found: &mut Vec<Datatype>) {
+        match self {
+            Self::Array(parts) => [&parts.0, &parts.1].into_iter().for_each(|part| part.collect_datatypes(found)),
+            Self::Data(datatype) if !found.contains(datatype) => {
+                let family: Vec<_> = datatype.family().collect();
+                let fields = family.iter().flat_map(Datatype::constructors).flat_map(|made| made.fields());
+                let is_foreign = |field: &Sort| field.as_datatype().is_none_or(|inner| !family.contains(inner));
+                fields.filter(is_foreign).for_each(|field| field.collect_datatypes(found));
+                found.extend(family);
+            }
+            _ => {}
+        }
     }
 }
 

@@ -2,10 +2,18 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Kind, Op, Sort, Term};
+use num_bigint::BigInt;
+use num_traits::Euclid;
+
+use super::{Bits, Cells, Constructor, Kind, Op, Sort, Term};
+
+/// Larger integers and data have no value here, which bounds the time and the stack that each takes.
+const MAX_BITS: u64 = 4096;
+const MAX_NODES: usize = 2000;
+/// An array with at most this many indices is stored cell by cell.
+const MAX_LISTED: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub enum Value {
@@ -14,27 +22,22 @@ pub enum Value {
     /// In lowest terms, over a positive denominator.
     Real(i64, i64),
     Array(Arc<Cells>),
+    /// An integer that is too large for `Int`.
+    Large(Arc<BigInt>),
+    Bits(Bits),
+    Data(Arc<Datum>),
 }
 
-/// An array over the integers that holds one value at all but finitely many indices.
-///
-/// The others are in a persistent search tree that branches on the bits of the index, so a store copies one path.
-#[derive(Debug)]
-pub struct Cells {
-    elsewhere: Value,
-    root: Option<Arc<Cell>>,
-}
-
-#[derive(Clone, Debug)]
-struct Cell {
-    index: i128,
-    value: Value,
-    below: [Option<Arc<Cell>>; 2],
+#[derive(PartialEq, Eq, Hash, Debug)]
+pub struct Datum {
+    constructor: Constructor,
+    fields: Vec<Value>,
+    nodes: usize,
 }
 
 impl Term {
     /// The value when variable `n` holds `values[n]`. `None` where that does not settle it: a missing
-    /// variable, overflow, division by zero, a quantifier or an uninterpreted function.
+    /// variable, overflow, division by zero, a field that is not there, a quantifier or an uninterpreted function.
     pub fn evaluate(&self, values: &[Option<Value>]) -> Option<Value> {
         let (op, operands) = match self.kind() {
             Kind::Bool(value) => return Some(Value::Bool(*value)),
@@ -44,7 +47,7 @@ impl Term {
             Kind::Apply(op, operands) => (op, operands),
         };
         let value = |position: usize| operands[position].evaluate(values);
-        let int = |position: usize| value(position)?.as_int();
+        let all = || (0..operands.len()).map(value).collect::<Option<Vec<_>>>();
         Some(match op {
             Op::Not => Value::Bool(!operands[0].holds(values)?),
             Op::And | Op::Or => {
@@ -62,15 +65,20 @@ impl Term {
             Op::Le => Value::Bool(value(0)?.compare(&value(1)?)?.is_le()),
             Op::Lt => Value::Bool(value(0)?.compare(&value(1)?)?.is_lt()),
             Op::Add | Op::Mul => (1..operands.len()).try_fold(value(0)?, |all, next| all.combine(op, &value(next)?))?,
-            Op::Div => Value::Int(int(0)?.checked_div_euclid(int(1)?)?),
-            Op::Mod => Value::Int(int(0)?.checked_rem_euclid(int(1)?)?),
-            Op::RealDiv => value(0)?.combine(op, &value(1)?)?,
-            Op::ToReal => Value::real(int(0)?, 1)?,
+            Op::Div | Op::Mod | Op::RealDiv => value(0)?.combine(op, &value(1)?)?,
+            Op::ToReal => Value::real(value(0)?.as_int()?, 1)?,
             Op::ToInt => value(0)?.fraction().map(|(above, below)| Value::Int(above.div_euclid(below)))?,
-            Op::Select => value(0)?.as_array()?.get(int(1)?).clone(),
-            Op::Store => Value::Array(Arc::new(value(0)?.as_array()?.with(int(1)?, value(2)?))),
-            Op::Filled(Sort::Int) => Value::filled(value(0)?),
-            Op::Filled(_) | Op::Call(_) => return None,
+            Op::Select => value(0)?.as_array()?.get(&value(1)?).clone(),
+            Op::Store => value(0)?.stored(operands[1].sort(), value(1)?, value(2)?)?,
+            Op::Filled(index) => Value::constant_array(index, operands[0].sort(), value(0)?)?,
+            Op::Numeral(number) => Value::Large(number.clone()),
+            Op::Bits(op) => op.evaluate(&all()?)?,
+            Op::Construct(constructor) => Value::datum(constructor, all()?)?,
+            Op::Is(constructor) => Value::Bool(value(0)?.as_datum()?.0 == constructor),
+            Op::Field(constructor, field) => {
+                value(0)?.as_datum().filter(|(maker, _)| *maker == constructor)?.1[*field].clone()
+            }
+            Op::Call(_) => return None,
         })
     }
 
@@ -90,8 +98,63 @@ impl Value {
         Some(Self::Real(reduced(numerator)?, reduced(denominator)?))
     }
 
+    pub(super) fn integer(value: BigInt) -> Self {
+        i128::try_from(&value).map_or_else(|_| Self::Large(Arc::new(value)), Self::Int)
+    }
+
+    /// `None` when it is too large.
+    pub fn datum(constructor: &Constructor, fields: Vec<Self>) -> Option<Self> {
+        let nodes =
+            1 + fields.iter().map(|field| if let Self::Data(inner) = field { inner.nodes } else { 0 }).sum::<usize>();
+        (nodes <= MAX_NODES).then(|| Self::Data(Arc::new(Datum { constructor: constructor.clone(), fields, nodes })))
+    }
+
+    /// An array over the integers.
     pub fn filled(element: Self) -> Self {
-        Self::Array(Arc::new(Cells { elsewhere: element, root: None }))
+        Self::Array(Arc::new(Cells::filled(element)))
+    }
+
+    /// Over few indices, every array holds zero elsewhere, so that equal arrays compare equal.
+    fn constant_array(index: &Sort, sort: &Sort, element: Self) -> Option<Self> {
+        let Some(indices) = listed(index) else { return Some(Self::filled(element)) };
+        let zeros = Cells::filled(Term::zero(sort).evaluate(&[])?);
+        Some(Self::Array(Arc::new(indices.into_iter().fold(zeros, |cells, at| cells.with(at, element.clone())))))
+    }
+
+    /// Over many indices, fewer than half may be written, so that any two arrays show what they hold elsewhere.
+    fn stored(&self, sort: &Sort, index: Self, element: Self) -> Option<Self> {
+        let cells = self.as_array()?.with(index, element);
+        (2 * cells.written() < fewest_values(sort) || listed(sort).is_some()).then(|| Self::Array(Arc::new(cells)))
+    }
+
+    /// The constant with this value.
+    pub fn term(&self, sort: &Sort) -> Term {
+        match self {
+            Self::Bool(value) => Term::bool(*value),
+            Self::Int(value) => Term::int(*value),
+            Self::Large(value) => Term::integer((**value).clone()),
+            Self::Real(above, below) => Term::real((*above).into(), (*below).into()),
+            Self::Bits(bits) => bits.term(),
+            Self::Data(datum) => {
+                let fields = datum.fields.iter().zip(datum.constructor.fields());
+                datum.constructor.apply(fields.map(|(field, sort)| field.term(&sort)).collect())
+            }
+            Self::Array(cells) => {
+                let (index, element) = sort.parts().expect("an array has an array's sort");
+                let filled = Term::apply(Op::Filled(index.clone()), vec![cells.elsewhere().term(element)]);
+                let store =
+                    |array: Term, (at, value): (&Self, &Self)| array.store(&at.term(index), &value.term(element));
+                cells.exceptions().into_iter().fold(filled, store)
+            }
+        }
+    }
+
+    pub fn as_datum(&self) -> Option<(&Constructor, &[Self])> {
+        if let Self::Data(datum) = self { Some((&datum.constructor, &datum.fields)) } else { None }
+    }
+
+    fn widened(&self) -> Option<BigInt> {
+        if let Self::Large(value) = self { Some((**value).clone()) } else { self.as_int().map(BigInt::from) }
     }
 
     pub fn as_bool(&self) -> Option<bool> {
@@ -114,13 +177,33 @@ impl Value {
         if let (Self::Int(a), Self::Int(b)) = (self, other) {
             return Some(a.cmp(b));
         }
+        if let (Some(a), Some(b)) = (self.widened(), other.widened()) {
+            return Some(a.cmp(&b));
+        }
         let ((a, b), (c, d)) = (self.fraction()?, other.fraction()?);
         Some((a * d).cmp(&(c * b)))
     }
 
+    /// Only an operand that is already large gives a large result, so a run that explodes ends early.
     fn combine(&self, op: &Op, other: &Self) -> Option<Self> {
         if let (Self::Int(a), Self::Int(b)) = (self, other) {
-            return if *op == Op::Add { a.checked_add(*b) } else { a.checked_mul(*b) }.map(Self::Int);
+            let result = match op {
+                Op::Add => a.checked_add(*b),
+                Op::Mul => a.checked_mul(*b),
+                Op::Div => a.checked_div_euclid(*b),
+                _ => a.checked_rem_euclid(*b),
+            };
+            return result.map(Self::Int);
+        }
+        if let (Some(a), Some(b)) = (self.widened(), other.widened()) {
+            let result = match op {
+                Op::Add => a + b,
+                Op::Mul => a * b,
+                _ if b == BigInt::ZERO => return None,
+                Op::Div => a.div_euclid(&b),
+                _ => a.rem_euclid(&b),
+            };
+            return (result.bits() <= MAX_BITS).then(|| Self::integer(result));
         }
         let ((a, b), (c, d)) = (self.fraction()?, other.fraction()?);
         match op {
@@ -131,57 +214,32 @@ impl Value {
     }
 }
 
-impl Cells {
-    pub fn get(&self, index: i128) -> &Value {
-        let (mut next, mut bits) = (&self.root, index);
-        while let Some(cell) = next {
-            if cell.index == index {
-                return &cell.value;
-            }
-            (next, bits) = (&cell.below[usize::from(bits & 1 == 1)], bits >> 1);
+/// Every value of a sort that has few.
+fn listed(sort: &Sort) -> Option<Vec<Value>> {
+    match sort {
+        Sort::Bool => Some(vec![Value::Bool(false), Value::Bool(true)]),
+        Sort::BitVector(width) if fewest_values(sort) <= MAX_LISTED => {
+            Some((0..1 << width).map(|value| Value::Bits(Bits::new(*width, value))).collect())
         }
-        &self.elsewhere
-    }
-
-    pub fn with(&self, index: i128, value: Value) -> Self {
-        let mut root = self.root.clone();
-        let (mut next, mut bits) = (&mut root, index);
-        loop {
-            let vacant = || Arc::new(Cell { index, value: value.clone(), below: [None, None] });
-            let cell = Arc::make_mut(next.get_or_insert_with(vacant));
-            if cell.index == index {
-                cell.value = value;
-                return Self { elsewhere: self.elsewhere.clone(), root };
-            }
-            (next, bits) = (&mut cell.below[usize::from(bits & 1 == 1)], bits >> 1);
+        Sort::Data(datatype) => {
+            let constant = |made: Constructor| Value::datum(&made, Vec::new()).filter(|_| made.fields().is_empty());
+            datatype.constructors().map(constant).collect()
         }
-    }
-
-    /// The cells that differ from the rest, by rising index.
-    pub fn exceptions(&self) -> Vec<(i128, &Value)> {
-        let (mut found, mut pending) = (Vec::new(), Vec::from_iter(&self.root));
-        while let Some(cell) = pending.pop() {
-            found.extend((cell.value != self.elsewhere).then_some((cell.index, &cell.value)));
-            pending.extend(cell.below.iter().flatten());
-        }
-        found.sort_unstable_by_key(|&(index, _)| index);
-        found
+        _ => None,
     }
 }
 
-impl PartialEq for Cells {
-    fn eq(&self, other: &Self) -> bool {
-        let shared = self.root.as_ref().map(Arc::as_ptr) == other.root.as_ref().map(Arc::as_ptr);
-        self.elsewhere == other.elsewhere && (shared || self.exceptions() == other.exceptions())
-    }
-}
-
-impl Eq for Cells {}
-
-/// Leaves the tree out, so that hashing stays cheap however long the array is.
-impl Hash for Cells {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.elsewhere.hash(state);
+/// The sort has at least this many values.
+fn fewest_values(sort: &Sort) -> usize {
+    match sort {
+        Sort::Bool => 2,
+        Sort::BitVector(width) => 2usize.saturating_pow(*width),
+        Sort::Array(parts) => fewest_values(&parts.1),
+        Sort::Data(datatype) if !datatype.is_recursive() => {
+            let count = |made: Constructor| made.fields().iter().map(fewest_values).fold(1, usize::saturating_mul);
+            datatype.constructors().map(count).fold(0, usize::saturating_add)
+        }
+        Sort::Int | Sort::Real | Sort::Data(_) => usize::MAX,
     }
 }
 
@@ -191,6 +249,13 @@ impl fmt::Display for Value {
         match self {
             Self::Bool(value) => write!(f, "{value}"),
             Self::Int(value) => write!(f, "{value}"),
+            Self::Large(value) => write!(f, "{value}"),
+            Self::Bits(bits) => write!(f, "{bits}"),
+            Self::Data(datum) if datum.fields.is_empty() => f.write_str(datum.constructor.name()),
+            Self::Data(datum) => {
+                let fields: Vec<_> = datum.fields.iter().map(Self::to_string).collect();
+                write!(f, "{}({})", datum.constructor.name(), fields.join(", "))
+            }
             Self::Real(above, 1) => write!(f, "{above}.0"),
             Self::Real(above, below) => write!(f, "{above}/{below}"),
             Self::Array(cells) => {
@@ -200,7 +265,7 @@ impl fmt::Display for Value {
                 if exceptions.len() > SHOWN {
                     write!(f, "{} more, ", exceptions.len() - SHOWN)?;
                 }
-                write!(f, "else: {}}}", cells.elsewhere)
+                write!(f, "else: {}}}", cells.elsewhere())
             }
         }
     }
@@ -220,6 +285,20 @@ mod tests {
         assert_eq!(write(&[(1, 5), (-3, 6), (9, 1), (9, 0)]), write(&[(-3, 6), (1, 4), (1, 5)]));
         assert_ne!(write(&[(1, 5)]), write(&[(3, 5)]));
         assert_eq!(write(&[(1, 5), (-3, 6)]).to_string(), "{-3: 6, 1: 5, else: 0}");
+    }
+
+    #[test]
+    fn arrays_over_few_indices_are_equal_whatever_they_started_from() {
+        let filled = |index: &Sort, value| Term::apply(Op::Filled(index.clone()), vec![Term::int(value)]);
+        let set = |array: Term, index| array.store(&Term::bool(index), &Term::int(1));
+        let (ones, half) = (filled(&Sort::Bool, 1), set(filled(&Sort::Bool, 0), true));
+        assert_eq!(
+            [half.clone(), set(half, false)].map(|array| array.equals(&ones).holds(&[])),
+            [Some(false), Some(true)]
+        );
+        let wide = Sort::BitVector(9);
+        let overwritten = (0..512).fold(filled(&wide, 0), |all, at| all.store(&Bits::new(9, at).term(), &Term::int(1)));
+        assert_ne!(overwritten.equals(&filled(&wide, 1)).holds(&[]), Some(false));
     }
 
     #[test]

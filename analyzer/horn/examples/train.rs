@@ -5,7 +5,7 @@ use std::error::Error;
 use tensorproof_horn::{Solver, train};
 use tensorproof_ir::Deadline;
 
-const PROGRAMS: usize = 90;
+const PROGRAMS: usize = 180;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut solver = Solver::start(None, &Deadline::default()).map_err(|error| error.to_string())?;

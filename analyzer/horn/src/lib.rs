@@ -4,23 +4,29 @@
 
 mod bounded;
 mod check;
+mod conjecture;
+mod data;
 mod fixpoint;
+mod implicant;
 mod learn;
+mod pdr;
 mod polynomial;
+mod portfolio;
 mod report;
 mod rules;
 mod sample;
 mod search;
-mod solver;
 mod spacer;
 mod train;
 mod unroll;
 
+use std::collections::BTreeSet;
+
 pub use report::report;
 pub use search::solve;
-pub use solver::{Solver, SolverError};
 use tensorproof_horn_ir::{Term, Value};
 use tensorproof_ir::Deadline;
+pub use tensorproof_solver::{Solver, SolverError};
 pub use train::train;
 
 #[derive(Clone, Debug)]
@@ -28,21 +34,36 @@ pub struct Options {
     pub deadline: Deadline,
     /// Whether the trained model orders the learner's candidates. Without it, shorter ones go first.
     pub ranking: bool,
-    /// Whether Spacer is asked about clauses with arrays when all else has failed.
+    /// Whether Spacer is a member of the portfolio that `report` runs.
     pub spacer: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Solution {
     /// For each predicate, a formula over its `Predicate::variables`. Together they make every clause true
-    /// but the queries that are not proved.
+    /// but the queries that are not proved. One may call predicates that come before it in `order`, and folds of data.
     pub invariants: Vec<Term>,
+    order: Vec<usize>,
     /// Each clause without a head, by its position.
     pub queries: Vec<(usize, Outcome)>,
-    /// Whether the invariants are Spacer's.
-    pub used_spacer: bool,
+    /// The searches that decided a query.
+    finders: BTreeSet<Finder>,
+    spacer_calls: usize,
     /// Whether the deadline cut the search short.
     pub timed_out: bool,
+}
+
+/// A member of the portfolio.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+enum Finder {
+    Simplification,
+    Domains,
+    Runs,
+    Learner,
+    Conjectures,
+    Unrolling,
+    Frames,
+    Spacer,
 }
 
 #[derive(Clone, Debug)]

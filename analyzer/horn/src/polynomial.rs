@@ -53,7 +53,7 @@ impl Polynomial {
         Self::default().with_constant(value)
     }
 
-    fn unknown(term: Term) -> Self {
+    pub fn unknown(term: Term) -> Self {
         Self(BTreeMap::from([(vec![term], 1)]))
     }
 
@@ -61,6 +61,14 @@ impl Polynomial {
         let pairs = self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)));
         let products = pairs.map(|((a, x), (b, y))| Some(([&a[..], b].concat(), x.checked_mul(*y)?)));
         Self::from_monomials(products.collect::<Option<Vec<_>>>()?)
+    }
+
+    /// The sum of the polynomials, each times its factor. `None` when that is too large.
+    pub fn combination(parts: &[(i128, &Self)]) -> Option<Self> {
+        let scaled = parts.iter().flat_map(|(scale, part)| {
+            part.0.iter().map(|(product, factor)| Some((product.clone(), factor.checked_mul(*scale)?)))
+        });
+        Self::from_monomials(scaled.collect::<Option<Vec<_>>>()?)
     }
 
     pub fn negated(&self) -> Self {

@@ -1,10 +1,13 @@
 //! A solution in the words of a report.
 
-use tensorproof_horn_ir::{Application, Clause, HornSystem, Predicate, Term, symbol};
+use rustc_hash::FxHashSet;
+use tensorproof_horn_ir::{Application, Clause, HornSystem, Predicate, Sort, Term, symbol};
 use tensorproof_ir::report::{Finding, Invariant, Note, ProgramFacts, Report, Site, Witness};
 use tensorproof_ir::{Rule, Source, Status};
 
-use crate::{Options, Outcome, Solver, SolverError, Step, Trace, solve};
+use crate::data::fold::{Fold, folds_in};
+use crate::search::solve_thoroughly;
+use crate::{Finder, Options, Outcome, Solver, SolverError, Step, Trace};
 
 /// A longer trace is shown without its middle.
 const MAX_SHOWN_STEPS: usize = 200;
@@ -16,7 +19,7 @@ pub fn report(
     mut solver: Result<Solver, SolverError>,
     options: &Options,
 ) -> Report {
-    let solution = solve(system, solver.as_mut().ok(), options);
+    let solution = solve_thoroughly(system, solver.as_mut().ok(), options);
     let mut report = Report { path: source.path.clone(), ..Report::default() };
     for (query, outcome) in &solution.queries {
         let site = || Site { node: None, place: Some(source.place(system.clauses[*query].span)) };
@@ -31,7 +34,9 @@ pub fn report(
                 report.timed_out = solution.timed_out;
                 let message = "found no invariant that rules this query out, and no run that reaches it";
                 let repair = Some(match &solver {
-                    Err(missing) => missing.to_string(),
+                    Err(missing) => format!(
+                        "{missing}. Without it, only abstract interpretation proves and only random runs refute"
+                    ),
                     Ok(_) if report.timed_out => "allow more time with --timeout".to_owned(),
                     Ok(_) => {
                         "add a query that states a fact on which this one rests: its comparisons become candidates"
@@ -42,26 +47,61 @@ pub fn report(
             }
         }
     }
-    let spacer = solution
-        .used_spacer
-        .then(|| "Z3's Spacer found the invariants, as a last resort; they were checked like any others".to_owned());
+    let finders: Vec<_> = solution.finders.iter().map(|finder| name(*finder)).collect();
+    let credit =
+        (!finders.is_empty()).then(|| format!("found by {}, and checked against the clauses", finders.join(" and ")));
     let complaint =
         solver.as_ref().ok().and_then(Solver::complaint).map(|text| format!("the solver rejected a question: {text}"));
-    report.notes.extend(spacer.into_iter().chain(complaint).map(|message| Note { site: Site::default(), message }));
+    report.notes.extend(credit.into_iter().chain(complaint).map(|message| Note { site: Site::default(), message }));
     report.assumptions.push("integers are unbounded, and arrays have a value at every index".to_owned());
     report.assumptions.extend(solver.is_ok().then(|| "Z3 is right when it finds a formula unsatisfiable".to_owned()));
     let proves_something =
         solution.queries.is_empty() || solution.queries.iter().any(|query| matches!(query.1, Outcome::Proved));
-    let invariants = (0..system.predicates.len()).filter(|_| proves_something).map(|number| Invariant {
+    let taken = declared_names(system);
+    let invariants = solution.order.iter().map(|&number| Invariant {
         place: None,
         predicate: Some(system.predicates[number].name.clone()),
-        formula: definition(&system.predicates[number], &parameter_names(system, number), &solution.invariants[number]),
+        formula: definition(
+            &system.predicates[number],
+            &parameter_names(system, number, &taken),
+            &solution.invariants[number],
+        ),
+    });
+    let folds = fold_definitions(&folds_in(&solution.invariants)).map(|formula| Invariant {
+        place: None,
+        predicate: None,
+        formula,
     });
     report.program = Some(ProgramFacts {
-        invariants: invariants.collect(),
-        solver_calls: solver.map_or(0, |solver| solver.calls()),
+        invariants: folds.into_iter().chain(invariants).filter(|_| proves_something).collect(),
+        solver_calls: solver.map_or(0, |solver| solver.calls()) + solution.spacer_calls,
     });
     report
+}
+
+fn name(finder: Finder) -> &'static str {
+    match finder {
+        Finder::Simplification => "simplification",
+        Finder::Domains => "abstract interpretation",
+        Finder::Runs => "random runs",
+        Finder::Learner => "the learner",
+        Finder::Conjectures => "conjectures",
+        Finder::Unrolling => "unrolling",
+        Finder::Frames => "property-directed search",
+        Finder::Spacer => "Z3's Spacer",
+    }
+}
+
+/// One command that defines them all, because they may call each other.
+fn fold_definitions(folds: &[(Fold, Sort)]) -> Option<String> {
+    let (mut heads, mut bodies) = (Vec::new(), Vec::new());
+    let name = |term: &Term| term.as_variable().map(|_| "x!0".to_owned());
+    for (fold, sort) in folds {
+        let value = Term::variable(0, sort.clone());
+        heads.push(format!("({} ((x!0 {sort})) Int)", symbol(&fold.name(sort))));
+        bodies.push(fold.definition(&value)?.printed(&name).to_string());
+    }
+    (!folds.is_empty()).then(|| format!("(define-funs-rec ({}) ({}))", heads.join(" "), bodies.join(" ")))
 }
 
 fn length(trace: &Trace) -> String {
@@ -98,14 +138,27 @@ fn witness(source: &Source, system: &HornSystem, trace: &Trace) -> Witness {
     }
 }
 
+fn declared_names(system: &HornSystem) -> FxHashSet<String> {
+    let mut names: FxHashSet<_> = system.predicates.iter().map(|predicate| predicate.name.clone()).collect();
+    for made in system.datatypes().iter().flat_map(|datatype| datatype.constructors()) {
+        names.extend(
+            (0..made.fields().len()).map(|field| made.field_name(field)).chain([made.name()]).map(str::to_owned),
+        );
+    }
+    names
+}
+
 /// The names that some clause gives the predicate's arguments, if they are distinct and can hide nothing.
-fn parameter_names(system: &HornSystem, predicate: usize) -> Vec<String> {
+fn parameter_names(system: &HornSystem, predicate: usize, taken: &FxHashSet<String>) -> Vec<String> {
     const OPERATORS: [&str; 14] = [
         "and", "or", "not", "ite", "div", "mod", "select", "store", "true", "false", "const", "to_real", "to_int",
         "Int",
     ];
     let is_safe = |name: &String| {
-        name.chars().any(char::is_alphabetic) && !OPERATORS.contains(&&name[..]) && !name.contains(['!', '|', '\\'])
+        !taken.contains(&name[..])
+            && name.chars().any(char::is_alphabetic)
+            && !OPERATORS.contains(&&name[..])
+            && !name.contains(['!', '|', '\\'])
     };
     let names = |(clause, call): (&Clause, &Application)| {
         let names: Vec<_> = call
@@ -118,7 +171,9 @@ fn parameter_names(system: &HornSystem, predicate: usize) -> Vec<String> {
     let calls = system.clauses.iter().flat_map(|clause| clause.body.iter().map(move |call| (clause, call)));
     let named = calls.filter(|(_, call)| call.predicate.0 == predicate).find_map(names);
     named.unwrap_or_else(|| {
-        (0..system.predicates[predicate].parameters.len()).map(|position| format!("x{position}")).collect()
+        (0..system.predicates[predicate].parameters.len())
+            .map(|position| format!("x{}{position}", if taken.contains(&format!("x{position}")) { "!" } else { "" }))
+            .collect()
     })
 }
 

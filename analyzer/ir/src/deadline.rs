@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 pub struct Deadline {
     end: Option<Instant>,
     cancelled: Arc<AtomicBool>,
+    parent: Option<Arc<Deadline>>,
 }
 
 impl Deadline {
@@ -20,7 +21,12 @@ impl Deadline {
     pub fn share(&self, fraction: f64) -> Self {
         let now = Instant::now();
         let end = self.end.map(|end| now + end.saturating_duration_since(now).mul_f64(fraction.clamp(0.0, 1.0)));
-        Self { end, cancelled: self.cancelled.clone() }
+        Self { end, ..self.clone() }
+    }
+
+    /// Passes when this one does, and has a switch of its own too.
+    pub fn branch(&self) -> Self {
+        Self { end: self.end, cancelled: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }
 
     pub fn cancel(&self) {
@@ -33,7 +39,7 @@ impl Deadline {
 
     /// `None` when there is no limit.
     pub fn remaining(&self) -> Option<Duration> {
-        if self.cancelled.load(Ordering::Relaxed) {
+        if self.cancelled.load(Ordering::Relaxed) || self.parent.as_deref().is_some_and(Self::has_passed) {
             return Some(Duration::ZERO);
         }
         self.end.map(|end| end.saturating_duration_since(Instant::now()))

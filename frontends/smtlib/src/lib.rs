@@ -4,7 +4,7 @@ mod horn;
 pub mod sexpr;
 mod vnnlib;
 
-pub use horn::{read_definitions, read_horn, read_term};
+pub use horn::{Replies, read_horn};
 use tensorproof_ir::{InputError, Source, Span};
 pub use vnnlib::read_vnnlib;
 

@@ -81,7 +81,7 @@ fn string_length(text: &str) -> Option<usize> {
 
 impl<'a> Sexpr<'a> {
     /// The text of a word, with or without bars.
-    pub(crate) fn symbol(&self) -> Option<&'a str> {
+    pub fn symbol(&self) -> Option<&'a str> {
         if let Shape::Word(name) | Shape::Quoted(name) = self.shape { Some(name) } else { None }
     }
 
@@ -90,7 +90,7 @@ impl<'a> Sexpr<'a> {
     }
 
     /// A list that starts with a symbol: that symbol and the rest.
-    pub(crate) fn form(&self) -> Option<(&'a str, &[Sexpr<'a>])> {
+    pub fn form(&self) -> Option<(&'a str, &[Sexpr<'a>])> {
         let (head, rest) = self.list()?.split_first()?;
         Some((head.symbol()?, rest))
     }

@@ -2,6 +2,7 @@
 //! changes a verdict.
 
 mod baseline;
+pub mod chc;
 mod digest;
 mod fingerprint;
 #[cfg(test)]

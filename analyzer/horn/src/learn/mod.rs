@@ -24,16 +24,19 @@ use fastrand::Rng;
 use table::{Cube, Row, Table};
 use tensorproof_horn_ir::{PredicateId, Term};
 use tensorproof_ir::Deadline;
-pub(crate) use vocabulary::{Candidate, Origin, cells_needed};
+use tensorproof_solver::{Answer, Solver};
+pub(crate) use vocabulary::{Candidate, Origin, cells_needed, collect};
 
 use self::rank::Ranking;
 use crate::bounded;
 use crate::polynomial::normalize;
 use crate::rules::{Flow, Program, Rule};
 use crate::sample::{Sampler, Shrink, State};
-use crate::solver::{Answer, Solver};
 
 const EFFORT: Duration = Duration::from_millis(250);
+/// What a step may cost on average: the solver's effort, and the points that the search for a lemma looks at.
+const EFFORT_PER_STEP: Duration = Duration::from_millis(4);
+const WORK_PER_STEP: usize = 400_000;
 /// A dearer lemma fits the samples by accident.
 const MAX_COST: u32 = 130;
 const MAX_ATOMS: usize = 1024;
@@ -150,7 +153,12 @@ impl<'a> Learner<'a> {
     pub fn prove(&mut self, goal: usize, solver: &mut Solver, steps: usize) -> bool {
         self.lemmas.clear();
         self.counterexamples.retain(|example| example.derived.is_some());
+        let work = |tables: &[Table]| tables.iter().map(|table| table.work.get()).sum::<usize>();
+        let limits = (work(&self.tables) + steps * WORK_PER_STEP, solver.spent() + EFFORT_PER_STEP * steps as u32);
         for _ in (0..steps).take_while(|_| !self.problem.deadline.has_passed()) {
+            if work(&self.tables) > limits.0 || solver.spent() > limits.1 {
+                break;
+            }
             if let Some((example, lemma)) =
                 (0..self.counterexamples.len()).rev().find_map(|example| self.applies(example))
             {
@@ -246,7 +254,7 @@ impl<'a> Learner<'a> {
         assertions.extend(rule.head.as_ref().map(|_| !Term::and(conclusions)));
         let wanted = [&rule.variables[..], &[cell::cell(0), cell::cell(1)]].concat();
         let values = match solver.check(&assertions, &wanted, EFFORT) {
-            Answer::Unsat => return Some(true),
+            Answer::Unsat(_) => return Some(true),
             Answer::Sat(values) => values,
             Answer::Unknown => return None,
         };

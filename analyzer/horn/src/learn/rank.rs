@@ -36,7 +36,7 @@ pub(crate) struct Literal<'a> {
 
 type Feature = (&'static str, fn(&Literal) -> bool);
 
-pub(crate) const FEATURES: [Feature; 34] = [
+pub(crate) const FEATURES: [Feature; 37] = [
     ("bias", |_| true),
     ("from-query", |l| l.candidate.comes_from(Origin::Query)),
     ("from-guard", |l| l.candidate.comes_from(Origin::Guard)),
@@ -67,6 +67,9 @@ pub(crate) const FEATURES: [Feature; 34] = [
     ("nonlinear", |l| l.candidate.atom.parts().is_some_and(|(sum, _)| sum.monomials().any(|m| m.0.len() > 1))),
     ("divides", |l| l.term.any(|part| part.operands_of(&Op::Div).is_some())),
     ("offset", |l| l.candidate.atom.parts().is_some_and(|(_, bound)| !(-1..=0).contains(&bound))),
+    ("flag", |l| l.term.as_variable().is_some()),
+    ("equates-arrays", |l| l.term.operands_of(&Op::Eq).is_some_and(|sides| sides[0].sort().is_array())),
+    ("scaled", |l| l.candidate.atom.parts().is_some_and(|(sum, _)| sum.monomials().any(|m| m.1.abs() > 1))),
     ("nothing-moves", |l| l.parameters.iter().all(|parameter| !parameter.moves)),
     ("all-in-query", |l| l.parameters.iter().all(|parameter| parameter.distance == Some(0))),
     ("far-from-query", |l| l.parameters.iter().any(|parameter| parameter.distance.is_none_or(|steps| steps > 1))),

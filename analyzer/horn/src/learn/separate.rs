@@ -3,6 +3,8 @@
 //! Each allowed point differs from the target in some atoms, and the cube must take one of them: a weighted
 //! hitting set, found by branch and bound. The nearest points leave the fewest choices, so they go first.
 
+use std::cell::Cell;
+
 use super::table::{Cube, Row};
 
 const MAX_NODES: usize = 6000;
@@ -18,7 +20,8 @@ pub(super) struct Price {
     pub actual: u32,
 }
 
-/// An acceptable cube of at most `length` atoms that costs less than `limit`, and its cost.
+/// An acceptable cube of at most `length` atoms that costs less than `limit`, and its cost. The search adds
+/// to `work` the number of points that it looks at.
 pub(super) fn separate(
     target: &Row,
     allowed: &[Row],
@@ -26,6 +29,7 @@ pub(super) fn separate(
     accept: &dyn Fn(&[usize]) -> bool,
     length: usize,
     limit: u32,
+    work: &Cell<usize>,
 ) -> Option<(Cube, u32)> {
     let words = target.known.len();
     let (mut differences, mut order) = (Vec::with_capacity(words * allowed.len()), Vec::with_capacity(allowed.len()));
@@ -39,7 +43,8 @@ pub(super) fn separate(
     }
     order.sort_unstable();
     let order = order.into_iter().map(|(_, start)| start).collect();
-    let mut search = Search { differences, order, prices, accept, chosen: Vec::new(), best: None, limit, nodes: 0 };
+    let mut search =
+        Search { differences, order, prices, accept, chosen: Vec::new(), best: None, limit, nodes: 0, work };
     for length in 0..=length {
         search.nodes = 0;
         search.extend(&target.known, 0, length);
@@ -59,6 +64,7 @@ struct Search<'a> {
     /// The cost to beat.
     limit: u32,
     nodes: usize,
+    work: &'a Cell<usize>,
 }
 
 impl Search<'_> {
@@ -111,7 +117,9 @@ impl Search<'_> {
     fn missed(&self, from: usize) -> Option<usize> {
         let is_missed =
             |start: usize| self.chosen.iter().all(|&atom| self.differences[start + atom / 64] >> (atom % 64) & 1 == 0);
-        (from..self.order.len()).find(|&position| is_missed(self.order[position]))
+        let found = (from..self.order.len()).find(|&position| is_missed(self.order[position]));
+        self.work.set(self.work.get() + found.unwrap_or(self.order.len()).saturating_sub(from));
+        found
     }
 
     fn narrow(&self, choices: &mut [u64], position: usize) {
@@ -161,6 +169,7 @@ mod tests {
                 &|_| true,
                 4,
                 u32::MAX,
+                &Cell::new(0),
             );
             assert!(found.as_ref().is_none_or(|(cube, _)| separates(cube) && target.matches(cube)));
             assert_eq!(found.map(|(_, cost)| cost), cheapest);

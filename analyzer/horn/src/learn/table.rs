@@ -1,5 +1,7 @@
 //! The truth of one predicate's atoms at the points that its invariant must allow.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 use tensorproof_horn_ir::{Sort, Term, Value};
@@ -44,6 +46,8 @@ pub(super) struct Table {
     /// Whether each atom reads an array at a cell.
     reads_cell: Vec<bool>,
     cells: usize,
+    /// How many points all searches for a cube have looked at.
+    pub work: Cell<usize>,
 }
 
 /// The atoms, compiled so that each unknown and each polynomial is computed once for a row.
@@ -78,6 +82,7 @@ impl Table {
             parameters,
             reads_cell,
             cells,
+            work: Cell::new(0),
         }
     }
 
@@ -155,7 +160,7 @@ impl Table {
             atoms.iter().any(|&atom| self.reads_cell[atom])
                 || !atoms.iter().flat_map(|&atom| &self.indices[atom]).any(cell::is_cell)
         };
-        separate(row, &self.allowed, &prices, &is_sensible, length, limit)
+        separate(row, &self.allowed, &prices, &is_sensible, length, limit, &self.work)
     }
 
     /// Forgets what the row says about the cells and indices that the cube does not mention.

@@ -76,7 +76,7 @@ struct Collector<'a> {
 }
 
 /// The candidates of each predicate.
-pub(super) fn collect(problem: &Problem, language: &Language) -> Vec<Vec<Candidate>> {
+pub(crate) fn collect(problem: &Problem, language: &Language) -> Vec<Vec<Candidate>> {
     let Problem { program, flow, deadline, .. } = *problem;
     let views: Vec<_> = program.rules.iter().map(|rule| View::new(rule, program, flow)).collect();
     let mut collector = Collector {

@@ -46,19 +46,6 @@ impl Flow {
         rule.body.iter().flat_map(|premise| self.parameters(premise.predicate)).nth(variable.as_variable()?).copied()
     }
 
-    /// The program with a constant passed to each parameter that does not matter.
-    pub fn slice(&self, program: &Program) -> Program {
-        let mut sliced = program.clone();
-        for head in sliced.rules.iter_mut().flat_map(|rule| &mut rule.head) {
-            for (argument, parameter) in head.arguments.iter_mut().zip(self.parameters(head.predicate)) {
-                if !parameter.matters {
-                    *argument = Term::zero(argument.sort());
-                }
-            }
-        }
-        sliced
-    }
-
     fn pass_backward(&mut self, rule: &Rule) -> bool {
         let mut variables = vec![Parameter::default(); rule.variables.len()];
         let mark = |variables: &mut [Parameter], term: &Term, distance: Option<usize>| {

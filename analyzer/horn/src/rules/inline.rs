@@ -1,106 +1,115 @@
-//! Removes the predicates that are not loop heads or shared summaries, and later gives them invariants.
+//! Removes the predicates that are not loop heads. Each then means exactly what its clauses derive.
 
-use tensorproof_horn_ir::{PredicateId, Term};
+use tensorproof_horn_ir::{Application, HornSystem, PredicateId, Sort, Term};
 use tensorproof_ir::Deadline;
 
-use super::{Program, Rule};
+use super::{Link, Program, Rule, all_equal};
 
 /// How many rules the removal of one predicate may add.
 const MAX_GROWTH: usize = 4;
-const MAX_PATH: usize = 300;
+const MAX_PATH: usize = 600;
+const MAX_SIZE: usize = 20_000;
+/// How large the checker's unfolding of a removed predicate may become.
+const MAX_UNFOLDED: usize = 100_000;
 
-/// The predicates that were removed, in order.
-#[derive(Default)]
-pub(crate) struct Inlined(Vec<(PredicateId, Meaning)>);
-
-enum Meaning {
-    /// Exactly what its rules derive. This is how a function without loops is summarised, once for all its calls.
-    Exact(Term),
-    /// Whatever is safe to pass on to these rules, which have no other premise.
-    Before(Vec<Rule>),
+/// How a predicate's rules are put in its place.
+#[derive(Clone, Copy)]
+enum Way {
+    /// Only if it has one, which never adds rules.
+    Straight,
+    /// One by one, if that adds at most so many rules.
+    Apart(usize),
+    /// As one disjunction, if all have the same premises.
+    Merged,
 }
 
 impl Program {
-    pub fn inline(&mut self, deadline: &Deadline) -> Inlined {
-        let mut inlined = Inlined::default();
-        let heads = self.loop_heads();
-        let mut remaining: Vec<_> = self.predicates().filter(|predicate| !heads[predicate.0]).collect();
-        // Straight lines go first, because removing them never adds rules.
-        for growth in [None, Some(0), Some(MAX_GROWTH)] {
+    /// Gives the predicates that it removed.
+    pub fn inline(&mut self, system: &HornSystem, deadline: &Deadline) -> Vec<PredicateId> {
+        let (mut remaining, mut removed) = (removable(system), Vec::new());
+        for way in [Way::Straight, Way::Apart(0), Way::Apart(MAX_GROWTH), Way::Merged] {
             let mut before = usize::MAX;
             while remaining.len() < before {
                 before = remaining.len();
-                remaining.retain(|&predicate| {
-                    let meaning = if deadline.has_passed() { None } else { self.remove(predicate, growth) };
-                    meaning.map(|meaning| inlined.0.push((predicate, meaning))).is_none()
-                });
+                let is_removed = |predicate: &mut _| !deadline.has_passed() && self.remove(*predicate, way).is_some();
+                removed.extend(remaining.extract_if(.., is_removed));
             }
         }
-        inlined
+        removed
     }
 
-    /// The predicates that a depth-first search from the facts returns to.
-    fn loop_heads(&self) -> Vec<bool> {
-        let successors = self.successors();
-        let [mut heads, mut seen, mut open] = [(); 3].map(|()| vec![false; successors.len()]);
-        let facts = self.rules.iter().filter(|rule| rule.body.is_empty()).flat_map(|rule| &rule.head);
-        let mut pending: Vec<_> = facts.map(|head| (head.predicate.0, true)).collect();
-        while let Some((predicate, entering)) = pending.pop() {
-            if !entering {
-                open[predicate] = false;
-            } else if std::mem::replace(&mut seen[predicate], true) {
-                heads[predicate] |= open[predicate];
-            } else {
-                open[predicate] = true;
-                pending.push((predicate, false));
-                pending.extend(successors[predicate].iter().map(|&next| (next, true)));
-            }
-        }
-        heads
-    }
-
-    fn remove(&mut self, predicate: PredicateId, growth: Option<usize>) -> Option<Meaning> {
-        let derives = |rule: &Rule| rule.head.as_ref().is_some_and(|head| head.predicate == predicate);
+    fn remove(&mut self, predicate: PredicateId, way: Way) -> Option<()> {
         let position = |rule: &Rule| rule.body.iter().position(|premise| premise.predicate == predicate);
-        let sources: Vec<_> = self.rules.iter().filter(|rule| derives(rule)).collect();
-        let uses: Vec<_> = self.rules.iter().filter(|rule| position(rule).is_some()).collect();
-        if sources.iter().any(|source| position(source).is_some()) || growth.is_none() && sources.len() > 1 {
-            return None;
-        }
-        let meaning = if uses.iter().all(|rule| rule.body.len() == 1) && !sources.is_empty() {
-            Meaning::Before(uses.iter().copied().cloned().collect())
-        } else {
-            Meaning::Exact(Term::or(sources.iter().map(|source| self.summary(source)).collect::<Option<Vec<_>>>()?))
+        let mut sources: Vec<_> = self.sources(predicate).map(|number| &self.rules[number]).collect();
+        let merged;
+        let growth = match way {
+            _ if sources.len() <= 1 => 0,
+            Way::Straight => return None,
+            Way::Apart(growth) => growth,
+            Way::Merged => {
+                merged = Rule::either(&sources)?;
+                sources = vec![&merged];
+                0
+            }
         };
-        let limit = sources.len() + uses.len() + growth.unwrap_or(0);
-        let (mut pending, mut merged): (Vec<_>, _) = (uses.into_iter().rev().cloned().collect(), Vec::new());
+        let uses: Vec<_> = self.rules.iter().filter(|rule| position(rule).is_some()).collect();
+        let limit = sources.len() + uses.len() + growth;
+        let (mut pending, mut inlined): (Vec<_>, _) = (uses.into_iter().rev().cloned().collect(), Vec::new());
         while let Some(rule) = pending.pop() {
             match position(&rule) {
+                _ if rule.size() > MAX_SIZE || rule.path.len() > MAX_PATH => return None,
                 Some(premise) => {
-                    pending.extend(sources.iter().rev().flat_map(|source| rule.after(source, premise).simplified()))
+                    pending.extend(sources.iter().rev().filter_map(|source| rule.after(source, premise).solved()))
                 }
-                None if rule.is_small() && rule.path.len() <= MAX_PATH => merged.push(rule),
-                None => return None,
+                None => inlined.push(rule),
             }
-            if merged.len() + pending.len() > limit {
+            if inlined.len() + pending.len() > limit {
                 return None;
             }
         }
-        self.rules.retain(|rule| !derives(rule) && position(rule).is_none());
-        self.rules.extend(merged);
-        Some(meaning)
+        self.rules.retain(|rule| !rule.derives(predicate) && position(rule).is_none());
+        self.rules.extend(inlined);
+        Some(())
     }
+}
 
-    /// What a rule without premises derives, if that can be said without a quantifier.
-    fn summary(&self, rule: &Rule) -> Option<Term> {
-        let head = rule.head.as_ref().filter(|_| rule.body.is_empty())?;
-        let parameters = &self.parameters[head.predicate.0];
-        let source = |variable: &Term| Some(parameters[head.arguments.iter().position(|a| a == variable)?].clone());
-        let renamed = rule.variables.iter().map(source).collect::<Option<Vec<_>>>()?;
-        let results =
-            parameters.iter().zip(&head.arguments).map(|(p, argument)| p.equals(&argument.instantiate(&renamed)));
-        Some(Term::and(results.chain([rule.constraint.instantiate(&renamed)])))
+/// Predicates on no cycle of their own, each after its premises. The others are those that a depth-first search from
+/// the facts returns to or never reaches, and those that would unfold too far.
+fn removable(system: &HornSystem) -> Vec<PredicateId> {
+    let count = system.predicates.len();
+    let (mut successors, mut sources, mut pending) = (vec![Vec::new(); count], vec![Vec::new(); count], Vec::new());
+    for (clause, head) in system.clauses.iter().filter_map(|clause| Some((clause, clause.head.as_ref()?.predicate.0))) {
+        clause.body.iter().for_each(|premise| successors[premise.predicate.0].push(head));
+        sources[head].push(clause);
+        pending.extend(clause.body.is_empty().then_some((head, true)));
     }
+    let ([mut heads, mut seen, mut open], mut finished) = ([(); 3].map(|()| vec![false; count]), Vec::new());
+    while let Some((predicate, entering)) = pending.pop() {
+        if !entering {
+            open[predicate] = false;
+            finished.push(predicate);
+        } else if std::mem::replace(&mut seen[predicate], true) {
+            heads[predicate] |= open[predicate];
+        } else {
+            open[predicate] = true;
+            pending.push((predicate, false));
+            pending.extend(successors[predicate].iter().map(|&next| (next, true)));
+        }
+    }
+    // The size and the depth of each unfolding.
+    let mut unfolded = vec![(0, 0); count];
+    let is_removable = |&predicate: &usize| {
+        let (mut size, mut depth) = (0usize, 0);
+        for clause in &sources[predicate] {
+            let inner = || clause.body.iter().map(|premise| unfolded[premise.predicate.0]);
+            size = clause.terms().map(Term::size).chain(inner().map(|own| own.0)).fold(size, usize::saturating_add);
+            depth = inner().map(|own| own.1 + 1).fold(depth, usize::max);
+        }
+        let fits = !heads[predicate] && size <= MAX_UNFOLDED && depth <= MAX_PATH;
+        unfolded[predicate] = if fits { (size, depth) } else { (0, 0) };
+        fits
+    };
+    finished.into_iter().rev().filter(is_removable).map(PredicateId).collect()
 }
 
 impl Rule {
@@ -119,25 +128,29 @@ impl Rule {
         rule.path.splice(..0, source.path.iter().cloned());
         rule.constraint = Term::and([source.constraint.clone(), rule.constraint]);
         rule.variables = [&source.variables[..], &own].concat();
-        rule.renumbered()
+        rule
     }
-}
 
-impl Inlined {
-    /// Adds the invariants of the removed predicates, strong enough for the queries that are `proved`.
-    pub fn restore(&self, invariants: &mut [Term], proved: impl Fn(usize) -> bool) {
-        for (predicate, meaning) in self.0.iter().rev() {
-            let precondition = |rule: &Rule| {
-                let conclusion = match &rule.head {
-                    Some(head) => invariants[head.predicate.0].instantiate(&head.arguments),
-                    None => Term::bool(!rule.query().is_some_and(&proved)),
-                };
-                Term::forall(rule.locals().to_vec(), rule.constraint.implies(&conclusion))
-            };
-            invariants[predicate.0] = match meaning {
-                Meaning::Exact(summary) => summary.clone(),
-                Meaning::Before(rules) => Term::and(rules.iter().map(precondition)),
-            };
+    /// One rule for several with the same body and the same head predicate. A new local says which of them fires.
+    fn either(rules: &[&Rule]) -> Option<Rule> {
+        let first = rules.first().filter(|first| rules.iter().all(|rule| rule.body == first.body))?;
+        let shared = &first.variables[..first.variables.len() - first.locals().len()];
+        let mut variables = shared.to_vec();
+        let mut fresh = |sort: &Sort| {
+            variables.push(Term::variable(variables.len(), sort.clone()));
+            variables[variables.len() - 1].clone()
+        };
+        let (choice, head): (_, Application) = (fresh(&Sort::Int), first.head.as_ref()?.map(|own| fresh(own.sort())));
+        let (mut cases, mut path) = (Vec::new(), Vec::new());
+        for (number, rule) in (0..).zip(rules) {
+            let renamed: Vec<_> =
+                shared.iter().cloned().chain(rule.locals().iter().map(|own| fresh(own.sort()))).collect();
+            let (rule, chosen) = (rule.map(|term| term.instantiate(&renamed)), choice.equals(&Term::int(number)));
+            cases.push(Term::and([chosen.clone(), all_equal(&head.arguments, rule.head_arguments()), rule.constraint]));
+            path.extend(
+                rule.path.into_iter().map(|link| Link { taken: Term::and([chosen.clone(), link.taken]), ..link }),
+            );
         }
+        Some(Rule { variables, body: first.body.clone(), constraint: Term::or(cases), head: Some(head), path })
     }
 }

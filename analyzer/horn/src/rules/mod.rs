@@ -2,14 +2,13 @@
 
 mod flow;
 mod inline;
+mod reduce;
 mod simplify;
 
 pub(crate) use flow::{Flow, Parameter};
-pub(crate) use inline::Inlined;
+pub(crate) use reduce::Reduction;
 use tensorproof_horn_ir::{Application, Clause, HornSystem, PredicateId, Sort, Term, Value};
 use tensorproof_ir::Deadline;
-
-use crate::{Step, Trace};
 
 /// Rules that say what a system of clauses says, about the same predicates.
 #[derive(Clone)]
@@ -29,14 +28,25 @@ pub(crate) struct Rule {
     pub body: Vec<Application>,
     pub constraint: Term,
     pub head: Option<Application>,
-    /// The clauses that it stands for, premises first, each with the terms that its variables hold.
-    pub path: Vec<(usize, Vec<Term>)>,
+    /// The clauses that it stands for, premises first.
+    pub path: Vec<Link>,
+}
+
+/// A clause on a rule's path, in terms of the rule's variables.
+#[derive(Clone, Debug)]
+pub(crate) struct Link {
+    pub clause: usize,
+    /// When the rule goes this way.
+    pub taken: Term,
+    /// What the clause's variables hold.
+    pub values: Vec<Term>,
 }
 
 /// One use of a rule in a derivation.
 #[derive(Clone, Debug)]
 pub(crate) struct Firing {
     pub rule: usize,
+    /// Of the rule's variables, or at least of its locals, which are the last.
     pub values: Vec<Option<Value>>,
     /// For each premise, the earlier firing that derived it.
     pub premises: Vec<usize>,
@@ -44,9 +54,9 @@ pub(crate) struct Firing {
 
 impl Program {
     pub fn new(system: &HornSystem, deadline: &Deadline) -> Self {
-        let rules = system.clauses.iter().enumerate().flat_map(|(number, clause)| {
+        let rules = system.clauses.iter().enumerate().filter_map(|(number, clause)| {
             let rule = Rule::of(number, clause);
-            if deadline.has_passed() { vec![rule] } else { rule.simplified() }
+            if deadline.has_passed() { Some(rule) } else { rule.solved() }
         });
         Self {
             parameters: system.predicates.iter().map(|predicate| predicate.variables()).collect(),
@@ -59,7 +69,26 @@ impl Program {
     }
 
     pub fn uses(&self, predicate: PredicateId) -> bool {
-        self.rules.iter().flat_map(|rule| &rule.body).any(|premise| premise.predicate == predicate)
+        self.rules.iter().any(|rule| rule.uses(predicate))
+    }
+
+    /// The rules that derive the predicate.
+    pub fn sources(&self, predicate: PredicateId) -> impl Iterator<Item = usize> {
+        (0..self.rules.len()).filter(move |&rule| self.rules[rule].derives(predicate))
+    }
+
+    /// The rules that are no queries.
+    pub fn derivers(&self) -> impl Iterator<Item = usize> {
+        (0..self.rules.len()).filter(|&rule| self.rules[rule].head.is_some())
+    }
+
+    pub fn size(&self) -> usize {
+        self.rules.iter().map(Rule::size).fold(0, usize::saturating_add)
+    }
+
+    /// Whether no rule has more than one premise.
+    pub fn is_linear(&self) -> bool {
+        self.rules.iter().all(|rule| rule.body.len() <= 1)
     }
 
     /// For each predicate, the heads of the rules that use it.
@@ -74,23 +103,6 @@ impl Program {
     pub fn has_arrays(&self) -> bool {
         self.parameters.iter().flatten().any(|parameter| parameter.sort().is_array())
     }
-
-    /// The same derivation in terms of the clauses. What each premise holds is computed afresh, because the
-    /// search may have run on a slice.
-    pub fn trace(&self, derivation: &[Firing]) -> Option<Trace> {
-        let (mut steps, mut facts) = (Vec::new(), Vec::<Vec<Option<Value>>>::new());
-        for firing in derivation {
-            let rule = &self.rules[firing.rule];
-            let mut values: Vec<_> = firing.premises.iter().flat_map(|&premise| facts[premise].clone()).collect();
-            values.extend_from_slice(&firing.values[values.len()..]);
-            for (clause, terms) in &rule.path {
-                let values = terms.iter().map(|term| term.evaluate(&values)).collect::<Option<_>>()?;
-                steps.push(Step { clause: *clause, values });
-            }
-            facts.push(rule.derived(&values));
-        }
-        Some(Trace { steps })
-    }
 }
 
 impl Rule {
@@ -98,12 +110,25 @@ impl Rule {
         let variables: Vec<_> =
             clause.variables.iter().enumerate().map(|(id, v)| Term::variable(id, v.sort.clone())).collect();
         let (body, constraint, head) = (clause.body.clone(), clause.constraint.clone(), clause.head.clone());
-        Self { path: vec![(number, variables.clone())], variables, body, constraint, head }.renumbered()
+        let path = vec![Link { clause: number, taken: Term::bool(true), values: variables.clone() }];
+        Self { path, variables, body, constraint, head }.renumbered()
     }
 
     /// The query that the rule ends in.
     pub fn query(&self) -> Option<usize> {
-        self.path.last().filter(|_| self.head.is_none()).map(|last| last.0)
+        self.path.last().filter(|_| self.head.is_none()).map(|last| last.clause)
+    }
+
+    pub fn derives(&self, predicate: PredicateId) -> bool {
+        self.head.as_ref().is_some_and(|head| head.predicate == predicate)
+    }
+
+    pub fn uses(&self, predicate: PredicateId) -> bool {
+        self.body.iter().any(|premise| premise.predicate == predicate)
+    }
+
+    pub fn size(&self) -> usize {
+        self.terms().map(Term::size).fold(0, usize::saturating_add)
     }
 
     pub fn locals(&self) -> &[Term] {
@@ -135,12 +160,17 @@ impl Rule {
     }
 
     pub fn map(&self, change: impl Fn(&Term) -> Term) -> Self {
+        let link = |link: &Link| Link {
+            taken: change(&link.taken),
+            values: link.values.iter().map(&change).collect(),
+            ..*link
+        };
         Self {
             variables: self.variables.clone(),
             body: self.body.iter().map(|premise| premise.map(&change)).collect(),
             constraint: change(&self.constraint),
             head: self.head.as_ref().map(|head| head.map(&change)),
-            path: self.path.iter().map(|(clause, terms)| (*clause, terms.iter().map(&change).collect())).collect(),
+            path: self.path.iter().map(link).filter(|link| link.taken.as_bool() != Some(false)).collect(),
         }
     }
 
@@ -167,4 +197,8 @@ impl Rule {
         let links = arguments(&rule.body).into_iter().zip(&new).map(|(old, new)| new.equals(&old));
         Self { variables, body, constraint: Term::and(links.chain([rule.constraint.clone()])), ..rule }
     }
+}
+
+pub(crate) fn all_equal(left: &[Term], right: &[Term]) -> Term {
+    Term::and(left.iter().zip(right).map(|(a, b)| a.equals(b)))
 }

@@ -1,64 +1,89 @@
 //! Turns a rule into guarded assignments: locals that an equation defines are replaced, and encoded branches are split.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_horn_ir::{Kind, Op, Sort, Term};
+use tensorproof_ir::Deadline;
 
-use super::Rule;
+use super::{Program, Rule};
 use crate::polynomial::{Polynomial, normalize};
 
 /// A rule with more branches is left whole.
 const MAX_BRANCHES: usize = 48;
-const MAX_SPLITS: usize = 400;
+/// So is one whose branches are this much larger together, or take this much work to find.
+const MAX_SPREAD: usize = 2500;
+const MAX_SPLIT_WORK: usize = 25_000;
 /// Substitution stops before terms grow beyond these.
 const MAX_SIZE: usize = 4000;
 const MAX_DEPTH: usize = 200;
 
+impl Program {
+    pub(super) fn split(&mut self, deadline: &Deadline) {
+        let split = |rule: Rule| (!deadline.has_passed()).then(|| rule.cases()).flatten().unwrap_or_else(|| vec![rule]);
+        self.rules = std::mem::take(&mut self.rules).into_iter().flat_map(split).collect();
+    }
+}
+
 impl Rule {
-    /// Rules that together derive exactly what this one does.
-    pub(super) fn simplified(self) -> Vec<Rule> {
-        let whole = self.solved();
-        let (mut pending, mut done) = (vec![whole.clone()], Vec::<Rule>::new());
-        for _ in 0..MAX_SPLITS {
-            let Some(rule) = pending.pop() else { return done };
+    /// A few rules that together derive exactly what this one does.
+    fn cases(&self) -> Option<Vec<Rule>> {
+        let (mut pending, mut done) = (vec![self.clone()], Vec::<Rule>::new());
+        let (mut work, mut room) = (MAX_SPLIT_WORK, self.size().saturating_add(MAX_SPREAD));
+        while let Some(rule) = pending.pop() {
+            work = work
+                .checked_sub(rule.path.iter().map(|link| link.values.len()).fold(rule.size(), usize::saturating_add))?;
             match rule.branches() {
-                Some(branches) => pending.extend(branches.into_iter().rev().map(Rule::solved)),
-                None if rule.constraint.as_bool() == Some(false) => {}
+                Some(branches) => pending.extend(branches.into_iter().rev().filter_map(Rule::solved)),
                 None if done.iter().any(|other| other.terms().eq(rule.terms())) => {}
-                None if done.len() == MAX_BRANCHES => break,
-                None => done.push(rule),
+                None => {
+                    room = room.checked_sub(rule.size()).filter(|_| done.len() < MAX_BRANCHES)?;
+                    done.push(rule);
+                }
             }
         }
-        vec![whole]
+        Some(done)
     }
 
-    pub(super) fn is_small(&self) -> bool {
-        self.terms().chain(self.path.iter().flat_map(|step| &step.1)).all(is_small)
+    fn is_small(&self) -> bool {
+        self.terms().chain(self.path.iter().flat_map(|link| &link.values)).all(is_small)
     }
 
-    fn solved(mut self) -> Rule {
-        while let Some((local, value)) = self.constraint.conjuncts().iter().find_map(|part| self.definition(part)) {
-            let next = self.map(|term| term.substitute(&|id| (Some(id) == local.as_variable()).then(|| value.clone())));
-            if !next.is_small() {
-                break;
+    /// The rule without the locals that equations define. `None` if it plainly never fires.
+    pub(super) fn solved(self) -> Option<Rule> {
+        let mut rule = self.renumbered();
+        // Replacing a local by a variable or a constant never makes a term larger.
+        while let Some(next) = rule
+            .without_defined(|_| true)
+            .filter(Rule::is_small)
+            .or_else(|| rule.without_defined(|value| value.size() == 1))
+        {
+            rule = next;
+        }
+        let mut rule = rule.renumbered();
+        if rule.is_small() {
+            rule.constraint = propagate_flags(&normalize(&rule.constraint));
+            rule.head = rule.head.map(|head| head.map(normalize));
+        }
+        Some(rule).filter(|rule| rule.constraint.as_bool() != Some(false))
+    }
+
+    /// Replaces at once some locals whose definitions are acceptable and do not depend on each other.
+    fn without_defined(&self, accept: impl Fn(&Term) -> bool) -> Option<Rule> {
+        let (mut values, mut mentioned, mut rest) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
+        for part in self.constraint.conjuncts() {
+            let is_independent = |(local, value): &(Term, Term)| {
+                let is_replaced = |term: &Term| term.as_variable().is_some_and(|id| values.contains_key(&id));
+                accept(value) && !mentioned.contains(local) && !is_replaced(local) && !value.any(is_replaced)
+            };
+            match self.definition(part).filter(is_independent) {
+                Some((local, value)) => {
+                    mentioned.extend(value.free_variables());
+                    values.insert(local.as_variable()?, value);
+                }
+                None => rest.push(part.clone()),
             }
-            // The equation itself now holds trivially, though only its normal form may show that.
-            let is_trivial = |part: &Term| match part.operands_of(&Op::Eq) {
-                Some([a, b]) if *a.sort() == Sort::Int => Polynomial::difference(a, b) == Polynomial::default(),
-                _ => false,
-            };
-            self = Rule {
-                constraint: Term::and(next.constraint.conjuncts().iter().filter(|p| !is_trivial(p)).cloned()),
-                ..next
-            };
         }
-        let rule = self.renumbered();
-        if !rule.is_small() {
-            return rule;
-        }
-        Rule {
-            constraint: propagate_flags(&normalize(&rule.constraint)),
-            head: rule.head.map(|head| head.map(normalize)),
-            ..rule
-        }
+        let rule = (!values.is_empty()).then(|| Rule { constraint: Term::and(rest), ..self.clone() })?;
+        Some(rule.map(|term| term.substitute(&|id| values.get(&id).cloned())))
     }
 
     /// A local, and the only value of it at which the conjunct holds.

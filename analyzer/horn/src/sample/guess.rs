@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tensorproof_horn_ir::{Kind, Op, Quantifier, Sort, Term, Value};
+use tensorproof_horn_ir::{Bits, Kind, Op, Quantifier, Sort, Term, Value};
 
 use super::State;
 use crate::bounded;
@@ -12,6 +12,7 @@ use crate::rules::Rule;
 /// The most cells that a random array sets one by one.
 const MAX_CELLS: i128 = 700;
 const REDRAWS: usize = 40;
+const MAX_DATUM_DEPTH: i128 = 5;
 
 pub(super) struct Guesser {
     pub rng: Rng,
@@ -107,7 +108,7 @@ impl Guesser {
             if formula.holds(values)? {
                 break;
             }
-            let cells = values.get(array)?.as_ref()?.as_array()?.with(index, self.value(read.sort())?);
+            let cells = values.get(array)?.as_ref()?.as_array()?.with(Value::Int(index), self.value(read.sort())?);
             values[array] = Some(Value::Array(Arc::new(cells)));
         }
         Some(())
@@ -136,11 +137,14 @@ impl Guesser {
     }
 
     fn value(&mut self, sort: &Sort) -> Option<Value> {
-        match sort.parts() {
-            None if *sort == Sort::Bool => Some(Value::Bool(self.rng.bool())),
-            None if *sort == Sort::Real => Value::real(self.number(), 2),
-            None => Some(Value::Int(self.number())),
-            Some((Sort::Int, element)) => {
+        match sort {
+            Sort::Bool => Some(Value::Bool(self.rng.bool())),
+            Sort::Real => Value::real(self.number(), 2),
+            Sort::Int => Some(Value::Int(self.number())),
+            Sort::BitVector(width) => Some(Value::Bits(Bits::new(*width, self.number().cast_unsigned()))),
+            Sort::Data(_) => self.datum(sort, self.scale.min(MAX_DATUM_DEPTH)),
+            Sort::Array(parts) if parts.0 == Sort::Int => {
+                let element = &parts.1;
                 let far =
                     self.constants.last().filter(|_| self.reaches_far && !element.is_array()).copied().unwrap_or(0);
                 let spread = [1, self.scale, 3 * self.scale][self.rng.usize(..3)];
@@ -152,11 +156,18 @@ impl Guesser {
                 };
                 let mut array = Value::filled(element(self)?);
                 for index in -1..far.clamp(0, MAX_CELLS) + 2 * self.scale {
-                    array = Value::Array(Arc::new(array.as_array()?.with(index, element(self)?)));
+                    array = Value::Array(Arc::new(array.as_array()?.with(Value::Int(index), element(self)?)));
                 }
                 Some(array)
             }
-            Some(_) => None,
+            Sort::Array(_) => Term::zero(sort).evaluate(&[]),
         }
+    }
+
+    fn datum(&mut self, sort: &Sort, depth: i128) -> Option<Value> {
+        let Some(datatype) = sort.as_datatype() else { return self.value(sort) };
+        let made =
+            self.rng.choice(Vec::from_iter(datatype.constructors())).filter(|_| depth > 0).unwrap_or(datatype.base());
+        Value::datum(&made, made.fields().iter().map(|field| self.datum(field, depth - 1)).collect::<Option<_>>()?)
     }
 }

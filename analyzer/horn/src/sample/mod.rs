@@ -19,6 +19,8 @@ pub(crate) type State = Vec<Option<Value>>;
 const KEPT_PREFIX: usize = 8;
 /// How many facts are remembered for rules with several premises.
 const MAX_SHARED_FACTS: usize = 20_000;
+/// How many choices of several premises may be tried, for each step of the budget.
+const DRAWS_PER_STEP: usize = 4;
 
 pub(crate) struct Sampler<'a> {
     program: &'a Program,
@@ -28,6 +30,8 @@ pub(crate) struct Sampler<'a> {
     /// The facts of this run, and of earlier ones if a rule may need them as further premises.
     facts: Vec<(Firing, State)>,
     by_predicate: Vec<Vec<usize>>,
+    /// How many more choices of several premises may be tried.
+    draws: usize,
     pub states: Vec<Vec<State>>,
     /// For each query rule that fired, the shortest derivation seen.
     pub violations: BTreeMap<usize, Vec<Firing>>,
@@ -45,19 +49,20 @@ impl<'a> Sampler<'a> {
         }
         let (guesser, by_predicate, states) =
             (Guesser::new(constants(program), seed), vec![Vec::new(); count], vec![Vec::new(); count]);
-        Self { program, guesser, uses, facts: Vec::new(), by_predicate, states, violations: BTreeMap::new() }
+        Self { program, guesser, uses, facts: Vec::new(), by_predicate, draws: 0, states, violations: BTreeMap::new() }
     }
 
     /// Makes runs, small ones first, until there have been `runs` of them or `steps` firings.
     pub fn explore(&mut self, runs: usize, mut steps: usize, longest: usize, deadline: &Deadline) {
         let budget = steps;
+        self.draws = DRAWS_PER_STEP * steps;
         let starts: Vec<_> =
             (0..self.program.rules.len()).filter(|&rule| self.program.rules[rule].body.is_empty()).collect();
         // Long enough to count past the program's constants a few times.
         let far = self.guesser.largest_constant().saturating_mul(8).saturating_add(120);
         let shares = self.program.rules.iter().any(|rule| rule.body.len() > 1);
         for (run, &start) in starts.iter().cycle().take(runs).enumerate() {
-            if steps == 0 || deadline.has_passed() {
+            if steps == 0 || self.draws == 0 || deadline.has_passed() {
                 break;
             }
             if !shares || self.facts.len() > MAX_SHARED_FACTS {
@@ -75,8 +80,8 @@ impl<'a> Sampler<'a> {
     /// Runs on from a state that was not reached here, so what it meets on the way is no violation.
     pub fn continue_from(&mut self, predicate: PredicateId, state: State, steps: usize) {
         let (violations, known) = (std::mem::take(&mut self.violations), self.facts.len());
-        let derives = |rule: &crate::rules::Rule| rule.head.as_ref().is_some_and(|head| head.predicate == predicate);
-        if let Some(rule) = self.program.rules.iter().position(derives) {
+        self.draws = DRAWS_PER_STEP * steps;
+        if let Some(rule) = self.program.sources(predicate).next() {
             self.walk((Firing { rule, values: Vec::new(), premises: Vec::new() }, state), steps, &Deadline::default());
         }
         self.facts.truncate(known);
@@ -141,6 +146,7 @@ impl<'a> Sampler<'a> {
     fn fire(&mut self, number: usize, given: Option<(usize, usize)>, tries: usize) -> Option<(Firing, State)> {
         let rule = &self.program.rules[number];
         for _ in 0..if rule.body.len() > 1 { 16 * tries } else { tries } {
+            self.draws = self.draws.checked_sub(usize::from(rule.body.len() > 1))?;
             let mut premise = |(position, predicate): (usize, PredicateId)| match given {
                 Some((fixed, fact)) if fixed == position => Some(fact),
                 _ => self.guesser.rng.choice(&self.by_predicate[predicate.0]).copied(),

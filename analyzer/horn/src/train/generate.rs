@@ -3,7 +3,14 @@
 use fastrand::Rng;
 
 pub(super) fn program(rng: &mut Rng) -> String {
-    if rng.u8(..5) < 2 { scalar_loop(rng) } else { array_passes(rng) }
+    match rng.u8(..20) {
+        0..4 => scalar_loop(rng),
+        4..12 => array_passes(rng),
+        12..14 => lockstep(rng),
+        14..16 => recursion(rng),
+        16..18 => modes(rng),
+        _ => lists(rng),
+    }
 }
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
@@ -39,6 +46,91 @@ fn scalar_loop(rng: &mut Rng) -> String {
         (rule (=> (and {start}) (loop 0 n s p u)))
         (rule (=> (and (loop i n s p u) (< i n) (< u (+ any 99))) (loop (+ i 1) n {next} p {bystander})))
         (query (and (loop i n s p u) (>= i n) (not {end})))"
+    )
+}
+
+/// Two versions of one loop, run side by side on equal heaps. One counts an index up; the other moves a pointer and
+/// counts down.
+fn lockstep(rng: &mut Rng) -> String {
+    let (stride, offset) = (pick(rng, &[1, 2, 8]), rng.i32(0..3));
+    let written = pick(rng, &["7", "base", "(+ (select # @) 1)", "(select # (+ @ 1))", "(select # base)"]);
+    let write = |heap: &str, at: &str| format!("(store {heap} {at} {})", written.replace('#', heap).replace('@', at));
+    let (left, right) = (write("a", &format!("(+ base (* {stride} i))")), write("b", &format!("(- p {offset})")));
+    format!(
+        "(declare-rel both ((Array Int Int) Int Int Int (Array Int Int) Int Int))
+        (declare-var a (Array Int Int)) (declare-var b (Array Int Int)) (declare-var base Int)
+        (declare-var i Int) (declare-var n Int) (declare-var p Int) (declare-var m Int)
+        (rule (both a base 0 n a (+ base {offset}) n))
+        (rule (=> (and (both a base i n b p m) (< i n) (> m 0)) (both {left} base (+ i 1) n {right} (+ p {stride}) (- m 1))))
+        (rule (=> (and (both a base i n b p m) (< i n) (<= m 0)) (both {left} base (+ i 1) n b p m)))
+        (query (and (both a base i n b p m) (>= i n) (distinct a b)))"
+    )
+}
+
+/// A function `f` of `n` and an accumulator `a`, which calls itself once or twice.
+fn recursion(rng: &mut Rng) -> String {
+    let (c, d) = (rng.i32(1..5), rng.i32(0..4));
+    // The calls, the result, and what then holds.
+    let (calls, result, claim) = match rng.u8(..4) {
+        0 => (
+            "(f (- n 1) a r)".to_owned(),
+            format!("(+ r {c})"),
+            format!("(=> (>= n {d}) (= r (+ a (* {c} (- n {d})))))"),
+        ),
+        1 => (format!("(f (- n 1) (+ a {c}) r)"), "r".to_owned(), format!("(= (= r a) (<= n {d}))")),
+        2 => (
+            "(f (- n 1) a r) (f (- n 2) a s)".to_owned(),
+            "(+ r s 1)".to_owned(),
+            format!("(=> (>= a 0) (>= r (- n {d})))"),
+        ),
+        _ => (
+            "(f (- n 1) a s) (f 0 s r)".to_owned(),
+            "(+ r 1)".to_owned(),
+            format!("(or (= r a) (= r (+ a (- n {d}))))"),
+        ),
+    };
+    format!(
+        "(declare-rel f (Int Int Int)) (declare-var n Int) (declare-var a Int) (declare-var r Int) (declare-var s Int)
+        (rule (=> (<= n {d}) (f n a a)))
+        (rule (=> (and (> n {d}) {calls}) (f n a {result})))
+        (query (and (f n a r) (not {claim})))"
+    )
+}
+
+/// A machine that takes `x` requests and gives `y` answers. Flags say whether one is open, and whether any was.
+fn modes(rng: &mut Rng) -> String {
+    let c = rng.i32(1..4);
+    let claim = pick(rng, &["(or busy (= x y))", "(or used (= y 0))", "(=> busy (> x y))", "(=> (> x y) used)"]);
+    format!(
+        "(declare-rel state (Bool Bool Int Int)) (declare-var busy Bool) (declare-var used Bool) (declare-var x Int) (declare-var y Int)
+        (rule (state false false 0 0))
+        (rule (=> (state false used x y) (state true true (+ x {c}) y)))
+        (rule (=> (and (state busy used x y) (or busy (> x y))) (state false used x (+ y {c}))))
+        (query (and (state busy used x y) (not {claim})))"
+    )
+}
+
+/// A function `f` from a number and a list to a list, and the lengths of both.
+fn lists(rng: &mut Rng) -> String {
+    // The result when the number is used up, the result otherwise, and what holds of the lengths.
+    let (stopped, continued, claim) = pick(
+        rng,
+        &[
+            ("nil", "(cons x b)", "(or (<= l n) (= l 0))"),
+            ("nil", "(cons x b)", "(=> (<= k n) (= l k))"),
+            ("(cons x a)", "b", "(=> (<= 0 n k) (= l (- k n)))"),
+            ("(cons x a)", "(cons x (cons x b))", "(=> (>= n 0) (<= l (+ k n)))"),
+        ],
+    );
+    format!(
+        "(declare-datatype L ((nil) (cons (head Int) (tail L)))) (declare-rel f (Int L L)) (declare-rel length (L Int))
+        (declare-var a L) (declare-var b L) (declare-var n Int) (declare-var x Int) (declare-var k Int) (declare-var l Int)
+        (rule (length nil 0))
+        (rule (=> (length a k) (length (cons x a) (+ k 1))))
+        (rule (f n nil nil))
+        (rule (=> (<= n 0) (f n (cons x a) {stopped})))
+        (rule (=> (and (> n 0) (f (- n 1) a b)) (f n (cons x a) {continued})))
+        (query (and (f n a b) (length a k) (length b l) (not {claim})))"
     )
 }
 

@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tensorproof_horn_ir::{HornSystem, Term};
+use tensorproof_horn_ir::{HornSystem, PredicateId, Term};
 use tensorproof_ir::Deadline;
 
+use crate::data::Abstraction;
 use crate::learn::rank::{FEATURES, Ranking, features, probability};
 use crate::learn::{Language, Learner, Problem, cell, cells_needed};
-use crate::rules::{Flow, Program};
+use crate::rules::{Flow, Reduction, Rule};
 use crate::sample::{Sampler, Shrink};
-use crate::{Solver, check, fixpoint};
+use crate::{Solver, fixpoint};
 
 /// Each round proves new programs with the model of the round before.
 const ROUNDS: usize = 3;
@@ -34,7 +35,8 @@ pub fn train(solver: &mut Solver, programs: usize) -> String {
         for _ in 0..programs / ROUNDS {
             let system =
                 tensorproof_smtlib::read_horn(&generate::program(rng)).expect("generated programs are well formed");
-            observe(&system, &ranking, solver, &mut examples);
+            let scalar = Abstraction::all(&system).into_iter().next().map(|abstraction| abstraction.system);
+            observe(scalar.as_ref().unwrap_or(&system), &ranking, solver, &mut examples);
         }
         weights = fit(&examples);
     }
@@ -44,7 +46,7 @@ pub fn train(solver: &mut Solver, programs: usize) -> String {
 /// Proves a program, and counts which literals the proof cannot do without. `None` if the learner had no part in it.
 fn observe(system: &HornSystem, ranking: &Ranking, solver: &mut Solver, examples: &mut Examples) -> Option<()> {
     let deadline = &Deadline::default();
-    let program = &Program::new(system, deadline);
+    let program = &Reduction::new(system, true, deadline).program;
     let flow = &Flow::new(program);
     let background = fixpoint::invariants(program, flow, deadline);
     let goal = program
@@ -66,12 +68,12 @@ fn observe(system: &HornSystem, ranking: &Ranking, solver: &mut Solver, examples
         for position in (background.conjuncts().len()..lemmas[predicate].len()).rev() {
             let lemma = lemmas[predicate].remove(position);
             let invariants = cell::invariants(&lemmas, &program.parameters);
-            let mut users = system
-                .clauses
-                .iter()
-                .rev()
-                .filter(|clause| clause.body.iter().any(|premise| premise.predicate.0 == predicate));
-            if !users.all(|clause| check::clause_holds(clause, &invariants, Some(solver), EFFORT)) {
+            let holds = |rule: &Rule| {
+                let conclusion =
+                    rule.head.as_ref().map(|head| invariants[head.predicate.0].instantiate(&head.arguments));
+                solver.prove(&rule.premises(&invariants), &conclusion.unwrap_or(Term::bool(false)), EFFORT)
+            };
+            if !program.rules.iter().rev().filter(|rule| rule.uses(PredicateId(predicate))).all(holds) {
                 lemmas[predicate].push(lemma);
             }
         }

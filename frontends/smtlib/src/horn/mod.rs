@@ -1,7 +1,10 @@
 //! The commands of a Horn file, in both dialects: `assert` with `forall`, and `declare-rel`, `rule` and `query`.
 
+mod bits;
 mod clauses;
 mod operators;
+mod replies;
+mod sorts;
 mod terms;
 
 use rustc_hash::FxHashMap;
@@ -9,7 +12,8 @@ use tensorproof_horn_ir::{Function, HornSystem, Predicate, PredicateId, Sort, Te
 use tensorproof_ir::Span;
 
 use self::clauses::Splitter;
-use self::terms::{Macro, Scope, expect_sort, read_sort};
+pub use self::replies::Replies;
+use self::terms::{Macro, Scope, expect_sort};
 use crate::ReadError;
 use crate::sexpr::{self, Sexpr};
 
@@ -23,22 +27,6 @@ pub fn read_horn(text: &str) -> Result<HornSystem, ReadError> {
         return Err(ReadError::invalid(Span::default(), "there is no `assert`, `rule` or `query` to check"));
     }
     Ok(reader.finish())
-}
-
-/// A term without free names, such as a value in a solver's answer.
-pub fn read_term(expression: &Sexpr) -> Result<Term, ReadError> {
-    Scope::default().term(expression)
-}
-
-/// The `define-fun`s of a solver's model, by name. In each, parameter `n` is the variable `n`.
-pub fn read_definitions<'a>(definitions: &[Sexpr<'a>]) -> Result<Vec<(&'a str, Term)>, ReadError> {
-    let read = |definition: &Sexpr<'a>| match definition.form() {
-        Some(("define-fun", [name, parameters, _, body])) => {
-            Ok((name.expect_symbol()?, Scope::default().abstraction(parameters, body)?.body))
-        }
-        _ => Err(definition.error("expected `define-fun`")),
-    };
-    definitions.iter().map(read).collect()
 }
 
 #[derive(Default)]
@@ -57,7 +45,7 @@ impl<'a> Reader<'a> {
             command.form().ok_or_else(|| command.error("expected a command, such as `(assert …)`"))?;
         match (name, operands) {
             ("declare-rel", [name, parameters, ..]) => self.declare_predicate(name, parameters),
-            ("declare-fun", [name, parameters, result]) if read_sort(result)? == Sort::Bool => {
+            ("declare-fun", [name, parameters, result]) if self.scope.sort(result)? == Sort::Bool => {
                 self.declare_predicate(name, parameters)
             }
             ("declare-fun", [_, _, _]) | ("declare-const", [_, _]) => Err(ReadError::unsupported(
@@ -65,13 +53,24 @@ impl<'a> Reader<'a> {
                 "uninterpreted functions and constants are not supported; bind a variable by `forall` or `declare-var`",
             )),
             ("declare-var", [name, sort]) => {
-                let body = self.scope.fresh(name.expect_symbol()?, read_sort(sort)?);
+                let body = self.scope.fresh(name.expect_symbol()?, self.scope.sort(sort)?);
+                self.scope.define(name, Macro { parameters: Vec::new(), body })
+            }
+            ("declare-datatype", [name, constructors]) => {
+                self.scope.declare_datatypes(&[(name, constructors.expect_list()?)])
+            }
+            ("declare-datatypes", [names, types]) => self.scope.declare_family(names, types),
+            ("define-sort", [name, parameters, sort]) => self.scope.define_sort(name, parameters, sort),
+            ("define-const", [name, sort, value]) => {
+                let body = expect_sort(value, &self.scope.term(value)?, &self.scope.sort(sort)?)?;
                 self.scope.define(name, Macro { parameters: Vec::new(), body })
             }
             ("define-fun", [name, parameters, result, body]) => {
                 let meaning = self.scope.abstraction(parameters, body)?;
-                self.scope
-                    .define(name, Macro { body: expect_sort(body, &meaning.body, &read_sort(result)?)?, ..meaning })
+                self.scope.define(
+                    name,
+                    Macro { body: expect_sort(body, &meaning.body, &self.scope.sort(result)?)?, ..meaning },
+                )
             }
             ("assert", [formula]) | ("rule", [formula] | [formula, _]) => {
                 let formula = self.scope.formula(formula)?;
@@ -79,14 +78,14 @@ impl<'a> Reader<'a> {
             }
             ("query", [goal, ..]) => self.query(goal, command.span),
             ("declare-rel" | "declare-fun" | "declare-const" | "declare-var" | "define-fun", _)
+            | ("declare-datatype" | "declare-datatypes" | "define-sort" | "define-const", _)
             | ("assert" | "rule" | "query", _) => {
                 Err(command.error(format!("`{name}` has the wrong number of operands")))
             }
             ("set-logic" | "set-info" | "set-option" | "check-sat" | "check-sat-using" | "echo", _) => Ok(()),
             _ if name.starts_with("get-") => Ok(()),
             ("push" | "pop" | "reset" | "reset-assertions" | "check-sat-assuming", _)
-            | ("declare-sort" | "define-sort" | "declare-datatype" | "declare-datatypes", _)
-            | ("define-const" | "define-fun-rec" | "define-funs-rec", _) => {
+            | ("declare-sort" | "define-fun-rec" | "define-funs-rec", _) => {
                 Err(ReadError::unsupported(command.span, format!("`{name}` is not supported")))
             }
             _ => Err(command.error(format!("`{name}` is not a command"))),
@@ -94,7 +93,8 @@ impl<'a> Reader<'a> {
     }
 
     fn declare_predicate(&mut self, name: &Sexpr<'a>, parameters: &Sexpr) -> Result<(), ReadError> {
-        let parameters = parameters.expect_list()?.iter().map(read_sort).collect::<Result<Vec<_>, _>>()?;
+        let parameters =
+            parameters.expect_list()?.iter().map(|sort| self.scope.sort(sort)).collect::<Result<Vec<_>, _>>()?;
         let text = name.expect_symbol()?.to_owned();
         self.scope
             .declare(name, Function { name: text.clone(), parameters: parameters.clone(), result: Sort::Bool })?;

@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tensorproof_horn_ir::{Function, Op, Quantifier, Sort, Term, Variable};
+use tensorproof_horn_ir::{Constructor, Function, Op, Quantifier, Sort, Term, Variable};
 
-use super::operators;
+use super::{bits, operators};
 use crate::ReadError;
 use crate::sexpr::{MAX_DEPTH, Sexpr, Shape};
 
 /// `let` and `define-fun` can make a term exponentially larger than its text.
 const MAX_SIZE: usize = 500_000;
+const MAX_DIGITS: usize = 1000;
 
 /// What the names in scope stand for.
 #[derive(Default)]
 pub(super) struct Scope<'a> {
     /// Every variable ever bound. Each binder has a number of its own.
     pub variables: Vec<Variable>,
-    globals: FxHashMap<&'a str, Macro>,
+    pub sorts: FxHashMap<String, Sort>,
+    pub constructors: FxHashMap<String, Constructor>,
+    pub globals: FxHashMap<String, Macro>,
     locals: FxHashMap<&'a str, Vec<Term>>,
 }
 
@@ -39,7 +42,7 @@ impl<'a> Scope<'a> {
         if matches!(text, "true" | "false") || operators::apply(text, &[]).is_some() && !meaning.parameters.is_empty() {
             return Err(name.error(format!("`{text}` is built in, and cannot be declared")));
         }
-        match self.globals.insert(text, meaning) {
+        match self.globals.insert(text.to_owned(), meaning) {
             Some(_) => Err(name.error(format!("`{text}` is declared twice"))),
             None => Ok(()),
         }
@@ -59,7 +62,7 @@ impl<'a> Scope<'a> {
         let mut bindings = Vec::new();
         for binder in binders.expect_list()? {
             let Some((name, [sort])) = binder.form() else { return Err(binder.error("expected `(name sort)`")) };
-            bindings.push((name, self.fresh(name, read_sort(sort)?)));
+            bindings.push((name, self.fresh(name, self.sort(sort)?)));
         }
         let body = self.term_with(&bindings, body)?;
         Ok(Macro { parameters: bindings.into_iter().map(|binding| binding.1).collect(), body })
@@ -73,7 +76,7 @@ impl<'a> Scope<'a> {
         let term = match &expression.shape {
             Shape::Word(word) if is_number(word) => read_number(expression, word),
             Shape::Word(_) | Shape::Quoted(_) => self.call(expression, expression, &[]),
-            Shape::Text(_) => Err(ReadError::unsupported(expression.span, "strings are not supported")),
+            Shape::Text(_) => Err(lacking(expression, "strings")),
             Shape::List(items) => self.compound(expression, items),
         }?;
         if term.size() > MAX_SIZE || term.depth() > 2 * MAX_DEPTH {
@@ -111,10 +114,17 @@ impl<'a> Scope<'a> {
                 Err(whole.error(format!("`{word}` takes a list of bindings and one term")))
             }
             (Shape::Word("!"), [term, ..]) => self.term(term),
-            (Shape::Word(word @ ("_" | "as" | "lambda" | "match")), _) => {
-                Err(ReadError::unsupported(whole.span, format!("`{word}` terms are not supported")))
+            (Shape::Word("_"), _) => bits::constant(whole, rest),
+            (Shape::Word("as"), [name, sort]) => expect_sort(name, &self.term(name)?, &self.sort(sort)?),
+            (Shape::Word("match"), [value, cases]) => {
+                let value = self.term(value)?;
+                self.matched(&value, cases)
             }
-            (Shape::List(_), _) => self.filled_array(head, rest),
+            (Shape::Word("lambda"), _) => Err(ReadError::unsupported(whole.span, "`lambda` terms are not supported")),
+            (Shape::List(_), _) => {
+                let operands = rest.iter().map(|operand| self.term(operand)).collect::<Result<Vec<_>, _>>()?;
+                self.qualified(whole, head, &operands)
+            }
             _ => {
                 let operands = rest.iter().map(|operand| self.term(operand)).collect::<Result<Vec<_>, _>>()?;
                 self.call(whole, head, &operands)
@@ -122,15 +132,56 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn filled_array(&mut self, head: &Sexpr<'a>, operands: &[Sexpr<'a>]) -> Result<Term, ReadError> {
+    /// Applies a function whose name is a list.
+    fn qualified(&self, whole: &Sexpr, head: &Sexpr, operands: &[Term]) -> Result<Term, ReadError> {
         match (head.form(), operands) {
             (Some(("as", [word, sort])), [element]) if word.symbol() == Some("const") => {
-                let array = read_sort(sort)?;
+                let array = self.sort(sort)?;
                 let (index, wanted) = array.parts().ok_or_else(|| sort.error("expected an array sort"))?;
-                Ok(Term::apply(Op::Filled(index.clone()), vec![expect_sort(element, &self.term(element)?, wanted)?]))
+                Ok(Term::apply(Op::Filled(index.clone()), vec![expect_sort(whole, element, wanted)?]))
             }
-            (Some(("_", _)), _) => Err(ReadError::unsupported(head.span, "indexed operators are not supported")),
+            (Some(("as", [name, sort])), _) => {
+                expect_sort(whole, &self.call(whole, name, operands)?, &self.sort(sort)?)
+            }
+            (Some(("_", [word, name])), [value]) if word.symbol() == Some("is") => {
+                // Z3 writes the constructor with its signature.
+                let constructor = self.constructor(name.list().and_then(<[_]>::first).unwrap_or(name))?;
+                Ok(constructor.made(&expect_sort(whole, value, &Sort::Data(constructor.datatype.clone()))?))
+            }
+            (Some(("_", [name, indices @ ..])), _) => bits::indexed(whole, name, indices, operands),
             _ => Err(head.error("expected the name of a function")),
+        }
+    }
+
+    fn constructor(&self, name: &Sexpr) -> Result<&Constructor, ReadError> {
+        let text = name.expect_symbol()?;
+        self.constructors.get(text).ok_or_else(|| name.error(format!("`{text}` is not a constructor")))
+    }
+
+    fn matched(&mut self, value: &Term, cases: &Sexpr<'a>) -> Result<Term, ReadError> {
+        let datatype = value.sort().as_datatype().ok_or_else(|| cases.error("only a data type can be matched"))?;
+        let (mut arms, mut missing) = (Vec::<(Term, Term)>::new(), Vec::from_iter(datatype.constructors()));
+        for case in cases.expect_list()? {
+            let [pattern, body] = case.expect_list()? else { return Err(case.error("expected `(pattern term)`")) };
+            let (name, fields) = pattern.list().and_then(<[_]>::split_first).unwrap_or((pattern, &[]));
+            let (test, bindings) = match self.constructor(name).ok().filter(|made| made.datatype == *datatype) {
+                Some(made) if made.fields().len() == fields.len() => {
+                    missing.retain(|other| other != made);
+                    let names = fields.iter().map(Sexpr::expect_symbol).collect::<Result<Vec<_>, _>>()?;
+                    (made.made(value), names.into_iter().zip(made.parts_of(value)).collect())
+                }
+                None if pattern.list().is_none() => {
+                    missing.clear();
+                    (Term::bool(true), vec![(name.expect_symbol()?, value.clone())])
+                }
+                _ => return Err(pattern.error(format!("this is no pattern of {}", value.sort()))),
+            };
+            let result = self.term_with(&bindings, body)?;
+            arms.push((test, expect_sort(body, &result, arms.first().map_or(&result, |first| &first.1).sort())?));
+        }
+        match (arms.pop(), missing.first()) {
+            (Some((_, last)), None) => Ok(arms.iter().rfold(last, |rest, (test, result)| test.ite(result, &rest))),
+            _ => Err(cases.error("these cases leave out a constructor")),
         }
     }
 
@@ -148,9 +199,10 @@ impl<'a> Scope<'a> {
                     whole.error(format!("`{name}` takes {wanted}, but is given {given}"))
                 })
             }
-            _ => builtin()
-                .ok_or_else(|| head.error(format!("`{name}` is not declared")))?
-                .map_err(|why| whole.error(why)),
+            _ => match builtin() {
+                Some(result) => result.map_err(|why| whole.error(why)),
+                None => bits::apply(whole, name, operands).unwrap_or_else(|| Err(undeclared(head, name))),
+            },
         }
     }
 }
@@ -166,17 +218,18 @@ impl Macro {
     }
 }
 
-pub(super) fn read_sort(expression: &Sexpr) -> Result<Sort, ReadError> {
-    match (expression.symbol(), expression.form()) {
-        (Some("Bool"), _) => Ok(Sort::Bool),
-        (Some("Int"), _) => Ok(Sort::Int),
-        (Some("Real"), _) => Ok(Sort::Real),
-        (_, Some(("Array", [index, element]))) => Ok(Sort::array(read_sort(index)?, read_sort(element)?)),
-        (Some("String" | "Float16" | "Float32" | "Float64"), _) | (_, Some(("_" | "Seq", _))) => {
-            Err(ReadError::unsupported(expression.span, "only the sorts Bool, Int, Real and Array are supported"))
-        }
-        _ => Err(expression.error("expected a sort: Bool, Int, Real or (Array index element)")),
-    }
+fn undeclared(head: &Sexpr, name: &str) -> ReadError {
+    let theory = match name.split_once('.') {
+        Some(("str" | "re", _)) => "strings",
+        Some(("seq", _)) => "sequences",
+        Some(("fp", _)) => "floating point",
+        _ => return head.error(format!("`{name}` is not declared")),
+    };
+    lacking(head, theory)
+}
+
+pub(super) fn lacking(place: &Sexpr, theory: &str) -> ReadError {
+    ReadError::unsupported(place.span, format!("the theory of {theory} is not supported"))
 }
 
 pub(super) fn expect_sort(expression: &Sexpr, term: &Term, sort: &Sort) -> Result<Term, ReadError> {
@@ -190,17 +243,21 @@ fn is_number(word: &str) -> bool {
 
 fn read_number(expression: &Sexpr, word: &str) -> Result<Term, ReadError> {
     if word.starts_with('#') {
-        return Err(ReadError::unsupported(expression.span, "bit-vectors are not supported"));
+        return bits::literal(expression, word);
     }
     let (whole, fraction) = word.split_once('.').unwrap_or((word, ""));
     if !whole.strip_prefix('-').unwrap_or(whole).bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
         return Err(expression.error(format!("`{word}` is not a number")));
     }
+    if !word.contains('.') {
+        let numeral = (word.len() <= MAX_DIGITS).then(|| Term::numeral(word)).flatten();
+        let cause = || format!("integers of more than {MAX_DIGITS} digits are not supported");
+        return numeral.ok_or_else(|| ReadError::unsupported(expression.span, cause()));
+    }
     let fraction = fraction.trim_end_matches('0');
     let scale = u32::try_from(fraction.len()).ok().and_then(|digits| 10i128.checked_pow(digits));
     match (format!("{whole}{fraction}").parse(), scale) {
-        (Ok(digits), Some(scale)) if word.contains('.') => Ok(Term::real(digits, scale)),
-        (Ok(digits), Some(_)) => Ok(Term::int(digits)),
-        _ => Err(ReadError::unsupported(expression.span, "numbers beyond 128 bits are not supported")),
+        (Ok(digits), Some(scale)) => Ok(Term::real(digits, scale)),
+        _ => Err(ReadError::unsupported(expression.span, "decimals beyond 128 bits are not supported")),
     }
 }

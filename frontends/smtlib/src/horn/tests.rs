@@ -67,10 +67,35 @@ fn operators_mean_what_the_standard_says() {
         "(and (distinct 1 2 3) (not (distinct 1 2 1)) (not (< 1 2 2)) (>= 2 2 1))",
         "(= (/ 3 2) 1.50 (+ 1 0.5))",
         "(= (to_int -0.5) -1)",
+        "(= (mod (- 1) 340282366920938463463374607431768211456) 340282366920938463463374607431768211455)",
+        "(< (- 340282366920938463463374607431768211456) 0 (div 340282366920938463463374607431768211456 4))",
+        "(= (bvsub #x01 #x02) #b11111111 (_ bv255 8) ((_ sign_extend 4) #xf) (bvudiv #x07 #x00) (bvashr #x80 #x09))",
+        "(= (bvsdiv #xf9 #x02) (bvneg #x03) (bvsmod #x05 #xfc) (bvadd (bvsrem #xf9 #x02) #xfe))",
+        "(= ((_ rotate_left 12) #x1e) (concat #xe ((_ extract 4 1) #x02)) ((_ int2bv 8) (- 31)))",
+        "(and (bvslt #x80 #x00) (bvugt #x80 #x00) (= (bv2nat ((_ repeat 2) #b10)) 10))",
         "(let ((x 1)) (let ((x 2) (y x)) (= (! y :named one) 1)))",
     ];
     for text in truths {
-        assert_eq!(read_term(&sexpr::read(text).unwrap()[0]).unwrap().evaluate(&[]), Some(Value::Bool(true)), "{text}");
+        assert_eq!(
+            Replies::default().term(&sexpr::read(text).unwrap()[0]).unwrap().evaluate(&[]),
+            Some(Value::Bool(true)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn data_types_are_read_in_each_spelling() {
+    let uses = "(declare-fun p (L) Bool) (assert (forall ((x L)) (=> (and (is-cons x) ((_ is nil) (tail x)))
+        (p (match x (((cons h t) (cons (+ h 1) (as nil L))) (other other)))))))";
+    let expected =
+        "(and ((_ is cons) x0) ((_ is nil) (tail x0))) -> p0[(ite ((_ is cons) x0) (cons (+ (head x0) 1) nil) x0)]";
+    for declaration in [
+        "(declare-datatypes ((L 0)) (((nil) (cons (head Int) (tail L)))))",
+        "(declare-datatypes () ((L nil (cons (head Int) (tail L)))))",
+        "(define-sort E () Int) (declare-datatype L ((nil) (cons (head E) (tail L))))",
+    ] {
+        assert_eq!(clauses(&format!("{declaration} {uses}")), [expected]);
     }
 }
 
@@ -85,7 +110,14 @@ fn errors_name_their_place_and_cause() {
         ("(declare-rel p ())", "p", "declared twice", false),
         ("(asert (p 1))", "(asert (p 1))", "not a command", false),
         ("(check-sat)", "", "no `assert`", false),
-        ("(declare-var v (_ BitVec 8))", "(_ BitVec 8)", "only the sorts", true),
+        ("(declare-var v (_ BitVec 256))", "256", "up to 128 bits", true),
+        ("(declare-var v (_ FloatingPoint 8 24))", "(_ FloatingPoint 8 24)", "floating point", true),
+        ("(declare-var v String)", "String", "strings", true),
+        ("(declare-var v Lst)", "Lst", "`Lst` is not a sort", false),
+        ("(assert (= (bvadd #x1 #x01) #x1))", "(bvadd #x1 #x01)", "one width", false),
+        ("(assert (= ((_ extract 4 0) #x1) #x1))", "((_ extract 4 0) #x1)", "does not fit", false),
+        ("(declare-datatype S ((more (rest S))))", "S", "no finite value", false),
+        ("(declare-datatype C ((a) (b))) (assert (match a ((a true))))", "((a true))", "leave out", false),
     ];
     for (command, place, cause, unsupported) in cases {
         let text = format!("(declare-fun p (Int) Bool) {command}");

@@ -1,35 +1,86 @@
-//! Bounded model checking: asks the solver for a short derivation that ends in a query.
+//! Bounded model checking: asks the solver for ever longer derivations that end in a query.
+
+mod accelerate;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use accelerate::Leap;
 use tensorproof_horn_ir::{Application, PredicateId, Sort, Term, Value};
+use tensorproof_solver::{Answer, Solver};
 
-use crate::rules::{Firing, Program};
-use crate::solver::{Answer, Solver};
+use crate::rules::{Firing, Program, Rule, all_equal};
 
-/// A derivation of at most `depth` levels whose last firing is one of the `goals`, which are rules.
-pub(crate) fn search(
-    program: &Program,
-    goals: &[usize],
+/// Leaps are looked for once this many levels have shown nothing.
+const PLAIN_LEVELS: usize = 4;
+
+/// How far the search has come.
+#[derive(Default)]
+pub(crate) struct Deepening {
+    /// No goal fires on a fact from fewer levels than this.
     depth: usize,
-    solver: &mut Solver,
-    effort: Duration,
-) -> Option<Vec<Firing>> {
-    let mut unrolling = Unrolling { program, levels: Vec::new(), assertions: Vec::new(), variables: Vec::new() };
-    let derivers: Vec<_> = (0..program.rules.len()).filter(|&rule| program.rules[rule].head.is_some()).collect();
-    (1..depth).for_each(|_| unrolling.add_level(&derivers));
-    unrolling.add_level(goals);
-    let last = &unrolling.levels[depth - 1].choices;
-    unrolling.assertions.push(Term::or(last.iter().map(|choice| choice.taken.clone())));
-    let Answer::Sat(model) = solver.check(&unrolling.assertions, &unrolling.variables, effort) else { return None };
-    let mut derivation = Vec::new();
-    unrolling.extract(depth - 1, None, &model, &mut derivation, &mut BTreeMap::new())?;
-    Some(derivation)
+    leaps: Option<Vec<Leap>>,
+}
+
+impl Deepening {
+    /// A derivation of at most `depth` levels whose last firing is one of the `goals`, which are rules.
+    pub fn advance(
+        &mut self,
+        program: &Program,
+        goals: &[usize],
+        depth: usize,
+        solver: &mut Solver,
+        effort: Duration,
+    ) -> Option<Vec<Firing>> {
+        if self.depth >= PLAIN_LEVELS && self.leaps.is_none() {
+            let leaps = self.leaps.insert(accelerate::leaps(program, solver));
+            self.depth = if leaps.is_empty() { self.depth } else { 0 };
+        }
+        let (leaps, limit) = (self.leaps.as_deref().unwrap_or_default(), solver.spent() + effort);
+        let rules: Vec<_> = program.rules.iter().chain(leaps.iter().map(|leap| &leap.rule)).collect();
+        let derivers: Vec<_> = (0..rules.len()).filter(|&rule| rules[rule].head.is_some()).collect();
+        // In a linear program, a derivation can always start at the first level.
+        let later: Vec<_> =
+            derivers.iter().copied().filter(|&rule| !rules[rule].body.is_empty() || !program.is_linear()).collect();
+        let mut unrolling = Unrolling { rules, levels: Vec::new(), assertions: Vec::new(), variables: Vec::new() };
+        let mut session = solver.session();
+        while unrolling.levels.len() < depth {
+            if unrolling.levels.len() == self.depth {
+                let left = limit.checked_sub(session.spent())?;
+                unrolling.add_level(goals);
+                let (last, reached) = (unrolling.levels.pop()?, unrolling.fresh(&Sort::Bool));
+                unrolling.assertions.push(reached.implies(&Term::or(last.choices.iter().map(|own| own.taken.clone()))));
+                session.assert(&std::mem::take(&mut unrolling.assertions));
+                let reached = [reached];
+                match session.check(&reached, &[], left.max(effort / 2)) {
+                    Answer::Unsat(_) => self.depth += 1,
+                    Answer::Unknown => return None,
+                    Answer::Sat(_) => {
+                        let Answer::Sat(model) = session.check(&reached, &unrolling.variables, 4 * effort) else {
+                            return None;
+                        };
+                        let mut derivation = Vec::new();
+                        unrolling.levels.push(last);
+                        unrolling.extract(self.depth, None, &model, &mut derivation, &mut BTreeMap::new())?;
+                        return accelerate::expand(derivation, leaps, program.rules.len());
+                    }
+                }
+            }
+            unrolling.add_level(if unrolling.levels.is_empty() { &derivers } else { &later });
+            // Nothing is derived from here on.
+            unrolling.levels.last().filter(|level| !level.facts.is_empty())?;
+        }
+        None
+    }
+
+    /// Passes over a derivation that did not replay. A leap is the likeliest cause, so they go first.
+    pub fn skip(&mut self) {
+        self.depth += usize::from(self.leaps.as_mut().is_none_or(|leaps| std::mem::take(leaps).is_empty()));
+    }
 }
 
 struct Unrolling<'a> {
-    program: &'a Program,
+    rules: Vec<&'a Rule>,
     levels: Vec<Level>,
     assertions: Vec<Term>,
     variables: Vec<Term>,
@@ -59,7 +110,8 @@ impl Unrolling<'_> {
 
     fn add_level(&mut self, rules: &[usize]) {
         let mut level = Level::default();
-        for (number, rule) in rules.iter().map(|&number| (number, &self.program.rules[number])) {
+        for &number in rules {
+            let rule = self.rules[number];
             // A lone premise can always be derived just before it is used, and is then named and not copied.
             let (first, previous) =
                 (if rule.body.len() == 1 { self.levels.len().saturating_sub(1) } else { 0 }, self.levels.last());
@@ -111,11 +163,11 @@ impl Unrolling<'_> {
         if let Some(&position) = done.get(&(level, predicate)) {
             return Some(position);
         }
-        let head = |choice: &Choice| self.program.rules[choice.rule].head.as_ref().map(|head| head.predicate);
+        let head = |choice: &Choice| self.rules[choice.rule].head.as_ref().map(|head| head.predicate);
         let choice =
             self.levels[level].choices.iter().find(|c| head(c) == predicate && c.taken.holds(model) == Some(true))?;
         let mut premises = Vec::new();
-        for (premise, suppliers) in self.program.rules[choice.rule].body.iter().zip(&choice.suppliers) {
+        for (premise, suppliers) in self.rules[choice.rule].body.iter().zip(&choice.suppliers) {
             let (earlier, _) = suppliers.iter().find(|(_, supplies)| supplies.holds(model) != Some(false))?;
             premises.push(self.extract(*earlier, Some(premise.predicate), model, derivation, done)?);
         }
@@ -124,8 +176,4 @@ impl Unrolling<'_> {
         done.insert((level, predicate), derivation.len() - 1);
         Some(derivation.len() - 1)
     }
-}
-
-fn all_equal(left: &[Term], right: &[Term]) -> Term {
-    Term::and(left.iter().zip(right).map(|(a, b)| a.equals(b)))
 }

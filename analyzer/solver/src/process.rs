@@ -11,7 +11,8 @@ use tensorproof_ir::Deadline;
 
 const END_OF_REPLY: &str = "end-of-reply";
 const MAX_REPLY_BYTES: u64 = 1 << 26;
-const MAX_MEGABYTES: usize = 2048;
+/// Two may run at once.
+const MAX_MEGABYTES: usize = 1536;
 /// How often a wait looks whether it has been cancelled.
 const POLL: Duration = Duration::from_millis(50);
 
@@ -20,6 +21,8 @@ pub(super) struct Process {
     child: Child,
     requests: Sender<String>,
     replies: Receiver<String>,
+    /// Commands that go ahead of the next request.
+    deferred: String,
 }
 
 impl Process {
@@ -39,15 +42,21 @@ impl Process {
             }
         })?;
         let (requests, pending) = mpsc::channel::<String>();
-        let mut process = Self { child: child.recv().map_err(io::Error::other)??, requests, replies };
+        let deferred = "(set-option :produce-unsat-cores true)".to_owned();
+        let mut process = Self { child: child.recv().map_err(io::Error::other)??, requests, replies, deferred };
         let mut input = process.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         thread::Builder::new().spawn(move || pending.iter().try_for_each(|text| input.write_all(text.as_bytes())))?;
         Ok(process)
     }
 
+    pub fn defer(&mut self, command: &str) {
+        self.deferred += command;
+    }
+
     /// `None` when the child died or did not answer in time. It must not be asked again then.
     pub fn exchange(&mut self, request: String, patience: Duration, deadline: &Deadline) -> Option<String> {
-        self.requests.send(format!("{request}\n(echo \"{END_OF_REPLY}\")\n")).ok()?;
+        let deferred = std::mem::take(&mut self.deferred);
+        self.requests.send(format!("{deferred}{request}\n(echo \"{END_OF_REPLY}\")\n")).ok()?;
         let start = Instant::now();
         loop {
             match self.replies.recv_timeout(POLL) {

@@ -1,0 +1,11 @@
+; Dropping the negative elements makes a list no longer and its sum no smaller.
+(declare-datatypes ((Ints 0)) (((empty) (link (first Int) (rest Ints)))))
+(declare-fun keep (Ints Ints) Bool)
+(declare-fun measure (Ints Int Int) Bool)
+(assert (keep empty empty))
+(assert (forall ((x Int) (a Ints) (b Ints)) (=> (keep a b) (keep (link x a) (ite (< x 0) b (link x b))))))
+(assert (measure empty 0 0))
+(assert (forall ((a Ints) (n Int) (s Int))
+  (=> (and ((_ is link) a) (measure (rest a) n s)) (measure a (+ n 1) (+ s (first a))))))
+(assert (forall ((a Ints) (b Ints) (m Int) (n Int) (s Int) (t Int))
+  (=> (and (keep a b) (measure a m s) (measure b n t)) (and (<= n m) (<= s t)))))
