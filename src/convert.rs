@@ -13,7 +13,7 @@ use tensorproof_render::text::escaped;
 use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::{ContractArguments, Precision, Subject, seconds};
-use crate::{output, process};
+use crate::{compare, output, process};
 
 /// Longer names do not push the other reasons to the right.
 const WIDEST_NAME: usize = 64;
@@ -69,6 +69,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     }
     output::save(&arguments.output, &bytes)?;
     output::print(&account(&conversion, &arguments.output.to_string_lossy(), to))?;
+    output::print(&compare::changes(&subject.model, &written, &options, console))?;
     Ok(Exit::SUCCESS)
 }
 

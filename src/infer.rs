@@ -13,7 +13,7 @@ use tensorproof_render::text::escaped;
 use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::{ContractArguments, Precision, Subject, is_vnnlib, seconds};
-use crate::{output, process};
+use crate::{output, process, promises};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +54,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let options = Options { infer: true, precision, deadline, ..Options::default() };
     let report = console.while_busy("inferring a contract for", path, || subject.analyse(&options))?;
     let obstacles = obstacles(&report);
-    let text = contract_text(&subject, &report, &obstacles)?;
+    let text = promises::appended(&contract_text(&subject, &report, &obstacles)?, &subject.model, &options)?;
     destination.iter().try_for_each(|file| spare_other_contract(file, &subject, &text))?;
     output::deliver(destination, &text)?;
     if obstacles.is_empty() {

@@ -1,6 +1,7 @@
 //! The command line: arguments, wiring and exit status.
 
 mod check;
+mod compare;
 mod completions;
 mod console;
 mod convert;
@@ -12,6 +13,7 @@ mod lsp;
 mod model;
 mod output;
 mod process;
+mod promises;
 mod run;
 mod show;
 mod trace;
@@ -53,6 +55,7 @@ struct Cli {
 enum Command {
     Check(check::Arguments),
     Infer(infer::Arguments),
+    Compare(compare::Arguments),
     Run(run::Arguments),
     Show(show::Arguments),
     Explain(explain::Arguments),
@@ -67,6 +70,7 @@ impl Command {
         match self {
             Self::Check(arguments) => check::execute(arguments, console),
             Self::Infer(arguments) => infer::execute(arguments, console),
+            Self::Compare(arguments) => compare::execute(arguments, console),
             Self::Run(arguments) => run::execute(arguments, console),
             Self::Show(arguments) => show::execute(arguments, console),
             Self::Explain(arguments) => explain::execute(arguments),

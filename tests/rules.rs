@@ -29,6 +29,7 @@ fn each_example_of_the_manual_breaks_its_rule_and_no_other() {
                 "console" => arguments.extend(text.split_whitespace().skip(2)),
                 "toml" => files.push(("example.contract.toml", text)),
                 "c" => files.push(("example.c", text)),
+                _ if files.iter().any(|(name, _)| *name == "example.onnxtxt") => files.push(("other.onnxtxt", text)),
                 _ => files.push(("example.onnxtxt", text)),
             }
         }

@@ -5,9 +5,31 @@
 'proved'
 """
 
-from ._api import check, infer
+from ._api import check, check_programs, compare, explain, infer, show
 from ._binary import InputError
 from ._contract import Contract
-from ._report import Finding, Report
+from ._report import AddedError, ComparedOutput, Comparison, Finding, Report, Tensor
+from ._run import Run, run
+from ._write import Written, convert, emit
 
-__all__ = ["Contract", "Finding", "InputError", "Report", "check", "infer"]
+__all__ = [
+    "AddedError",
+    "ComparedOutput",
+    "Comparison",
+    "Contract",
+    "Finding",
+    "InputError",
+    "Report",
+    "Run",
+    "Tensor",
+    "Written",
+    "check",
+    "check_programs",
+    "compare",
+    "convert",
+    "emit",
+    "explain",
+    "infer",
+    "run",
+    "show",
+]

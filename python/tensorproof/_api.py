@@ -1,33 +1,21 @@
-"""`check` and `infer`."""
+"""The commands that give a verdict, a contract or a text."""
 
-import json
-import os
-import subprocess
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from collections.abc import Sequence
+from typing import Literal
 
 from . import _binary
-from ._contract import Contract, to_toml
-from ._report import Report
-
-
-class ModelProto(Protocol):
-    """An `onnx.ModelProto`, without depending on the onnx package."""
-
-    def SerializeToString(self) -> bytes: ...
-
-
-File = str | os.PathLike[str]
-AnyContract = File | Mapping[str, Any] | Contract | None
+from ._call import AnyContract, File, Model, Precision, Runtime, calling
+from ._contract import Contract
+from ._report import Comparison, Report
 
 
 def check(
-    model: File | ModelProto,
+    model: Model,
     contract: AnyContract = None,
     *,
-    precision: Literal["f16", "bf16"] | None = None,
+    runtime: Runtime | None = None,
+    precision: Precision | None = None,
+    profile: Literal["sonnx"] | None = None,
     tight: bool = False,
     rounding: bool = False,
     witness_dir: File | None = None,
@@ -35,36 +23,88 @@ def check(
 ) -> Report:
     """Checks a model under a contract: a file, a dict with the file's structure, or what `infer` gave.
 
-    Raises `InputError` if either cannot be read.
+    Raises `InputError` if either cannot be read, or if a folder holds several models.
     """
-    flags = ["--format=json", *["--tight"] * tight, *["--rounding"] * rounding]
-    options = {"precision": precision, "witness-dir": witness_dir and os.fspath(witness_dir), "timeout": timeout}
-    return Report(json.loads(_call("check", model, contract, flags, options).stdout))
+    with calling("check") as call:
+        done = call(
+            [model],
+            contract,
+            format="json",
+            runtime=runtime,
+            precision=precision,
+            profile=profile,
+            tight=tight,
+            rounding=rounding,
+            witness_dir=witness_dir or call.folder,
+            timeout=timeout,
+        )
+        reports = _reports(done.stdout, keeps_files=bool(witness_dir))
+    if len(reports) != 1:
+        raise _binary.InputError(f"name one of these models: {', '.join(report.data['file'] for report in reports)}")
+    return reports[0]
+
+
+def check_programs(
+    files: Sequence[File],
+    contract: AnyContract = None,
+    *,
+    include: Sequence[File] = (),
+    define: Sequence[str] = (),
+    solver: File | None = None,
+    witness_dir: File | None = None,
+    timeout: float | None = None,
+) -> list[Report]:
+    """Checks files of C or of Horn clauses, and gives a report for each."""
+    with calling("check") as call:
+        options = {"I": list(include), "D": list(define), "solver": solver, "witness_dir": witness_dir}
+        return _reports(call(files, contract, format="json", timeout=timeout, **options).stdout, keeps_files=True)
+
+
+def _reports(lines: str, *, keeps_files: bool) -> list[Report]:
+    return [Report._read(line, keeps_files=keeps_files) for line in lines.split("\n") if line]
+
+
+def compare(
+    original: Model,
+    other: Model,
+    contract: AnyContract = None,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    runtime: Runtime | None = None,
+    witness_dir: File | None = None,
+    timeout: float | None = None,
+) -> Comparison:
+    """Whether `other` computes what `original` does, for every input in the contract.
+
+    Raises `InputError` if their inputs or outputs do not correspond.
+    """
+    with calling("compare") as call:
+        options = {"rtol": rtol, "atol": atol, "runtime": runtime, "timeout": timeout}
+        done = call([original, other], contract, format="json", witness_dir=witness_dir or call.folder, **options)
+        return Comparison._read(done.stdout, keeps_files=bool(witness_dir))
 
 
 def infer(
-    model: File | ModelProto,
+    model: Model,
     contract: AnyContract = None,
     *,
-    precision: Literal["f16", "bf16"] | None = None,
+    runtime: Runtime | None = None,
+    precision: Precision | None = None,
     timeout: float | None = None,
 ) -> Contract:
     """The weakest contract found under which `check` proves the model, starting from the given one."""
-    done = _call("infer", model, contract, [], {"precision": precision, "timeout": timeout})
+    with calling("infer") as call:
+        done = call([model], contract, runtime=runtime, precision=precision, timeout=timeout)
     return Contract(done.stdout, proves=done.returncode == 0)
 
 
-def _call(
-    command: str, model: File | ModelProto, contract: AnyContract, flags: list[str], options: dict[str, Any]
-) -> subprocess.CompletedProcess[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        if not isinstance(model, str | os.PathLike):
-            Path(folder, "model.onnx").write_bytes(model.SerializeToString())
-            model = Path(folder, "model.onnx")
-        if isinstance(contract, Mapping | Contract):
-            text = contract.toml if isinstance(contract, Contract) else to_toml(contract)
-            contract = Path(folder, "contract.toml")
-            contract.write_text(text, encoding="utf-8")
-        options = options | {"contract": contract and os.fspath(contract)}
-        given = [f"--{name}={value}" for name, value in options.items() if value is not None]
-        return _binary.run([command, *flags, *given, "--", os.fspath(model)])
+def show(model: Model, contract: AnyContract = None, *, tight: bool = False) -> str:
+    """The model's graph, with each tensor's proved shape and range. `Report.tensors` has the same as data."""
+    with calling("show") as call:
+        return call([model], contract, tight=tight).stdout
+
+
+def explain(rule: str) -> str:
+    """What a rule means, with an example and the usual repairs."""
+    return _binary.run(["explain", "--", rule]).stdout

@@ -7,10 +7,10 @@ use clap::ValueEnum;
 use tensorproof_ir::InputError;
 use tensorproof_ir::report::{Digest, Report};
 
-use super::Arguments;
+use super::ReportArguments;
 
 /// Adds what is the same for every kind of file.
-pub fn complete(report: &mut Report, arguments: &Arguments) -> Result<(), InputError> {
+pub fn complete(report: &mut Report, arguments: &ReportArguments) -> Result<(), InputError> {
     let audit = &mut report.audit;
     if let Some(timeout) = arguments.timeout.filter(|_| report.timed_out) {
         audit.analysis_options.extend(["--timeout".to_owned(), timeout.as_secs_f64().to_string()]);
@@ -27,7 +27,7 @@ pub fn complete(report: &mut Report, arguments: &Arguments) -> Result<(), InputE
 /// None if the format does not print them, and none of a pipe, which cannot be read twice.
 pub fn digests<'a>(
     files: impl IntoIterator<Item = (&'static str, &'a PathBuf)>,
-    arguments: &Arguments,
+    arguments: &ReportArguments,
 ) -> Result<Vec<Digest>, InputError> {
     let wanted = files.into_iter().filter(|(_, path)| arguments.format().prints_digests() && path.is_file());
     let digest = |(kind, path): (_, &PathBuf)| {

@@ -5,21 +5,21 @@ mod c;
 mod format;
 mod horn;
 mod model;
+mod reporting;
 mod witness;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError, Source};
-use tensorproof_render::Baseline;
 
-use self::format::Format;
-use self::witness::WitnessFolder;
+pub use self::audit::digests;
+pub use self::format::Format;
+pub use self::reporting::ReportArguments;
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::model::{ContractArguments, seconds};
+use crate::model::ContractArguments;
 use crate::{output, process};
 
 const EXAMPLES: &str = "\
@@ -28,9 +28,6 @@ Examples:
   tensorproof check model.onnx --dim sequence=1..512 --range input_ids=0..30521
   tensorproof check model.onnx --witness-dir failing --output report.json";
 
-/// What a report must not replace, even when this command does not read it.
-const INPUT_EXTENSIONS: [&str; 7] = ["onnx", "onnxtxt", "c", "h", "smt2", "toml", "vnnlib"];
-
 /// Prove files safe, or find the inputs that break them
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -38,24 +35,8 @@ pub struct Arguments {
     /// Models (.onnx, .onnxtxt), C (.c) or Horn clauses (.smt2), each checked on its own
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Seconds for each file, after which what is still open is unknown
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-    /// The report's format [default: by the extension of --output, or text]
-    #[arg(long, help_heading = "Report")]
-    format: Option<Format>,
-    /// Write the report to this file, not to standard output
-    #[arg(short, long, value_name = "FILE", help_heading = "Report")]
-    output: Option<PathBuf>,
-    /// Write a failing input for each violated finding to this folder
-    #[arg(long, value_name = "DIR", help_heading = "Report")]
-    witness_dir: Option<PathBuf>,
-    /// An earlier JSON report: only what is new or worse fails
-    #[arg(long, value_name = "FILE", help_heading = "Report")]
-    baseline: Option<PathBuf>,
-    /// Cut no list short, and print the assumptions
-    #[arg(short, long, help_heading = "Report")]
-    verbose: bool,
+    #[command(flatten)]
+    report: ReportArguments,
     #[command(flatten)]
     contract: ContractArguments,
     #[command(flatten)]
@@ -87,20 +68,9 @@ impl Kind {
     }
 }
 
-impl Arguments {
-    fn format(&self) -> Format {
-        self.format.unwrap_or_else(|| Format::of(self.output.as_deref()))
-    }
-}
-
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
-    let destination = arguments.output.as_deref();
-    if let Some(file) = destination {
-        output::spare_inputs(file, arguments.files.iter().chain(&arguments.contract.contract))?;
-        if file.is_file() && INPUT_EXTENSIONS.contains(&output::extension(file).as_str()) {
-            return Err(InputError::new(file, "the report would replace this file").with_help("choose another name"));
-        }
-    }
+    let destination = arguments.report.output.as_deref();
+    arguments.report.spare(arguments.files.iter().chain(&arguments.contract.contract))?;
     // A contract that is passed over would seem to have been proved.
     if (arguments.contract.is_given() || arguments.model.change_the_claim())
         && arguments.files.iter().all(|file| matches!(Kind::of(file), Kind::C | Kind::Horn))
@@ -111,25 +81,17 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         )
         .with_help("C and Horn clauses state their conditions in the file itself"));
     }
-    let format = arguments.format();
+    let format = arguments.report.format();
     if let Some(file) =
         arguments.files.iter().find(|file| format == Format::Chc && !matches!(Kind::of(file), Kind::Horn))
     {
         return Err(InputError::new(file, "--format chc applies only to Horn clauses"));
     }
-    let baseline = arguments.baseline.as_deref().map(|file| Baseline::parse(&Source::read(file)?)).transpose()?;
-    let baseline = baseline.map(|baseline| baseline.following(&arguments.files));
-    let style =
-        tensorproof_render::terminal::Options { color: console.colors(destination), verbose: arguments.verbose };
-    let mut witnesses = arguments.witness_dir.as_deref().map(WitnessFolder::new);
+    let (style, mut finisher) = (arguments.report.style(console), arguments.report.finisher(&arguments.files)?);
     let (mut exit, mut reports, mut errors) = (Exit::SUCCESS, Vec::new(), Vec::new());
     for path in &arguments.files {
         let checked = process::isolate(path, || {
-            let mut report = console.while_busy("checking", path, || check_file(path, arguments))?;
-            witnesses.iter_mut().try_for_each(|folder| folder.save(&mut report))?;
-            baseline.iter().for_each(|baseline| baseline.compare(&mut report));
-            audit::complete(&mut report, arguments)?;
-            Ok(report)
+            finisher.finish(console.while_busy("checking", path, || check_file(path, arguments))?)
         });
         exit = exit.max(
             checked.as_ref().map_or_else(|failure| console.fail(failure), |report| Exit::Verdict(report.outcome())),
@@ -166,12 +128,15 @@ pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputErro
 }
 
 fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
-    let deadline = process::deadline(arguments.timeout);
+    let deadline = process::deadline(arguments.report.timeout);
     match Kind::of(path) {
         Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
         Kind::C => {
             let (mut report, headers) = c::check(&Source::read(path)?, &arguments.c, &arguments.solver, &deadline)?;
-            report.audit.files.extend(audit::digests(headers.iter().map(|header| ("header", header)), arguments)?);
+            report
+                .audit
+                .files
+                .extend(audit::digests(headers.iter().map(|header| ("header", header)), &arguments.report)?);
             Ok(report)
         }
         Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),

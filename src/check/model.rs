@@ -53,7 +53,7 @@ impl ModelArguments {
 
 pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<Report, InputError> {
     let subject = arguments.contract.load(path)?;
-    arguments.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
+    arguments.report.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
     let ModelArguments { tight, rounding, precision, profile } = arguments.model;
     let sonnx = profile == Some(Profile::Sonnx);
     let (precision, solver) = (precision.map(Precision::dtype), arguments.solver.solver.clone());
@@ -63,7 +63,7 @@ pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<R
     report.audit.analysis_options = arguments.model.words();
     let data = subject.model.external_files.iter().map(|file| ("external data", file));
     report.audit.files =
-        audit::digests(data.chain(subject.contract.path.iter().map(|file| ("contract", file))), arguments)?;
+        audit::digests(data.chain(subject.contract.path.iter().map(|file| ("contract", file))), &arguments.report)?;
     if arguments.files.len() == 1 {
         // The process is about to end, which frees the graph faster than dropping it.
         std::mem::forget(subject);

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
+use tensorproof_ir::{Array, InputError};
 
 use crate::output;
 
@@ -37,12 +37,21 @@ impl<'a> WitnessFolder<'a> {
                     .flat_map(|line| [line, "\n"])
                     .collect::<String>()
                     .into(),
-                None => tensorproof_onnx::write_npz(&witness.inputs)
-                    .map_err(|error| InputError::new(&path, format!("cannot write the witness: {error}")))?,
+                None => npz(&path, &witness.inputs)?,
             };
             output::save(&path, &contents)?;
+            if !witness.other_inputs.is_empty() {
+                let other = self.folder.join(format!("{stem}-{}-{}-other.npz", self.saved, finding.rule));
+                output::save(&other, &npz(&other, &witness.other_inputs)?)?;
+                witness.other_path = Some(other);
+            }
             witness.path = Some(path);
         }
         Ok(())
     }
+}
+
+fn npz(path: &Path, inputs: &[(String, Array)]) -> Result<Vec<u8>, InputError> {
+    tensorproof_onnx::write_npz(inputs)
+        .map_err(|error| InputError::new(path, format!("cannot write the witness: {error}")))
 }

@@ -4,6 +4,8 @@ import onnx
 import pytest
 import tensorproof
 
+TOO_TALL = {"dims": {"height": [28, 32], "width": 28}, "inputs": {"image": {"range": [0.0, 1.0]}}}
+
 
 def test_checks_a_path_with_the_contract_beside_it(lenet):
     report = tensorproof.check(lenet[0])
@@ -13,8 +15,7 @@ def test_checks_a_path_with_the_contract_beside_it(lenet):
 
 
 def test_checks_a_model_in_memory_under_a_dict(lenet, tmp_path):
-    contract = {"dims": {"height": [28, 32], "width": 28}, "inputs": {"image": {"range": [0.0, 1.0]}}}
-    report = tensorproof.check(onnx.load(lenet[0]), contract, witness_dir=tmp_path)
+    report = tensorproof.check(onnx.load(lenet[0]), TOO_TALL, witness_dir=tmp_path)
     [finding] = report.findings
     assert (report.verdict, finding.rule, finding.safe_when) == ("violated", "shape", "height <= 31")
     assert finding.witness.is_file()
@@ -48,3 +49,46 @@ def test_a_crash_is_not_blamed_on_the_input(tmp_path, monkeypatch):
     monkeypatch.setenv("TENSORPROOF", str(binary))
     with pytest.raises(RuntimeError, match="status 70"):
         tensorproof.check("model.onnx")
+
+
+def test_a_witness_comes_as_arrays_that_run(lenet):
+    [finding] = tensorproof.check(lenet[0], TOO_TALL).findings
+    assert finding.witness is None and finding.inputs["image"].shape[2:] == (32, 28)
+    assert "error[shape]" in tensorproof.run(lenet[0], finding.inputs).error
+    done = tensorproof.run(lenet[0], {"image": finding.inputs["image"][:, :, :28] * 0})
+    assert done and done.outputs["scores"].shape == (1, 10, 1, 1)
+
+
+def test_require_fails_a_test_with_the_witness(lenet):
+    tensorproof.check(lenet[0]).require()
+    with pytest.raises(AssertionError, match="fails with: height = 32"):
+        tensorproof.check(lenet[0], TOO_TALL).require()
+
+
+def test_a_converted_model_is_written_and_compared(lenet, tmp_path):
+    written = tensorproof.convert(lenet[0], tmp_path / "half.onnx")
+    assert written and "against the original" in written.text
+    report = tensorproof.compare(lenet[0], written.path)
+    scores = report.outputs["scores"]
+    assert not report and 0 < scores.largest_seen < scores.bound
+    assert [error.added for error in report.added_errors] == sorted(
+        (e.added for e in report.added_errors), reverse=True
+    )
+    assert report.added_errors[0].node in report._repr_html_()
+
+
+def test_nothing_is_written_without_a_proof(lenet, tmp_path):
+    refused = tensorproof.emit(lenet[0], tmp_path / "c", {"dims": {"batch": 1, "height": 32, "width": 32}})
+    assert not refused and not (tmp_path / "c").exists()
+
+
+def test_facts_and_texts(lenet):
+    assert tensorproof.check(lenet[0]).tensors["image"].range == (0.0, 1.0)
+    assert "scores" in tensorproof.show(lenet[0])
+    assert tensorproof.explain("differs").startswith("differs: ")
+
+
+def test_checks_c_with_a_macro(tmp_path):
+    (tmp_path / "a.c").write_text("int last(void) { int a[4] = {0}; return a[AT]; }\n")
+    verdicts = [tensorproof.check_programs([tmp_path / "a.c"], define=[f"AT={at}"])[0].verdict for at in (3, 4)]
+    assert verdicts == ["proved", "violated"]

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Size};
 
+pub use crate::dependence::Dependence;
 use crate::report::Restriction;
 use crate::{Place, Rule, Scalar};
 
@@ -78,6 +79,7 @@ pub struct Slices {
 pub struct Promise {
     pub range: Option<(Scalar, Scalar)>,
     pub max_error: Option<f64>,
+    pub depends: Vec<Entry<Dependence>>,
     /// The input that takes this tensor on the next step, and whose range it must therefore keep.
     pub feeds: Option<String>,
 }

@@ -4,6 +4,7 @@ mod array;
 pub mod contract;
 mod deadline;
 mod decode;
+mod dependence;
 mod dtype;
 pub mod encoding;
 pub mod graph;

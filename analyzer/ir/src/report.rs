@@ -23,6 +23,8 @@ pub struct Report {
     pub assumptions: Vec<String>,
     pub timed_out: bool,
     pub model: Option<ModelFacts>,
+    /// Where the model was held against another.
+    pub comparison: Option<Comparison>,
     /// For C and Horn clauses.
     pub program: Option<ProgramFacts>,
     /// What is wrong with the contract but does not stop the check, such as a waiver that matches nothing.
@@ -216,10 +218,13 @@ pub struct Witness {
     pub description: String,
     /// A model's inputs, by name.
     pub inputs: Vec<(String, Array)>,
+    /// The inputs of the second run, for a claim about two.
+    pub other_inputs: Vec<(String, Array)>,
     /// The steps of a C or Horn run.
     pub trace: Vec<String>,
     /// Where the witness was saved, if it was.
     pub path: Option<PathBuf>,
+    pub other_path: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -335,6 +340,39 @@ pub struct Buffer {
     /// The positions of the nodes that write it and that last read it.
     pub born: usize,
     pub dies: usize,
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct Comparison {
+    pub original: PathBuf,
+    /// Relative and absolute.
+    pub tolerance: (f64, f64),
+    pub outputs: Vec<ComparedOutput>,
+    /// How many constants of the proof match only up to rounding, and their largest relative difference.
+    pub rounded_constants: usize,
+    pub rounding: f64,
+    /// The largest first.
+    pub added_errors: Vec<AddedError>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ComparedOutput {
+    pub name: String,
+    pub status: Status,
+    /// Of one that is not proved: the largest difference in any run that was tried, and in any run at all.
+    pub largest_seen: Option<f64>,
+    pub bound: Option<f64>,
+}
+
+/// What a node adds to the distance from the original on one ordinary input, as a share of the tensor's length.
+#[derive(Clone, Debug)]
+pub struct AddedError {
+    pub node: String,
+    pub operator: String,
+    pub tensor: String,
+    pub added: f64,
+    /// With what the node inherits.
+    pub total: f64,
 }
 
 #[derive(Clone, Default, Debug)]

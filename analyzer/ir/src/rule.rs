@@ -33,6 +33,8 @@ rules! {
     Range "range",
     Rounding "rounding",
     Assert "assert",
+    Depends "depends",
+    Differs "differs",
     Runtime "runtime",
     Unsupported "unsupported",
     Profile "profile",

@@ -16,6 +16,7 @@ mod precision;
 mod profile;
 mod promises;
 mod properties;
+mod relational;
 mod relaxed;
 mod restrictions;
 mod rounding;
@@ -36,6 +37,7 @@ use tensorproof_ranges::TableCache;
 
 use crate::passes::Effort;
 pub use crate::precision::{Conversion, convert};
+pub use crate::relational::{Tolerance, compare, compare_briefly, dependences};
 
 #[derive(Clone, Default, Debug)]
 pub struct Options {

@@ -1,6 +1,7 @@
 //! What the ledger holds of a model's obligation while it is open.
 
 use tensorproof_domains::size::{Cond, Facts};
+use tensorproof_ir::contract::Dependence;
 use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Place, Rule, Scalar};
@@ -48,6 +49,8 @@ pub enum Claim {
     Feeds { output: String, input: String },
     /// The tensor of this name is this near to the real-number result.
     MaxError(String, f64),
+    /// The tensor of this name depends on no more than this allows.
+    Depends(String, Dependence),
     /// A position in the contract's properties.
     Property(usize),
     /// Every layer's loop nest stays in bounds, and writes before it reads.

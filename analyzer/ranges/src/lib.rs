@@ -14,7 +14,7 @@ mod grid;
 mod integers;
 mod kink;
 mod narrow;
-mod primitive;
+pub mod primitive;
 mod relations;
 mod rounding;
 mod syntax;

@@ -1,6 +1,7 @@
 //! Reads contracts in TOML, resolves their names against a model, and edits them in place.
 
 mod comparison;
+mod dependence;
 mod edit;
 mod expression;
 mod field;

@@ -3,9 +3,9 @@
 use tensorproof_ir::contract::{Contract, Entry, Promise};
 use tensorproof_ir::graph::Model;
 
-use crate::comparison;
 use crate::field::{Field, Resolved};
 use crate::names::{self, Names};
+use crate::{comparison, dependence};
 
 pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Resolved<()> {
     let Contract { outputs: promises, properties, .. } = contract;
@@ -19,7 +19,9 @@ pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Res
             names if names.is_empty() || tensors.contains(field.key) => tensors.find(field.key, &field.at_key())?,
             names => names,
         };
-        let [range, max_error, feeds, asserted] = field.keys(["range", "max_error", "feeds", "assert"])?;
+        let [range, max_error, feeds, asserted, independent, causal, ignores] =
+            field.keys(["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores"])?;
+        let depends = dependence::read([independent, causal, ignores], model)?;
         let place = range.or(max_error).or(feeds).unwrap_or(field).place();
         let range = range.map(|range| range.numbers()).transpose()?;
         let max_error = max_error.map(|bound| error_bound(&bound)).transpose()?;
@@ -29,7 +31,9 @@ pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Res
             }
             let earlier = promises.remove(name).map(|entry| entry.value).unwrap_or_default();
             let feeds = feeds.map(|feeds| fed_input(&feeds, field.key, name, &inputs)).transpose()?;
+            let kept = earlier.depends.into_iter().filter(|own| depends.iter().all(|new| new.value != own.value));
             let value = Promise {
+                depends: kept.chain(depends.iter().cloned()).collect(),
                 range: range.or(earlier.range),
                 max_error: max_error.or(earlier.max_error),
                 feeds: feeds.or(earlier.feeds),

@@ -15,7 +15,7 @@ use crate::names::{dims_of, is_word};
 const KEYS: [(&str, &[&str]); 6] = [
     ("", &["require"]),
     ("inputs", &["range", "at_least", "at_most", "ranges", "axis", "nonzero_along"]),
-    ("outputs", &["range", "max_error", "feeds", "assert"]),
+    ("outputs", &["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores"]),
     ("random", &["max_deviations"]),
     ("target", &["index_bits", "memory", "accumulate", "flush_subnormals"]),
     ("waive", &["rule", "node", "reason"]),
@@ -77,7 +77,8 @@ fn expected(model: &Model, table: &str, before: &str) -> (Vec<String>, Spelling)
         _ if before.starts_with('#') => (Vec::new(), key_spelling),
         ("", _) | ("inputs", Some(_)) if is_quoted => (dims(model), Spelling::Dim),
         ("dims", None) => (dims(model), key_spelling),
-        ("outputs", Some("feeds")) if is_quoted => (inputs(model), Spelling::Quoted),
+        ("outputs", Some("independent_along" | "causal_along")) if is_quoted => (dims(model), Spelling::Quoted),
+        ("outputs", Some("feeds" | "ignores")) if is_quoted => (inputs(model), Spelling::Quoted),
         ("waive", Some("rule")) if is_quoted => (Rule::ALL.iter().map(ToString::to_string).collect(), Spelling::Quoted),
         ("waive", Some("node")) if is_quoted => {
             (model.graph.nodes.iter().map(|node| node.label().to_owned()).collect(), Spelling::Quoted)

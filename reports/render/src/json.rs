@@ -10,7 +10,7 @@ use tensorproof_ir::{Place, Rule, Scalar};
 use crate::fingerprint::fingerprints;
 use crate::overview::{Index, check_command, rounding_ranking};
 use crate::text::role_name;
-use crate::{TOOL, VERSION};
+use crate::{TOOL, VERSION, comparison};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -35,6 +35,8 @@ struct Document<'a> {
     warnings: Vec<Note<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<Baseline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comparison: Option<comparison::Json<'a>>,
     #[serde(flatten)]
     model: Option<Model<'a>>,
     #[serde(flatten)]
@@ -69,6 +71,7 @@ impl<'a> Document<'a> {
                 outcome: report.outcome().name(),
                 fixed: baseline.fixed,
             }),
+            comparison: report.comparison.as_ref().map(comparison::Json::new),
             model: report.model.as_ref().map(Model::new),
             program: report.model.is_none().then(|| report.program.as_ref().map(Program::new).unwrap_or_default()),
             assumptions: &report.assumptions,
@@ -100,6 +103,8 @@ struct Finding<'a> {
     repair: Option<&'a str>,
     witness: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    other_witness: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     fails_with: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     trace: &'a [String],
@@ -125,6 +130,7 @@ impl<'a> Finding<'a> {
             restrictions: finding.restrictions.iter().map(Restriction::new).collect(),
             repair: finding.repair.as_deref(),
             witness: witness.and_then(|witness| witness.path.as_deref()).map(path),
+            other_witness: witness.and_then(|witness| witness.other_path.as_deref()).map(path),
             fails_with: witness.map(|witness| witness.description.as_str()),
             trace: witness.map_or(&[], |witness| &witness.trace),
             fingerprint,

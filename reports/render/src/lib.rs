@@ -3,6 +3,7 @@
 
 mod baseline;
 pub mod chc;
+mod comparison;
 mod digest;
 mod fingerprint;
 #[cfg(test)]

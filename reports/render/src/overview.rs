@@ -110,7 +110,8 @@ pub(crate) fn limit_reason(limit: &Limit) -> String {
 
 /// The command that gives the same result.
 pub(crate) fn check_command(report: &Report) -> String {
-    command(report, "check", &report.audit.analysis_options)
+    let name = if report.comparison.is_some() { "compare" } else { "check" };
+    command(report, name, &report.audit.analysis_options)
 }
 
 /// The command that saves the envelope where `check` finds it.
@@ -124,7 +125,9 @@ pub(crate) fn infer_command(report: &Report) -> String {
 }
 
 fn command(report: &Report, name: &str, options: &[String]) -> String {
-    let start = [TOOL.to_owned(), name.to_owned(), report.path.display().to_string()];
+    let files = report.comparison.iter().map(|compared| &compared.original).chain([&report.path]);
+    let files = files.map(|path| path.display().to_string());
+    let start: Vec<_> = [TOOL.to_owned(), name.to_owned()].into_iter().chain(files).collect();
     shell_line(&[&start, &report.audit.contract_options[..], options].concat())
 }
 

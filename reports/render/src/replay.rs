@@ -1,6 +1,8 @@
 //! The two lines of Python that run a witness in ONNX Runtime.
 
-use tensorproof_ir::report::{Finding, Report, Witness};
+use std::path::Path;
+
+use tensorproof_ir::report::{Finding, Report};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 /// Longer inputs are left to `--witness-dir`.
@@ -13,29 +15,48 @@ pub(crate) fn python(report: &Report, finding: &Finding) -> Option<[String; 2]> 
     if is_converted || !shows_in_a_runtime(finding.rule) {
         return None;
     }
-    let inputs = inputs(finding.witness.as_ref()?)?;
-    let path = literal(&report.path.to_string_lossy());
-    let (onnx, model) = if report.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
-        (", onnx.parser", format!("onnx.parser.parse_model(open({path}).read()).SerializeToString()"))
-    } else {
-        ("", path)
+    let witness = finding.witness.as_ref()?;
+    let one = inputs(&witness.inputs, witness.path.as_deref())?;
+    let original = report.comparison.as_ref().map(|compared| &compared.original);
+    let parses =
+        if original.into_iter().chain([&report.path]).any(|path| is_text(path)) { ", onnx.parser" } else { "" };
+    let model = model(&report.path);
+    let line = match original {
+        Some(original) => {
+            format!("for m in {}, {model}: print(ort.InferenceSession(m).run(None, {one}))", self::model(original))
+        }
+        None if witness.other_inputs.is_empty() => format!("print(ort.InferenceSession({model}).run(None, {one}))"),
+        None => {
+            let other = inputs(&witness.other_inputs, witness.other_path.as_deref())?;
+            format!("for x in {one}, {other}: print(ort.InferenceSession({model}).run(None, x))")
+        }
     };
-    Some([
-        format!("import numpy as np, onnxruntime as ort{onnx}"),
-        format!("print(ort.InferenceSession({model}).run(None, {inputs}))"),
-    ])
+    Some([format!("import numpy as np, onnxruntime as ort{parses}"), line])
+}
+
+fn is_text(model: &Path) -> bool {
+    model.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
+}
+
+fn model(file: &Path) -> String {
+    let path = literal(&file.to_string_lossy());
+    if is_text(file) { format!("onnx.parser.parse_model(open({path}).read()).SerializeToString()") } else { path }
 }
 
 fn shows_in_a_runtime(rule: Rule) -> bool {
-    rule.stops_a_run() || matches!(rule, Rule::NonFinite | Rule::IntOverflow | Rule::Range | Rule::Assert)
+    rule.stops_a_run()
+        || matches!(
+            rule,
+            Rule::NonFinite | Rule::IntOverflow | Rule::Range | Rule::Assert | Rule::Depends | Rule::Differs
+        )
 }
 
-fn inputs(witness: &Witness) -> Option<String> {
-    if let Some(path) = &witness.path {
+fn inputs(arrays: &[(String, Array)], saved: Option<&Path>) -> Option<String> {
+    if let Some(path) = saved {
         return Some(format!("dict(np.load({}))", literal(&path.to_string_lossy())));
     }
     let entry = |(name, array): &(String, Array)| Some(format!("{}: {}", literal(name), numpy(array)?));
-    let entries = witness.inputs.iter().map(entry).collect::<Option<Vec<_>>>()?.join(", ");
+    let entries = arrays.iter().map(entry).collect::<Option<Vec<_>>>()?.join(", ");
     (entries.len() <= LONGEST_INLINE_INPUTS).then(|| format!("{{{entries}}}"))
 }
 

@@ -45,7 +45,7 @@ mod tests {
         for rule in Rule::ALL {
             let text = explain(*rule);
             assert!(summary(*rule).ends_with('.') && !text.contains("```"), "{text}");
-            assert!(text.contains("\n    $ tensorproof check ") && text.contains("\nRepairs:\n"), "{text}");
+            assert!(text.contains("\n    $ tensorproof ") && text.contains("\nRepairs:\n"), "{text}");
         }
     }
 }

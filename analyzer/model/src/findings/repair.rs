@@ -16,6 +16,7 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     let name = operand.map_or("an operand", |operand| analysis.name_of(operand));
     let dtype = obligation.tensor.map(|tensor| analysis.plan[tensor].tensor.dtype);
     Some(match obligation.rule {
+        Rule::Depends => return crate::relational::repair(analysis, obligation),
         Rule::Shape => return shape(analysis, obligation),
         Rule::Index if obligation.exact => "limit the count to the axis's size with a Min".to_owned(),
         Rule::Index => match obligation.operand.and_then(|index| source_input(analysis, index)) {

@@ -15,9 +15,12 @@ pub fn enter(analysis: &mut Analysis) {
             promise.feeds.clone().map(|input| (Rule::Range, Claim::Feeds { output: name.clone(), input })),
             promise.max_error.map(|most| (Rule::Rounding, Claim::MaxError(name.clone(), most))),
         ];
-        for (rule, claim) in claims.into_iter().flatten() {
+        let claims = claims.into_iter().flatten().map(|(rule, claim)| (rule, claim, &entry.place));
+        let depends = promise.depends.iter();
+        let depends = depends.map(|own| (Rule::Depends, Claim::Depends(name.clone(), own.value.clone()), &own.place));
+        for (rule, claim, place) in claims.chain(depends) {
             let message = format!("the promise on `{name}` may not hold");
-            let promise = analysis.claim(rule, claim, message, entry.place.clone());
+            let promise = analysis.claim(rule, claim, message, place.clone());
             let (node, tensor) = (analysis.producer(name), analysis.plan.names.get(name).copied());
             analysis.ledger.enter(Obligation { node, tensor, ..promise });
         }

@@ -10,7 +10,7 @@ use tensorproof_ir::graph::Model;
 
 use crate::graph::{self, Analysis, Purpose};
 use crate::pass::Pass;
-use crate::{Options, invariants, layers, memory, promises, relaxed, rounding};
+use crate::{Options, invariants, layers, memory, promises, relational, relaxed, rounding};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
@@ -28,6 +28,7 @@ const PASSES: &[(Effort, Pass)] = &[
     (Effort::Quick, promises::PASS),
     (Effort::Full, balls::PASS),
     (Effort::Full, relaxed::PASS),
+    (Effort::Quick, relational::PASS),
     (Effort::Quick, rounding::PASS),
     (Effort::Full, rounding::RELAXED_PASS),
     (Effort::Quick, layers::PASS),

@@ -4,16 +4,16 @@
 //! Budgets count steps of execution, so the same model always gives the same witnesses.
 
 mod ascent;
-mod describe;
+pub mod describe;
 mod drift;
 mod firm;
 mod goal;
-mod pattern;
+pub mod pattern;
 mod probe;
 mod shrink;
 mod sizes;
 mod smooth;
-mod space;
+pub mod space;
 mod tokens;
 mod trial;
 

@@ -1,6 +1,7 @@
 //! The audit report: one HTML file that needs no network. Names reach the page only through maud, which escapes them,
 //! and never stand in a script, a style or an id.
 
+mod comparison;
 mod findings;
 mod neighbourhood;
 mod plots;
@@ -57,6 +58,7 @@ fn article(view: &View) -> Markup {
     let section = |key, title, content| Section { key, title, content };
     let mut sections = vec![
         section("findings", "Findings", findings::open(view)),
+        section("comparison", "Comparison", comparison::section(view)),
         section("waived", "Waived", findings::waived(view)),
         section("notes", "Notes", findings::notes(view)),
         section("invariants", "Invariants", tables::invariants(view)),

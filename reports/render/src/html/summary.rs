@@ -5,6 +5,7 @@ use tensorproof_ir::report::{ModelFacts, Report, Restriction};
 use tensorproof_ir::{Rule, Status};
 
 use super::{View, prose};
+use crate::comparison::against;
 use crate::overview::{baseline_tally, check_command, infer_command, limit_reason, tally};
 use crate::text::{bytes, counted, escaped, grouped};
 use crate::{TOOL, VERSION, rules};
@@ -15,7 +16,7 @@ const CONDITIONS: usize = 8;
 pub fn header(report: &Report) -> Markup {
     html! {
         header class=(report.verdict()) {
-            h1 { span.verdict { (report.verdict()) } " " span.name { (escaped(&report.path.to_string_lossy())) } }
+            h1 { span.verdict { (report.verdict()) } " " span.name { (escaped(&report.path.to_string_lossy())) (escaped(&against(report))) } }
             p.tally { (tally(report)) "." }
             @if report.timed_out { p { "The time limit passed, and what was still open is unknown." } }
             @if let Some(comparison) = baseline_tally(report) { p { "Baseline: " (comparison) "." } }
@@ -53,7 +54,7 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
             })))
             pre { (escaped(&infer_command(view.report))) }
         }
-        @if is_proved { h2 { "Safe" @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
+        @if is_proved { h2 { @if view.report.comparison.is_some() { "Equal" } @else { "Safe" } @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
         (folded(model.contract.iter().map(given)))
         p.muted {
             "Where nothing here or in the assumptions says otherwise, a dim is any size from 1 up, and an input holds any "

@@ -71,7 +71,7 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
         operands(index, layer, *rule).for_each(|operand| page.framed("", PLAIN, &brief(&operand)));
     }
     if let Some(place) = &finding.contract_place {
-        let is_promise = matches!(rule, Rule::Range | Rule::Rounding | Rule::Assert);
+        let is_promise = matches!(rule, Rule::Range | Rule::Rounding | Rule::Assert | Rule::Depends);
         page.snippet(":::", place, FRAME, if is_promise { "promised here" } else { "allowed here" });
     }
 
@@ -99,7 +99,10 @@ fn witness(page: &mut Page, report: &Report, finding: &Finding, verbose: bool) {
     let python = replay::python(report, finding);
     let description = witness_description(witness);
     let saved = match &witness.path {
-        Some(path) => format!(" (saved as {})", path.display()),
+        Some(path) => {
+            let other = witness.other_path.as_ref().map(|other| format!(" and {}", other.display()));
+            format!(" (saved as {}{})", path.display(), other.unwrap_or_default())
+        }
         None if python.is_none() && !witness.inputs.is_empty() => " (--witness-dir DIR saves it)".to_owned(),
         None => String::new(),
     };

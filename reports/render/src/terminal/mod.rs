@@ -1,5 +1,6 @@
 //! The report for a terminal: the verdict, the findings, and last what to do next.
 
+mod comparison;
 mod findings;
 mod listing;
 mod numerics;
@@ -41,7 +42,9 @@ pub fn render(report: &Report, options: Options) -> String {
     if let Some(program) = &report.program {
         invariants(&mut page, program, options);
     }
-    if let Some(model) = &report.model {
+    if let Some(compared) = &report.comparison {
+        comparison::write(&mut page, compared, options.rows(2 * SHORT_LIST));
+    } else if let Some(model) = &report.model {
         numerics::rounding(&mut page, model, options.rows(2 * SHORT_LIST));
         numerics::float16_headroom(&mut page, model, options.rows(SHORT_LIST));
     }
@@ -54,6 +57,13 @@ pub fn render(report: &Report, options: Options) -> String {
         Some((model, Some(envelope))) => safe_when(&mut page, report, model, envelope, options),
         _ => further_reading(&mut page, report),
     }
+    page.finish()
+}
+
+/// What a comparison found, without its verdict and findings.
+pub fn changes(report: &Report, color: bool) -> String {
+    let mut page = Page::new(color);
+    report.comparison.iter().for_each(|compared| comparison::write(&mut page, compared, SHORT_LIST));
     page.finish()
 }
 
@@ -75,6 +85,7 @@ fn verdict(page: &mut Page, report: &Report) {
     let precision = report.model.as_ref().and_then(|model| model.precision);
     let file =
         format!(": {}{}", report.path.display(), precision.map(|dtype| format!(" in {dtype}")).unwrap_or_default());
+    let file = file + &crate::comparison::against(report);
     page.line(&[(status_style(verdict), verdict.name()), (BOLD, &file), (PLAIN, &format!(": {}", tally(report)))]);
     if report.timed_out {
         page.line(&[
