@@ -17,6 +17,7 @@ use crate::{output, process, promises};
 
 const EXAMPLES: &str = "\
 Examples:
+  tensorproof infer all-MiniLM-L6-v2
   tensorproof infer model.onnx --output model.contract.toml
   tensorproof infer model.onnx --range pixels=0..1
   tensorproof infer model.onnx --contract model.contract.toml --output model.contract.toml";
@@ -27,9 +28,9 @@ const NODES_SHOWN: usize = 3;
 #[derive(Args)]
 #[command(after_help = EXAMPLES, mut_arg("contract", |contract| contract.help("The contract to start from")))]
 pub struct Arguments {
-    /// The model (.onnx or .onnxtxt)
+    /// The model (.onnx or .onnxtxt), or a folder of models
     model: PathBuf,
-    /// Write the contract to this file, not to standard output
+    /// Write the contract to this file, not to standard output; to a folder, write one for each model
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Find the contract for the model as if wholly converted to this type
@@ -43,25 +44,97 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
-    let (path, destination) = (&arguments.model, arguments.output.as_deref());
+    let destination = arguments.output.as_deref();
     let (precision, deadline) = (arguments.precision.map(Precision::dtype), process::deadline(arguments.timeout));
     if let Some(start) = arguments.start.contract.as_ref().filter(|start| is_vnnlib(start)) {
         return Err(InputError::new(start, "`infer` cannot start from a VNN-LIB file, because it writes TOML")
             .with_help("decide the property with `check`, or state it with `assert` in a TOML contract"));
     }
-    let subject = arguments.start.load_with(path, arguments.start.contract.as_deref())?;
-    destination.iter().try_for_each(|file| output::spare_inputs(file, subject.model_files()))?;
+    let models = arguments.start.models(&arguments.model)?;
+    let load = |path: &PathBuf| arguments.start.load_with(&models, path, arguments.start.contract.as_deref());
+    let subjects = models.files().iter().map(load).collect::<Result<Vec<_>, _>>()?;
+    let inputs = || subjects.iter().flat_map(|subject| subject.model_files().chain(&subject.configuration));
+    destination.iter().try_for_each(|file| output::spare_inputs(file, inputs()))?;
     let options = Options { infer: true, precision, deadline, ..Options::default() };
-    let report = console.while_busy("inferring a contract for", path, || subject.analyse(&options))?;
-    let obstacles = obstacles(&report);
-    let text = promises::appended(&contract_text(&subject, &report, &obstacles)?, &subject.model, &options)?;
-    destination.iter().try_for_each(|file| spare_other_contract(file, &subject, &text))?;
-    output::deliver(destination, &text)?;
-    if obstacles.is_empty() {
-        return Ok(Exit::SUCCESS);
+    let mut inferred = Vec::new();
+    for subject in &subjects {
+        let report =
+            console.while_busy("inferring a contract for", &subject.model.path, || subject.analyse(&options))?;
+        inferred.push(Inferred { subject, obstacles: obstacles(&report), report });
     }
+    let files = layout(&inferred, arguments, &options)?;
+    for (file, text) in &files {
+        file.iter().try_for_each(|file| spare_other_contract(file, &subjects[0], text))?;
+    }
+    files.iter().try_for_each(|(file, text)| output::deliver(file.as_deref(), text))?;
+    let unproved = inferred.iter().filter(|own| !own.obstacles.is_empty());
+    let Some(worst) = unproved.map(|own| own.report.verdict()).max() else { return Ok(Exit::SUCCESS) };
     console.say("no contract was found that proves the model: the comments at its top say why");
-    Ok(Exit::Verdict(report.verdict().max(Status::Unknown)))
+    Ok(Exit::Verdict(worst.max(Status::Unknown)))
+}
+
+/// For a model that was checked without one, a contract that holds the limits.
+pub fn first_contract(subject: &Subject, limits: &[Limit]) -> Option<String> {
+    let mut editor = Editor::new(None, &subject.contract, &subject.model).ok()?;
+    limits.iter().for_each(|limit| editor.restrict(&limit.restriction, ""));
+    (subject.source.is_none() && subject.contract.stated.is_empty() && !limits.is_empty()).then(|| editor.to_string())
+}
+
+struct Inferred<'a> {
+    subject: &'a Subject,
+    report: Report,
+    obstacles: Vec<Note>,
+}
+
+impl Inferred<'_> {
+    fn limits(&self) -> &[Limit] {
+        self.report.model.as_ref().and_then(|model| model.envelope.as_ref()).map_or(&[], |envelope| &envelope.limits)
+    }
+
+    /// Whether one contract serves both, as it does a model and its quantised copy.
+    fn is_like(&self, other: &Self) -> bool {
+        let entries = |own: &Self| {
+            let stated = own.subject.contract.stated.iter().map(|entry| entry.restriction.clone());
+            Vec::from_iter(stated.chain(own.limits().iter().map(|limit| limit.restriction.clone())))
+        };
+        entries(self) == entries(other)
+    }
+
+    fn name(&self) -> String {
+        let name = self.subject.model.path.file_name().unwrap_or_default().to_string_lossy();
+        let precision = self.report.model.as_ref().and_then(|model| model.precision);
+        precision.map_or_else(|| name.to_string(), |dtype| format!("{name} in {dtype}"))
+    }
+}
+
+/// Each text, with its file. `None` stands for standard output.
+fn layout(
+    inferred: &[Inferred],
+    arguments: &Arguments,
+    options: &Options,
+) -> Result<Vec<(Option<PathBuf>, String)>, InputError> {
+    let (folder, each) = (&arguments.model, inferred.chunks(1));
+    match arguments.output.as_deref() {
+        Some(destination) if destination.is_dir() && folder.is_dir() => {
+            let file = |own: &[Inferred]| {
+                let beside = tensorproof_contract::default_path(&own[0].subject.model.path);
+                destination.join(beside.strip_prefix(folder).unwrap_or(&beside))
+            };
+            each.map(|own| Ok((Some(file(own)), contract_text(own, options)?))).collect()
+        }
+        file if inferred.iter().all(|own| own.is_like(&inferred[0])) => {
+            Ok(vec![(file.map(Path::to_owned), contract_text(inferred, options)?)])
+        }
+        Some(file) => Err(InputError::new(file, "the folder's models need different contracts")
+            .with_help(format!("`--output {}` writes one beside each model", folder.display()))),
+        None => {
+            let titled = |own: &[Inferred]| {
+                let path = own[0].subject.model.path.to_string_lossy();
+                Ok((None, format!("# ---- {} ----\n{}\n", escaped(&path), contract_text(own, options)?)))
+            };
+            each.map(titled).collect()
+        }
+    }
 }
 
 /// Why the contract falls short of a proof.
@@ -76,30 +149,32 @@ fn obstacles(report: &Report) -> Vec<Note> {
     }
 }
 
-fn contract_text(subject: &Subject, report: &Report, obstacles: &[Note]) -> Result<String, InputError> {
+/// The one contract of some models that are alike.
+fn contract_text(models: &[Inferred], options: &Options) -> Result<String, InputError> {
+    let subject = models[0].subject;
     let mut editor = Editor::new(subject.source.as_ref(), &subject.contract, &subject.model)?;
-    for limit in report.model.iter().flat_map(|model| &model.envelope).flat_map(|envelope| &envelope.limits) {
-        editor.restrict(&limit.restriction, &reason(limit));
-    }
-    let name = subject.model.path.file_name().unwrap_or_default().to_string_lossy();
-    let precision = report.model.as_ref().and_then(|model| model.precision);
-    let name = precision.map_or_else(|| name.to_string(), |dtype| format!("{name} in {dtype}"));
+    models[0].limits().iter().for_each(|limit| editor.restrict(&limit.restriction, &reason(limit)));
+    let (proved, unproved): (Vec<_>, Vec<_>) = models.iter().partition(|own| own.obstacles.is_empty());
     let mut lines = Vec::new();
-    if !obstacles.is_empty() {
-        lines.push(format!("This contract does not prove {name}. What remains:"));
-        lines.extend(obstacles.iter().map(|Note { site, message }| match &site.node {
+    for own in unproved {
+        lines.push(format!("This contract does not prove {}. What remains:", own.name()));
+        lines.extend(own.obstacles.iter().map(|Note { site, message }| match &site.node {
             Some(node) => format!("- {node}: {message}"),
             None => format!("- {message}"),
         }));
-    } else if subject.source.is_none() {
-        lines.push(format!("Under this contract, `tensorproof check` proves {name}."));
+    }
+    if !proved.is_empty() && subject.source.is_none() {
+        let names = Vec::from_iter(proved.iter().map(|own| own.name())).join(" and ");
+        lines.push(format!("Under this contract, `tensorproof check` proves {names}."));
         lines.push("A dim left out is any size from 1 up. An input left out holds any finite value.".into());
     }
-    if report.timed_out {
+    if models.iter().any(|own| own.report.timed_out) {
         lines.push("The search was cut short by --timeout.".into());
     }
     editor.introduce(&Vec::from_iter(lines.iter().map(|line| escaped(line))).join("\n"));
-    Ok(editor.to_string())
+    // A promise that one of them keeps, another may not.
+    let text = editor.to_string();
+    if models.len() == 1 { promises::appended(&text, &subject.model, options) } else { Ok(text) }
 }
 
 fn reason(limit: &Limit) -> String {

@@ -8,6 +8,8 @@ mod convert;
 mod emit;
 mod exit;
 mod explain;
+mod folder;
+mod guard;
 mod infer;
 mod lsp;
 mod model;
@@ -28,6 +30,8 @@ use crate::exit::Exit;
 
 const EXAMPLES: &str = "\
 Examples:
+  tensorproof check all-MiniLM-L6-v2
+      Prove a folder's models for the inputs that its files state
   tensorproof check model.onnx
       Find out when the model is safe
   tensorproof infer model.onnx --output model.contract.toml
@@ -56,6 +60,7 @@ enum Command {
     Check(check::Arguments),
     Infer(infer::Arguments),
     Compare(compare::Arguments),
+    Guard(guard::Arguments),
     Run(run::Arguments),
     Show(show::Arguments),
     Explain(explain::Arguments),
@@ -71,6 +76,7 @@ impl Command {
             Self::Check(arguments) => check::execute(arguments, console),
             Self::Infer(arguments) => infer::execute(arguments, console),
             Self::Compare(arguments) => compare::execute(arguments, console),
+            Self::Guard(arguments) => guard::execute(arguments, console),
             Self::Run(arguments) => run::execute(arguments, console),
             Self::Show(arguments) => show::execute(arguments, console),
             Self::Explain(arguments) => explain::execute(arguments),

@@ -12,6 +12,7 @@ use tensorproof_ir::report::Report;
 use tensorproof_ir::{DType, InputError, Source};
 use tensorproof_model::Options;
 
+use crate::folder::Folder;
 use crate::output;
 
 #[derive(Args)]
@@ -29,36 +30,67 @@ pub struct ContractArguments {
     /// What executes the model [default: the contract's, or onnxruntime]
     #[arg(long, value_parser = runtimes())]
     pub runtime: Option<Runtime>,
+    /// Take the entries that the contract lacks from this folder's configuration files
+    #[arg(long, value_name = "DIR")]
+    pub folder: Option<PathBuf>,
 }
 
 impl ContractArguments {
     pub fn is_given(&self) -> bool {
-        self.contract.is_some() || self.has_overrides() || self.runtime.is_some()
+        self.contract.is_some() || self.has_overrides() || self.runtime.is_some() || self.folder.is_some()
     }
 
     fn has_overrides(&self) -> bool {
         !self.dim.is_empty() || !self.range.is_empty()
     }
 
+    /// A model, or a folder that holds only one.
     pub fn load(&self, path: &Path) -> Result<Subject, InputError> {
-        // A broken link is a contract that was meant, so it must fail rather than count as absent.
-        let beside = Some(tensorproof_contract::default_path(path)).filter(|beside| beside.symlink_metadata().is_ok());
-        self.load_with(path, self.contract.as_deref().or(beside.as_deref()))
+        let models = self.models(path)?;
+        match models.files() {
+            [only] => self.load_one(&models, only),
+            files => Err(InputError::new(path, format!("this folder holds {} models", files.len()))
+                .with_help(format!("name one, as in `{} --folder {}`", files[0].display(), path.display()))),
+        }
     }
 
-    pub fn load_with(&self, path: &Path, contract: Option<&Path>) -> Result<Subject, InputError> {
+    /// The models that a path on the command line stands for.
+    pub fn models(&self, path: &Path) -> Result<Models, InputError> {
+        Ok(match &self.folder {
+            None if path.is_dir() => Models { named: None, folder: Some(Folder::open(path)?) },
+            None => Models { named: Some(path.to_owned()), folder: None },
+            Some(folder) if path.is_dir() => {
+                Models { named: None, folder: Some(Folder::new(folder, Folder::open(path)?.files)) }
+            }
+            Some(folder) => {
+                let others = tensorproof_contract::models_in(folder).unwrap_or_default();
+                Models { named: Some(path.to_owned()), folder: Some(Folder::new(folder, others)) }
+            }
+        })
+    }
+
+    pub fn load_one(&self, models: &Models, path: &Path) -> Result<Subject, InputError> {
+        // A broken link is a contract that was meant, so it must fail rather than count as absent.
+        let beside = Some(tensorproof_contract::default_path(path)).filter(|beside| beside.symlink_metadata().is_ok());
+        self.load_with(models, path, self.contract.as_deref().or(beside.as_deref()))
+    }
+
+    pub fn load_with(&self, models: &Models, path: &Path, contract: Option<&Path>) -> Result<Subject, InputError> {
         let model = tensorproof_onnx::load(path)?;
         let source = contract.map(Source::read).transpose()?;
         let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
-        let mut contract = match source.as_ref().filter(|source| is_vnnlib(&source.path)) {
-            Some(source) if !self.has_overrides() => tensorproof_smtlib::read_vnnlib(source, &model)?,
-            Some(source) => {
-                return Err(InputError::new(&source.path, "--dim and --range cannot change a VNN-LIB file"));
-            }
-            None => tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?,
-        };
+        let (mut contract, configuration) =
+            match (source.as_ref().filter(|source| is_vnnlib(&source.path)), &models.folder) {
+                (Some(source), _) if self.has_overrides() => {
+                    return Err(InputError::new(&source.path, "--dim and --range cannot change a VNN-LIB file"));
+                }
+                (Some(source), _) => (tensorproof_smtlib::read_vnnlib(source, &model)?, Vec::new()),
+                (None, Some(folder)) => folder.contract(&model, source.as_ref(), &overrides)?,
+                (None, None) => (tensorproof_contract::resolve(source.as_ref(), &overrides, &model)?, Vec::new()),
+            };
         contract.target.runtime = self.runtime.unwrap_or(contract.target.runtime);
-        Ok(Subject { model, contract, source })
+        let folder = models.folder.as_ref().map(|folder| folder.path.clone());
+        Ok(Subject { model, contract, source, folder, configuration })
     }
 
     /// The options for a command that repeats the check. They name a contract that was found beside the model too,
@@ -67,8 +99,31 @@ impl ContractArguments {
         let file = subject.contract.path.iter().map(|path| ("--contract", path.display().to_string()));
         let dims = self.dim.iter().map(|entry| ("--dim", entry.to_string()));
         let ranges = self.range.iter().map(|entry| ("--range", entry.to_string()));
+        let folder = subject.folder.iter().map(|path| ("--folder", path.display().to_string()));
         let runtime = self.runtime.map(|runtime| ("--runtime", runtime.name().to_owned()));
-        file.chain(dims).chain(ranges).chain(runtime).flat_map(|(option, value)| [option.to_owned(), value]).collect()
+        folder
+            .chain(file)
+            .chain(dims)
+            .chain(ranges)
+            .chain(runtime)
+            .flat_map(|(option, value)| [option.to_owned(), value])
+            .collect()
+    }
+}
+
+/// One model that was named, or all of a folder.
+pub struct Models {
+    named: Option<PathBuf>,
+    folder: Option<Folder>,
+}
+
+impl Models {
+    /// At least one.
+    pub fn files(&self) -> &[PathBuf] {
+        match (&self.named, &self.folder) {
+            (None, Some(folder)) => &folder.files,
+            (named, _) => named.as_slice(),
+        }
     }
 }
 
@@ -81,6 +136,9 @@ pub struct Subject {
     pub contract: Contract,
     /// The contract's text.
     pub source: Option<Source>,
+    /// The folder that completes the contract, and the files that were read there.
+    pub folder: Option<PathBuf>,
+    pub configuration: Vec<PathBuf>,
 }
 
 impl Subject {
@@ -94,7 +152,7 @@ impl Subject {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.model_files().chain(&self.contract.path)
+        self.model_files().chain(&self.contract.path).chain(&self.configuration)
     }
 }
 

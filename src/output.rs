@@ -37,10 +37,18 @@ pub fn save(path: &Path, contents: &[u8]) -> Result<(), InputError> {
     written.map_err(|error| InputError::new(path, format!("cannot write the file: {error}")))
 }
 
-fn replace(path: &Path, contents: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
+/// Copies a file to a path where there is none yet.
+pub fn copy(from: &Path, to: &Path) -> Result<(), InputError> {
+    let folder = to.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| File::open(from)).and_then(|source| replace(to, source, None));
+    written.map_err(|error| InputError::new(to, format!("cannot write the file: {error}")))
+}
+
+fn replace(path: &Path, mut contents: impl io::Read, permissions: Option<fs::Permissions>) -> io::Result<()> {
     let _whole_or_nothing = process::defer_interrupt();
     let (draft, mut file) = draft_beside(path)?;
-    let written = file.write_all(contents).and_then(|()| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
+    let written =
+        io::copy(&mut contents, &mut file).and_then(|_| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
     drop(file);
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }

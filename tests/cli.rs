@@ -28,7 +28,9 @@ impl Folder {
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
     }
 
     fn read(&self, name: &str) -> String {
@@ -256,3 +258,8 @@ fn a_report_on_several_models_spares_the_weights_of_each() {
     folder.expect("check m.onnxtxt big.onnxtxt --range ids=0..3 -o weights.bin", 2);
     assert_eq!(folder.read("weights.bin"), "\0".repeat(16));
 }
+
+#[path = "cli/folders.rs"]
+mod folders;
+#[path = "cli/guard.rs"]
+mod guard;

@@ -10,7 +10,7 @@ from ._binary import InputError
 from ._contract import Contract
 from ._report import AddedError, ComparedOutput, Comparison, Finding, Report, Tensor
 from ._run import Run, run
-from ._write import Written, convert, emit
+from ._write import Written, convert, emit, guard
 
 __all__ = [
     "AddedError",
@@ -29,6 +29,7 @@ __all__ = [
     "convert",
     "emit",
     "explain",
+    "guard",
     "infer",
     "run",
     "show",

@@ -37,6 +37,19 @@ def convert(
         )
 
 
+def guard(
+    model: Model,
+    output: File,
+    contract: AnyContract = None,
+    *,
+    runtime: Runtime | None = None,
+    timeout: float | None = None,
+) -> Written:
+    """Writes a model that is proved, by adding Clips and floors that ordinary inputs never reach."""
+    with calling("guard") as call:
+        return _written(call([model], contract, output=output, runtime=runtime, timeout=timeout), output)
+
+
 def emit(model: Model, folder: File, contract: AnyContract = None, *, safety_only: bool = False) -> Written:
     """Writes the model as C with ACSL contracts."""
     with calling("emit") as call:

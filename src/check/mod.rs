@@ -19,11 +19,12 @@ pub use self::format::Format;
 pub use self::reporting::ReportArguments;
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::model::ContractArguments;
+use crate::model::{ContractArguments, Models};
 use crate::{output, process};
 
 const EXAMPLES: &str = "\
 Examples:
+  tensorproof check all-MiniLM-L6-v2
   tensorproof check model.onnx
   tensorproof check model.onnx --dim sequence=1..512 --range input_ids=0..30521
   tensorproof check model.onnx --witness-dir failing --output report.json";
@@ -32,7 +33,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Models (.onnx, .onnxtxt), C (.c) or Horn clauses (.smt2), each checked on its own
+    /// Models (.onnx, .onnxtxt) or folders of them, C (.c) or Horn clauses (.smt2), each checked on its own
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -60,6 +61,7 @@ impl Kind {
     /// Anything else is a model, because that frontend says what a file is when it is none.
     fn of(path: &Path) -> Self {
         match output::extension(path).as_str() {
+            _ if path.is_dir() => Self::Model,
             "toml" | "vnnlib" => Self::Contract,
             "c" | "h" => Self::C,
             "smt2" => Self::Horn,
@@ -87,28 +89,46 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     {
         return Err(InputError::new(file, "--format chc applies only to Horn clauses"));
     }
-    let (style, mut finisher) = (arguments.report.style(console), arguments.report.finisher(&arguments.files)?);
     let (mut exit, mut reports, mut errors) = (Exit::SUCCESS, Vec::new(), Vec::new());
+    let mut named = Vec::new();
     for path in &arguments.files {
+        match arguments.contract.models(path) {
+            Ok(models) => named.push(models),
+            Err(error) => {
+                exit = exit.max(console.fail(&error.clone().into()));
+                errors.push(error);
+            }
+        }
+    }
+    let files: Vec<_> = named.iter().flat_map(Models::files).cloned().collect();
+    let (style, mut finisher) = (arguments.report.style(console), arguments.report.finisher(&files)?);
+    let mut verdicts = Vec::new();
+    for (models, path) in named.iter().flat_map(|models| models.files().iter().map(move |path| (models, path))) {
         let checked = process::isolate(path, || {
-            finisher.finish(console.while_busy("checking", path, || check_file(path, arguments))?)
+            finisher.finish(console.while_busy("checking", path, || check_file(models, path, arguments))?)
         });
         exit = exit.max(
             checked.as_ref().map_or_else(|failure| console.fail(failure), |report| Exit::Verdict(report.outcome())),
         );
+        verdicts.push((path.as_path(), checked.as_ref().ok().map(Report::verdict)));
         match checked {
             Ok(report) => reports.push(report),
             Err(failure) => errors.push(failure.error),
         }
         if destination.is_none() && format.streams() {
             let printed = std::mem::take(&mut reports);
-            output::print(&format.render(&printed, &[], style))?;
+            let gap = if format == Format::Text && verdicts.len() > 1 && models.files().len() > 1 { "\n" } else { "" };
+            output::print(&format!("{gap}{}", format.render(&printed, &[], style)))?;
             rayon::spawn(|| drop(printed));
         }
     }
+    let has_several = format == Format::Text && named.iter().any(|models| models.files().len() > 1);
+    let closing = if has_several { tensorproof_render::terminal::verdicts(&verdicts, style) } else { String::new() };
     // An error about the destination says that it holds a model's weights.
     if !reports.is_empty() && errors.iter().all(|error| Some(error.path.as_path()) != destination) {
-        output::deliver(destination, &format.render(&reports, &errors, style))?;
+        output::deliver(destination, &(format.render(&reports, &errors, style) + &closing))?;
+    } else if destination.is_none() {
+        output::print(&closing)?;
     }
     Ok(exit)
 }
@@ -127,7 +147,7 @@ pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputErro
     }
 }
 
-fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
+fn check_file(models: &Models, path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
     let deadline = process::deadline(arguments.report.timeout);
     match Kind::of(path) {
         Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
@@ -140,6 +160,6 @@ fn check_file(path: &Path, arguments: &Arguments) -> Result<Report, InputError> 
             Ok(report)
         }
         Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
-        Kind::Model => model::check(path, arguments, deadline),
+        Kind::Model => model::check(models, path, arguments, deadline),
     }
 }

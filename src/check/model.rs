@@ -8,8 +8,8 @@ use tensorproof_ir::{Deadline, InputError};
 use tensorproof_model::Options;
 
 use super::{Arguments, audit};
-use crate::model::Precision;
-use crate::output;
+use crate::model::{Models, Precision};
+use crate::{infer, output};
 
 #[derive(Args)]
 #[command(next_help_heading = "Models")]
@@ -51,8 +51,8 @@ impl ModelArguments {
     }
 }
 
-pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<Report, InputError> {
-    let subject = arguments.contract.load(path)?;
+pub fn check(models: &Models, path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<Report, InputError> {
+    let subject = arguments.contract.load_one(models, path)?;
     arguments.report.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
     let ModelArguments { tight, rounding, precision, profile } = arguments.model;
     let sonnx = profile == Some(Profile::Sonnx);
@@ -62,9 +62,14 @@ pub fn check(path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<R
     report.audit.contract_options = arguments.contract.words(&subject);
     report.audit.analysis_options = arguments.model.words();
     let data = subject.model.external_files.iter().map(|file| ("external data", file));
-    report.audit.files =
-        audit::digests(data.chain(subject.contract.path.iter().map(|file| ("contract", file))), &arguments.report)?;
-    if arguments.files.len() == 1 {
+    let contract = subject.contract.path.iter().map(|file| ("contract", file));
+    let configuration = subject.configuration.iter().map(|file| ("configuration", file));
+    report.audit.files = audit::digests(data.chain(contract).chain(configuration), &arguments.report)?;
+    report.audit.stated.clone_from(&subject.contract.stated);
+    if let Some(envelope) = report.model.as_mut().and_then(|model| model.envelope.as_mut()) {
+        envelope.text = infer::first_contract(&subject, &envelope.limits);
+    }
+    if arguments.files.len() == 1 && models.files().len() == 1 {
         // The process is about to end, which frees the graph faster than dropping it.
         std::mem::forget(subject);
     }

@@ -157,6 +157,23 @@ impl Array {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// The vector of the elements at these flat indices.
+    pub fn pick(&self, indices: &[usize]) -> Self {
+        let picked = Self::from_fn(self.dtype, vec![indices.len()], |at| self.get(indices[at]));
+        let strings = self.strings().map(|strings| indices.iter().map(|index| strings[*index].clone()).collect());
+        Self { strings, ..picked }
+    }
+
+    /// Each element as a program would write it: a string in quotes, and a float with no more digits than its type has.
+    pub fn literals(&self) -> Vec<String> {
+        let literal = |index: usize| match (self.strings(), self.get(index)) {
+            (Some(strings), _) => format!("{:?}", String::from_utf8_lossy(&strings[index])),
+            (None, Scalar::Float(value)) if self.dtype.bits() <= 32 => format!("{:?}", value as f32),
+            (None, number) => number.to_string(),
+        };
+        (0..self.len()).map(literal).collect()
+    }
+
     /// The same elements in a shape that has as many.
     pub fn reshaped(&self, shape: Vec<usize>) -> Option<Self> {
         (Self::count(&shape) == Some(self.len())).then(|| Self { shape, ..self.clone() })

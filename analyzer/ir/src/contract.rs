@@ -9,7 +9,7 @@ use tensorproof_domains::size::{Cond, Size};
 
 pub use crate::dependence::Dependence;
 use crate::report::Restriction;
-use crate::{Place, Rule, Scalar};
+use crate::{Array, Place, Rule, Scalar};
 
 #[derive(Clone, Default, Debug)]
 pub struct Contract {
@@ -23,6 +23,16 @@ pub struct Contract {
     pub noise: Option<f64>,
     pub target: Target,
     pub waivers: Vec<Entry<Waiver>>,
+    /// The entries above that nobody wrote, because the model's folder states them.
+    pub stated: Vec<Stated>,
+}
+
+/// An entry of a contract that comes from a folder.
+#[derive(Clone, Debug)]
+pub struct Stated {
+    pub restriction: Restriction,
+    /// Such as "vocab_size = 30522 in config.json".
+    pub source: String,
 }
 
 impl Contract {
@@ -30,12 +40,17 @@ impl Contract {
     pub fn place_of(&self, restriction: &Restriction) -> Option<&Place> {
         match restriction {
             Restriction::Dim { name, .. } => self.dims.get(name)?.place.as_ref(),
-            Restriction::Input { name, .. } => self.inputs.get(name)?.place.as_ref(),
+            Restriction::Input { name, .. } | Restriction::OneOf { name, .. } => self.inputs.get(name)?.place.as_ref(),
             Restriction::Require(cond) => {
                 cond.symbols().iter().find_map(|dim| self.dims.get(dim.name()?)?.place.as_ref())
             }
             Restriction::Noise { .. } => None,
         }
+    }
+
+    /// Whether it limits the magnitude of the input's values.
+    pub fn bounds(&self, input: &str) -> bool {
+        self.inputs.get(input).is_some_and(|entry| entry.value.range.is_some() || entry.value.slices.is_some())
     }
 
     pub fn dim_range(&self, name: &str) -> Interval {
@@ -66,6 +81,54 @@ pub struct InputSpec {
     pub slices: Option<Slices>,
     /// Along this axis, each row has an element that is not zero.
     pub nonzero_along: Option<usize>,
+    /// A vector of the values that an element may take, sorted and each once. Where they are numbers, `range` is set too.
+    pub one_of: Option<Array>,
+    /// Whether an element may be NaN, whatever the other parts say.
+    pub may_be_nan: bool,
+    /// How each row along the last axis is sorted.
+    pub ascending: Option<Ascending>,
+}
+
+impl InputSpec {
+    /// Whether each element may take any number between its ends, whatever the others hold.
+    pub fn is_box(&self) -> bool {
+        self.nonzero_along.is_none() && self.one_of.is_none() && self.ascending.is_none()
+    }
+
+    /// Leaves the listed numbers that lie in the range, and narrows the range to them. False if no value is left.
+    pub fn meet_list_and_range(&mut self) -> bool {
+        if let Some(values) = self.one_of.as_ref().filter(|values| values.strings().is_none()) {
+            let is_inside = |at: &usize| self.range.is_none_or(|(low, high)| (low..=high).contains(&values.get(*at)));
+            let kept = values.pick(&Vec::from_iter((0..values.len()).filter(is_inside)));
+            self.range = kept.iter().next().zip(kept.iter().last());
+            self.one_of = Some(kept);
+        }
+        self.one_of.as_ref().is_none_or(|values| !values.is_empty())
+    }
+
+    /// The sizes for which an input of that shape exists: its ends are in order, and leave room for a row of integers
+    /// that ascend strictly.
+    pub fn has_room(&self, shape: &[Size]) -> Cond {
+        let ends = |named: &Option<Size>, number: Option<Scalar>| {
+            let number = number.filter(|end| matches!(end, Scalar::Int(_))).map(|end| Size::constant(end.to_i128()));
+            Vec::from_iter(named.clone().into_iter().chain(number))
+        };
+        let (low, high) = self.range.unzip();
+        let (lows, highs) = (ends(&self.at_least, low), ends(&self.at_most, high));
+        let distinct =
+            shape.last().filter(|_| self.ascending == Some(Ascending::Strictly)).unwrap_or(&Size::ONE).clone();
+        let distinct = &distinct;
+        let between = lows.iter().flat_map(|low| highs.iter().map(move |high| (low + distinct - 1).at_most(high)));
+        let listed = self.one_of.iter().map(|values| distinct.at_most(values.len()));
+        Cond::all(between.chain(listed))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Ascending {
+    /// Neighbours may be equal.
+    Weakly,
+    Strictly,
 }
 
 /// A range for each position along one axis of fixed size, or for each element in row-major order.
@@ -82,6 +145,8 @@ pub struct Promise {
     pub depends: Vec<Entry<Dependence>>,
     /// The input that takes this tensor on the next step, and whose range it must therefore keep.
     pub feeds: Option<String>,
+    /// Excuses the tensor from holding no NaN, which is promised of every output once an input may hold one.
+    pub may_be_nan: bool,
 }
 
 /// A claim that some outputs never arise.

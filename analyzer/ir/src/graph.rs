@@ -136,6 +136,16 @@ pub struct Node {
     pub outputs: Vec<String>,
     pub attributes: Vec<(String, Attribute)>,
     pub span: Option<Span>,
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// Where in the program that was exported a node comes from, as far as the exporter recorded it.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Origin {
+    /// Such as `encoder.layers.0.attention (SelfAttention)`.
+    pub module: Option<String>,
+    /// Such as `model.py:41: scores = q @ k.T`.
+    pub line: Option<String>,
 }
 
 impl Node {

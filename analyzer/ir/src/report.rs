@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tensorproof_domains::size::{Cond, Size, Symbol};
 
+use crate::contract::Stated;
+use crate::graph::Origin;
 use crate::{Array, DType, Place, Rule, Scalar, Status};
 
 #[derive(Clone, Default, Debug)]
@@ -73,6 +76,8 @@ pub struct Audit {
     pub analysis_options: Vec<String>,
     /// Empty for the formats that do not print them.
     pub files: Vec<Digest>,
+    /// The entries of the contract that come from the model's folder.
+    pub stated: Vec<Stated>,
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +150,9 @@ pub struct Finding {
     pub witness: Option<Witness>,
     /// `None` without a baseline.
     pub change: Option<Change>,
+    pub origin: Option<Arc<Origin>>,
+    /// Whether it is proved for inputs of any ordinary magnitude, and open only because the contract gives them no range.
+    pub needs_huge_input: bool,
 }
 
 impl Finding {
@@ -162,6 +170,8 @@ impl Finding {
             contract_place: None,
             witness: None,
             change: None,
+            origin: None,
+            needs_huge_input: false,
         }
     }
 
@@ -183,6 +193,11 @@ pub enum Restriction {
         low: Scalar,
         high: Scalar,
     },
+    /// A vector of the values that an input may hold.
+    OneOf {
+        name: String,
+        values: Array,
+    },
     Require(Cond),
     /// How far a normal random number may be from its mean.
     Noise {
@@ -197,6 +212,9 @@ impl fmt::Display for Restriction {
         let (name, low, high) = match self {
             Self::Dim { name, low, high } => (name, low.map(Scalar::Int), high.map(Scalar::Int)),
             Self::Input { name, low, high } => (name, finite(low), finite(high)),
+            Self::OneOf { name, values } => {
+                return write!(f, "{} in [{}]", Symbol::named(name), values.literals().join(", "));
+            }
             Self::Require(condition) => return condition.fmt(f),
             Self::Noise { deviations } => return write!(f, "random.max_deviations <= {deviations}"),
         };
@@ -266,6 +284,8 @@ pub struct Envelope {
     pub limits: Vec<Limit>,
     /// Why some findings stay under any contract that was tried. Empty when the limits prove the model.
     pub obstacles: Vec<Note>,
+    /// The contract with the limits written into it, in TOML.
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -312,7 +332,7 @@ pub struct Layer {
     /// The worst status of each rule that applies.
     pub obligations: Vec<(Rule, Status)>,
     /// The invariants inferred for its loop nests.
-    pub invariants: std::sync::Arc<[String]>,
+    pub invariants: Arc<[String]>,
     pub rounding: Option<LayerRounding>,
 }
 

@@ -6,6 +6,7 @@
 mod envelope;
 mod findings;
 mod graph;
+mod guard;
 mod invariants;
 mod layers;
 mod memory;
@@ -35,6 +36,7 @@ use tensorproof_ir::{DType, Deadline, InputError};
 use tensorproof_loops::ProofCache;
 use tensorproof_ranges::TableCache;
 
+pub use crate::guard::{Change, Guarded, guard};
 use crate::passes::Effort;
 pub use crate::precision::{Conversion, convert};
 pub use crate::relational::{Tolerance, compare, compare_briefly, dependences};
@@ -89,6 +91,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     // Last, because it may take all the time that is left.
     cases.iter_mut().for_each(|case| _ = case.run(&properties::PASS));
     let mut report = findings::report(&cases);
+    findings::set_huge_inputs_apart(&cases, &mut report);
     report.notes.extend_from_slice(notes);
     let envelope = envelope::find(&cases, &mut report);
     report.model = Some(ModelFacts {

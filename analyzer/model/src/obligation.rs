@@ -47,6 +47,8 @@ pub enum Claim {
     Range(String, (Scalar, Scalar)),
     /// The output is a valid value of the input that takes it on the next step.
     Feeds { output: String, input: String },
+    /// The tensor of this name holds no NaN, though an input may.
+    NoNan(String),
     /// The tensor of this name is this near to the real-number result.
     MaxError(String, f64),
     /// The tensor of this name depends on no more than this allows.

@@ -18,6 +18,8 @@ fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
         Claim::Range(name, range) => leaves(analysis, open.tensor, *range)
             .map(|how| format!("`{name}` is promised to stay in [{}, {}], but {how}", range.0, range.1)),
         Claim::Feeds { output, input } => fed_back(analysis, output, open.tensor, input),
+        Claim::NoNan(_) if analysis.values.range(open.tensor?).nan => return None,
+        Claim::NoNan(_) => None,
         _ => return None,
     };
     Some(match doubt {
@@ -29,7 +31,8 @@ fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
 /// Why the tensor may not be a valid value of the input that takes it on the next step.
 fn fed_back(analysis: &Analysis, name: &str, tensor: Option<TensorId>, input: &str) -> Option<String> {
     let spec = analysis.contract.inputs.get(input).map(|entry| entry.value.clone()).unwrap_or_default();
-    let InputSpec { range, at_least, at_most, slices, nonzero_along } = spec;
+    let is_box = spec.is_box();
+    let InputSpec { range, at_least, at_most, slices, .. } = spec;
     let finite = (Scalar::Float(-f64::MAX), Scalar::Float(f64::MAX));
     let mut ranges = range.into_iter().chain(slices.into_iter().flat_map(|slices| slices.ranges)).chain([finite]);
     let how = ranges.find_map(|range| {
@@ -41,8 +44,7 @@ fn fed_back(analysis: &Analysis, name: &str, tensor: Option<TensorId>, input: &s
         let ends = at_least.map(|end| low.at_least(end)).into_iter().chain(at_most.map(|end| high.at_most(end)));
         !analysis.facts.proves(&Cond::all(ends))
     });
-    let unfollowed =
-        (related || nonzero_along.is_some()).then(|| "has conditions that it is not known to keep".to_owned());
+    let unfollowed = (related || !is_box).then(|| "has conditions that it is not known to keep".to_owned());
     how.or(unfollowed).map(|how| format!("`{name}` feeds `{input}`, which {how}"))
 }
 

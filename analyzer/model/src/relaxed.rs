@@ -135,6 +135,8 @@ impl Inputs {
             let shape: Vec<_> = tensor.shape.iter().map(|size| analysis.extent(size).unwrap_or(1)).collect();
             let count = Array::count(&shape).filter(|count| *count <= MOST_INPUTS - inputs.ends.len())?;
             let spec = analysis.contract.inputs.get(name).map(|entry| entry.value.clone()).unwrap_or_default();
+            // Linear bounds say nothing of a run with NaN in it.
+            (!spec.may_be_nan).then_some(())?;
             for offset in 0..count {
                 let slice = spec.slices.as_ref().and_then(|slices| {
                     let position = |axis: usize| offset / shape[axis + 1..].iter().product::<usize>() % shape[axis];
@@ -187,7 +189,7 @@ impl Inputs {
             Some(sizes.low()?.max(1)).filter(|size| sizes.contains(*size))
         };
         let is_allowed = self.tensors.len() == plan.inputs.len()
-            && contract.inputs.values().all(|entry| entry.value.nonzero_along.is_none())
+            && contract.inputs.values().all(|entry| entry.value.is_box())
             && contract
                 .require
                 .iter()

@@ -5,6 +5,7 @@
 
 // How operators are defined, found and run.
 mod context;
+mod limiter;
 mod machine;
 mod operator;
 mod parts;
@@ -31,9 +32,11 @@ mod reduction;
 mod sampling;
 mod signal;
 mod text;
+mod tokenizer;
 mod windows;
 
 use context::Cx;
+pub use limiter::limiter;
 pub use machine::{Arm, Body, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
 pub use operator::{Domain, Operator};
 pub use registry::operators;

@@ -75,6 +75,11 @@ pub enum Remark {
     Assumed(&'static str),
     /// The two sizes were broadcast, though neither is known to be 1 and they are not known to be equal.
     Broadcast(Size, Size),
+    /// The node's `index` obligation says that each element of the tensor is one of these.
+    Categories {
+        of: Tensor,
+        categories: Array,
+    },
     /// A size was cut short at a limit, which is a likely cause if a later requirement fails.
     Clamped {
         asked: Size,
@@ -165,6 +170,11 @@ pub trait Machine {
     /// The largest magnitude of a tensor whose elements a caller can set one by one, since no sum or table lies between.
     /// `None` for any other, and where the kernels are tensorproof's own.
     fn reach_of_caller(&self, _tensor: &Tensor) -> Option<f64> {
+        None
+    }
+
+    /// A vector that holds each value that an element may take, where the contract lets those be listed.
+    fn members(&self, _tensor: &Tensor) -> Option<Array> {
         None
     }
 

@@ -43,6 +43,7 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("sampling", crate::sampling::resize::OPERATORS),
     ("signal", crate::signal::OPERATORS),
     ("text", crate::text::OPERATORS),
+    ("text", crate::tokenizer::OPERATORS),
     ("windows", crate::windows::convolution::OPERATORS),
     ("windows", crate::windows::pool::OPERATORS),
 ];

@@ -13,7 +13,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "ImageDecoder" 20 => decode_image,
 ];
 
-fn strings(cx: &Cx, position: usize) -> Result<Tensor> {
+pub fn strings(cx: &Cx, position: usize) -> Result<Tensor> {
     let x = cx.input(position)?;
     ensure(x.dtype == DType::String, || format!("input {position} must hold strings, not {}", x.dtype)).map(|()| x)
 }
@@ -34,7 +34,7 @@ pub fn text(array: &Array, k: usize) -> String {
     }
 }
 
-fn constant(cx: &mut Cx, shape: Vec<usize>, texts: impl IntoIterator<Item = String>) -> Result<Tensor> {
+pub fn constant(cx: &mut Cx, shape: Vec<usize>, texts: impl IntoIterator<Item = String>) -> Result<Tensor> {
     let array = Array::from_strings(shape, texts.into_iter().map(String::into_bytes).collect());
     array.map_or_else(|| unsupported("too many strings"), |array| cx.constant(array))
 }
@@ -186,9 +186,10 @@ fn term_frequencies(cx: &mut Cx) -> Result<Tensor> {
         None if x.count() == Size::ZERO => cx.fill(&shape, DType::F32, 0.0)?,
         None => {
             cx.observe(&[&x]);
-            cx.between(&shape, |_| {
-                (Expr::number(DType::F32, 0.0), number(&x.shape[last] * (skips + 1) * columns.len(), DType::F32))
-            })?
+            let mut sharing = vec![0usize; width];
+            grams.values().for_each(|column| sharing[*column] += 1);
+            let most = &x.shape[last] * (skips + 1) * sharing.into_iter().max().unwrap_or(0);
+            cx.between(&shape, |_| (Expr::number(DType::F32, 0.0), number(most, DType::F32)))?
         }
     };
     weigh(cx, &counts, columns, width)

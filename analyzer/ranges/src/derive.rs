@@ -116,7 +116,12 @@ impl Evaluator<'_> {
             Definition::Drawn(sources) => {
                 Table::uniform(sources.iter().fold(FloatRange::EMPTY, |hull, source| hull.join(&self.hull_of(source))))
             }
-            Definition::Input(name) => self.input(tensor, name),
+            Definition::Input(name) => match self.values.contract.inputs.get(name) {
+                Some(entry) if entry.value.may_be_nan => {
+                    self.input(tensor, name).map(|cell| cell.join(&FloatRange::NAN))
+                }
+                _ => self.input(tensor, name),
+            },
             Definition::Unknown => Table::uniform(anything(tensor.dtype)),
         };
         table.compacted()

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use tensorproof_domains::Interval;
-use tensorproof_ir::contract::{Contract, Waiver};
+use tensorproof_ir::contract::{Contract, Entry, Promise, Stated, Waiver};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Restriction;
 use tensorproof_ir::{DType, InputError, Scalar, Source};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::field;
+use crate::names::Names;
 
 /// Its `Display` is the edited text.
 pub struct Editor<'a> {
@@ -22,17 +23,24 @@ pub struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    /// `contract` is what `source` resolved to. Its entries from the command line are written into the text.
+    /// `contract` is what `source` resolved to. Its entries from the command line and from a folder are written into
+    /// the text.
     pub fn new(source: Option<&Source>, contract: &Contract, model: &'a Model) -> Result<Self, InputError> {
         let document = source.map(field::document).transpose()?.map(|document| document.into_mut()).unwrap_or_default();
         let has_crlf = source.is_some_and(|source| source.text.contains("\r\n"));
         let mut editor = Self { document, contract: contract.clone(), model, introduction: String::new(), has_crlf };
+        for Stated { restriction, source } in &contract.stated {
+            editor.state(restriction, &format!("From the folder: {source}."));
+        }
+        let stated: Vec<_> = contract.stated.iter().flat_map(|entry| editor.inputs_under(&entry.restriction)).collect();
         for (name, entry) in contract.dims.iter().filter(|(_, entry)| entry.place.is_none()) {
             editor.set_dim(name, entry.value, "");
         }
-        for (name, entry) in contract.inputs.iter().filter(|(_, entry)| entry.place.is_none()) {
+        for (name, entry) in
+            contract.inputs.iter().filter(|(name, entry)| entry.place.is_none() && !stated.contains(name))
+        {
             if let (Some(range), Some(table)) = (entry.value.range, editor.table(&["inputs", name])) {
-                for replaced in ["ranges", "axis", "at_least", "at_most"] {
+                for replaced in ["ranges", "axis", "at_least", "at_most", "one_of"] {
                     table.remove(replaced);
                 }
                 editor.set_range(name, range, "");
@@ -49,6 +57,13 @@ impl<'a> Editor<'a> {
                 self.set_dim(name, Interval::between(low.or(current.low()), high.or(current.high())), comment);
             }
             Restriction::Input { name, low, high } => self.set_range(name, (*low, *high), comment),
+            Restriction::OneOf { name, values } => {
+                let list = match values.strings() {
+                    Some(strings) => strings.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect(),
+                    None => values.iter().map(|value| number(value, Some(values.dtype()))).collect(),
+                };
+                self.set(&["inputs", name], "one_of", list, comment);
+            }
             Restriction::Noise { deviations } => {
                 self.set(&["random"], "max_deviations", i64::from(*deviations).into(), comment);
             }
@@ -74,6 +89,30 @@ impl<'a> Editor<'a> {
     /// Puts a comment at the top.
     pub fn introduce(&mut self, comment: &str) {
         self.introduction = comment_lines(comment);
+    }
+
+    /// Writes an entry that the contract has already, with what came with it.
+    fn state(&mut self, restriction: &Restriction, comment: &str) {
+        match restriction {
+            Restriction::Require(condition) => self.require(&condition.to_string(), comment),
+            _ => self.restrict(restriction, comment),
+        }
+        for input in self.inputs_under(restriction) {
+            if let Some(axis) = self.contract.inputs.get(&input).and_then(|entry| entry.value.nonzero_along) {
+                self.set(&["inputs", &input], "nonzero_along", (axis as i64).into(), "");
+            }
+            let is_feeder = |(_, promise): &(&String, &Entry<Promise>)| {
+                promise.place.is_none() && promise.value.feeds.as_ref() == Some(&input)
+            };
+            if let Some(output) = self.contract.outputs.iter().find(is_feeder).map(|(name, _)| name.clone()) {
+                self.set(&["outputs", &output], "feeds", input.into(), "");
+            }
+        }
+    }
+
+    fn inputs_under(&self, restriction: &Restriction) -> Vec<String> {
+        let Restriction::Input { name, .. } = restriction else { return Vec::new() };
+        Names::inputs(self.model).matching(name).into_iter().map(str::to_owned).collect()
     }
 
     fn set_dim(&mut self, name: &str, range: Interval, comment: &str) {

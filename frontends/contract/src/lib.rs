@@ -5,6 +5,7 @@ mod dependence;
 mod edit;
 mod expression;
 mod field;
+mod folder;
 mod inputs;
 mod names;
 mod outputs;
@@ -21,8 +22,9 @@ use tensorproof_ir::graph::Model;
 use tensorproof_ir::{InputError, Source};
 
 pub use crate::edit::Editor;
+pub use crate::folder::{Configuration, Defaults, models_in};
 pub use crate::overrides::{Override, Overrides};
-pub use crate::resolve::resolve;
+pub use crate::resolve::{Surroundings, resolve, resolve_in};
 
 pub fn parse(source: &Source, model: &Model) -> Result<Contract, InputError> {
     resolve(Some(source), &Overrides::default(), model)

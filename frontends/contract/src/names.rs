@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tensorproof_ir::graph::{Dim, Graph, Model};
+use tensorproof_ir::graph::{Dim, Model};
 
 use crate::field::{Field, Resolved};
 use crate::suggestion::suggestion;
@@ -13,12 +13,22 @@ pub struct Names {
     names: BTreeSet<String>,
     /// Inputs that have an initializer. They are analysed at that value alone, so an entry would be ignored.
     defaulted: BTreeSet<String>,
+    /// The names of this kind in the other models that share the contract.
+    elsewhere: BTreeSet<String>,
 }
 
 impl Names {
     pub fn new<'a>(kind: &'static str, names: impl IntoIterator<Item = &'a str>) -> Self {
         let names = names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect();
-        Self { kind, names, defaulted: BTreeSet::new() }
+        Self { kind, names, defaulted: BTreeSet::new(), elsewhere: BTreeSet::new() }
+    }
+
+    pub fn among(names_of: fn(&Model) -> Self, model: &Model, others: &[Model]) -> Self {
+        Self { elsewhere: others.iter().flat_map(|other| names_of(other).names).collect(), ..names_of(model) }
+    }
+
+    pub fn with_those_elsewhere(&self) -> Self {
+        Self::new(self.kind, self.names.iter().chain(&self.elsewhere).map(String::as_str))
     }
 
     pub fn dims(model: &Model) -> Self {
@@ -32,7 +42,7 @@ impl Names {
         Self { defaulted: all.filter(|name| !free.contains(name)).collect(), ..free }
     }
 
-    pub fn tensors(graph: &Graph) -> Self {
+    pub fn tensors(Model { graph, .. }: &Model) -> Self {
         let results = graph.nodes.iter().flat_map(|node| &node.outputs);
         let given = graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|(name, _)| name));
         Self::new("tensor", results.chain(given).map(String::as_str))
@@ -62,7 +72,9 @@ impl Names {
     }
 
     pub fn find(&self, pattern: &str, at: &Field) -> Resolved<Vec<&str>> {
-        Some(self.matching(pattern)).filter(|names| !names.is_empty()).ok_or_else(|| self.unknown(pattern, at))
+        let is_elsewhere = || self.elsewhere.iter().any(|name| name == pattern || captures(pattern, name).is_some());
+        let names = Some(self.matching(pattern)).filter(|names| !names.is_empty() || is_elsewhere());
+        names.ok_or_else(|| self.unknown(pattern, at))
     }
 
     pub fn unknown(&self, name: &str, at: &Field) -> tensorproof_ir::InputError {

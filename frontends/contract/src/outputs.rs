@@ -7,20 +7,28 @@ use crate::field::{Field, Resolved};
 use crate::names::{self, Names};
 use crate::{comparison, dependence};
 
-pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Resolved<()> {
+pub fn read(table: Option<Field>, model: &Model, others: &[Model], contract: &mut Contract) -> Resolved<()> {
     let Contract { outputs: promises, properties, .. } = contract;
     if table.is_none() {
         return Ok(());
     }
-    let (tensors, inputs) = (Names::tensors(&model.graph), Names::inputs(model));
+    let (tensors, inputs) = (Names::among(Names::tensors, model, others), Names::inputs(model));
     let outputs = Names::new("output", model.graph.outputs.iter().map(|output| output.name.as_str()));
     for field in tensors.in_order(table)? {
         let names = match outputs.matching(field.key) {
             names if names.is_empty() || tensors.contains(field.key) => tensors.find(field.key, &field.at_key())?,
             names => names,
         };
-        let [range, max_error, feeds, asserted, independent, causal, ignores] =
-            field.keys(["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores"])?;
+        let [range, max_error, feeds, asserted, independent, causal, ignores, may_be_nan] = field.keys([
+            "range",
+            "max_error",
+            "feeds",
+            "assert",
+            "independent_along",
+            "causal_along",
+            "ignores",
+            "may_be_nan",
+        ])?;
         let depends = dependence::read([independent, causal, ignores], model)?;
         let place = range.or(max_error).or(feeds).unwrap_or(field).place();
         let range = range.map(|range| range.numbers()).transpose()?;
@@ -37,6 +45,7 @@ pub fn read(table: Option<Field>, model: &Model, contract: &mut Contract) -> Res
                 range: range.or(earlier.range),
                 max_error: max_error.or(earlier.max_error),
                 feeds: feeds.or(earlier.feeds),
+                may_be_nan: may_be_nan.map_or(Ok(earlier.may_be_nan), |flag| flag.flag())?,
             };
             promises.insert(name.to_owned(), Entry { value, place: place.clone() });
         }

@@ -8,28 +8,50 @@ use tensorproof_ir::{InputError, Source};
 use crate::field::{self, Field, Origin, Resolved};
 use crate::inputs::Inputs;
 use crate::names::{self, Names};
-use crate::{Overrides, expression, outputs, satisfiable, settings};
+use crate::{Configuration, Defaults, Overrides, expression, outputs, satisfiable, settings};
+
+/// The folder that a model is checked as a part of.
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings<'a> {
+    pub configuration: Option<&'a Configuration>,
+    /// The models that share the contract. An entry that names something of theirs alone is passed over.
+    pub models: &'a [Model],
+}
 
 pub fn resolve(source: Option<&Source>, overrides: &Overrides, model: &Model) -> Result<Contract, InputError> {
+    resolve_in(Surroundings::default(), source, overrides, model)
+}
+
+/// The command line wins over the contract's text, and that over the folder.
+pub fn resolve_in(
+    Surroundings { configuration, models }: Surroundings,
+    source: Option<&Source>,
+    overrides: &Overrides,
+    model: &Model,
+) -> Result<Contract, InputError> {
     let mut contract = Contract { path: source.map(|source| source.path.clone()), ..Contract::default() };
-    let dims = Names::dims(model);
-    let inputs = Inputs::new(model, &dims);
+    let dims = Names::among(Names::dims, model, models);
+    let inputs = Inputs::new(model, models, &dims);
     if let Some(source) = source {
         let document = field::document(source)?;
         let [require, dim_table, input_table, output_table, random, target, waive] =
             Field::root(source, document.as_table())
                 .keys(["require", "dims", "inputs", "outputs", "random", "target", "waive"])?;
         for condition in require.iter().flat_map(Field::items) {
-            contract.require.push(condition.entry(expression::condition(&condition, &dims)?));
+            let cond = expression::condition(&condition, &dims.with_those_elsewhere())?;
+            if cond.symbols().iter().filter_map(|dim| dim.name()).all(|dim| dims.contains(dim)) {
+                contract.require.push(condition.entry(cond));
+            }
         }
         for dim in dims.in_order(dim_table)? {
             set_dim(&mut contract, &dim, &dims, model)?;
         }
         inputs.read(input_table, &mut contract.inputs)?;
-        outputs::read(output_table, model, &mut contract)?;
+        outputs::read(output_table, model, models, &mut contract)?;
         contract.noise = random.map(|random| settings::noise(&random)).transpose()?;
         contract.target = target.map(|target| settings::target(&target)).transpose()?.unwrap_or_default();
-        contract.waivers = waive.map_or(Ok(Vec::new()), |waive| settings::waivers(&waive, model))?;
+        contract.waivers = waive
+            .map_or(Ok(Vec::new()), |waive| settings::waivers(&waive, &Names::among(Names::nodes, model, models)))?;
     }
     for entry in &overrides.dims {
         let (option, value) = (format!("--dim {entry}"), entry.value("1"));
@@ -40,7 +62,10 @@ pub fn resolve(source: Option<&Source>, overrides: &Overrides, model: &Model) ->
         inputs
             .replace(&Field::given(Origin::Option(&option, &model.path), &entry.name, &value), &mut contract.inputs)?;
     }
-    satisfiable::check(&contract, &model.path)?;
+    if let Some(configuration) = configuration {
+        Defaults::new(&mut contract, model).read(configuration);
+    }
+    satisfiable::check(&contract, model)?;
     Ok(contract)
 }
 

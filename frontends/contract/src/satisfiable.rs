@@ -1,22 +1,23 @@
 //! Refuses a contract that no input satisfies, because everything would be proved under it.
 
-use std::path::Path;
-
-use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
-use tensorproof_ir::contract::{Contract, InputSpec};
+use tensorproof_domains::size::{Cond, Facts, Symbol};
+use tensorproof_ir::contract::{Ascending, Contract, InputSpec, Slices};
+use tensorproof_ir::graph::Model;
 use tensorproof_ir::{InputError, Place, Scalar};
 
-pub fn check(contract: &Contract, model: &Path) -> Result<(), InputError> {
+pub fn check(contract: &Contract, model: &Model) -> Result<(), InputError> {
     let empty = |place: &Option<Place>, reason: String| {
         let cause = format!("no input satisfies the contract: {reason}");
-        place.clone().map_or_else(|| InputError::new(model, &cause), |place| InputError::at(place, &cause))
+        place.clone().map_or_else(|| InputError::new(&model.path, &cause), |place| InputError::at(place, &cause))
     };
     let mut conditions: Vec<_> = contract.require.iter().map(|entry| (entry.value.clone(), &entry.place)).collect();
-    for (name, entry) in &contract.inputs {
-        if let Some(reason) = conflict(&entry.value) {
-            return Err(empty(&entry.place, format!("in `{name}`, {reason}")));
+    for input in &model.graph.inputs {
+        let Some(entry) = contract.inputs.get(&input.name) else { continue };
+        let shape = input.input_shape().unwrap_or_default();
+        if let Some(reason) = conflict(&entry.value, shape.len()) {
+            return Err(empty(&entry.place, format!("in `{}`, {reason}", input.name)));
         }
-        conditions.push((ends_in_order(&entry.value), &entry.place));
+        conditions.push((entry.value.has_room(&shape), &entry.place));
     }
     conditions.retain(|(condition, _)| *condition != Cond::TRUE);
     let mut facts = Facts::default();
@@ -39,22 +40,31 @@ pub fn check(contract: &Contract, model: &Path) -> Result<(), InputError> {
     Ok(())
 }
 
-fn ends_in_order(spec: &InputSpec) -> Cond {
-    let ends = |named: &Option<Size>, number: Option<Scalar>| {
-        let number = number.filter(|number| matches!(number, Scalar::Int(_))).map(|end| Size::constant(end.to_i128()));
-        Vec::from_iter(named.clone().into_iter().chain(number))
-    };
-    let (low, high) = spec.range.unzip();
-    let highs = ends(&spec.at_most, high);
-    Cond::all(ends(&spec.at_least, low).iter().flat_map(|low| highs.iter().map(|high| low.at_most(high))))
-}
-
 /// The ends of one input are all integers or all floats, so they compare as numbers.
-fn conflict(spec: &InputSpec) -> Option<&'static str> {
+fn conflict(spec: &InputSpec, rank: usize) -> Option<&'static str> {
     let slices = spec.slices.as_ref().map_or(&[][..], |slices| &slices.ranges);
     let is_zero = |(low, high): &(Scalar, Scalar)| low.to_f64() == 0.0 && high.to_f64() == 0.0;
     if spec.range.is_some_and(|(least, most)| slices.iter().any(|(low, high)| *high < least || *low > most)) {
         return Some("one of `ranges` lies outside `range`");
+    }
+    if let Some(values) = &spec.one_of {
+        if values.is_empty() {
+            return Some("no value of `one_of` lies in `range`");
+        }
+        if slices.iter().any(|(low, high)| !values.iter().any(|value| (*low..=*high).contains(&value))) {
+            return Some("one of `ranges` holds no value of `one_of`");
+        }
+    }
+    let is_sorted_in_vain = |(position, (low, _)): (usize, &(Scalar, Scalar))| {
+        let is_strict = spec.ascending == Some(Ascending::Strictly);
+        slices[position + 1..].iter().any(|(_, high)| high < low || is_strict && high == low)
+    };
+    let is_one_row = |slices: &Slices| slices.axis.map_or(rank == 1, |axis| axis + 1 == rank);
+    if spec.ascending.is_some()
+        && spec.slices.as_ref().is_some_and(is_one_row)
+        && slices.iter().enumerate().any(is_sorted_in_vain)
+    {
+        return Some("`ranges` descend where the values must ascend");
     }
     let across_rows =
         spec.slices.as_ref().is_some_and(|slices| slices.axis.is_some() && slices.axis != spec.nonzero_along);

@@ -2,7 +2,6 @@
 
 use tensorproof_ir::Rule;
 use tensorproof_ir::contract::{Entry, Int8, Runtime, Target, Waiver};
-use tensorproof_ir::graph::Model;
 
 use crate::field::{Field, Resolved};
 use crate::names::Names;
@@ -74,8 +73,8 @@ pub fn noise(table: &Field) -> Resolved<f64> {
     deviations.ok_or_else(|| bound.error("`max_deviations` must be finite and above 0"))
 }
 
-pub fn waivers(list: &Field, model: &Model) -> Resolved<Vec<Entry<Waiver>>> {
-    let (nodes, mut waivers) = (Names::nodes(model), Vec::new());
+pub fn waivers(list: &Field, nodes: &Names) -> Resolved<Vec<Entry<Waiver>>> {
+    let mut waivers = Vec::new();
     for table in list.items() {
         let [rule, node, reason] = table.keys(["rule", "node", "reason"])?;
         let (rule, reason) = (table.needs("rule", rule)?, table.needs("reason", reason)?);

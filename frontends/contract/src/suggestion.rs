@@ -2,7 +2,7 @@
 
 /// The nearest name, or all of them when they are few and none is near.
 pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 8;
+    const LISTED: usize = 10;
     const NEAR: f64 = 0.6;
     let key = |name: &str| name.chars().take(200).collect::<String>().to_lowercase();
     let (names, wanted): (Vec<_>, _) = (names.into_iter().collect(), key(wanted));

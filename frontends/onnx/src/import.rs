@@ -11,7 +11,7 @@ use crate::external::ExternalData;
 use crate::file::Access;
 use crate::flaw::Flaw;
 use crate::proto::*;
-use crate::{functions, order, tensor};
+use crate::{functions, order, origin, tensor};
 
 const IR_VERSIONS: RangeInclusive<i64> = 3..=14;
 
@@ -144,6 +144,7 @@ impl Importer<'_> {
             outputs: message.output,
             attributes: Vec::new(),
             span: self.span(message.span),
+            origin: origin::read(&message.metadata_props),
         };
         if node.op_type.is_empty() {
             return Err(Flaw::new(node.span, format!("the node `{}` names no operator", node.label())));

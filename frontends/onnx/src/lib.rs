@@ -12,6 +12,7 @@ mod import;
 mod npy;
 mod npz;
 mod order;
+mod origin;
 mod proto;
 mod tensor;
 mod text;
@@ -52,11 +53,30 @@ pub fn decode(path: &Path, bytes: Bytes) -> Result<Model, InputError> {
 /// The bytes of an `.onnx` file for a model that was read from `model.path` and then rewritten. Metadata and
 /// doc strings come from that file, or from the model's text. External data is moved into the result.
 pub fn write_model(model: &Model) -> Result<Vec<u8>, InputError> {
-    let original = match &model.source {
-        Some(source) => text::parse(source)?,
-        None => read_message(&model.path, Access::Map, &mut Maps::new())?.0,
-    };
-    let message = export::model(model, original);
+    encode(model, &export::model(model, original(model)?))
+}
+
+/// As [`write_model`], for a model whose initializers are as they were. Each is written as it was, so external data stays
+/// in its files, which must lie beside the result too.
+pub fn write_with_same_weights(model: &Model) -> Result<Vec<u8>, InputError> {
+    let original = original(model)?;
+    // The text parser's tensors hold places in the text, which no file may have.
+    let weights = original.graph.as_ref().filter(|_| model.source.is_none()).map(|graph| graph.initializer.clone());
+    let mut message = export::model(model, original);
+    if let Some((graph, weights)) = message.graph.as_mut().zip(weights) {
+        graph.initializer = weights;
+    }
+    encode(model, &message)
+}
+
+fn original(model: &Model) -> Result<ModelProto, InputError> {
+    match &model.source {
+        Some(source) => text::parse(source),
+        None => Ok(read_message(&model.path, Access::Map, &mut Maps::new())?.0),
+    }
+}
+
+fn encode(model: &Model, message: &ModelProto) -> Result<Vec<u8>, InputError> {
     if i32::try_from(message.encoded_len()).is_err() {
         return Err(InputError::new(&model.path, "the model would be larger than 2 GiB, the limit of one .onnx file"));
     }

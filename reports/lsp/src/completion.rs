@@ -14,8 +14,14 @@ use crate::names::{dims_of, is_word};
 /// The keys that each table of a contract may have.
 const KEYS: [(&str, &[&str]); 6] = [
     ("", &["require"]),
-    ("inputs", &["range", "at_least", "at_most", "ranges", "axis", "nonzero_along"]),
-    ("outputs", &["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores"]),
+    (
+        "inputs",
+        &["range", "at_least", "at_most", "ranges", "axis", "nonzero_along", "one_of", "may_be_nan", "ascending"],
+    ),
+    (
+        "outputs",
+        &["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores", "may_be_nan"],
+    ),
     ("random", &["max_deviations"]),
     ("target", &["index_bits", "memory", "accumulate", "flush_subnormals"]),
     ("waive", &["rule", "node", "reason"]),

@@ -139,6 +139,10 @@ fn is_worse(finding: &Finding, known: &Known) -> bool {
                 ("dim", name, low.map(|end| end as f64), high.map(|end| end as f64))
             }
             Restriction::Input { name, low, high } => ("input", name, Some(low.to_f64()), Some(high.to_f64())),
+            Restriction::OneOf { name, values } => {
+                let earlier = known.restrictions.iter().filter(|earlier| earlier["input"] == **name);
+                return earlier.filter_map(|earlier| earlier["one_of"].as_array()).any(|own| own.len() > values.len());
+            }
             Restriction::Require(_) | Restriction::Noise { .. } => return false,
         };
         known.restrictions.iter().filter(|earlier| earlier[kind] == **name).any(|earlier| {

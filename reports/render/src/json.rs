@@ -95,6 +95,10 @@ struct Finding<'a> {
     site: Site<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     operator: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_line: Option<&'a str>,
     message: &'a str,
     details: &'a [String],
     causes: Vec<Note<'a>>,
@@ -108,6 +112,8 @@ struct Finding<'a> {
     fails_with: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     trace: &'a [String],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    needs_huge_input: bool,
     fingerprint: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<&'static str>,
@@ -123,6 +129,8 @@ impl<'a> Finding<'a> {
             status: finding.status.name(),
             site: Site::new(&finding.site),
             operator: index.layer(&finding.site).map(|layer| layer.operator.as_str()),
+            module: finding.origin.as_ref().and_then(|origin| origin.module.as_deref()),
+            source_line: finding.origin.as_ref().and_then(|origin| origin.line.as_deref()),
             message: &finding.message,
             details: &finding.details,
             causes: Note::all(&finding.causes),
@@ -133,6 +141,7 @@ impl<'a> Finding<'a> {
             other_witness: witness.and_then(|witness| witness.other_path.as_deref()).map(path),
             fails_with: witness.map(|witness| witness.description.as_str()),
             trace: witness.map_or(&[], |witness| &witness.trace),
+            needs_huge_input: finding.needs_huge_input,
             fingerprint,
             baseline: finding.change.map(report::Change::name),
             reason,
@@ -190,6 +199,7 @@ impl<'a> Note<'a> {
 enum Restriction<'a> {
     Dim { dim: &'a str, range: [Option<i128>; 2] },
     Input { input: &'a str, range: [Number; 2] },
+    OneOf { input: &'a str, one_of: Vec<Listed> },
     Require { require: String },
     Noise { max_deviations: u32 },
 }
@@ -201,10 +211,24 @@ impl<'a> Restriction<'a> {
             report::Restriction::Input { name, low, high } => {
                 Self::Input { input: name, range: [Number(*low), Number(*high)] }
             }
+            report::Restriction::OneOf { name, values } => {
+                let listed = |at: usize| match values.strings() {
+                    Some(strings) => Listed::Text(String::from_utf8_lossy(&strings[at]).into_owned()),
+                    None => Listed::Number(Number(values.get(at))),
+                };
+                Self::OneOf { input: name, one_of: (0..values.len()).map(listed).collect() }
+            }
             report::Restriction::Require(condition) => Self::Require { require: condition.to_string() },
             report::Restriction::Noise { deviations } => Self::Noise { max_deviations: *deviations },
         }
     }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Listed {
+    Number(Number),
+    Text(String),
 }
 
 #[derive(Serialize)]
@@ -366,6 +390,14 @@ struct Audit<'a> {
     version: &'static str,
     command: String,
     files: Vec<Digest<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stated: Vec<Stated<'a>>,
+}
+
+#[derive(Serialize)]
+struct Stated<'a> {
+    restriction: Restriction<'a>,
+    source: &'a str,
 }
 
 impl<'a> Audit<'a> {
@@ -373,7 +405,10 @@ impl<'a> Audit<'a> {
         let digest =
             |file: &'a report::Digest| Digest { kind: file.kind, file: path(&file.path), sha256: &file.sha256 };
         let files = report.audit.files.iter().map(digest).collect();
-        Self { tool: TOOL, version: VERSION, command: check_command(report), files }
+        let stated = report.audit.stated.iter();
+        let stated =
+            stated.map(|entry| Stated { restriction: Restriction::new(&entry.restriction), source: &entry.source });
+        Self { tool: TOOL, version: VERSION, command: check_command(report), files, stated: stated.collect() }
     }
 }
 

@@ -78,6 +78,12 @@ pub(crate) fn baseline_tally(report: &Report) -> Option<String> {
     Some(format!("{fresh} new or worse than in {path} ({} known, {fixed} fixed)", grouped(known)))
 }
 
+/// Where in the exported program the finding's node comes from, each part with the word that leads to it.
+pub(crate) fn origin(finding: &Finding) -> impl Iterator<Item = (&'static str, String)> {
+    let parts = finding.origin.iter().flat_map(|origin| [("in", &origin.module), ("at", &origin.line)]);
+    parts.filter_map(|(label, text)| Some((label, text.clone()?)))
+}
+
 /// The sentences that follow a finding's message, each with its label.
 fn remarks(finding: &Finding) -> Vec<(&'static str, String)> {
     let details = finding.details.iter().map(|detail| ("note", detail.clone()));
@@ -85,7 +91,7 @@ fn remarks(finding: &Finding) -> Vec<(&'static str, String)> {
     let witness = finding.witness.iter().map(|witness| ("fails with", witness_description(witness).to_owned()));
     let safe_when = finding.safe_when.iter().map(|condition| ("safe when", condition.clone()));
     let repair = finding.repair.iter().map(|repair| ("help", repair.clone()));
-    details.chain(causes).chain(witness).chain(safe_when).chain(repair).collect()
+    origin(finding).chain(details).chain(causes).chain(witness).chain(safe_when).chain(repair).collect()
 }
 
 /// A whole finding in plain lines, for the formats that have one message and place it themselves.

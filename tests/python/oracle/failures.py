@@ -87,11 +87,13 @@ def stopped_by(message: str) -> Failure:
     operator, node = places[-1]
     if "by zero" in message:
         return "div-zero", node
-    return "index" if operator.startswith(("Gather", "Scatter", "TopK")) else "shape", node
+    return "index" if operator.startswith(("Gather", "Scatter", "TopK", "OneHotEncoder")) else "shape", node
 
 
 def failures_in(model: onnx.ModelProto, contract: Contract, values: Arrays) -> Iterator[Failure]:
     untrue = set(untrue_declarations(model, values))
+    admits_nan = any(entry.get("may_be_nan") for entry in contract.get("inputs", {}).values())
+    without_nan = {output.name for output in model.graph.output if admits_nan and output.name in values}
     for node in model.graph.node:
         if makes_non_finite(node, values):
             yield "non-finite", name_of(node)
@@ -100,6 +102,9 @@ def failures_in(model: onnx.ModelProto, contract: Contract, values: Arrays) -> I
         if untrue.intersection(node.output):
             yield "shape", name_of(node)
         for name in node.output:
+            excused = contract.get("outputs", {}).get(name, {}).get("may_be_nan")
+            if name in without_nan and not excused and np.isnan(values[name]).any():
+                yield "non-finite", name_of(node)
             promise = contract.get("outputs", {}).get(name, {}).get("range")
             if promise and not ((promise[0] <= values[name]) & (values[name] <= promise[1])).all():
                 yield "range", name_of(node)

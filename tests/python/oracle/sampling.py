@@ -63,10 +63,19 @@ def inside(model: onnx.ModelProto, contract: Contract, inputs: Arrays) -> bool:
             dims.setdefault(dim, size) if isinstance(dim, str) else dim
             for dim, size in zip(shape, value.shape, strict=True)
         ]
-        low, high = input_range(name, dtype, contract)
-        if tuple(sizes) != value.shape or (value.size and not low <= value.min().item() <= value.max().item() <= high):
+        if tuple(sizes) != value.shape or not values_allowed(name, value, contract):
             return False
     return dims_allowed(dims, contract)
+
+
+def values_allowed(name: str, value: Any, contract: Contract) -> bool:
+    entry = contract.get("inputs", {}).get(name, {})
+    if "ascending" in entry and (np.diff(value) < int(entry["ascending"] == "strictly")).any():
+        return False
+    present = value[~np.isnan(value)] if entry.get("may_be_nan") else value
+    low, high = input_range(name, value.dtype, contract)
+    is_listed = "one_of" not in entry or np.isin(present, entry["one_of"]).all()
+    return bool(is_listed and ((low <= present) & (present <= high)).all())
 
 
 def sample_dims(model: onnx.ModelProto, contract: Contract, rng: np.random.Generator, largest: int) -> dict[str, int]:
@@ -96,6 +105,11 @@ def sample_inputs(model: onnx.ModelProto, contract: Contract, dims: dict[str, in
         size = [dims[dim] if isinstance(dim, str) else dim for dim in shape]
         draw = np.random.default_rng(shared_seed) if alike else rng
         inputs[name] = np.asarray(sample_values(dtype, size, *input_range(name, dtype, contract), draw)).astype(dtype)
+        entry = contract.get("inputs", {}).get(name, {})
+        if "one_of" in entry:
+            inputs[name] = np.asarray(draw.choice(entry["one_of"], size), dtype)
+        if entry.get("may_be_nan"):
+            inputs[name][draw.random(size) < draw.choice([0, 0.3, 1])] = np.nan
     return inputs
 
 

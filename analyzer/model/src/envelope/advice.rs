@@ -1,37 +1,13 @@
 //! Notes on limits that are true, but narrower than the model's real inputs are likely to be.
 
-use tensorproof_ir::report::{Limit, Note, Restriction, Site};
+use tensorproof_ir::report::{Limit, Note};
 
 use super::as_cond;
 use crate::graph::Analysis;
 use crate::restrictions::source_input;
 
-/// Hardly any image, text or signal is smaller than this.
-const SMALL_DIM: i128 = 32;
-
-pub fn list(cases: &[Analysis], limits: &[Limit], by_search: &[Restriction]) -> Vec<Note> {
-    short_reach(limits, by_search).into_iter().chain(free_mode(cases, limits)).collect()
-}
-
-/// Sizes that were cut down only because ranges grow too loose beyond them.
-fn short_reach(limits: &[Limit], by_search: &[Restriction]) -> Option<Note> {
-    let small: Vec<_> = (limits.iter().filter(|limit| !limit.exact && by_search.contains(&limit.restriction)))
-        .filter_map(|limit| match &limit.restriction {
-            Restriction::Dim { name, high: Some(..SMALL_DIM), .. } => Some((name.as_str(), limit.nodes.first())),
-            _ => None,
-        })
-        .collect();
-    let site = Site { node: small.first()?.1.cloned(), place: None };
-    let dims = small.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" and ");
-    let message = format!(
-        "larger sizes of {dims} are not known to fail: the proof only runs out of precision; \
-         give the real sizes and ranges, with --dim and --range, to see how far it gets"
-    );
-    Some(Note { site, message })
-}
-
 /// An input that chooses a branch, such as a sample rate. Limits that come from the branches must suit them all.
-fn free_mode(cases: &[Analysis], limits: &[Limit]) -> Option<Note> {
+pub fn free_mode(cases: &[Analysis], limits: &[Limit]) -> Option<Note> {
     cases.iter().find_map(|case| {
         let on_sizes = limits.iter().filter(|limit| as_cond(&limit.restriction).is_some());
         let forcing: Vec<_> = on_sizes.flat_map(|limit| &limit.nodes).collect();

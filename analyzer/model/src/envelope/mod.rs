@@ -4,17 +4,17 @@
 //! rest, every input is narrowed as far as it goes, then widened again for as long as the proof holds.
 
 mod advice;
-mod knobs;
 mod safe_when;
+mod widening;
 mod wildcards;
 
 use std::collections::BTreeSet;
 
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Contract;
-use tensorproof_ir::report::{Envelope, Limit, Note, Report, Restriction, Site};
+use tensorproof_ir::report::{Envelope, Finding, Limit, Note, Report, Restriction, Site};
 use tensorproof_ir::stage::Definition;
-use tensorproof_ir::{Rule, Scalar};
+use tensorproof_ir::{Rule, Scalar, Status};
 
 use crate::graph::{Analysis, contract_facts};
 use crate::obligation::Obligation;
@@ -54,19 +54,25 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
         Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
     search.read_off(cases);
     let read_off = search.limits.len();
-    let searched = knobs::search(&mut search);
+    let is_ordinary_failure = |found: &&Finding| found.status == Status::Violated && !found.needs_huge_input;
+    let violated = report.findings.iter().filter(is_ordinary_failure);
+    let violated = violated.map(|found| (found.rule, found.site.node.clone().unwrap_or_default())).collect();
+    let searched = widening::search(&mut search, &violated);
     let by_search = restrictions(&searched);
     searched.into_iter().for_each(|limit| search.add(limit));
     search.drop_implied();
     if first.options.infer {
         search.mark_exact();
     }
+    // Only the last effort looks at the loop nests.
+    let has_open_nest = cases.iter().flat_map(Analysis::unwaived).any(|open| is_of_loop_nests(open.rule));
+    let effort = if has_open_nest { Effort::Final } else { Effort::Full };
     let remaining =
-        if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], Effort::Full, notes_of)? };
+        if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], effort, notes_of)? };
     let limits = std::mem::take(&mut search.limits);
     safe_when::give(&mut search, cases, report, [&by_search, &restrictions(&limits)], &remaining);
-    report.notes.extend(advice::list(cases, &limits, &by_search));
-    Some(Envelope { limits: wildcards::merged(first, limits), obstacles: obstacles(remaining) })
+    report.notes.extend(advice::free_mode(cases, &limits));
+    Some(Envelope { limits: wildcards::merged(first, limits), obstacles: obstacles(remaining), text: None })
 }
 
 struct Search<'a> {
@@ -153,19 +159,18 @@ impl Search<'_> {
         for position in 0..self.limits.len() {
             let limit = self.limits.remove(position);
             let steps = self.steps_past(&limit.restriction);
-            let fails = |cases: &[Analysis]| {
-                let forced = |case: &Analysis, open: &Obligation| limit.nodes.contains(&key(case, open).1);
-                let found = |case: &Analysis, open: &Obligation| {
-                    matches!(witness::Searcher::new(case).search(open), witness::Outcome::Found { .. })
-                };
-                cases
-                    .iter()
-                    .any(|case| case.unwaived().filter(|open| forced(case, open)).take(2).any(|open| found(case, open)))
-            };
-            let exact = !steps.is_empty()
-                && steps.iter().all(|step| self.with(std::slice::from_ref(step), Effort::Quick, fails) == Some(true));
+            let exact = !steps.is_empty() && steps.iter().all(|step| self.fails_with(step, &limit.nodes));
             self.limits.insert(position, Limit { exact, ..limit });
         }
+    }
+
+    /// Whether one of the nodes has a witness under the limits so far and this one.
+    fn fails_with(&mut self, step: &Restriction, nodes: &[String]) -> bool {
+        let fails = |case: &Analysis| {
+            let mut forced = case.unwaived().filter(|open| nodes.contains(&key(case, open).1)).take(2);
+            forced.any(|open| matches!(witness::Searcher::new(case).search(open), witness::Outcome::Found { .. }))
+        };
+        self.with(std::slice::from_ref(step), Effort::Quick, |cases| cases.iter().any(fails)) == Some(true)
     }
 
     fn steps_past(&self, restriction: &Restriction) -> Vec<Restriction> {
@@ -184,10 +189,14 @@ impl Search<'_> {
                     input_range(self.first.model, self.first.contract, name).is_some_and(|(_, most)| next <= most);
                 allowed.then(|| Restriction::Input { name: name.clone(), low: next, high: next }).into_iter().collect()
             }
-            Restriction::Input { .. } | Restriction::Noise { .. } => Vec::new(),
+            Restriction::Input { .. } | Restriction::OneOf { .. } | Restriction::Noise { .. } => Vec::new(),
         };
         steps.into_iter().filter(|step| self.is_satisfiable(std::slice::from_ref(step))).collect()
     }
+}
+
+fn is_of_loop_nests(rule: Rule) -> bool {
+    matches!(rule, Rule::Bounds | Rule::Uninit)
 }
 
 fn as_cond(restriction: &Restriction) -> Option<Cond> {
@@ -196,7 +205,7 @@ fn as_cond(restriction: &Restriction) -> Option<Cond> {
         Restriction::Dim { name, low, high } => {
             Some(Size::named(name).within(tensorproof_domains::Interval::between(*low, *high)))
         }
-        Restriction::Input { .. } | Restriction::Noise { .. } => None,
+        Restriction::Input { .. } | Restriction::OneOf { .. } | Restriction::Noise { .. } => None,
     }
 }
 

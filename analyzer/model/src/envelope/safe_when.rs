@@ -6,7 +6,7 @@ use tensorproof_domains::size::Size;
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::{Note, Report, Restriction};
 
-use super::{Key, Search, as_cond, key};
+use super::{Key, Search, as_cond, is_of_loop_nests, key};
 use crate::findings;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
@@ -34,7 +34,8 @@ pub fn give(
         let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
         let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == own)?)));
         let Some((case, open)) = found.filter(|_| !still_open.contains(&own)) else { continue };
-        let needed = parts.iter().zip(&mut left).find_map(|(part, left)| {
+        let untried = if is_of_loop_nests(own.0) { parts.len() - 1 } else { 0 };
+        let needed = parts.iter().zip(&mut left).skip(untried).find_map(|(part, left)| {
             let needed = Some(concerning(case, open, part)).filter(|needed| !needed.is_empty())?;
             let left = left.get_or_insert_with(|| search.open_with(part)).as_ref()?;
             (!left.contains(&own)).then_some(needed)
@@ -54,7 +55,9 @@ fn concerning(case: &Analysis, open: &Obligation, restrictions: &[Restriction]) 
     let dims: BTreeSet<_> =
         inputs.iter().flat_map(|(_, id)| case.plan[*id].tensor.shape.iter().flat_map(Size::symbols)).collect();
     let concerns = |restriction: &&Restriction| match restriction {
-        Restriction::Input { name, .. } => inputs.iter().any(|(input, _)| input == name),
+        Restriction::Input { name, .. } | Restriction::OneOf { name, .. } => {
+            inputs.iter().any(|(input, _)| input == name)
+        }
         Restriction::Noise { .. } => draws(case).any(|step| cone[step.tensor.id.0]),
         other => as_cond(other).is_some_and(|cond| !cond.symbols().is_disjoint(&dims)),
     };

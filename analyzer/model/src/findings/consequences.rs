@@ -1,5 +1,7 @@
 //! One cause gives one finding.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::Contract;
@@ -8,7 +10,8 @@ use tensorproof_ir::{Rule, Status};
 
 use super::roots::Root;
 use crate::graph::Analysis;
-use crate::restrictions::{combined, plain_text};
+use crate::passes::{self, Effort};
+use crate::restrictions::{combined, plain_text, restricted};
 
 /// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
 pub fn flows_on(rule: Rule) -> bool {
@@ -33,6 +36,8 @@ pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
         }
     }
     fold_weaker_limits(cases[0].contract, report);
+    fold_repeats(cases, report);
+    fold_repaired(&cases[0], report);
     if report.timed_out && cases[0].contract.waivers.is_empty() {
         // Layers that there was no time for all say the same.
         let mut seen = FxHashSet::default();
@@ -92,6 +97,63 @@ fn fold_weaker_limits(contract: &Contract, report: &mut Report) {
     }
 }
 
+/// One mistake of an exporter shows in each layer, in the same words.
+fn fold_repeats(cases: &[Analysis], report: &mut Report) {
+    let operators: FxHashMap<_, _> =
+        cases.iter().flat_map(|case| &case.plan.nodes).map(|node| (&node.label, &node.op_type)).collect();
+    let (mut firsts, mut repeats) = (FxHashMap::default(), BTreeMap::<usize, Vec<String>>::new());
+    for finding in std::mem::take(&mut report.findings) {
+        let node =
+            finding.site.node.clone().filter(|_| finding.rule == Rule::Shape && cases[0].contract.waivers.is_empty());
+        let likeness =
+            |node| (finding.status, operators.get(node).copied(), finding.message.clone(), finding.safe_when.clone());
+        match node.as_ref().map(|node| *firsts.entry(likeness(node)).or_insert(report.findings.len())) {
+            Some(first) if first < report.findings.len() => repeats.entry(first).or_default().extend(node),
+            _ => report.findings.push(finding),
+        }
+    }
+    for (first, others) in repeats {
+        let more = if others.len() > 1 { format!(" and {} more", others.len() - 1) } else { String::new() };
+        report.findings[first].details.push(format!("The same goes for {}{more}.", others[0]));
+    }
+}
+
+/// Sizes that a violated finding rules out may leave later nodes in doubt. Those that are proved once the violated ones
+/// are repaired become a sentence of the last of them.
+fn fold_repaired(first: &Analysis, report: &mut Report) {
+    let is_root = |found: &Finding| {
+        found.status == Status::Violated && found.rule == Rule::Shape && !found.restrictions.is_empty()
+    };
+    let is_doubt = |found: &Finding| {
+        found.status == Status::Unknown && matches!(found.rule, Rule::Shape | Rule::Bounds | Rule::Uninit)
+    };
+    let Some(root) = report.findings.iter().position(is_root) else { return };
+    if !first.contract.waivers.is_empty() || !report.findings[root..].iter().any(is_doubt) {
+        return;
+    }
+    let limits = report.findings.iter().filter(|found| is_root(found)).flat_map(|found| &found.restrictions);
+    let Some(repaired) = restricted(first.model, first.contract, limits) else { return };
+    let options = first.options.for_search();
+    let Ok(cases) = passes::analyse(first.model, &repaired, &options, Effort::Final) else { return };
+    if cases.iter().any(|case| case.timed_out || !case.log.skipped.is_empty()) {
+        return;
+    }
+    let open: FxHashSet<_> =
+        cases.iter().flat_map(|case| case.ledger.open().map(|open| (open.rule, case.site(open.node).node))).collect();
+    let mut later = report.findings.split_off(root);
+    let before = later.len();
+    later.retain(|found| !is_doubt(found) || open.contains(&(found.rule, found.site.node.clone())));
+    let folded = before - later.len();
+    if let Some(last) = later.iter_mut().rfind(|found| is_root(found)).filter(|_| folded > 0) {
+        let are = if folded == 1 { "is" } else { "are" };
+        last.details.push(format!(
+            "{} that {are} left open {are} proved within the limits of the violated findings.",
+            nodes(folded)
+        ));
+    }
+    report.findings.extend(later);
+}
+
 /// An unknown finding that follows from an earlier one of its rule becomes a sentence of that one.
 fn fold_followers(cases: &[Analysis], report: &mut Report) {
     let position_of: FxHashMap<_, _> = (report.findings.iter().enumerate())
@@ -100,12 +162,15 @@ fn fold_followers(cases: &[Analysis], report: &mut Report) {
     let mut root_of = FxHashMap::default();
     let mut independent = FxHashSet::default();
     for analysis in cases {
-        for rule in Rule::ALL.iter().copied().filter(|rule| flows_on(*rule)) {
+        // What goes wrong for ordinary inputs does not follow from what needs huge ones.
+        let rules = Rule::ALL.iter().copied().filter(|rule| flows_on(*rule));
+        for (rule, is_huge) in rules.flat_map(|rule| [(rule, false), (rule, true)]) {
             let open = analysis.ledger.open().filter(|open| open.rule == rule && !analysis.is_waived(open));
             let finding_at: FxHashMap<_, _> = open
                 .filter_map(|open| {
                     Some((open.node?, *position_of.get(&(rule, analysis.plan.nodes[open.node?].label.clone()))?))
                 })
+                .filter(|(_, position)| report.findings[*position].needs_huge_input == is_huge)
                 .collect();
             if finding_at.len() < 2 {
                 continue;
@@ -158,7 +223,7 @@ fn twins(
             open.node.and_then(|node| position_of.get(&(open.rule, analysis.plan.nodes[node].label.clone())));
         let Some(&position) = position.filter(|position| !followers.contains_key(position)) else { continue };
         let Some(root) = Root::of(analysis, open).filter(|_| !twins.contains_key(&position)) else { continue };
-        let first = *firsts.entry(root).or_insert(position);
+        let first = *firsts.entry((root, report.findings[position].needs_huge_input)).or_insert(position);
         let leads_others = || firsts.values().any(|first| *first == position);
         if first < position && report.findings[position].status == Status::Unknown && !leads_others() {
             twins.insert(position, first);

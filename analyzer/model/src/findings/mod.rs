@@ -2,13 +2,15 @@
 
 mod budgets;
 mod causes;
-mod clips;
 mod consequences;
+mod huge;
 mod notes;
 mod repair;
 mod roots;
+mod wording;
 
 pub use consequences::fold_consequences;
+pub use huge::set_huge_inputs_apart;
 pub use repair::bound_inputs;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::Cond;
@@ -20,7 +22,7 @@ use tensorproof_ledger::Evidence;
 use self::roots::Root;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
-use crate::restrictions::{direct, tidy};
+use crate::restrictions::{categories, direct, tidy};
 use crate::witness;
 use crate::witness::Outcome;
 
@@ -30,7 +32,6 @@ const NOT_SOUGHT: Outcome = Outcome::NotFound { largest: None };
 pub fn report(cases: &[Analysis]) -> Report {
     let first = &cases[0];
     let mut report = Report { path: first.model.path.clone(), ..Report::default() };
-    let (mut findings, mut positions) = (Vec::<Finding>::new(), FxHashMap::default());
     for analysis in cases {
         analysis.ledger.credit(&mut report);
         for proof in analysis.ledger.proofs() {
@@ -44,7 +45,21 @@ pub fn report(cases: &[Analysis]) -> Report {
         }
         report.notes.extend(notes::list(analysis));
         report.timed_out |= analysis.timed_out;
-        let mut open: Vec<_> = analysis.ledger.open().collect();
+    }
+    let findings = findings(cases, |_| true);
+    report.timed_out |= !findings.is_empty() && first.options.deadline.has_passed();
+    findings.into_iter().for_each(|finding| report.add(finding));
+    let mut seen = FxHashSet::default();
+    report.harmless.retain(|entry| seen.insert((entry.site.node.clone(), entry.rule.to_string())));
+    report.notes.retain(|note| seen.insert((note.site.node.clone(), note.message.clone())));
+    report
+}
+
+/// One for each rule that is wanted and each node at which it is open.
+fn findings(cases: &[Analysis], is_wanted: fn(Rule) -> bool) -> Vec<Finding> {
+    let (mut findings, mut positions) = (Vec::<Finding>::new(), FxHashMap::default());
+    for analysis in cases {
+        let mut open: Vec<_> = analysis.ledger.open().filter(|open| is_wanted(open.rule)).collect();
         open.sort_by_key(|obligation| obligation.node);
         let mut searcher = Searcher {
             witnesses: witness::Searcher::new(analysis).among(cases.len()),
@@ -63,12 +78,7 @@ pub fn report(cases: &[Analysis]) -> Report {
             }
         }
     }
-    report.timed_out |= !findings.is_empty() && first.options.deadline.has_passed();
-    findings.into_iter().for_each(|finding| report.add(finding));
-    let mut seen = FxHashSet::default();
-    report.harmless.retain(|entry| seen.insert((entry.site.node.clone(), entry.rule.to_string())));
-    report.notes.retain(|note| seen.insert((note.site.node.clone(), note.message.clone())));
-    report
+    findings
 }
 
 /// Seeks no witness for what follows from a failure that already has one.
@@ -122,6 +132,11 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     if analysis.options.deadline.has_passed() && matches!(outcome, Outcome::NotFound { .. }) {
         return finding;
     }
+    finding.origin = wording::origin(analysis, obligation);
+    if let Some((message, keeps_own)) = wording::message(analysis, obligation) {
+        let own = std::mem::replace(&mut finding.message, message);
+        finding.details.extend(keeps_own.then(|| format!("What is left to show: {own}.")));
+    }
     let safe = worth_saying(analysis, obligation);
     let restrictions = direct(analysis, obligation);
     let is_long =
@@ -137,13 +152,13 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     finding.repair = repair::suggest(analysis, obligation);
     match outcome {
         Outcome::Found { witness, message } => {
-            finding.details.extend((message != finding.message).then(|| format!("When it ran: {message}")));
+            let is_news = message != obligation.message && categories(analysis, obligation).is_none();
+            finding.details.extend(is_news.then(|| format!("When it ran: {message}")));
             (finding.status, finding.witness) = (Status::Violated, Some(witness));
         }
         Outcome::NotFound { largest } => {
             finding.details.extend(budgets::exhausted(analysis, obligation));
-            finding.repair =
-                largest.and_then(|largest| clips::repair(analysis, obligation, largest)).or(finding.repair);
+            finding.repair = repair::for_unknown(analysis, obligation, largest).or(finding.repair);
             finding.details.extend(
                 largest.map(|largest| format!("The largest magnitude that search found here is {largest:.3e}.")),
             );

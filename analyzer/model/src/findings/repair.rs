@@ -1,13 +1,14 @@
 //! How to change the model, for those who cannot narrow the contract.
 
+use tensorproof_domains::float::Format;
 use tensorproof_domains::size::Atom;
 use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{Binary, Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
 use crate::graph::Analysis;
-use crate::obligation::Obligation;
-use crate::restrictions::{direct, source_input};
+use crate::obligation::{Claim, Obligation};
+use crate::restrictions::{categories, direct, source_input};
 
 pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     let node = obligation.node.map(|node| &analysis.plan.nodes[node]);
@@ -18,6 +19,19 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     Some(match obligation.rule {
         Rule::Depends => return crate::relational::repair(analysis, obligation),
         Rule::Shape => return shape(analysis, obligation),
+        Rule::Index if categories(analysis, obligation).is_some() => {
+            "list the values that occur with `one_of`, or fit the \
+            encoder with handle_unknown=\"ignore\""
+                .to_owned()
+        }
+        Rule::NonFinite if matches!(obligation.claim, Some(Claim::NoNan(_))) => {
+            "replace missing values before they are used, or give the output `may_be_nan = true`".to_owned()
+        }
+        Rule::Bounds | Rule::Uninit if node.is_some() => {
+            "this is a gap in the proof and no known fault: fix the dims that \
+            the node's sizes name, with --dim, or waive it"
+                .to_owned()
+        }
         Rule::Index if obligation.exact => "limit the count to the axis's size with a Min".to_owned(),
         Rule::Index => match obligation.operand.and_then(|index| source_input(analysis, index)) {
             Some(input) => format!("check `{input}` before the model runs, or Clip it to the axis's size"),
@@ -45,6 +59,29 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     })
 }
 
+/// What to do where search found no failure, and at most that magnitude.
+pub fn for_unknown(analysis: &Analysis, obligation: &Obligation, largest: Option<f64>) -> Option<String> {
+    const GUARD: &str = "`tensorproof guard` looks for Clips and floors that ordinary inputs never reach, and writes a \
+                         model that is proved";
+    let format = analysis.plan[obligation.tensor?].tensor.dtype.format();
+    let is_bounded = analysis.plan.inputs.iter().all(|(name, _)| analysis.contract.bounds(name));
+    let is_far =
+        |format: Format| largest.map_or(is_bounded && format.largest > 1e30, |largest| largest < format.largest.sqrt());
+    let is_far = format.is_some_and(is_far);
+    let missing = match obligation.claim {
+        Some(Claim::Finite) => match guard(analysis, obligation) {
+            Some(repair) => return Some(format!("{repair}; {GUARD}")),
+            None if is_far => "the proved bounds grow with each layer, far faster than the values do",
+            None => return None,
+        },
+        Some(Claim::Integers) if obligation.rule == Rule::IntOverflow && obligation.safe.sizes().is_empty() => {
+            "no bound that fits the type is proved for the operand"
+        }
+        _ => return None,
+    };
+    Some(format!("{missing}; {GUARD}"))
+}
+
 fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     let (mut rounds, mut on_data) = (false, false);
     for size in obligation.safe.sizes() {
@@ -70,10 +107,10 @@ fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
 /// Where an overflow comes only of inputs that have no range, the contract is at fault and not the model.
 pub fn bound_inputs(analysis: &Analysis, obligation: &Obligation, safe_when: &[Restriction]) -> Option<String> {
     let input = safe_when.iter().find_map(|restriction| match restriction {
-        Restriction::Input { name, .. } if !analysis.contract.inputs.contains_key(name) => Some(name),
+        Restriction::Input { name, .. } if !analysis.contract.bounds(name) => Some(name),
         _ => None,
     })?;
-    (obligation.rule == Rule::NonFinite && guard(analysis, obligation).is_none())
+    (obligation.claim == Some(Claim::Finite) && guard(analysis, obligation).is_none())
         .then(|| format!("nothing limits `{input}`: give it its real range, in the contract or with --range"))
 }
 

@@ -1,6 +1,6 @@
 //! What a proof takes for granted.
 
-use tensorproof_ir::contract::InputSpec;
+use tensorproof_ir::contract::{Ascending, InputSpec};
 use tensorproof_ir::graph::Model;
 
 use super::{Analysis, LARGEST_SIZE};
@@ -35,6 +35,10 @@ fn beyond_a_range(name: &str, spec: &InputSpec) -> Option<String> {
         spec.at_most.as_ref().map(|end| format!("is at most {end}")),
         spec.slices.as_ref().map(|slices| format!("keeps to the contract's {} separate ranges", slices.ranges.len())),
         spec.nonzero_along.map(|axis| format!("has an element that is not 0 in each row along axis {axis}")),
+        spec.ascending.map(|order| match order {
+            Ascending::Weakly => "ascends along its last axis".to_owned(),
+            Ascending::Strictly => "ascends strictly along its last axis".to_owned(),
+        }),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("`{name}` {}.", parts.join(", and ")))

@@ -64,6 +64,10 @@ fn join_tensors(machine: &mut Symbolic, cond: &Cond, a: &Tensor, b: &Tensor) -> 
         let at = Index::new(a.rank());
         return machine.define(a.dtype, shape, Definition::Map(Expr::guard(cond.clone(), a.at(&at), b.at(&at))));
     }
+    // The bounds of each arm hold in the runs that take it, so their join holds in all.
+    if a.dtype.is_integer() {
+        return machine.define(a.dtype, shape, Definition::Drawn(vec![a.clone(), b.clone()]));
+    }
     machine.draw(shape, &[a, b])
 }
 

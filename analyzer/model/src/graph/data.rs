@@ -5,12 +5,17 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::stage::{Definition, Tensor, TensorId};
+use tensorproof_ir::contract::InputSpec;
+use tensorproof_ir::stage::{Definition, Expr, Tensor, TensorId};
 use tensorproof_operators::Machine;
 
 use super::machine::Symbolic;
 use super::{Analysis, LARGEST_SIZE};
 use crate::obligation::Obligation;
+
+/// The longest list of values that becomes a fact, and how many earlier elements a new one is compared with.
+const MOST_MEMBERS: usize = 8;
+const MOST_COMPARED: usize = 3;
 
 /// What a symbol that is no dim stands for.
 #[derive(Clone, Debug)]
@@ -32,6 +37,8 @@ pub struct Symbols {
     by_meaning: FxHashMap<(String, Vec<TensorId>), Symbol>,
     /// The first stage of the outermost loop body that is running with a symbolic trip.
     pub loop_start: usize,
+    /// The elements that got symbols in this branch or trip, or before it, each as its symbol and its load.
+    pub elements: Vec<(Size, Expr)>,
     /// The next suffix to try for each stem.
     suffixes: FxHashMap<String, usize>,
 }
@@ -55,7 +62,30 @@ impl Symbolic<'_> {
             if tensor.count() == Size::ONE { format!("value({owner})") } else { format!("value({owner}, {position})") };
         let by_trip = self.loop_depth > 0 && tensor.id.0 >= self.symbols.loop_start;
         let size = self.symbol(&format!("#{position}"), vec![tensor.id], Some(position), &name, by_trip);
+        self.relate_element(&size, tensor, position);
         self.bound(&size, &low, &high)
+    }
+
+    /// Assumes what `one_of` and `ascending` say of an element that has a symbol.
+    fn relate_element(&mut self, size: &Size, tensor: &Tensor, position: usize) {
+        let Analysis { contract, plan, values, facts, .. } = &self.analysis;
+        let any_input = |test: fn(&InputSpec) -> bool| contract.inputs.values().any(|entry| test(&entry.value));
+        let mut known = Vec::new();
+        if any_input(|spec| spec.one_of.is_some()) {
+            let members =
+                values.members(plan, tensor.id, facts).filter(|list| (1..=MOST_MEMBERS).contains(&list.len()));
+            known.extend(members.map(|list| Cond::any(list.iter().map(|value| size.equals(value.to_i128())))));
+        }
+        if let Some(shape) = tensor.fixed_shape().filter(|_| any_input(|spec| spec.ascending.is_some())) {
+            let at = |axis: usize| Size::from(position / shape[axis + 1..].iter().product::<usize>() % shape[axis]);
+            let load = tensor.at(&Vec::from_iter((0..shape.len()).map(at)));
+            for (other, earlier) in self.symbols.elements.iter().rev().take(MOST_COMPARED) {
+                known.extend(values.gap(plan, facts, earlier, &load).map(|gap| size.at_least(other + gap)));
+                known.extend(values.gap(plan, facts, &load, earlier).map(|gap| other.at_least(size + gap)));
+            }
+            self.symbols.elements.push((size.clone(), load));
+        }
+        known.into_iter().for_each(|cond| self.assume(cond));
     }
 
     /// A new symbol that nothing else is tied to.
@@ -84,6 +114,7 @@ impl Symbolic<'_> {
             .by_meaning
             .retain(|(_, of), symbol| sizes.contains_key(symbol) && of.iter().all(|id| id.0 < start));
         self.symbols.suffixes.clear();
+        self.symbols.elements.clear();
     }
 
     fn symbol(&mut self, what: &str, of: Vec<TensorId>, element: Option<usize>, name: &str, by_trip: bool) -> Size {

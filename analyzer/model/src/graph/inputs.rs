@@ -1,7 +1,7 @@
 //! The state in which a run starts: the contract's facts about dims, and the inputs.
 
 use tensorproof_domains::Interval;
-use tensorproof_domains::size::{Facts, Size, Symbol};
+use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::{Model, Type, ValueInfo};
 use tensorproof_ir::stage::Definition;
@@ -37,6 +37,19 @@ pub fn facts(model: &Model, contract: &Contract) -> std::result::Result<(Vec<Sym
                 format!("no input satisfies the contract: `{}` cannot hold with the entries before it", entry.value);
             return Err(impossible(entry.place.as_ref(), cause));
         }
+    }
+    for input in model.graph.required_inputs() {
+        let spec = contract.inputs.get(&input.name).map(|entry| &entry.value).filter(|spec| spec.ascending.is_some());
+        if let Some((spec, shape)) = spec.zip(input.input_shape()) {
+            let has_room = spec.has_room(&shape) | Cond::any(shape.iter().map(|dim| dim.equals(0)));
+            facts.assume(&facts.simplify_cond(&has_room));
+        }
+    }
+    if facts.is_contradictory() {
+        return Err(impossible(
+            None,
+            "no input satisfies the contract: a range is too narrow for its values to ascend".into(),
+        ));
     }
     for shape in model.graph.required_inputs().filter_map(ValueInfo::input_shape) {
         let fits = Size::product(shape.iter().filter(|dim| dim.as_constant().is_none())).at_most(LARGEST_SIZE);

@@ -122,6 +122,7 @@ impl<'a> Symbolic<'a> {
     pub fn leave(&mut self, outer: Outer) -> Cond {
         self.flush();
         self.forget_late_contents(outer.late_contents);
+        self.symbols.elements.clear();
         (self.analysis.facts, self.counts) = (outer.facts, outer.counts);
         let passed = Cond::all(mem::replace(&mut self.assumed, outer.assumed));
         if mem::replace(&mut self.dead, outer.dead) { Cond::FALSE } else { passed }
@@ -418,6 +419,11 @@ impl Machine for Symbolic<'_> {
 
     fn distinct(&mut self, indices: &Tensor, along: usize, across: Option<usize>) {
         self.analysis.values.set_distinct(indices.id, along, across);
+    }
+
+    fn members(&self, tensor: &Tensor) -> Option<Array> {
+        let Analysis { plan, values, facts, .. } = &self.analysis;
+        values.members(plan, tensor.id, facts)
     }
 
     fn data_size(&mut self, what: &str, of: &[&Tensor], low: Size, high: Option<Size>) -> Size {

@@ -25,6 +25,7 @@ pub fn enter(analysis: &mut Analysis) {
             analysis.ledger.enter(Obligation { node, tensor, ..promise });
         }
     }
+    enter_no_nan(analysis);
     for (position, entry) in contract.properties.iter().enumerate() {
         let message = "the property may not hold".into();
         let property = analysis.claim(Rule::Assert, Claim::Property(position), message, entry.place.clone());
@@ -35,6 +36,28 @@ pub fn enter(analysis: &mut Analysis) {
     if analysis.purpose == Purpose::Report || contract.target.index_bits < 64 {
         let message = "a layer's loop nest may leave its buffers".into();
         analysis.ledger.enter(analysis.claim(Rule::Bounds, Claim::LoopNests, message, None));
+    }
+}
+
+/// Once an input may hold NaN, no output may, unless the contract excuses it.
+fn enter_no_nan(analysis: &mut Analysis) {
+    let contract = analysis.contract;
+    let Some(admitting) = contract.inputs.values().find(|entry| entry.value.may_be_nan) else { return };
+    for output in &analysis.model.graph.outputs {
+        if contract.outputs.get(&output.name).is_some_and(|entry| entry.value.may_be_nan) {
+            continue;
+        }
+        let (plan, node) = (&analysis.plan, analysis.producer(&output.name));
+        let own: Vec<_> = plan.outputs.iter().filter(|(name, _)| *name == output.name).map(|(_, id)| *id).collect();
+        // A map holds what its node was given.
+        let held = if own.is_empty() { node.map_or(own, |node| plan.nodes[node].inputs.clone()) } else { own };
+        for tensor in Vec::from_iter(held.into_iter().filter(|id| plan[*id].tensor.dtype.is_float())) {
+            let is_output = analysis.plan.names.get(&output.name) == Some(&tensor);
+            let name = if is_output { &output.name } else { analysis.name_of(tensor) }.to_owned();
+            let message = format!("the output `{}` may hold a NaN, since an input may", output.name);
+            let claim = analysis.claim(Rule::NonFinite, Claim::NoNan(name), message, admitting.place.clone());
+            analysis.ledger.enter(Obligation { node, tensor: Some(tensor), ..claim });
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use tensorproof_ir::Rule;
 use tensorproof_ledger::Evidence;
 
 use crate::graph::Analysis;
-use crate::obligation::{Judgement, Obligation};
+use crate::obligation::{Claim, Judgement, Obligation};
 use crate::pass::Pass;
 
 pub const PASS: Pass = Pass {
@@ -14,7 +14,8 @@ pub const PASS: Pass = Pass {
 };
 
 fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
-    let tensor = open.tensor.filter(|_| PASS.rules.contains(&open.rule) && !analysis.options.deadline.has_passed())?;
+    let is_fault = PASS.rules.contains(&open.rule) && !matches!(open.claim, Some(Claim::NoNan(_)));
+    let tensor = open.tensor.filter(|_| is_fault && !analysis.options.deadline.has_passed())?;
     let reason = analysis.values.harmless(&analysis.plan, tensor, open.rule, &analysis.facts)?;
     Some(Judgement::Proved(Evidence::Harmless { tensor, reason }))
 }

@@ -4,7 +4,8 @@ use tensorproof_domains::size::{Cond, Facts, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{CastMode, Definition, Distribution, Expr, Kind, Lookup, LookupMode, Step, TensorId};
-use tensorproof_ir::{Rule, Scalar};
+use tensorproof_ir::{Array, Rule, Scalar};
+use tensorproof_operators::Remark;
 
 use super::solve::solve;
 use super::{input_range, tidy};
@@ -29,7 +30,7 @@ pub fn direct(analysis: &Analysis, obligation: &Obligation) -> Option<Vec<Restri
             crate::graph::contract_facts(analysis.model, analysis.contract).ok()?.1.with(&Cond::all(earlier.to_vec()));
         from_cond(analysis, &!last.clone(), &facts)
     };
-    ids.or_else(on_sizes).or_else(other_case)
+    known_categories(analysis, obligation).or(ids).or_else(on_sizes).or_else(other_case)
 }
 
 pub fn from_cond(analysis: &Analysis, cond: &Cond, facts: &Facts) -> Option<Vec<Restriction>> {
@@ -76,6 +77,31 @@ fn on_input(analysis: &Analysis, input: &str, range: Interval) -> Option<Restric
     Some(Restriction::Input { name: input.to_owned(), low: Scalar::Int(ends.0), high: Scalar::Int(ends.1) })
 }
 
+/// Where the obligation is that a tensor holds only some categories: that tensor, and those.
+pub fn categories<'a>(analysis: &'a Analysis, obligation: &Obligation) -> Option<(TensorId, &'a Array)> {
+    analysis.log.remarks.iter().find_map(|(node, remark, _)| match remark {
+        Remark::Categories { of, categories } if Some(*node) == obligation.node && obligation.rule == Rule::Index => {
+            Some((of.id, categories))
+        }
+        _ => None,
+    })
+}
+
+/// Only for an input that is one column, since a list speaks of every element.
+fn known_categories(analysis: &Analysis, obligation: &Obligation) -> Option<Vec<Restriction>> {
+    let (tensor, categories) = categories(analysis, obligation)?;
+    let name = source_input(analysis, tensor)?;
+    let input = &analysis.plan[*analysis.plan.names.get(name)?].tensor;
+    let mut order = Vec::from_iter(0..categories.len());
+    order.sort_by_key(|at| (categories.get(*at).to_i128(), categories.strings().map(|strings| &strings[*at])));
+    let sorted = categories.pick(&order);
+    let is_same = input.dtype == sorted.dtype();
+    let values =
+        if is_same { sorted.clone() } else { Array::from_fn(input.dtype, vec![order.len()], |at| sorted.get(at)) };
+    (input.count() == analysis.plan[tensor].tensor.count() && values.iter().eq(sorted.iter()))
+        .then(|| vec![Restriction::OneOf { name: name.to_owned(), values }])
+}
+
 /// Ids go from 0, since negative ones run but are hardly meant.
 fn id_range(analysis: &Analysis, obligation: &Obligation, step: TensorId) -> Option<Vec<Restriction>> {
     let input = source_input(analysis, obligation.operand?)?;
@@ -89,6 +115,12 @@ fn id_range(analysis: &Analysis, obligation: &Obligation, step: TensorId) -> Opt
 
 /// The checked lookups of a stage whose index is an input's value, each with that input.
 pub fn input_lookups<'a>(analysis: &'a Analysis, step: &'a Step) -> Vec<(&'a Lookup, &'a str)> {
+    let with_input = |lookup: &'a Lookup| Some((lookup, source_input(analysis, moved(&lookup.index)?)?));
+    lookups(step).into_iter().filter_map(with_input).collect()
+}
+
+/// The lookups of a stage that have an obligation.
+pub fn lookups(step: &Step) -> Vec<&Lookup> {
     let mut lookups: Vec<&Lookup> = match &step.definition {
         Definition::Scatter(scatter) => scatter.lookups.iter().collect(),
         _ => Vec::new(),
@@ -98,8 +130,8 @@ pub fn input_lookups<'a>(analysis: &'a Analysis, step: &'a Step) -> Vec<(&'a Loo
             lookups.extend(if let Kind::Lookup(lookup, _) = part.kind() { Some(lookup) } else { None })
         });
     }
-    let checked = lookups.into_iter().filter(|lookup| lookup.mode != LookupMode::Clamp);
-    checked.filter_map(|lookup| Some((lookup, source_input(analysis, moved(&lookup.index)?)?))).collect()
+    lookups.retain(|lookup| lookup.mode != LookupMode::Clamp);
+    lookups
 }
 
 /// The stages that draw normal random numbers.

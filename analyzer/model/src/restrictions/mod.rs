@@ -3,13 +3,20 @@
 mod direct;
 mod solve;
 
-pub use direct::{direct, draws, from_cond, input_lookups, plain_text, source_input};
+use std::collections::BTreeSet;
+
+pub use direct::{categories, direct, draws, from_cond, input_lookups, lookups, plain_text, source_input};
 pub use solve::is_plausible;
 use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::Scalar;
-use tensorproof_ir::contract::Contract;
+use tensorproof_ir::contract::{Contract, InputSpec};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Restriction;
+use tensorproof_ir::{Array, Scalar};
+
+/// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
+pub const AMPLE_DIM: f64 = 65_536.0;
+/// Room for pixels, samples and features.
+pub const AMPLE_VALUE: f64 = 500.0;
 
 pub fn entries(contract: &Contract) -> Vec<Restriction> {
     let dims = contract.dims.iter().map(|(name, entry)| Restriction::Dim {
@@ -18,7 +25,8 @@ pub fn entries(contract: &Contract) -> Vec<Restriction> {
         high: entry.value.high(),
     });
     let inputs = contract.inputs.iter().filter_map(|(name, entry)| {
-        entry.value.range.map(|(low, high)| Restriction::Input { name: name.clone(), low, high })
+        let listed = entry.value.one_of.clone().map(|values| Restriction::OneOf { name: name.clone(), values });
+        listed.or(entry.value.range.map(|(low, high)| Restriction::Input { name: name.clone(), low, high }))
     });
     dims.chain(contract.require.iter().map(|entry| Restriction::Require(entry.value.clone()))).chain(inputs).collect()
 }
@@ -38,18 +46,22 @@ pub fn restricted<'a>(
                 let range = contract.dim_range(name).meet(&Interval::between(*low, *high));
                 contract.dims.insert(name.clone(), range.into());
             }
+            Restriction::OneOf { name, values } => {
+                let spec =
+                    &mut contract.inputs.entry(name.clone()).or_insert_with(|| InputSpec::default().into()).value;
+                spec.one_of = Some(spec.one_of.as_ref().map_or(values.clone(), |listed| common(listed, values)));
+                spec.meet_list_and_range().then_some(())?;
+            }
             Restriction::Input { name, low, high } => {
                 // As the contract's reader will, so that what is analysed is what is printed.
                 let dtype = model.graph.inputs.iter().find(|input| input.name == *name)?.dtype()?;
                 let stored =
                     |end: &Scalar| dtype.format().map_or(*end, |format| Scalar::Float(format.round(end.to_f64())));
                 let (low, high) = (&stored(low), &stored(high));
-                let spec = &mut contract
-                    .inputs
-                    .entry(name.clone())
-                    .or_insert_with(|| tensorproof_ir::contract::InputSpec::default().into())
-                    .value;
+                let spec =
+                    &mut contract.inputs.entry(name.clone()).or_insert_with(|| InputSpec::default().into()).value;
                 spec.range = Some(overlap(spec.range.unwrap_or((*low, *high)), (*low, *high))?);
+                spec.meet_list_and_range().then_some(())?;
                 for slice in spec.slices.iter().flat_map(|slices| &slices.ranges) {
                     overlap(*slice, (*low, *high))?;
                 }
@@ -57,6 +69,13 @@ pub fn restricted<'a>(
         }
     }
     Some(contract)
+}
+
+/// The values of the first list that the second has too.
+fn common(list: &Array, other: &Array) -> Array {
+    let others = BTreeSet::from_iter(other.literals());
+    let kept = list.literals().into_iter().enumerate().filter(|(_, value)| others.contains(value));
+    list.pick(&Vec::from_iter(kept.map(|(at, _)| at)))
 }
 
 pub fn overlap(a: (Scalar, Scalar), b: (Scalar, Scalar)) -> Option<(Scalar, Scalar)> {
@@ -94,6 +113,9 @@ pub fn combined(a: &Restriction, b: &Restriction) -> Option<Restriction> {
                 low,
                 high,
             })
+        }
+        (Restriction::OneOf { name, values }, Restriction::OneOf { name: other, values: others }) if name == other => {
+            Some(Restriction::OneOf { name: name.clone(), values: common(values, others) })
         }
         _ => (a == b).then(|| a.clone()),
     }

@@ -50,13 +50,21 @@ pub fn describe(trial: &Trial, found: &Confirmed) -> String {
 fn contents(input: &Input, array: &Array, plain: &Array, rule: Rule) -> String {
     let (name, values, text) = (&input.name, floats(array), |offset| number(array.dtype(), array.get(offset)));
     let odd: Vec<_> = (0..array.len()).filter(|offset| array.get(*offset) != plain.get(*offset)).collect();
-    let is_mask = array.shape().len() > 1 && input.table.is_none() && !input.dtype.is_float() && rule != Rule::Index;
+    let is_mask = array.shape().len() > 1
+        && input.table.is_none()
+        && !input.dtype.is_float()
+        && input.listed().len() <= 2
+        && rule != Rule::Index;
     let has_empty_row =
         || values.chunks(array.shape()[array.shape().len() - 1]).any(|row| row.iter().all(|value| *value == 0.0));
     let by_value = |a: &usize, b: &usize| values[*a].total_cmp(&values[*b]);
     let (least, most) =
         ((0..array.len()).min_by(by_value).unwrap_or(0), (0..array.len()).max_by(by_value).unwrap_or(0));
     match () {
+        () if array.strings().is_some() => {
+            format!("{name} holds {}", array.literals()[..array.len().min(MOST_INPUTS)].join(", "))
+        }
+        () if values.iter().all(|value| value.is_nan()) => format!("{name} is missing (NaN)"),
         () if is_mask && values.iter().all(|value| [0.0, 1.0].contains(value)) && has_empty_row() => {
             format!("{name} has a row that is all padding (zeros)")
         }

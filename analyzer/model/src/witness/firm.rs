@@ -5,6 +5,7 @@ use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType, Rule};
 
 use super::goal::in_float64;
+use super::space::Input;
 use super::trial::Trial;
 
 /// How far below the largest float a sum's operands and result stay, so that no order of summation overflows.
@@ -28,8 +29,12 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
         let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
         visits.into_iter().any(|visit| is_unportable(&trace, visit))
     };
-    let firm = !others.into_iter().any(|warning| made_by(&warning))
+    let admits_nan = trial.space.inputs.iter().any(Input::may_be_nan);
+    let drops_nan = admits_nan && (0..end).any(|id| may_drop_nan(&trace, TensorId(id)));
+    let firm = !drops_nan
+        && !others.into_iter().any(|warning| made_by(&warning))
         && match trial.obligation.rule {
+            Rule::NonFinite if !trial.promises.is_empty() => true,
             Rule::NonFinite => overflows_firmly(trial, &mut trace, &inexact).unwrap_or(false),
             Rule::Range => trial.promises.iter().any(|promise| {
                 let slack =
@@ -52,6 +57,20 @@ fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
     let has_nan = |id: &TensorId| trace.varies(*id) && floats(trace.array(*id)).iter().any(|value| value.is_nan());
     visit.outputs.iter().any(has_nan)
         || visit.defined.clone().map(TensorId).any(|id| trace.varies(id) && is_sum(trace, id))
+}
+
+/// Whether the stage seeks an extreme among numbers and NaNs, of which kernels may keep either.
+fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
+    let mut orders = false;
+    for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
+        expr.visit(&mut |part| {
+            orders |= matches!(part.kind(), Kind::Fold(fold) if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product));
+        });
+    }
+    let is_mixed =
+        |values: Vec<f64>| values.iter().any(|value| value.is_nan()) && !values.iter().all(|value| value.is_nan());
+    let mut operands = trace.definition(id).into_iter().flat_map(Definition::operands);
+    orders && operands.any(|operand| is_mixed(floats(trace.array(operand.id))))
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.

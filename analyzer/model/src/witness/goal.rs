@@ -111,9 +111,9 @@ impl Goal {
 pub fn goals(trial: &Trial, trace: &Trace) -> Vec<Goal> {
     let mut goals = Vec::new();
     for promise in &trial.promises {
-        let aims = [Aim::Above(promise.ends.1.to_f64()), Aim::Below(promise.ends.0.to_f64())];
+        let aims = promise.ends.into_iter().flat_map(|ends| [Aim::Above(ends.1.to_f64()), Aim::Below(ends.0.to_f64())]);
         let stage = trace.names.get(promise.name).copied();
-        goals.extend(aims.into_iter().filter_map(|aim| Some(Goal::whole(aim, stage?))));
+        goals.extend(aims.filter_map(|aim| Some(Goal::whole(aim, stage?))));
     }
     let (rule, visit) = (trial.obligation.rule, trial.visit_in(trace).filter(|_| trial.promises.is_empty()));
     let stages =

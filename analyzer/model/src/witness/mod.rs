@@ -8,6 +8,7 @@ pub mod describe;
 mod drift;
 mod firm;
 mod goal;
+mod ordinary;
 pub mod pattern;
 mod probe;
 mod shrink;
@@ -22,6 +23,7 @@ use tensorproof_interpreter::{Settings, Weights};
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
 
+pub use self::ordinary::ordinary_inputs;
 use self::probe::{Key, Survey};
 use self::space::Space;
 use self::trial::{Confirmed, Trial};
@@ -38,6 +40,8 @@ const SHRINK_STEPS: u64 = 300_000_000;
 /// Once gradients have been followed in vain for this long under one rule, they are kept for 16-bit tensors,
 /// whose limits are within reach.
 const FRUITLESS_STEPS: u64 = 200_000_000;
+/// A climb that cannot afford this many runs is not begun.
+const FEWEST_CLIMBING_RUNS: u64 = 5;
 const MOST_SHARES: u64 = 8;
 
 /// The memory of one run.
@@ -179,6 +183,9 @@ impl Pools {
     /// Follows gradients, and adds the steps to `wasted` if that leads nowhere.
     fn climb(&mut self, trial: &mut Trial, share: f64, wasted: &mut u64) -> Option<Confirmed> {
         let before = self.ascent.0;
+        if trial.run_steps.saturating_mul(FEWEST_CLIMBING_RUNS) as f64 > before as f64 * share {
+            return None;
+        }
         let found = match self.ascent.lend(trial, share, ascent::search) {
             Ok(found) => Some(found),
             Err(lead) => {

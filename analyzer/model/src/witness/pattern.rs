@@ -23,6 +23,8 @@ pub enum Pattern {
     NearlyConstant(u8),
     /// 0, 1, 2 and so on.
     Counting,
+    /// NaN everywhere, in an input that may hold one.
+    Missing,
 }
 
 impl Pattern {
@@ -45,7 +47,8 @@ impl Pattern {
         let is_single = input.shape.iter().all(|dim| dim.as_usize().is_some_and(|size| size <= 4));
         input.build(dims, |offset, ends| match self {
             Self::Plain if !input.dtype.is_float() || is_single && input.shape.len() < 2 => Scalar::Int(1),
-            Self::Plain => ends.toward(0.25, 1.0).at(rng.f64()),
+            Self::Missing if input.may_be_nan() => Scalar::Float(f64::NAN),
+            Self::Plain | Self::Missing => ends.toward(0.25, 1.0).at(rng.f64()),
             Self::Constant(Literal(value)) => value,
             Self::Least => ends.0,
             Self::Most => ends.1,

@@ -9,13 +9,16 @@ use tensorproof_ir::{Array, Rule, Scalar};
 
 use super::pattern::Pattern;
 use super::sizes::Scale;
-use super::space::{Candidate, Dims, source_of};
+use super::space::{Candidate, Dims, Input, source_of};
 use super::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
+use crate::obligation::Claim;
 
 /// The most inputs that are varied one at a time, and the most constants of the model that are tried as values.
 const MOST_SINGLES: usize = 6;
 const MOST_CONSTANTS: usize = 8;
+/// The most values of one input's `one_of` that are tried one by one.
+const MOST_LISTED: usize = 64;
 /// How many random combinations of patterns are tried.
 const MIXTURES: usize = 24;
 /// How many times as long as the plain run a probe may take, since values can decide sizes.
@@ -86,7 +89,15 @@ impl Survey {
             analysis.ledger.open().filter_map(|open| Some(analysis.plan.nodes[open.node?].top)).collect();
         open.sort_unstable();
         open.dedup();
-        Self { open, promised: analysis.contract.outputs.keys().cloned().collect(), runs: FxHashMap::default() }
+        let without_nan = analysis.ledger.open().filter_map(|open| match &open.claim {
+            Some(Claim::NoNan(name)) => Some(name),
+            _ => None,
+        });
+        Self {
+            open,
+            promised: analysis.contract.outputs.keys().chain(without_nan).cloned().collect(),
+            runs: FxHashMap::default(),
+        }
     }
 
     /// Tries only the ends of the ranges and zero, at the smallest sizes.
@@ -114,6 +125,7 @@ impl Survey {
             for (position, recipe) in recipes.iter().enumerate() {
                 let Some(run) = self.run(trial, &dims, recipe, longest) else { continue };
                 if position == 0 {
+                    trial.run_steps = if trial.run_steps == 0 { run.steps } else { trial.run_steps.min(run.steps) };
                     longest = longest.min(run.steps * LONGEST_RUN + SHORT_RUN_STEPS);
                 }
                 if trial.shown_by(run).is_some() {
@@ -235,7 +247,13 @@ fn recipes(trial: &Trial) -> (Vec<Recipe>, Vec<Recipe>) {
         }
         all.len()
     };
+    if inputs.iter().any(Input::may_be_nan) {
+        add(Pattern::Missing, Some(true));
+    }
     let few = common.iter().map(|pattern| add(*pattern, None)).collect::<Vec<_>>()[2];
+    let relevant = || trial.relevant.iter().map(|input| &inputs[*input]);
+    let listed = relevant().flat_map(|input| input.listed().into_iter().take(MOST_LISTED));
+    listed.for_each(|value| _ = add(Pattern::Constant(Literal(value)), None));
     of_integers.iter().for_each(|pattern| _ = add(*pattern, Some(false)));
     of_floats.iter().for_each(|pattern| _ = add(*pattern, Some(true)));
     let constants = constants(trial);

@@ -60,23 +60,10 @@ impl Trial<'_> {
 
     /// Grants each wish that is possible with those before it.
     fn solve(&self, needed: Cond, wishes: &[Cond]) -> Option<Dims> {
-        let mut goal = needed & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
-        let solution = |facts: &Facts, goal: &Cond| {
-            facts.smallest_model(goal, self.space.dims).filter(|dims| self.space.allows(dims))
-        };
-        // Facts about data can be too tangled to solve, and the run will show whether they hold.
-        let fallback = std::iter::once_with(|| {
-            let mut facts = self.analysis.entry.clone();
-            self.obligation
-                .facts
-                .conditions()
-                .iter()
-                .filter(|cond| self.is_over_dims(cond))
-                .for_each(|cond| facts.assume(cond));
-            facts
-        });
-        let mut attempts = [self.obligation.facts.clone()].into_iter().chain(fallback);
-        let (mut dims, facts) = attempts.find_map(|facts| Some((solution(&facts, &goal)?, facts)))?;
+        let mut goal = needed.clone() & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
+        // Showing that there are no such sizes takes the solver's whole budget, and every scale would ask again.
+        let start = || self.first_solution(&goal);
+        let (mut dims, facts) = if needed == Cond::TRUE { self.smallest.get_or_init(start).clone() } else { start() }?;
         let mut tries = 0;
         for wish in wishes {
             let with_wish = goal.clone() & wish.clone();
@@ -84,12 +71,30 @@ impl Trial<'_> {
                 goal = with_wish;
             } else if tries < MOST_WISHES {
                 tries += 1;
-                if let Some(better) = solution(&facts, &with_wish) {
+                if let Some(better) = self.solution(&facts, &with_wish) {
                     (dims, goal) = (better, with_wish);
                 }
             }
         }
         Some(dims)
+    }
+
+    /// The smallest sizes that meet the goal, and the facts under which they were found.
+    fn first_solution(&self, goal: &Cond) -> Option<(Dims, Facts)> {
+        let known = &self.obligation.facts;
+        // Facts about data can be too tangled to solve, and the run will show whether they hold.
+        let has_data = !known.conditions().iter().all(|cond| self.is_over_dims(cond));
+        let without_data = std::iter::once_with(|| {
+            let mut facts = self.analysis.entry.clone();
+            known.conditions().iter().filter(|cond| self.is_over_dims(cond)).for_each(|cond| facts.assume(cond));
+            facts
+        });
+        let mut attempts = [known.clone()].into_iter().chain(without_data.take(has_data.into()));
+        attempts.find_map(|facts| Some((self.solution(&facts, goal)?, facts)))
+    }
+
+    fn solution(&self, facts: &Facts, goal: &Cond) -> Option<Dims> {
+        facts.smallest_model(goal, self.space.dims).filter(|dims| self.space.allows(dims))
     }
 
     pub fn is_over_dims(&self, cond: &Cond) -> bool {

@@ -1,11 +1,12 @@
 //! The inputs that the contract allows. Every candidate is built here, and so lies inside it.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_interpreter::scalar;
-use tensorproof_ir::contract::{Contract, InputSpec};
+use tensorproof_ir::contract::{Ascending, Contract, InputSpec};
 use tensorproof_ir::graph::{Type, ValueInfo};
 use tensorproof_ir::stage::{Definition, Expr, Kind, LookupMode, Plan, TensorId};
 use tensorproof_ir::{Array, DType, Scalar};
@@ -132,9 +133,7 @@ impl<'a> Space<'a> {
 
     /// Whether the contract gives every float input a range.
     pub fn has_bounded_floats(&self) -> bool {
-        self.inputs
-            .iter()
-            .all(|input| !input.dtype.is_float() || input.spec.range.is_some() || input.spec.slices.is_some())
+        self.inputs.iter().all(|input| !input.dtype.is_float() || input.is_bounded())
     }
 
     /// How many elements a candidate has, if it can be built. Inputs that are alike mostly share theirs.
@@ -157,10 +156,30 @@ impl Input {
         !self.dtype.is_float() && self.shape.iter().all(|dim| *dim == Size::ONE)
     }
 
+    pub fn is_bounded(&self) -> bool {
+        self.spec.range.is_some() || self.spec.slices.is_some()
+    }
+
+    pub fn may_be_nan(&self) -> bool {
+        self.spec.may_be_nan
+    }
+
+    /// The values that the contract lists, as elements are chosen: a string goes by its position in the list.
+    pub fn listed(&self) -> Vec<Scalar> {
+        match &self.spec.one_of {
+            Some(list) if self.dtype == DType::String => (0..list.len()).map(|at| Scalar::Int(at as i128)).collect(),
+            list => list.iter().flat_map(Array::iter).collect(),
+        }
+    }
+
     /// Whether the two have the same type, shape and plain range.
     pub fn is_like(&self, other: &Self) -> bool {
-        let is_plain = |InputSpec { range: _, at_least, at_most, slices, nonzero_along }: &InputSpec| {
-            at_least.is_none() && at_most.is_none() && slices.is_none() && nonzero_along.is_none()
+        let is_plain = |spec: &InputSpec| {
+            spec.is_box()
+                && !spec.may_be_nan
+                && spec.at_least.is_none()
+                && spec.at_most.is_none()
+                && spec.slices.is_none()
         };
         (self.dtype, &self.shape, self.table, self.spec.range)
             == (other.dtype, &other.shape, other.table, other.spec.range)
@@ -178,6 +197,7 @@ impl Input {
     pub fn ends(&self) -> Ends {
         let of_type = match (self.dtype.format(), self.dtype.limits()) {
             (Some(format), _) => Ends(Scalar::Float(-format.largest), Scalar::Float(format.largest)),
+            (_, None) => Ends(Scalar::Int(0), self.listed().pop().unwrap_or(Scalar::Int(0))),
             (_, limits) => {
                 let (low, high) = limits.and_then(|limits| limits.low().zip(limits.high())).unwrap_or_default();
                 Ends(Scalar::Int(low), Scalar::Int(high))
@@ -206,38 +226,88 @@ impl Input {
         Some(ends.meet((end(&self.spec.at_least, ends.0)?, end(&self.spec.at_most, ends.1)?)))
     }
 
-    /// Brings each element into its range, and gives each row that must have one an element that is not zero.
+    /// Brings each element to the nearest value that is allowed, and then each row into the form that it must have.
     pub fn build(&self, dims: &Dims, mut element: impl FnMut(usize, Ends) -> Scalar) -> Option<Array> {
-        let (shape, all) = (self.sizes(dims)?, self.ends_under(dims)?);
+        let (shape, all, listed) = (self.sizes(dims)?, self.ends_under(dims)?, self.listed());
         let ends = |offset| self.ends_at(all, &shape, offset);
-        let stored = |value: Scalar| match value {
+        let nearest = |offset: usize, value: Scalar| match ends(offset).clamp(value) {
+            _ if self.spec.may_be_nan && value.to_f64().is_nan() => value,
+            value if !listed.is_empty() => ends(offset).nearest_of(&listed, value),
             Scalar::Float(value) => Scalar::Float(scalar::round(self.dtype, value)),
             value => value,
         };
-        let mut values: Vec<_> =
-            (0..Array::count(&shape)?).map(|at| stored(ends(at).clamp(element(at, ends(at))))).collect();
+        let mut values: Vec<_> = (0..Array::count(&shape)?).map(|at| nearest(at, element(at, ends(at)))).collect();
         for mut row in self.rows(&shape) {
             if row.clone().all(|at| values[at].to_f64() == 0.0) {
-                let nonzero = |at| {
-                    [1, -1].map(|one| ends(at).clamp(Scalar::Int(one))).into_iter().find(|one| one.to_f64() != 0.0)
-                };
-                let (at, value) = row.find_map(|at| Some((at, nonzero(at)?)))?;
+                let choices =
+                    |at| [Scalar::Int(1), Scalar::Int(-1), ends(at).1, ends(at).0].map(|one| nearest(at, one));
+                let (at, value) =
+                    row.find_map(|at| Some((at, choices(at).into_iter().find(|one| one.to_f64() != 0.0)?)))?;
                 values[at] = value;
             }
         }
-        match self.dtype {
-            DType::F32 => {
+        if let Some((order, length)) = self.spec.ascending.zip(shape.last().copied().filter(|length| *length > 0)) {
+            values.chunks_mut(length).for_each(|row| self.sort(row, order, all, &listed));
+        }
+        match (self.dtype, &self.spec.one_of) {
+            (DType::String, Some(list)) => {
+                list.pick(&Vec::from_iter(values.iter().map(|at| at.to_i128() as usize))).reshaped(shape)
+            }
+            (DType::F32, _) => {
                 Array::from_vec(DType::F32, shape, values.iter().map(|value| value.to_f64() as f32).collect())
             }
-            dtype => Some(Array::from_fn(dtype, shape, |offset| values[offset])),
+            (dtype, _) => Some(Array::from_fn(dtype, shape, |offset| values[offset])),
+        }
+    }
+
+    /// For a strict order, moves equal neighbours apart: upward, and back down from the high end.
+    fn sort(&self, row: &mut [Scalar], order: Ascending, ends: Ends, listed: &[Scalar]) {
+        row.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+        let next = |value: Scalar, step: i8| {
+            let beside = listed.iter().position(|own| *own == value).and_then(|at| at.checked_add_signed(step.into()));
+            ends.clamp(match (value, self.dtype.format()) {
+                _ if !listed.is_empty() => beside.and_then(|at| listed.get(at).copied()).unwrap_or(value),
+                (Scalar::Float(value), Some(format)) => {
+                    Scalar::Float(format.round(value + f64::from(step) * format.spacing_at(value)))
+                }
+                _ => Scalar::Int(value.to_i128() + i128::from(step)),
+            })
+        };
+        let pairs = if order == Ascending::Strictly { 1..row.len() } else { 0..0 };
+        for at in pairs.clone() {
+            if row[at] <= row[at - 1] {
+                row[at] = next(row[at - 1], 1);
+            }
+        }
+        for at in pairs.rev() {
+            if row[at] <= row[at - 1] {
+                row[at - 1] = next(row[at], -1);
+            }
         }
     }
 
     fn contains(&self, dims: &Dims, array: &Array) -> bool {
         let (Some(shape), Some(all)) = (self.sizes(dims), self.ends_under(dims)) else { return false };
+        let listed = self.listed();
+        let is_allowed = |(offset, value): (usize, Scalar)| match (array.strings(), &self.spec.one_of) {
+            (Some(strings), list) => {
+                list.as_ref().and_then(Array::strings).is_none_or(|list| list.contains(&strings[offset]))
+            }
+            _ if value.to_f64().is_nan() => self.spec.may_be_nan,
+            (None, list) => {
+                self.ends_at(all, &shape, offset).contains(value) && (list.is_none() || listed.contains(&value))
+            }
+        };
+        let is_in_order =
+            |offset: usize| match self.spec.ascending.filter(|_| !offset.is_multiple_of(shape[shape.len() - 1])) {
+                Some(Ascending::Strictly) => array.get(offset - 1) < array.get(offset),
+                Some(Ascending::Weakly) => array.get(offset - 1) <= array.get(offset),
+                None => true,
+            };
         (array.dtype(), array.shape()) == (self.dtype, &shape)
-            && array.iter().enumerate().all(|(offset, value)| self.ends_at(all, &shape, offset).contains(value))
+            && array.iter().enumerate().all(is_allowed)
             && self.rows(&shape).all(|mut row| row.any(|offset| array.get(offset).to_f64() != 0.0))
+            && (self.spec.ascending.is_none() || (0..array.len()).all(is_in_order))
     }
 
     /// The offsets of each row that must have an element that is not zero.
@@ -276,6 +346,14 @@ impl Ends {
     pub fn meet(self, (low, high): (Scalar, Scalar)) -> Self {
         let (low, high) = (self.like(low), self.like(high));
         Self(if low > self.0 { low } else { self.0 }, if high < self.1 { high } else { self.1 })
+    }
+
+    /// The one of some sorted values that lies in the range and is nearest to this one.
+    fn nearest_of(self, sorted: &[Scalar], value: Scalar) -> Scalar {
+        let above = sorted.partition_point(|own| *own < value);
+        let around = sorted[above.saturating_sub(1)..sorted.len().min(above + 1)].iter().copied();
+        let distance = |own: &Scalar| if *own == value { -1.0 } else { (own.to_f64() - value.to_f64()).abs() };
+        around.filter(|own| self.contains(*own)).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(value)
     }
 
     /// The part inside the range, or the nearest value if there is none.

@@ -1,7 +1,9 @@
 //! Runs candidates against one obligation, and decides which are witnesses.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashSet;
-use tensorproof_domains::size::Cond;
+use tensorproof_domains::size::{Cond, Facts};
 use tensorproof_interpreter::{
     Draws, Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar,
 };
@@ -13,7 +15,7 @@ use super::firm;
 use super::probe::Key;
 use super::space::{Candidate, Dims, Ends, Input, Space};
 use crate::graph::Analysis;
-use crate::obligation::Obligation;
+use crate::obligation::{Claim, Obligation};
 use crate::precision::widened_array;
 
 /// What preparing a run costs, for each node of the model and each element of the inputs.
@@ -39,12 +41,17 @@ pub struct Trial<'a> {
     pub steps: u64,
     /// The largest magnitude seen in the tensor at fault.
     pub largest: Option<f64>,
+    /// The smallest sizes at which it may fail, and the facts that gave them.
+    pub smallest: OnceCell<Option<(Dims, Facts)>>,
+    /// What a run on plain inputs of those sizes costs, as far as that is known.
+    pub run_steps: u64,
 }
 
 /// A range that a named tensor must keep.
 pub struct Promise<'a> {
     pub name: &'a str,
-    pub ends: Ends,
+    /// `None` promises only that there is no NaN.
+    pub ends: Option<Ends>,
     /// The input whose range this is.
     fed: Option<&'a Input>,
 }
@@ -66,8 +73,11 @@ impl<'a> Trial<'a> {
         obligation: &'a Obligation,
     ) -> Option<Self> {
         let (graph, node) = (&analysis.model.graph, obligation.node.map(|node| &analysis.plan.nodes[node]));
-        let promises =
-            if obligation.rule == Rule::Range { promises_of(analysis, space, obligation) } else { Vec::new() };
+        let promises = match &obligation.claim {
+            Some(Claim::NoNan(name)) => vec![Promise { name, ends: None, fed: None }],
+            _ if obligation.rule == Rule::Range => promises_of(analysis, space, obligation),
+            _ => Vec::new(),
+        };
         if promises.is_empty() && obligation.broken == Cond::FALSE && (node.is_none() || obligation.rule == Rule::Range)
         {
             return None;
@@ -84,6 +94,8 @@ impl<'a> Trial<'a> {
             key: None,
             steps: 0,
             largest: None,
+            smallest: OnceCell::new(),
+            run_steps: 0,
         };
         let mut read: FxHashSet<_> =
             ancestors(graph, &trial.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()).collect();
@@ -234,8 +246,12 @@ fn promises_of<'a>(analysis: &'a Analysis, space: &'a Space, obligation: &Obliga
     for (name, entry) in &analysis.contract.outputs {
         if obligation.tensor.is_some() && analysis.plan.names.get(name) == obligation.tensor.as_ref() {
             let fed = space.inputs.iter().find(|input| Some(&input.name) == entry.value.feeds.as_ref());
-            promises.extend(entry.value.range.map(|(low, high)| Promise { name, ends: Ends(low, high), fed: None }));
-            promises.extend(fed.map(|input| Promise { name, ends: input.ends(), fed }));
+            promises.extend(entry.value.range.map(|(low, high)| Promise {
+                name,
+                ends: Some(Ends(low, high)),
+                fed: None,
+            }));
+            promises.extend(fed.map(|input| Promise { name, ends: Some(input.ends()), fed }));
         }
     }
     promises
@@ -244,6 +260,9 @@ fn promises_of<'a>(analysis: &'a Analysis, space: &'a Space, obligation: &Obliga
 impl Promise<'_> {
     /// Names an element that lies outside by more than the slack.
     pub fn broken_by(&self, array: &Array, slack: f64) -> Option<String> {
+        let Some(ends) = self.ends else {
+            return array.iter().any(|value| value.to_f64().is_nan()).then(|| format!("`{}` holds NaN", self.name));
+        };
         // An end that the type does not hold may be read either as it is written or as it rounds.
         let beyond = |value: Scalar, end: Scalar, sign: f64| match (value, end) {
             (Scalar::Int(value), Scalar::Int(end)) => (value - end) as f64 * sign > slack,
@@ -253,7 +272,7 @@ impl Promise<'_> {
                 .all(|end| (value.to_f64() - end) * sign > slack),
         };
         array.iter().enumerate().find_map(|(offset, value)| {
-            let Ends(low, high) = self.fed.map_or(self.ends, |input| input.ends_at(self.ends, array.shape(), offset));
+            let Ends(low, high) = self.fed.map_or(ends, |input| input.ends_at(ends, array.shape(), offset));
             let (side, end) = [("below", low, -1.0), ("above", high, 1.0)]
                 .into_iter()
                 .find(|(_, end, sign)| beyond(value, *end, *sign))

@@ -109,12 +109,20 @@ fn side_by_side(cx: &mut Cx) -> Result<Tensor> {
 /// The position of each element among the keys, or their number where it is none of them.
 fn find(cx: &mut Cx, x: &Tensor, keys: &Tensor) -> Result<Tensor> {
     ensure(x.dtype == keys.dtype, || format!("the input is {}, but the keys are {}", x.dtype, keys.dtype))?;
-    let Some((array, keys)) = cx.known(x).zip(cx.known(keys)) else {
+    let Some(listed) = cx.known(keys) else {
         cx.observe(&[x]);
         return cx.indices_below(&x.shape, &(keys.count() + 1));
     };
-    let by_text: FxHashMap<_, _> = (0..keys.len()).rev().map(|k| (text(&keys, k), k)).collect();
-    positions(cx, array.shape().to_vec(), |k| by_text.get(&text(&array, k)).copied().unwrap_or(keys.len()))
+    let by_text: FxHashMap<_, _> = (0..listed.len()).rev().map(|k| (text(&listed, k), k)).collect();
+    let position = |array: &Array, k: usize| by_text.get(&text(array, k)).copied().unwrap_or(listed.len());
+    if let Some(array) = cx.known(x) {
+        return positions(cx, array.shape().to_vec(), |k| position(&array, k));
+    }
+    // Kernels differ on whether NaN finds itself.
+    let members = cx.machine.members(x).filter(|members| members.iter().all(|value| !value.to_f64().is_nan()));
+    let last = members.and_then(|members| (0..members.len()).map(|k| position(&members, k)).max());
+    cx.observe(&[x]);
+    cx.indices_below(&x.shape, &(last.unwrap_or(listed.len()) + 1).into())
 }
 
 fn one_hot(cx: &mut Cx) -> Result<Tensor> {
@@ -122,6 +130,9 @@ fn one_hot(cx: &mut Cx) -> Result<Tensor> {
     let x = if x.dtype == DType::String { x } else { cx.cast(&x, DType::I64)? };
     let (found, count) = (find(cx, &x, &categories)?, categories.count());
     let allowed = &count + i32::from(cx.flag("zeros", true)?);
+    if let Some(categories) = cx.known(&categories).filter(|_| allowed == count) {
+        cx.remark(Remark::Categories { of: x.clone(), categories });
+    }
     cx.map(&inserted(&x.shape, x.rank(), &count), |i| {
         i.lookup(found.at(&i[..x.rank()]), &allowed, LookupMode::Strict, |category| {
             Expr::guard(category.equals(&i[x.rank()]), Expr::number(DType::F32, 1.0), 0.0)

@@ -25,7 +25,11 @@ impl Evaluator<'_> {
         let carries = accumulates && !self.values.contract.target.native_accumulation;
         let outer = self.carried;
         self.carried |= carries;
-        let total = self.weighted_sum(fold).or_else(|| self.weighted_mean(fold)).unwrap_or_else(|| {
+        let weighted = match self.weighted_sum(fold) {
+            Some(sum) => Some(self.as_mean_of_weights(fold, sum)),
+            None => self.weighted_mean(fold),
+        };
+        let total = weighted.unwrap_or_else(|| {
             let groups = self.groups(fold);
             let total = groups.reduce(|variable| binds(fold, variable), |groups| self.combine(fold, dtype, groups));
             self.with_attained_term(fold, total)

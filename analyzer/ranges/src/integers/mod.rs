@@ -2,6 +2,7 @@
 
 mod alias;
 mod bounds;
+mod copies;
 mod walk;
 
 use tensorproof_domains::float::FloatRange;
@@ -40,7 +41,8 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
         Definition::Lemma { of, low, high } => walk.stored(of).meet(&walk.between(low, high), facts),
         Definition::Between(low, high) => walk.between(low, high),
         Definition::Drawn(sources) => {
-            let all = sources.iter().map(|source| walk.stored(source)).reduce(|a, b| a.join(&b, facts));
+            let filled = sources.iter().filter(|source| source.count() != Size::ZERO);
+            let all = filled.map(|source| walk.stored(source)).reduce(|a, b| a.join(&b, facts));
             all.unwrap_or_else(|| Bounds::of_type(dtype))
         }
         Definition::Input(name) => {

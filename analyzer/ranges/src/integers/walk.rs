@@ -349,9 +349,25 @@ impl<'a> Walk<'a> {
                 return Bounds::new(self.over_dims(&at(first)).low, self.over_dims(&at(last)).high);
             }
         }
+        if let Some(bounds) = self.by_remainder(size, *variable) {
+            return bounds;
+        }
         size.terms().iter().fold(Bounds::new(size.constant_term(), size.constant_term()), |sum, term| {
             let coefficient = Bounds::new(term.coefficient, term.coefficient);
             sum.plus(&term.factors.iter().fold(coefficient, |product, atom| product.times(&self.atom(atom), facts)))
+        })
+    }
+
+    /// Bounds of a size in which the variable stands only in a multiple of `a % b`, which is spelled `a - b * (a // b)`.
+    fn by_remainder(&self, size: &Size, variable: u32) -> Option<Bounds> {
+        size.terms().iter().find_map(|term| {
+            let [Atom::Floor(a, b)] = &term.factors[..] else { return None };
+            let divisor = b.as_constant().filter(|divisor| *divisor > 0 && term.coefficient % divisor == 0)?;
+            let (factor, quotient) = (-term.coefficient / divisor, Size::from(term.factors[0].clone()));
+            let rest = size - (a - quotient * divisor) * factor;
+            let remainder = Bounds::new(0, divisor - 1).times(&Bounds::new(factor, factor), self.evaluator.facts);
+            let is_taken_out = !rest.is_lost() && !rest.mentions(&Symbol::Loop(variable));
+            is_taken_out.then(|| self.over_dims(&rest).plus(&remainder))
         })
     }
 

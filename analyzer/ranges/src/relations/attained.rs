@@ -1,6 +1,8 @@
 //! Folds of which one term is known: a row of `x - max x` holds a zero, a mask may be promised to
 //! hold a one, and a causal mask leaves the first position open.
 
+use std::cell::Cell;
+
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size, Symbol};
@@ -51,8 +53,18 @@ impl Evaluator<'_> {
             Kind::Binary(Binary::Sub, _, b) => self.reads_statistic(b),
             _ => false,
         };
+        // Behind `x - max x` nothing is opened, since `x` must stay as the maximum spells it.
+        let shift = Cell::new(None);
+        let is_on_the_way = |tensor: &Tensor| {
+            let is_opened = leads_there(tensor) && shift.get().is_none_or(|shift| tensor.id >= shift);
+            let is_computed = matches!(self.plan[tensor.id].definition, Definition::Map(_));
+            if is_opened && is_computed && self.values.entries[tensor.id.0].links.attained == Some(0) {
+                shift.set(Some(tensor.id));
+            }
+            is_opened
+        };
         let body = contains(&fold.body, is_promising)
-            .then(|| self.inline(&fold.body, &leads_there, &mut MOST_OPENED.clone()))?;
+            .then(|| self.inline(&fold.body, &is_on_the_way, &mut MOST_OPENED.clone()))?;
         self.within_tracking(&fold.loops, &[], |this| {
             let (part, value) = this.find_attained(&body, fold)?;
             Some(this.with_pin(part, Table::uniform(value), |this| this.table(&body).hull()))

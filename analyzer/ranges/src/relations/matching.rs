@@ -66,10 +66,20 @@ impl Matcher<'_> {
             return false;
         }
         self.fuel -= 1;
+        // Behind a reshape, a plain position becomes quotients and remainders, so one tensor is compared as it is.
+        if let (Kind::Load(a, at), Kind::Load(b, other)) = (pattern.kind(), expr.kind())
+            && a.id == b.id
+        {
+            let known = self.bound.len();
+            if self.matches_indices(a, at, other) {
+                return true;
+            }
+            self.bound.truncate(known);
+        }
         let (pattern, expr) = (self.evaluator.origin(pattern), self.evaluator.origin(expr));
         let same_operation = match (pattern.kind(), expr.kind()) {
             (Kind::Load(a, at), Kind::Load(b, other)) if a.id == b.id => {
-                return (0..at.len()).all(|axis| self.matches_index(&at[axis], &other[axis], &a.shape[axis]));
+                return self.matches_indices(a, at, other);
             }
             // The later tensor may be defined by the earlier.
             (Kind::Load(a, _), Kind::Load(b, _)) if a.id < b.id => return self.matches_opened(&pattern, &expr),
@@ -90,6 +100,10 @@ impl Matcher<'_> {
 
     fn matches_opened(&mut self, pattern: &Expr, load: &Expr) -> bool {
         self.evaluator.open(load).is_some_and(|opened| self.matches(pattern, &opened))
+    }
+
+    fn matches_indices(&mut self, tensor: &Tensor, pattern: &[Size], index: &[Size]) -> bool {
+        (0..pattern.len()).all(|axis| self.matches_index(&pattern[axis], &index[axis], &tensor.shape[axis]))
     }
 
     fn matches_index(&mut self, pattern: &Size, index: &Size, dim: &Size) -> bool {

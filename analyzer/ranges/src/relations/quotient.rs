@@ -91,6 +91,19 @@ impl Evaluator<'_> {
         }))
     }
 
+    /// Narrows a product with weights where the other side is a row of shares: an expectation, such as a box's side.
+    pub fn as_mean_of_weights(&mut self, fold: &Fold, sum: Table) -> Table {
+        let is_share = |side: &Expr| match side.kind() {
+            Kind::Load(of, _) if !self.values.entries[of.id.0].constant => {
+                self.hull_of(of).leq(&FloatRange::new(0.0, 2.0))
+            }
+            _ => false,
+        };
+        let mean =
+            fold.body.children().any(is_share).then(|| self.speculate(|this| this.weighted_mean(fold))).flatten();
+        mean.map_or(sum.clone(), |mean| sum.meet(&mean))
+    }
+
     /// `partial` gives, from the two sides' ranges, a range that holds the exact sum of any of the terms.
     fn scaled_sum(
         &mut self,

@@ -1,5 +1,6 @@
 //! Builds small plans, and holds what is derived for them against executions.
 
+mod copies;
 mod ellipsoids;
 mod integers;
 mod lemmas;

@@ -7,7 +7,7 @@ use tensorproof_ir::report::Finding;
 use super::neighbourhood::Neighbours;
 use super::tables::searchable;
 use super::{View, badge, prose};
-use crate::overview::witness_description;
+use crate::overview::{origin, witness_description};
 use crate::text::{escaped, excerpt, site_name};
 use crate::{replay, rules};
 
@@ -81,6 +81,7 @@ fn body(view: &View, finding: &Finding) -> Markup {
         dl {
             dt { "obligation" } dd { (prose(rules::summary(finding.rule))) }
             @if let Some(node) = &finding.site.node { dt { "at" } dd { (view.node_link(node)) } }
+            @for (label, text) in origin(finding) { dt { "exported " (label) } dd { code { (escaped(&text)) } } }
             @if let Some(place) = &finding.site.place { dt { "source" } dd { (source_line(place)) } }
             @if let Some(place) = &finding.contract_place { dt { "contract" } dd { (source_line(place)) } }
             @if !finding.details.is_empty() {

@@ -117,6 +117,10 @@ pub fn audit(report: &Report) -> Markup {
                 dt { (file.kind) }
                 dd { span.name { (escaped(&file.path.to_string_lossy())) } br; span.muted { "SHA-256 " } code { (file.sha256) } }
             }
+            @for entry in &report.audit.stated {
+                dt { "from the folder" }
+                dd { code { (escaped(&entry.restriction.to_string())) } " " span.muted { (escaped(&entry.source)) } }
+            }
             dt { "reproduce" } dd { pre { (escaped(&check_command(report))) } }
         }
     }

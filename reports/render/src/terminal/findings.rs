@@ -7,7 +7,7 @@ use tensorproof_ir::report::{Finding, Layer, Report};
 use tensorproof_ir::{Rule, Status};
 
 use super::page::{DIM, FRAME, PLAIN, Page, status_style};
-use crate::overview::{Index, witness_description};
+use crate::overview::{Index, origin, witness_description};
 use crate::replay;
 use crate::text::{clipped, grouped, located, site_name, some_of, tensor_summary, tensor_type};
 
@@ -22,8 +22,9 @@ const TRACE_STEPS: usize = 12;
 /// Shows the findings that matter most, and counts the rest.
 pub fn write(page: &mut Page, report: &Report, verbose: bool) {
     let index = Index::new(report);
-    let mut findings: Vec<_> = report.findings.iter().filter(|finding| verbose || !finding.is_known()).collect();
-    findings.sort_by_key(|finding| Reverse(finding.status));
+    let mut findings: Vec<_> =
+        report.findings.iter().filter(|finding| verbose || !finding.is_known() && !finding.needs_huge_input).collect();
+    findings.sort_by_key(|finding| (finding.needs_huge_input, Reverse(finding.status)));
     let shows_all = verbose || findings.len() <= ALIKE_IN_FULL + 1;
     let (mut shown, mut alike) = (0, HashMap::new());
     let mut others: BTreeMap<(Reverse<Status>, Rule), Vec<String>> = BTreeMap::new();
@@ -49,6 +50,26 @@ pub fn write(page: &mut Page, report: &Report, verbose: bool) {
     }
 }
 
+/// A line for each finding that only an input without a range gives rise to.
+pub fn of_huge_inputs(page: &mut Page, report: &Report) {
+    let mut findings: Vec<_> =
+        report.findings.iter().filter(|found| found.needs_huge_input && !found.is_known()).collect();
+    findings.sort_by_key(|finding| Reverse(finding.status));
+    if !findings.is_empty() {
+        page.heading("Only for huge inputs", ", which a range in the contract rules out (--verbose shows more)");
+    }
+    for finding in findings.iter().take(ALIKE_IN_FULL) {
+        let witness = finding.witness.as_ref().map_or(String::new(), |witness| {
+            let saved = witness.path.as_ref().map(|path| format!(" (saved as {})", path.display()));
+            format!(": {}{}", witness_description(witness), saved.unwrap_or_default())
+        });
+        let place = format!(" at {}{witness}", site_name(&finding.site).unwrap_or_default());
+        let label = format!("{}[{}]", finding.status, finding.rule);
+        page.line(&[(PLAIN, "  "), (status_style(finding.status), &label), (PLAIN, &place)]);
+    }
+    super::left_out(page, findings.len().saturating_sub(ALIKE_IN_FULL));
+}
+
 fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, verbose: bool) {
     let Finding { status, rule, site, .. } = finding;
     let style = status_style(*status);
@@ -66,6 +87,9 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
         (Some(place), node) => page.snippet("-->", place, style, &node.unwrap_or_default()),
         (None, Some(node)) => page.pointer("-->", &node),
         (None, None) => {}
+    }
+    for (label, text) in origin(finding) {
+        page.framed("", DIM, &format!("{label} {text}"));
     }
     if let Some(layer) = layer.filter(|_| *rule != Rule::Unsupported) {
         operands(index, layer, *rule).for_each(|operand| page.framed("", PLAIN, &brief(&operand)));

@@ -8,6 +8,8 @@ mod page;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 use tensorproof_ir::report::{Envelope, ModelFacts, ProgramFacts, Report};
 use tensorproof_ir::{InputError, Rule, Status};
 
@@ -37,6 +39,10 @@ impl Options {
 pub fn render(report: &Report, options: Options) -> String {
     let mut page = Page::new(options.color);
     verdict(&mut page, report);
+    if !report.findings.is_empty() && report.findings.iter().all(|finding| finding.needs_huge_input) {
+        page.line(&[(GREEN, "Nothing fails for inputs of ordinary size."), (PLAIN, " Only their limits are missing.")]);
+    }
+    stated(&mut page, report);
     findings::write(&mut page, report, options.verbose);
     remarks(&mut page, report, options);
     if let Some(program) = &report.program {
@@ -55,7 +61,20 @@ pub fn render(report: &Report, options: Options) -> String {
     match report.model.as_ref().map(|model| (model, &model.envelope)) {
         _ if report.findings.is_empty() => scope(&mut page, report, options),
         Some((model, Some(envelope))) => safe_when(&mut page, report, model, envelope, options),
-        _ => further_reading(&mut page, report),
+        _ => further_reading(&mut page, report, options),
+    }
+    page.finish()
+}
+
+/// What closes the report of a folder. A file without a verdict could not be checked.
+pub fn verdicts(files: &[(&Path, Option<Status>)], options: Options) -> String {
+    let mut page = Page::new(options.color);
+    let proved = files.iter().filter(|(_, verdict)| *verdict == Some(Status::Proved)).count();
+    page.line(&[]);
+    page.line(&[(BOLD, &format!("Proved {} of {}", grouped(proved), counted(files.len(), "file")))]);
+    for (path, verdict) in files {
+        let (style, word) = verdict.map_or((RED, "error"), |verdict| (status_style(verdict), verdict.name()));
+        page.line(&[(PLAIN, "  "), (style, &format!("{word:10}")), (PLAIN, &path.to_string_lossy())]);
     }
     page.finish()
 }
@@ -95,6 +114,15 @@ fn verdict(page: &mut Page, report: &Report) {
     }
     if let Some(comparison) = baseline_tally(report) {
         page.line(&[(status_style(report.outcome()), "baseline"), (PLAIN, ": "), (PLAIN, &comparison)]);
+    }
+}
+
+/// The entries of the contract that nobody wrote are never cut short.
+fn stated(page: &mut Page, report: &Report) {
+    if !report.audit.stated.is_empty() {
+        page.heading("From the folder", "");
+        let rows = report.audit.stated.iter().map(|entry| [entry.restriction.to_string(), entry.source.clone()]);
+        page.table([PLAIN, DIM], &rows.collect::<Vec<_>>());
     }
 }
 
@@ -145,6 +173,9 @@ fn scope(page: &mut Page, report: &Report, options: Options) {
         let contract: Vec<_> = model.contract.iter().map(ToString::to_string).collect();
         let inputs = match contract.is_empty() {
             true => "any sizes and finite values that the assumptions allow".to_owned(),
+            false if report.audit.contract_options.len() == 2 && !report.audit.stated.is_empty() => {
+                "those that the folder states; any other dim or input is free".to_owned()
+            }
             false => some_of(&contract, options.rows(8)),
         };
         rows.push(["inputs".to_owned(), inputs]);
@@ -178,14 +209,24 @@ fn safe_when(page: &mut Page, report: &Report, model: &ModelFacts, envelope: &En
         list(page, entries, options.rows(3));
     }
     if limits.is_empty() {
-        return further_reading(page, report);
+        return further_reading(page, report, options);
+    }
+    if !options.verbose {
+        findings::of_huge_inputs(page, report);
+    }
+    if let Some(text) = envelope.text.as_ref().filter(|text| text.lines().count() <= options.rows(3 * LONG_LIST)) {
+        page.heading("A contract to start from", ": narrow it to the inputs that you send");
+        text.lines().for_each(|line| page.line(&[(PLAIN, "  "), (PLAIN, line)]));
     }
     page.gap();
     page.line(&[(PLAIN, "Save these limits as the model's contract:")]);
     page.line(&[(PLAIN, "  "), (BOLD, &infer_command(report))]);
 }
 
-fn further_reading(page: &mut Page, report: &Report) {
+fn further_reading(page: &mut Page, report: &Report, options: Options) {
+    if !options.verbose {
+        findings::of_huge_inputs(page, report);
+    }
     let outcome = report.outcome();
     let worst = report.findings.iter().find(|finding| !finding.is_known() && finding.status == outcome);
     if let Some(finding) = worst {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::ValueInfo;
 use tensorproof_ir::report::{Limit, Restriction};
@@ -10,31 +10,67 @@ use tensorproof_ir::{Rule, Scalar};
 
 use super::{Key, Search};
 use crate::graph::contract_facts;
-use crate::restrictions::{input_range, overlap};
+use crate::restrictions::{AMPLE_DIM, AMPLE_VALUE, input_range, overlap};
 
-/// A dim that needs a bound but has none is taken no further than this, which leaves room for the values.
-const AMPLE_DIM: f64 = 65_536.0;
 /// Enough for a sentence or an image.
 const USUAL_DIM: f64 = 512.0;
-/// Room for pixels, samples and features, which floats get before the dims take theirs.
-const AMPLE_VALUE: f64 = 500.0;
 /// More knobs of one kind than this, such as the layers of a cache, stay at one level.
 const MOST_RELEASED_ALONE: usize = 6;
 
-pub fn search(search: &mut Search) -> Vec<Limit> {
+/// `violated` are the obligations that fail for ordinary inputs.
+pub fn search(search: &mut Search, violated: &BTreeSet<Key>) -> Vec<Limit> {
     let Some((contract, open)) = search.contract(&[]).zip(search.open_with(&[])) else { return Vec::new() };
-    let narrowest = (!open.iter().all(|(rule, _)| *rule == Rule::Unsupported))
-        .then(|| narrowest(search, &contract, &open))
-        .flatten();
-    let Some((mut knobs, mut hopeless)) = narrowest else { return Vec::new() };
-    if !hopeless.is_empty() {
-        // Tiny sizes would only move the place where a hopeless proof stops.
-        knobs.iter_mut().filter(|knob| knob.kind == Kind::Dim).for_each(|dim| dim.level = dim.level.max(USUAL_DIM));
+    let is_worth_narrowing =
+        |key: &Key| key.0 != Rule::Unsupported && (violated.contains(key) || is_loose(search, &contract));
+    let narrowest = open.iter().any(is_worth_narrowing).then(|| narrowest(search, &contract, &open)).flatten();
+    let Some((knobs, hopeless)) = narrowest else { return Vec::new() };
+    // First from the least sizes, then from usual ones, at which some of the proof may be out of reach.
+    for from_usual in [false, true].into_iter().skip(usize::from(!hopeless.is_empty())) {
+        let limits = widen_from(search, &contract, &open, (knobs.clone(), hopeless.clone()), from_usual);
+        if limits.iter().all(|limit| is_worth_offering(search, &contract, limit, violated)) {
+            return limits;
+        }
+    }
+    Vec::new()
+}
+
+/// Whether the contract leaves a dim or an input without a limit.
+fn is_loose(search: &Search, contract: &Contract) -> bool {
+    let has_limit = |dim: &Symbol| dim.name().is_some_and(|name| contract.dim_range(name).high().is_some());
+    !search.first.dims.iter().all(has_limit) || !search.first.plan.inputs.iter().all(|(name, _)| contract.bounds(name))
+}
+
+/// A limit that only marks where the proof stops would pass for a property of the model. So it must leave room for any
+/// real input, or keep out one that fails.
+fn is_worth_offering(search: &mut Search, contract: &Contract, limit: &Limit, violated: &BTreeSet<Key>) -> bool {
+    match &limit.restriction {
+        Restriction::Dim { name, high: Some(high), .. } => {
+            let beyond = Restriction::Dim { name: name.clone(), low: Some(high + 1), high: Some(2 * high) };
+            contract.dim_range(name).high().is_none() && *high as f64 >= USUAL_DIM
+                || violated.iter().any(|(rule, node)| *rule == Rule::Range && node.is_empty())
+                || !violated.is_empty() && search.fails_with(&beyond, &limit.nodes)
+        }
+        Restriction::Input { name, high, .. } => !violated.is_empty() || !contract.bounds(name) && high.to_f64() >= 1.0,
+        _ => true,
+    }
+}
+
+fn widen_from(
+    search: &mut Search,
+    contract: &Contract,
+    open: &[Key],
+    (mut knobs, mut hopeless): (Vec<Knob>, BTreeSet<Key>),
+    from_usual: bool,
+) -> Vec<Limit> {
+    if from_usual {
+        for knob in &mut knobs {
+            knob.level = knob.level.max(if knob.kind == Kind::Dim { USUAL_DIM } else { 1.0 });
+        }
         let Some(left) = search.open_with(&restrictions(&knobs)) else { return Vec::new() };
         hopeless.extend(left);
     }
     // Where a rule stays open anyway, a range that the user chose is not worth narrowing for it.
-    let all_bounded = knobs.iter().all(|knob| knob.kind == Kind::Dim || contract.inputs.contains_key(&knob.name));
+    let all_bounded = knobs.iter().all(|knob| knob.kind == Kind::Dim || contract.bounds(&knob.name));
     let rules: BTreeSet<_> = hopeless.iter().map(|(rule, _)| *rule).collect();
     let tolerated =
         open.iter().filter(|(rule, _)| all_bounded && rules.contains(rule)).cloned().chain(hopeless).collect();
@@ -43,7 +79,7 @@ pub fn search(search: &mut Search) -> Vec<Limit> {
         widener.widen();
         let is_unbounded = |knob: &Knob| match knob.kind {
             Kind::Dim => contract.dim_range(&knob.name).high().is_none(),
-            _ => !contract.inputs.contains_key(&knob.name),
+            _ => !contract.bounds(&knob.name),
         };
         let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || is_unbounded(knob));
         return useful.filter_map(Knob::limit).collect();
@@ -137,10 +173,19 @@ fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(
     });
     let inputs = model.graph.required_inputs().filter_map(|input: &ValueInfo| {
         let kind = if input.dtype()?.is_float() { Kind::Float } else { Kind::Integer };
-        let has_slices = contract.inputs.get(&input.name).is_some_and(|entry| entry.value.slices.is_some());
-        (!has_slices).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0))
+        let has_structure = contract.inputs.get(&input.name).is_some_and(|entry| {
+            entry.value.slices.is_some() || entry.value.one_of.is_some() || entry.value.ascending.is_some()
+        });
+        (!has_structure).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0))
     });
     let mut knobs: Vec<_> = dims.chain(inputs).collect();
+    // A range that the user chose is narrowed only if nothing else will do.
+    let others: Vec<_> =
+        knobs.iter().filter(|knob| knob.kind == Kind::Dim || !contract.bounds(&knob.name)).cloned().collect();
+    let is_enough = |search: &mut Search| search.open_with(&restrictions(&others)).is_some_and(|left| left.is_empty());
+    if others.len() < knobs.len() && others.iter().all(|knob| knob.kind != Kind::Float) && is_enough(search) {
+        return Some((others, BTreeSet::new()));
+    }
     let has_floats = knobs.iter().any(|knob| knob.kind == Kind::Float);
     let mut best: Option<(Vec<Knob>, BTreeSet<Key>)> = None;
     let starts = [(Sign::Either, 1.0), (Sign::NotNegative, 1.0), (Sign::Positive, 1.0), (Sign::Either, 1e-3)];
