@@ -16,7 +16,7 @@ macro_rules! case_files {
         }
     )*};
 }
-case_files!(shapes, indices, data, integers, floats, control, targets, precision, envelopes, operators);
+case_files!(shapes, indices, data, integers, floats, control, targets, precision, envelopes, operators, rewrites);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

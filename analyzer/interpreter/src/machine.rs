@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Target;
-use tensorproof_ir::graph::Node;
+use tensorproof_ir::graph::{Node, ValueInfo};
 use tensorproof_ir::stage::{Definition, Kind, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 use tensorproof_operators::{Arm, Body, Machine, Result, Stop, Trips, Value};
@@ -41,6 +41,8 @@ pub struct Executor<'a> {
     /// Why the machine halted.
     pub halted: Option<Failure>,
     pub drew: bool,
+    /// The model's outputs, unless an input holds a NaN or an infinity.
+    pub finite_outputs: &'a [ValueInfo],
     /// While there is one, no tensor is dropped.
     pub trace: Option<Trace>,
 }
@@ -50,6 +52,8 @@ struct Held {
     /// Every handle to a tensor shares its shape, so the tensor is dead once this is.
     handles: Weak<[Size]>,
     bytes: usize,
+    /// Whether it is computed from an input.
+    varies: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -67,6 +71,7 @@ impl<'a> Executor<'a> {
             warnings: Vec::new(),
             halted: None,
             drew: false,
+            finite_outputs: &[],
             trace: None,
         }
     }
@@ -81,7 +86,11 @@ impl<'a> Executor<'a> {
     }
 
     pub fn input(&mut self, name: &str, array: Array) -> Tensor {
+        if non_finite(&array) != (false, false) {
+            self.finite_outputs = &[];
+        }
         let tensor = self.adopt(array);
+        self.tensors.entry(tensor.id).and_modify(|held| held.varies = true);
         if let Some(trace) = &mut self.trace {
             trace.entries[tensor.id.0].varies = true;
             trace.names.insert(name.to_owned(), tensor.id);
@@ -90,12 +99,18 @@ impl<'a> Executor<'a> {
     }
 
     fn hold(&mut self, array: Array, bytes: usize, origin: Origin) -> Tensor {
+        let varies = match &origin {
+            Origin::Stage(definition, _) => {
+                definition.operands().iter().any(|operand| self.tensors[&operand.id].varies)
+            }
+            other => matches!(other, Origin::Stack(_)),
+        };
         if let Some(trace) = &mut self.trace {
             trace.push(array.clone(), origin);
         }
         let shape: Arc<[Size]> = array.shape().iter().map(|dim| Size::from(*dim)).collect();
         let tensor = Tensor { id: TensorId(self.defined), dtype: array.dtype(), shape };
-        let held = Held { array, handles: Arc::downgrade(&tensor.shape), bytes: bytes + TENSOR_BYTES };
+        let held = Held { array, handles: Arc::downgrade(&tensor.shape), bytes: bytes + TENSOR_BYTES, varies };
         self.defined += 1;
         self.bytes += held.bytes;
         self.tensors.insert(tensor.id, held);
@@ -155,7 +170,27 @@ impl<'a> Executor<'a> {
         match (survey(&mut inputs.iter()), nan) {
             ((_, false), true) => self.warn(Rule::NonFinite, "it makes a NaN from operands that hold none".into()),
             ((false, false), false) => self.warn(Rule::NonFinite, "it makes an infinity from finite operands".into()),
+            _ if self.varying_nan(outputs) && !self.varying_nan(inputs) => {
+                self.warn(Rule::NonFinite, "it passes on a NaN from a constant".into());
+            }
             _ => {}
+        }
+    }
+
+    fn varying_nan(&self, values: &[Value]) -> bool {
+        let mut held = values.iter().flat_map(Value::tensors).map(|tensor| &self.tensors[&tensor.id]);
+        held.any(|held| held.varies && non_finite(&held.array).1)
+    }
+
+    /// An output may not hold a NaN or an infinity that no node made, and that so comes from a constant.
+    fn check_outputs(&mut self, node: &Node, outputs: &[Value]) {
+        let is_output = |name: &String| self.finite_outputs.iter().any(|output| output.name == *name);
+        let given = outputs.iter().zip(&node.outputs).filter(|(_, name)| is_output(name));
+        let is_spoilt = |tensor: &Tensor| non_finite(self.array(tensor.id)) != (false, false);
+        if given.flat_map(|(value, _)| value.tensors()).any(is_spoilt)
+            && self.warnings.iter().all(|warning| warning.rule != Rule::NonFinite)
+        {
+            self.warn(Rule::NonFinite, "a NaN or an infinity from a constant gets into an output".into());
         }
     }
 
@@ -231,6 +266,10 @@ impl Machine for Executor<'_> {
         }
     }
 
+    fn may_break(&mut self, rule: Rule, _: &Tensor, message: &dyn Fn() -> String) {
+        self.warn(rule, message());
+    }
+
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String) {
         if cond.evaluate(&|_| None) == Some(false) {
             self.warn(Rule::Shape, message());
@@ -271,6 +310,9 @@ impl Machine for Executor<'_> {
         // What a node that holds others makes has been reported at the one inside.
         if let (Ok(outputs), true) = (&outputs, self.nodes == nodes && node.subgraphs().next().is_none()) {
             self.check_finite(node, inputs, outputs);
+        }
+        if let (Ok(outputs), 1) = (&outputs, self.running.len()) {
+            self.check_outputs(node, outputs);
         }
         if let (Some(label), Some(trace)) = (self.running.pop(), &mut self.trace) {
             let inputs = inputs.iter().map(|input| input.as_tensor().map(|tensor| tensor.id)).collect();

@@ -74,6 +74,7 @@ pub fn run(model: &Model, inputs: &[(String, Array)], settings: &Settings) -> Ru
 
 pub fn run_selection(model: &Model, inputs: &[(String, Array)], settings: &Settings, selection: &Selection) -> Run {
     let (mut executor, mut run) = (Executor::new(settings), Run::default());
+    executor.finite_outputs = &model.graph.outputs;
     executor.trace = selection.record.then(Trace::default);
     if let Err(failure) = execute(&mut executor, model, inputs, selection, &mut run) {
         run.stop(failure);

@@ -167,6 +167,7 @@ impl Inputs {
             inputs: &self.tensors.iter().map(|(_, tensor)| tensor.id).collect::<Vec<_>>(),
             dims: &|dim| analysis.fixed(dim),
             ranges: &ranges,
+            drift: &|id| analysis.values.drift(&analysis.plan, id, &analysis.entry),
             target: &analysis.contract.target,
             with_reals,
             most_terms,

@@ -96,5 +96,11 @@ fn a_convolution_may_start_from_the_residual() {
         sum = Conv(x, w, b)
         y = Add(sum, big)
     }";
-    assert!((4.0 / 32.0..8.0 / 32.0).contains(&explained(graph).0));
+    let is_proved = |most: f64, runtime: &str| {
+        let promise = format!("outputs.y.max_error = {most}\ntarget.runtime = '{runtime}'");
+        report(graph, &promise, &Options::default()).verdict() == Status::Proved
+    };
+    assert!(is_proved(0.25, "standard") && !is_proved(0.125, "standard"));
+    // The optimiser also adds the constant to the bias first, which rounds again.
+    assert!(is_proved(1.5, "onnxruntime") && !is_proved(0.125, "onnxruntime"));
 }

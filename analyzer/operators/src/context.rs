@@ -29,6 +29,9 @@ pub trait Surroundings {
     /// The node's attribute, which may refer to one of the function's call.
     fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute>;
 
+    /// All of its nodes.
+    fn nodes(&self) -> &[Node];
+
     /// Runs a subgraph, which also sees the names around the node.
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>>;
 }
@@ -68,7 +71,7 @@ impl<'a> Cx<'a> {
     }
 
     pub fn attribute_or<T: FromAttribute<'a>>(&self, name: &str, default: T) -> Result<T> {
-        Ok(self.attribute(name)?.unwrap_or(default))
+        Ok(self.attribute(name)?.unwrap_or_else(|| default.stored()))
     }
 
     pub fn required<T: FromAttribute<'a>>(&self, name: &str) -> Result<T> {
@@ -166,6 +169,21 @@ impl DerefMut for Cx<'_> {
 
 pub trait FromAttribute<'a>: Sized {
     fn read(attribute: &'a Attribute) -> Option<Self>;
+
+    /// A default as the attribute would hold it.
+    fn stored(self) -> Self {
+        self
+    }
+}
+
+impl FromAttribute<'_> for f64 {
+    fn read(attribute: &Attribute) -> Option<Self> {
+        if let Attribute::Float(value) = attribute { Some((*value).into()) } else { None }
+    }
+
+    fn stored(self) -> Self {
+        (self as f32).into()
+    }
 }
 
 macro_rules! from_attribute {
@@ -182,7 +200,6 @@ from_attribute! {
     i64: Attribute::Int(value) => Some(*value),
     bool: Attribute::Int(value) => Some(*value != 0),
     DType: Attribute::Int(code) => DType::from_code(*code),
-    f64: Attribute::Float(value) => Some((*value).into()),
     &'a [i64]: Attribute::Ints(values) => Some(values),
     &'a [f32]: Attribute::Floats(values) => Some(values),
     &'a str: Attribute::String(text) => str::from_utf8(text).ok(),

@@ -8,6 +8,7 @@ mod context;
 mod limiter;
 mod machine;
 mod operator;
+mod optimiser;
 mod parts;
 mod prelude;
 mod registry;
@@ -37,7 +38,7 @@ mod windows;
 
 use context::Cx;
 pub use limiter::limiter;
-pub use machine::{Arm, Body, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
+pub use machine::{Arm, Body, History, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
 pub use operator::{Domain, Operator};
 pub use registry::operators;
 pub use signature::accepts;

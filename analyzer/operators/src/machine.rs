@@ -1,10 +1,11 @@
 //! What operators run on.
 
 use tensorproof_domains::Interval;
+use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
-use tensorproof_ir::stage::{Definition, Tensor};
+use tensorproof_ir::stage::{Definition, Plan, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
 
 pub type Result<T> = std::result::Result<T, Stop>;
@@ -106,6 +107,17 @@ pub struct Iteration {
 pub type Arm<'a> = dyn FnMut(&mut dyn Machine, bool) -> Result<Vec<Value>> + 'a;
 pub type Body<'a> = dyn FnMut(&mut dyn Machine, &Size, Vec<Value>) -> Result<Iteration> + 'a;
 
+/// What an analysis has found of the tensors so far.
+pub trait History {
+    fn plan(&self) -> &Plan;
+
+    /// Holds every element.
+    fn range(&self, tensor: &Tensor) -> FloatRange;
+
+    /// Whether every run gives it the same elements.
+    fn is_fixed(&self, tensor: &Tensor) -> bool;
+}
+
 /// The analysis, in which sizes are symbolic, or an execution, in which every size is a constant and
 /// every tensor is known.
 pub trait Machine {
@@ -117,6 +129,9 @@ pub trait Machine {
     /// An obligation of the current node. Only the runs that meet it go on. But where `runtime` fails in every run, all
     /// go on with the standard's meaning, so that the rest of the model is still checked.
     fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()>;
+
+    /// An obligation of the current node that the operand breaks, or may break for all that is known of it. Runs go on.
+    fn may_break(&mut self, rule: Rule, operand: &Tensor, message: &dyn Fn() -> String);
 
     /// An obligation on what the model declares. Runs go on whether it holds or not.
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String);
@@ -167,9 +182,8 @@ pub trait Machine {
         None
     }
 
-    /// The largest magnitude of a tensor whose elements a caller can set one by one, since no sum or table lies between.
-    /// `None` for any other, and where the kernels are tensorproof's own.
-    fn reach_of_caller(&self, _tensor: &Tensor) -> Option<f64> {
+    /// `None` where the kernels are tensorproof's own.
+    fn history(&self) -> Option<&dyn History> {
         None
     }
 

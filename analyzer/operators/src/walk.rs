@@ -35,6 +35,7 @@ impl<'a> Walk<'a> {
 struct Scope<'a> {
     model: &'a Model,
     opsets: &'a Opsets,
+    nodes: &'a [Node],
     values: FxHashMap<&'a str, Value>,
     declarations: FxHashMap<&'a str, Vec<&'a Type>>,
     /// The scope around a subgraph. A function's body has none.
@@ -59,8 +60,15 @@ impl<'a> Scope<'a> {
         outer: Option<&'a Scope<'a>>,
         call: Option<Call<'a>>,
     ) -> Result<Self> {
-        let mut scope =
-            Self { model, opsets, values: FxHashMap::default(), declarations: FxHashMap::default(), outer, call };
+        let mut scope = Self {
+            model,
+            opsets,
+            nodes: &graph.nodes,
+            values: FxHashMap::default(),
+            declarations: FxHashMap::default(),
+            outer,
+            call,
+        };
         for (name, value) in &graph.initializers {
             scope.values.insert(name, Value::Tensor(constant(machine, value)?));
         }
@@ -131,7 +139,7 @@ impl<'a> Scope<'a> {
             )),
             Some(opset) => {
                 crate::signature::check(node, opset, values)?;
-                (operator.define)(&mut Cx { machine, node, opset, values, scope: self })
+                crate::optimiser::define(&mut Cx { machine, node, opset, values, scope: self }, operator)
             }
         }
     }
@@ -143,6 +151,10 @@ impl Surroundings for Scope<'_> {
         let call = self.call?;
         let default = || call.function.defaults.iter().find(|(own, _)| own == name).map(|(_, value)| value);
         call.scope.attribute(call.node, name).or_else(default)
+    }
+
+    fn nodes(&self) -> &[Node] {
+        self.nodes
     }
 
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {

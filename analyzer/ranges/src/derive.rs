@@ -9,6 +9,7 @@ use tensorproof_ir::{Array, DType, Scalar};
 use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS, product, sum};
 use crate::grid::{Axis, Table, volume};
 use crate::primitive::{anything, of_scalar, stored, wrap};
+use crate::rewrites::Affine;
 use crate::syntax::{contains, reshaped_index};
 use crate::{Check, Content, Entry, Values, integers, relations};
 
@@ -33,6 +34,7 @@ impl Values {
         let operands = step.definition.operands();
         entry.operands = operands.iter().map(|operand| operand.id).collect();
         entry.constant = self.is_constant(step, &entry.operands);
+        entry.affine = Affine::of(self, step);
         entry.links = relations::Links::of(self, step, operands);
         let Content::Table(table) = &mut entry.content else { return (entry, Vec::new()) };
         if let Some(exact) = step.contents.as_deref().and_then(|contents| contents_table(step, contents, facts)) {
@@ -94,7 +96,10 @@ impl Evaluator<'_> {
             Definition::Map(expr) if self.widens_quantised_weights(step, expr) => {
                 self.within_tracking(&loops, &[], |this| this.stage(step, expr))
             }
-            Definition::Map(expr) => self.within(&loops, &[expr], MOST_CELLS, |this| this.stage(step, expr)),
+            Definition::Map(expr) => self.within(&loops, &[expr], MOST_CELLS, |this| {
+                let written = this.stage(step, expr);
+                this.in_either_form(step, expr, written)
+            }),
             Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &own) {
                 Some(index) => {
                     let load = of.at(&index);

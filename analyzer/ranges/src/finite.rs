@@ -16,6 +16,9 @@ impl Values {
     pub fn non_finite(&self, plan: &Plan, node: usize, facts: &Facts) -> Option<Check> {
         let own = &plan.nodes[node];
         let mut steps = plan.steps[own.steps.clone()].iter().filter(|step| step.node == Some(node));
+        if let Some((_, constant)) = self.passed_on(plan, own) {
+            return Some(self.blame(plan, constant));
+        }
         if float_outputs(plan, own).next().is_none() || !steps.any(computes_floats) {
             return None;
         }
@@ -33,6 +36,11 @@ impl Values {
             };
             let ranges: Vec<_> = operands.take(3).map(|id| brief(self.range(*id))).collect();
             match ranges.len() {
+                _ if self.overflows_if_rewritten(plan, own, facts) => format!(
+                    "the result may be {what} for operands in {}, as written or where the runtime moves a constant \
+                     scale across a product or a difference",
+                    ranges.join(" and ")
+                ),
                 0 => format!("the result may be {what}"),
                 1 => format!("the result may be {what} for an operand in {}", ranges[0]),
                 _ => format!("the result may be {what} for operands in {}", ranges.join(" and ")),
@@ -47,6 +55,11 @@ impl Values {
         }
         let narrow = self.overflows_if_native(plan, node, facts)?;
         Some(format!("a sum inside the node may overflow on a target that keeps it in {narrow}"))
+    }
+
+    pub(crate) fn overflows_if_rewritten(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> bool {
+        let mut evaluator = Evaluator::new(self, plan, facts);
+        plan.steps[node.steps.clone()].iter().any(|step| evaluator.overflows_if_rewritten(step))
     }
 
     /// An operator of several steps, such as a normalisation, is defined in `float32` whatever its operands are. On a
@@ -75,7 +88,8 @@ impl Values {
     /// Whether a node is open only because an operand may be infinite already.
     pub fn fails_only_on_infinities(&self, plan: &Plan, node: usize, facts: &Facts) -> bool {
         let own = &plan.nodes[node];
-        self.outputs_given(plan, own, facts, FloatRange::FINITE).is_finite()
+        self.passed_on(plan, own).is_none()
+            && self.outputs_given(plan, own, facts, FloatRange::FINITE).is_finite()
             && self.hidden_overflow(plan, own, facts).is_none()
     }
 
@@ -105,7 +119,7 @@ impl Values {
         if found.nan && !made.nan && node.inputs.iter().any(|id| self.range(*id).may_be_infinite()) {
             made.nan = self.outputs_given(plan, node, facts, FloatRange::ALL.without_nan()).nan;
         }
-        made.meet(&found)
+        made.meet(&found).join(&self.passed_on(plan, node).map_or(FloatRange::EMPTY, |(passed, _)| passed))
     }
 
     /// The hull of the node's outputs in the runs whose operands lie in the range.
@@ -140,7 +154,7 @@ fn float_outputs(plan: &Plan, node: &PlanNode) -> impl Iterator<Item = TensorId>
     node.outputs.iter().copied().filter(|id| plan[*id].tensor.dtype.is_float())
 }
 
-fn computes_floats(step: &Step) -> bool {
+pub fn computes_floats(step: &Step) -> bool {
     let computes = |part: &Expr| {
         let moves = matches!(
             part.kind(),

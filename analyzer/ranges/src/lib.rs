@@ -15,8 +15,11 @@ mod integers;
 mod kink;
 mod narrow;
 pub mod primitive;
+mod quantised;
 mod relations;
+mod rewrites;
 mod rounding;
+mod spoilt;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -75,6 +78,7 @@ struct Entry {
     /// Whether its range was given from outside, so that its definition says nothing of it.
     overridden: bool,
     links: relations::Links,
+    affine: Option<rewrites::Affine>,
     distinct: Option<Distinct>,
     /// The steps that it reads, and those that read it.
     operands: Vec<TensorId>,
@@ -181,6 +185,7 @@ impl Entry {
             constant: false,
             overridden: false,
             links,
+            affine: None,
             distinct: None,
             operands: Vec::new(),
             readers: Vec::new(),

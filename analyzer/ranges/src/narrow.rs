@@ -36,6 +36,8 @@ impl Values {
         let Content::Table(old) = &entry.content else { return };
         let (table, bounds) = match proved {
             _ if entry.overridden || entry.constant => return,
+            // What was proved of the stages as written does not show that another form of them stays finite.
+            Some(_) if Evaluator::new(self, plan, facts).overflows_if_rewritten(step) => return,
             Some(proved) => (sharper(old, proved), entry.bounds.clone()),
             None if entry.operands.iter().any(|operand| changed[operand.0]) => {
                 let mut evaluator = Evaluator::new(self, plan, facts);

@@ -54,6 +54,11 @@ impl Form {
         Self { axes, centre: zeros.clone(), slack: zeros, balls }
     }
 
+    /// The image of the unit ball, with a row of generators for each channel.
+    pub fn generated(axes: Vec<Axis>, rows: Matrix) -> Self {
+        Self { balls: vec![Ball::of_rows(rows)], ..Self::ball(axes, 0.0) }
+    }
+
     /// `None` if a cell may be infinite. There is one for each channel.
     pub fn of_ranges(axes: Vec<Axis>, cells: &[FloatRange]) -> Option<Self> {
         let halves = cells.iter().map(|&cell| {
@@ -283,8 +288,12 @@ impl Ball {
             }
             rows
         };
+        Self::of_rows(rows)
+    }
+
+    fn of_rows(rows: Matrix) -> Self {
         let norms = (0..rows.rows).map(|row| norm(rows.row(row))).collect();
-        let picks = (0..rows.rows).map(|row| (row, 1.0)).collect();
-        Self { shared: Some(Arc::new(Generators { rows, norms })), dimension: self.dimension, picks }
+        let (picks, dimension) = ((0..rows.rows).map(|row| (row, 1.0)).collect(), rows.columns);
+        Self { shared: Some(Arc::new(Generators { rows, norms })), dimension, picks }
     }
 }

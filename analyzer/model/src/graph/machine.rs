@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::mem;
 
+use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Facts, Size};
 use tensorproof_domains::{Budget, Interval, budget};
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::Node;
-use tensorproof_ir::stage::{Definition, Kind, PlanNode, Tensor, TensorId};
+use tensorproof_ir::stage::{Definition, Plan, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_ledger::{Evidence, Fork};
 use tensorproof_loops::LayerJob;
-use tensorproof_operators::{Arm, Body, Machine, Remark, Result, Stop, Trips, Value};
+use tensorproof_operators::{Arm, Body, History, Machine, Remark, Result, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
 use super::contents::Contents;
@@ -254,6 +255,20 @@ impl<'a> Symbolic<'a> {
     }
 }
 
+impl History for Analysis<'_> {
+    fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn range(&self, tensor: &Tensor) -> FloatRange {
+        self.values.range(tensor.id)
+    }
+
+    fn is_fixed(&self, tensor: &Tensor) -> bool {
+        self.values.is_fixed(tensor.id)
+    }
+}
+
 impl Machine for Symbolic<'_> {
     fn target(&self) -> &Target {
         &self.analysis.contract.target
@@ -299,6 +314,10 @@ impl Machine for Symbolic<'_> {
         }
         self.assume(cond);
         Ok(())
+    }
+
+    fn may_break(&mut self, rule: Rule, operand: &Tensor, message: &dyn Fn() -> String) {
+        self.analysis.ledger.enter(Obligation { operand: Some(operand.id), ..self.obligation(rule, message()) });
     }
 
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String) {
@@ -400,21 +419,8 @@ impl Machine for Symbolic<'_> {
         self.contents.fractions(tensor.id)
     }
 
-    fn reach_of_caller(&self, tensor: &Tensor) -> Option<f64> {
-        let Analysis { plan, values, purpose, .. } = &self.analysis;
-        let (mut waiting, mut seen) = (vec![tensor.id], BTreeSet::new());
-        while let Some(id) = waiting.pop() {
-            let mut mixes = false;
-            for expr in plan[id].definition.expressions() {
-                expr.visit(&mut |part| mixes |= matches!(part.kind(), Kind::Fold(_) | Kind::Lookup(..)));
-            }
-            if mixes || *purpose == Purpose::OwnKernels {
-                return None;
-            }
-            let operands = plan[id].definition.operands();
-            waiting.extend(operands.iter().map(|operand| operand.id).filter(|id| seen.insert(*id)));
-        }
-        Some(values.range(tensor.id).magnitude())
+    fn history(&self) -> Option<&dyn History> {
+        (self.analysis.purpose != Purpose::OwnKernels).then_some(&self.analysis)
     }
 
     fn distinct(&mut self, indices: &Tensor, along: usize, across: Option<usize>) {

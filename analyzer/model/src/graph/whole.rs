@@ -32,6 +32,13 @@ pub fn enter(analysis: &mut Analysis) {
         let node = entry.value.tensors.first().and_then(|name| analysis.producer(name));
         analysis.ledger.enter(Obligation { node, ..property });
     }
+    for (name, id) in analysis.plan.outputs.clone() {
+        if let Some(check) = analysis.values.constant_in_output(&analysis.plan, id) {
+            let finite = analysis.claim(check.rule, Claim::Finite, check.message, None);
+            let (node, tensor, operand) = (analysis.producer(&name), Some(id), check.operand);
+            analysis.ledger.enter(Obligation { node, tensor, operand, ..finite });
+        }
+    }
     // In a search, the loop nests add nothing unless the target sets a limit of its own.
     if analysis.purpose == Purpose::Report || contract.target.index_bits < 64 {
         let message = "a layer's loop nest may leave its buffers".into();

@@ -33,6 +33,8 @@ pub struct Source<'a> {
     pub dims: &'a dyn Fn(&Symbol) -> Option<i128>,
     /// Ends that hold each element of a tensor, where it is not NaN.
     pub ranges: &'a dyn Fn(TensorId) -> Ends,
+    /// How far the runtime's own form of a stage may be from the one that is written.
+    pub drift: &'a dyn Fn(TensorId) -> f64,
     pub target: &'a Target,
     /// Whether the bounds must also hold for the run in real numbers.
     pub with_reals: bool,
@@ -191,7 +193,9 @@ impl Reader<'_> {
         };
         let mut elements = Vec::with_capacity(forms.len());
         let prior = (self.source.ranges)(step.tensor.id);
+        let drift = Some((self.source.drift)(step.tensor.id)).filter(|drift| drift.is_finite())?;
         for form in forms {
+            let form = if drift > 0.0 { form.blurred(drift) } else { form };
             let form = if is_shared { self.shared(form)? } else { form };
             if let Some(neuron) = form.as_variable().filter(|_| !self.has_rounded_literal) {
                 self.builder.limit(neuron, prior);

@@ -134,6 +134,7 @@ impl Model {
             inputs: &[TensorId(0)],
             dims: &|_| None,
             ranges: &|_| UNBOUNDED,
+            drift: &|_| 0.0,
             target,
             with_reals: true,
             most_terms: usize::MAX,

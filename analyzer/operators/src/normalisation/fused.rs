@@ -1,6 +1,6 @@
 //! ONNX Runtime's fusions of a layer normalisation with the sum before it.
 
-use super::normalise::{by_root_mean_square, rescale, standardise, standardise_in_one_pass};
+use super::normalise::{by_root_mean_square, rescale, standardise};
 use crate::indexing::gather::gather;
 use crate::parts::microsoft::plus_bias;
 use crate::prelude::*;
@@ -29,7 +29,7 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
 
     let scale = cx.shaped(2, &x.shape[last..], "gamma")?;
     let (normalised, mean, shift) = if centres {
-        let (normalised, mean) = standardise_in_one_pass(cx, &sum, &[last], epsilon)?;
+        let (normalised, mean) = standardise(cx, &sum, &[last], epsilon)?;
         (normalised, mean, cx.optional_shaped(3, &x.shape[last..], "beta")?)
     } else {
         let normalised = by_root_mean_square(cx, &sum, &[last], epsilon)?;

@@ -86,9 +86,6 @@ pub fn by_root_mean_square(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64
 /// `x - mean`, and the mean.
 fn centred(cx: &mut Cx, x: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor)> {
     floats_only(x)?;
-    cx.remark(Remark::Assumed(
-        "No row that a normalisation centres is so nearly constant that rounding hides its variance.",
-    ));
     let (x, rows) = (cx.widen(x)?, Over(axes, Kept::IfFilled));
     let mean = rows.fold(cx, &x, FoldOp::Mean, |x| x)?;
     Ok((cx.map(&x.shape, |i| x.at(i) - mean.at(&rows.row(i)))?, mean))
@@ -100,36 +97,67 @@ pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Res
     Ok((by_root_mean_square(cx, &centred, axes, epsilon)?, mean))
 }
 
-/// As [`standardise`], for an operator whose kernel takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
-/// rounding noise, and may be negative. Where a caller can plainly make such a row, the noise is part of the analysis.
-pub fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
-    let Some(reach) = cx.reach_of_caller(x) else { return standardise(cx, x, axes, epsilon) };
-    // These kernels keep their statistics in `float32` by default, whatever the input's type.
-    let format = Format::F32;
+/// As [`standardise`], where ONNX Runtime takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
+/// rounding noise, and may be negative.
+fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<Tensor> {
+    if cx.analysed_for_onnxruntime().is_none() {
+        return Ok(standardise(cx, x, axes, epsilon)?.0.values);
+    }
     let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
     let count = count.map_or(f64::INFINITY, |count| count as f64);
     // The partial sums of a mean err by (count + 1) / 2 roundoffs of the reach at most: once in E[x²], and twice in E[x]².
-    let share = (1.5 * count + 8.5) * format.unit_roundoff();
-    let noise = if share < 0.01 { (1.02 * share * reach * reach).min(format.largest) } else { format.largest };
+    // The statistics are kept in `float32` by default, whatever the input's type.
+    let share = (1.5 * count + 8.5) * Format::F32.unit_roundoff();
+    let share = if share < 0.01 { 1.02 * share } else { 8.0 * (1.0 + share) };
 
-    let ((centred, mean), rows) = (centred(cx, x, axes)?, Over(axes, Kept::IfFilled));
+    let ((centred, _), rows) = (centred(cx, x, axes)?, Over(axes, Kept::IfFilled));
     let exact = rows.fold(cx, &centred, FoldOp::Mean, |x| &x * &x)?;
-    let error = cx.between(&exact.shape, |_| (Expr::number(exact.dtype, -noise), Expr::number(exact.dtype, noise)))?;
-    let mean_square = cx.zip([&exact, &error], |[exact, error]| exact + error)?;
-    let deviation = cx.apply(&mean_square, |mean_square| (mean_square + epsilon).sqrt())?;
-    let mut values = cx.map(&x.shape, |i| centred.at(i) / deviation.at(&rows.row(i)))?;
-    if noise <= 0.9 * epsilon {
-        // The divisor is then no less than the true deviation, and the mean's own error adds less than 0.2.
-        let most = Expr::number(values.dtype, 1.01 * count.sqrt() + 0.2);
-        values = cx.bounded(&values, |_| (-most.clone(), most))?;
-    } else {
+    let squares = rows.fold(cx, x, FoldOp::Max, |x| x.cast(DType::F32) * x.cast(DType::F32))?;
+    // It goes by way of the sum of squares, which may overflow.
+    let noise = |row: &[Size]| (squares.at(row) * count.min(1e18) * (share / count).min(1.0)).cast(exact.dtype);
+    let variance = cx.give_or_take(&exact, |i| noise(i))?;
+    let deviation = cx.apply(&variance, |variance| (variance + epsilon).sqrt())?;
+    let values = cx.map(&x.shape, |i| centred.at(i) / deviation.at(&rows.row(i)))?;
+    if cx.range_of(&deviation).nan {
         cx.remark(Remark::Note(format!(
             "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which may be negative on a nearly constant row, by more than \
-             epsilon ({:e}): narrow the input's range, raise epsilon, or use LayerNormalization",
+             epsilon ({:e}): narrow the input's range, raise epsilon, or use InstanceNormalization on the reshaped groups",
             epsilon as f32
         )));
     }
-    Ok((Normalised { values, mean_square, deviation }, mean))
+    cx.bounded(&values, |i| {
+        // The true variance is at most `deviation² - epsilon + noise`.
+        let (excess, deviation) = ((noise(&rows.row(i)) - epsilon).max(0.0), deviation.at(&rows.row(i)));
+        let most = ((excess / (&deviation * &deviation) + 1.0) * (count * (1.0 + share))).sqrt() * 1.001;
+        (-most.clone(), most)
+    })
+}
+
+/// Scales and shifts standardised values, by the two parameters at each position.
+///
+/// ONNX Runtime folds the statistics into one gain and one shift for each channel, so it rounds terms of the input's size.
+fn rescale_in_one_step(
+    cx: &mut Cx,
+    x: &Tensor,
+    axes: &[usize],
+    (normalised, mean): &(Normalised, Tensor),
+    parameters: impl Fn(&Index) -> [Expr; 2],
+) -> Result<Tensor> {
+    let result = |i: &Index| {
+        let [scale, bias] = parameters(i);
+        normalised.values.at(i) * scale + bias
+    };
+    if cx.analysed_for_onnxruntime().is_none() {
+        return cx.map(&x.shape, |i| result(i).cast(x.dtype));
+    }
+    let (written, rows) = (cx.map(&x.shape, result)?, Over(axes, Kept::IfFilled));
+    let share = written.dtype.format().map_or(0.0, |format| 8.0 * format.unit_roundoff());
+    let either = cx.give_or_take(&written, |i| {
+        let ([scale, bias], row) = (parameters(i), rows.row(i));
+        let gain = scale.abs() / normalised.deviation.at(&row);
+        ((x.at(i).widened().abs() + mean.at(&row).abs()) * gain + bias.abs()) * share
+    })?;
+    cx.cast(&either, x.dtype)
 }
 
 /// `x * scale + bias`, rounded to a type.
@@ -181,17 +209,19 @@ fn rms_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     Ok(outputs)
 }
 
-/// Scales and shifts along axis 1 by inputs 1 and 2.
-fn rescale_channels(cx: &mut Cx, x: &Tensor, to: DType) -> Result<Tensor> {
-    let (scale, bias) = (cx.shaped(1, &x.shape[1..2], "the scale")?, cx.shaped(2, &x.shape[1..2], "the bias")?);
-    cx.map(&x.shape, |i| (x.at(i) * scale.at(&i[1..2]).cast(x.dtype) + bias.at(&i[1..2]).cast(x.dtype)).cast(to))
+/// The scale and the bias of the channel at a position, which are inputs 1 and 2.
+fn of_channels(cx: &mut Cx, x: &Tensor) -> Result<impl Fn(&Index) -> [Expr; 2] + use<>> {
+    let both = [cx.shaped(1, &x.shape[1..2], "the scale")?, cx.shaped(2, &x.shape[1..2], "the bias")?];
+    let real = x.dtype.widened();
+    Ok(move |i: &Index| both.each_ref().map(|parameter| parameter.at(&i[1..2]).cast(real)))
 }
 
 fn instance_normalization(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 3, "the input")?;
-    let (normalised, _) = standardise(cx, &x, &(2..x.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;
-    rescale_channels(cx, &normalised.values, x.dtype)
+    let axes: Vec<_> = (2..x.rank()).collect();
+    let (statistics, parameters) = (standardise(cx, &x, &axes, epsilon(cx)?)?, of_channels(cx, &x)?);
+    rescale_in_one_step(cx, &x, &axes, &statistics, parameters)
 }
 
 fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
@@ -200,13 +230,16 @@ fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
     cx.caution_empty(&x.shape, "an empty input");
     let members = cx.divide(&x.shape[1], &groups, "the number of channels")?;
     let grouped = cx.reshape(&x, &joined(&[&sizes![&x.shape[0], groups, members], &x.shape[2..]]))?;
-    let mut result =
-        standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?.0.values;
+    let mut result = standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;
     // Before opset 21, scale and bias had one element for each group.
     if cx.opset >= 21 {
         result = cx.reshape(&result, &x.shape)?;
     }
-    let result = rescale_channels(cx, &result, x.dtype)?;
+    let parameters = of_channels(cx, &result)?;
+    let result = cx.map(&result.shape, |i| {
+        let [scale, bias] = parameters(i);
+        (result.at(i) * scale + bias).cast(x.dtype)
+    })?;
     cx.reshape(&result, &x.shape)
 }
 
@@ -230,16 +263,37 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     ensure(cx.opset < 14 || cx.node.outputs.len() == 3, || "in training mode there must be 3 outputs".into())?;
     let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
     cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
-    let (normalised, batch_mean) = standardise(cx, &x, &axes, epsilon)?;
-    let result = cx.map(&x.shape, |i| (normalised.values.at(i) * of(&scale, i) + of(&bias, i)).cast(x.dtype))?;
+    let statistics = standardise(cx, &x, &axes, epsilon)?;
+    let result = rescale_in_one_step(cx, &x, &axes, &statistics, |i| [of(&scale, i), of(&bias, i)])?;
+    let (normalised, batch_mean) = statistics;
     let (mut outputs, mut saved, momentum) = (vec![result], Vec::new(), cx.attribute_or("momentum", 0.9)?);
     for (running, current) in [(mean, batch_mean), (variance, normalised.mean_square)] {
         let current = cx.reshape(&current, shape)?;
         let updated = |[old, new]: [Expr; 2]| (old.cast(real) * momentum + new * (1.0 - momentum)).cast(running.dtype);
-        outputs.push(cx.zip([&running, &current], updated)?);
+        let once = cx.zip([&running, &current], updated)?;
+        outputs.push(after_many_runs(cx, once, &current, momentum)?);
         saved.push(cx.cast(&current, running.dtype)?);
     }
     Ok([outputs, saved].concat())
+}
+
+/// ONNX Runtime updates a running statistic in place, so from run to run it moves on toward those of the batches.
+fn after_many_runs(cx: &mut Cx, once: Tensor, current: &Tensor, momentum: f64) -> Result<Tensor> {
+    if cx.analysed_for_onnxruntime().is_none() {
+        return Ok(once);
+    }
+    if !(0.0..1.0).contains(&momentum) {
+        return if momentum == 1.0 { Ok(once) } else { cx.or_anything(&once) };
+    }
+    // Each run's roundings fade by the momentum.
+    let share = once.dtype.format().map_or(0.0, |format| 4.0 * format.unit_roundoff()) / (1.0 - momentum);
+    cx.between(&once.shape, |i| {
+        let (first, last) = (once.at(i), current.at(i).cast(once.dtype));
+        let (low, high) = (first.min(&last), first.max(last));
+        let outward = |end: &Expr| [end * (1.0 - share), end * (1.0 + share)];
+        let ([a, b], [c, d]) = (outward(&low), outward(&high));
+        (a.min(b), c.max(d))
+    })
 }
 
 fn mean_variance_normalization(cx: &mut Cx) -> Result<Tensor> {

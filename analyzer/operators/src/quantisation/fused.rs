@@ -1,6 +1,8 @@
 //! Quantised operators. Most dequantise, apply the float operator, and quantise again.
 
+use super::kernels::{as_requantised, in_blocks_of_int8, require_global_mean};
 use super::linear::{Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise};
+use super::pairs;
 use crate::layout::slice::concat;
 use crate::normalisation::normalise::{rows_from, softmax};
 use crate::parts::microsoft::{channels_first, plus_bias, without};
@@ -44,13 +46,20 @@ fn real(cx: &mut Cx, position: usize) -> Result<Tensor> {
 fn unary(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
     let x = real(cx, 0)?;
     let result = f(cx, &x)?;
-    requantise(cx, &result, 3, cx.input(0)?.dtype)
+    requantise_in_kernel(cx, &result, &[1], 3, cx.input(0)?.dtype)
+}
+
+/// As [`requantise`], in a kernel that folds in the operands' scales, which are at those positions.
+fn requantise_in_kernel(cx: &mut Cx, x: &Tensor, scales: &[usize], scale_at: usize, default: DType) -> Result<Tensor> {
+    let steps = scales.iter().map(|at| Ok(cx.range_of(&cx.input(*at)?).magnitude())).collect::<Result<Vec<_>>>()?;
+    let x = as_requantised(cx, x, cx.node.op_type.trim_start_matches("QLinear"), &steps, &cx.input(scale_at)?)?;
+    requantise(cx, &x, scale_at, default)
 }
 
 fn binary(cx: &mut Cx, op: Binary) -> Result<Tensor> {
     let (a, b) = (real(cx, 0)?, real(cx, 3)?);
     let result = cx.zip([&a, &b], |[a, b]| a.binary(op, b))?;
-    requantise(cx, &result, 6, cx.input(0)?.dtype)
+    requantise_in_kernel(cx, &result, &[1, 4], 6, cx.input(0)?.dtype)
 }
 
 fn leaky_relu(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
@@ -69,6 +78,7 @@ fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tens
 
 fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     require_image(cx, x)?;
+    require_global_mean(cx, &Size::product(&x.shape[2..]), &cx.input(1)?, &cx.input(3)?)?;
     Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne).fold(cx, x, FoldOp::Mean, |x| x)
 }
 
@@ -95,7 +105,9 @@ fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
         centred(cx, &x, zero)
     };
     let (a, b) = (factor(0)?, factor(3)?);
-    let mut sums = matrix_product(cx, &a, &b, DType::I32)?;
+    let sums = matrix_product(cx, &a, &b, DType::I32)?;
+    let along = (1 + usize::from(cx.flag("transA", false)?), 1 + columns as usize);
+    let mut sums = pairs::in_matrices(cx, &sums, (&cx.input(0)?, along.0), (&cx.input(3)?, along.1))?;
     if let Some(addend) = cx.optional(6)? {
         let addend = cx.stretch(&addend, &sums.shape, "C")?;
         sums = cx.map(&sums.shape, |i| sums.at(i) + addend.at(i))?;
@@ -160,6 +172,7 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
         };
         dequantised(unpack(&packed, column, &i[0]), scales.at(&sizes![column, own]), Some(zero)).cast(a.dtype)
     })?;
+    let a = if cx.attribute_or("accuracy_level", 0i64)? == 4 { in_blocks_of_int8(cx, &a)? } else { a };
     let product = matmul(cx, &a, &weights)?;
     plus_bias(cx, &product, 5)
 }

@@ -1,5 +1,6 @@
 //! Linear quantisation, and the products that accumulate in `int32`.
 
+use super::pairs;
 use crate::elementwise::cast::narrowing;
 use crate::parts::broadcast::Spread;
 use crate::prelude::*;
@@ -148,8 +149,9 @@ pub fn integer_matmul(
         let zero = zero.map(|zero| Parameter::of_matrices(cx, zero, &x.shape, axis)).transpose()?;
         centred(cx, x, zero)
     };
-    let (a, b) = (factor(a, a_zero, -2)?, factor(b, b_zero, -1)?);
-    matmul(cx, &a, &b)
+    let (rows, columns) = (factor(a, a_zero, -2)?, factor(b, b_zero, -1)?);
+    let sums = matmul(cx, &rows, &columns)?;
+    pairs::in_matrices(cx, &sums, (a, 1), (b, 2))
 }
 
 /// An `int32` product of matrices, times the scales of its rows and its columns.
@@ -190,8 +192,10 @@ fn integer_convolution(cx: &mut Cx, [x, x_zero, weights, zero]: [usize; 4], bias
         let zero = cx.optional(zero)?.map(|zero| Parameter::along(cx, zero, &x.shape, 0, 0)).transpose()?;
         centred(cx, &x, zero)
     };
-    let (x, weights) = (factor(x, x_zero)?, factor(weights, zero)?);
-    convolve(cx, &x, &weights, bias)
+    let (image, filters) = (factor(x, x_zero)?, factor(weights, zero)?);
+    let sums = convolve(cx, &image, &filters, bias)?;
+    let channels_last = cx.node.op_type == "QLinearConv";
+    pairs::in_convolution(cx, &sums, &cx.input(x)?, &cx.input(weights)?, channels_last)
 }
 
 fn quantised_convolution(cx: &mut Cx) -> Result<Tensor> {

@@ -1,5 +1,7 @@
 //! Operators on numbers that are stored as small integers.
 
 pub mod fused;
+pub mod kernels;
 pub mod linear;
 pub mod pack;
+pub mod pairs;

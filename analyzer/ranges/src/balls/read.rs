@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::matrix::{Matrix, norm};
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Tensor, TensorId, Unary};
@@ -11,12 +12,17 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Ten
 use crate::evaluate::Evaluator;
 use crate::grid::{Axis, Table, volume};
 use crate::kink::Kink;
+use crate::rewrites::Running;
 use crate::syntax::{is_pointwise, mentions, number, variables_in};
 
 /// The most channels of a row.
 pub const MOST_CHANNELS: usize = 1 << 14;
 /// How many tensors are followed back at once.
 const DEEPEST: usize = 32;
+/// A running mean that errs by less than this share of the deviation only makes a row's ball larger.
+const SLIGHT: f64 = 0.1;
+/// A block of a running mean's steps is this many times shorter than the row before it.
+const BLOCKS_PER_FOLD: usize = 32;
 
 pub struct Reader<'a> {
     pub evaluator: Evaluator<'a>,
@@ -125,8 +131,32 @@ impl<'a> Reader<'a> {
         let moving = share.position.iter().filter(|at| **at != Size::ZERO);
         let variables =
             moving.map(|at| at.as_symbol().filter(|variable| !mentions(&share.divisor, variable)).map(number));
-        // A ball of the 1-norm lies inside that of the 2-norm.
-        Some(Form::ball(self.axes(variables.collect::<Option<_>>()?)?, share.largest))
+        let variables: Vec<_> = variables.collect::<Option<_>>()?;
+        let (is_in_order, axes) = (variables.is_sorted(), self.axes(variables)?);
+        match self.evaluator.running(expr).filter(|running| is_in_order && running.error > SLIGHT) {
+            Some(running) => self.with_running_mean(axes, share.largest.max(running.norm), &running),
+            // A ball of the 1-norm lies inside that of the 2-norm.
+            None => Some(Form::ball(axes, self.evaluator.norm_in_either_form(expr, share.largest))),
+        }
+    }
+
+    /// Each element is one of a ball, less the later steps of the mean, which are of a ball too. The steps are taken in
+    /// blocks, to keep that ball's dimension low; what a block does to its own elements goes into the first ball.
+    fn with_running_mean(&mut self, axes: Vec<Axis>, radius: f64, running: &Running) -> Option<Form> {
+        let count = volume(&axes);
+        let after = |first: &usize| Some(first + (first / BLOCKS_PER_FOLD).max(1)).filter(|next| *next <= count);
+        let firsts: Vec<_> = std::iter::successors((count > 1).then_some(2), after).chain([count + 1]).collect();
+        let (mut steps, mut within) = (Matrix::zeros(count, firsts.len().max(2) - 1), 0f64);
+        for (block, ends) in firsts.windows(2).enumerate() {
+            let (length, sizes) = (ends[1] - ends[0], (ends[0]..ends[1]).map(Running::step).collect::<Vec<_>>());
+            within = within.max(sizes[0] * ((length * (length - 1) / 2) as f64).sqrt());
+            let reach = radius * norm(&sizes);
+            (0..ends[0] - 1).for_each(|earlier| steps.row_mut(earlier)[block] = reach);
+        }
+        let first = self.tracking(&axes, |evaluator| evaluator.table(running.element())).spread(&axes)[0];
+        let mut form = Form::ball(axes.clone(), radius * (1.0 + within)).plus(Form::generated(axes, steps));
+        form.slack[0] += running.jump(first);
+        form.slack[0].is_finite().then_some(form)
     }
 
     fn sum(&mut self, op: Binary, a: &Expr, b: &Expr) -> Option<Form> {

@@ -11,7 +11,7 @@ use super::scope::MOST_ELEMENTS;
 use crate::cellwise::Cellwise;
 use crate::grid::{Grid, Table};
 use crate::primitive::{anything, stored, unless_overflowed};
-use crate::syntax::{contains, number};
+use crate::syntax::number;
 
 /// The most cells of a fold's body.
 const MOST_TERMS: usize = 1 << 15;
@@ -67,30 +67,6 @@ impl Evaluator<'_> {
         if is_capped && !matches!(fold.body.kind(), Kind::Guard(..)) { points.meet(&longest) } else { points }
     }
 
-    /// `(x - mean) * gain` with constant statistics, as a kernel that multiplies it out may give it.
-    pub(super) fn multiplied_out(&mut self, product: Table, difference: &Expr, gain: &Expr) -> Table {
-        let is_constant = |expr: &Expr| {
-            let reads = |wanted| {
-                contains(
-                    expr,
-                    |part| matches!(part.kind(), Kind::Load(of, _) if self.values.entries[of.id.0].constant == wanted),
-                )
-            };
-            reads(true) && !reads(false)
-        };
-        let Kind::Binary(Binary::Sub, _, mean) = difference.kind() else { return product };
-        if !is_constant(mean) || !is_constant(gain) {
-            return product;
-        }
-        let error = self.storage(gain.dtype.widened()).sum_error(2.0);
-        let shifts = self.table(mean).zip(&self.table(gain), |mean, gain| (mean * gain).finite_part().magnitude());
-        let largest = anything(gain.dtype).finite_part();
-        product.zip(&shifts, |cell, shift| {
-            let near = FloatRange::within(error * (cell.finite_part().magnitude() + 2.0 * shift));
-            cell.join(&(cell + near).meet(&largest))
-        })
-    }
-
     pub fn most_terms(&self, fold: &Fold) -> f64 {
         FloatRange::from(self.points(fold)).magnitude()
     }
@@ -101,7 +77,12 @@ impl Evaluator<'_> {
             Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),
             _ => Some(sum),
         };
-        let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = own.map(Expr::kind) else { return addend };
+        // A kernel that adds its own bias may still start from a residual.
+        let own = match own.map(Expr::kind) {
+            Some(Kind::Binary(Binary::Add, biased, _)) => Some(biased.kind()),
+            kind => kind,
+        };
+        let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = own else { return addend };
         let error = self.accumulator(sum.dtype).sum_error(self.most_terms(fold)).min(1.0);
         self.values.cache.apply(Cellwise::Perturbed { dtype: sum.dtype, error }, &addend, &addend)
     }

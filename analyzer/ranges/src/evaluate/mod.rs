@@ -161,7 +161,7 @@ impl<'a> Evaluator<'a> {
             Kind::Binary(op, a, b) => {
                 let mut table = self.binary(*op, a, b);
                 if dtype.is_float() && *op == Binary::Mul {
-                    table = self.multiplied_out(table, a, b);
+                    table = self.scaled_back(table, a, b);
                 }
                 if dtype.is_float() { self.relate(expr, table) } else { table }
             }
@@ -204,6 +204,7 @@ impl<'a> Evaluator<'a> {
     fn binary(&mut self, op: Binary, a: &Expr, b: &Expr) -> Table {
         let (dtype, arithmetic) = (a.dtype, self.arithmetic(a.dtype));
         let (mut x, mut y) = (self.table(a), self.table(b));
+        (x, y) = (self.as_meant(op, a, b, x), self.as_meant(op, b, a, y));
         if op == Binary::Add && dtype.is_float() {
             (x, y) = (self.as_first_term(x, b), self.as_first_term(y, a));
         }
@@ -245,9 +246,9 @@ impl<'a> Evaluator<'a> {
 
     fn choose(&mut self, cond: &Table, then: &Expr, otherwise: &Expr) -> Table {
         match cond.hull().as_point() {
-            Some(truth) => self.table(if truth == 1.0 { then } else { otherwise }),
+            Some(truth) => self.as_chosen(if truth == 1.0 { then } else { otherwise }),
             None => {
-                let sides = self.table(then).zip(&self.table(otherwise), |then, otherwise| (then, otherwise));
+                let sides = self.as_chosen(then).zip(&self.as_chosen(otherwise), |then, otherwise| (then, otherwise));
                 cond.zip(&sides, |cond, (then, otherwise)| primitive::select(cond, then, otherwise))
             }
         }

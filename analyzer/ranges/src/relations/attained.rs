@@ -102,7 +102,7 @@ impl Evaluator<'_> {
                     *extent == Size::ONE || runs_over(&position[axis], extent).is_some_and(is_free)
                 };
                 let (is_whole, zero) =
-                    (row.loops.iter().enumerate().all(covers), FloatRange::within(self.flush_error(part.dtype)));
+                    (row.loops.iter().enumerate().all(covers), FloatRange::within(self.reading_error(x, greatest)));
                 is_whole.then(|| zero.join(&self.range_of(part).meet(&FloatRange::NAN)))
             }
             Kind::Load(tensor, index) => {

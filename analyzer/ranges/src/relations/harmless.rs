@@ -61,7 +61,9 @@ impl Values {
             ];
             let is_alone = node.outputs.iter().all(|id| *id == step || self.range(*id).is_finite());
             let faults = kinds.into_iter().filter(|(made, _)| *made).map(|(_, fault)| fault);
-            let is_traceable = is_alone && self.hidden_overflow(plan, node, facts).is_none();
+            let is_traceable = is_alone
+                && self.hidden_overflow(plan, node, facts).is_none()
+                && !self.overflows_if_rewritten(plan, node, facts);
             (is_traceable.then(|| faults.collect())?, if made.nan { "the NaN" } else { "the infinity" })
         };
         let mut ends = BTreeSet::new();

@@ -23,7 +23,7 @@ impl Evaluator<'_> {
     pub fn relate(&mut self, expr: &Expr, table: Table) -> Table {
         let (low, high) = match expr.kind() {
             Kind::Binary(Binary::Sub, a, b) => {
-                let ((low, high), error) = (self.difference(a, b), self.flush_error(expr.dtype));
+                let ((low, high), error) = (self.difference(a, b), self.reading_error(a, b));
                 (low - error, high + error)
             }
             Kind::Binary(Binary::Mul | Binary::Div, ..) => {
@@ -81,7 +81,7 @@ impl Evaluator<'_> {
     }
 
     /// A quick test that spares most expressions a closer look.
-    fn reads_statistic(&self, expr: &Expr) -> bool {
+    pub fn reads_statistic(&self, expr: &Expr) -> bool {
         contains(expr, |part| match part.kind() {
             Kind::Load(tensor, _) => self.values.entries[tensor.id.0].links.statistic.is_some(),
             other => matches!(other, Kind::Fold(_)),

@@ -145,7 +145,7 @@ impl Evaluator<'_> {
             }
             _ => {
                 let share = self.share(&operation).filter(|share| share.runs_along(fold))?;
-                (share.largest, share.power)
+                (self.norm_in_either_form(&operation, share.largest), share.power)
             }
         };
         let count = self.most_terms(fold);
@@ -255,6 +255,10 @@ impl Evaluator<'_> {
         let accumulator = self.accumulator(fold.body.dtype);
         let (growth, lost) =
             if power == 2 || accumulator.flush_subnormals { self.rounding_of(body.dtype) } else { (1.0, 0.0) };
+        let (growth, lost) = match self.has_two_readings(term).then(|| self.rounding_of(term.dtype)) {
+            Some((reread, flushed)) => (growth * reread.powi(power), lost.max(flushed)),
+            None => (growth, lost),
+        };
         let lost = if lost > 0.0 { lost + accumulator.underflow_error() } else { 0.0 };
         // Each addition of natural terms errs by at most one roundoff of the final sum.
         let scale = match fold.op {

@@ -5,15 +5,13 @@ use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, Expr, Kind};
 
-use super::scalar::{self, Error, UPWARD, jump, rounding, times};
+use super::scalar::{self, Error, jump, rounding, times, width};
 use super::sums::Reach;
 use super::{Pass, worst};
 use crate::grid::{Grid, Table};
 
 /// A difference cancels if its operands are so many times as large as it is.
 const CANCELLATION: f64 = 64.0;
-/// How many roundings of operators' constants a real value may lie outside its range.
-const LITERAL_ROUNDINGS: f64 = 16.0;
 
 impl Pass<'_> {
     pub(super) fn error(&mut self, expr: &Expr) -> Grid<Error> {
@@ -31,7 +29,6 @@ impl Pass<'_> {
                 // An operator's constant may stand for a number that the type does not hold, such as 1/√2.
                 let value = value.0.to_f64();
                 let is_rounded = value.is_finite() && (4.0 * value).fract().abs() > 0.0;
-                self.has_rounded_literal |= is_rounded;
                 Grid::uniform(Error::NONE.plus(if is_rounded { rounding(arithmetic, value.abs()) } else { 0.0 }))
             }
             Kind::Load(tensor, _) => {
@@ -52,7 +49,7 @@ impl Pass<'_> {
                 return self.binary(*op, a, b, &result);
             }
             Kind::Unary(op, a) => table(self).zip(&self.operand(a).0, |result, (range, error)| {
-                error.through(self.width(dtype, result), |error| {
+                error.through(width(result), |error| {
                     if dtype.is_float() { scalar::unary(*op, arithmetic, range, error, result) } else { jump(error) }
                 })
             }),
@@ -60,7 +57,7 @@ impl Pass<'_> {
                 if !scalar::is_faithful(*mode, a.dtype, dtype, range) {
                     return Error::UNKNOWN;
                 }
-                error.through(self.width(dtype, result), |error| scalar::cast(a.dtype, dtype, arithmetic, range, error))
+                error.through(width(result), |error| scalar::cast(a.dtype, dtype, arithmetic, range, error))
             }),
             Kind::Select(cond, a, b) => {
                 let (result, (truths, _)) = (table(self), self.operand(cond));
@@ -69,9 +66,9 @@ impl Pass<'_> {
                 if worst(&flips) == Error::NONE {
                     return (chosen, None);
                 }
-                let gaps = self.gap_at_flip(cond, a, b).zip(&result, |gap, result| (gap, self.width(dtype, result)));
-                chosen.zip(&flips, |chosen, flip| (chosen, flip)).zip(&gaps, |(chosen, flip), (gap, width)| {
-                    chosen.both_through(flip, width, |error, flip| if flip > 0.0 { error + gap } else { error })
+                let gaps = self.gap_at_flip(cond, a, b).zip(&result, |gap, result| (gap, width(result)));
+                chosen.zip(&flips, |chosen, flip| (chosen, flip)).zip(&gaps, |(chosen, flip), (gap, most)| {
+                    chosen.both_through(flip, most, |error, flip| if flip > 0.0 { error + gap } else { error })
                 })
             }
             Kind::Guard(cond, a, b) => self.chosen(&self.ranges.truth(cond), a, b),
@@ -90,15 +87,6 @@ impl Pass<'_> {
         let table = self.ranges.table(expr);
         let (errors, reach) = self.bounded(expr, Some(table.clone()));
         (table.zip(&errors, |range, error| (range, error)), reach)
-    }
-
-    /// How far apart a computed and a real value can be, if both lie in the range.
-    pub(super) fn width(&self, dtype: DType, range: FloatRange) -> f64 {
-        if !range.is_finite() {
-            return f64::INFINITY;
-        }
-        let roundoff = dtype.format().filter(|_| self.has_rounded_literal).map_or(0.0, |it| it.unit_roundoff());
-        (range.high() - range.low()).max(0.0) * UPWARD + LITERAL_ROUNDINGS * roundoff * range.magnitude()
     }
 
     fn binary(&mut self, op: Binary, a: &Expr, b: &Expr, result: &Table) -> (Grid<Error>, Option<Reach>) {
@@ -134,7 +122,7 @@ impl Pass<'_> {
                 && matches!(op, Binary::Add | Binary::Sub)
                 && of_x.max(of_y).total > 0.0
                 && x.magnitude().min(y.magnitude()) > CANCELLATION * result.magnitude();
-            of_x.both_through(of_y, self.width(dtype, result), |of_x, of_y| match () {
+            of_x.both_through(of_y, width(result), |of_x, of_y| match () {
                 () if dtype.is_float() => scalar::binary(op, arithmetic, [x, y, result], [of_x, of_y]) + fused,
                 // An integer's power with a float exponent truncates an approximation.
                 () if op == Binary::Pow && b.dtype.is_float() => f64::INFINITY,

@@ -47,7 +47,6 @@ impl Values {
             sums: FxHashMap::default(),
             top: None,
             cancels: false,
-            has_rounded_literal: false,
         };
         let (mut bounds, mut may_diverge) = (Vec::new(), false);
         for step in &plan.steps {
@@ -100,8 +99,6 @@ struct Pass<'a> {
     /// The top-level node of the step at hand.
     top: Option<usize>,
     cancels: bool,
-    /// Whether an operator's own constant was rounded, so that real values may lie just outside their ranges.
-    has_rounded_literal: bool,
 }
 
 impl Pass<'_> {
@@ -130,9 +127,12 @@ impl Pass<'_> {
         self.within(&step.loops(), &[expr, &own], MOST_CELLS, |this| {
             // The stored table is the sharpest, but that of integers may be narrowed to their contents.
             let result = this.ranges.table(if expr.dtype.is_float() { &own } else { expr });
-            let (errors, reach) = this.bounded(expr, Some(result));
+            let (errors, reach) = this.bounded(expr, Some(result.clone()));
             this.sums.extend(reach.map(|reach| (step.tensor.id, reach)));
-            errors
+            let Some(drift) = this.ranges.drift(step, expr, &result) else { return errors };
+            errors.zip(&drift.zip(&result, |drift, result| (drift.distance, result)), |error, (drift, result)| {
+                error.through(scalar::width(result), |error| error + drift)
+            })
         })
     }
 
@@ -148,7 +148,7 @@ impl Pass<'_> {
         let dtype = step.tensor.dtype;
         let rounds = dtype.is_float() && !matches!(scatter.combine, None | Some(Binary::Min | Binary::Max));
         let operands = written.max(self.worst_of(&scatter.base)).max(misplaced.unknown_unless_exact());
-        let width = self.width(dtype, self.ranges.hull_of(&step.tensor));
+        let width = scalar::width(self.ranges.hull_of(&step.tensor));
         operands.through(width, |error| match scatter.combine {
             _ if rounds => f64::INFINITY,
             Some(_) if !dtype.is_float() => scalar::jump(error),

@@ -55,6 +55,11 @@ impl Error {
     }
 }
 
+/// How far apart a computed and a real value can be, since both lie in the range.
+pub fn width(range: FloatRange) -> f64 {
+    if range.is_finite() { (range.high() - range.low()).max(0.0) * UPWARD } else { INF }
+}
+
 /// The rule of an exact operation that is not continuous.
 pub fn jump(error: f64) -> f64 {
     if error == 0.0 { 0.0 } else { INF }

@@ -8,7 +8,7 @@ use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Expr, Fold, FoldOp};
 
 use super::Pass;
-use super::scalar::{Error, UPWARD, jump, rounding, times};
+use super::scalar::{Error, UPWARD, jump, rounding, times, width};
 use crate::evaluate::{MOST_CELLS, binds};
 use crate::grid::{Axis, Grid, Table, offsets, union, volume};
 use crate::syntax::number;
@@ -94,7 +94,7 @@ impl Pass<'_> {
         let tallies = self.weighted(fold).unwrap_or_else(|| self.tallies(fold));
         let (arithmetic, storage) = (self.ranges.accumulator(dtype), self.ranges.storage(dtype));
         let errors = tallies.zip(result, |tally, result| {
-            let (width, addition) = (self.width(dtype, result), rounding(arithmetic, tally.reach(arithmetic)));
+            let (width, addition) = (width(result), rounding(arithmetic, tally.reach(arithmetic)));
             let stored = rounding(storage, result.magnitude());
             match fold.op {
                 FoldOp::Max | FoldOp::Min if result.nan => Error::UNKNOWN,

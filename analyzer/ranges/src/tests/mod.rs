@@ -5,6 +5,7 @@ mod ellipsoids;
 mod integers;
 mod lemmas;
 mod random;
+mod rewrites;
 mod rounding;
 mod weights;
 

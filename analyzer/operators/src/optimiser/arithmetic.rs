@@ -1,0 +1,66 @@
+//! Rewrites that hold for real numbers, or for the graphs that exporters write, but not for every graph that they match.
+
+use crate::prelude::*;
+
+/// The result of `+ - * /` in either form, if there are two.
+pub fn rewritten(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
+    let (operator, inputs) = (cx.node.op_type.as_str(), cx.inputs()?);
+    match (operator, &inputs[..]) {
+        _ if result.dtype == DType::F64 && cx.operand_left_as_it_is(operator, &inputs).is_some() => {
+            left_out(cx, result, &inputs)
+        }
+        ("Mul", [a, b]) if result.dtype.is_integer() => {
+            let quotient = [(a, b), (b, a)].into_iter().find_map(|(inverse, z)| Some((z, inverted(cx, inverse)?)));
+            quotient.map(|(z, x)| as_quotient(cx, result, z, &x)).transpose()
+        }
+        ("Div", [centred, deviation]) if is_mistaken_for_normalisation(cx, centred, deviation).unwrap_or(false) => {
+            cx.may_break(Rule::Runtime, centred, &|| {
+                "ONNX Runtime's optimiser may put a LayerNormalization in place of the nodes up to this one, though \
+                 they compute something else: square the differences, and keep the dims of both means"
+                    .into()
+            });
+            cx.or_anything(result).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A `float64` constant that `float32` rounds to 0 or 1 is taken to change nothing.
+fn left_out(cx: &mut Cx, result: &Tensor, inputs: &[Tensor]) -> Result<Option<Tensor>> {
+    let kept = cx.operand_left_as_it_is(&cx.node.op_type, inputs).cloned();
+    let is_exact = |kept: &Tensor| inputs.iter().any(|own| own != kept && matches!(cx.scalar(own), Some(0.0 | 1.0)));
+    let Some(kept) = kept.filter(|kept| !is_exact(kept)) else { return Ok(None) };
+    let kept = cx.stretch(&kept, &result.shape, "an operand")?;
+    cx.between(&result.shape, |i| (result.at(i).min(kept.at(i)), result.at(i).max(kept.at(i)))).map(Some)
+}
+
+/// The `x` of `1 / x`.
+fn inverted(cx: &Cx, inverse: &Tensor) -> Option<Tensor> {
+    let [one, x] = cx.made_by(inverse, "Div")?.try_into().ok()?;
+    (cx.scalar(&one) == Some(1.0)).then_some(x)
+}
+
+/// `(1 / x) * z` becomes `z / x`, which for integers lies between 0 and `z` over the divisor that is nearest to 0.
+fn as_quotient(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -> Result<Tensor> {
+    let (z, range) = (cx.stretch(z, &product.shape, "an operand")?, cx.range_of(x));
+    let sides = [range.restricted(1.0, f64::MAX).low(), range.restricted(f64::MIN, -1.0).high()];
+    cx.between(&product.shape, |i| {
+        let quotients = sides.iter().filter(|nearest| nearest.is_finite()).map(|nearest| z.at(i) / *nearest);
+        let written = (product.at(i).min(0.0), product.at(i).max(0.0));
+        quotients.fold(written, |(low, high), quotient| (low.min(&quotient), high.max(quotient)))
+    })
+}
+
+/// The optimiser looks neither at the power, nor at whether the means keep their dims.
+fn is_mistaken_for_normalisation(cx: &Cx, centred: &Tensor, deviation: &Tensor) -> Option<bool> {
+    let made_by = |tensor: &Tensor, operator: &str| {
+        cx.source_past(tensor, &["Cast"]).filter(|maker| maker.operator == operator).map(|maker| maker.inputs)
+    };
+    let ([x, mean], root) = (<[_; 2]>::try_from(made_by(centred, "Sub")?).ok()?, made_by(deviation, "Sqrt")?);
+    made_by(&mean, "ReduceMean")?;
+    let variance = made_by(&root[0], "Add")?.into_iter().find(|addend| !cx.is_fixed(addend))?;
+    let [_, power] = made_by(&made_by(&variance, "ReduceMean")?[0], "Pow")?.try_into().ok()?;
+    // A statistic of the whole tensor is broadcast rightly without its dims.
+    let is_kept = |statistic: &Tensor| statistic.rank() == x.rank() || statistic.count() == Size::ONE;
+    Some(cx.scalar(&power) != Some(2.0) || !is_kept(&mean) || !is_kept(&variance))
+}

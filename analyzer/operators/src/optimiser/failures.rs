@@ -1,0 +1,76 @@
+//! Rewrites after which the model does not load, or a node does not run.
+
+use crate::prelude::*;
+
+/// The operators that a pair of quantisers is copied across.
+const PROPAGATED: &[&str] = &["MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
+
+pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
+    match operator.name {
+        "Gather" => gathered_range(cx),
+        "Attention" if !cx.node.domain.is_empty() => fused_embedding(cx),
+        "QuantizeLinear" if cx.type_attribute("output_dtype")? == Some(DType::I8) => {
+            let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
+            shifted_to_unsigned(cx, cx.optional(2)?.filter(|_| is_paired), "leave out `output_dtype`")
+        }
+        name if PROPAGATED.contains(&name) && cx.opset >= 21 => {
+            let maker = cx.maker(&cx.input(0)?).filter(|maker| maker.operator == "DequantizeLinear");
+            let zero =
+                maker.filter(|maker| !cx.is_fixed(&maker.inputs[0])).and_then(|maker| maker.inputs.get(2).cloned());
+            let is_copied = cx.readers().all(|reader| reader != "QuantizeLinear");
+            shifted_to_unsigned(cx, zero.filter(|_| is_copied), "quantise this node's result too, or use opset 20")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// On x86, a pair of quantisers of `int8` is shifted to `uint8`, but an `output_dtype` is left as it was. From opset 21,
+/// the pair that the optimiser copies across a node has one.
+fn shifted_to_unsigned(cx: &mut Cx, zero: Option<Tensor>, repair: &str) -> Result<()> {
+    if let Some(zero) = zero.filter(|zero| zero.dtype == DType::I8 && cx.scalar(zero).is_some()) {
+        cx.may_break(Rule::Runtime, &zero, &|| {
+            format!(
+                "on x86, ONNX Runtime's optimiser may turn the int8 quantisers here into uint8, and then refuse its own \
+                 graph: {repair}, or quantise activations to uint8"
+            )
+        });
+    }
+    Ok(())
+}
+
+/// The embeddings and the normalisation before an Attention become one kernel, which takes no index from the end.
+fn fused_embedding(cx: &mut Cx) -> Result<()> {
+    let normalised = cx.made_by(&cx.input(0)?, "LayerNormalization");
+    let mut waiting = normalised.map_or_else(Vec::new, |inputs| vec![(inputs[0].clone(), 0)]);
+    while let Some((addend, depth)) = waiting.pop() {
+        match cx.maker(&addend) {
+            Some(sum) if sum.operator == "Add" && depth < 2 => {
+                waiting.extend(sum.inputs.into_iter().map(|addend| (addend, depth + 1)));
+            }
+            Some(rows) if rows.operator == "Gather" && cx.range_of(&rows.inputs[1]).low() < 0.0 => {
+                cx.may_break(Rule::Runtime, &rows.inputs[1], &|| {
+                    "ONNX Runtime's optimiser may fuse the embeddings before this node into a kernel that refuses \
+                     negative ids"
+                        .into()
+                });
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// A Gather at a Range becomes a Slice, in which a negative start or end counts from the end of the axis.
+fn gathered_range(cx: &mut Cx) -> Result<()> {
+    let maker = cx.maker(&cx.input(1)?).filter(|maker| maker.operator == "Range");
+    // A Range of constants is folded first.
+    let Some(maker) = maker.filter(|maker| !maker.inputs.iter().all(|input| cx.is_fixed(input))) else { return Ok(()) };
+    let ends = [cx.ints(&maker.inputs[0])?, cx.ints(&maker.inputs[1])?].concat();
+    cx.machine.require(Rule::Runtime, Cond::all(ends.iter().map(|end| end.at_least(0))), &|| {
+        format!(
+            "ONNX Runtime's optimiser may turn this Gather at a Range into a Slice, which takes other elements where \
+             the start ({}) or the limit ({}) is negative",
+            ends[0], ends[1]
+        )
+    })
+}

@@ -1,0 +1,60 @@
+//! What ONNX Runtime's integer kernels make of a value, beyond what the standard's formula does.
+
+use tensorproof_domains::float::FloatRange;
+
+use crate::prelude::*;
+
+/// The most by which the roundings of a kernel's few float operations err, as a share of its largest term.
+const ROUNDING: f64 = 1.0 / 1_048_576.0;
+/// Below this, the reciprocal of a block's scale overflows.
+const LEAST_BLOCK: f64 = 1e-35;
+
+/// The value that a kernel for the float operator quantises, whose operands have those steps.
+///
+/// It folds the scales and zero points into a few factors, so that it rounds terms of the codes' whole range. It
+/// converts to `int32` before it saturates.
+pub fn as_requantised(cx: &mut Cx, x: &Tensor, operator: &str, steps: &[f64], scale: &Tensor) -> Result<Tensor> {
+    if cx.analysed_for_onnxruntime().is_none() {
+        return Ok(x.clone());
+    }
+    let (spans, step) = (steps.iter().map(|step| 256.0 * step), cx.range_of(scale));
+    let terms: f64 = if operator == "Mul" { spans.product() } else { spans.sum() };
+    let reach = terms.max(cx.range_of(x).magnitude());
+    if !(0.0..f64::from(1 << 30)).contains(&(reach / step.low())) {
+        return cx.or_anything(x);
+    }
+    // Softmax multiplies by the number of whole steps in 1.
+    let shortfall = if operator == "Softmax" { step.magnitude().min(1.0) } else { 0.0 };
+    let error = ROUNDING * (reach + 256.0 * step.magnitude()) + shortfall;
+    cx.give_or_take(x, |_| Expr::number(x.dtype, error))
+}
+
+/// A factor whose rows a kernel rounds, block by block, to 127 steps of the block's largest element.
+pub fn in_blocks_of_int8(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let Some(last) = x.rank().checked_sub(1).filter(|_| cx.analysed_for_onnxruntime().is_some()) else {
+        return Ok(x.clone());
+    };
+    cx.between(&x.shape, |i| {
+        let row = std::slice::from_ref(&x.shape[last]);
+        let largest = i.fold_where(FoldOp::Max, row, true, |k| (Cond::TRUE, x.at(&i.with(last, &k[0])).abs()));
+        // Zero is among the steps, so rounding at worst doubles an element.
+        let (error, doubled) = (largest / 253.0, x.at(i) * 2.01);
+        let (low, high) = ((x.at(i) - &error).max(doubled.min(0.0)), (x.at(i) + error).min(doubled.max(0.0)));
+        (low - LEAST_BLOCK, high + LEAST_BLOCK)
+    })
+}
+
+/// The kernel for the mean of a whole image takes one factor for both scales and the count, which must be in its range.
+pub fn require_global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tensor) -> Result<()> {
+    let mut ends = |scale: &Tensor| {
+        let known = cx.known(scale).filter(|array| !array.is_empty()).map(|array| array.get(0).to_f64());
+        known.map_or_else(|| cx.range_of(scale), FloatRange::point)
+    };
+    let ratio = ends(from) / ends(to);
+    let fewest = (ratio.high() / 256.0 * (1.0 + ROUNDING)).floor() + 1.0;
+    let most = (ratio.low() * 2f64.powi(32) * (1.0 - ROUNDING)).min(f64::from((1 << 24) - 1));
+    let fits = if fewest <= most { pixels.at_least(fewest as i64) & pixels.at_most(most as i64) } else { Cond::FALSE };
+    cx.kernel_needs(fits, || {
+        format!("a quantised mean of {pixels} pixels whose input's scale is {:.3e} times its output's", ratio.high())
+    })
+}

@@ -1,0 +1,132 @@
+//! The other forms of the stages, computed here as the runtime does, stay inside the ranges.
+
+use tensorproof_ir::Deadline;
+use tensorproof_ir::stage::CastMode;
+
+use super::*;
+
+impl Bench {
+    fn assert_holds_floats(&self, tensor: &Tensor, values: &[f32]) {
+        self.assert_holds(tensor, &Array::floats(values).reshaped(tensor.fixed_shape().unwrap()).unwrap());
+    }
+
+    fn floats(&mut self, dims: &[usize], values: &[f32]) -> Tensor {
+        self.constant(DType::F32, dims, |at| values[at].into())
+    }
+}
+
+fn with_running_mean(row: &[f32], epsilon: f32) -> Vec<f32> {
+    let (mut mean, mut squares) = (0f32, 0f32);
+    for (count, x) in (1u16..).zip(row) {
+        let delta = x - mean;
+        mean += delta / f32::from(count);
+        squares += delta * (x - mean);
+    }
+    row.iter().map(|x| (x - mean) / (squares / row.len() as f32 + epsilon).sqrt()).collect()
+}
+
+/// A row a few floats wide: noise, a first element apart, or a ramp that makes each step of the mean round up.
+fn nearly_constant(rng: &mut Rng, count: usize, most: f32) -> Vec<f32> {
+    let (bits, kind, width) = ((most * (0.3 + 0.6 * rng.f32())).to_bits(), rng.u8(..4), 1 << rng.u32(..5));
+    let steps = |at: u32| match kind {
+        0 => u32::from(at > 0),
+        1 => at + at / 2 + 1,
+        2 => u32::from(at % width == 1),
+        _ => rng.u32(..=width),
+    };
+    (0..count as u32).map(steps).map(|steps| f32::from_bits(bits + steps)).collect()
+}
+
+#[test]
+fn a_running_mean_stays_inside_tables_and_balls() {
+    let (rng, mut widest) = (&mut Rng::with_seed(1), 0f32);
+    for _ in 0..60 {
+        let (count, epsilon) = (*rng.choice(&[2, 3, 5, 16, 150]).unwrap(), *rng.choice(&[1e-12, 1e-5]).unwrap());
+        let (mut bench, most) = (Bench::new(), 10f32.powi(rng.i32(-2..5)));
+        let x = bench.input(DType::F32, &shape(&[1, count]), 0.0, most.into());
+        let (ramp, weights): (Vec<f32>, Vec<f32>) =
+            (0..count).map(|at| (at as f32 - 0.67 * count as f32, rng.f32())).unzip();
+        // The identity gives each channel a range of its own.
+        let identity = bench
+            .constant(DType::F32, &[count, count], |at| f64::from(at % (count + 1) == 0) * (1.0 + at as f64 / 1e7));
+        let x = bench.matmul(&x, &identity);
+        let mean = bench.reduce(FoldOp::Mean, &x, 1);
+        let centred = bench.zip(&x, &mean, |x, mean| x - mean);
+        let squares = bench.apply(&centred, |x| &x * &x);
+        let variance = bench.reduce(FoldOp::Mean, &squares, 1);
+        let deviation = bench.apply(&variance, |variance| (variance + f64::from(epsilon)).sqrt());
+        let unit = bench.zip(&centred, &deviation, |centred, deviation| centred / deviation);
+        let sums = [&ramp, &weights].map(|column| {
+            let column = bench.floats(&[count, 1], column);
+            bench.matmul(&unit, &column)
+        });
+        bench.values.tighten(&bench.plan, &bench.facts, None, &Deadline::default());
+        for _ in 0..100 {
+            let row = with_running_mean(&nearly_constant(rng, count, most), epsilon);
+            bench.assert_holds_floats(&unit, &row);
+            for (sum, column) in sums.iter().zip([&ramp, &weights]) {
+                bench.assert_holds_floats(sum, &[row.iter().zip(column).map(|(x, w)| x * w).sum()]);
+            }
+            widest = widest.max(row.iter().map(|x| x * x).sum::<f32>() / count as f32);
+        }
+    }
+    assert!(widest > 100.0, "no row left the ball of the stages as written");
+}
+
+#[test]
+fn scales_and_shifts_may_be_folded_or_applied_last() {
+    let rng = &mut Rng::with_seed(2);
+    for _ in 0..1500 {
+        let reach = *rng.choice(&[1, 1, 25]).unwrap();
+        let mut number = || (rng.f32() - 0.3) * 10f32.powi(rng.i32(-reach..=reach));
+        let ([x, w0, w1, before], [gain, mean, second]) = ([(); 4].map(|()| number()), [(); 3].map(|()| number()));
+        let mut bench = Bench::new();
+        let input = bench.input(DType::F32, &shape(&[1, 2]), x.into(), x.into());
+        let weights = bench.floats(&[2, 1], &[w0, w1]);
+        let [of_before, of_gain, of_mean, of_second] =
+            [before, gain, mean, second].map(|own| bench.floats(&[], &[own]));
+
+        let product = bench.matmul(&input, &weights);
+        let centred = bench.zip(&product, &of_mean, |x, mean| x - mean);
+        let scaled = bench.zip(&centred, &of_gain, |x, gain| x * gain);
+        let folded = bench.zip(&scaled, &of_second, |x, second| x * second);
+        let fold = |constant: f32| constant * gain * second;
+        if bench.range(&scaled).is_finite() {
+            bench.assert_holds_floats(&folded, &[x * fold(w0) + x * fold(w1) + fold(-mean)]);
+        }
+
+        let small = bench.zip(&input, &of_before, |x, before| x * before);
+        let product = bench.matmul(&small, &weights);
+        let last = bench.zip(&product, &of_gain, |x, gain| x / gain);
+        if bench.range(&product).is_finite() {
+            bench.assert_holds_floats(&product, &[before * (x * w0 + x * w1)]);
+            bench.assert_holds_floats(&last, &[before * (1.0 / gain) * (x * w0 + x * w1)]);
+        }
+    }
+}
+
+#[test]
+fn a_product_that_is_scaled_back_keeps_its_small_channels() {
+    let rng = &mut Rng::with_seed(3);
+    for _ in 0..20 {
+        let mut bench = Bench::new();
+        let raw = bench.input(DType::F32, &shape(&[2, 4]), -1.0, 1.0);
+        let sizes = bench.floats(&[4], &[1000.0, 1.0, 1.0, 1.0]);
+        let x = bench.zip(&raw, &sizes, |x, size| x * size);
+        let scale = bench.input(DType::F32, &[], 1e-3, 8.0);
+        let zero = bench.input(DType::U8, &[], 0.0, 255.0);
+        let codes = bench.apply(&x, |x| {
+            ((x / scale.at(&[])).round() + zero.at(&[]).cast(DType::F32)).convert(DType::U8, CastMode::Saturate)
+        });
+        let centred = bench.apply(&codes, |code| code.cast(DType::I32) - zero.at(&[]).cast(DType::I32));
+        let stored = bench.constant(DType::I8, &[4, 3], |at| if at < 3 { 0.0 } else { rng.i8(..).into() });
+        let weights = bench.apply(&stored, |weight| weight.cast(DType::I32));
+        let sums = bench.matmul(&centred, &weights);
+        let steps = bench.floats(&[3], &[0.01, -0.01, 0.005]);
+        let scales = bench.zip(&steps, &scale, |step, scale| scale * step);
+        let y = bench.zip(&sums, &scales, |sum, scale| sum.cast(DType::F32) * scale);
+        // Three channels of 1 and half a step of 8, by weights of up to 1.28.
+        assert!(bench.range(&y).magnitude() < 20.0, "{}", bench.range(&y));
+        bench.hold_against_runs(rng, 50);
+    }
+}
