@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
+use tensorproof_model::Progress;
 use tensorproof_render::terminal;
 use tensorproof_render::text::escaped;
 
@@ -51,6 +52,11 @@ impl Console {
 
     /// Shows a spinner on a terminal once the work has taken a while.
     pub fn while_busy<T>(self, doing: &str, path: &Path, work: impl FnOnce() -> T) -> T {
+        self.while_searching(doing, path, &Progress::default(), work)
+    }
+
+    /// The same, with a bar for as long as a search tells its progress.
+    pub fn while_searching<T>(self, doing: &str, path: &Path, progress: &Progress, work: impl FnOnce() -> T) -> T {
         if !io::stderr().is_terminal() || is_dumb() {
             return work();
         }
@@ -58,12 +64,18 @@ impl Console {
         thread::scope(|scope| {
             let (_until_done, done) = mpsc::channel::<()>();
             scope.spawn(move || {
-                let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
-                let spinner = ProgressBar::new_spinner().with_message(message);
-                spinner.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                let spinner = ProgressBar::new(100).with_message(message);
                 let mut wait = QUIET_START;
                 while done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    spinner.tick();
+                    let share = progress.get();
+                    let template = match share {
+                        Some(_) => "{spinner} {elapsed:>3} {bar:20} {percent:>3}% {wide_msg}",
+                        None => "{spinner} {elapsed:>3} {wide_msg}",
+                    };
+                    spinner.set_style(
+                        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+                    );
+                    spinner.update(|state| state.set_pos((100.0 * share.unwrap_or(0.0)) as u64));
                     wait = TICK;
                 }
                 spinner.finish_and_clear();

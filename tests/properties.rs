@@ -1,4 +1,4 @@
-//! Properties of small networks, through the binary.
+//! Properties of networks, through the binary.
 
 use std::fs;
 use std::process::Command;
@@ -26,19 +26,28 @@ edges (float[1, 1, 2] x) => (float[1, 1] y) <float[1, 1, 2] k = {1, -1}, float[3
     y = MatMul (flat, w)
 }"#;
 
-fn check(model: &str, name: &str, contract: &str) -> Value {
+fn printed(model: &str, name: &str, contract: &str, format: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("m.onnxtxt"), model).unwrap();
     fs::write(folder.path().join(name), contract).unwrap();
-    let arguments = ["check", "m.onnxtxt", "--contract", name, "--format", "json"];
+    let arguments = ["check", "m.onnxtxt", "--contract", name, "--format", format];
     let output = Command::new(env!("CARGO_BIN_EXE_tensorproof")).args(arguments).current_dir(&folder).output().unwrap();
-    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+    assert!(!output.stdout.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn check(model: &str, name: &str, contract: &str) -> Value {
+    serde_json::from_str(&printed(model, name, contract, "json")).unwrap()
+}
+
+fn on_the_square(assertions: &str) -> String {
+    let names = ["X_0", "X_1", "Y_0", "Y_1"].map(|name| format!("(declare-const {name} Real)\n")).concat();
+    let square = "(assert (and (>= X_0 0) (<= X_0 2) (>= X_1 0) (<= X_1 2)))";
+    format!("{names}{square}\n{assertions}")
 }
 
 fn vnnlib(model: &str, assertions: &str) -> Value {
-    let names = ["X_0", "X_1", "Y_0", "Y_1"].map(|name| format!("(declare-const {name} Real)\n")).concat();
-    let square = "(assert (and (>= X_0 0) (<= X_0 2) (>= X_1 0) (<= X_1 2)))";
-    check(model, "p.vnnlib", &format!("{names}{square}\n{assertions}"))
+    check(model, "p.vnnlib", &on_the_square(assertions))
 }
 
 #[test]
@@ -57,10 +66,46 @@ fn only_the_boxes_count_and_not_their_hull() {
 }
 
 #[test]
-fn networks_with_jumps_are_never_proved() {
-    let model = TRIANGLE.replace("Relu", "Floor");
-    assert_eq!(vnnlib(&model, "(assert (>= Y_0 100))")["verdict"], "unknown");
+fn the_competitions_result_gives_the_run() {
+    let result = |model: &str, assertions| printed(model, "p.vnnlib", &on_the_square(assertions), "vnncomp");
+    assert_eq!(result(TRIANGLE, "(assert (>= Y_0 Y_1))"), "unsat\n");
+    let corner = "(assert (and (<= X_0 0) (>= X_1 2) (<= Y_0 -1)))";
+    assert_eq!(result(TRIANGLE, corner), "sat\n((X_0 0.0)\n (X_1 2.0)\n (Y_0 -2.0)\n (Y_1 0.25))\n");
+    assert_eq!(result(&TRIANGLE.replace("Relu", "Asinh"), "(assert (>= Y_0 100))"), "unknown\n");
+}
+
+#[test]
+fn jumps_are_bounded() {
+    for jump in ["Floor", "Ceil", "Round", "Sign"] {
+        let model = TRIANGLE.replace("Relu", jump);
+        assert_eq!(vnnlib(&model, "(assert (>= Y_0 6.5))")["verdict"], "proved", "{jump}");
+        assert_eq!(vnnlib(&model, "(assert (and (>= X_0 1.5) (<= Y_0 100)))")["verdict"], "violated", "{jump}");
+    }
+}
+
+#[test]
+fn a_network_that_is_not_covered_is_never_proved() {
+    let model = TRIANGLE.replace("Relu", "Asinh");
+    let report = vnnlib(&model, "(assert (>= Y_0 100))");
+    assert!(report["findings"][0]["message"].as_str().unwrap().ends_with("(Asinh)"), "{report}");
     assert_eq!(vnnlib(&model, "(assert (<= Y_0 100))")["verdict"], "violated");
+}
+
+#[test]
+fn two_copies_of_a_computation_cancel() {
+    let twice = |second: &str| {
+        let model = format!(
+            r#"<ir_version: 10, opset_import: ["" : 21]>
+            twice (float[4] x) => (float[4] y)
+            <float[4, 4] w = {{-0.2, 1.5, 0.5, -0.2, -0.7, 0.1, -1.4, 0.6, -1.5, -0.8, -1.6, 1.1, -2.8, -1.9, -0.1, 0.2}}> {{
+                a = MatMul (x, w)  b = Relu (a)  c = MatMul (b, w)  d = Tanh (c)
+                p = MatMul (x, w)  q = {second} (p)  r = MatMul (q, w)  s = Tanh (r)
+                y = Sub (d, s)
+            }}"#
+        );
+        check(&model, "c.toml", "inputs.x.range = [-9, 9]\noutputs.y.range = [-0.01, 0.01]")["verdict"].clone()
+    };
+    assert_eq!(["Relu", "Abs"].map(twice), ["proved", "violated"]);
 }
 
 #[test]

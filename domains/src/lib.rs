@@ -9,6 +9,7 @@ pub mod fixpoint;
 pub mod float;
 mod interval;
 mod lattice;
+pub mod linear;
 pub mod matrix;
 pub mod octagon;
 pub mod size;

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_render::{chc, html, json, sarif, terminal};
+use tensorproof_render::{chc, html, json, sarif, terminal, vnncomp};
 
 use crate::output;
 
@@ -18,6 +18,7 @@ pub enum Format {
     Html,
     Sarif,
     Chc,
+    Vnncomp,
 }
 
 impl Format {
@@ -28,7 +29,7 @@ impl Format {
 
     /// Whether each file's report can be printed as soon as it is ready.
     pub fn streams(self) -> bool {
-        matches!(self, Self::Text | Self::Json | Self::Chc)
+        matches!(self, Self::Text | Self::Json | Self::Chc | Self::Vnncomp)
     }
 
     /// Hashing a large model takes as long as checking it, so only the formats for audits do.
@@ -43,6 +44,7 @@ impl Format {
             Self::Json => reports.iter().map(json::render).collect(),
             Self::Chc => reports.iter().map(|report| chc::render(report, style.verbose)).collect(),
             Self::Html => html::render(reports, errors),
+            Self::Vnncomp => reports.iter().map(vnncomp::render).collect(),
             Self::Sarif => sarif::render(reports, errors),
         }
     }

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError, Source};
+use tensorproof_model::Progress;
 
 pub use self::audit::digests;
 pub use self::format::Format;
@@ -105,7 +106,11 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let mut verdicts = Vec::new();
     for (models, path) in named.iter().flat_map(|models| models.files().iter().map(move |path| (models, path))) {
         let checked = process::isolate(path, || {
-            finisher.finish(console.while_busy("checking", path, || check_file(models, path, arguments))?)
+            let progress = Progress::default();
+            finisher.finish(
+                console
+                    .while_searching("checking", path, &progress, || check_file(models, path, arguments, &progress))?,
+            )
         });
         exit = exit.max(
             checked.as_ref().map_or_else(|failure| console.fail(failure), |report| Exit::Verdict(report.outcome())),
@@ -147,7 +152,7 @@ pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputErro
     }
 }
 
-fn check_file(models: &Models, path: &Path, arguments: &Arguments) -> Result<Report, InputError> {
+fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Progress) -> Result<Report, InputError> {
     let deadline = process::deadline(arguments.report.timeout);
     match Kind::of(path) {
         Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
@@ -160,6 +165,6 @@ fn check_file(models: &Models, path: &Path, arguments: &Arguments) -> Result<Rep
             Ok(report)
         }
         Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
-        Kind::Model => model::check(models, path, arguments, deadline),
+        Kind::Model => model::check(models, path, arguments, deadline, progress.clone()),
     }
 }

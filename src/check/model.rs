@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Args, ValueEnum};
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError};
-use tensorproof_model::Options;
+use tensorproof_model::{Options, Progress};
 
 use super::{Arguments, audit};
 use crate::model::{Models, Precision};
@@ -51,13 +51,19 @@ impl ModelArguments {
     }
 }
 
-pub fn check(models: &Models, path: &Path, arguments: &Arguments, deadline: Deadline) -> Result<Report, InputError> {
+pub fn check(
+    models: &Models,
+    path: &Path,
+    arguments: &Arguments,
+    deadline: Deadline,
+    progress: Progress,
+) -> Result<Report, InputError> {
     let subject = arguments.contract.load_one(models, path)?;
     arguments.report.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
     let ModelArguments { tight, rounding, precision, profile } = arguments.model;
     let sonnx = profile == Some(Profile::Sonnx);
     let (precision, solver) = (precision.map(Precision::dtype), arguments.solver.solver.clone());
-    let options = Options { tight, rounding, precision, sonnx, solver, deadline, ..Options::default() };
+    let options = Options { tight, rounding, precision, sonnx, solver, deadline, progress, ..Options::default() };
     let mut report = subject.analyse(&options)?;
     report.audit.contract_options = arguments.contract.words(&subject);
     report.audit.analysis_options = arguments.model.words();

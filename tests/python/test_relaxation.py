@@ -85,13 +85,28 @@ def picked(net: Network) -> str:
     return net.dense(net.node("PRelu", net.dense(some, 5, 8), net.weights(8)), 8, 3)
 
 
+def generator(net: Network) -> str:
+    grown = net.node("ConvTranspose", net.image(), net.weights(2, 2, 3, 3, scale=0.3), strides=[2, 2], group=2)
+    x = net.node("Relu", net.node("Conv", grown, net.weights(4, 2, 3, 3, scale=0.3), strides=[3, 3], group=2))
+    resized = net.node("Resize", x, "", net.constant([1, 1, 2, 2]), mode="nearest")
+    shrunk = net.node("Conv", resized, net.weights(4, 1, 4, 4, scale=0.3), dilations=[2, 2], pads=[1] * 4, group=4)
+    return net.dense(net.node("Flatten", shrunk), 16, 3)
+
+
+def attention(net: Network) -> str:
+    tokens = net.node("Reshape", net.features, net.constant([-1, 4, 8], np.int64))
+    queries, keys, values = (net.node("MatMul", tokens, net.weights(8, 2, scale=0.3)) for _ in range(3))
+    scores = net.node("MatMul", queries, net.node("Transpose", keys, perm=[0, 2, 1]))
+    return net.dense(net.node("Flatten", net.node("MatMul", net.node("Softmax", scores), values)), 8, 3)
+
+
 def classifier(net: Network) -> str:
     return net.node("Softmax", activated("Relu")(net))
 
 
 ACTIVATIONS = ["Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Selu", "Gelu", "HardSwish", "Softplus", "Abs", "Mish"]
 NETWORKS = {name: activated(name) for name in ACTIVATIONS} | {
-    build.__name__: build for build in [residual, pooled, picked, classifier]
+    build.__name__: build for build in [residual, pooled, picked, generator, attention, classifier]
 }
 
 
@@ -104,8 +119,8 @@ def save(folder: Path, build: Callable[[Network], str]) -> Floats:
     return np.asarray(onnxruntime.InferenceSession(str(folder / "m.onnx")).run(None, {"x": grid})[0])
 
 
-def check(folder: Path, promise: str, *options: str, batch: str = "[1, 64]") -> Any:
-    contract = f"dims.batch = {batch}\ninputs.x.range = [-1, 1]\n[outputs.y]\n{promise}"
+def check(folder: Path, promise: str, *options: str, batch: str = "[1, 64]", x: str = "[-1, 1]") -> Any:
+    contract = f"dims.batch = {batch}\ninputs.x.range = {x}\n[outputs.y]\n{promise}"
     (folder / "m.contract.toml").write_text(contract, encoding="utf-8")
     command = [str(BINARY), "check", "m.onnx", "--format", "json", *options]
     return json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=False).stdout)
@@ -169,3 +184,19 @@ def test_rows_that_meet_are_not_taken_for_one(tmp_path: Path) -> None:
     save(tmp_path, centred)
     assert check(tmp_path, "range = [-0.01, 0.01]", batch="1")["verdict"] == "proved"
     assert check(tmp_path, "range = [-0.01, 0.01]")["verdict"] == "violated"
+
+
+def test_convolutions_on_an_image_are_decided(tmp_path: Path) -> None:
+    net = Network()
+    net.nodes.clear()
+    x = "x"
+    for channels in [3, 32]:
+        weights = net.weights(32, channels, 3, 3, scale=(9 * channels) ** -0.5)
+        x = net.node("Relu", net.node("Conv", x, weights, net.weights(32, scale=0.2), pads=[1] * 4))
+    model = net.model(net.dense(net.node("Flatten", net.node("GlobalAveragePool", x)), 32, 3))
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 3, 32, 32]))
+    onnx.save(model, tmp_path / "m.onnx")
+    grey = np.full((1, 3, 32, 32), 0.5, np.float32)
+    score = float(onnxruntime.InferenceSession(str(tmp_path / "m.onnx")).run(None, {"x": grey})[0][0, 0])
+    for room, verdict in [(0.03, "proved"), (0.001, "violated")]:
+        assert check(tmp_path, f'assert = "y[0] < {score + room}"', batch="1", x="[0.49, 0.51]")["verdict"] == verdict

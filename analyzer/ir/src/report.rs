@@ -238,6 +238,8 @@ pub struct Witness {
     pub inputs: Vec<(String, Array)>,
     /// The inputs of the second run, for a claim about two.
     pub other_inputs: Vec<(String, Array)>,
+    /// What the run gave for the tensors that a broken property names.
+    pub outputs: Vec<(String, Array)>,
     /// The steps of a C or Horn run.
     pub trace: Vec<String>,
     /// Where the witness was saved, if it was.

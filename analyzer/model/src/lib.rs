@@ -34,6 +34,7 @@ use tensorproof_ir::report::{ModelFacts, Report};
 use tensorproof_ir::stage::Plan;
 use tensorproof_ir::{DType, Deadline, InputError};
 use tensorproof_loops::ProofCache;
+pub use tensorproof_networks::Progress;
 use tensorproof_ranges::TableCache;
 
 pub use crate::guard::{Change, Guarded, guard};
@@ -57,6 +58,8 @@ pub struct Options {
     /// Seek neither witnesses nor limits, so that what is not proved stays unknown.
     pub ranges_only: bool,
     pub deadline: Deadline,
+    /// Where the search for a property's proof tells how far it is.
+    pub progress: Progress,
     pub cache: Cache,
 }
 

@@ -6,7 +6,7 @@ use tensorproof_ir::report::Witness;
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 use tensorproof_ledger::Evidence;
-use tensorproof_networks::{self as relax, Declined, Extracted, Limits, Network, Query, Verdict};
+use tensorproof_networks::{self as relax, Declined, Extracted, Limits, Network, Query, Standing, Verdict};
 
 use crate::graph::Analysis;
 use crate::obligation::{Claim, Judgement, Obligation};
@@ -18,7 +18,7 @@ const PROPERTY_STEPS: u64 = 400_000_000_000;
 const RANGE_STEPS: u64 = 4_000_000_000;
 
 /// The largest network that is read for a claim.
-const MOST_TERMS: usize = 1 << 23;
+const MOST_TERMS: usize = 1 << 28;
 
 /// The most elements in a row of a tensor with a range promise.
 const MOST_PROMISED: usize = 1 << 10;
@@ -40,7 +40,9 @@ pub const PASS: Pass = Pass {
 
 fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
     let claim = open.claim.as_ref().filter(|claim| matches!(claim, Claim::Range(..) | Claim::Property(_)))?;
-    Some(match (attempt(analysis, claim), claim) {
+    let outcome = attempt(analysis, claim);
+    analysis.options.progress.clear();
+    Some(match (outcome, claim) {
         (Ok(None), _) => Judgement::Proved(Evidence::Decided("linear relaxation")),
         (Ok(refuted), Claim::Range(..)) => Judgement::Restated(Obligation { refuted, ..open.clone() }),
         (Err(_), Claim::Range(..)) => return None,
@@ -80,7 +82,8 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
     if let (Err(why), Claim::Range(..)) = (&network, claim) {
         return Err(why.clone());
     }
-    let mut limits = Limits { steps: if deadline.remaining().is_some() { u64::MAX } else { steps }, deadline };
+    let steps = if deadline.remaining().is_some() { u64::MAX } else { steps };
+    let mut limits = Limits { steps, deadline, progress: analysis.options.progress.clone() };
     let mut undecided = None;
     for Region { inputs: written, forbidden } in &property.regions {
         let written = written.as_ref().unwrap_or(&inputs.ends);
@@ -102,9 +105,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
                     Verdict::TooClose => {
                         "the outputs may overflow, or come within rounding error of breaking it".to_owned()
                     }
-                    Verdict::Unfinished(boxes) => {
-                        format!("{boxes} boxes of inputs did not decide it; a longer --timeout may")
-                    }
+                    Verdict::Unfinished(standing) => unfinished(standing),
                 }
             }
             Err(why) => {
@@ -118,6 +119,14 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         undecided.get_or_insert(why);
     }
     undecided.map_or(Ok(None), Err)
+}
+
+fn unfinished(Standing { parts, shortfall }: Standing) -> String {
+    let best = match shortfall {
+        f64::INFINITY => String::new(),
+        _ => format!(", and the best bound falls short by {shortfall:.3e}"),
+    };
+    format!("{parts} cases did not decide it{best}; a longer --timeout may")
 }
 
 /// Forbids each element to pass each end that intervals do not already keep it from.
@@ -173,7 +182,8 @@ fn refute(
         forbidden.iter().any(|all| all.iter().all(|inequality| is_met(inequality, &values))).then_some(arrays)
     };
     let outputs = outcome(true).and_then(|_| outcome(false))?;
-    Some((Witness { description: listing(&inputs), inputs, ..Witness::default() }, listing(&outputs)))
+    let (description, result) = (listing(&inputs), listing(&outputs));
+    Some((Witness { description, inputs, outputs, ..Witness::default() }, result))
 }
 
 /// The sign of a sum of two exact numbers is exact. Any other sum must be clear of its own rounding.

@@ -16,7 +16,7 @@ const SURVEY_STEPS: u64 = 1_500_000_000;
 const ERROR_STEPS: u64 = 4_000_000_000;
 
 /// The largest network whose every tensor is bounded.
-const SURVEY_TERMS: usize = 1 << 21;
+const SURVEY_TERMS: usize = 1 << 25;
 
 /// The rules whose obligations follow from ranges.
 const RULES: [Rule; 5] = [Rule::NonFinite, Rule::Range, Rule::Index, Rule::IntOverflow, Rule::DivZero];
@@ -82,7 +82,7 @@ pub fn errors(analysis: &mut Analysis, goals: &[(TensorId, Option<f64>)]) -> FxH
             bound(
                 analysis,
                 &extracted,
-                &mut Limits { steps: if is_patient { u64::MAX } else { ERROR_STEPS }, deadline },
+                &mut Limits { steps: if is_patient { u64::MAX } else { ERROR_STEPS }, deadline, ..Limits::default() },
             );
         }
     }
@@ -106,7 +106,7 @@ fn survey(analysis: &Analysis, goals: &[TensorId], with_reals: bool) -> Option<(
         .extract(analysis, &wanted, (SURVEY_TERMS, with_reals), &deadline)
         .ok()
         .filter(|own| !own.tensors.is_empty())?;
-    Some((inputs, Limits { steps: SURVEY_STEPS, deadline }, extracted))
+    Some((inputs, Limits { steps: SURVEY_STEPS, deadline, ..Limits::default() }, extracted))
 }
 
 fn take_ranges(analysis: &mut Analysis, extracted: &Extracted, enclosure: &Enclosure) {

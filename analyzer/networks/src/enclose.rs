@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
+use tensorproof_domains::linear::ends::{Ends, UNBOUNDED, join, meet};
 
-use crate::bounds::{Relaxation, is_finite_at};
-use crate::drift::Drift;
-use crate::ends::{Ends, UNBOUNDED, join, meet};
+use crate::bound::drift::Drift;
+use crate::bound::{Care, Relaxation, is_finite_at};
+use crate::lanes::LANES;
 use crate::network::Network;
+use crate::network::run::Runs;
 use crate::region::{blamed_axis, centre, halves, samples};
 use crate::{BOX_STEPS, Limits};
 
@@ -27,9 +29,6 @@ const STALLED: f64 = 0.8;
 /// Ends are good enough that lie no further than this share of its width outside what some runs reach.
 const NEGLIGIBLE_EXCESS: f64 = 0.02;
 
-/// The points that show what the outputs reach, and whether the network can be finite at all.
-const SAMPLES: usize = 16;
-
 /// What the splitting is to improve.
 pub enum Aim<'a> {
     /// That every neuron is finite, and then the ends of these outputs.
@@ -47,15 +46,15 @@ pub struct Enclosure {
 }
 
 pub fn enclose(network: &Network, region: &[Ends], aim: &Aim, limits: &mut Limits) -> Enclosure {
-    let points: Vec<_> = samples(region, 0).take(SAMPLES).collect();
-    let mut reached = vec![(f64::INFINITY, f64::NEG_INFINITY); network.outputs.len()];
-    for run in points.iter().map(|point| network.run(point)) {
-        let values = network.outputs.iter().map(|output| run.values[*output]);
-        reached.iter_mut().zip(values).for_each(|(ends, value)| *ends = join(*ends, (value, value)));
-    }
+    // These points show what the outputs reach, and whether the network can be finite at all.
+    let points: Vec<_> = samples(region, 0).take(LANES).collect();
+    let runs = Runs::at(network, &points).values;
+    let hull = |output: &usize| runs[*output].0.iter().fold((f64::MAX, f64::MIN), |ends, own| join(ends, (*own, *own)));
+    let reached = network.outputs.iter().map(hull).collect();
+    drop(runs);
     let survey = Survey { network, region, aim, reached };
     let whole = survey.examine(region.to_vec(), None, limits);
-    limits.steps = limits.steps.saturating_sub(whole.steps);
+    limits.spend(whole.steps);
     let is_hopeless = !whole.badness.is_finite() && !points.iter().all(|point| is_finite_at(network, point));
     let is_promised = matches!(aim, Aim::Errors(goals) if goals.iter().any(|(_, most)| most.is_some()));
     let enough = if let Aim::Ranges(_) = aim { NEGLIGIBLE_EXCESS } else { f64::from(is_promised) };
@@ -83,7 +82,7 @@ pub fn enclose(network: &Network, region: &[Ends], aim: &Aim, limits: &mut Limit
             parents.iter().flat_map(|parent| parent.halves().map(move |half| (half, parent))).collect();
         let halves: Vec<_> =
             halves.into_par_iter().map(|(half, parent)| survey.examine(half, Some(parent), limits)).collect();
-        limits.steps = limits.steps.saturating_sub(halves.iter().map(|half| half.steps).sum());
+        limits.spend(halves.iter().map(|half| half.steps).sum());
         cells.extend(halves);
     }
     let mut whole = cells[0].enclosure.clone();
@@ -123,7 +122,7 @@ impl Cell {
 impl Survey<'_> {
     fn examine(&self, region: Vec<Ends>, parent: Option<&Cell>, limits: &Limits) -> Cell {
         let (outputs, known) = (&self.network.outputs, parent.map_or(&[][..], |parent| &parent.sums));
-        let relaxation = Relaxation::new(self.network, &region, known, true, limits);
+        let relaxation = Relaxation::new(self.network, &region, known, Care { thorough: true, shares: true }, limits);
         let is_complete = relaxation.is_complete();
         let ends = outputs.iter().map(|output| relaxation.values.get(*output).copied().unwrap_or(UNBOUNDED)).collect();
         let mut enclosure = Enclosure { ends, errors: Vec::new() };
@@ -138,7 +137,7 @@ impl Survey<'_> {
                 (relaxation, badness, blame)
             }
             Aim::Errors(goals) => {
-                let mut drift = Drift::new(relaxation, limits);
+                let drift = Drift::new(relaxation, limits);
                 enclosure
                     .errors
                     .extend(outputs.iter().map(|output| drift.errors.get(*output).unwrap_or(&f64::INFINITY)));
@@ -157,7 +156,7 @@ impl Survey<'_> {
         }
         let can_help = is_complete || is_finite_at(self.network, &centre(&region));
         let axis = blamed_axis(&region, self.region, &blame).filter(|_| can_help);
-        let (sums, steps) = (relaxation.sums, relaxation.backward.steps + BOX_STEPS);
+        let (sums, steps) = (relaxation.sums, relaxation.steps + BOX_STEPS);
         Cell { region, sums, enclosure, badness: if is_complete { badness } else { f64::INFINITY }, axis, steps }
     }
 }

@@ -1,8 +1,7 @@
 //! A box of inputs: its points, and its halves.
 
 use fastrand::Rng;
-
-use crate::ends::{Ends, middle};
+use tensorproof_domains::linear::ends::{Ends, middle};
 
 /// Endless points of the box, many of them on its faces.
 pub fn samples(region: &[Ends], seed: u64) -> impl Iterator<Item = Vec<f64>> {

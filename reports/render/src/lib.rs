@@ -16,6 +16,7 @@ pub mod rules;
 pub mod sarif;
 pub mod terminal;
 pub mod text;
+pub mod vnncomp;
 
 pub use baseline::Baseline;
 pub use digest::sha256;

@@ -1,12 +1,12 @@
 //! The form of one element. Each primitive is an exact form, ReLU, curve or product, and then its rounding.
 
 use tensorproof_domains::float::{Arithmetic, FloatRange, Format, Function};
+use tensorproof_domains::linear::curve::{Curve, Step};
+use tensorproof_domains::linear::form::{Form, roundoff};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, LookupMode, Unary};
 
 use super::{Elements, Reader};
-use crate::curve::Curve;
-use crate::form::{Form, roundoff};
 use crate::network::Activation;
 
 /// A form that is scaled by less gets a neuron first, or its room before overflow would shrink to nothing.
@@ -40,15 +40,31 @@ impl Reader<'_> {
                 let a = self.form(a).and_then(|a| self.shared(a))?;
                 Some(self.relu(a.clone())?.plus(self.relu(a.negated())?))
             }
-            Kind::Unary(op, a) => self.form(a).and_then(|a| self.approximated(Curve::of(*op)?, a, arithmetic)),
+            Kind::Unary(op, a) => match curve_of(*op)? {
+                step @ Curve::Step(_) => self.form(a).and_then(|a| self.curve(step, a)),
+                curve => self.form(a).and_then(|a| self.approximated(curve, a, arithmetic)),
+            },
             Kind::Binary(op, a, b) => self.binary(*op, a, b, arithmetic),
             Kind::Cast(CastMode::Plain, a) => self.cast(a, arithmetic),
-            Kind::Select(cond, a, b) => self.choice(cond, a, b),
+            Kind::Select(cond, a, b) => match self.truth(cond) {
+                Some(truth) => self.form(if truth { a } else { b }),
+                None => self.choice(cond, a, b),
+            },
             Kind::Guard(cond, a, b) => self.form(if self.position.holds(cond)? { a } else { b }),
-            Kind::Fold(fold) => self.fold(fold, expr.dtype),
+            Kind::Fold(fold) => {
+                let carried = self.carried(expr.dtype)?;
+                let whole = self.sums.iter().find(|(own, _)| std::ptr::eq(own.kind(), expr.kind()));
+                let total = whole.map(|(_, forms)| forms[self.element].clone()).or_else(|| self.fold(fold, carried))?;
+                let is_kept = carried == arithmetic || matches!(fold.op, FoldOp::Max | FoldOp::Min);
+                Some(if is_kept { total } else { total.rounded(arithmetic) })
+            }
             Kind::Lookup(lookup, body) => {
                 let (index, extent) = (self.integer(&lookup.index)?, self.position.integer(&lookup.extent)?);
-                let index = if lookup.mode == LookupMode::FromEnd && index < 0 { index + extent } else { index };
+                let index = match lookup.mode {
+                    LookupMode::FromEnd if index < 0 => index + extent,
+                    LookupMode::Clamp => index.min(extent - 1).max(0),
+                    _ => index,
+                };
                 self.position.set(&lookup.variable, (index < extent).then_some(index)?.try_into().ok()?)?;
                 self.form(body)
             }
@@ -56,14 +72,30 @@ impl Reader<'_> {
         }
     }
 
+    /// The outcome of a comparison of constants.
+    fn truth(&mut self, cond: &Expr) -> Option<bool> {
+        let Kind::Binary(op @ (Binary::Less | Binary::LessEqual), a, b) = cond.kind() else { return None };
+        let mut is_constant = true;
+        cond.visit(&mut |part| {
+            is_constant &= !matches!(part.kind(), Kind::Load(of, _) if !matches!(self.tensors.get(&of.id), Some(Elements::Constant(_))));
+        });
+        is_constant.then_some(())?;
+        let (a, b) = (self.form(a)?.as_number()?, self.form(b)?.as_number()?);
+        Some(a < b || a == b && *op == Binary::LessEqual)
+    }
+
     /// The value of an integer that every run computes alike.
-    fn integer(&self, expr: &Expr) -> Option<i128> {
+    fn integer(&mut self, expr: &Expr) -> Option<i128> {
         match expr.kind() {
             _ if !expr.dtype.is_integer() => None,
             Kind::Literal(value) => Some(value.0.to_i128()),
             Kind::Size(size) => self.position.integer(size),
-            Kind::Cast(CastMode::Plain, a) => {
-                self.integer(a).filter(|a| expr.dtype.limits().is_some_and(|all| all.contains(*a)))
+            Kind::Cast(CastMode::Plain | CastMode::Saturate, a) => {
+                let value = match a.dtype.is_float() {
+                    true => self.form(a)?.as_number().map(|value| value as i128),
+                    false => self.integer(a),
+                };
+                value.filter(|a| expr.dtype.limits().is_some_and(|all| all.contains(*a)))
             }
             Kind::Load(tensor, index) => {
                 let offset = self.position.offset(tensor, index)?;
@@ -101,6 +133,11 @@ impl Reader<'_> {
             return self.form(a).and_then(|a| self.approximated(curve, a, arithmetic));
         }
         let (x, y) = (self.form(a)?, self.form(b)?);
+        let is_shifted = matches!(a.kind(), Kind::Binary(Binary::Sub, ..));
+        let numbers = x.as_number().zip(y.as_number()).filter(|_| op != Binary::Mul || !is_shifted);
+        if let Some(value) = numbers.and_then(|(x, y)| exactly(op, x, y, arithmetic.format)) {
+            return Some(Form::constant(value, 0.0));
+        }
         match op {
             Binary::Add | Binary::Sub => {
                 let is_exact = x.is_zero() || y.is_zero();
@@ -108,7 +145,7 @@ impl Reader<'_> {
                 Some(if is_exact { sum } else { sum.rounded(arithmetic) })
             }
             // A kernel may multiply `(x - mean) * gain` out, so that it rounds products of the mean's size.
-            Binary::Mul if matches!(a.kind(), Kind::Binary(Binary::Sub, ..)) => {
+            Binary::Mul if is_shifted => {
                 y.as_constant()?;
                 self.times(x.perturbed(4.0 * roundoff(arithmetic)), y, arithmetic)
             }
@@ -131,7 +168,7 @@ impl Reader<'_> {
                 let [a, b] = [a, b].map(|factor| self.builder.neuron(factor, Activation::Identity));
                 let product = match a == b {
                     true => self.builder.neuron(Form::variable(a?), Activation::Curve(Curve::Power(2)))?,
-                    false => self.builder.product(a?, b?),
+                    false => self.builder.product([a?, b?]),
                 };
                 return Some(Form::variable(product).rounded(arithmetic));
             }
@@ -158,7 +195,7 @@ impl Reader<'_> {
         Some(self.curve(curve, a)?.perturbed(arithmetic.function_error()).blurred(absolute).rounded(arithmetic))
     }
 
-    fn curve(&mut self, curve: Curve, a: Form) -> Option<Form> {
+    pub(super) fn curve(&mut self, curve: Curve, a: Form) -> Option<Form> {
         if let Some((value, error)) = a.as_constant() {
             let around =
                 if error == 0.0 { (value, value) } else { ((value - error).next_down(), (value + error).next_up()) };
@@ -220,10 +257,14 @@ impl Reader<'_> {
         form
     }
 
-    fn fold(&mut self, fold: &Fold, dtype: DType) -> Option<Form> {
-        let (stored, is_native) = (storage(dtype)?, self.source.target.native_accumulation);
-        let carried = if is_native { stored } else { storage(dtype.widened())? };
+    /// How a fold of that type rounds.
+    pub(super) fn carried(&self, dtype: DType) -> Option<Arithmetic> {
+        storage(if self.source.target.native_accumulation { dtype } else { dtype.widened() })
+    }
+
+    fn fold(&mut self, fold: &Fold, carried: Arithmetic) -> Option<Form> {
         let mut terms = Vec::new();
+        self.spend(self.position.terms(fold)?)?;
         for offset in 0..self.position.terms(fold)? {
             if self.position.enter_term(fold, offset)? {
                 terms.push(match (fold.op, fold.body.kind()) {
@@ -233,14 +274,13 @@ impl Reader<'_> {
             }
         }
         let count = Form::constant(terms.len() as f64, 0.0);
-        let total = match fold.op {
-            FoldOp::Sum => Form::sum(terms, carried),
-            FoldOp::Mean => self.over(Form::sum(terms, carried), count, carried)?,
-            FoldOp::Max => return self.greatest(terms),
-            FoldOp::Min => return Some(self.greatest(terms.into_iter().map(Form::negated).collect())?.negated()),
-            _ => return None,
-        };
-        Some(if carried == stored { total } else { total.rounded(stored) })
+        match fold.op {
+            FoldOp::Sum => Some(Form::sum(terms, carried)),
+            FoldOp::Mean => self.over(Form::sum(terms, carried), count, carried),
+            FoldOp::Max => self.greatest(terms),
+            FoldOp::Min => Some(self.greatest(terms.into_iter().map(Form::negated).collect())?.negated()),
+            _ => None,
+        }
     }
 
     /// By halves, which keeps the network shallow.
@@ -254,11 +294,36 @@ impl Reader<'_> {
     }
 }
 
+pub fn curve_of(op: Unary) -> Option<Curve> {
+    macro_rules! same_name {
+        ($kind:ident: $($name:ident)*) => { match op { $(Unary::$name => Some(Curve::$kind($kind::$name)),)* _ => None } };
+    }
+    same_name!(Function: Sqrt Exp Expm1 Log Log1p Sin Cos Atan Sinh Cosh Tanh Erf Sigmoid Softplus)
+        .or(same_name!(Step: Sign Floor Ceil Round))
+}
+
+/// The result, if the format holds it, so that no runtime rounds it. A divisor's reciprocal must be exact too.
+fn exactly(op: Binary, x: f64, y: f64, format: Format) -> Option<f64> {
+    let held = |range: FloatRange| {
+        range.as_point().filter(|own| format.round(*own) == *own && own.abs() >= format.smallest_normal())
+    };
+    let [a, b] = [x, y].map(FloatRange::point);
+    match op {
+        Binary::Add | Binary::Sub if x == if op == Binary::Sub { y } else { -y } && x.is_finite() => Some(0.0),
+        Binary::Add => held(a + b),
+        Binary::Sub => held(a - b),
+        Binary::Mul => held(a * b),
+        Binary::Div if x == 0.0 => held(FloatRange::point(1.0) / b).map(|_| 0.0),
+        Binary::Div => held(a * FloatRange::point(held(FloatRange::point(1.0) / b)?)),
+        _ => None,
+    }
+}
+
 /// An infinity may only be the idle side of a `Min` or `Max`. Anywhere else it makes a form that no neuron takes.
 fn number(value: f64, error: f64) -> Option<Form> {
     (!value.is_nan()).then(|| Form::constant(value, error))
 }
 
-fn storage(dtype: DType) -> Option<Arithmetic> {
+pub(super) fn storage(dtype: DType) -> Option<Arithmetic> {
     dtype.format().filter(|_| matches!(dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16)).map(Arithmetic::from)
 }

@@ -1,28 +1,32 @@
-//! Reads a network off a plan, by evaluating each element of each stage as an affine form of neurons.
+//! Reads a network off a plan. A sum of products with weights becomes one block; every other part of a stage is
+//! evaluated for each element, as an affine form of neurons.
 //!
 //! A tensor that is read once stays a form, so that a sum and what is added to it are rounded as one, as fused
 //! kernels do. Any other gets neurons.
 
+mod block;
 mod element;
 mod position;
+mod softmax;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use tensorproof_domains::linear::form::Form;
 use tensorproof_domains::size::Symbol;
 use tensorproof_ir::contract::Target;
-use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step, TensorId};
-use tensorproof_ir::{Array, Deadline};
+use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step, Tensor, TensorId};
+use tensorproof_ir::{Array, DType, Deadline, Scalar};
 
+pub(crate) use self::element::curve_of;
 use self::position::Position;
 use crate::Ends;
-use crate::build::Builder;
-use crate::curve::Curve;
-use crate::form::Form;
+use crate::network::build::Builder;
 use crate::network::{Activation, Network};
 
-/// The most elements in all stages together.
-const MOST_ELEMENTS: usize = 1 << 20;
+/// What an element, and a term that is read on its own, count for beside a product in a block.
+const ELEMENT_COST: usize = 32;
+const TERM_COST: usize = 16;
 
 /// A plan, and what is known of its runs.
 pub struct Source<'a> {
@@ -38,7 +42,7 @@ pub struct Source<'a> {
     pub target: &'a Target,
     /// Whether the bounds must also hold for the run in real numbers.
     pub with_reals: bool,
-    /// The most terms in all stages together.
+    /// The most products in all blocks together. It also limits the elements and the other terms, which cost more.
     pub most_terms: usize,
 }
 
@@ -66,19 +70,33 @@ pub fn extract(source: &Source, wanted: &[TensorId], deadline: &Deadline) -> Res
     let (steps, reads) = survey(source, &position, wanted)?;
     let (mut tensors, mut inputs) = (BTreeMap::new(), 0);
     for id in source.inputs {
-        let count = position.count(&source.plan[*id].tensor).filter(|count| *count <= MOST_ELEMENTS - inputs);
+        let count = position
+            .count(&source.plan[*id].tensor)
+            .filter(|count| *count <= source.most_terms / ELEMENT_COST - inputs);
         let first = inputs;
         inputs += count.ok_or(Declined::TooLarge)?;
         tensors.insert(*id, Elements::Forms((first..inputs).map(Form::variable).collect()));
     }
     let builder = Builder::new(inputs);
-    let mut reader = Reader { source, position, tensors, builder, pins: Vec::new(), has_rounded_literal: false };
+    let mut reader = Reader {
+        source,
+        deadline,
+        position,
+        tensors,
+        builder,
+        element: 0,
+        sums: Vec::new(),
+        pins: Vec::new(),
+        terms: 0,
+        has_rounded_literal: false,
+    };
     let mut obstacle = None;
     for step in steps {
         reader.builder.start_stage();
-        match reader.define(step, reads[step.tensor.id.0] > 1, deadline) {
+        match reader.define(step, reads[step.tensor.id.0] > 1, wanted.contains(&step.tensor.id)) {
             Some(elements) => _ = reader.tensors.insert(step.tensor.id, elements),
             None if deadline.has_passed() => return Err(Declined::OutOfTime),
+            None if reader.spend(0).is_none() => return Err(Declined::TooLarge),
             None => {
                 reader.builder.undo_stage();
                 obstacle = obstacle.or(step.tensor.dtype.is_float().then_some(step.tensor.id));
@@ -133,7 +151,11 @@ fn survey<'p>(
         elements = elements.saturating_add(count);
     }
     steps.reverse();
-    if terms > source.most_terms || elements > MOST_ELEMENTS { Err(Declined::TooLarge) } else { Ok((steps, reads)) }
+    if terms > source.most_terms || elements > source.most_terms / ELEMENT_COST {
+        Err(Declined::TooLarge)
+    } else {
+        Ok((steps, reads))
+    }
 }
 
 /// Gives each tensor that is loaded, and inside folds the number of their terms.
@@ -147,7 +169,7 @@ fn visit_loads(
         Kind::Load(tensor, _) => return read(tensor.id, repeats),
         Kind::Fold(fold) => Some(position.terms(fold).unwrap_or(0).saturating_mul(repeats.unwrap_or(1))),
         // A curve needs a neuron for its argument, which may as well have the ends that are known of the tensor.
-        Kind::Unary(op, _) if Curve::of(*op).is_some() => repeats.or(Some(1)),
+        Kind::Unary(op, _) if curve_of(*op).is_some() => repeats.or(Some(1)),
         _ => repeats,
     };
     expr.children().for_each(|child| visit_loads(position, child, repeats, read));
@@ -161,9 +183,15 @@ enum Elements {
 
 struct Reader<'a> {
     source: &'a Source<'a>,
+    deadline: &'a Deadline,
     position: Position<'a>,
     tensors: BTreeMap<TensorId, Elements>,
     builder: Builder,
+    /// The offset of the element at hand, and the folds of its stage that were read as wholes.
+    element: usize,
+    sums: Vec<(Expr, Vec<Form>)>,
+    /// The terms that were read one by one.
+    terms: usize,
     /// Expressions that stand for other forms, inside one side of a choice.
     pins: Vec<(Expr, Form)>,
     /// Whether an operator's own constant was rounded, so that real values may lie outside the source's ranges.
@@ -171,7 +199,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn define(&mut self, step: &Step, is_shared: bool, deadline: &Deadline) -> Option<Elements> {
+    fn define(&mut self, step: &Step, is_shared: bool, is_wanted: bool) -> Option<Elements> {
         let forms = match &step.definition {
             Definition::Constant(array) => return Some(Elements::Constant(array.clone())),
             Definition::Reshape(of) | Definition::Lemma { of, .. } => {
@@ -182,15 +210,16 @@ impl Reader<'_> {
                 }
             }
             Definition::Map(expr) if expr.dtype.is_float() => {
-                let count = self.position.count(&step.tensor)?;
-                let element = |offset| {
-                    self.position.enter(&step.tensor, offset).filter(|()| !deadline.has_passed())?;
-                    self.form(expr)
-                };
-                (0..count).map(element).collect::<Option<_>>()?
+                // Comparisons of a softmax that is an output are better taken back to its logits.
+                let softmax = (is_shared && !is_wanted).then(|| self.softmax(&step.tensor, expr)).flatten();
+                softmax.or_else(|| self.map(&step.tensor, expr))?
             }
             _ => return None,
         };
+        if let Some(values) = forms.iter().map(Form::as_number).collect::<Option<Vec<_>>>() {
+            let array = Array::from_fn(DType::F64, vec![values.len()], |at| Scalar::Float(values[at]));
+            return Some(Elements::Constant(array));
+        }
         let mut elements = Vec::with_capacity(forms.len());
         let prior = (self.source.ranges)(step.tensor.id);
         let drift = Some((self.source.drift)(step.tensor.id)).filter(|drift| drift.is_finite())?;
@@ -203,6 +232,23 @@ impl Reader<'_> {
             elements.push(form);
         }
         Some(Elements::Forms(elements))
+    }
+
+    fn map(&mut self, stage: &Tensor, expr: &Expr) -> Option<Vec<Form>> {
+        let count = self.position.count(stage)?;
+        self.sums = self.whole_sums(stage, expr);
+        let element = |offset| {
+            self.element = offset;
+            self.position.enter(stage, offset).filter(|()| !self.deadline.has_passed())?;
+            self.form(expr)
+        };
+        (0..count).map(element).collect()
+    }
+
+    /// Counts terms that are read one by one. `None` once they are too many.
+    fn spend(&mut self, terms: usize) -> Option<()> {
+        self.terms = self.terms.saturating_add(terms);
+        (self.terms <= self.source.most_terms / TERM_COST).then_some(())
     }
 
     /// The form as one that is cheap to read many times, and has one error in all of them.

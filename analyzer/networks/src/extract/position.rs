@@ -55,14 +55,34 @@ impl<'a> Position<'a> {
         Some(())
     }
 
+    /// The row-major offsets of the elements of a row that lie at 0 along all but the chosen axes.
+    pub fn offsets_along(&self, tensor: &Tensor, is_chosen: impl Fn(usize) -> bool) -> Vec<usize> {
+        let fixed = tensor.shape.iter().enumerate().filter_map(|(axis, extent)| Some((axis, self.size(extent)?)));
+        fixed.fold(vec![0], |offsets, (axis, extent)| {
+            let count = if is_chosen(axis) { extent } else { extent.min(1) };
+            offsets.iter().flat_map(|offset| (0..count).map(move |own| offset * extent + own)).collect()
+        })
+    }
+
+    /// How far one step along an axis moves in a row. `None` for the axis of rows.
+    pub fn stride(&self, tensor: &Tensor, axis: usize) -> Option<usize> {
+        self.size(&tensor.shape[axis])?;
+        Some(tensor.shape[axis + 1..].iter().filter_map(|extent| self.size(extent)).product())
+    }
+
     /// Moves to a term of a fold, and tells whether the guard admits it.
-    pub fn enter_term(&mut self, fold: &Fold, mut offset: usize) -> Option<bool> {
+    pub fn enter_term(&mut self, fold: &Fold, offset: usize) -> Option<bool> {
+        self.set_term(fold, offset)?;
+        self.holds(&fold.guard)
+    }
+
+    pub fn set_term(&mut self, fold: &Fold, mut offset: usize) -> Option<()> {
         for (variable, extent) in fold.loops.iter().rev() {
             let extent = self.size(extent)?;
             self.set(variable, offset.checked_rem(extent)?)?;
             offset /= extent;
         }
-        self.holds(&fold.guard)
+        Some(())
     }
 
     pub fn set(&mut self, variable: &Symbol, value: usize) -> Option<()> {
@@ -85,7 +105,10 @@ impl<'a> Position<'a> {
     }
 
     pub fn integer(&self, size: &Size) -> Option<i128> {
-        size.as_constant().or_else(|| size.evaluate(&|symbol| self.value(symbol)))
+        match size.as_symbol() {
+            Some(symbol) => self.value(symbol),
+            None => size.as_constant().or_else(|| size.evaluate(&|symbol| self.value(symbol))),
+        }
     }
 
     pub fn size(&self, size: &Size) -> Option<usize> {

@@ -1,19 +1,17 @@
-mod model;
+pub mod model;
 
 use fastrand::Rng;
-use tensorproof_domains::float::Function;
+use tensorproof_ir::DType;
 use tensorproof_ir::contract::Inequality;
 use tensorproof_ir::stage::TensorId;
-use tensorproof_ir::{DType, Deadline};
 
 use self::model::Model;
-use crate::curve::Curve;
 use crate::{Aim, Ends, Limits, Query, Verdict, decide, enclose, samples};
 
 const TYPES: [DType; 4] = [DType::F32, DType::F16, DType::F32, DType::BF16];
 
 fn limits(steps: u64) -> Limits {
-    Limits { steps, deadline: Deadline::default() }
+    Limits { steps, ..Limits::default() }
 }
 
 /// No witness is accepted unless `believe`, so that only the bounds stand between a reachable output and a proof.
@@ -86,29 +84,26 @@ fn outputs_that_a_run_gives_are_never_ruled_out() {
     }
 }
 
+/// A tuned bound or a split that is wrong rules out a point which a search can reach.
 #[test]
-fn curves_lie_between_their_lines() {
-    use Function::*;
-    let functions = [Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Atan, Sinh, Cosh, Tanh, Erf, Sigmoid, Softplus];
-    let rng = &mut Rng::with_seed(3);
-    for curve in functions.map(Curve::Function).into_iter().chain([-2, -1, 2, 3, 4].map(Curve::Power)) {
-        for _ in 0..1000 {
-            let mut number = || [0.0, 1e-9, 0.1, 1.0, 5.0, 100.0][rng.usize(..6)] * (2.0 * rng.f64() - 1.0);
-            let low = number();
-            let ends = (low, low + number().abs());
-            let Some(image) = curve.image(ends) else { continue };
-            let ([below, above], slopes) = (curve.lines(ends, image), curve.slopes(ends));
-            let points = (0..=16).map(|step| (low + (ends.1 - low) * f64::from(step) / 16.0).min(ends.1));
-            for x in points {
-                let (y, [least, most]) = (curve.at(x), [below, above].map(|line| line.slope * x + line.offset));
-                assert!(least.max(image.0) <= y && y <= most.min(image.1), "{curve:?} at {x} in {ends:?}");
-                let rise = y - curve.at(low);
-                let doubt = 1e-13 * (y.abs() + curve.at(low).abs());
-                let is_steeper = rise < slopes.0 * (x - low) - doubt || rise > slopes.1 * (x - low) + doubt;
-                assert!(!is_steeper, "{curve:?} at {x} in {ends:?}");
-            }
+fn what_an_attack_reaches_is_never_ruled_out() {
+    let (rng, mut proved) = (&mut Rng::with_seed(4), 0);
+    for seed in 0..24 {
+        let model = Model::random_on(rng, DType::F32, seed % 2 == 0, 14);
+        let region: Vec<_> = (0..14).map(|_| rng.f32() - 0.7).map(|low| (low.into(), (low + 0.3).into())).collect();
+        let (network, mut least) = (model.extract(&[model.last().id]).network, f64::INFINITY);
+        let anything = [vec![at_least(0, -1.0, 1e30)]];
+        decide(&network, &Query { region: &region, forbidden: &anything }, &mut limits(1), &mut |point| {
+            least = model.run(point, Some(rng)).pop().unwrap()[0];
+            true
+        });
+        let verdict = |limit| verdict(&model, &region, vec![at_least(0, -1.0, limit)], 50_000_000, false);
+        if least.is_finite() {
+            assert_ne!(verdict(least), Verdict::Proved, "{seed}");
+            proved += usize::from(verdict(least - 0.01) == Verdict::Proved);
         }
     }
+    assert!(proved >= 7, "{proved}");
 }
 
 /// `|x + y| - |x| - |y| + 1` is at most 1, which no single relaxation shows. Each of `x` and `y` is a mean of inputs.
@@ -129,7 +124,7 @@ fn splitting_decides_on_both_sides_of_the_true_bound() {
     let verdict =
         |limit, steps| verdict(&triangle(1), &[(-1.0, 0.7), (-0.9, 1.0)], vec![at_least(0, 1.0, limit)], steps, true);
     assert_eq!(verdict(1.001, u64::MAX), Verdict::Proved);
-    assert_eq!(verdict(1.001, 1), Verdict::Unfinished(1));
+    assert!(matches!(verdict(1.001, 1), Verdict::Unfinished(standing) if standing.shortfall > 0.1));
     assert_eq!(verdict(0.999, u64::MAX), Verdict::Violated);
     assert_eq!(verdict(1.0 + 1e-9, u64::MAX), Verdict::TooClose);
 }
@@ -161,7 +156,7 @@ fn errors_that_cancel_are_not_added_up() {
         enclose(&network, &[(0.0, 1.0)], &Aim::Errors(&[(0..1, None)]), &mut limits(1_000_000)).errors[0]
     };
     let [sum, difference] = [1.0, -1.0].map(|sign| {
-        let mut model = Model { plan: model.plan.clone(), target: model.target.clone(), ..model };
+        let mut model = Model { plan: model.plan.clone(), target: model.target.clone(), ranges: Vec::new(), ..model };
         model.dense(&[1.0, sign], &[0.0]);
         error(&model)
     });

@@ -2,13 +2,13 @@
 
 use fastrand::Rng;
 use tensorproof_domains::float::Format;
+use tensorproof_domains::linear::ends::{Ends, UNBOUNDED};
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, Tensor, TensorId, Unary};
 use tensorproof_ir::{Array, DType, Deadline, Scalar};
 
-use crate::curve::Curve;
-use crate::ends::{Ends, UNBOUNDED};
+use crate::extract::curve_of;
 use crate::{Extracted, Source, extract};
 
 /// Each tensor is a vector. The first is the input.
@@ -16,18 +16,25 @@ pub struct Model {
     pub plan: Plan,
     pub dtype: DType,
     pub target: Target,
+    /// What is known of some tensors.
+    pub ranges: Vec<(TensorId, Ends)>,
 }
 
 impl Model {
     pub fn new(dtype: DType, inputs: usize) -> Self {
         let mut plan = Plan::default();
         plan.push(dtype, vec![inputs.into()], Definition::Input("x".into()), None);
-        Self { plan, dtype, target: Target::default() }
+        Self { plan, dtype, target: Target::default(), ranges: Vec::new() }
     }
 
     /// Dense layers with ReLUs and, unless it is `plain`, every other kind of stage that is relaxed.
     pub fn random(rng: &mut Rng, dtype: DType, plain: bool) -> Self {
-        let mut model = Self::new(dtype, [1, 2, 3, 14][rng.usize(..4)]);
+        let inputs = [1, 2, 3, 14][rng.usize(..4)];
+        Self::random_on(rng, dtype, plain, inputs)
+    }
+
+    pub fn random_on(rng: &mut Rng, dtype: DType, plain: bool, inputs: usize) -> Self {
+        let mut model = Self::new(dtype, inputs);
         model.target.native_accumulation = rng.bool();
         let tiny = model.format().smallest_normal().sqrt() / 8.0;
         let scale = [tiny, 0.5, 1.0, 1.0, 4.0][rng.usize(..5)];
@@ -39,7 +46,11 @@ impl Model {
             let sums = model.dense(&weights, &bias);
             model.apply(|x| x.max(0.0));
             for _ in 0..if plain { 0 } else { rng.usize(..3) } {
-                model.random_stage(rng, &sums);
+                match rng.u8(..8) {
+                    0 => model.softmax(),
+                    1 => model.subtract_twin(rng),
+                    _ => model.random_stage(rng, &sums),
+                }
             }
         }
         let weights: Vec<_> = (0..3 * length(&model.last())).map(|_| rng.f64() - 0.5).collect();
@@ -50,12 +61,26 @@ impl Model {
         model
     }
 
+    /// Computes one layer twice, and subtracts the copies.
+    pub fn subtract_twin(&mut self, rng: &mut Rng) {
+        let (x, is_curved) = (self.last(), rng.bool());
+        let weights: Vec<_> = (0..length(&x).pow(2)).map(|_| rng.f64() - 0.5).collect();
+        let [a, b] = [(); 2].map(|()| {
+            self.map(length(&x), |i| x.at(i));
+            self.dense(&weights, &vec![0.125; length(&x)]);
+            self.apply(|x| if is_curved { x.tanh() * &x } else { x.max(0.0) })
+        });
+        self.map(length(&x), |i| a.at(i) - b.at(i));
+    }
+
     fn random_stage(&mut self, rng: &mut Rng, earlier: &Tensor) {
         use Unary::*;
         let (x, width) = (self.last(), length(earlier));
         let mut constant = |low: f64| self.constant(&(0..width).map(|_| low + rng.f64()).collect::<Vec<_>>());
         let (mean, gain) = (constant(-0.5), constant(0.25));
-        let curve = [Abs, Exp, Expm1, Sin, Cos, Atan, Sinh, Cosh, Tanh, Erf, Sigmoid, Softplus][rng.usize(..12)];
+        let curves =
+            [Abs, Exp, Expm1, Sin, Cos, Atan, Sinh, Cosh, Tanh, Erf, Sigmoid, Softplus, Sign, Floor, Ceil, Round];
+        let curve = curves[rng.usize(..curves.len())];
         let (fold, kind) = ([FoldOp::Max, FoldOp::Min, FoldOp::Mean, FoldOp::Sum][rng.usize(..4)], rng.u8(..13));
         self.map(width, |i| {
             let (own, other) = (x.at(i), earlier.at(i));
@@ -68,7 +93,7 @@ impl Model {
                 5 => (own - mean.at(i)) * (gain.at(i) / (gain.at(i) + 0.25).sqrt()) + mean.at(i),
                 6 => own / (other.pow(2.0) + 0.5),
                 7 => (own.abs() + 0.25).unary([Sqrt, Log, Log1p][rng.usize(..3)]) - other.pow(3.0),
-                8 | 9 => i.fold_where(fold, &[3.into()], true, |r| {
+                8 | 9 => i.fold_where(fold, &[5.into()], true, |r| {
                     let at = &i[0] + &r[0] - 1;
                     (at.indexes(width), earlier.at(&[at]) * gain.at(&[r[0].minimum(1)]))
                 }),
@@ -90,9 +115,10 @@ impl Model {
     pub fn softmax(&mut self) {
         let (x, first) = (self.last(), [Size::ZERO]);
         let greatest = self.map(1, |i| i.fold(FoldOp::Max, &x.shape, |r| x.at(r)));
-        self.map(length(&x), |i| x.at(i) - greatest.at(&first));
+        let shifted = self.map(length(&x), |i| x.at(i) - greatest.at(&first));
         let powers = self.apply(|x| x.exp());
         let sum = self.map(1, |i| i.fold(FoldOp::Sum, &x.shape, |r| powers.at(r)));
+        self.ranges.extend([(shifted.id, (f64::NEG_INFINITY, 0.0)), (sum.id, (0.9, f64::INFINITY))]);
         self.map(length(&x), |i| powers.at(i) / sum.at(&first));
     }
 
@@ -133,7 +159,7 @@ impl Model {
             plan,
             inputs: &[TensorId(0)],
             dims: &|_| None,
-            ranges: &|_| UNBOUNDED,
+            ranges: &|id| self.ranges.iter().find(|own| own.0 == id).map_or(UNBOUNDED, |own| own.1),
             drift: &|_| 0.0,
             target,
             with_reals: true,
@@ -191,7 +217,7 @@ impl Run<'_> {
                 self.tensors[tensor.id.0][index[0].evaluate(&|symbol| self.symbol(symbol)).unwrap() as usize]
             }
             Kind::Unary(Unary::Abs, a) => self.value(a).abs(),
-            Kind::Unary(op, a) => Curve::of(*op).unwrap().at(self.value(a)),
+            Kind::Unary(op, a) => curve_of(*op).unwrap().at(self.value(a)),
             Kind::Select(cond, a, b) => {
                 let chosen = if self.value(cond) == 1.0 { a } else { b };
                 self.value(chosen)

@@ -1,8 +1,9 @@
 //! An element as an affine function of neurons, with an account of the roundings on the way.
 
-use tensorproof_domains::float::Arithmetic;
+use crate::float::Arithmetic;
+use crate::matrix::sum_error;
 
-use crate::LOST;
+use super::LOST;
 
 /// Its own operations are exact. What the model does to their results is charged apart.
 #[derive(Clone, Default)]
@@ -11,6 +12,8 @@ pub struct Form {
     pub terms: Vec<(usize, f64)>,
     pub bias: f64,
     pub rounding: Rounding,
+    /// The further terms inside those that are sums of a block.
+    hidden: usize,
 }
 
 /// How far a computed value lies from its form, in shares of the sizes that were rounded.
@@ -49,22 +52,26 @@ impl Default for Rounding {
 
 impl Rounding {
     /// The error in any order of summation, where the form's value is no larger than `size`.
+    #[inline]
     pub fn error(&self, tally: Tally, size: f64) -> f64 {
         let additions = self.addition * (tally.count + self.spare) * self.partial(tally);
         self.each * (tally.positive + tally.negative) + additions + self.own * size + self.fixed
     }
 
     /// The sum of the magnitudes of all terms and constants.
+    #[inline]
     pub fn mass(&self, tally: Tally) -> f64 {
         tally.positive + tally.negative + self.constants
     }
 
+    #[inline]
     pub fn may_overflow(&self, tally: Tally, error: f64) -> bool {
-        let fits = self.partial(tally) + error <= self.ceiling && self.mass(tally) + error <= crate::LARGEST;
+        let fits = self.partial(tally) + error <= self.ceiling && self.mass(tally) + error <= super::LARGEST;
         !fits
     }
 
     /// No partial sum is larger than the positive terms together, or the negative ones.
+    #[inline]
     fn partial(&self, tally: Tally) -> f64 {
         tally.positive.max(tally.negative) + self.constants
     }
@@ -81,6 +88,16 @@ impl Form {
         Self { terms: vec![(neuron, 1.0)], ..Self::default() }
     }
 
+    /// The model's sum of that many products with weights, in any order. The neuron is their exact sum.
+    pub fn of_block(neuron: usize, count: usize, arithmetic: Arithmetic) -> Self {
+        let form = Self { hidden: count - 1, ..Self::variable(neuron) };
+        Self::sum(vec![form.times(1.0, 0.0, arithmetic)], arithmetic)
+    }
+
+    fn count(&self) -> usize {
+        self.terms.len() + self.hidden
+    }
+
     /// The value and its error, if it has no terms and cannot overflow.
     pub fn as_constant(&self) -> Option<(f64, f64)> {
         if self.is_exact() {
@@ -89,6 +106,11 @@ impl Form {
         let rounding = self.terms.is_empty().then(|| self.whole_rounding())??;
         let error = rounding.error(Tally::default(), self.bias.abs());
         (!rounding.may_overflow(Tally::default(), error)).then_some((self.bias, error))
+    }
+
+    /// The value, if every run gives just that.
+    pub fn as_number(&self) -> Option<f64> {
+        self.as_constant().and_then(|(value, error)| (error == 0.0).then_some(value))
     }
 
     pub fn as_variable(&self) -> Option<usize> {
@@ -110,9 +132,9 @@ impl Form {
     /// The account with the errors of errors. Each grows by at most the shares of the roundings that follow it.
     pub fn whole_rounding(&self) -> Option<Rounding> {
         let Rounding { each, addition, own, fixed, spare, .. } = self.rounding;
-        let shares = each + own + addition * (self.terms.len() as f64 + spare);
-        // The numerator covers the arithmetic of the account itself.
-        let growth = (1.0 + 1e-6) / (1.0 - shares);
+        let shares = each + own + addition * (self.count() as f64 + spare);
+        // The numerator covers the arithmetic of the account itself, for more terms than any memory holds.
+        let growth = (1.0 + sum_error(u32::MAX as usize)) / (1.0 - shares);
         let [each, addition, own, fixed] = [each, addition, own, fixed].map(|part| part * growth);
         (shares < 0.5).then_some(Rounding { each, addition, own, fixed, ..self.rounding })
     }
@@ -141,6 +163,7 @@ impl Form {
         own.spare += other.spare;
         own.ceiling = own.ceiling.min(other.ceiling);
         sum.terms.extend(part.terms);
+        sum.hidden += part.hidden;
         sum.bias += part.bias;
         sum
     }
@@ -149,8 +172,9 @@ impl Form {
     pub fn times(mut self, factor: f64, doubt: f64, arithmetic: Arithmetic) -> Self {
         self.terms.iter_mut().for_each(|(_, weight)| *weight *= factor);
         self.bias *= factor;
+        let count = self.count().max(1) as f64;
         let Rounding { fixed, constants, ceiling, .. } = &mut self.rounding;
-        *fixed = *fixed * factor.abs() + self.terms.len().max(1) as f64 * underflow(arithmetic);
+        *fixed = *fixed * factor.abs() + count * underflow(arithmetic);
         // A constant must not vanish from the account by underflow.
         *constants = if *constants == 0.0 || factor == 0.0 { 0.0 } else { (*constants * factor.abs()).max(LOST) };
         *ceiling =
@@ -160,11 +184,12 @@ impl Form {
 
     /// The model's sum of the addends, in any order.
     pub fn sum(addends: Vec<Self>, arithmetic: Arithmetic) -> Self {
-        let mut sum = Self::default();
-        for addend in addends {
-            sum.rounding.spare += f64::from(addend.rounding.constants != 0.0);
-            sum = sum.plus(addend);
-        }
+        // Adding forms merges their constants, but a run rounds each of them on its own.
+        let accounts = || addends.iter().map(|addend| addend.rounding);
+        let spare: f64 = accounts().map(|own| own.spare + f64::from(own.constants != 0.0)).sum();
+        let constants: f64 = accounts().map(|own| own.constants).sum();
+        let mut sum = addends.into_iter().fold(Self::default(), Self::plus);
+        (sum.rounding.spare, sum.rounding.constants) = (spare, constants.max(sum.rounding.constants));
         sum.rounding.addition += roundoff(arithmetic);
         sum.rounding.ceiling = sum.rounding.ceiling.min(arithmetic.format.largest);
         sum
@@ -203,7 +228,7 @@ impl Form {
 
 /// The share that one operation loses, with room for rounding twice and for doing it here in `float64`.
 pub fn roundoff(arithmetic: Arithmetic) -> f64 {
-    1.002 * arithmetic.format.unit_roundoff() + f64::EPSILON
+    arithmetic.sum_error(0.0) / 2.0 + f64::EPSILON
 }
 
 fn underflow(arithmetic: Arithmetic) -> f64 {

@@ -1,6 +1,7 @@
 //! Linear lower bounds over a box of inputs.
 
-use crate::Ends;
+use super::LARGEST;
+use super::ends::Ends;
 
 /// Its constant is low enough to cover the rounding of evaluating it on its box.
 #[derive(Clone)]
@@ -10,6 +11,16 @@ pub struct Linear {
 }
 
 impl Linear {
+    /// If a slope has overflowed, the bound says nothing.
+    pub fn new(slopes: impl Iterator<Item = f64>, constant: f64) -> Self {
+        let slopes: Vec<_> = slopes.collect();
+        let size = constant.abs() + LARGEST * slopes.iter().map(|slope| slope.abs()).sum::<f64>();
+        match size.is_finite() {
+            true => Self { slopes, constant },
+            false => Self { slopes: vec![0.0; slopes.len()], constant: f64::NEG_INFINITY },
+        }
+    }
+
     pub fn least(&self, region: &[Ends]) -> f64 {
         self.constant + self.slopes.iter().zip(region).map(|(slope, ends)| slope * lowest(*slope, *ends)).sum::<f64>()
     }
@@ -68,7 +79,6 @@ pub fn mixture(bounds: &[Linear], region: &[Ends]) -> Vec<f64> {
     weights
 }
 
-#[inline]
-pub fn lowest(slope: f64, (low, high): Ends) -> f64 {
+fn lowest(slope: f64, (low, high): Ends) -> f64 {
     if slope > 0.0 { low } else { high }
 }

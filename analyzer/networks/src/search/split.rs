@@ -1,16 +1,15 @@
 //! Examines one box: proves it safe, or cuts it down and halves it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use tensorproof_ir::contract::Inequality;
+use tensorproof_domains::linear::bound::{Linear, mixture};
+use tensorproof_domains::linear::ends::{Ends, join};
 
-use crate::bounds::{Losses, Objective, Relaxation, is_finite_at};
-use crate::ends::{Ends, join};
-use crate::linear::{Linear, mixture};
+use super::restated;
+use crate::bound::{Care, Losses, Objective, Relaxation, is_finite_at};
 use crate::network::Network;
 use crate::region::{blamed_axis, centre, halves, splittable};
-use crate::{Limits, Query, attack};
+use crate::{Limits, Query};
 
 /// How much the bound's own slope counts, beside the loose ReLUs, in the choice of the input to halve.
 const SLOPE_WEIGHT: f64 = 0.05;
@@ -33,40 +32,40 @@ pub struct Part {
     thorough: bool,
 }
 
-pub enum Outcome {
-    Safe,
-    /// With the best point that was tried, and its margin.
-    Halves([Part; 2], (f64, Vec<f64>)),
-    /// Splitting cannot help: rounding or overflow is in the way.
-    Stuck((f64, Vec<f64>)),
+/// What is left of a box that is not safe.
+pub struct Outcome {
+    /// `None` if splitting cannot help: rounding or overflow is in the way.
+    pub halves: Option<[Part; 2]>,
+    pub least: f64,
+    /// Where to look for a counterexample.
+    pub points: [Vec<f64>; 2],
 }
 
 impl Part {
-    pub fn whole(query: &Query, open: Vec<usize>) -> Self {
+    pub fn whole(query: &Query, open: Vec<usize>, thorough: bool) -> Self {
         let known = Arc::new([]);
-        Self { region: query.region.to_vec(), known, open, thorough: true }
+        Self { region: query.region.to_vec(), known, open, thorough }
     }
 
-    /// Also gives the steps that it took.
-    pub fn examine(&self, network: &Network, query: &Query, limits: &Limits) -> (Outcome, u64) {
-        let mut relaxation = Relaxation::new(network, &self.region, &self.known, self.thorough, limits);
+    /// `None` if it is safe. Also gives the steps that it took.
+    pub fn examine(&self, network: &Network, query: &Query, limits: &Limits) -> (Option<Outcome>, u64) {
+        let care = Care { thorough: self.thorough, shares: true };
+        let mut relaxation = Relaxation::new(network, &self.region, &self.known, care, limits);
         if !relaxation.is_complete() {
-            return (self.without_bounds(&relaxation, query), relaxation.backward.steps);
+            return (Some(self.without_bounds(&relaxation, query)), relaxation.steps);
         }
         let mut losses = Losses { relaxation: vec![0.0; self.region.len()], rounding: 0.0 };
         let survivors = self.survivors(&mut relaxation, query, &mut losses);
         let least = |survivor: &Survivor| survivor.bound.least(&survivor.region);
         let Some(worst) = survivors.iter().min_by(|a, b| least(a).total_cmp(&least(b))) else {
-            return (Outcome::Safe, relaxation.backward.steps);
+            return (None, relaxation.steps);
         };
         let mut region = worst.region.clone();
         for survivor in &survivors {
             region.iter_mut().zip(&survivor.region).for_each(|(a, b)| *a = join(*a, *b));
         }
-        let (centre, corner) = (centre(&worst.region), worst.bound.corner(&worst.region));
-        let at_centre = attack::margin(query, &network.run(&centre)).0;
-        let at_corner = attack::margin(query, &network.run(&corner)).0;
-        let best = if at_corner < at_centre { (at_corner, corner) } else { (at_centre, centre) };
+        let points = [centre(&worst.region), worst.bound.corner(&worst.region)];
+        let outcome = Outcome { halves: None, least: least(worst), points };
 
         let score = |axis: usize| {
             let (width, before) = (region[axis].1 - region[axis].0, self.region[axis].1 - self.region[axis].0);
@@ -74,23 +73,23 @@ impl Part {
         };
         let axis = splittable(&region).max_by(|a, b| score(*a).total_cmp(&score(*b)));
         let Some(axis) = axis.filter(|axis| !self.thorough || score(*axis) > LEAST_GAIN * losses.rounding) else {
-            return (Outcome::Stuck(best), relaxation.backward.steps);
+            return (Some(outcome), relaxation.steps);
         };
         let thorough = losses.rounding > -NOTABLE_ROUNDING * least(worst);
         let open: Vec<_> = survivors.iter().map(|survivor| survivor.position).collect();
-        let known: Arc<[Ends]> = relaxation.sums.into();
+        let known: Arc<[Ends]> = relaxation.sums[..].into();
         let half = |region| Self { region, known: known.clone(), open: open.clone(), thorough };
-        (Outcome::Halves(halves(&region, axis).map(half), best), relaxation.backward.steps)
+        (Some(Outcome { halves: Some(halves(&region, axis).map(half)), ..outcome }), relaxation.steps)
     }
 
     /// Some neuron may not be finite. Smaller boxes may show that it is.
     fn without_bounds(&self, relaxation: &Relaxation, query: &Query) -> Outcome {
-        let (network, centre) = (relaxation.backward.network, centre(&self.region));
+        let (network, centre) = (relaxation.lines.network, centre(&self.region));
         let axis = blamed_axis(&self.region, query.region, &relaxation.blame());
         let axis = axis.filter(|_| is_finite_at(network, &centre));
-        let guess = (attack::margin(query, &network.run(&centre)).0, centre);
-        let Some(axis) = axis else { return Outcome::Stuck(guess) };
-        Outcome::Halves(halves(&self.region, axis).map(|region| Self { region, thorough: true, ..self.clone() }), guess)
+        let half = |region| Self { region, thorough: true, ..self.clone() };
+        let halves = axis.map(|axis| halves(&self.region, axis).map(half));
+        Outcome { halves, least: f64::NEG_INFINITY, points: [self.region.iter().map(|ends| ends.0).collect(), centre] }
     }
 
     /// Bounds each inequality alone, and then the best mixture of each conjunction that this leaves.
@@ -118,23 +117,6 @@ impl Part {
         };
         mixed.filter_map(survivor).collect()
     }
-}
-
-/// The conjunction as it is best bounded, unless the neurons' ends already rule it out.
-pub fn restated<'a>(relaxation: &Relaxation, conjunction: &'a [Inequality]) -> Option<Vec<Cow<'a, Inequality>>> {
-    let restated = |own| relaxation.behind_curves(own).map_or(Cow::Borrowed(own), Cow::Owned);
-    let fails = conjunction.iter().any(|own| fails_by_ends(own, &relaxation.values));
-    (!fails).then(|| conjunction.iter().map(restated).collect())
-}
-
-/// Whether the ends of its one neuron rule the inequality out. This is exact, so it shows that a ReLU is not negative.
-fn fails_by_ends(inequality: &Inequality, values: &[Ends]) -> bool {
-    let least = match inequality.terms[..] {
-        [(neuron, 1.0)] => values[neuron].0,
-        [(neuron, -1.0)] => -values[neuron].1,
-        _ => return false,
-    };
-    least > -inequality.constant || inequality.strict && least == -inequality.constant
 }
 
 /// A forbidden conjunction that may be met, but only inside this box.
