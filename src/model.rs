@@ -36,8 +36,8 @@ pub struct ContractArguments {
 }
 
 impl ContractArguments {
-    pub fn is_given(&self) -> bool {
-        self.contract.is_some() || self.has_overrides() || self.runtime.is_some() || self.folder.is_some()
+    pub fn is_for_models(&self) -> bool {
+        self.has_overrides() || self.runtime.is_some() || self.folder.is_some()
     }
 
     fn has_overrides(&self) -> bool {

@@ -1,12 +1,18 @@
 //! `check` on C.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
+use clap::builder::PossibleValuesParser;
+use tensorproof_c::{Options, Program};
+use tensorproof_c_ir::{Abi, ContractFile, Unit};
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{Deadline, InputError, Source};
 
 use super::horn::SolverArguments;
+use crate::output;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "C and Horn clauses")]
@@ -17,38 +23,110 @@ pub struct CArguments {
     /// Define a macro, as NAME or NAME=TEXT
     #[arg(short = 'D', value_name = "MACRO")]
     define: Vec<String>,
+    /// The C files are one program
+    #[arg(long)]
+    pub link: bool,
+    /// The sizes of C's types [default: the contract's, or lp64]
+    #[arg(long, value_parser = PossibleValuesParser::new(Abi::NAMED.map(|(name, _)| name)))]
+    abi: Option<String>,
     /// Read integers as unbounded, and an unset local as holding any value
     #[arg(long)]
     ideal: bool,
 }
 
-/// Also gives the paths of the files that it read.
-pub fn check(
-    source: &Source,
-    arguments: &CArguments,
-    solver: &SolverArguments,
-    deadline: &Deadline,
-) -> Result<(Report, Vec<PathBuf>), InputError> {
-    let syntax = tensorproof_c::Options { include_dirs: arguments.include.clone(), defines: arguments.define.clone() };
-    let read = |path: &Path| path.is_file().then(|| Source::read(path)).transpose();
-    let unit = tensorproof_c::parse(source, &syntax, &read)?;
-    if solver.solver.is_some() {
-        drop(solver.start(deadline)?);
-    }
-    let options = tensorproof_programs::Options {
-        ideal: arguments.ideal,
-        solver: solver.solver.clone(),
-        search: solver.options(deadline),
-    };
-    let mut report = tensorproof_programs::check(&unit, &options)?;
-    report.audit.analysis_options.extend(arguments.words().chain(solver.words()));
-    Ok((report, unit.sources.into_iter().skip(1).map(|header| header.path).collect()))
+/// C files that are one program, with its contract file.
+pub struct Project {
+    files: Vec<(Source, Options)>,
+    abi: Abi,
+    pub contracts: Option<ContractFile>,
+    /// Every file that has been read, with its part in the program.
+    read: Mutex<BTreeSet<(&'static str, PathBuf)>>,
+}
+
+pub fn is_database(path: &Path) -> bool {
+    output::extension(path) == "json"
 }
 
 impl CArguments {
+    /// Each source is C or a compilation database.
+    pub fn project(&self, sources: Vec<Source>, contract: Option<&Path>) -> Result<Project, InputError> {
+        let given = Options { include_dirs: self.include.clone(), defines: self.define.clone(), ..Options::default() };
+        let mut read: BTreeSet<_> = contract.iter().map(|path| ("contract", path.to_path_buf())).collect();
+        let contracts =
+            contract.map(|path| Source::read(path).and_then(tensorproof_contract::read_functions)).transpose()?;
+        let named = self.abi.as_deref().and_then(Abi::named);
+        let mut abi = named.or(contracts.as_ref().and_then(|own| own.abi)).unwrap_or_default();
+        let (mut files, mut signs) = (Vec::new(), BTreeSet::new());
+        for source in sources {
+            read.insert(("source", source.path.clone()));
+            if !is_database(&source.path) {
+                files.push((source, given.clone()));
+                continue;
+            }
+            for mut command in tensorproof_c::read_commands(&source)? {
+                command.options.include_dirs.extend_from_slice(&self.include);
+                command.options.defines.extend_from_slice(&self.define);
+                signs.insert(command.is_char_signed.unwrap_or(abi.is_char_signed));
+                files.push((Source::read(&command.file)?, command.options));
+                read.insert(("source", command.file));
+            }
+            if signs.len() > 1 {
+                return Err(InputError::new(
+                    &source.path,
+                    "`char` is signed in some of its files and unsigned in others",
+                ));
+            }
+        }
+        abi.is_char_signed = signs.pop_first().unwrap_or(abi.is_char_signed);
+        Ok(Project { files, abi, contracts, read: read.into() })
+    }
+
+    pub fn options(&self, solver: &SolverArguments, deadline: &Deadline) -> tensorproof_programs::Options {
+        tensorproof_programs::Options {
+            ideal: self.ideal,
+            solver: solver.solver.clone(),
+            search: solver.options(deadline),
+        }
+    }
+
     fn words(&self) -> impl Iterator<Item = String> {
         let folders = self.include.iter().map(|folder| format!("-I{}", folder.display()));
         let macros = self.define.iter().map(|define| format!("-D{define}"));
-        folders.chain(macros).chain(self.ideal.then(|| "--ideal".to_owned()))
+        let flags = [(self.link, "--link"), (self.ideal, "--ideal")].into_iter().filter(|(is_given, _)| *is_given);
+        let abi = self.abi.iter().flat_map(|name| ["--abi", name]);
+        folders.chain(macros).chain(flags.map(|(_, flag)| flag).chain(abi).map(str::to_owned))
     }
+}
+
+impl Project {
+    pub fn parse(&self) -> Result<Unit, InputError> {
+        let read = |path: &Path| {
+            let header = path.is_file().then(|| Source::read(path)).transpose()?;
+            self.read
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(header.iter().map(|own| ("header", own.path.clone())));
+            Ok(header)
+        };
+        tensorproof_c::link(&Program { files: &self.files, abi: self.abi, contracts: self.contracts.as_ref() }, &read)
+    }
+
+    pub fn files_read(&self) -> Vec<(&'static str, PathBuf)> {
+        self.read.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+}
+
+pub fn check(
+    project: &Project,
+    arguments: &CArguments,
+    solver: &SolverArguments,
+    deadline: &Deadline,
+) -> Result<Report, InputError> {
+    let unit = project.parse()?;
+    if solver.solver.is_some() {
+        drop(solver.start(deadline)?);
+    }
+    let mut report = tensorproof_programs::check(&unit, &arguments.options(solver, deadline))?;
+    report.audit.analysis_options.extend(arguments.words().chain(solver.words()));
+    Ok(report)
 }

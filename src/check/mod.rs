@@ -1,7 +1,7 @@
 //! `check`: one report for each file.
 
 mod audit;
-mod c;
+pub mod c;
 mod format;
 mod horn;
 mod model;
@@ -34,7 +34,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Models (.onnx, .onnxtxt) or folders of them, C (.c) or Horn clauses (.smt2), each checked on its own
+    /// Models (.onnx, .onnxtxt) or folders of them, C (.c, compile_commands.json) or Horn clauses (.smt2), each checked on its own
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -65,6 +65,7 @@ impl Kind {
             _ if path.is_dir() => Self::Model,
             "toml" | "vnnlib" => Self::Contract,
             "c" | "h" => Self::C,
+            _ if c::is_database(path) => Self::C,
             "smt2" => Self::Horn,
             _ => Self::Model,
         }
@@ -75,14 +76,19 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let destination = arguments.report.output.as_deref();
     arguments.report.spare(arguments.files.iter().chain(&arguments.contract.contract))?;
     // A contract that is passed over would seem to have been proved.
-    if (arguments.contract.is_given() || arguments.model.change_the_claim())
-        && arguments.files.iter().all(|file| matches!(Kind::of(file), Kind::C | Kind::Horn))
+    let has = |is_wanted: fn(Kind) -> bool| arguments.files.iter().map(|file| Kind::of(file)).any(is_wanted);
+    let is_for_models = arguments.contract.is_for_models() || arguments.model.change_the_claim();
+    if !has(|kind| matches!(kind, Kind::Model | Kind::Contract))
+        && (is_for_models || (arguments.contract.contract.is_some() && !has(|kind| matches!(kind, Kind::C))))
     {
         return Err(InputError::new(
             &arguments.files[0],
-            "--contract, --dim, --range, --runtime, --precision and --profile apply only to models",
+            "--dim, --range, --runtime, --precision and --profile apply only to models, and --contract to models and C",
         )
         .with_help("C and Horn clauses state their conditions in the file itself"));
+    }
+    if let Some(other) = arguments.files.iter().find(|file| arguments.c.link && !matches!(Kind::of(file), Kind::C)) {
+        return Err(InputError::new(other, "--link takes only C files"));
     }
     let format = arguments.report.format();
     if let Some(file) =
@@ -92,7 +98,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     }
     let (mut exit, mut reports, mut errors) = (Exit::SUCCESS, Vec::new(), Vec::new());
     let mut named = Vec::new();
-    for path in &arguments.files {
+    for path in arguments.files.iter().take(if arguments.c.link { 1 } else { usize::MAX }) {
         match arguments.contract.models(path) {
             Ok(models) => named.push(models),
             Err(error) => {
@@ -142,7 +148,11 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
 pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputError> {
     let solver = horn::SolverArguments::default();
     match Kind::of(&source.path) {
-        Kind::C => Ok(c::check(source, &c::CArguments::default(), &solver, deadline)?.0),
+        Kind::C => {
+            let arguments = c::CArguments::default();
+            let project = arguments.project(vec![source.clone()], contract_beside(&source.path).as_deref())?;
+            c::check(&project, &arguments, &solver, deadline)
+        }
         Kind::Horn => horn::check(source, &solver, deadline),
         Kind::Contract => {
             Err(InputError::new(&source.path, "a VNN-LIB file names no model, so it cannot be checked here")
@@ -152,17 +162,26 @@ pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputErro
     }
 }
 
+/// A broken link is a contract that was meant, so it must fail rather than count as absent.
+fn contract_beside(path: &Path) -> Option<PathBuf> {
+    Some(tensorproof_contract::default_path(path)).filter(|beside| beside.symlink_metadata().is_ok())
+}
+
 fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Progress) -> Result<Report, InputError> {
     let deadline = process::deadline(arguments.report.timeout);
     match Kind::of(path) {
         Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
         Kind::C => {
-            let (mut report, headers) = c::check(&Source::read(path)?, &arguments.c, &arguments.solver, &deadline)?;
-            report
-                .audit
-                .files
-                .extend(audit::digests(headers.iter().map(|header| ("header", header)), &arguments.report)?);
-            Ok(report)
+            let paths = if arguments.c.link { &arguments.files[..] } else { &[path.to_owned()] };
+            let sources = paths.iter().map(|path| Source::read(path)).collect::<Result<_, _>>()?;
+            let contract = arguments.contract.contract.clone().or_else(|| contract_beside(path));
+            let project = arguments.c.project(sources, contract.as_deref())?;
+            let mut report = c::check(&project, &arguments.c, &arguments.solver, &deadline)?;
+            let read = project.files_read();
+            arguments.report.spare(read.iter().map(|(_, own)| own))?;
+            let others = read.iter().filter(|(_, own)| own != path).map(|(kind, own)| (*kind, own));
+            report.audit.files.extend(audit::digests(others, &arguments.report)?);
+            Ok(Report { path: path.to_owned(), ..report })
         }
         Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
         Kind::Model => model::check(models, path, arguments, deadline, progress.clone()),

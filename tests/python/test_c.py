@@ -1,9 +1,11 @@
 """C through the command line, with Z3 at hand."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
+from hunters import c_programs
 from oracle import product
 
 EXAMPLE = Path(__file__).parent.parent.parent / "examples" / "kernels.c"
@@ -67,3 +69,71 @@ def test_z3_closes_a_goal_of_real_algebra(tmp_path: Path) -> None:
     source.write_text("/*@ ensures \\result >= 2 * a * b; */ float f(float a, float b) { return a * a + b * b; }")
     report = product.check(source)
     assert (report["verdict"], report["solver_calls"] > 0) == ("proved", True)
+
+
+def test_no_verdict_on_generated_c_is_belied_by_the_sanitizers() -> None:
+    verdicts, faults = c_programs.hunt(range(20))
+    assert faults == []
+    assert verdicts["proved"] >= 2 and verdicts["violated"] >= 2
+
+
+def write(folder: Path, files: dict[str, str]) -> list[Path]:
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return [folder / name for name in files]
+
+
+def verdicts(report: product.Report) -> dict[str, str]:
+    return {function["name"]: function["verdict"] for function in report["functions"]}
+
+
+PROJECT = {
+    "main.c": '#include "row.h"\nstatic int one(void) { return 1; }\n'
+    "int main(void) { struct row r = {{0}}; return at(&r, LAST * one()); }\n",
+    "row.c": '#include "row.h"\nstatic int one(void) { return -1; }\n'
+    "int at(struct row *r, int k) { return r->cells[k] * one(); }\n",
+    "row.h": "struct row { int cells[4]; };\nint at(struct row *r, int k);\n",
+}
+
+
+def test_linked_files_are_one_program(tmp_path: Path) -> None:
+    main, row, header = write(tmp_path, PROJECT)
+    assert product.check(main, "-DLAST=3")["verdict"] == "unknown"
+    report = product.check(main, row, "--link", "-DLAST=4")
+    assert verdicts(report) == {"one": "proved", "main": "violated", "at": "violated"}
+    assert {entry["file"] for entry in report["audit"]["files"]} == {str(main), str(row), str(header)}
+    twice = product.call("check", main, row, *write(tmp_path, {"copy.c": row.read_text()}), "--link", "-DLAST=3")
+    assert twice.returncode == 2 and "copy.c:3:5" in twice.stderr and "row.c:3" in twice.stderr
+
+
+def test_a_compilation_database_gives_each_file_its_flags(tmp_path: Path) -> None:
+    write(tmp_path, PROJECT)
+    entries = [
+        {"directory": ".", "file": "main.c", "command": "cc -DLAST=9 -ULAST -D 'LAST=(1 + 2)' -c main.c"},
+        {"directory": str(tmp_path), "file": "row.c", "arguments": ["cc", "-c", "row.c"]},
+        {"directory": ".", "file": "other.cpp", "command": "c++ -c other.cpp"},
+    ]
+    [database] = write(tmp_path, {"compile_commands.json": json.dumps(entries)})
+    assert product.check(database)["verdict"] == "proved"
+    database.write_text("[{")
+    assert product.call("check", database).returncode == 2
+
+
+def test_the_abi_sets_the_sizes_of_types(tmp_path: Path) -> None:
+    text = "void f(void) { assert(sizeof(long) + sizeof(void *) == SUM); }"
+    source, contract = write(tmp_path, {"sizes.c": text, "small.toml": '[target]\nabi = "ilp32"'})
+    for options, total in [([], 16), (["--abi", "llp64"], 12), (["--contract", contract], 8)]:
+        assert product.check(source, *options, f"-DSUM={total}")["verdict"] == "proved"
+
+
+def test_a_contract_file_names_the_functions_to_check(tmp_path: Path) -> None:
+    text = "#define ONE 1\nint wild(int *p) { return *p; }\nint f(char *c, int *k) { *k = 1, *c = 0; return 8 / *k; }"
+    clauses = "[functions.f]\nrequires = ['\\valid(c)', '\\valid(k + ONE - 1)']\n"
+    source, contract = write(tmp_path, {"code.c": text, "code.contract.toml": clauses})
+    assert verdicts(product.check(source)) == {"f": "violated"}
+    contract.write_text(clauses + "apart = true\nensures = ['\\result == 8']\nassigns = ['*c', '*k']")
+    assert verdicts(product.check(source)) == {"f": "proved"}
+    for wrong, place in [("[functions.g]", "1:12"), ("[functions.f]\nrequires = ['k > n']", "2:18")]:
+        contract.write_text(wrong)
+        done = product.call("check", source)
+        assert done.returncode == 2 and f"code.contract.toml:{place}" in done.stderr

@@ -21,6 +21,8 @@ pub enum ExprKind {
     Deref(Box<Expr>),
     /// The part of a struct that starts at this offset.
     Member(Box<Expr>, u64),
+    /// The same object, which may hold another value each time that it is read.
+    Volatile(Box<Expr>),
     /// An unnamed object, made anew each time.
     Compound(VariableId, Box<Initializer>),
     Address(Box<Expr>),
@@ -46,6 +48,16 @@ pub enum ExprKind {
     /// What the target of the enclosing assignment holds.
     Current,
     Call(FunctionId, Vec<Expr>),
+    /// A call of what the first points to. The front end leaves only those whose targets it does not know.
+    CallThrough(Box<Expr>, Vec<Expr>),
+    /// How many bytes from the pointer on come before a zero.
+    Length(Box<Expr>),
+    /// 0 or 1, as a compiler orders operands one way or another.
+    Order,
+    /// Any value of its type, where a run cannot know which.
+    Unspecified,
+    /// A full expression with assignments inside it. Nothing unsequenced with one of them may touch its target.
+    Unsequenced(Box<Expr>),
 
     Quantified {
         universal: bool,
@@ -55,7 +67,8 @@ pub enum ExprKind {
     /// The sum of the body as the variable goes from the first bound to the second, both included.
     Sum(VariableId, Box<[Expr; 3]>),
     Let(VariableId, Box<Expr>, Box<Expr>),
-    Apply(DefinitionId, Vec<Expr>),
+    /// Without labels, it is applied in the current state.
+    Apply(DefinitionId, Vec<Expr>, Vec<Label>),
     Math(Math, Vec<Expr>),
     At(Label, Box<Expr>),
     Result,
@@ -100,6 +113,14 @@ pub enum Label {
     /// On entry to the function.
     Pre,
     LoopEntry,
+    /// At the start of the current iteration.
+    LoopCurrent,
+    /// Where the annotation stands.
+    Here,
+    /// The label at this position among those of the definition or lemma.
+    Bound(usize),
+    /// When the label of the statement at this place was last passed.
+    Statement(Loc),
 }
 
 /// `count` elements from `start` on, of the type that `start` points to. It is empty unless `count` is positive.
@@ -188,6 +209,26 @@ impl Region {
     }
 }
 
+macro_rules! children {
+    ($kind:expr, $iter:ident, $($borrow:tt)+) => {{
+        use ExprKind::*;
+        match $kind {
+            Int(_) | Float(_) | Null | Variable(_) | Current | Order | Unspecified | Result | Unsupported(_) => vec![],
+            Deref(a) | Member(a, _) | Volatile(a) | Address(a) | Not(a) | Cast(a) | Length(a) => vec![a],
+            Unsequenced(a) | At(_, a) | Quantified { body: a, .. } => vec![a],
+            Offset(a, b) | Distance(a, b) | Arithmetic(_, a, b) | Compare(_, a, b) | And(a, b) | Or(a, b) => vec![a, b],
+            Comma(a, b) | Let(_, a, b) | Range(a, b) | Assign { target: a, value: b, .. } => vec![a, b],
+            Conditional(a, b, c) => vec![a, b, c],
+            Compound(_, parts) => parts.$iter().map(|(_, part)| part).collect(),
+            Call(_, arguments) | Apply(_, arguments, _) | Math(_, arguments) => arguments.$iter().collect(),
+            CallThrough(target, arguments) => [$($borrow)+ **target].into_iter().chain(arguments).collect(),
+            Sum(_, parts) => parts.$iter().collect(),
+            Valid { region, .. } | Initialized(region) => vec![$($borrow)+ region.start, $($borrow)+ region.count],
+            Separated(regions) => regions.$iter().flat_map(|Region { start, count }| [start, count]).collect(),
+        }
+    }};
+}
+
 impl Expr {
     pub fn new(kind: ExprKind, ty: Type, loc: Loc) -> Self {
         Self { kind, ty, loc }
@@ -196,9 +237,15 @@ impl Expr {
     pub fn is_lvalue(&self) -> bool {
         match &self.kind {
             ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Compound(..) => true,
-            ExprKind::Member(whole, _) => whole.is_lvalue(),
+            ExprKind::Member(whole, _) | ExprKind::Volatile(whole) => whole.is_lvalue(),
             _ => false,
         }
+    }
+
+    /// Whether each operand is done with before the next is evaluated.
+    pub fn orders_its_operands(&self) -> bool {
+        use ExprKind::*;
+        matches!(self.kind, And(..) | Or(..) | Conditional(..) | Comma(..) | Let(..))
     }
 
     /// For an element of a declared array: the array, its extent and the index.
@@ -207,7 +254,7 @@ impl Expr {
         let ExprKind::Offset(base, index) = &pointer.kind else { return None };
         let ExprKind::Address(array) = &base.kind else { return None };
         match &array.ty {
-            Type::Array(element, extent) if **element == self.ty && *extent != Extent::Unknown => {
+            Type::Array(element, extent) if *element.unqualified() == self.ty && *extent != Extent::Unknown => {
                 Some((array, *extent, index))
             }
             _ => None,
@@ -229,25 +276,42 @@ impl Expr {
         }
     }
 
+    /// What a pointer is declared to point to, under all casts and offsets.
+    pub fn declared_pointee(&self) -> &Type {
+        let own = self.ty.pointee().map_or(&Type::Void, Type::element);
+        match &self.kind {
+            ExprKind::Cast(inner) | ExprKind::Offset(inner, _) if *inner.declared_pointee() != Type::Void => {
+                inner.declared_pointee()
+            }
+            _ => own,
+        }
+    }
+
+    /// The variable that an lvalue is, or is a part of.
+    pub fn root_variable(&self) -> Option<VariableId> {
+        match &self.kind {
+            ExprKind::Variable(id) | ExprKind::Compound(id, _) => Some(*id),
+            ExprKind::Member(whole, _) | ExprKind::Volatile(whole) => whole.root_variable(),
+            _ => self.subscript()?.0.root_variable(),
+        }
+    }
+
     /// The conditions of which this one is the conjunction.
     pub fn conjuncts(&self) -> Vec<&Expr> {
         if let ExprKind::And(a, b) = &self.kind { [a.conjuncts(), b.conjuncts()].concat() } else { vec![self] }
     }
 
     pub fn children(&self) -> Vec<&Expr> {
-        use ExprKind::*;
-        match &self.kind {
-            Int(_) | Float(_) | Null | Variable(_) | Current | Result | Unsupported(_) => Vec::new(),
-            Deref(a) | Member(a, _) | Address(a) | Not(a) | Cast(a) | At(_, a) | Quantified { body: a, .. } => vec![a],
-            Offset(a, b) | Distance(a, b) | Arithmetic(_, a, b) | Compare(_, a, b) | And(a, b) | Or(a, b) => vec![a, b],
-            Comma(a, b) | Let(_, a, b) | Range(a, b) | Assign { target: a, value: b, .. } => vec![a, b],
-            Conditional(a, b, c) => vec![a, b, c],
-            Compound(_, parts) => parts.iter().map(|(_, part)| part).collect(),
-            Call(_, arguments) | Apply(_, arguments) | Math(_, arguments) => arguments.iter().collect(),
-            Sum(_, parts) => parts.iter().collect(),
-            Valid { region, .. } | Initialized(region) => vec![&region.start, &region.count],
-            Separated(regions) => regions.iter().flat_map(|region| [&region.start, &region.count]).collect(),
-        }
+        children!(&self.kind, iter, &)
+    }
+
+    pub fn children_mut(&mut self) -> Vec<&mut Expr> {
+        children!(&mut self.kind, iter_mut, &mut)
+    }
+
+    /// Whether the test holds of the expression or of any inside it.
+    pub fn has(&self, test: &dyn Fn(&Expr) -> bool) -> bool {
+        test(self) || self.children().into_iter().any(|child| child.has(test))
     }
 
     /// Visits the expression and all inside it, outer ones first.
@@ -265,7 +329,12 @@ impl Expr {
         };
         match &self.kind {
             ExprKind::Int(value) => Some(*value),
-            ExprKind::Cast(inner) => fit(inner.constant()?),
+            ExprKind::Cast(inner) => match inner.kind {
+                ExprKind::Float(value) if value.abs() < 1e18 && !self.ty.is_bool() => {
+                    fit(if let Type::Float(float) = inner.ty { float.round(value) } else { value } as i128)
+                }
+                _ => fit(inner.constant()?),
+            },
             ExprKind::Arithmetic(operation, a, b) => fit(operation.exact(a.constant()?, b.constant()?)?),
             ExprKind::Compare(comparison, a, b) => Some(comparison.holds(a.constant()?, b.constant()?).into()),
             ExprKind::Not(a) => Some((a.constant()? == 0).into()),

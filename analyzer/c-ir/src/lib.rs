@@ -4,22 +4,31 @@
 //! read a [`Unit`] need little knowledge of C's rules. Code and annotations share one kind of expression.
 
 mod expr;
+mod layout;
 mod library;
+mod specification;
 mod statement;
 mod types;
 
 use tensorproof_ir::{Place, Source, Span};
 
 pub use expr::{Arithmetic, Comparison, Expr, ExprKind, Initializer, Label, Region};
+pub use layout::Abi;
 pub use library::{Builtin, Math};
+pub use specification::{ContractFile, Phrase, Specification};
 pub use statement::{Loop, Statement};
-pub use types::{Extent, Field, FloatType, IntType, Scalar, Struct, Type};
+pub use types::{Extent, Field, FloatType, IntType, Prototype, Scalar, Struct, Type};
 
-/// One source file with all that it includes.
+/// One program: a source file, or several that are linked, with all that they include.
 #[derive(Default, Debug)]
 pub struct Unit {
-    /// The file itself comes first.
+    pub abi: Abi,
+    /// The first file comes first.
     pub sources: Vec<Source>,
+    /// Where each source comes from.
+    pub origins: Vec<Origin>,
+    /// The functions that a contract file names, if there is one that names any.
+    pub selected: Vec<FunctionId>,
     pub structs: Vec<Struct>,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
@@ -34,6 +43,16 @@ pub struct Unit {
     pub unchecked: Vec<Loc>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Origin {
+    /// A file that was named to be checked.
+    Given,
+    Included,
+    Contract,
+    /// A built-in header, or other text that is no file.
+    Library,
+}
+
 /// A range of bytes in one of a unit's sources. What a macro's body wrote is located at the macro's use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Default)]
 pub struct Loc {
@@ -46,6 +65,10 @@ impl Loc {
     /// From here to the end of `last`, where that follows in the same source.
     pub fn to(self, last: Self) -> Self {
         if self.source == last.source { Self { end: self.end.max(last.end), ..self } } else { self }
+    }
+
+    pub fn holds(self, inner: Self) -> bool {
+        self.source == inner.source && self.start <= inner.start && inner.end <= self.end
     }
 
     pub fn span(self) -> Span {
@@ -85,6 +108,15 @@ impl Unit {
         self.sources[loc.source as usize].place(loc.span())
     }
 
+    pub fn add_variable(&mut self, variable: Variable) -> VariableId {
+        self.variables.push(variable);
+        VariableId(self.variables.len() - 1)
+    }
+
+    pub fn origin(&self, loc: Loc) -> Origin {
+        self.origins[loc.source as usize]
+    }
+
     /// The source text, on one line and cut short where it is long.
     pub fn excerpt(&self, loc: Loc) -> String {
         const LONGEST: usize = 100;
@@ -103,12 +135,35 @@ pub struct Variable {
     pub is_const: bool,
     pub is_restrict: bool,
     pub points_to_const: bool,
+    pub is_volatile: bool,
     pub address_taken: bool,
+    /// What its declaration asks for beyond its type's, or else 1.
+    pub alignment: u64,
     /// For a parameter written as an array, that array type.
     pub declared_array: Option<Type>,
 }
 
 impl Variable {
+    pub fn new(name: &str, ty: Type, loc: Loc, storage: Storage) -> Self {
+        Self {
+            name: name.to_owned(),
+            ty,
+            loc,
+            storage,
+            is_const: false,
+            is_restrict: false,
+            points_to_const: false,
+            is_volatile: false,
+            address_taken: false,
+            alignment: 1,
+            declared_array: None,
+        }
+    }
+
+    /// Whether no pointer can reach it.
+    pub fn is_private(&self, unit: &Unit) -> bool {
+        !self.address_taken && !matches!(self.storage, Storage::Static(_)) && !unit.has_array(&self.ty)
+    }
     /// Whether it can only be reached by its name.
     pub fn is_register(&self) -> bool {
         !self.address_taken && !matches!(self.storage, Storage::Static(_)) && self.ty.scalar().is_some()
@@ -120,7 +175,7 @@ pub enum Storage {
     Automatic,
     /// Without an initializer, it is defined in another file.
     Static(Option<Initializer>),
-    /// Bound by a quantifier or a logic definition.
+    /// Bound by a quantifier, a `Let` or a logic definition.
     Logic,
 }
 
@@ -132,11 +187,17 @@ pub struct Function {
     /// The lengths of its variable-length array parameters, to be computed in order on entry.
     pub lengths: Vec<(VariableId, Expr)>,
     pub result: Type,
-    /// Also set where the parameters are not declared.
+    /// Its last parameter then points to the further arguments. Also set where no parameters are declared.
     pub is_variadic: bool,
     pub contract: Option<Contract>,
     pub body: Option<Statement>,
+    /// From its name to the end of its body.
+    pub extent: Loc,
     pub builtin: Option<Builtin>,
+    /// Whether other files cannot call it.
+    pub is_static: bool,
+    /// Once its address is taken, the object that stands for its code.
+    pub code: Option<VariableId>,
 }
 
 impl Function {
@@ -168,7 +229,15 @@ pub struct Assigns {
 #[derive(Clone, Debug)]
 pub struct Clause {
     pub condition: Expr,
+    /// For an axiom or a lemma, how many states it speaks of, if it names any.
+    pub labels: usize,
     pub loc: Loc,
+}
+
+impl Clause {
+    pub fn new(condition: Expr, loc: Loc) -> Self {
+        Self { condition, labels: 0, loc }
+    }
 }
 
 /// A predicate or a logic function.
@@ -181,6 +250,8 @@ pub struct Definition {
     /// `None` where only axioms describe it.
     pub body: Option<Expr>,
     pub is_recursive: bool,
+    /// How many states it names.
+    pub labels: usize,
     /// Whether it is declared with a label or a `reads` clause.
     pub reads_memory: bool,
 }

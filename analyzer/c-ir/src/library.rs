@@ -11,16 +11,19 @@ pub enum Builtin {
     Exit,
     Malloc,
     Calloc,
+    Realloc,
     Free,
     Memcpy,
     Memmove,
     Memset,
-    Fread,
-    Fwrite,
+    /// Gives some bytes values that come from outside the program.
+    Receive,
+    /// May give them such values.
+    Overwrite,
+    /// Reads some bytes for use outside the program.
+    Send,
     Rand,
-    /// Input or output that touches none of the program's memory and may return anything.
-    Stream,
-    /// The same, for output that gives a count or a character unless it fails.
+    /// Output by a format, whose arguments the front end has checked. It may return anything.
     Print,
     Math(Math),
 }
@@ -71,6 +74,14 @@ impl Math {
 }
 
 impl Builtin {
+    pub fn frees(self) -> bool {
+        matches!(self, Self::Free | Self::Realloc)
+    }
+
+    /// Whether it changes memory that there was before the call.
+    pub fn writes(self) -> bool {
+        self.frees() || matches!(self, Self::Memcpy | Self::Memmove | Self::Memset | Self::Receive | Self::Overwrite)
+    }
     /// The functions of verification benchmarks, which need no declaration.
     pub fn of_verifier(name: &str) -> Option<Self> {
         Some(match name.strip_prefix("__VERIFIER_").unwrap_or(name) {
@@ -87,19 +98,24 @@ impl Builtin {
 
     /// A function that a standard header declares.
     pub fn of_library(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("__builtin_").unwrap_or(name);
         Some(match name {
-            "abort" | "exit" => Self::Exit,
+            "abort" | "exit" | "_Exit" | "_exit" => Self::Exit,
+            "unreachable" => Self::Fail,
             "malloc" => Self::Malloc,
             "calloc" => Self::Calloc,
+            "realloc" => Self::Realloc,
             "free" => Self::Free,
             "memcpy" => Self::Memcpy,
             "memmove" => Self::Memmove,
             "memset" => Self::Memset,
-            "fread" => Self::Fread,
-            "fwrite" => Self::Fwrite,
+            "__receive" => Self::Receive,
+            "__overwrite" => Self::Overwrite,
+            "__assume" => Self::Assume,
+            "__any_int" | "__any_long" | "__any_size" => Self::Unknown,
+            "__send" => Self::Send,
+            "__print" => Self::Print,
             "rand" => Self::Rand,
-            "printf" | "fprintf" | "puts" | "fputs" | "putchar" | "fputc" => Self::Print,
-            "perror" | "fopen" | "fclose" | "fflush" | "fseek" | "ftell" | "feof" | "ferror" | "srand" => Self::Stream,
             "abs" | "labs" | "llabs" => Self::Math(Math::Abs),
             "nearbyint" | "nearbyintf" => Self::Math(Math::Rint),
             _ => {

@@ -19,9 +19,9 @@ pub enum Statement {
     Break,
     Continue,
     Return(Option<Expr>),
-    /// To a later label of an enclosing block.
+    /// To a later label of an enclosing block. The front end rewrites all others.
     Goto(String),
-    Label(String),
+    Label(String, Loc),
     Assert(Clause),
 }
 
@@ -39,6 +39,9 @@ pub struct Loop {
 }
 
 impl Loop {
+    pub fn new(loc: Loc, test: Option<Expr>, body: Statement, step: Statement) -> Self {
+        Self { loc, test, body, step, invariants: Vec::new(), variant: None, assigns: None }
+    }
     /// Visits every expression of the test, the body and the step.
     pub fn visit_exprs<'a>(&'a self, visitor: &mut dyn FnMut(&'a Expr)) {
         self.test.iter().for_each(|test| test.visit(visitor));
@@ -57,6 +60,34 @@ impl Statement {
             Self::If(_, then, otherwise) => [then, otherwise].iter().for_each(|inner| inner.visit(visitor)),
             Self::Loop(inner) => [&inner.body, &inner.step].iter().for_each(|inner| inner.visit(visitor)),
             _ => {}
+        }
+    }
+
+    /// The statements directly inside it.
+    pub fn children_mut(&mut self) -> Vec<&mut Statement> {
+        match self {
+            Self::Block(body) | Self::Switch { body, .. } => body.iter_mut().collect(),
+            Self::If(_, then, otherwise) => vec![then, otherwise],
+            Self::Loop(inner) => vec![&mut inner.body, &mut inner.step],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Visits the statement, and then all that is inside it by then.
+    pub fn visit_mut(&mut self, visitor: &mut dyn FnMut(&mut Statement)) {
+        visitor(self);
+        self.children_mut().into_iter().for_each(|inner| inner.visit_mut(visitor));
+    }
+
+    /// Its own expressions, without those of annotations.
+    pub fn code_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Expr(expr) | Self::If(expr, ..) | Self::Switch { value: expr, .. } | Self::Return(Some(expr)) => {
+                vec![expr]
+            }
+            Self::Declare(_, Some(parts)) => parts.iter_mut().map(|(_, part)| part).collect(),
+            Self::Loop(inner) => inner.test.iter_mut().collect(),
+            _ => Vec::new(),
         }
     }
 

@@ -75,6 +75,7 @@ pub fn report(
     report.program = Some(ProgramFacts {
         invariants: folds.into_iter().chain(invariants).filter(|_| proves_something).collect(),
         solver_calls: solver.map_or(0, |solver| solver.calls()) + solution.spacer_calls,
+        ..ProgramFacts::default()
     });
     report
 }

@@ -242,6 +242,8 @@ pub struct Witness {
     pub outputs: Vec<(String, Array)>,
     /// The steps of a C or Horn run.
     pub trace: Vec<String>,
+    /// For C, a `main` that makes the same call.
+    pub program: Option<String>,
     /// Where the witness was saved, if it was.
     pub path: Option<PathBuf>,
     pub other_path: Option<PathBuf>,
@@ -401,6 +403,15 @@ pub struct AddedError {
 pub struct ProgramFacts {
     pub invariants: Vec<Invariant>,
     pub solver_calls: usize,
+    /// In C, those that were checked.
+    pub functions: Vec<FunctionVerdict>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FunctionVerdict {
+    pub name: String,
+    pub place: Place,
+    pub verdict: Status,
 }
 
 #[derive(Clone, Debug)]

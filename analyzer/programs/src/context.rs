@@ -1,31 +1,31 @@
 //! What is worked out once for a unit, and shared by the checks of all its functions.
 
-use std::collections::BTreeSet;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{
-    Builtin, DefinitionId, Expr, ExprKind, Function, FunctionId, Loc, Loop, Scalar, Statement, Storage, Type, Unit,
-    VariableId,
+    Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Label, Loc, Loop, Origin, Statement, Storage,
+    Type, Unit, VariableId,
 };
 use tensorproof_ir::Deadline;
 
 use crate::Options;
+use crate::callers::Callers;
 use crate::reading::Reader;
 
 pub struct Context<'a> {
     pub unit: &'a Unit,
     pub options: &'a Options,
     pub reader: Reader<'a>,
-    /// The kinds of cell that the unit uses.
-    pub scalars: Vec<Scalar>,
+    pub callers: Callers,
+    /// Those that are to be proved, and that the checks of functions rely on.
+    pub lemmas: Vec<&'a Clause>,
+    pub has_floats: bool,
     /// The sizes of the numbers that the code and the annotations spell out.
     pub constants: Vec<f64>,
     /// Whether any annotation looks back with `\old` or `\at`.
     pub has_labels: bool,
-    /// The kinds of cell whose pointers are converted to or from pointers to something else.
-    pub viewed: Vec<Scalar>,
+    /// Whether one does so to a loop or a statement.
+    pub has_inner_labels: bool,
     owners: FxHashMap<VariableId, FunctionId>,
-    called: FxHashSet<FunctionId>,
     exact: FxHashSet<Loc>,
     line_starts: Vec<Vec<usize>>,
 }
@@ -41,20 +41,24 @@ impl<'a> Context<'a> {
             options,
             exact: exact.map(|function| function.loc).collect(),
             reader,
-            scalars: Vec::new(),
+            callers: Callers::new(unit),
+            lemmas: unit.lemmas.iter().filter(|lemma| unit.origin(lemma.loc) == Origin::Given).collect(),
+            has_floats: false,
             constants: Vec::new(),
             has_labels: false,
-            viewed: viewed_kinds(unit),
+            has_inner_labels: false,
             owners: FxHashMap::default(),
-            called: FxHashSet::default(),
+
             line_starts: unit.sources.iter().map(|source| starts(&source.text)).collect(),
         };
         for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
             let lengths = function.lengths.iter().map(|(length, _)| length);
             context.owners.extend(function.parameters.iter().chain(lengths).map(|variable| (*variable, id)));
-            function.clauses().for_each(|clause| clause.condition.visit(&mut |expr| context.note(expr, id)));
+            if context.callers.is_live(id) && unit.origin(function.loc) != Origin::Library {
+                function.clauses().for_each(|clause| clause.condition.visit(&mut |expr| context.note(expr)));
+                function.body.iter().for_each(|body| body.visit_exprs(&mut |expr| context.note(expr)));
+            }
             let Some(body) = &function.body else { continue };
-            body.visit_exprs(&mut |expr| context.note(expr, id));
             body.visit(&mut |statement| {
                 context.owners.extend(if let Statement::Declare(variable, _) = statement {
                     Some((*variable, id))
@@ -64,58 +68,33 @@ impl<'a> Context<'a> {
             });
         }
         for body in unit.definitions.iter().flat_map(|definition| &definition.body) {
-            body.visit(&mut |expr| context.note(expr, FunctionId(usize::MAX)));
+            body.visit(&mut |expr| context.note(expr));
         }
         context.constants.sort_by(f64::total_cmp);
         context.constants.dedup();
         context
     }
 
-    fn note(&mut self, expr: &Expr, caller: FunctionId) {
-        let unseen = self.unit.scalars(&expr.ty).into_iter().filter(|scalar| !self.scalars.contains(scalar));
-        self.scalars.extend(unseen.collect::<Vec<_>>());
-        match expr.kind {
-            ExprKind::Int(value) => self.constants.push(value.unsigned_abs() as f64),
-            ExprKind::Float(value) if value.is_finite() => self.constants.push(value.abs()),
-            ExprKind::At(..) => self.has_labels = true,
-            ExprKind::Call(callee, _) if callee != caller => drop(self.called.insert(callee)),
-            _ => {}
-        }
+    fn note(&mut self, expr: &Expr) {
+        self.has_floats |= expr.ty.is_fractional();
+        let labels = match &expr.kind {
+            ExprKind::Int(value) => return self.constants.push(value.unsigned_abs() as f64),
+            ExprKind::Float(value) if value.is_finite() => return self.constants.push(value.abs()),
+            ExprKind::At(label, _) => std::slice::from_ref(label),
+            ExprKind::Apply(_, _, labels) => labels,
+            _ => return,
+        };
+        self.has_labels |= labels.contains(&Label::Pre);
+        self.has_inner_labels |=
+            labels.iter().any(|own| matches!(own, Label::LoopEntry | Label::LoopCurrent | Label::Statement(_)));
     }
 
-    /// The functions with a body that have a contract or no caller, and one of each cycle that these do not reach.
-    pub fn roots(&self) -> Vec<&'a Function> {
-        let defined = (0..).map(FunctionId).zip(&self.unit.functions).filter(|(_, function)| function.body.is_some());
-        let (mut first, rest): (Vec<_>, Vec<_>) =
-            defined.partition(|(id, own)| own.contract.is_some() || !self.called.contains(id));
-        let mut reached = FxHashSet::default();
-        first.iter().for_each(|(id, _)| self.reach(*id, &mut reached));
-        for (id, function) in rest {
-            if !reached.contains(&id) {
-                self.reach(id, &mut reached);
-                first.push((id, function));
-            }
-        }
-        first.into_iter().map(|(_, function)| function).collect()
-    }
-
-    fn reach(&self, start: FunctionId, reached: &mut FxHashSet<FunctionId>) {
-        let mut pending = vec![start];
-        while let Some(id) = pending.pop() {
-            if let Some(body) = self.unit[id].body.as_ref().filter(|_| reached.insert(id)) {
-                body.visit_exprs(&mut |expr| {
-                    pending.extend(if let ExprKind::Call(callee, _) = expr.kind { Some(callee) } else { None })
-                });
-            }
-        }
+    pub fn is_included(&self, lemma: &Clause) -> bool {
+        self.unit.origin(lemma.loc) != Origin::Given
     }
 
     pub fn deadline(&self) -> &Deadline {
         &self.options.search.deadline
-    }
-
-    pub fn is_called(&self, id: FunctionId) -> bool {
-        self.called.contains(&id)
     }
 
     pub fn owner(&self, variable: VariableId) -> Option<&'a Function> {
@@ -131,7 +110,9 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_constant(&self, id: VariableId) -> bool {
-        self.unit[id].is_const && matches!(self.unit[id].storage, Storage::Static(Some(_)))
+        self.unit[id].is_const
+            && !self.unit[id].is_volatile
+            && matches!(self.unit[id].storage, Storage::Static(Some(_)))
     }
 
     /// Whether a call was typed by the function's real declaration.
@@ -139,12 +120,12 @@ impl<'a> Context<'a> {
         let agrees = |(id, argument): (&VariableId, &Expr)| self.unit[*id].ty.scalar() == argument.ty.scalar();
         arguments.len() >= function.parameters.len()
             && function.parameters.iter().zip(arguments).all(agrees)
-            && call.ty == function.result
+            && call.ty.is_like(&function.result)
     }
 
     /// Whether a `\let` or an application is read as its body.
     pub fn expands(&self, expr: &Expr) -> bool {
-        !matches!(expr.kind, ExprKind::Apply(id, _) if self.unit[id].is_recursive || self.unit[id].body.is_none())
+        !matches!(expr.kind, ExprKind::Apply(id, ..) if self.unit[id].is_recursive || self.unit[id].body.is_none())
     }
 
     pub fn reads_memory(&self, id: DefinitionId) -> bool {
@@ -156,8 +137,8 @@ impl<'a> Context<'a> {
         body.visit(&mut |expr| {
             reads |= match expr.kind {
                 ExprKind::Variable(id) => matches!(self.unit[id].storage, Storage::Static(_)),
-                ExprKind::Apply(other, _) => other != id && self.reads_memory(other),
-                ExprKind::Deref(_) | ExprKind::Valid { .. } | ExprKind::Initialized(_) => true,
+                ExprKind::Apply(other, ..) => other != id && self.reads_memory(other),
+                ExprKind::Deref(_) | ExprKind::Valid { .. } | ExprKind::Initialized(_) | ExprKind::Length(_) => true,
                 _ => false,
             };
         });
@@ -174,58 +155,37 @@ impl<'a> Context<'a> {
                     matches!(target.kind, ExprKind::Variable(id) if matches!(self.unit[id].storage, Storage::Automatic))
                 }
                 ExprKind::Call(id, _) => matches!(self.unit[*id].builtin, Some(Builtin::Math(_) | Builtin::Assert)),
-                ExprKind::Unsupported(_) => false,
+                ExprKind::Unsupported(_) | ExprKind::CallThrough(..) => false,
                 _ => true,
             };
         });
         is_pure
     }
 
-    pub fn may_free(&self, inner: &Loop) -> bool {
-        let frees = |id: &FunctionId| self.unit[*id].builtin == Some(Builtin::Free);
-        let mut reached = FxHashSet::default();
-        let mut note = |expr: &Expr| {
-            if let ExprKind::Call(id, _) = expr.kind {
-                self.reach(id, &mut reached);
-                reached.insert(id);
-            }
-        };
-        inner.visit_exprs(&mut note);
-        let mut found = reached.iter().any(frees);
-        for body in reached.iter().flat_map(|id| &self.unit[*id].body) {
-            body.visit_exprs(&mut |expr| found |= matches!(&expr.kind, ExprKind::Call(id, _) if frees(id)));
-        }
-        found
+    /// Whether the loop may get to such a function of the library.
+    pub fn may_call(&self, inner: &Loop, is_wanted: impl Fn(Builtin) -> bool) -> bool {
+        let mut called = Vec::new();
+        inner.visit_exprs(&mut |expr| {
+            called.extend(if let ExprKind::Call(id, _) = expr.kind { Some(id) } else { None })
+        });
+        self.callers.reach(called).into_iter().any(|id| self.unit[id].builtin.is_some_and(&is_wanted))
     }
-}
 
-/// What comes straight from `malloc`, or goes straight to the library, is not seen through another type.
-fn viewed_kinds(unit: &Unit) -> Vec<Scalar> {
-    let builtin = |expr: &Expr| if let ExprKind::Call(id, _) = expr.kind { unit[id].builtin } else { None };
-    let (mut viewed, mut for_library) = (BTreeSet::new(), FxHashSet::default());
-    let mut note = |expr: &Expr| match &expr.kind {
-        ExprKind::Call(_, arguments) if builtin(expr).is_some() => {
-            for_library.extend(arguments.iter().map(std::ptr::from_ref))
+    /// Whether a call may copy cells that it never wrote to where its caller reads them.
+    pub fn may_hand_out_unset(&self, id: FunctionId) -> bool {
+        let (mut has_unset, mut copies) = (false, false);
+        for function in self.callers.reach(vec![id]).into_iter().map(|id| &self.unit[id]) {
+            has_unset |= matches!(function.builtin, Some(Builtin::Malloc | Builtin::Realloc));
+            copies |= matches!(function.builtin, Some(Builtin::Memcpy | Builtin::Memmove))
+                || matches!(function.result, Type::Struct(_));
+            let Some(body) = &function.body else { continue };
+            body.visit(&mut |own| {
+                has_unset |= matches!(own, Statement::Declare(id, None) if !self.unit[*id].is_register())
+            });
+            body.visit_exprs(&mut |own| {
+                copies |= matches!((&own.kind, &own.ty), (ExprKind::Assign { .. }, Type::Struct(_)))
+            });
         }
-        ExprKind::Cast(inner) if !for_library.contains(&std::ptr::from_ref(expr)) => {
-            if let [Some(from), Some(to)] = [&inner.ty, &expr.ty].map(|ty| ty.pointee().map(Type::element))
-                && from != to
-                && !matches!(builtin(inner), Some(Builtin::Malloc | Builtin::Calloc))
-            {
-                viewed.extend([from, to].into_iter().filter_map(Type::scalar));
-            }
-        }
-        _ => {}
-    };
-    for function in &unit.functions {
-        function.clauses().for_each(|clause| clause.condition.visit(&mut note));
-        function.body.iter().for_each(|body| body.visit_exprs(&mut note));
+        has_unset && copies
     }
-    unit.definitions.iter().flat_map(|definition| &definition.body).for_each(|body| body.visit(&mut note));
-    for variable in &unit.variables {
-        if let Storage::Static(Some(parts)) = &variable.storage {
-            parts.iter().for_each(|(_, part)| part.visit(&mut note));
-        }
-    }
-    viewed.into_iter().collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tensorproof_c_ir::{Function, Loc};
+use tensorproof_ir::Status;
 
 use crate::logic::{Number, TermMap, forget_terms};
 use crate::outside::Outside;
@@ -52,17 +53,17 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
         real
     });
 
-    let is_runnable = |site: &Site| {
-        !matches!(site.check, Check::Unsupported(_) | Check::Unfinished | Check::LoopFrame) && !broken.contains(site)
-    };
+    let is_runnable =
+        |site: &Site| !matches!(site.check, Check::Unsupported(_) | Check::Unfinished) && !broken.contains(site);
     let open = proof.obligations().chain(real.iter().flat_map(Proof::obligations)).filter(|(_, is_proved)| !is_proved);
     let mut wanted: Vec<Site> = open.map(|(site, _)| site.clone()).filter(is_runnable).collect();
-    if let Some(function) = function.filter(|_| !wanted.is_empty()) {
+    let runnable: Vec<Site> = wanted.iter().filter(|site| site.is_runnable()).cloned().collect();
+    if let Some(function) = function.filter(|_| !runnable.is_empty()) {
         let steps = if broken.is_empty() { LATER_STEPS } else { LATER_STEPS / 8 };
         run::search(
             context,
             function,
-            &Search { seeds: 0..LAST_SEED, steps, wanted: &wanted, hints: &hints },
+            &Search { seeds: 0..LAST_SEED, steps, wanted: &runnable, hints: &hints },
             &mut checked.failures,
         );
     }
@@ -80,6 +81,8 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
         retry(&mut proof, on_machine, &mut inputs);
         real.iter_mut().for_each(|real| retry(real, on_reals, &mut Inputs::default()));
     }
+    // The outside solvers take every earlier claim for granted.
+    wanted.retain(|_| function.is_some() || !context.lemmas.iter().any(|lemma| context.is_included(lemma)));
     if checked.failures.is_empty()
         && !wanted.is_empty()
         && [Some(&proof), real.as_ref()].iter().flatten().any(|own| !own.open.is_empty())
@@ -102,6 +105,13 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
 }
 
 impl Checked {
+    pub fn verdict(&self) -> Status {
+        match () {
+            () if !self.failures.is_empty() => Status::Violated,
+            () if self.is_vacuous || self.sites.values().any(|is_proved| !is_proved) => Status::Unknown,
+            () => Status::Proved,
+        }
+    }
     fn record(&mut self, proof: &Proof) {
         for (site, is_proved) in proof.obligations() {
             *self.sites.entry(site.clone()).or_insert(true) &= is_proved;

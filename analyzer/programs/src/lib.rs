@@ -3,6 +3,7 @@
 //! [`symbolic`] turns a function into claims, [`prove`] decides them with [`prover`], and [`run`] looks for
 //! executions that break those left open.
 
+mod callers;
 mod context;
 mod function;
 mod logic;
@@ -19,11 +20,12 @@ mod symbolic;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tensorproof_c_ir::{Function, Unit};
-use tensorproof_ir::InputError;
+use tensorproof_c_ir::{Clause, Function, Unit};
 use tensorproof_ir::report::Report;
+use tensorproof_ir::{InputError, Status};
 
 use self::context::Context;
+use self::function::Checked;
 
 /// Terms nest as deep as the paths that they describe.
 const STACK_BYTES: usize = 1 << 30;
@@ -42,23 +44,60 @@ pub struct Options {
 pub fn check(unit: &Unit, options: &Options) -> Result<Report, InputError> {
     let threads = rayon::current_num_threads();
     let checked = in_threads(1, || {
-        let context = Context::new(unit, options);
-        let has_lemmas = !unit.lemmas.is_empty() || !unit.axioms.is_empty();
-        let subjects: Vec<Option<&Function>> =
-            context.roots().into_iter().map(Some).chain(has_lemmas.then_some(None)).collect();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let positions =
-                std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < subjects.len());
-            positions.map(|at| (at, function::check(&context, subjects[at]))).collect::<Vec<_>>()
-        };
-        let mut checks: Vec<_> = in_threads(threads.min(subjects.len()), work)?.into_iter().flatten().collect();
-        checks.sort_by_key(|(at, _)| *at);
-        Ok(report::assemble(&context, checks.into_iter().map(|(at, checked)| (subjects[at], checked)).collect()))
+        let mut context = Context::new(unit, options);
+        let has_lemmas = !context.lemmas.is_empty() || !unit.axioms.is_empty();
+        let roots = context.callers.roots.iter().map(|id| Some(&unit[*id]));
+        let subjects: Vec<Option<&Function>> = roots.chain(has_lemmas.then_some(None)).collect();
+        let mut checks: Vec<_> =
+            subjects.iter().copied().zip(each(&subjects, threads, |own| function::check(&context, *own))?).collect();
+        retry_with_included_lemmas(&mut context, &mut checks, threads)?;
+        Ok(report::assemble(&context, checks))
     });
     let cannot_start =
         |error: std::io::Error| InputError::new(&unit.sources[0].path, format!("cannot start a thread: {error}"));
     checked.and_then(|mut reports| reports.remove(0)).map_err(cannot_start)
+}
+
+/// The lemmas of included files are a library. They are looked at only for what stays open, and used once proved.
+fn retry_with_included_lemmas(
+    context: &mut Context,
+    checks: &mut [(Option<&Function>, Checked)],
+    threads: usize,
+) -> std::io::Result<()> {
+    let open: Vec<usize> = (0..checks.len()).filter(|at| checks[*at].1.verdict() == Status::Unknown).collect();
+    if open.is_empty() || context.lemmas.len() == context.unit.lemmas.len() {
+        return Ok(());
+    }
+    let own = std::mem::replace(&mut context.lemmas, context.unit.lemmas.iter().collect());
+    let tried = function::check(context, None);
+    let is_proved = |lemma: &Clause| {
+        let mut sites = tried.sites.iter().filter(|(site, _)| lemma.loc.holds(site.loc)).peekable();
+        sites.peek().is_some() && sites.all(|(_, is_proved)| *is_proved)
+    };
+    let is_trusted = !tried.sites.keys().any(|site| site.rule() == tensorproof_ir::Rule::Unsupported);
+    context
+        .lemmas
+        .retain(|lemma| own.iter().any(|known| std::ptr::eq(*known, *lemma)) || (is_trusted && is_proved(lemma)));
+    if context.lemmas.len() > own.len() {
+        let again = each(&open, threads, |at| function::check(context, checks[*at].0))?;
+        for (at, checked) in open.into_iter().zip(again).filter(|(_, checked)| checked.verdict() == Status::Proved) {
+            checks[at].1 = checked;
+        }
+    }
+    Ok(())
+}
+
+/// Maps the items in parallel.
+fn each<T: Sync, U: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> U + Sync) -> std::io::Result<Vec<U>> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let positions =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < items.len());
+        positions.map(|at| (at, map(&items[at]))).collect::<Vec<_>>()
+    };
+    let mut results: Vec<_> = in_threads(threads.min(items.len()), work)?.into_iter().flatten().collect();
+    results.sort_by_key(|(at, _)| *at);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
 /// Threads of its own have large stacks, and each has a table of terms to itself.

@@ -11,7 +11,7 @@ use tensorproof_c_ir::Function;
 use crate::Context;
 use crate::logic::{Number, Op, Term, TermMap};
 use crate::prover::{Answer, Effort, Question};
-use crate::site::Site;
+use crate::site::{Check, Role, Site};
 use crate::symbolic::{self, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise, Purpose};
 
 /// After this many runs with wrong guesses, none is made.
@@ -151,9 +151,13 @@ impl Proof {
         let (claims, states, open) = (&self.outcome.claims, &self.states, &self.open);
         let is_candidate = |tag: &usize| matches!(claims[*tag].purpose, Purpose::Candidate(..));
         // A proved obligation adds nothing to what is known. An open one holds in the runs that go on.
+        // With an included lemma it is the other way round.
         let is_enabled = |tag: usize| match is_candidate(&tag) {
             true => states[tag] != State::Dropped && !left_out.contains(&tag),
-            false => open.contains_key(&tag),
+            false => {
+                open.contains_key(&tag)
+                    != matches!(claims[tag].site(), Some(Site { check: Check::Clause(Role::Lemma, ..), .. }))
+            }
         };
         let question =
             Question { known: goal.known, is_enabled: &is_enabled, guard: &goal.guard, goal: goal.formula, effort };

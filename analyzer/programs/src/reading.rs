@@ -31,7 +31,7 @@ impl<'a> Reader<'a> {
 
     pub fn traits(&self, expr: &Expr) -> Traits {
         let own = match expr.kind {
-            ExprKind::Apply(id, _) => self.definitions.get(id.0).copied().unwrap_or_default(),
+            ExprKind::Apply(id, ..) => self.definitions.get(id.0).copied().unwrap_or_default(),
             _ => Traits::default(),
         };
         let mut traits = expr.children().into_iter().map(|child| self.traits(child)).fold(own, |a, b| Traits {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tensorproof_c_ir::{Builtin, Function, FunctionId, Loc};
-use tensorproof_ir::report::{self, Finding, Invariant, Note, ProgramFacts, Report};
+use tensorproof_c_ir::{Abi, ExprKind, Function, FunctionId, Loc, Origin, Type};
+use tensorproof_ir::report::{self, Finding, FunctionVerdict, Invariant, Note, ProgramFacts, Report};
 use tensorproof_ir::{Rule, Status};
 
 use crate::Context;
@@ -19,7 +19,18 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
     let mut sites: BTreeMap<Site, bool> = unsupported.collect();
     let (mut failures, mut conditions, mut program) = (BTreeMap::new(), BTreeMap::new(), ProgramFacts::default());
     let mut loops: BTreeMap<Loc, Vec<String>> = BTreeMap::new();
+    let mut bytes = BTreeMap::new();
+    program.functions = verdicts(context, &checks);
     for (function, checked) in checks {
+        if let Some(hint) = function.and_then(|function| overlapping_bytes(context, function)) {
+            bytes.extend(
+                checked
+                    .sites
+                    .iter()
+                    .filter(|(_, is_proved)| !**is_proved)
+                    .map(|(site, _)| (site.clone(), hint.clone())),
+            );
+        }
         checked.sites.into_iter().for_each(|(site, is_proved)| *sites.entry(site).or_insert(true) &= is_proved);
         for (site, failure) in checked.failures {
             sites.insert(site.clone(), false);
@@ -61,13 +72,14 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         } else if site.rule() != Rule::Unsupported {
             finding.details.push("No proof was found, and no run that was tried breaks it.".into());
         }
+        finding.details.extend(bytes.get(&site).filter(|_| status == Status::Unknown && site.is_runnable()).cloned());
         if let Some((condition, Some(function))) = conditions.remove(&site) {
             finding.repair = Some(format!("give `{}` the clause `requires {condition};`", function.name));
             finding.safe_when = Some(condition);
         }
         report.add(finding);
     }
-    for (loc, formulas) in loops {
+    for (loc, formulas) in loops.into_iter().filter(|(loc, _)| unit.origin(*loc) != Origin::Library) {
         let place = unit.place(loc);
         let fresh = formulas.iter().enumerate().filter(|(position, own)| !formulas[..*position].contains(own));
         let invariant = |(_, formula): (usize, &String)| Invariant {
@@ -82,9 +94,73 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         message: format!("`{}` is neither checked nor relied on", unit.excerpt(*loc)),
     };
     report.notes = unit.unchecked.iter().map(unchecked).collect();
+    let unused: Vec<_> =
+        unit.lemmas.iter().filter(|lemma| !context.lemmas.iter().any(|own| std::ptr::eq(*own, *lemma))).collect();
+    report.notes.extend(unused.first().map(|first| Note {
+        site: at(first.loc),
+        message: format!(
+            "{} of the lemmas in included files are neither proved nor relied on, of which this is the first",
+            unused.len()
+        ),
+    }));
     report.timed_out =
         context.deadline().has_passed() && report.findings.iter().any(|own| own.status == Status::Unknown);
     Report { assumptions: assumptions(context), program: Some(program), ..report }
+}
+
+/// A function without a contract is as safe as it is in the calls that were followed into it.
+fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<FunctionVerdict> {
+    let unit = context.unit;
+    let mut open: BTreeMap<Loc, Status> = BTreeMap::new();
+    for (_, checked) in checks {
+        open.extend(
+            checked.sites.iter().filter(|(_, is_proved)| !**is_proved).map(|(site, _)| (site.loc, Status::Unknown)),
+        );
+    }
+    open.extend(
+        checks.iter().flat_map(|(_, checked)| checked.failures.keys()).map(|site| (site.loc, Status::Violated)),
+    );
+    let mut found: BTreeMap<FunctionId, Status> = BTreeMap::new();
+    for (root, (_, checked)) in context.callers.roots.iter().zip(checks) {
+        // A check that was cut short may not have got to the callees.
+        let is_whole = !checked.is_vacuous
+            && checked.sites.iter().all(|(site, is_proved)| *is_proved || site.loc != unit[*root].loc);
+        for id in context.callers.reach(vec![*root]).into_iter().filter(|id| !context.callers.roots.contains(id)) {
+            let extent = unit[id].extent;
+            let inside = open
+                .range(Loc { end: 0, ..extent }..)
+                .take_while(|(loc, _)| extent.holds(**loc))
+                .map(|(_, status)| *status);
+            let own = inside.fold(if is_whole { Status::Proved } else { Status::Unknown }, Status::max);
+            found.entry(id).and_modify(|known| *known = own.max(*known)).or_insert(own);
+        }
+        found.insert(*root, checked.verdict());
+    }
+    let listed = found.into_iter().map(|(id, verdict)| (&unit[id], verdict));
+    let mut listed: Vec<_> =
+        listed.filter(|(own, _)| own.body.is_some() && unit.origin(own.loc) != Origin::Library).collect();
+    listed.sort_by_key(|(function, _)| function.loc);
+    listed
+        .into_iter()
+        .map(|(own, verdict)| FunctionVerdict { name: own.name.clone(), place: unit.place(own.loc), verdict })
+        .collect()
+}
+
+/// A likely reason for an open obligation, which few readers expect.
+fn overlapping_bytes(context: &Context, function: &Function) -> Option<String> {
+    let pointers: Vec<_> =
+        function.parameters.iter().map(|id| &context.unit[*id]).filter(|own| own.ty.pointee().is_some()).collect();
+    let bytes = pointers
+        .iter()
+        .find(|own| own.ty.pointee().is_some_and(Type::is_raw) && !own.points_to_const && !own.is_restrict)?;
+    let separates =
+        function.clauses().any(|clause| clause.condition.has(&|part| matches!(part.kind, ExprKind::Separated(_))));
+    (pointers.len() > 1 && !separates).then(|| {
+        format!(
+            "`{}` points to bytes, which may lie in any other argument unless `\\separated` says otherwise.",
+            bytes.name
+        )
+    })
 }
 
 fn sentence(words: &str) -> String {
@@ -97,31 +173,35 @@ fn assumptions(context: &Context) -> Vec<String> {
     let mut all = vec![
         match context.options.ideal {
             true => "Integers are unbounded, and an unset local holds any value.".to_owned(),
-            false => "Types have their sizes on 64-bit Linux, where `char` is signed.".to_owned(),
+            false => target(unit.abi),
         },
-        "Objects of different types do not overlap, and operands are evaluated from left to right.".into(),
-        "Memory that a function's precondition calls valid, or that a callee assigns, counts as written.".into(),
-        "Termination is checked only where a loop has a variant, and the stack is large enough.".into(),
+        "Where a precondition calls memory valid, it means objects of that type that hold values.".into(),
+        "Termination is checked only where a loop has a variant.".into(),
     ];
-    if context.scalars.iter().any(|scalar| matches!(scalar, tensorproof_c_ir::Scalar::Float(_))) {
+    if context.has_floats {
         all.push("Each float operation rounds to nearest in its own type, but a product may be fused with the sum that uses it. Contracts read floats as reals, but for `\\is_finite` and the bounds stated with it.".into());
     }
     for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
         let has_arrays = function.parameters.iter().any(|own| unit[*own].declared_array.is_some());
-        let uses_files =
-            matches!(function.builtin, Some(Builtin::Stream | Builtin::Print | Builtin::Fread | Builtin::Fwrite));
         let name = &function.name;
-        all.extend(match (context.is_called(id), &function.contract, &function.body) {
-            (true, Some(_), None) => Some(format!("`{name}` keeps its contract; its body is not in this file.")),
-            (true, None, None) if uses_files => Some(format!("The strings and files given to `{name}` are valid.")),
-            (false, None, Some(_)) if has_arrays => {
+        all.extend(match (context.callers.roots.contains(&id), &function.contract, &function.body) {
+            (_, Some(_), None) if context.callers.is_live(id) => {
+                Some(format!("`{name}`, whose body is not given, keeps its contract and writes what it assigns."))
+            }
+            (true, None, Some(_)) if has_arrays => {
                 Some(format!("The arrays passed to `{name}` have their declared lengths."))
             }
             _ => None,
         });
     }
-    let recursive = unit.definitions.iter().filter(|definition| definition.is_recursive);
-    all.extend(recursive.map(|definition| format!("The recursion of `{}` ends.", definition.name)));
     all.extend(unit.axioms.iter().map(|axiom| format!("The axiom `{}` holds.", unit.excerpt(axiom.loc))));
     all
+}
+
+fn target(abi: Abi) -> String {
+    let Abi { long_bits, pointer_bits, is_char_signed } = abi;
+    let sign = if is_char_signed { "signed" } else { "unsigned" };
+    format!(
+        "The target is little-endian, with {long_bits} bits in a `long` and {pointer_bits} in a pointer, and `char` is {sign}."
+    )
 }

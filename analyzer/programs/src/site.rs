@@ -1,6 +1,6 @@
 //! The obligations of C, which the prover and the interpreter name alike.
 
-use tensorproof_c_ir::{Expr, ExprKind, Loc, Unit};
+use tensorproof_c_ir::{Expr, ExprKind, Loc, Origin, Unit};
 use tensorproof_ir::Rule;
 
 use crate::reading::Reader;
@@ -17,8 +17,14 @@ pub enum Check {
     Write,
     Index,
     Length,
+    Stack,
+    /// That a string ends inside its buffer.
+    Text,
+    Alignment,
+    Callee,
     Free,
     Unset,
+    UnsetInput,
     NoResult,
     Overflow,
     Conversion,
@@ -26,6 +32,10 @@ pub enum Check {
     Division,
     Overlap,
     Restrict,
+    Types,
+    Sequence,
+    /// What a function of the library asks of its arguments.
+    Argument,
     /// With the place of the `assigns` clause.
     Frame(Loc),
     Assertion,
@@ -44,13 +54,40 @@ pub enum Role {
     Requires,
     Ensures,
     Assertion,
+    /// One that an included file states, which counts only once it is proved.
+    Lemma,
     InvariantOnEntry,
     InvariantKept,
 }
 
+/// The variables of the calls that are running may take this much together: the default of Linux and macOS.
+pub const STACK_BYTES: i128 = 8 << 20;
+
 impl Site {
     pub fn new(loc: Loc, check: Check) -> Self {
         Self { loc, check }
+    }
+
+    /// What goes wrong inside the library is put down to the latest of the calls that is outside it.
+    pub fn outside_library(self, unit: &Unit, calls: &[Loc]) -> Self {
+        let is_library = |loc: Loc| unit.origin(loc) == Origin::Library;
+        match calls.iter().rfind(|call| !is_library(**call)).filter(|_| is_library(self.loc)) {
+            Some(call) if self.check == Check::Unreachable => Self::new(*call, Check::Argument),
+            Some(call) => Self::new(*call, self.check),
+            None => self,
+        }
+    }
+
+    /// Whether a function that is proved on its own can still fail it in a call that keeps to its precondition.
+    pub fn depends_on_caller(&self) -> bool {
+        matches!(self.rule(), Rule::Uninit | Rule::Unsupported)
+            || matches!(self.check, Check::Frame(_) | Check::LoopFrame | Check::Stack)
+    }
+
+    /// Whether a run can show that it fails.
+    pub fn is_runnable(&self) -> bool {
+        use Check::{LoopFrame, Sequence, Types, UnsetInput};
+        self.rule() != Rule::Unsupported && !matches!(self.check, LoopFrame | Sequence | Types | UnsetInput)
     }
 
     /// A precondition is owed by the call; any other clause stands for itself.
@@ -68,10 +105,12 @@ impl Site {
     pub fn rule(&self) -> Rule {
         match self.check {
             Check::Read | Check::Write | Check::Index | Check::Length | Check::Free => Rule::Bounds,
-            Check::Unset | Check::NoResult => Rule::Uninit,
+            Check::Stack | Check::Text | Check::Alignment | Check::Callee => Rule::Bounds,
+            Check::Unset | Check::UnsetInput | Check::NoResult => Rule::Uninit,
+            Check::Argument => Rule::Assert,
             Check::Overflow | Check::Conversion | Check::Shift => Rule::IntOverflow,
             Check::Division => Rule::DivZero,
-            Check::Overlap | Check::Restrict => Rule::Alias,
+            Check::Overlap | Check::Restrict | Check::Types | Check::Sequence => Rule::Alias,
             Check::Frame(_) | Check::Assertion | Check::Unreachable | Check::Variant | Check::LoopFrame => Rule::Assert,
             Check::Clause(_, rule, _) => rule,
             Check::Unsupported(_) | Check::Unfinished => Rule::Unsupported,
@@ -95,6 +134,18 @@ impl Site {
             Check::Write => format!("`{text}` {} outside a live, writable buffer", say("writes", "may write")),
             Check::Index => format!("the index of `{text}` {is} outside its array"),
             Check::Length => format!("the length of the array `{text}` {is} less than 1"),
+            Check::Stack => {
+                format!("`{text}` {} in a stack of {} MiB", say("does not fit", "may not fit"), STACK_BYTES >> 20)
+            }
+            Check::Text => {
+                format!("`{text}` {} a string that does not end inside a live buffer", say("reads", "may read"))
+            }
+            Check::Alignment => format!("`{text}` {is} misaligned for its type"),
+            Check::Callee => format!("`{text}` {} a null pointer", say("calls", "may call")),
+            Check::UnsetInput => format!("`{text}` may be given memory to read that is not yet written"),
+            Check::Types => format!("`{text}` may be given the same memory as objects of two types"),
+            Check::Sequence => format!("`{text}` may change an object and use it again with no sequence point between"),
+            Check::Argument => format!("`{text}` {is} given an argument that it does not allow"),
             Check::Free => format!("`{text}` {} what is not a live block from `malloc`", say("frees", "may free")),
             Check::Unset => format!("`{text}` {is} read before it is written"),
             Check::NoResult => format!("`{text}` {} without a result", say("ends", "may end")),
@@ -112,6 +163,7 @@ impl Site {
             }
             Check::Clause(Role::Ensures, ..) => format!("the postcondition `{text}` {fails}"),
             Check::Clause(Role::Assertion, ..) => format!("the assertion `{text}` {fails}"),
+            Check::Clause(Role::Lemma, ..) => format!("the lemma `{text}` {fails}"),
             Check::Clause(Role::InvariantOnEntry, ..) => format!("the invariant `{text}` {fails} on entry to its loop"),
             Check::Clause(Role::InvariantKept, ..) => format!("the invariant `{text}` {fails} after an iteration"),
             Check::Variant => format!("the variant `{text}` {is} negative, or no smaller after an iteration"),
@@ -127,6 +179,11 @@ impl Site {
                 "correct the index, test the pointer, or require `\\valid` of the whole range"
             }
             Check::Unset => "write it on every path first, or give it an initial value",
+            Check::UnsetInput => "write it first, or say with `\\initialized` what the callee reads",
+            Check::Stack => "bound its length with `requires`, or take it from `malloc`",
+            Check::Text => "end it with a zero, or require `valid_read_string` of it",
+            Check::Alignment => "declare the buffer with `_Alignas`, or copy the bytes with `memcpy`",
+            Check::Sequence => "make the assignment a statement of its own",
             Check::Overflow => "bound the operands with `requires`, or compute in a wider type",
             Check::Conversion => "clamp the value first, or bound it with `requires`",
             Check::Division => "test the divisor, or require that it is not zero",

@@ -35,13 +35,17 @@ macro_rules! cases {
 
 cases! {
     bytes false,
+    constructs false,
     floats false,
     functions false,
     ideal true,
     indices false,
     integers false,
+    labels false,
     language false,
+    library false,
     memory false,
+    order false,
     traps false,
 }
 

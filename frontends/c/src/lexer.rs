@@ -56,12 +56,25 @@ const ACSL_SYMBOLS: [(char, Kind, &str); 13] = [
     ('⇔', Kind::Punctuation, "<==>"),
 ];
 
+/// What an annotation can start with.
+const ACSL_KEYWORDS: &str = "admit allocates assert assigns axiom axiomatic behavior check decreases ensures exits frees \
+    ghost global inductive lemma logic loop predicate requires terminates type";
+
 pub fn tokenize(text: &str, source: u32) -> Parsed<Vec<Token<'_>>> {
+    scan(text, source, false)
+}
+
+/// Reads text that is all ACSL.
+pub fn tokenize_acsl(text: &str, source: u32) -> Parsed<Vec<Token<'_>>> {
+    scan(text, source, true)
+}
+
+fn scan(text: &str, source: u32, in_annotation: bool) -> Parsed<Vec<Token<'_>>> {
     if u32::try_from(text.len()).is_err() {
         return fail(Loc { source, ..Loc::default() }, "the file is larger than 4 GiB");
     }
     let mut lexer = Lexer { text, source, at: 0, tokens: Vec::new(), starts_line: true, follows_space: false };
-    lexer.scan(text.len(), false)?;
+    lexer.scan(text.len(), in_annotation)?;
     Ok(lexer.tokens)
 }
 
@@ -112,9 +125,7 @@ impl<'a> Lexer<'a> {
 
     fn comment(&mut self, length: usize, closer: usize, in_annotation: bool) -> Parsed<()> {
         let end = self.at + length;
-        // Doxygen's groups also start with `@`.
-        let inside = &self.text[self.at + 2..end];
-        if inside.starts_with('@') && !inside.starts_with("@{") && !inside.starts_with("@}") && !in_annotation {
+        if is_annotation(&self.text[self.at + 2..end]) && !in_annotation {
             self.push(Kind::AnnotationStart, "/*@", 3);
             self.scan(end, true)?;
             self.push(Kind::AnnotationEnd, "*/", closer);
@@ -134,6 +145,13 @@ impl<'a> Lexer<'a> {
     fn loc(&self, length: usize) -> Loc {
         Loc { source: self.source, start: self.at as u32, end: (self.at + length) as u32 }
     }
+}
+
+/// Doxygen and Splint also start comments with `@`, as in `@{`, `@param` and `@null@`, but put no space after it.
+fn is_annotation(comment: &str) -> bool {
+    let Some(rest) = comment.strip_prefix('@') else { return false };
+    let word = rest.split(|c: char| !c.is_alphanumeric()).next();
+    rest.starts_with(char::is_whitespace) || ACSL_KEYWORDS.split_whitespace().any(|known| Some(known) == word)
 }
 
 /// The length of a backslash that ends its line, with the line's end.

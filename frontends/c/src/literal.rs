@@ -1,20 +1,21 @@
 //! The values of numbers, characters and strings.
 
-use tensorproof_c_ir::{ExprKind, FloatType, IntType, Type};
+use tensorproof_c_ir::{Abi, ExprKind, FloatType, IntType, Type};
 
 use crate::lexer::line_splice;
 
 /// `None` for text that is no number. In an annotation a number is an `integer` or a `real`.
-pub fn number(text: &str, in_annotation: bool) -> Option<(ExprKind, Type)> {
+pub fn number(text: &str, in_annotation: bool, abi: Abi) -> Option<(ExprKind, Type)> {
     let text = text.to_ascii_lowercase();
     let hex = text.strip_prefix("0x");
     if !text.contains(if hex.is_some() { ['p', 'p'] } else { ['.', 'e'] }) {
-        let (value, ty) = integer(&text)?;
+        let (value, ty) = integer(&text, abi)?;
         return Some((ExprKind::Int(value), if in_annotation { Type::Integer } else { Type::Int(ty?) }));
     }
     let (digits, ty) = match hex.unwrap_or(&text) {
+        digits if digits.ends_with("f16") => (&digits[..digits.len() - 3], Type::Float(FloatType::Half)),
         digits if digits.ends_with('f') => (&digits[..digits.len() - 1], Type::Float(FloatType::Single)),
-        digits if digits.ends_with('l') => (&digits[..digits.len() - 1], Type::Opaque("`long double`")),
+        digits if digits.ends_with('l') => (&digits[..digits.len() - 1], Type::Opaque("`long double`", None)),
         digits => (digits, if in_annotation { Type::Real } else { Type::Float(FloatType::Double) }),
     };
     let mut value = if hex.is_some() { hexadecimal_float(digits)? } else { digits.parse().ok()? };
@@ -29,7 +30,7 @@ pub fn number(text: &str, in_annotation: bool) -> Option<(ExprKind, Type)> {
 }
 
 /// The value, and the first type of C's list that holds it.
-fn integer(text: &str) -> Option<(i128, Option<IntType>)> {
+fn integer(text: &str, abi: Abi) -> Option<(i128, Option<IntType>)> {
     let digits = text.trim_end_matches(['u', 'l']);
     let suffix = &text[digits.len()..];
     let (digits, radix) = match digits.split_at_checked(2) {
@@ -38,11 +39,12 @@ fn integer(text: &str) -> Option<(i128, Option<IntType>)> {
         _ => (digits, if digits.starts_with('0') { 8 } else { 10 }),
     };
     let value = i128::from_str_radix(digits, radix).ok().filter(|value| *value < 1 << 100)?;
+    let least_bits = [32, abi.long_bits, 64].get(suffix.matches('l').count()).copied()?;
     let allowed = |int: &IntType| {
-        (int.bits == 64 || !suffix.contains('l'))
+        int.bits >= least_bits
             && if suffix.contains('u') { !int.signed } else { int.signed || radix != 10 || int.bits == 64 }
     };
-    let types = [IntType::INT, IntType { bits: 32, signed: false }, IntType::LONG, IntType::SIZE];
+    let types = [IntType::INT, IntType::new(32, false), IntType::WIDEST, IntType::new(64, false)];
     Some((value, types.into_iter().filter(allowed).find(|int| int.holds(value))))
 }
 

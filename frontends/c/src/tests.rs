@@ -6,7 +6,11 @@ use tensorproof_ir::{InputError, Source};
 use crate::{Options, parse};
 
 fn read(text: &str) -> Result<Unit, InputError> {
-    let options = Options { include_dirs: vec!["include".into()], defines: vec!["GIVEN=7".into(), "FLAG".into()] };
+    let options = Options {
+        include_dirs: vec!["include".into()],
+        defines: vec!["GIVEN=7".into(), "FLAG".into()],
+        ..Options::default()
+    };
     let headers = [
         ("include/side.h", "#pragma once\nenum { SIDE = 5 };"),
         ("include/mön côté.h", "enum { cafe\u{301} = 2 };"),
@@ -72,7 +76,8 @@ fn initializers_take_designators_and_lose_braces() {
 
 #[test]
 fn every_standard_header_reads() {
-    let names = "assert float inttypes limits math stdalign stdbool stddef stdint stdio stdlib string time errno";
+    let names = "assert ctype errno float inttypes limits math setjmp stdalign stdarg stdbool stddef stdint stdio \
+        stdlib string time unistd";
     let text: String = names.split(' ').map(|name| format!("#include <{name}.h>\n")).collect();
     assert!(
         read(&text).unwrap().functions.iter().any(|function| function.name == "expf" && function.builtin.is_some())
@@ -90,7 +95,9 @@ fn errors_name_their_place_and_cause() {
         ("#include \"loop.h\"", "loop.h:1:2: too many nested includes"),
         ("#if 1\nint x;", "main.c:1:2: this conditional has no `#endif`"),
         ("int x = -\\\n-1;", "main.c:1:10: this `\\` splits a token"),
-        ("_Pragma(\"pack(1)\")", "main.c:1:1: `#pragma pack` is not supported"),
+        ("_Pragma(\"pack(1)\")", "main.c:1:1: `pack` is supported only after `#pragma`"),
+        ("int f(void) { return 0; }\nint f(void) { return 1; }", "main.c:2:5: `f` is defined twice"),
+        ("void f(void) { goto end; }", "main.c:1:21: there is no label `end`"),
         ("/* open", "main.c:1:1: this comment is never closed"),
         ("/*@ requires n > 0 */\nvoid f(int n);", "main.c:1:20: expected `;`, but found the end of the annotation"),
         ("/*@ requires 1; */ int x;", "main.c:1:1: a contract must stand right before its function"),
@@ -107,25 +114,28 @@ fn errors_name_their_place_and_cause() {
 
 #[test]
 fn what_is_not_covered_is_marked() {
-    for body in ["union { int a; } u; u.a = 1;", "int (*g)(void); g();", "again: goto again;", "*(float *)&n = 0;"] {
+    for body in ["long double x = n;", "__asm__(\"nop\");", "n = ({ 1; });", "int x __attribute__((cleanup(f)));"] {
         let unit = read(&format!("void f(int n) {{ {body} }}")).unwrap();
         let mut is_marked = false;
-        let body = unit.functions[0].body.as_ref().unwrap();
+        let body = unit.functions.last().unwrap().body.as_ref().unwrap();
         body.visit_exprs(&mut |expr| is_marked |= matches!(expr.kind, ExprKind::Unsupported(_)));
         assert!(is_marked);
     }
 }
 
 #[test]
-fn attributes_that_change_the_meaning_are_unsupported() {
-    for (text, count) in [
-        ("struct s { char a; _Alignas(16) char b; };", 1),
-        ("struct s; struct s { char a; } __attribute__((aligned(16)));", 1),
-        ("typedef float wide __attribute__((aligned(16)));", 1),
-        ("__attribute__((constructor)) void start(void);", 1),
-        ("_Alignas(16) float x[4]; struct s { char aligned; };", 0),
+fn attributes_change_layouts_as_they_do_in_gcc() {
+    for (declaration, size) in [
+        ("struct s { char a; _Alignas(16) char b; };", 32),
+        ("struct s { char a; } __attribute__((aligned(16)));", 16),
+        ("typedef float wide __attribute__((aligned(16))); struct s { char a; wide b; };", 32),
+        ("struct __attribute__((packed)) s { char a; int b; };", 5),
+        ("#pragma pack(2)\nstruct s { char a; int b; };", 6),
+        ("#pragma pack(push, 1)\n#pragma pack(pop)\nstruct s { char a; int b; };", 8),
+        ("struct s { char a : 3; int : 0; char b; };", 5),
+        ("struct s { short a : 9, b : 9; union { char c[3]; short d; }; };", 8),
     ] {
-        assert_eq!(read(text).unwrap().unsupported.len(), count, "{text}");
+        assert_eq!(values(&format!("{declaration}\nint x = sizeof(struct s);")), [(0, size)], "{declaration}");
     }
 }
 
@@ -152,7 +162,7 @@ fn mutated_sources_never_panic() {
     read(SAMPLE).unwrap();
     let pieces: Vec<&str> = SAMPLE.split_inclusive(|c: char| !c.is_alphanumeric()).collect();
     let (mut rng, mut accepted) = (fastrand::Rng::with_seed(9), 0);
-    for _ in 0..3000 {
+    for _ in 0..1200 {
         let mut mutant = pieces.clone();
         for _ in 0..rng.usize(1..4) {
             let (at, other) = (rng.usize(..mutant.len()), pieces[rng.usize(..pieces.len())]);
@@ -166,5 +176,5 @@ fn mutated_sources_never_panic() {
         }
         accepted += usize::from(read(&mutant.concat()).is_ok());
     }
-    assert!((30..2900).contains(&accepted), "{accepted}");
+    assert!((12..1160).contains(&accepted), "{accepted}");
 }

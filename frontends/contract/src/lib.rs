@@ -6,6 +6,7 @@ mod edit;
 mod expression;
 mod field;
 mod folder;
+mod functions;
 mod inputs;
 mod names;
 mod outputs;
@@ -23,6 +24,7 @@ use tensorproof_ir::{InputError, Source};
 
 pub use crate::edit::Editor;
 pub use crate::folder::{Configuration, Defaults, models_in};
+pub use crate::functions::read_functions;
 pub use crate::overrides::{Override, Overrides};
 pub use crate::resolve::{Surroundings, resolve, resolve_in};
 

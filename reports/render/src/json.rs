@@ -362,6 +362,16 @@ struct Rounding<'a> {
 struct Program<'a> {
     invariants: Vec<Invariant<'a>>,
     solver_calls: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    functions: Vec<Function<'a>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    file: String,
+    line: usize,
+    verdict: String,
 }
 
 impl<'a> Program<'a> {
@@ -371,7 +381,17 @@ impl<'a> Program<'a> {
             predicate: invariant.predicate.as_deref(),
             formula: &invariant.formula,
         };
-        Self { invariants: program.invariants.iter().map(invariant).collect(), solver_calls: program.solver_calls }
+        let function = |function: &'a report::FunctionVerdict| Function {
+            name: &function.name,
+            file: function.place.path.to_string_lossy().into_owned(),
+            line: function.place.line,
+            verdict: function.verdict.to_string(),
+        };
+        Self {
+            invariants: program.invariants.iter().map(invariant).collect(),
+            solver_calls: program.solver_calls,
+            functions: program.functions.iter().map(function).collect(),
+        }
     }
 }
 

@@ -17,4 +17,4 @@ pub use index::for_indices;
 pub use number::Number;
 pub use polynomial::Polynomial;
 pub use print::acsl;
-pub use term::{Domain, Node, Op, Sort, Symbol, Term, TermMap, TermSet, forget_terms};
+pub use term::{Address, Domain, Node, Op, Sort, Symbol, Term, TermMap, TermSet, forget_terms};

@@ -64,6 +64,14 @@ pub enum Sort {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
 pub struct Symbol(u32);
 
+/// The part that a symbol has in saying where memory lies. The prover keeps such apart from sizes and data.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Address {
+    /// The offset of a pointer that the caller passed.
+    Start,
+    Other,
+}
+
 /// The values of a symbol.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Domain {
@@ -86,7 +94,7 @@ struct Traits {
 
 struct Table {
     terms: IndexMap<Rc<Node>, Traits, FxBuildHasher>,
-    symbols: Vec<(Rc<str>, Domain)>,
+    symbols: Vec<(Rc<str>, Domain, Option<Address>)>,
     negations: TermMap<Term>,
 }
 
@@ -135,8 +143,12 @@ impl Sort {
 
 impl Symbol {
     pub fn new(name: &str, domain: Domain) -> Self {
+        Self::with_role(name, domain, None)
+    }
+
+    pub fn with_role(name: &str, domain: Domain, address: Option<Address>) -> Self {
         TABLE.with_borrow_mut(|table| {
-            table.symbols.push((name.into(), domain));
+            table.symbols.push((name.into(), domain, address));
             Self(table.symbols.len() as u32 - 1)
         })
     }
@@ -199,6 +211,11 @@ impl Term {
 
     fn traits(self) -> Traits {
         TABLE.with_borrow(|table| table.terms[self.0 as usize])
+    }
+
+    pub fn address(self) -> Option<Address> {
+        let Op::Symbol(symbol) = self.op()? else { return None };
+        TABLE.with_borrow(|table| table.symbols[symbol.0 as usize].2)
     }
 
     pub fn number(self) -> u32 {

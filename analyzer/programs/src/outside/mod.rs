@@ -6,9 +6,9 @@ mod translate;
 use std::time::Duration;
 
 use tensorproof_c_ir::{Function, Loc};
-use tensorproof_horn::{Options, Outcome as Verdict, Solver};
+use tensorproof_horn::{Outcome as Verdict, Solver};
 use tensorproof_horn_ir::{self as horn, Application, Clause, HornSystem, Predicate, PredicateId, Sort};
-use tensorproof_ir::{Deadline, Span};
+use tensorproof_ir::Span;
 
 use self::translate::{Translator, restore};
 use crate::Context;
@@ -19,8 +19,8 @@ use crate::symbolic::{self, Floats, Goal, Inputs, Outcome, Plan, Purpose};
 
 const MOST_GOALS: usize = 8;
 const MOST_LOOPS: usize = 8;
+/// The solver turns it into a number of its own steps.
 const GOAL_EFFORT: Duration = Duration::from_secs(1);
-const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 pub struct Outside<'a> {
     context: &'a Context<'a>,
@@ -64,10 +64,7 @@ impl<'a> Outside<'a> {
         let plan = Plan { floats: Floats::Machine, wrong: None, premises: &[] };
         let outcome = symbolic::run(self.context, Some(function), &plan, &mut Inputs::default());
         let Some((system, asked)) = horn_system(&outcome, &sites) else { return Vec::new() };
-        let is_soon = self.context.deadline().remaining().is_some_and(|left| left < LONGEST_SEARCH);
-        let deadline = if is_soon { self.context.deadline().clone() } else { Deadline::after(LONGEST_SEARCH) };
-        let options = Options { deadline, ..self.context.options.search.clone() };
-        let solution = tensorproof_horn::solve(&system, self.solver.as_mut(), &options);
+        let solution = tensorproof_horn::solve(&system, self.solver.as_mut(), &self.context.options.search);
         let is_proved = |clause: usize| {
             solution.queries.iter().any(|query| matches!(query, (own, Verdict::Proved) if *own == clause))
         };

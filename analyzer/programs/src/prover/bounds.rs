@@ -6,7 +6,7 @@ use tensorproof_c_ir::{Arithmetic as Operator, FloatType, Math};
 use tensorproof_domains::float::{Arithmetic, FloatRange, Function};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::definitions::{deferred, format};
+use super::definitions::deferred;
 use super::folds::Fold;
 use super::intervals::{Bounds, decode};
 use super::literal::{inequality, is_float};
@@ -167,7 +167,7 @@ impl Search<'_> {
                     groups.push((decode(low, high, ty).join(&FloatRange::ZERO), count));
                     needed.extend(addend.counts.into_iter().chain([addend.least, addend.greatest]));
                 }
-                let sum = Arithmetic::from(format(ty)).sum_of_groups(groups);
+                let sum = Arithmetic::from(ty.format()).sum_of_groups(groups);
                 // A product that is not rounded need not overflow.
                 let lowest = if sum.minus_infinity { f64::MIN } else { sum.low() };
                 let highest = if sum.plus_infinity { f64::MAX } else { sum.high() };
@@ -266,7 +266,7 @@ fn real_range(atom: Term, operands: &[Term], bounds: &Bounds, reasons: &mut Reas
 }
 
 fn apply(operation: FloatOp, ty: FloatType, operands: &[FloatRange], is_square: bool) -> FloatRange {
-    let arithmetic = Arithmetic::from(format(ty));
+    let arithmetic = Arithmetic::from(ty.format());
     let function = |function: Function, argument: FloatRange| arithmetic.apply(function, argument);
     let near = |value: f64| FloatRange::new(value * (1.0 - 1e-6), value * (1.0 + 1e-6));
     arithmetic.round(match (operation, operands) {

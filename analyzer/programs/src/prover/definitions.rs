@@ -1,7 +1,6 @@
 //! What is true of an atom, whatever the question.
 
 use tensorproof_c_ir::{Arithmetic, FloatType, Math};
-use tensorproof_domains::float::Format;
 
 use crate::logic::float::{self, FloatOp, is_finite, is_nan};
 use crate::logic::{Domain, Op, Sort, Term};
@@ -41,10 +40,6 @@ pub fn deferred(atom: Term) -> Term {
         }
         _ => Term::bool(true),
     }
-}
-
-pub fn format(ty: FloatType) -> Format {
-    if ty == FloatType::Single { Format::F32 } else { Format::F64 }
 }
 
 fn is_float(atom: Term) -> Term {
@@ -132,7 +127,7 @@ fn float_operation(result: Term, operation: FloatOp, ty: FloatType, operands: &[
         (FloatOp::Arithmetic(Arithmetic::Divide), &[a, b]) => (finite & b.above(0))
             .implies(a.at_most(b).implies(result.at_most(1)) & a.at_least(-b).implies(result.at_least(-1))),
         (FloatOp::Round, &[a]) if a.sort() == Sort::Int => {
-            let exact = 1 << (format(ty).fraction_bits + 1);
+            let exact = 1 << (ty.format().fraction_bits + 1);
             a.within(-exact, exact).implies(result.equals(a))
         }
         (FloatOp::Math(Math::Floor), &[a]) => finite.implies(result.equals(a.floor())),

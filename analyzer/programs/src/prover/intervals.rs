@@ -7,7 +7,6 @@ use std::rc::Rc;
 use tensorproof_c_ir::FloatType;
 use tensorproof_domains::float::FloatRange;
 
-use super::definitions::format;
 use super::literal::inequality;
 use super::reasons::Reasons;
 use super::search::Search;
@@ -162,7 +161,7 @@ pub fn decode(low: Option<Value>, high: Option<Value>, ty: FloatType) -> FloatRa
         let value = Value::exactly(float::encode(value));
         low.as_ref().is_none_or(|low| *low <= value) && high.as_ref().is_none_or(|high| value <= *high)
     };
-    let least = format(ty).spacing_at(0.0);
+    let least = ty.format().spacing_at(0.0);
     let bottom = low
         .as_ref()
         .map_or(f64::MIN, |low| if low.0.is_zero() && *low > Value::ZERO { least } else { low.0.float_below() });

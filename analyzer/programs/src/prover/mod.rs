@@ -193,8 +193,8 @@ fn subjects(formula: Term) -> Vec<Subject> {
         _ => true,
     });
     // Where a buffer lies says little of the sizes that it mentions.
-    if atoms.iter().any(|atom| Address::of(*atom).is_some()) && found.is_empty() {
-        atoms.retain(|atom| Address::of(*atom).is_some() || !atom.children().is_empty());
+    if atoms.iter().any(|atom| atom.address().is_some()) && found.is_empty() {
+        atoms.retain(|atom| atom.address().is_some() || !atom.children().is_empty());
     }
     // Another application of the same function may turn out to be the same value. Sizes are read at fixed places.
     let is_data = |atom: Term| atom.sort() != Sort::Int || matches!(atom.op(), Some(Op::Fold(_)));
@@ -211,20 +211,5 @@ fn family(atom: Term) -> Option<Subject> {
         (Op::Fold(_), [_, _, step]) => Some(Subject::Step(*step)),
         (Op::Symbol(symbol), [block, _]) => Some(Subject::Cells(symbol, *block)),
         _ => None,
-    }
-}
-
-/// An atom that says where memory lies. Their names show it.
-enum Address {
-    /// The offset of a pointer that the caller passed.
-    Start,
-    Other,
-}
-
-impl Address {
-    fn of(atom: Term) -> Option<Self> {
-        let Op::Symbol(symbol) = atom.op()? else { return None };
-        let name = symbol.name();
-        name.starts_with('&').then(|| if name.ends_with('+') { Self::Start } else { Self::Other })
     }
 }

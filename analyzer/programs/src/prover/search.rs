@@ -9,8 +9,8 @@ use super::literal::inequality;
 use super::reasons::{Reason, Reasons};
 use super::simplex::{Bound, Simplex, Value, product};
 use super::strategy::Next;
-use super::{Address, Prover, Question, Subject, definitions, family, subjects};
-use crate::logic::{Number, Op, Term, TermMap, TermSet};
+use super::{Prover, Question, Subject, definitions, family, subjects};
+use crate::logic::{Address, Number, Op, Term, TermMap, TermSet};
 
 const DEEPEST: usize = 600;
 const LONGEST_LEARNED: usize = 4;
@@ -361,7 +361,7 @@ impl<'a> Search<'a> {
         let polynomial = operand.polynomial();
         let is_alone = polynomial.varying().len() == 1;
         let mut units = polynomial.varying().iter().map(|(atoms, _)| product(atoms));
-        units.try_for_each(|unit| match Address::of(unit) {
+        units.try_for_each(|unit| match unit.address() {
             Some(Address::Start) => Ok(()),
             Some(Address::Other) if is_alone && operand == atom.children()[0] => Ok(()),
             _ => self.notice(unit),

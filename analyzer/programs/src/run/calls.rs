@@ -5,8 +5,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Builtin, Contract, Expr, Function, FunctionId, IntType, Loc, Type};
 
+use super::block::{Block, Fill, Origin};
 use super::datum::{Datum, Float, Pointer};
-use super::memory::{Block, Fill, Origin, Span, Watch};
+use super::memory::{Span, Watch};
 use super::repair::Pass;
 use super::statement::Flow;
 use super::{Machine, Ran, Slot, Stop, Variables};
@@ -126,7 +127,7 @@ impl Machine<'_> {
         let result = run(self)?;
         for id in &function.parameters {
             if let Some(Slot::Object(start)) = self.state.variables.get(id) {
-                *self.block_mut(*start) = Block::dead();
+                *self.block_mut(*start) = Block::dead(Origin::Local);
             }
         }
         (self.state.variables, self.before) = outer;
@@ -144,7 +145,9 @@ impl Machine<'_> {
             self.watches.push(Watch { call, tags: first_tag..self.tags.len(), accesses: FxHashMap::default() });
         }
         let body = function.body.as_ref().ok_or(Stop::Abandoned)?;
+        self.calls.extend(call);
         let flow = self.with_parameters(function, arguments, |own| own.execute(body))?;
+        self.calls.pop();
         self.watches.truncate(watches);
         match flow {
             Flow::Return(Some(value)) => Ok(value),
@@ -164,7 +167,7 @@ impl Machine<'_> {
         }
         let values = arguments.iter().map(|argument| self.evaluate(argument)).collect::<Ran<Vec<_>>>()?;
         let Some(contract) = &function.contract else { return self.run_body(function, values, Some(expr.loc)) };
-        let (spans, result) = self.with_parameters(function, values.clone(), |own| {
+        let result = self.with_parameters(function, values.clone(), |own| {
             own.logic.has_exact_inputs = own.context.needs_exact_inputs(function);
             for clause in &contract.requires {
                 own.check_clause(clause, Role::Requires, Some(expr.loc))?.then_some(()).ok_or(Stop::Abandoned)?;
@@ -173,12 +176,9 @@ impl Machine<'_> {
             let spans: Vec<Span> = regions
                 .map(|region| own.in_logic(|own| own.span(region)).map_err(|_| Stop::Abandoned))
                 .collect::<Ran<_>>()?;
-            let result = function.body.is_none().then(|| own.imagine(function, contract, &spans, expr)).transpose()?;
-            Ok((spans, result))
+            function.body.is_none().then(|| own.imagine(function, contract, &spans, expr)).transpose()
         })?;
-        let result = result.map_or_else(|| self.run_body(function, values, Some(expr.loc)), Ok)?;
-        spans.into_iter().filter(|span| span.start.block != 0).for_each(|span| self.backfill(span));
-        Ok(result)
+        result.map_or_else(|| self.run_body(function, values, Some(expr.loc)), Ok)
     }
 
     /// Does something that the contract allows.
@@ -189,7 +189,7 @@ impl Machine<'_> {
             self.is_valid(*span, true).then_some(()).ok_or(Stop::Abandoned)?;
             self.check_frame(*span, call.loc)?;
             let source = self.inputs.new_source();
-            self.fill(*span, Fill::Arbitrary(source));
+            self.fill(*span, Fill::Arbitrary(source, 0));
         }
         let holder = (function.result != Type::Void).then(|| self.arbitrary(&function.result)).transpose()?;
         let outer = std::mem::replace(&mut self.result, holder.map(Slot::Object));
@@ -218,8 +218,6 @@ impl Machine<'_> {
             (Builtin::Fail, _) => return Err(self.fault(call.loc, Check::Unreachable, None)),
             (Builtin::Unknown, _) if values.iter().any(|value| value.pointer().is_ok()) => return Err(Stop::Abandoned),
             (Builtin::Unknown | Builtin::Rand, _) => return self.unknown(builtin, call),
-            (Builtin::Stream, _) if call.ty.pointee().is_some() => return self.malloc(0, call).map(Datum::Pointer),
-            (Builtin::Stream, _) => return Ok(Datum::Int(0)),
             // Failure is the one result that any output may have.
             (Builtin::Print, _) => return Ok(Datum::Int(-1)),
             (Builtin::Malloc, [bytes]) => return self.malloc(bytes.int()?, call).map(Datum::Pointer),
@@ -228,6 +226,9 @@ impl Machine<'_> {
                 let start = self.malloc(bytes, call)?;
                 self.fill(Span { start, bytes: if start.block == 0 { 0 } else { bytes } }, Fill::Byte(0));
                 return Ok(Datum::Pointer(start));
+            }
+            (Builtin::Realloc, [old, bytes]) => {
+                return self.realloc(old.pointer()?, bytes.int()?, call).map(Datum::Pointer);
             }
             (Builtin::Free, [pointer]) => self.free(pointer.pointer()?, call)?,
             (Builtin::Memset, [start, byte, bytes]) => {
@@ -242,17 +243,18 @@ impl Machine<'_> {
                 if builtin == Builtin::Memcpy && to.overlaps(&from) {
                     return Err(self.fault(call.loc, Check::Overlap, None));
                 }
-                self.copy(to, from.start, arguments[1].original_pointee().element())?;
+                let bytes = self.excerpt(from)?;
+                self.block_mut(to.start).paste(to.start.offset, &bytes);
             }
-            (Builtin::Fread | Builtin::Fwrite, [start, size, count, _]) => {
-                let span = span(start, product(size, count)?)?;
-                self.access(span, builtin == Builtin::Fread, call)?;
-                if builtin == Builtin::Fread {
+            (Builtin::Receive | Builtin::Overwrite, [start, bytes]) => {
+                let span = span(start, bytes.int()?)?;
+                self.access(span, true, call)?;
+                if builtin == Builtin::Receive {
                     let source = self.inputs.new_source();
-                    self.fill(span, Fill::Arbitrary(source));
+                    self.fill(span, Fill::Arbitrary(source, 0));
                 }
-                return Ok(count.clone());
             }
+            (Builtin::Send, [start, bytes]) => self.access(span(start, bytes.int()?)?, false, call)?,
             _ => return Err(Stop::Abandoned),
         }
         Ok(values.first().cloned().unwrap_or(Datum::Int(0)))
@@ -265,13 +267,22 @@ impl Machine<'_> {
             Datum::Int(0) => Datum::Int(1),
             other => other,
         };
-        self.note(call.loc, |own| format!("`{}` gives {}", own.context.unit.excerpt(call.loc), own.show(&value)));
+        if self.outside_library(call.loc) == call.loc {
+            self.note(call.loc, |own| format!("`{}` gives {}", own.context.unit.excerpt(call.loc), own.show(&value)));
+        } else if value.int().is_ok_and(|value| value < 0) {
+            self.note(call.loc, |own| {
+                format!("`{}` may have failed", own.context.unit.excerpt(own.outside_library(call.loc)))
+            });
+        }
         Ok(value)
     }
 
     fn malloc(&mut self, bytes: i128, call: &Expr) -> Ran<Pointer> {
-        if !(0..LARGEST_BLOCK).contains(&bytes) || self.inputs.malloc_fails() {
-            self.note(call.loc, |own| format!("`{}` gives null", own.context.unit.excerpt(call.loc)));
+        let largest = LARGEST_BLOCK.min(self.context.unit.abi.ptrdiff_t().greatest());
+        if !(0..largest).contains(&bytes) || self.inputs.malloc_fails() {
+            self.note(call.loc, |own| {
+                format!("`{}` gives null", own.context.unit.excerpt(own.outside_library(call.loc)))
+            });
             return Ok(Pointer::default());
         }
         Ok(self.allocate(Block::sized(Origin::Heap, bytes)))
@@ -285,8 +296,7 @@ impl Machine<'_> {
             Origin::Heap if block.is_dead => "the block was freed before",
             Origin::Heap if pointer.offset != 0 => "the pointer is not to the start of its block",
             Origin::Heap => {
-                *self.block_mut(pointer) = Block::dead();
-                self.block_mut(pointer).origin = Origin::Heap;
+                *self.block_mut(pointer) = Block::dead(Origin::Heap);
                 return Ok(());
             }
             Origin::Local | Origin::Global => "the pointer is to a variable",
@@ -294,22 +304,20 @@ impl Machine<'_> {
         Err(self.fault(call.loc, Check::Free, Some(detail.into())))
     }
 
-    fn copy(&mut self, to: Span, from: Pointer, element: &Type) -> Ran<()> {
-        let (layout, stride) = (self.context.unit.cells(element).ok_or(Stop::Abandoned)?, self.size_of(element)?);
-        (to.bytes.checked_rem(stride) == Some(0)).then_some(()).ok_or(Stop::Abandoned)?;
-        let mut cells = Vec::new();
-        for index in 0..to.bytes / stride {
-            for (offset, ty) in &layout {
-                self.spend(1)?;
-                let offset = index * stride + i128::from(*offset);
-                cells.push((
-                    to.start.plus(offset)?,
-                    ty.scalar().ok_or(Stop::Abandoned)?,
-                    self.read(from.plus(offset)?, ty)?,
-                ));
-            }
+    /// As glibc does, it frees the block and gives null for no bytes.
+    fn realloc(&mut self, old: Pointer, bytes: i128, call: &Expr) -> Ran<Pointer> {
+        let before = self.state.blocks[old.block].clone();
+        self.free(old, call)?;
+        if bytes == 0 && old.block != 0 {
+            return Ok(Pointer::default());
         }
-        cells.into_iter().for_each(|(at, scalar, datum)| self.write(at, scalar, datum));
-        Ok(())
+        let new = self.malloc(bytes, call)?;
+        if new.block == 0 {
+            self.state.blocks[old.block] = before;
+        } else {
+            self.spend(before.weight() + 1)?;
+            self.block_mut(new).paste(0, &before.excerpt(0..bytes.min(before.extent.end)));
+        }
+        Ok(new)
     }
 }

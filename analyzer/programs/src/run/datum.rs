@@ -6,6 +6,7 @@ use tensorproof_c_ir::{Arithmetic, Comparison, FloatType, Math};
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 
+use super::block::Block;
 use super::{Ran, Stop};
 
 /// The most bytes that a scalar has.
@@ -16,8 +17,8 @@ pub enum Datum {
     Int(i128),
     Float(Float),
     Pointer(Pointer),
-    /// A struct's cells, of which some may be unset.
-    Struct(Rc<[Option<Datum>]>),
+    /// The bytes of a struct, of which some may be unset.
+    Struct(Rc<Block>),
 }
 
 /// Block 0 is null.

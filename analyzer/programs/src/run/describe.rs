@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, ExprKind, FloatType, Function, Type};
 use tensorproof_ir::report::Witness;
 
+use super::block::Origin;
 use super::datum::{Datum, Pointer};
-use super::memory::{Origin, Span};
+use super::memory::Span;
 use super::{Machine, Slot};
 
 const MOST_ELEMENTS: i128 = 12;
@@ -56,7 +57,8 @@ impl Machine<'_> {
         let unit = self.context.unit;
         match (ty, ty.scalar().and_then(|_| self.read(start, ty).ok().flatten())) {
             (Type::Struct(id), _) => {
-                let fields = unit[*id].fields.iter().map(|field| {
+                let shown = if unit[*id].is_union { 1 } else { usize::MAX };
+                let fields = unit[*id].fields.iter().take(shown).map(|field| {
                     let at = Pointer { offset: start.offset + i128::from(field.offset), ..start };
                     format!(
                         ".{} = {}",

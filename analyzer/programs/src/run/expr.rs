@@ -3,8 +3,9 @@
 use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, Extent, IntType, Math, Storage, Type, VariableId};
 use tensorproof_domains::float::FloatRange;
 
+use super::block::{Block, Origin};
 use super::datum::{Datum, Float, Pointer};
-use super::memory::{Block, Origin, Span};
+use super::memory::Span;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::Check;
 
@@ -25,7 +26,11 @@ impl Machine<'_> {
             ExprKind::Int(value) => Datum::Int(*value),
             ExprKind::Float(value) => Datum::Float(round(Float::exactly(*value), &expr.ty)),
             ExprKind::Null => Datum::Pointer(Pointer::default()),
-            ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Member(..) | ExprKind::Compound(..) => {
+            ExprKind::Variable(_)
+            | ExprKind::Deref(_)
+            | ExprKind::Member(..)
+            | ExprKind::Volatile(_)
+            | ExprKind::Compound(..) => {
                 let place = self.locate(expr, true)?;
                 self.load(place, expr)?
             }
@@ -65,6 +70,22 @@ impl Machine<'_> {
             }
             ExprKind::Current => self.current.last().cloned().ok_or(Stop::Abandoned)?,
             ExprKind::Call(id, arguments) => self.deeper(|own| own.call(*id, arguments, expr))?,
+            ExprKind::CallThrough(pointer, _) if !self.truth(pointer)? => {
+                return Err(self.fault(expr.loc, Check::Callee, None));
+            }
+            ExprKind::CallThrough(..) | ExprKind::Unspecified => return Err(Stop::Abandoned),
+            ExprKind::Length(text) => {
+                Datum::Int(self.evaluate(text)?.pointer().and_then(|start| self.length_of(start, expr))?)
+            }
+            ExprKind::Order => Datum::Int(self.order(expr).into()),
+            ExprKind::Unsequenced(inner) => self.evaluate(inner)?,
+            ExprKind::Let(variable, value, body) if !self.logic.is_active => {
+                let slot = match self.evaluate(value)? {
+                    datum @ Datum::Struct(_) if value.ty != Type::Void => Slot::Object(self.spill(datum, &value.ty)?),
+                    datum => Slot::Value(Some(datum), None),
+                };
+                self.with_bound(&[*variable], vec![slot], |own| own.evaluate(body))?
+            }
             ExprKind::Math(math, arguments) => self.math(*math, arguments, expr)?,
             ExprKind::Compare(..) | ExprKind::Not(_) | ExprKind::And(..) | ExprKind::Or(..) => {
                 Datum::Int(self.truth(expr)?.into())
@@ -73,6 +94,15 @@ impl Machine<'_> {
             ExprKind::Range(..) | ExprKind::Unsupported(_) => return Err(Stop::Abandoned),
             _ => self.logic_term(expr)?,
         })
+    }
+
+    /// A compiler orders the operands of one expression the same way each time.
+    fn order(&mut self, choice: &Expr) -> bool {
+        if !self.orders.contains_key(&std::ptr::from_ref(choice)) {
+            self.orders.insert(choice, self.inputs.rng.bool());
+            self.note(choice.loc, |_| "the run depends on an order of evaluation that C leaves open".into());
+        }
+        self.orders[&std::ptr::from_ref(choice)]
     }
 
     pub fn truth(&mut self, expr: &Expr) -> Ran<bool> {
@@ -154,7 +184,7 @@ impl Machine<'_> {
     }
 
     fn convert(&mut self, inner: &Expr, expr: &Expr) -> Ran<Datum> {
-        if expr.ty == Type::Int(IntType::BOOL) {
+        if expr.ty.is_bool() {
             return Ok(Datum::Int(self.truth(inner)?.into()));
         } else if expr.ty == Type::Void && matches!(inner.kind, ExprKind::Variable(_)) {
             return Ok(Datum::Int(0));
@@ -238,6 +268,7 @@ impl Machine<'_> {
                 _ => return Ok(Place::Variable(*id)),
             },
             ExprKind::Member(whole, offset) => self.address(whole, is_accessed)?.plus((*offset).into())?,
+            ExprKind::Volatile(object) => return self.locate(object, is_accessed),
             ExprKind::Compound(id, parts) => self.declare(*id, Some(parts))?.ok_or(Stop::Abandoned)?,
             ExprKind::Deref(pointer) => match expr.subscript().filter(|_| is_accessed && !self.logic.is_active) {
                 Some((array, extent, index)) => {
@@ -291,6 +322,19 @@ impl Machine<'_> {
                     self.access(span, false, expr)?;
                 } else if self.has_started && !self.is_valid(span, false) {
                     return Err(Stop::Undecided);
+                }
+                // Only what is outside the function can be changed from outside.
+                let is_outer = matches!(self.block(start).origin, Origin::Input | Origin::Global);
+                if matches!(expr.kind, ExprKind::Volatile(_))
+                    && is_outer
+                    && expr.ty.is_number()
+                    && self.inputs.chance(10)
+                {
+                    let sample = self.draw(&expr.ty)?;
+                    self.note(expr.loc, |own| {
+                        format!("`{}` has changed to {}", own.context.unit.excerpt(expr.loc), own.show(&sample))
+                    });
+                    self.put(start, &expr.ty, sample)?;
                 }
                 self.take(start, &expr.ty)?
             }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{FloatType, IntType, Type, VariableId};
 
+use super::block::{Block, Cell, Origin};
 use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
-use super::memory::{Block, Origin};
 use super::{Machine, Ran, Stop};
 use crate::Context;
 
@@ -95,13 +95,6 @@ impl<'a> Inputs<'a> {
         self.sources
     }
 
-    /// Whether a value that was drawn as another type shares a byte with this one.
-    fn overlaps_drawn(&self, (source, start): Key, ty: &Type) -> bool {
-        let end = |start: i128, ty: &Type| start + ty.scalar().map_or(0, |scalar| scalar.size().into());
-        (start - WIDEST_CELL..end(start, ty))
-            .any(|at| self.values.get(&(source, at)).is_some_and(|(_, own)| end(at, own) > start))
-    }
-
     pub fn small(&mut self) -> i128 {
         self.rng.i128(0..=self.scale)
     }
@@ -150,18 +143,37 @@ impl<'a> Inputs<'a> {
 }
 
 impl Machine<'_> {
-    pub fn input(&mut self, key: Key, ty: &Type) -> Ran<Datum> {
+    /// `None` where some of its bytes were drawn as part of another type.
+    pub fn input(&mut self, key: Key, ty: &Type) -> Ran<Option<Datum>> {
         self.logic.read(key);
-        match self.inputs.values.get(&key) {
-            Some((datum, own)) if own.scalar() == ty.scalar() => Ok(datum.clone()),
-            Some(_) => Err(Stop::Abandoned),
-            None if !self.context.viewed.is_empty() && self.inputs.overlaps_drawn(key, ty) => Err(Stop::Abandoned),
-            None => {
-                let datum = self.inputs.extreme(key.0, ty).map_or_else(|| self.draw(ty), Ok)?;
-                self.inputs.values.insert(key, (datum.clone(), ty.clone()));
-                Ok(datum)
-            }
+        if let Some((datum, own)) = self.inputs.values.get(&key) {
+            return Ok(own.is_like(ty).then(|| datum.clone()));
         }
+        let size = self.size_of(ty)?;
+        if self.drawn_over(key, size).is_some() {
+            return Ok(None);
+        }
+        let datum = self.inputs.extreme(key.0, ty).map_or_else(|| self.draw(ty), Ok)?;
+        self.inputs.values.insert(key, (datum.clone(), ty.clone()));
+        Ok(Some(datum))
+    }
+
+    /// The input that has this byte, with its offset.
+    pub fn input_over(&mut self, key: Key) -> Ran<(i128, Cell)> {
+        if self.drawn_over(key, 1).is_none() {
+            self.input(key, &Type::BYTE)?;
+        }
+        let (start, cell) = self.drawn_over(key, 1).ok_or(Stop::Abandoned)?;
+        self.logic.read((key.0, start));
+        Ok((start, cell))
+    }
+
+    fn drawn_over(&self, (source, start): Key, bytes: i128) -> Option<(i128, Cell)> {
+        (start + 1 - WIDEST_CELL..start + bytes).find_map(|at| {
+            let (datum, ty) = self.inputs.values.get(&(source, at))?;
+            let (scalar, size) = ty.scalar().map(|scalar| (scalar, self.context.unit.abi.size(scalar).into()))?;
+            (at + size > start).then(|| (at, Cell { scalar, size, datum: datum.clone() }))
+        })
     }
 
     pub fn draw(&mut self, ty: &Type) -> Ran<Datum> {
@@ -176,12 +188,26 @@ impl Machine<'_> {
     /// Mostly to a new block, of which nothing is valid until a contract says so.
     fn draw_pointer(&mut self, pointee: &Type) -> Ran<Pointer> {
         if self.inputs.chance(self.inputs.odd_pointers) {
-            let alike: Vec<Pointer> =
-                self.inputs.pointers.iter().filter(|(_, own)| own == pointee).map(|(own, _)| *own).collect();
+            // Bytes may lie in any object, and an integer in one of the other sign.
+            let may_share = |own: &Type| match (own.element().scalar(), pointee.element().scalar()) {
+                (a, b) if [a, b].iter().flatten().any(|scalar| scalar.is_byte()) => {
+                    *own != Type::Void && *pointee != Type::Void
+                }
+                (Some(a), Some(b)) if own != pointee => a != tensorproof_c_ir::Scalar::Pointer && a.is_twin_of(b),
+                _ => own == pointee,
+            };
+            let all = &self.inputs.pointers;
+            let fits = |start: &Pointer| {
+                self.is_aligned(*start, pointee)
+                    && all.iter().all(|(other, own)| other.block != start.block || may_share(own))
+            };
+            let alike: Vec<Pointer> = all.iter().map(|(own, _)| *own).filter(fits).collect();
             let size = self.context.unit.fixed_size(pointee).unwrap_or(0);
             let shift = if self.inputs.rng.bool() { 0 } else { self.inputs.rng.i128(-2..=2) };
             let shared = self.inputs.rng.choice(alike).filter(|_| self.inputs.chance(80));
-            return shared.map_or(Ok(Pointer::default()), |shared| shared.plus(shift * i128::from(size)));
+            let Some(shared) = shared else { return Ok(Pointer::default()) };
+            self.inputs.pointers.push((shared, pointee.clone()));
+            return shared.plus(shift * i128::from(size));
         }
         let block = Block::arbitrary(Origin::Input, self.inputs.new_source());
         let pointer = self.allocate(block);

@@ -1,12 +1,14 @@
 //! The truth of annotations in a concrete state. What is not certain is left undecided.
 
+use std::rc::Rc;
+
 use tensorproof_c_ir::{Arithmetic, Clause, Comparison, Expr, ExprKind, Label, Loc, Region, Type, VariableId};
 
 use super::datum::{Datum, Float};
 use super::expr::Place;
 use super::inputs::Key;
 use super::memory::Span;
-use super::{Machine, Ran, Slot, Stop};
+use super::{Machine, Ran, Slot, State, Stop};
 use crate::site::{Role, Site};
 
 /// How far to look where a quantifier's variable has no bound. Only a decisive instance settles it then.
@@ -22,6 +24,10 @@ pub struct Mode {
     pub reads: Option<Vec<Key>>,
     /// The values of the bound variables at which a quantifier last failed.
     instance: Vec<String>,
+    /// What the labels of the definition being read stand for, unless it is applied in the current state.
+    labels: Vec<Rc<State>>,
+    /// Where the annotation stands, while another state is being read.
+    here: Option<Rc<State>>,
 }
 
 impl Mode {
@@ -95,7 +101,7 @@ impl Machine<'_> {
             }
             ExprKind::Valid { region, writable } => {
                 let span = self.span(region)?;
-                self.is_valid(span, *writable)
+                self.is_valid(span, *writable) && (span.bytes <= 0 || self.is_aligned(span.start, region.element()))
             }
             ExprKind::Initialized(region) => {
                 let span = self.span(region)?;
@@ -107,7 +113,9 @@ impl Machine<'_> {
             }
             ExprKind::Let(..) | ExprKind::Apply(..) => return self.expand(expr, Self::evaluate),
             ExprKind::Sum(variable, parts) => return self.sum(*variable, parts),
-            ExprKind::At(label, inner) => return self.at_label(*label, inner),
+            ExprKind::At(label, inner) => {
+                return self.state_at(*label).and_then(|then| self.in_state(then, |own| own.evaluate(inner)));
+            }
             _ => {
                 let slot = self.result.clone().ok_or(Stop::Undecided)?;
                 return self.contents(&slot, &expr.ty)?.ok_or(Stop::Undecided);
@@ -146,13 +154,22 @@ impl Machine<'_> {
             ExprKind::Let(variable, value, body) => {
                 (std::slice::from_ref(variable), std::slice::from_ref(&**value), &**body)
             }
-            ExprKind::Apply(id, arguments) => {
+            ExprKind::Apply(id, arguments, _) => {
                 (&unit[*id].parameters[..], &arguments[..], unit[*id].body.as_ref().ok_or(Stop::Undecided)?)
             }
             _ => return Err(Stop::Undecided),
         };
         let slots = arguments.iter().map(|argument| self.slot(argument)).collect::<Ran<Vec<_>>>()?;
-        self.with_bound(variables, slots, |own| own.deeper(|own| read(own, body)))
+        let read = |own: &mut Self| own.with_bound(variables, slots, |own| own.deeper(|own| read(own, body)));
+        let ExprKind::Apply(_, _, labels) = &expr.kind else { return read(self) };
+        let states = labels.iter().map(|label| self.state_at(*label)).collect::<Ran<Vec<_>>>()?;
+        let (first, now) = (states.first().cloned().flatten(), labels.len() > 1 && self.has_started);
+        let states =
+            states.into_iter().filter(|_| now).map(|own| own.unwrap_or_else(|| Rc::new(self.state.clone()))).collect();
+        let outer = std::mem::replace(&mut self.logic.labels, states);
+        let value = self.in_state(first, read);
+        self.logic.labels = outer;
+        value
     }
 
     fn slot(&mut self, argument: &Expr) -> Ran<Slot> {
@@ -222,13 +239,25 @@ impl Machine<'_> {
         })
     }
 
-    fn at_label(&mut self, label: Label, inner: &Expr) -> Ran<Datum> {
-        if !self.has_started {
-            return self.evaluate(inner);
-        }
-        let then =
-            if label == Label::Pre { self.before.clone() } else { self.loop_entry.clone().ok_or(Stop::Undecided)? };
-        let now = self.state.clone();
+    /// `None` is the state that is being read.
+    fn state_at(&self, label: Label) -> Ran<Option<Rc<State>>> {
+        let in_loop = |at: usize| self.loop_states.as_ref().map(|states| states[at].clone());
+        let known = match label {
+            _ if !self.has_started => return Ok(None),
+            Label::Here => return Ok(self.logic.here.clone()),
+            Label::Bound(position) => return Ok(self.logic.labels.get(position).cloned()),
+            Label::Pre => Some(self.before.clone()),
+            Label::LoopEntry => in_loop(0),
+            Label::LoopCurrent => in_loop(1),
+            Label::Statement(loc) => self.passed.get(&loc).cloned(),
+        };
+        known.map(Some).ok_or(Stop::Undecided)
+    }
+
+    fn in_state<T>(&mut self, then: Option<Rc<State>>, read: impl FnOnce(&mut Self) -> Ran<T>) -> Ran<T> {
+        let Some(then) = then else { return read(self) };
+        let (now, here) = (Rc::new(self.state.clone()), self.logic.here.clone());
+        self.logic.here.get_or_insert_with(|| now.clone());
         self.spend(now.blocks.len() / 8 + 1)?;
         let unit = self.context.unit;
         let of_code =
@@ -239,8 +268,9 @@ impl Machine<'_> {
         for (block, first) in self.inputs.first_versions.iter().filter(|(block, _)| **block >= then.blocks.len()) {
             self.state.blocks[*block] = first.clone();
         }
-        let value = self.evaluate(inner);
-        self.state.variables = now.variables;
+        let value = read(self);
+        self.logic.here = here;
+        self.state.variables.clone_from(&now.variables);
         self.state.blocks[..now.blocks.len()].clone_from_slice(&now.blocks);
         value
     }

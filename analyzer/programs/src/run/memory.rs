@@ -1,46 +1,16 @@
-//! Concrete memory: sparse blocks of typed cells.
+//! Loads and stores in concrete memory.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, Initializer, Loc, Scalar, Storage, Type, VariableId};
 
-use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
+use super::block::{Block, Cell, Fill, Origin, decode};
+use super::datum::{Datum, Pointer};
 use super::inputs::Key;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::{Check, Site};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Origin {
-    #[default]
-    Local,
-    Heap,
-    Global,
-    Input,
-}
-
-#[derive(Clone, Default)]
-pub struct Block {
-    pub origin: Origin,
-    /// The bytes that may be accessed.
-    pub extent: Range<i128>,
-    pub is_writable: bool,
-    pub is_dead: bool,
-    /// `None` is a cell that was copied while unset.
-    cells: BTreeMap<i128, (Scalar, Option<Datum>)>,
-    /// What the other cells hold, the last entry first. Outside all of these they are unset.
-    fills: Vec<(Range<i128>, Fill)>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Fill {
-    Byte(u8),
-    Arbitrary(usize),
-    /// What is left of a cell that was overwritten in part.
-    Torn,
-}
 
 #[derive(Clone, Copy)]
 pub struct Span {
@@ -56,37 +26,10 @@ pub struct Watch {
     pub accesses: FxHashMap<(usize, i128), (Option<usize>, bool)>,
 }
 
-impl Block {
-    pub fn sized(origin: Origin, bytes: i128) -> Self {
-        Self { origin, extent: 0..bytes, is_writable: true, ..Self::default() }
-    }
-
-    pub fn arbitrary(origin: Origin, source: usize) -> Self {
-        Self { origin, fills: vec![(i128::MIN..i128::MAX, Fill::Arbitrary(source))], ..Self::default() }
-    }
-
-    pub fn dead() -> Self {
-        Self { is_dead: true, ..Self::default() }
-    }
-
-    /// The last fill that reaches any of the bytes.
-    fn fill_over(&self, bytes: Range<i128>) -> Option<&(Range<i128>, Fill)> {
-        self.fills.iter().rev().find(|(own, _)| own.start < bytes.end && bytes.start < own.end)
-    }
-
-    /// Removes the cells that have any of the bytes.
-    fn clear(&mut self, bytes: Range<i128>) {
-        let extent = |start: i128, scalar: Scalar| start..start + i128::from(scalar.size());
-        let near = bytes.start - WIDEST_CELL..bytes.end;
-        for (start, (scalar, _)) in self.cells.extract_if(near, |start, cell| extent(*start, cell.0).end > bytes.start)
-        {
-            let cell = extent(start, scalar);
-            self.fills.extend((cell.start < bytes.start || cell.end > bytes.end).then_some((cell, Fill::Torn)));
-        }
-    }
-}
-
 impl Span {
+    pub fn range(&self) -> Range<i128> {
+        self.start.offset..self.end().max(self.start.offset)
+    }
     pub fn end(&self) -> i128 {
         self.start.offset.saturating_add(self.bytes)
     }
@@ -112,7 +55,7 @@ impl Machine<'_> {
 
     pub fn size_of(&mut self, ty: &Type) -> Ran<i128> {
         if let Some(scalar) = ty.scalar() {
-            return Ok(scalar.size().into());
+            return Ok(self.context.unit.abi.size(scalar).into());
         }
         let (bytes, factors) = self.context.unit.size_factors(ty).ok_or(Stop::Abandoned)?;
         factors
@@ -132,11 +75,9 @@ impl Machine<'_> {
             return Ok(Pointer { block: *block, ..Pointer::default() });
         }
         let variable = &self.context.unit[id];
-        let block = Block {
-            extent: 0..self.size_of(&variable.ty)?,
-            ..Block::arbitrary(Origin::Global, self.inputs.new_source())
-        };
-        let start = self.allocate(Block { is_writable: !variable.is_const, ..block });
+        let mut block = Block::arbitrary(Origin::Global, self.inputs.new_source());
+        (block.extent, block.is_writable) = (0..self.size_of(&variable.ty)?, !variable.is_const);
+        let start = self.allocate(block);
         self.globals.insert(id, start.block);
         if let (Storage::Static(Some(parts)), false) = (&variable.storage, is_arbitrary && !variable.is_const) {
             self.steps += parts.len();
@@ -159,86 +100,122 @@ impl Machine<'_> {
 
     pub fn fill(&mut self, span: Span, fill: Fill) {
         if span.bytes > 0 {
-            let (range, block) = (span.start.offset..span.end(), self.block_mut(span.start));
-            block.clear(range.clone());
-            block.fills.retain(|(own, _)| own.start < range.start || own.end > range.end);
-            block.fills.push((range, fill));
-        }
-    }
-
-    /// Gives the unset cells of the span arbitrary values.
-    pub fn backfill(&mut self, span: Span) {
-        let fill = (span.start.offset..span.end(), Fill::Arbitrary(self.inputs.new_source()));
-        let fills = &mut self.block_mut(span.start).fills;
-        if !fills.iter().any(|(own, _)| own.start <= fill.0.start && fill.0.end <= own.end) {
-            fills.insert(0, fill);
+            self.block_mut(span.start).fill(span.range(), fill);
         }
     }
 
     /// The input that the cell still holds, if it does.
     pub fn key_at(&self, at: Pointer) -> Option<Key> {
-        match self
-            .block(at)
-            .fill_over(at.offset..at.offset + 1)
-            .filter(|_| !self.block(at).cells.contains_key(&at.offset))?
-        {
-            (_, Fill::Arbitrary(source)) => Some((*source, at.offset)),
+        let (block, byte) = (self.block(at), at.offset..at.offset + 1);
+        match (block.cell_over(&byte), block.fill_over(&byte)?) {
+            (None, Fill::Arbitrary(source, shift)) => Some((source, at.offset + shift)),
             _ => None,
         }
     }
 
     /// `None` for a cell that is unset.
     pub fn read(&mut self, at: Pointer, ty: &Type) -> Ran<Option<Datum>> {
-        let (block, scalar) = (self.block(at), ty.scalar().ok_or(Stop::Abandoned)?);
-        let end = at.offset + i128::from(scalar.size());
-        match block.cells.range(..end).next_back() {
-            Some((offset, (own, datum))) if (*offset, *own) == (at.offset, scalar) => return Ok(datum.clone()),
-            Some((offset, (own, _))) if offset + i128::from(own.size()) > at.offset => return Err(Stop::Abandoned),
-            _ => {}
+        let (scalar, size) = (ty.scalar().ok_or(Stop::Abandoned)?, self.size_of(ty)?);
+        let (block, bytes) = (self.block(at), at.offset..at.offset + size);
+        match block.cell_over(&bytes) {
+            Some((start, cell)) if (start, cell.scalar) == (at.offset, scalar) => return Ok(Some(cell.datum.clone())),
+            Some(_) => {}
+            None => match block.fill_over(&bytes) {
+                Some(Fill::Unset) if self.context.options.ideal => {
+                    let source = self.inputs.new_source();
+                    self.block_mut(at).fill(bytes, Fill::Arbitrary(source, 0));
+                    return self.read(at, ty);
+                }
+                Some(Fill::Arbitrary(source, shift)) if !scalar.is_bit_field() => {
+                    if let Some(datum) = self.input((source, at.offset + shift), ty)? {
+                        return Ok(Some(datum));
+                    }
+                }
+                _ => {}
+            },
         }
-        Ok(Some(match (block.fill_over(at.offset..end), scalar) {
-            (None, _) if self.context.options.ideal => {
-                self.backfill(Span { start: Pointer { offset: 0, ..at }, bytes: block.extent.end.max(end) });
-                return if at.offset < 0 { Err(Stop::Abandoned) } else { self.read(at, ty) };
-            }
-            (None, _) => return Ok(None),
-            (Some((range, _)), _) if range.start > at.offset || range.end < end => return Err(Stop::Abandoned),
-            (Some((_, Fill::Arbitrary(source))), _) => self.input((*source, at.offset), ty)?,
-            (Some((_, Fill::Byte(byte))), Scalar::Int(int)) => {
-                Datum::Int(int.wrap(i128::from(*byte) * 0x0101_0101_0101_0101))
-            }
-            (Some((_, Fill::Byte(0))), Scalar::Float(_)) => Datum::Float(Float::exactly(0.0)),
-            (Some((_, Fill::Byte(0))), Scalar::Pointer) => Datum::Pointer(Pointer::default()),
-            _ => return Err(Stop::Abandoned),
-        }))
+        let mut bits = 0;
+        for index in (0..size).rev() {
+            let Some(byte) = self.byte(at.plus(index)?)? else { return Ok(None) };
+            bits = bits << 8 | i128::from(byte);
+        }
+        decode(bits, scalar).map(Some).ok_or(Stop::Abandoned)
     }
 
-    pub fn write(&mut self, at: Pointer, scalar: Scalar, datum: Option<Datum>) {
-        let block = self.block_mut(at);
-        if block.cells.get(&at.offset).is_none_or(|(own, _)| *own != scalar) {
-            block.clear(at.offset..at.offset + i128::from(scalar.size()));
+    pub fn byte(&mut self, at: Pointer) -> Ran<Option<u8>> {
+        let (block, byte) = (self.block(at), at.offset..at.offset + 1);
+        let (start, cell) = match (block.cell_over(&byte), block.fill_over(&byte)) {
+            (Some((start, cell)), _) => (start, cell.clone()),
+            (None, Some(Fill::Unset)) => return Ok(None),
+            (None, Some(Fill::Byte(value))) => return Ok(Some(value)),
+            (None, Some(Fill::Arbitrary(source, shift))) => {
+                self.input_over((source, at.offset + shift)).map(|(start, cell)| (start - shift, cell))?
+            }
+            (None, _) => return Err(Stop::Abandoned),
+        };
+        // Real numbers have no bits.
+        self.has_diverged |= matches!(cell.scalar, Scalar::Float(_));
+        cell.byte(at.offset - start).map(Some).ok_or(Stop::Abandoned)
+    }
+
+    fn write(&mut self, at: Pointer, ty: &Type, datum: Datum) -> Ran<()> {
+        let (scalar, size) = (ty.scalar().ok_or(Stop::Abandoned)?, self.size_of(ty)?);
+        if !scalar.is_bit_field() {
+            self.block_mut(at).put(at.offset, Cell { scalar, size, datum });
+            return Ok(());
         }
-        block.cells.insert(at.offset, (scalar, datum));
+        // The other bits of a byte that was unset become zeros, which is one of the things that they may be.
+        let bits = self.context.unit.abi.bits(scalar);
+        let (mask, value) = ((1i128 << bits.end) - (1 << bits.start), datum.int()? << bits.start);
+        for index in 0..size {
+            let old = i128::from(self.byte(at.plus(index)?)?.unwrap_or(0)) << (8 * index);
+            let datum = Datum::Int((((old & !mask) | (value & mask)) >> (8 * index)) & 0xff);
+            self.block_mut(at).put(at.offset + index, Cell { scalar: Scalar::BYTE, size: 1, datum });
+        }
+        Ok(())
     }
 
     pub fn take(&mut self, start: Pointer, ty: &Type) -> Ran<Option<Datum>> {
         if ty.scalar().is_some() {
             return self.read(start, ty);
         }
-        let layout = self.context.unit.cells(ty).ok_or(Stop::Abandoned)?;
-        let cells = layout.iter().map(|(offset, ty)| self.read(start.plus((*offset).into())?, ty));
-        Ok(Some(Datum::Struct(cells.collect::<Ran<_>>()?)))
+        let bytes = self.size_of(ty)?;
+        Ok(Some(Datum::Struct(self.excerpt(Span { start, bytes })?.into())))
+    }
+
+    pub fn excerpt(&mut self, span: Span) -> Ran<Block> {
+        let part = self.block(span.start).excerpt(span.range());
+        self.spend(part.weight() + 1).map(|()| part)
     }
 
     pub fn put(&mut self, start: Pointer, ty: &Type, datum: Datum) -> Ran<()> {
-        let Datum::Struct(cells) = datum else {
-            self.write(start, ty.scalar().ok_or(Stop::Abandoned)?, Some(datum));
-            return Ok(());
-        };
-        for ((offset, ty), cell) in self.context.unit.cells(ty).ok_or(Stop::Abandoned)?.iter().zip(cells.iter()) {
-            self.write(start.plus((*offset).into())?, ty.scalar().ok_or(Stop::Abandoned)?, cell.clone());
-        }
+        let Datum::Struct(bytes) = datum else { return self.write(start, ty, datum) };
+        self.block_mut(start).paste(start.offset, &bytes);
         Ok(())
+    }
+
+    /// How many bytes come before a zero. An annotation stops at the end of what is valid.
+    pub fn length_of(&mut self, start: Pointer, expr: &Expr) -> Ran<i128> {
+        let char = Type::Int(self.context.unit.abi.char());
+        for length in 0.. {
+            self.spend(1)?;
+            let span = Span { start: start.plus(length)?, bytes: 1 };
+            match (self.is_valid(span, false), self.logic.is_active) {
+                (false, false) => {
+                    return Err(self.fault(expr.loc, Check::Text, Some(self.describe_access(span, expr))));
+                }
+                (false, true) if self.has_started || start.block == 0 => return Ok(length),
+                _ => {}
+            }
+            if self.read(span.start, &char)?.ok_or_else(|| self.fault(expr.loc, Check::Unset, None))?.int()? == 0 {
+                return Ok(length);
+            }
+        }
+        Err(Stop::Abandoned)
+    }
+
+    pub fn is_aligned(&self, at: Pointer, ty: &Type) -> bool {
+        at.offset % i128::from(self.context.unit.alignment(ty)) == 0
     }
 
     pub fn is_valid(&self, span: Span, writes: bool) -> bool {
@@ -252,6 +229,12 @@ impl Machine<'_> {
         if !self.is_valid(span, writes) {
             let detail = self.describe_access(span, expr);
             return Err(self.fault(expr.loc, if writes { Check::Write } else { Check::Read }, Some(detail)));
+        } else if expr.is_lvalue() && !self.is_aligned(span.start, &expr.ty) {
+            return Err(self.fault(
+                expr.loc,
+                Check::Alignment,
+                Some(format!("it is at byte {} of its buffer", span.start.offset)),
+            ));
         } else if writes {
             self.check_frame(span, expr.loc)?;
         }

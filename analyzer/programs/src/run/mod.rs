@@ -1,5 +1,6 @@
 //! Runs a function on concrete inputs that satisfy its contract, with every check on, to find one that fails.
 
+mod block;
 mod calls;
 mod datum;
 mod describe;
@@ -14,13 +15,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{Function, Loc, VariableId};
+use tensorproof_c_ir::{Expr, Function, Loc, VariableId};
 use tensorproof_ir::report::Witness;
 
+use self::block::Block;
 use self::datum::{Datum, Pointer};
 pub use self::inputs::Hints;
 use self::inputs::{Inputs, Key};
-use self::memory::{Block, Span, Watch};
+use self::memory::{Span, Watch};
 use crate::Context;
 use crate::site::{Check, Site};
 
@@ -134,10 +136,16 @@ struct Machine<'a> {
     context: &'a Context<'a>,
     inputs: Inputs<'a>,
     state: State,
-    /// The state in which the run started, and those that `\old` and `LoopEntry` name.
+    /// The state in which the run started, and the one that `\old` names.
     entry: Rc<State>,
     before: Rc<State>,
-    loop_entry: Option<Rc<State>>,
+    /// Those on entry to the innermost loop and at the start of its iteration, and at the labels passed.
+    loop_states: Option<[Rc<State>; 2]>,
+    passed: FxHashMap<Loc, Rc<State>>,
+    /// The places of the calls that are running.
+    calls: Vec<Loc>,
+    /// How the compiler of this run has ordered operands.
+    orders: FxHashMap<*const Expr, bool>,
     globals: FxHashMap<VariableId, usize>,
     /// Where the arguments of the function under check are kept.
     arguments: Vec<Pointer>,
@@ -164,7 +172,10 @@ impl<'a> Machine<'a> {
             state: State { variables: Variables::default(), blocks: vec![Rc::default()] },
             entry: Rc::default(),
             before: Rc::default(),
-            loop_entry: None,
+            loop_states: None,
+            passed: FxHashMap::default(),
+            calls: Vec::new(),
+            orders: FxHashMap::default(),
             globals: FxHashMap::default(),
             arguments: Vec::new(),
             result: None,
@@ -196,13 +207,21 @@ impl<'a> Machine<'a> {
 
     /// In an annotation the same fault only leaves the value open.
     fn fault(&self, loc: Loc, check: Check, detail: Option<String>) -> Stop {
-        if self.logic.is_active { Stop::Undecided } else { Stop::Broke((Site::new(loc, check), detail).into()) }
+        if self.logic.is_active {
+            Stop::Undecided
+        } else {
+            Stop::Broke((Site::new(loc, check).outside_library(self.context.unit, &self.calls), detail).into())
+        }
+    }
+
+    fn outside_library(&self, loc: Loc) -> Loc {
+        Site::new(loc, Check::Argument).outside_library(self.context.unit, &self.calls).loc
     }
 
     fn note(&mut self, loc: Loc, event: impl FnOnce(&Self) -> String) {
         const LONGEST_TRACE: usize = 40;
         if self.trace.len() < LONGEST_TRACE {
-            let line = self.context.line(loc);
+            let line = self.context.line(self.outside_library(loc));
             self.trace.push(format!("line {line}: {}", event(self)));
         }
     }

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use tensorproof_c_ir::{Initializer, Loop, Statement, VariableId};
 
+use super::block::{Block, Origin};
 use super::datum::{Datum, Pointer};
-use super::memory::{Block, Origin};
 use super::{Machine, Ran, Slot, Stop};
-use crate::site::{Check, Role};
+use crate::site::{Check, Role, STACK_BYTES};
 
 pub enum Flow<'a> {
     Next,
@@ -29,11 +29,10 @@ impl Machine<'_> {
                 return self.execute(side);
             }
             Statement::Loop(inner) => {
-                let is_annotated = !inner.invariants.is_empty() || inner.variant.is_some();
-                let entry = is_annotated.then(|| Rc::new(self.state.clone()));
-                let outer = std::mem::replace(&mut self.loop_entry, entry);
+                let entry = self.context.has_inner_labels.then(|| Rc::new(self.state.clone()));
+                let outer = std::mem::replace(&mut self.loop_states, entry.map(|entry| [entry.clone(), entry]));
                 let flow = self.iterate(inner);
-                self.loop_entry = outer;
+                self.loop_states = outer;
                 return flow;
             }
             Statement::Switch { value, cases, body } => {
@@ -51,10 +50,14 @@ impl Machine<'_> {
                 return Ok(Flow::Return(value.as_ref().map(|value| self.evaluate(value)).transpose()?));
             }
             Statement::Goto(label) => return Ok(Flow::Goto(label)),
-            Statement::Label(_) => {}
+            Statement::Label(_, loc) => self.pass(*loc),
             Statement::Assert(clause) => drop(self.check_clause(clause, Role::Assertion, None)?),
         }
         Ok(Flow::Next)
+    }
+
+    fn pass(&mut self, label: tensorproof_c_ir::Loc) {
+        self.passed.extend(self.context.has_inner_labels.then(|| (label, Rc::new(self.state.clone()))));
     }
 
     fn run_block<'s>(&mut self, body: &'s [Statement], start: usize) -> Ran<Flow<'s>> {
@@ -62,7 +65,9 @@ impl Machine<'_> {
         for statement in &body[start..] {
             match (&flow, statement) {
                 (Flow::Next, _) => flow = self.execute(statement)?,
-                (Flow::Goto(wanted), Statement::Label(label)) if wanted == label => flow = Flow::Next,
+                (Flow::Goto(wanted), Statement::Label(label, _)) if wanted == label => {
+                    flow = self.execute(statement)?
+                }
                 (Flow::Goto(_), _) => {}
                 _ => break,
             }
@@ -71,7 +76,7 @@ impl Machine<'_> {
             if let Statement::Declare(id, _) = statement
                 && let Some(Slot::Object(start)) = self.state.variables.remove(id)
             {
-                *self.block_mut(start) = Block::dead();
+                *self.block_mut(start) = Block::dead(Origin::Local);
             }
         }
         Ok(flow)
@@ -80,6 +85,9 @@ impl Machine<'_> {
     fn iterate<'s>(&mut self, inner: &'s Loop) -> Ran<Flow<'s>> {
         let (mut role, mut last) = (Role::InvariantOnEntry, None);
         loop {
+            if let Some([_, current]) = &mut self.loop_states {
+                *current = Rc::new(self.state.clone());
+            }
             inner.invariants.iter().try_for_each(|clause| self.check_clause(clause, role, None).map(drop))?;
             if let Some(variant) = &inner.variant {
                 let now = self.in_logic(|own| own.integer(variant)).ok();
@@ -120,6 +128,9 @@ impl Machine<'_> {
             }
         }
         let bytes = self.size_of(&variable.ty)?;
+        if bytes > STACK_BYTES && !self.context.options.ideal {
+            return Err(self.fault(variable.loc, Check::Stack, Some(format!("it takes {bytes} bytes"))));
+        }
         let start = self.allocate(Block::sized(Origin::Local, bytes));
         self.state.variables.insert(id, Slot::Object(start));
         initializer.iter().try_for_each(|parts| self.initialize(start, parts))?;

@@ -1,13 +1,15 @@
 //! Loads and stores, with their obligations.
 
-use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Loc, Storage, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, Loc, Storage, Type, VariableId};
 use tensorproof_domains::Interval;
 
-use super::memory::{Block, Kind, Layer, Range, global_block};
+use super::aliasing::is_given;
+use super::bytes::Source;
+use super::memory::{Block, Kind, Range, global_block};
 use super::state::{Cell, Pointer, Value};
 use super::{Executor, Goal};
-use crate::logic::{Domain, Op, Term};
-use crate::site::{Check, Site};
+use crate::logic::{Address, Domain, Op, Term};
+use crate::site::{Check, STACK_BYTES, Site};
 
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -26,6 +28,7 @@ impl Executor<'_> {
                 Place::Memory(start) => Place::Memory(start.plus(i128::from(*offset))),
                 other => other,
             },
+            ExprKind::Volatile(object) => self.locate(object, is_accessed),
             ExprKind::Compound(id, parts) => {
                 self.declare(*id, Some(parts));
                 self.literals.extend(self.objects.get(id).map(|start| start.block));
@@ -36,15 +39,15 @@ impl Executor<'_> {
                     && let Place::Memory(start) = self.locate(array, true)
                     && let Some(length) = self.extent(extent)
                 {
-                    if matches!(array.kind, ExprKind::Variable(_) | ExprKind::Compound(..)) && expr.ty.is_raw() {
-                        self.check_kinds(start, &expr.ty, expr.loc);
-                    }
                     let index = self.number(index);
                     self.require(expr.loc, Check::Index, index.indexes(length));
                     return Place::Memory(start.plus(index * self.size_of(&expr.ty)));
                 }
                 let start = self.pointer(pointer);
-                self.check_kinds(start, &expr.ty, expr.loc);
+                // The caller's blocks have the types that the pointers to them are declared with.
+                if !is_given(start.block) && start.dereferenced().block.as_int().is_some() {
+                    self.lay_out(start, &expr.ty);
+                }
                 Place::Memory(start)
             }
             _ => {
@@ -60,7 +63,7 @@ impl Executor<'_> {
             return *place;
         } else if matches!(variable.storage, Storage::Static(_)) {
             let start = Pointer { block: global_block(id), offset: Term::int(0) };
-            self.declare_object(start.block, id);
+            self.lay_out(start, &variable.ty);
             self.name_base(start, &variable.name, &variable.ty);
             return Place::Memory(start);
         } else if variable.is_register() {
@@ -75,12 +78,12 @@ impl Executor<'_> {
 
     /// A place that holds the value for good.
     pub fn fix(&mut self, value: &Value, ty: &Type) -> Place {
-        let Value::Struct(cells) = value else { return Place::Fixed(value.cell()) };
+        let (Value::Struct(cells), false) = (value, *ty == Type::Void) else { return Place::Fixed(value.cell()) };
         let layout = self.context.unit.cells(ty).unwrap_or_default();
         let frozen = layout.iter().zip(cells).filter_map(|((offset, ty), cell)| Some((*offset, ty.scalar()?, *cell)));
         let bytes = self.size_of(ty);
         let frozen = Some(frozen.collect());
-        Place::Memory(self.allocate(Block { bytes, is_writable: false, is_allocated: false, is_private: true, frozen }))
+        Place::Memory(self.allocate(Block { is_writable: false, is_private: true, frozen, ..Block::new(bytes, 1) }))
     }
 
     pub fn declare(&mut self, id: VariableId, initializer: Option<&Initializer>) {
@@ -98,18 +101,22 @@ impl Executor<'_> {
             let length = self.extent(Extent::Variable(length)).unwrap_or(Term::int(0));
             self.require(variable.loc, Check::Length, length.above(0));
         }
-        let is_private = !variable.address_taken && !self.context.unit.has_array(&variable.ty);
-        let (bytes, is_writable) = (self.size_of(&variable.ty), !variable.is_const);
-        let start = self.allocate(Block { bytes, is_writable, is_allocated: false, is_private, frozen: None });
+        let (bytes, is_private) = (self.size_of(&variable.ty), variable.is_private(self.context.unit));
+        let start = self.allocate(Block {
+            is_writable: !variable.is_const,
+            is_private,
+            ..Block::new(bytes, self.variable_alignment(id))
+        });
         self.objects.insert(id, start);
-        self.declare_object(start.block, id);
+        let sizes = self.objects.values().filter_map(|start| self.memory.block(start.block)).map(|own| own.bytes);
+        let fits = sizes.fold(Term::int(0), |sum, own| sum + own).at_most(STACK_BYTES);
+        if !fits.is(true) && !self.context.options.ideal && (bytes.as_int().is_none() || fits.is(false)) {
+            self.require(variable.loc, Check::Stack, fits);
+        }
+        self.lay_out(start, &variable.ty);
         self.name_base(start, &variable.name, &variable.ty);
         let Some(parts) = initializer else { return };
-        for scalar in self.context.unit.scalars(&variable.ty) {
-            self.write_range(scalar, Range { start, bytes }, |kind, range| {
-                Layer::Fill(kind, range, Term::int(0).into())
-            });
-        }
+        self.write_bytes(Range { start, bytes }, &variable.ty, Source::Repeated(Term::int(0)));
         for (offset, part) in parts {
             let value = self.evaluate(part);
             self.put(start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
@@ -145,6 +152,23 @@ impl Executor<'_> {
     }
 
     pub fn load(&mut self, place: Place, expr: &Expr) -> Value {
+        self.note_access(expr, place, false);
+        let value = self.contents(place, expr);
+        let may_be_padding = |start: Pointer| {
+            let layout = self.memory.layouts.get(&start.dereferenced().block);
+            expr.ty.is_raw()
+                && matches!(expr.kind, ExprKind::Deref(_))
+                && expr.subscript().is_none()
+                && layout.is_some_and(|layout| self.context.unit.has_padding(&layout.element))
+                && self.is_native(Range { start, bytes: Term::int(1) }, &expr.ty).is(false)
+        };
+        // Any store to a struct may change its padding.
+        let is_unsteady = matches!(expr.kind, ExprKind::Volatile(_))
+            || matches!(place, Place::Memory(start) if may_be_padding(start));
+        if is_unsteady && !self.logic.is_active { self.any_value("sample", &expr.ty) } else { value }
+    }
+
+    fn contents(&mut self, place: Place, expr: &Expr) -> Value {
         let cell = match place {
             Place::Fixed(cell) => return cell.into(),
             Place::Register(id) => self.register(id),
@@ -159,12 +183,15 @@ impl Executor<'_> {
                     None => Term::int(0).into(),
                 };
                 match expr.ty {
-                    Type::Struct(_) => return Value::Struct(layout.iter().map(read).collect()),
+                    Type::Struct(_) | Type::Array(..) => return Value::Struct(layout.iter().map(read).collect()),
                     _ => read(&layout[0]),
                 }
             }
         };
         self.require(expr.loc, Check::Unset, cell.written);
+        if let Some(pointee) = expr.ty.pointee().filter(|_| is_given(cell.block) && matches!(place, Place::Memory(_))) {
+            self.lay_out(cell.pointer(), pointee);
+        }
         if let (Some(pointee), false) = (expr.ty.pointee(), self.logic.is_active)
             && !self.bases.contains_key(&cell.pointer().dereferenced().block)
         {
@@ -178,6 +205,7 @@ impl Executor<'_> {
     }
 
     pub fn store(&mut self, place: Place, target: &Expr, value: &Value) {
+        self.note_access(target, place, true);
         match place {
             Place::Register(id) => drop(self.state.registers.insert(id, value.cell())),
             Place::Memory(start) => {
@@ -189,10 +217,11 @@ impl Executor<'_> {
     }
 
     pub fn put(&mut self, start: Pointer, ty: &Type, value: &Value, loc: Loc) {
+        let unknown = Cell { written: Term::bool(false), ..Term::int(0).into() };
         let Some(layout) = self.context.unit.cells(ty) else {
             return self.unsupported(loc, "copying so large a struct");
         };
-        for ((offset, ty), cell) in layout.iter().zip(value.cells()) {
+        for ((offset, ty), cell) in layout.iter().zip(value.cells().iter().chain(std::iter::repeat(&unknown))) {
             if let Some(scalar) = ty.scalar() {
                 self.write(Kind::Cells(scalar), start.plus(i128::from(*offset)), *cell);
             }
@@ -263,10 +292,10 @@ impl Executor<'_> {
     }
 
     pub fn symbolic_measures(&mut self, block: Term) -> (Term, Term) {
-        let sizes =
-            if self.context.options.ideal { Interval::at_least(0) } else { Interval::new(0, IntType::LONG.greatest()) };
-        let bytes = self.input_function(None, "&bytes", Domain::Int(sizes)).of(&[block]);
-        (bytes, self.input_function(None, "&writable", Domain::Bool).of(&[block]))
+        let largest = self.context.unit.abi.ptrdiff_t().greatest();
+        let sizes = if self.context.options.ideal { Interval::at_least(0) } else { Interval::new(0, largest) };
+        let bytes = self.input_address("bytes", Domain::Int(sizes), Address::Other).of(&[block]);
+        (bytes, self.input_address("writable", Domain::Bool, Address::Other).of(&[block]))
     }
 
     pub fn is_alive(&mut self, block: Term) -> Term {

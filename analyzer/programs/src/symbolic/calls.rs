@@ -1,11 +1,16 @@
 //! Calls: by the callee's contract where it has one, and else through its body.
+//!
+//! A precondition that calls memory valid takes it to hold values, which is how a callee is proved. Where a caller's
+//! memory may not, the body is followed too, to see that nothing is read before it is written.
 
 use tensorproof_c_ir::{Comparison, Contract, Expr, ExprKind, Function, FunctionId, Type};
 
-use super::logic::Use;
+use super::bytes::Source;
+use super::logic::{Mention, Use, Valid};
 use super::memory::Written;
 use super::state::{Jump, Value};
-use super::{Executor, Floats};
+use super::{Executor, Floats, Guess};
+use crate::logic::Term;
 use crate::site::{Check, Role};
 
 const DEEPEST_CALL: usize = 48;
@@ -19,42 +24,120 @@ impl<'a> Executor<'a> {
         let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
         let name = &function.name;
         if !self.context.matches_declaration(function, arguments, expr) {
-            return self.refuse(expr, &format!("calling `{name}` before its declaration"));
+            return self.refuse_call(expr, &format!("calling `{name}` before its declaration"));
         }
         let outer = std::mem::replace(&mut self.logic.before, self.state.clone());
-        self.logic.mentions.clear();
-        self.with_parameters(function, &values, |own| {
-            for clause in function.contract.iter().flat_map(|contract| &contract.requires) {
-                own.require_clause(clause, Role::Requires, Some(expr.loc));
-            }
-            if function.parameters.iter().any(|id| own.context.unit[*id].is_restrict) {
-                let apart = own.restrictions(function, &values);
-                own.require(expr.loc, Check::Restrict, apart);
-            }
-        });
+        let given = self.require_precondition(function, &values, expr);
         let is_recursive =
             self.calls.len() > DEEPEST_CALL || self.calls.iter().any(|caller| std::ptr::eq(*caller, function));
         let result = match (&function.contract, &function.body) {
-            (Some(contract), _) => self.with_parameters(function, &values, |own| own.rely_on(function, contract, expr)),
+            (Some(contract), Some(_)) if !is_recursive && self.needs_body(id, contract, &given) => {
+                self.follow(function, contract, &values, expr)
+            }
+            (Some(contract), body) => self.with_parameters(function, &values, |own| {
+                if body.is_none() || is_recursive {
+                    own.require_inputs_written(function, contract, &given, expr);
+                }
+                own.rely_on(function, contract, expr)
+            }),
             (None, Some(_)) if is_recursive => {
-                self.refuse(expr, &format!("recursion through `{name}`, which has no contract,"))
+                self.refuse_call(expr, &format!("recursion through `{name}`, which has no contract,"))
             }
             (None, Some(_)) => self.inline(function, &values, expr),
-            (None, None) => self.refuse(expr, &format!("a call of `{name}`, which has neither a body nor a contract,")),
+            (None, None) => {
+                self.refuse_call(expr, &format!("a call of `{name}`, which has neither a body nor a contract,"))
+            }
         };
         self.logic.before = outer;
         result
     }
 
+    /// A call through a pointer that is to none of the program's functions. Mostly there is no such path.
+    pub fn call_unknown(&mut self, pointer: &Expr, expr: &Expr) -> Value {
+        let is_null = self.pointer(pointer).block.equals(0);
+        self.require(expr.loc, Check::Callee, !is_null);
+        if !self.may_guess(Guess::Unreached(expr.loc)) {
+            return self.refuse_call(expr, "a call through a pointer that may be to a function outside the program");
+        }
+        self.guess(Guess::Unreached(expr.loc), Term::bool(false));
+        self.state.kill();
+        self.any_value("result", &expr.ty)
+    }
+
+    /// Goes on as if the callee could write whatever it can reach.
+    pub fn refuse_call(&mut self, expr: &Expr, what: &str) -> Value {
+        self.report_unsupported(expr.loc, what);
+        self.forget_memory(true);
+        self.any_value("unsupported", &expr.ty)
+    }
+
+    /// Gives the memory that it calls valid.
+    fn require_precondition(&mut self, function: &Function, arguments: &[Value], call: &Expr) -> Vec<Valid> {
+        self.logic.mentions.clear();
+        self.with_parameters(function, arguments, |own| {
+            for clause in function.contract.iter().flat_map(|contract| &contract.requires) {
+                own.require_clause(clause, Role::Requires, Some(call.loc));
+            }
+            if function.parameters.iter().any(|id| own.context.unit[*id].is_restrict) {
+                let apart = own.restrictions(function, arguments);
+                own.require(call.loc, Check::Restrict, apart);
+            }
+        });
+        let valid = |mention| if let Mention::Valid(valid) = mention { Some(valid) } else { None };
+        let given: Vec<Valid> = self.logic.mentions.drain(..).filter_map(valid).collect();
+        self.require_types(&given, call.loc);
+        given
+    }
+
+    /// Whether the contract promises nothing, or it may matter which cells are written.
+    fn needs_body(&mut self, id: FunctionId, contract: &Contract, given: &[Valid]) -> bool {
+        let is_checked = self.is_recording() && self.plan.floats == Floats::Machine && !self.context.options.ideal;
+        let mut may_be_unset = |own: &Valid| !self.is_initialized(own.range, &own.element).is(true);
+        (contract.ensures.is_empty() && contract.assigns.is_none())
+            || (is_checked && (given.iter().any(&mut may_be_unset) || self.context.may_hand_out_unset(id)))
+    }
+
+    /// Runs the body, of which the callee's own check has shown all but what depends on the caller.
+    fn follow(&mut self, function: &'a Function, contract: &Contract, arguments: &[Value], call: &Expr) -> Value {
+        let before = self.logic.before.clone();
+        self.proved_elsewhere += 1;
+        let result = self.inline(function, arguments, call);
+        self.proved_elsewhere -= 1;
+        self.logic.before = before;
+        self.with_parameters(function, arguments, |own| own.assume_postcondition(contract, &result));
+        result
+    }
+
+    /// Without a body to look at, all is input but what the callee may write, unless its contract says what it needs.
+    fn require_inputs_written(&mut self, function: &Function, contract: &Contract, given: &[Valid], call: &Expr) {
+        let assigned = contract.assigns.as_ref().map(|assigns| self.ranges(assigns));
+        let is_output = |own: &Valid| {
+            let block = own.range.start.dereferenced().block;
+            let is_assigned =
+                assigned.as_ref().is_none_or(|all| all.iter().any(|range| range.start.dereferenced().block == block));
+            (own.is_writable && is_assigned)
+                || contract.requires.iter().any(|clause| speaks_of_writing(&clause.condition))
+        };
+        let inputs = given.iter().filter(|own| function.body.is_some() || !is_output(own));
+        let holds = Term::all(inputs.map(|own| self.is_initialized(own.range, &own.element) | !own.formula));
+        if !holds.is(true) {
+            self.require(call.loc, Check::UnsetInput, holds);
+        }
+    }
+
     fn inline(&mut self, function: &'a Function, arguments: &[Value], call: &Expr) -> Value {
         let (mark, outer) = (self.jumps.len(), self.state.result.take());
+        let (accesses, bound) = (self.accesses.take(), std::mem::take(&mut self.logic.bound));
         self.calls.push(function);
+        self.call_places.push(call.loc);
         self.occasions.calls.push(call);
         self.enter(function, arguments);
         self.run_body(function);
         self.land(mark, Jump::Return);
         self.occasions.calls.pop();
+        self.call_places.pop();
         self.calls.pop();
+        (self.accesses, self.logic.bound) = (accesses, bound);
         self.state.registers.retain(|id, _| self.context.owner(*id).is_none_or(|owner| !std::ptr::eq(owner, function)));
         let result = std::mem::replace(&mut self.state.result, outer);
         result.unwrap_or_else(|| self.any_value("result", &function.result))
@@ -63,13 +146,15 @@ impl<'a> Executor<'a> {
     fn rely_on(&mut self, function: &Function, contract: &Contract, call: &Expr) -> Value {
         match &contract.assigns {
             Some(assigns) => {
-                let ranges = self.ranges(assigns);
-                for (range, region) in ranges.into_iter().zip(&assigns.regions) {
+                let says_which = contract.ensures.iter().any(|clause| speaks_of_writing(&clause.condition));
+                let written = if says_which || function.body.is_some() && self.is_recording() {
+                    Written::IfBefore
+                } else {
+                    Written::All
+                };
+                for (range, region) in self.ranges(assigns).into_iter().zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
-                    for scalar in self.kinds_at(range.start, region.element(), call.loc) {
-                        self.forget_edges(scalar, range, region.element());
-                        self.forget_range(scalar, range, Written::All);
-                    }
+                    self.write_bytes(range, region.element(), Source::Arbitrary(written));
                 }
             }
             None if self.context.writes_nothing(function) => {}
@@ -79,20 +164,24 @@ impl<'a> Executor<'a> {
             }
         }
         let result = self.defined_result(contract).unwrap_or_else(|| self.any_value(&function.name, &function.result));
-        let outer = self.state.result.replace(result.clone());
+        if let Type::Int(int) = function.result
+            && !self.context.options.ideal
+        {
+            self.assume(result.cell().value.within(int.least(), int.greatest()));
+        }
+        self.assume_postcondition(contract, &result);
+        result
+    }
+
+    fn assume_postcondition(&mut self, contract: &Contract, result: &Value) {
         if self.is_recording() {
-            if let Type::Int(int) = function.result
-                && !self.context.options.ideal
-            {
-                self.assume(result.cell().value.within(int.least(), int.greatest()));
-            }
+            let outer = self.state.result.replace(result.clone());
             for clause in &contract.ensures {
                 let formula = self.clause(clause, Role::Ensures, Use::Assume);
                 self.assume(formula);
             }
+            self.state.result = outer;
         }
-        self.state.result = outer;
-        result
     }
 
     /// The other side of a postcondition `\result == ...`.
@@ -113,4 +202,8 @@ impl<'a> Executor<'a> {
         })?;
         Some(self.in_logic(|own| own.evaluate(value)))
     }
+}
+
+fn speaks_of_writing(condition: &Expr) -> bool {
+    condition.has(&|part| matches!(part.kind, ExprKind::Initialized(_)))
 }

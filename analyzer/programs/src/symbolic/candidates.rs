@@ -1,6 +1,6 @@
 //! Candidate invariants. A wrong one costs only time, since none is used before it is shown inductive.
 
-use tensorproof_c_ir::Loop;
+use tensorproof_c_ir::{Abi, Loop};
 
 use super::Executor;
 use super::loops::Head;
@@ -59,7 +59,7 @@ impl Executor<'_> {
             about_memory.extend(found.map(|own| Candidate { is_speculative: is_speculative(&own), ..own }));
         }
         about_memory.extend(self.about_frames(summary, head).into_iter().map(Candidate::from));
-        if summary.effects.iter().any(|effect| is_interleaved(&effect.write, summary.counter)) {
+        if summary.effects.iter().any(|effect| is_interleaved(&effect.write, summary.counter, self.context.unit.abi)) {
             about_memory.extend(self.inherited(head).into_iter().map(Candidate::from));
         }
         let depth = self.nest.len() - 1;
@@ -73,6 +73,9 @@ impl Executor<'_> {
         likely.extend(self.about_pointers(summary, head));
         let mut guessed = self.about_variables(summary, head);
         guessed.extend(self.about_records(summary));
+        if head.allocates {
+            guessed.extend(self.about_growth(summary, head));
+        }
         guessed.extend(summary.effects.iter().flat_map(|effect| self.about_tallies(effect, summary)).flatten());
         let moving = inner.assigns.iter().filter(|_| self.nest[depth].assigns.is_none()).collect::<Vec<_>>();
         guessed.extend(moving.into_iter().map(|assigns| self.keeps_to(assigns, head, &self.nest[depth].entry.clone())));
@@ -208,8 +211,8 @@ impl Executor<'_> {
         let mut found = Vec::new();
         for start in &then {
             let block = start.pointer().dereferenced().block;
-            let (known, general) = (self.measures(block), self.symbolic_measures(block));
-            self.assume(!start.block.equals(block) | (known.0.equals(general.0) & known.1.equals(general.1)));
+            let described = self.describe(block);
+            self.assume(!start.block.equals(block) | described);
         }
         let kinds: Vec<Kind> = summary.effects.iter().filter_map(|effect| effect.write.kind).collect();
         for (position, cell) in now.iter().enumerate() {
@@ -217,8 +220,9 @@ impl Executor<'_> {
             let bytes = self.memory.block(then[position].pointer().dereferenced().block).map(|own| own.bytes);
             for (bytes, kind) in bytes.into_iter().flat_map(|bytes| kinds.iter().map(move |kind| (bytes, *kind))) {
                 let index = Term::fresh("index", Domain::INTEGER);
-                let is_written = self.read(self.state.memory, kind, cell.pointer().plus(index * kind.size())).written;
-                found.push(for_indices(&[(index, bytes.quotient(kind.size()))], is_written));
+                let is_written =
+                    self.read(self.state.memory, kind, cell.pointer().plus(index * self.size(kind))).written;
+                found.push(for_indices(&[(index, bytes.quotient(self.size(kind)))], is_written));
             }
             found.push(cell.block.equals(then[position].block));
             found.push(Term::any(then.iter().map(|start| cell.equals(*start))));
@@ -255,8 +259,9 @@ impl Executor<'_> {
         });
         let old = self.read(before, kind, at).value;
         let is_in_place = value.mentions(&old.polynomial().atoms().collect::<Vec<_>>());
-        if let Some(count) =
-            summary.count.filter(|_| is_in_place && !inner.is_empty() && is_interleaved(write, counter))
+        if let Some(count) = summary
+            .count
+            .filter(|_| is_in_place && !inner.is_empty() && is_interleaved(write, counter, self.context.unit.abi))
         {
             let pending = earlier.below(counter) | now.value.equals(old);
             found.push(for_indices(&[&[(earlier, count)], &inner[..]].concat(), pending).into());
@@ -293,7 +298,7 @@ impl Executor<'_> {
             let inner = write.indices.iter().map(|(index, count)| (*index, shift(*count)));
             let indices: Vec<_> = [(earlier, summary.counter)].into_iter().chain(inner).collect();
             let first =
-                Range { start: Pointer { offset: shift(write.at.offset), ..write.at }, bytes: kind.size().into() };
+                Range { start: Pointer { offset: shift(write.at.offset), ..write.at }, bytes: self.size(kind).into() };
             first.swept(&indices).filter(|_| self.has_closed_address(write, summary))
         };
         let writes = summary.effects.iter().map(|effect| &effect.write);
@@ -314,10 +319,10 @@ impl Executor<'_> {
 }
 
 /// Whether the loop's writes may leave gaps between them.
-fn is_interleaved(write: &Write, counter: Term) -> bool {
+fn is_interleaved(write: &Write, counter: Term, abi: Abi) -> bool {
     let (at, indices) = merge_indices(write.at, [&[(counter, counter)], &write.indices[..]].concat());
     let moving = at.offset.strides(&indices.iter().map(|(index, _)| *index).collect::<Vec<_>>());
-    let is_dense = |(_, stride): &(Term, Term)| stride.as_int().map(i128::abs) == write.kind.map(Kind::size);
+    let is_dense = |(_, stride): &(Term, Term)| stride.as_int().map(i128::abs) == write.kind.map(|kind| kind.size(abi));
     !moving.is_some_and(|(_, strides)| strides.iter().all(is_dense))
 }
 

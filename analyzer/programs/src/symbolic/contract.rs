@@ -1,13 +1,14 @@
 //! The function under check: its inputs, its precondition, and what it owes on return.
 
-use tensorproof_c_ir::{Contract, Function, Scalar, Storage, Type, VariableId};
+use tensorproof_c_ir::{Clause, Contract, Function, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::Interval;
 
-use super::logic::{Mention, Use};
-use super::memory::{Layer, Range, Window, global_block};
+use super::bytes::Source;
+use super::logic::{Mention, Use, Valid};
+use super::memory::{Range, Window, global_block};
 use super::state::{Cell, Jump, Pointer, Value};
 use super::{Executor, Names};
-use crate::logic::{Domain, Op, Sort, Term, TermMap};
+use crate::logic::{Address, Domain, Op, Sort, Symbol, Term, TermMap};
 use crate::prover::{Answer, Effort, Question};
 use crate::site::{Check, Role};
 
@@ -23,19 +24,13 @@ impl<'a> Executor<'a> {
     /// Gives the number of hypotheses that the precondition is, and names for the inputs.
     pub fn verify(&mut self, function: Option<&'a Function>) -> (usize, Names) {
         let unit = self.context.unit;
-        for axiom in &unit.axioms {
-            let formula = self.clause(axiom, Role::Assertion, Use::Assume);
-            self.assume(formula);
-        }
+        unit.axioms.iter().for_each(|axiom| self.assume_statement(axiom));
         let Some(function) = function else {
             let axioms = self.prover.hypotheses().len();
-            unit.lemmas.iter().for_each(|lemma| self.require_clause(lemma, Role::Assertion, None));
+            self.context.lemmas.iter().for_each(|lemma| self.require_lemma(lemma));
             return (axioms, Names::default());
         };
-        for lemma in &unit.lemmas {
-            let formula = self.clause(lemma, Role::Assertion, Use::Assume);
-            self.assume(formula);
-        }
+        self.context.lemmas.iter().for_each(|lemma| self.assume_statement(lemma));
         if function.name == "main" {
             self.initialize_globals();
         }
@@ -68,6 +63,23 @@ impl<'a> Executor<'a> {
             });
         }
         (precondition, names)
+    }
+
+    /// An axiom or a lemma is used of memory as it is on entry.
+    fn assume_statement(&mut self, statement: &Clause) {
+        let versions = vec![self.state.memory; statement.labels.max(1)];
+        let formula = self.with_versions(versions, |own| own.clause(statement, Role::Assertion, Use::Assume));
+        self.assume(formula);
+    }
+
+    fn require_lemma(&mut self, lemma: &Clause) {
+        let (entry, mut versions) = (self.state.memory, vec![self.state.memory]);
+        for _ in 1..lemma.labels {
+            self.forget_memory(false);
+            versions.push(std::mem::replace(&mut self.state.memory, entry));
+        }
+        let role = if self.context.is_included(lemma) { Role::Lemma } else { Role::Assertion };
+        self.with_versions(versions, |own| own.require_clause(lemma, role, None));
     }
 
     /// Leaves each path that returns among the waiting jumps.
@@ -140,9 +152,8 @@ impl<'a> Executor<'a> {
                 start: Pointer { block: global_block(id), offset: Term::int(0) },
                 bytes: self.size_of(&variable.ty),
             };
-            for scalar in self.context.unit.scalars(&variable.ty) {
-                self.write_range(scalar, range, |kind, range| Layer::Fill(kind, range, Term::int(0).into()));
-            }
+            self.lay_out(range.start, &variable.ty);
+            self.write_bytes(range, &variable.ty, Source::Repeated(Term::int(0)));
             for (offset, part) in parts {
                 let value = self.in_logic(|own| own.evaluate(part));
                 self.put(range.start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
@@ -158,16 +169,15 @@ impl<'a> Executor<'a> {
             let domain = ty.scalar().map_or(Domain::INTEGER, |scalar| self.input_domain(scalar));
             let cell = *self.inputs.parameters.entry((id, offset)).or_insert_with(|| match ty.scalar() {
                 Some(Scalar::Pointer) => {
-                    let block = Term::fresh(&format!("&{name}"), Domain::Int(Interval::at_least(0)));
-                    Pointer { block, offset: Term::fresh(&format!("&{name}+"), domain) }.into()
+                    let block =
+                        Symbol::with_role(&name, Domain::Int(Interval::at_least(0)), Some(Address::Other)).of(&[]);
+                    Pointer { block, offset: Symbol::with_role(&name, domain, Some(Address::Start)).of(&[]) }.into()
                 }
                 _ => Term::fresh(&name, domain).into(),
             });
             let cell: Cell = cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term));
             if let Some(pointee) = ty.pointee() {
-                if !pointee.is_raw() {
-                    self.declare_kinds(cell.block, pointee);
-                }
+                self.lay_out(cell.pointer(), pointee);
                 self.name_base(cell.pointer(), &name, &ty);
             }
             cells.push(cell);
@@ -213,7 +223,14 @@ impl<'a> Executor<'a> {
                 Premise::Holds(formula) => formula,
                 Premise::Valid(range, writes) => {
                     let formula = self.valid(range, writes, false);
-                    self.logic.mentions.push(Mention::Valid(formula, range, writes));
+                    let (element, declared) = (Type::BYTE, Type::BYTE);
+                    self.logic.mentions.push(Mention::Valid(Valid {
+                        formula,
+                        range,
+                        is_writable: writes,
+                        element,
+                        declared,
+                    }));
                     formula
                 }
             });
@@ -237,7 +254,7 @@ impl<'a> Executor<'a> {
         {
             let start = argument.cell().pointer();
             let mentioned = self.logic.mentions.iter().filter_map(|mention| match mention {
-                Mention::Valid(_, range, _) if range.start == start => Some(*range),
+                Mention::Valid(Valid { range, .. }) if range.start == start => Some(*range),
                 _ => None,
             });
             let ranges: Vec<Range> = mentioned.chain(declared).collect();
@@ -263,9 +280,11 @@ impl<'a> Executor<'a> {
         let is_assumed = |formula: &Term| formula.conjuncts().iter().all(|part| assumed.contains(part));
         let mentions = std::mem::take(&mut self.logic.mentions);
         for mention in &mentions {
-            let Mention::Valid(formula, range, _) = mention else { continue };
+            let Mention::Valid(Valid { formula, range, .. }) = mention else { continue };
             let others = mentions.iter().filter_map(|other| match other {
-                Mention::Valid(formula, own, writes) if own.start.block == range.start.block => {
+                Mention::Valid(Valid { formula, range: own, is_writable: writes, .. })
+                    if own.start.block == range.start.block =>
+                {
                     Some((formula, own, *writes))
                 }
                 _ => None,

@@ -98,7 +98,7 @@ impl Executor<'_> {
             Type::Pointer(element) | Type::Array(element, _) => (name.to_owned(), &**element),
             _ => (format!("(&{name})"), ty),
         };
-        let stride = element.scalar().map(|scalar| scalar.size().into());
+        let stride = element.scalar().map(|scalar| self.size(Kind::Cells(scalar)));
         self.bases.entry(start.block).or_insert(Base { name, offset: start.offset, stride });
     }
 
@@ -133,8 +133,7 @@ impl Executor<'_> {
             let fields = self.inputs.numbers().filter(|(id, _, _)| !self.context.unit[*id].is_register());
             names.named.extend(fields.map(|(_, _, symbol)| symbol));
         }
-        names.on_entry =
-            self.inputs.functions.iter().filter(|(key, _)| key.1 == "input").map(|(_, symbol)| *symbol).collect();
+        names.on_entry = self.inputs.values.values().copied().collect();
         names.changed = self.writes.iter().map(|write| write.at.block).collect();
         if let Some(head) = head {
             names.changed.extend(head.frame.iter().flatten().map(|(_, block)| *block));

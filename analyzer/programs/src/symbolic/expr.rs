@@ -6,7 +6,7 @@ use super::access::Place;
 use super::state::{Cell, Pointer, Value};
 use super::{Executor, Floats, Guess};
 use crate::logic::float::{self, FloatOp};
-use crate::logic::{Op, Term};
+use crate::logic::{Domain, Op, Symbol, Term};
 use crate::site::Check;
 
 impl Executor<'_> {
@@ -23,7 +23,11 @@ impl Executor<'_> {
             ExprKind::Int(value) => Term::int(*value).into(),
             ExprKind::Float(value) => self.float_literal(*value, &expr.ty).into(),
             ExprKind::Null => Term::int(0).into(),
-            ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Member(..) | ExprKind::Compound(..) => {
+            ExprKind::Variable(_)
+            | ExprKind::Deref(_)
+            | ExprKind::Member(..)
+            | ExprKind::Volatile(_)
+            | ExprKind::Compound(..) => {
                 let place = self.locate(expr, true);
                 self.load(place, expr)
             }
@@ -63,6 +67,11 @@ impl Executor<'_> {
             }
             ExprKind::Current => self.current.last().cloned().unwrap_or(Value::VOID),
             ExprKind::Call(id, arguments) => self.call(*id, arguments, expr),
+            ExprKind::CallThrough(pointer, _) => self.call_unknown(pointer, expr),
+            ExprKind::Length(text) => self.length(text, expr).into(),
+            ExprKind::Order => indicator(self.choice("order", Domain::Bool).of(&[])).into(),
+            ExprKind::Unspecified => self.any_value("unspecified", &expr.ty),
+            ExprKind::Unsequenced(inner) => self.evaluate_unsequenced(inner),
             ExprKind::Math(math, arguments) => {
                 let operands: Vec<Term> = arguments.iter().map(|argument| self.number(argument)).collect();
                 self.math(*math, &operands, expr).into()
@@ -77,7 +86,10 @@ impl Executor<'_> {
             | ExprKind::Separated(_) => indicator(self.truth(expr)).into(),
             ExprKind::Sum(variable, parts) => self.sum(*variable, parts).into(),
             ExprKind::Let(variable, value, body) => self.with_local(*variable, value, |own| own.evaluate(body)),
-            ExprKind::Apply(id, arguments) => self.apply(*id, arguments, expr),
+            ExprKind::Apply(id, arguments, labels) => {
+                let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
+                self.at_labels(labels, expr, |own| own.apply(*id, &values, expr))
+            }
             ExprKind::At(label, inner) => self.at_label(*label, inner),
             ExprKind::Result => self.state.result.clone().unwrap_or_else(|| self.any_value("result", &expr.ty)),
             ExprKind::Range(..) => self.refuse(expr, "a range in this place"),
@@ -185,6 +197,12 @@ impl Executor<'_> {
             Arithmetic::Multiply => a * b,
             Arithmetic::Divide if expr.ty.is_fractional() => a.ratio(b),
             Arithmetic::Divide => a.quotient(b),
+            Arithmetic::Remainder if self.logic.is_active => {
+                // ACSL gives `a % 0` no particular value.
+                let by_zero =
+                    self.logic.remainder_by_zero.get_or_insert_with(|| Symbol::new("remainder", Domain::INTEGER));
+                a - a.quotient(b) * b + b.equals(0).ite(by_zero.of(&[a]), 0.into())
+            }
             Arithmetic::Remainder => a - a.quotient(b) * b,
             _ => a.bitwise(operation, b),
         };
@@ -227,7 +245,7 @@ impl Executor<'_> {
     }
 
     fn convert(&mut self, inner: &Expr, expr: &Expr) -> Value {
-        if expr.ty == Type::Int(IntType::BOOL) {
+        if expr.ty.is_bool() {
             return indicator(self.truth(inner)).into();
         } else if expr.ty == Type::Void && matches!(inner.kind, ExprKind::Variable(_)) {
             return Value::VOID;
@@ -236,6 +254,15 @@ impl Executor<'_> {
         let number = value.cell().value;
         match (&inner.ty, &expr.ty) {
             (_, Type::Void) => Value::VOID,
+            (Type::Pointer(from), Type::Pointer(to))
+                if self.alignment_of(from) < self.alignment_of(to) && !self.logic.is_active =>
+            {
+                let is_aligned = self.is_aligned(value.cell().pointer(), self.alignment_of(to));
+                if !is_aligned.is(true) {
+                    self.require(expr.loc, Check::Alignment, is_aligned);
+                }
+                value
+            }
             (Type::Int(from), Type::Int(to)) if to.holds(from.least()) && to.holds(from.greatest()) => value,
             (from, Type::Int(to)) if from.is_integer() => self.fit(number, *to, expr.loc, Check::Conversion).into(),
             (from, to) if from.is_fractional() && to.is_integer() => {
@@ -256,6 +283,14 @@ impl Executor<'_> {
         }
     }
 
+    /// For a negative infinity, `isinf` gives 1 with some compilers and libraries and -1 with others.
+    fn signed_answer(&mut self, holds: Term) -> Term {
+        if self.logic.is_active {
+            return indicator(holds);
+        }
+        holds.ite(self.choice("sign", Domain::Bool).of(&[]).ite(1.into(), (-1).into()), 0.into())
+    }
+
     pub fn math(&mut self, math: Math, operands: &[Term], expr: &Expr) -> Term {
         let on_machine = self.plan.floats == Floats::Machine;
         let is_nan = |value: Term| if on_machine { float::is_nan(value) } else { Term::bool(false) };
@@ -263,11 +298,7 @@ impl Executor<'_> {
         match (math, operands, &expr.ty) {
             (Math::IsNan, &[a], _) => indicator(is_nan(a)),
             (Math::IsFinite, &[a], _) => indicator(is_finite(a)),
-            (Math::IsInfinite, &[a], _) => {
-                // C leaves the sign of a true answer open.
-                let is_infinite = !is_finite(a) & !is_nan(a);
-                is_infinite.ite((a.below(0) & Term::bool(!self.logic.is_active)).ite((-1).into(), 1.into()), 0.into())
-            }
+            (Math::IsInfinite, &[a], _) => self.signed_answer(!is_finite(a) & !is_nan(a)),
             (Math::Abs, &[a], Type::Int(int)) => self.fit(a.maximum(-a), *int, expr.loc, Check::Overflow),
             (Math::Abs, &[a], _) => a.maximum(-a),
             (Math::Max | Math::Min, &[a, b], _) => {

@@ -1,9 +1,10 @@
 //! Annotations: clauses, binders and logic functions.
 
 use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{Assigns, Clause, DefinitionId, Expr, ExprKind, Label, Loc, Region, Type, VariableId};
+use tensorproof_c_ir::{Assigns, Clause, DefinitionId, Expr, ExprKind, Loc, Region, Type, VariableId};
 
 use super::access::Place;
+use super::labels::Labels;
 use super::memory::{Kind, Range, Version};
 use super::state::{Cell, Pointer, State, Value};
 use super::{Executor, Floats, Purpose};
@@ -25,16 +26,31 @@ pub struct Scope {
     /// Whether the bounds of the precondition being read are about the machine's floats.
     pub is_exact: bool,
     /// The recursive functions being unfolded, with the symbols that stand for their calls.
-    unfolding: Vec<(DefinitionId, Symbol)>,
-    functions: FxHashMap<(DefinitionId, Option<Version>), Symbol>,
-    /// The definitions of recursive functions that are no folds, which hold on every path.
-    axioms: Vec<Term>,
+    unfolding: Vec<(DefinitionId, Vec<Version>, Symbol)>,
+    functions: FxHashMap<(DefinitionId, Vec<Version>), Symbol>,
+    /// The definitions of recursive functions that are no folds, and of lengths, which hold on every path.
+    pub axioms: Vec<Term>,
+    pub labels: Labels,
+    /// The lengths of the strings in each version of memory.
+    pub lengths: FxHashMap<Version, Symbol>,
+    pub remainder_by_zero: Option<Symbol>,
 }
 
 #[derive(Clone)]
 pub enum Mention {
-    Valid(Term, Range, bool),
+    Valid(Valid),
     Separated(Term, Range, Range),
+}
+
+/// A range that a formula calls valid.
+#[derive(Clone)]
+pub struct Valid {
+    pub formula: Term,
+    pub range: Range,
+    pub is_writable: bool,
+    pub element: Type,
+    /// What its pointer is declared to point to, under any casts.
+    pub declared: Type,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,12 +105,12 @@ impl Executor<'_> {
             ExprKind::Let(variable, value, body) => {
                 self.with_local(*variable, value, |own| own.part(body, is_exact, usage))
             }
-            ExprKind::Apply(id, arguments) if self.context.expands(expr) => {
+            ExprKind::Apply(id, arguments, labels) if self.context.expands(expr) => {
                 let definition = &self.context.unit[*id];
                 let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
                 let read =
                     |own: &mut Self| Term::all(definition.body.iter().map(|body| own.part(body, is_exact, usage)));
-                self.with_bound(&definition.parameters, &values, read)
+                self.at_labels(labels, expr, |own| own.with_bound(&definition.parameters, &values, read))
             }
             _ => {
                 let is_on_machine = reader.is_on_machine(expr, is_exact);
@@ -176,20 +192,6 @@ impl Executor<'_> {
         Term::fold(0.into(), high - low + 1, symbols, symbols[1] + term)
     }
 
-    pub fn at_label(&mut self, label: Label, inner: &Expr) -> Value {
-        let then = match (label, self.nest.last()) {
-            (Label::Pre, _) => &self.logic.before,
-            (Label::LoopEntry, Some(enclosing)) => &enclosing.entry,
-            (Label::LoopEntry, None) => return self.refuse(inner, "`LoopEntry` outside a loop"),
-        };
-        let mut state = State { memory: then.memory, ..self.state.clone() };
-        state.registers.extend(&then.registers);
-        let now = std::mem::replace(&mut self.state, state);
-        let value = self.evaluate(inner);
-        self.state = now;
-        value
-    }
-
     pub fn range(&mut self, region: &Region) -> Range {
         Range { start: self.pointer(&region.start), bytes: self.number(&region.count) * self.size_of(region.element()) }
     }
@@ -200,9 +202,12 @@ impl Executor<'_> {
 
     pub fn valid_region(&mut self, region: &Region, writes: bool, is_goal: bool) -> Term {
         let range = self.range(region);
-        let formula = self.valid(range, writes, is_goal);
-        self.logic.mentions.push(Mention::Valid(formula, range, writes));
-        formula
+        let (formula, declared) = (self.valid(range, writes, is_goal), region.start.declared_pointee().clone());
+        self.lay_out(range.start, &declared);
+        let (element, alignment) = (region.element().element().clone(), self.alignment_of(region.element()));
+        self.logic.mentions.push(Mention::Valid(Valid { formula, range, is_writable: writes, element, declared }));
+        let is_converted = region.start.has(&|part| matches!(&part.kind, ExprKind::Cast(inner) if inner.ty.pointee().is_some_and(|own| self.alignment_of(own) < alignment)));
+        if is_converted { formula & (self.is_aligned(range.start, alignment) | range.is_empty()) } else { formula }
     }
 
     pub fn separated(&mut self, regions: &[Region]) -> Term {
@@ -210,9 +215,10 @@ impl Executor<'_> {
         let mut pairs = Vec::new();
         for (position, a) in ranges.iter().enumerate() {
             for (other, b) in ranges[..position].iter().enumerate() {
-                let kinds = [position, other].map(|at| self.context.unit.scalars(regions[at].element()));
-                let is_raw = [position, other].iter().any(|at| regions[*at].element().is_raw());
-                if is_raw || kinds[0].iter().any(|kind| kinds[1].contains(kind)) {
+                if !self.are_typed_apart(
+                    (*a, regions[position].element().element()),
+                    (*b, regions[other].element().element()),
+                ) {
                     pairs.push(self.separation(*a, *b));
                 }
             }
@@ -228,12 +234,19 @@ impl Executor<'_> {
     }
 
     pub fn initialized(&mut self, region: &Region) -> Term {
-        let (start, count) = (self.pointer(&region.start), self.number(&region.count));
-        let (element, index) = (region.element().element(), Term::fresh("index", Domain::INTEGER));
-        let stride = self.size_of(element);
-        let count = count * self.size_of(region.element()).quotient(stride);
+        let range = self.range(region);
+        self.is_initialized(range, region.element().element())
+    }
+
+    /// That each member of each element in the range is written.
+    pub fn is_initialized(&mut self, Range { start, bytes }: Range, element: &Type) -> Term {
+        let (index, stride) = (Term::fresh("index", Domain::INTEGER), self.size_of_element(element));
+        let count = bytes.quotient(stride);
+        if self.state.memory == Version::default() && super::aliasing::is_given(start.block) {
+            return Term::bool(true);
+        }
         let Some(layout) = self.context.unit.cells(element) else {
-            return !self.refuse(&region.start, "so large a struct").cell().block.equals(0);
+            return self.is_initialized(Range { start, bytes }, &Type::BYTE);
         };
         let cells = layout.into_iter().filter_map(|(offset, ty)| Some((offset, Kind::Cells(ty.scalar()?))));
         let written = cells.map(|(offset, kind)| {
@@ -243,27 +256,28 @@ impl Executor<'_> {
         Term::forall(&[index], index.indexes(count).implies(written))
     }
 
-    pub fn apply(&mut self, id: DefinitionId, arguments: &[Expr], expr: &Expr) -> Value {
+    pub fn apply(&mut self, id: DefinitionId, values: &[Value], expr: &Expr) -> Value {
         let definition = &self.context.unit[id];
-        let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
         self.steps += 1;
         match &definition.body {
             _ if self.steps > super::MOST_STEPS => {
                 return self.refuse(expr, "a definition that takes this long to expand");
             }
             Some(body) if !definition.is_recursive => {
-                return self.with_bound(&definition.parameters, &values, |own| own.evaluate(body));
+                return self.with_bound(&definition.parameters, values, |own| own.evaluate(body));
             }
             _ if !definition.result.is_number() => {
                 return self.refuse(expr, "such a logic function that gives no number");
             }
             _ => {}
         }
-        let operands = self.operands(id, &values);
-        if let Some((_, symbol)) = self.logic.unfolding.iter().find(|(own, _)| *own == id) {
-            return symbol.of(&operands).into();
+        let operands = self.operands(id, values);
+        match self.logic.unfolding.iter().find(|(own, ..)| *own == id) {
+            Some((_, versions, symbol)) if *versions == self.logic.labels.bound => return symbol.of(&operands).into(),
+            Some(_) => return self.refuse(expr, "a definition that calls itself at other labels"),
+            None => {}
         }
-        self.as_fold(id, &values).unwrap_or_else(|| self.uninterpreted(id).of(&operands)).into()
+        self.as_fold(id, values).unwrap_or_else(|| self.uninterpreted(id).of(&operands)).into()
     }
 
     fn operands(&self, id: DefinitionId, values: &[Value]) -> Vec<Term> {
@@ -281,7 +295,7 @@ impl Executor<'_> {
     fn unfold(&mut self, id: DefinitionId, values: &[Value], symbol: Symbol) -> Option<Term> {
         let definition = &self.context.unit[id];
         let body = definition.body.as_ref()?;
-        self.logic.unfolding.push((id, symbol));
+        self.logic.unfolding.push((id, self.logic.labels.bound.clone(), symbol));
         let value = self.with_bound(&definition.parameters, values, |own| own.number(body));
         self.logic.unfolding.pop();
         Some(value)
@@ -339,7 +353,7 @@ impl Executor<'_> {
     /// A symbol for the function in the current memory, with its definition as an axiom.
     fn uninterpreted(&mut self, id: DefinitionId) -> Symbol {
         let definition = &self.context.unit[id];
-        let key = (id, self.context.reads_memory(id).then_some(self.state.memory));
+        let key = (id, if self.context.reads_memory(id) { self.logic.labels.bound.clone() } else { Vec::new() });
         if let Some(known) = self.logic.functions.get(&key) {
             return *known;
         }
@@ -349,8 +363,42 @@ impl Executor<'_> {
         let variable = |id: &VariableId| self.variable_value(&self.context.unit[*id].ty, "argument", &mut symbols);
         let values: Vec<Value> = definition.parameters.iter().map(variable).collect();
         if let Some(body) = self.unfold(id, &values, symbol) {
-            self.logic.axioms.push(Term::forall(&symbols, symbol.of(&self.operands(id, &values)).equals(body)));
+            let operands = self.operands(id, &values);
+            self.logic
+                .axioms
+                .push(Term::forall(&symbols, symbol.of(&operands).equals(well_founded(body, symbol, &operands))));
         }
         symbol
     }
+}
+
+/// The body of a recursive function, in which a call has an arbitrary value unless it makes a measure smaller that is
+/// still above a fixed bound. Whatever the measure, some function satisfies that, so it proves nothing false.
+fn well_founded(body: Term, function: Symbol, operands: &[Term]) -> Term {
+    const LEAST_MEASURE: i128 = -(1 << 80);
+    let mut calls = Vec::new();
+    body.walk(&mut |term| {
+        calls.extend(term.operands_of(Op::Symbol(function)));
+        true
+    });
+    let changes = |at: &usize| operands[*at].sort() == Sort::Int && calls.iter().any(|call| call[*at] != operands[*at]);
+    let changing: Vec<usize> = (0..operands.len()).filter(changes).collect();
+    let moves = |at: usize, sign: i128| calls.iter().all(|call| ((operands[at] - call[at]) * sign).as_int() > Some(0));
+    let steady = changing.iter().flat_map(|at| [(*at, 1), (*at, -1)]).find(|(at, sign)| moves(*at, *sign));
+    let weights = match (steady, &changing[..]) {
+        (Some(weight), _) => vec![weight],
+        (None, [low, .., high]) => vec![(*high, 1), (*low, -1)],
+        (None, rest) => rest.iter().map(|at| (*at, 1)).collect(),
+    };
+    let measure = |values: &[Term]| weights.iter().fold(Term::int(0), |sum, (at, sign)| sum + values[*at] * *sign);
+    let (arbitrary, own) = (Symbol::new("beyond", function.domain()), measure(operands));
+    let is_smaller = |call: &[Term]| measure(call).below(own) & own.at_least(LEAST_MEASURE);
+    guard_calls(body, function, &|call| is_smaller(call).ite(function.of(call), arbitrary.of(call)))
+}
+
+fn guard_calls(term: Term, function: Symbol, guarded: &dyn Fn(&[Term]) -> Term) -> Term {
+    term.rewrite(&mut |part| {
+        let call = part.operands_of(Op::Symbol(function))?;
+        Some(guarded(&call.into_iter().map(|operand| guard_calls(operand, function, guarded)).collect::<Vec<_>>()))
+    })
 }

@@ -1,8 +1,9 @@
 //! Loops: the state at the head stands for every iteration, and invariants tie it to the state on entry.
 
-use tensorproof_c_ir::{Assigns, Loc, Loop, Scalar, Statement};
+use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
+use super::aliasing::type_of;
 use super::logic::Use;
 use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write, Written};
 use super::state::{Cell, Pointer, State};
@@ -24,6 +25,9 @@ pub struct Enclosing {
     pub contents: usize,
     /// The blocks that it was guessed to write, besides those made since its head.
     frame: Option<Limit<(Kind, Term)>>,
+    /// Those of them in which it may write what is not native.
+    foreign: Vec<Term>,
+    allocates: bool,
     /// Where it was guessed to leave written cells written, the moment of its head and its place.
     keeps_written: Option<(Moment, Loc)>,
     /// The regions of its `loop assigns`, where they are the same at every iteration.
@@ -41,10 +45,17 @@ pub struct Head {
     pub frame: Option<Vec<(Kind, Term)>>,
     /// Whether variables with a fixed step were given their closed forms.
     pub has_steps: bool,
+    pub allocates: bool,
 }
 
 impl<'a> Executor<'a> {
     pub fn iterate(&mut self, inner: &'a Loop) {
+        self.logic.labels.loops.push((self.state.clone(), None));
+        self.run_loop(inner);
+        self.logic.labels.loops.pop();
+    }
+
+    fn run_loop(&mut self, inner: &'a Loop) {
         let summary = self.summarize(inner);
         if self.probes > 0 {
             return self.skip(&summary);
@@ -93,6 +104,8 @@ impl<'a> Executor<'a> {
             about_memory: Vec::new(),
             contents: 0,
             frame: None,
+            foreign: Vec::new(),
+            allocates: false,
             keeps_written: None,
             assigns: None,
         });
@@ -208,18 +221,27 @@ impl<'a> Executor<'a> {
         }
         let since = self.now();
         let contents = self.memory.new_contents();
-        let everything = if self.context.may_free(inner) { Scope::Everything } else { Scope::Cells };
-        let scopes = frame
-            .as_ref()
-            .map_or(vec![everything], |frame| frame.iter().map(|(kind, block)| Scope::Block(*kind, *block)).collect());
+        let allocates = self
+            .context
+            .may_call(inner, |builtin| matches!(builtin, Builtin::Malloc | Builtin::Calloc | Builtin::Realloc));
+        let foreign = summary.effects.iter().filter(|effect| effect.write.native.is(false));
+        let foreign: Vec<Term> = foreign.map(|effect| effect.write.at.block).collect();
+        let everything = if self.context.may_call(inner, Builtin::frees) { Scope::Everything } else { Scope::Cells };
+        let scope = |(kind, block): &(Kind, Term)| Scope::Block(*kind, *block, !foreign.contains(block));
+        let scopes = frame.as_ref().map_or(vec![everything], |frame| frame.iter().map(scope).collect());
         let keeps_written = self.may_guess(Guess::KeepsWritten(inner.loc));
         let written = if keeps_written { Written::IfBefore } else { Written::Perhaps };
-        scopes.into_iter().for_each(|scope| self.push_layer(Layer::Forget(Forgotten { scope, contents, written })));
+        for (scope, written) in
+            scopes.into_iter().map(|scope| (scope, written)).chain(allocates.then_some((Scope::Made, Written::Perhaps)))
+        {
+            self.push_layer(Layer::Forget(Forgotten { scope, contents, written, since }));
+        }
         if let Some(own) = self.nest.last_mut() {
             own.keeps_written = keeps_written.then_some((since, inner.loc));
             (own.contents, own.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
+            (own.foreign, own.allocates) = (foreign, allocates);
         }
-        Head { state: self.state.clone(), counter, contents, frame, has_steps }
+        Head { state: self.state.clone(), counter, contents, frame, has_steps, allocates }
     }
 
     /// Says of another state what a formula says of the head.
@@ -265,19 +287,27 @@ impl<'a> Executor<'a> {
 
     /// Records the write, which each loop around it must have expected.
     pub fn log(&mut self, write: Write) {
-        let expects = |(frame, since, loc): &Limit<(Kind, Term)>| {
-            let listed = frame
-                .iter()
-                .filter(|(kind, _)| write.kind == Some(*kind))
-                .map(|(_, block)| block.equals(write.at.block));
-            (*loc, Term::bool(since.made_block(write.at.block)) | Term::any(listed))
+        let expects = |own: &Enclosing| {
+            let (frame, since, loc) = own.frame.as_ref()?;
+            let listed = frame.iter().filter(|(kind, _)| write.kind == Some(*kind)).map(|(kind, block)| {
+                let layout = self.memory.layouts.get(block).map(|layout| &layout.element);
+                let native = match kind.scalar().filter(|_| !own.foreign.contains(block)) {
+                    Some(_) if *block == write.at.block => write.native,
+                    Some(scalar) => Term::bool(layout.is_some_and(|element| element.is_like(&type_of(scalar)))),
+                    None => Term::bool(true),
+                };
+                block.equals(write.at.block) & native
+            });
+            let is_made = write.at.block.below(since.lowest_block())
+                & Term::bool(own.allocates || since.made_block(write.at.block));
+            Some((*loc, is_made | Term::any(listed)))
         };
-        for (loc, formula) in self.nest.iter().flat_map(|own| &own.frame).map(expects).collect::<Vec<_>>() {
+        for (loc, formula) in self.nest.iter().filter_map(expects).collect::<Vec<_>>() {
             self.guess(Guess::Blocks(loc), formula);
         }
         for (ranges, since, loc) in self.nest.iter().flat_map(|own| own.assigns.clone()).collect::<Vec<_>>() {
             if !since.made_block(write.at.block) && write.kind != Some(Kind::Life) {
-                let cell = write.kind.map(|kind| Range { start: write.at, bytes: kind.size().into() });
+                let cell = write.kind.map(|kind| Range { start: write.at, bytes: self.size(kind).into() });
                 let inside = cell.and_then(|cell| cell.swept(&write.indices)).map(|span| span.lies_in(&ranges));
                 self.require(loc, Check::LoopFrame, inside.unwrap_or(Term::bool(false)));
             }
@@ -286,11 +316,12 @@ impl<'a> Executor<'a> {
     }
 
     /// Each loop around a copy of cells that may be unset must have expected it to leave written ones written.
-    pub fn log_copy(&mut self, kind: Kind, at: Pointer, before: Version, indices: &[(Term, Term)]) {
+    pub fn log_copy(&mut self, write: &Write, before: Version) {
+        let Write { kind: Some(kind), at, ref indices, native } = *write else { return };
         let loops = self.nest.iter().flat_map(|own| own.keeps_written).filter(|(since, _)| !since.made_block(at.block));
         for (_, loc) in loops.filter(|_| self.is_recording()).collect::<Vec<_>>() {
             let [old, new] = [before, self.state.memory].map(|version| self.read(version, kind, at).written);
-            self.guess(Guess::KeepsWritten(loc), for_indices(indices, old.implies(new)));
+            self.guess(Guess::KeepsWritten(loc), for_indices(indices, (old | !native).implies(new)));
         }
     }
 
@@ -308,9 +339,18 @@ impl<'a> Executor<'a> {
 
     pub fn unchanged_outside(&mut self, ranges: &[Range], kind: Kind, block: Term, before: Version) -> Term {
         let at = Pointer { block, offset: Term::fresh("offset", Domain::INTEGER) };
+        // A write of smaller cells can change a part of this one.
+        let (size, frame) = (self.size(kind), self.nest.last().and_then(|own| own.frame.as_ref()));
+        let is_divided =
+            frame.is_none_or(|(frame, ..)| frame.iter().any(|(own, _)| *own != Kind::Life && self.size(*own) < size));
         let is_inside = |range: &Range| {
             let start = range.start.dereferenced();
-            self.memory.same_block(start.block, block) & at.offset.within(start.offset, range.end() - kind.size())
+            let inside = if is_divided {
+                range.touches(at.offset, size)
+            } else {
+                at.offset.within(start.offset, range.end() - size)
+            };
+            self.memory.same_block(start.block, block) & inside
         };
         let listed = Term::any(ranges.iter().map(is_inside));
         let (now, then): (Cell, Cell) = (self.read(self.state.memory, kind, at), self.read(before, kind, at));

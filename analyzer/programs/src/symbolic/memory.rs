@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
+use tensorproof_c_ir::{Abi, Expr, ExprKind, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::kinds::Kinds;
+use super::aliasing::{Layout, is_given, type_of};
+use super::bytes::{Bytes, Store, with_sign};
 use super::state::{Cell, Pointer};
+use super::summary::Moment;
 use super::{Executor, Floats};
-use crate::logic::{Domain, Symbol, Term, TermMap, float};
+use crate::logic::{Address, Domain, Symbol, Term, TermMap, float};
 
 /// A constant table up to this long is read exactly at any index; a longer one gives a value in its range.
 const LONGEST_TABLE: usize = 64;
@@ -34,11 +36,8 @@ pub struct Range {
 
 #[derive(Clone)]
 pub enum Layer {
-    Store(Kind, Pointer, Cell),
-    Fill(Kind, Range, Cell),
-    Copy(Kind, Range, Pointer, Version),
-    /// A copy from cells of another kind: fresh contents, which are written where the condition holds.
-    Recast(Kind, Range, usize, Term),
+    Store(Store),
+    Bytes(Bytes),
     Forget(Forgotten),
     /// The version below where the condition holds, and else the other.
     Unless(Term, Version),
@@ -54,6 +53,8 @@ pub struct Forgotten {
     /// Which fresh contents take the place of the old.
     pub contents: usize,
     pub written: Written,
+    /// Blocks that are made later are not affected.
+    pub since: Moment,
 }
 
 /// Which of the forgotten cells are known to be written.
@@ -66,8 +67,10 @@ pub enum Written {
 
 #[derive(Clone)]
 pub enum Scope {
-    Range(Kind, Range),
-    Block(Kind, Term),
+    /// With whether the writes are all native.
+    Block(Kind, Term, bool),
+    /// The blocks that earlier iterations of a loop made.
+    Made,
     Everything,
     /// All but which blocks are alive.
     Cells,
@@ -82,10 +85,13 @@ pub struct Write {
     pub kind: Option<Kind>,
     pub at: Pointer,
     pub indices: Vec<(Term, Term)>,
+    /// When it keeps to the layout of its block.
+    pub native: Term,
 }
 
 pub struct Block {
     pub bytes: Term,
+    pub alignment: i128,
     pub is_writable: bool,
     pub is_allocated: bool,
     pub is_private: bool,
@@ -108,7 +114,7 @@ pub struct Memory {
     pub windows: TermMap<Window>,
     /// Pairs of blocks whose windows do not overlap.
     pub apart: FxHashSet<(Term, Term)>,
-    pub kinds: TermMap<Kinds>,
+    pub layouts: TermMap<Layout>,
     contents: FxHashMap<(usize, Kind), [Symbol; 3]>,
     /// For each symbol of fresh contents: whose it is, and whether it gives values, blocks or what is written.
     pub owners: FxHashMap<Symbol, (usize, Kind, usize)>,
@@ -123,7 +129,17 @@ struct Table {
     any: Symbol,
 }
 
+impl Block {
+    pub fn new(bytes: Term, alignment: i128) -> Self {
+        Self { bytes, alignment, is_writable: true, is_allocated: false, is_private: false, frozen: None }
+    }
+}
+
 impl Range {
+    /// That it has any of the bytes of a cell at this offset of its block.
+    pub fn touches(&self, offset: Term, size: i128) -> Term {
+        offset.within(self.start.offset + (1 - size), self.end() - 1) & !self.is_empty()
+    }
     pub fn end(&self) -> Term {
         self.start.offset + self.bytes
     }
@@ -161,9 +177,16 @@ impl Range {
 }
 
 impl Kind {
-    pub fn size(self) -> i128 {
-        if let Self::Cells(scalar) = self { scalar.size().into() } else { 1 }
+    pub fn scalar(self) -> Option<Scalar> {
+        if let Self::Cells(scalar) = self { Some(scalar) } else { None }
     }
+    pub fn size(self, abi: Abi) -> i128 {
+        if let Self::Cells(scalar) = self { abi.size(scalar).into() } else { 1 }
+    }
+}
+
+fn possible(test: Term) -> Option<Term> {
+    (!test.is(false)).then_some(test)
 }
 
 impl Memory {
@@ -186,6 +209,10 @@ pub fn global_block(id: VariableId) -> Term {
 }
 
 impl Executor<'_> {
+    pub fn size(&self, kind: Kind) -> i128 {
+        kind.size(self.context.unit.abi)
+    }
+
     pub fn push_layer(&mut self, layer: Layer) {
         self.memory.layers.push((self.state.memory, layer));
         self.state.memory = Version(self.memory.layers.len());
@@ -203,39 +230,29 @@ impl Executor<'_> {
 
     pub fn write(&mut self, kind: Kind, at: Pointer, cell: Cell) {
         let at = at.dereferenced();
-        self.log(Write { kind: Some(kind), at, indices: Vec::new() });
-        let before = self.state.memory;
-        self.push_layer(Layer::Store(kind, at, cell));
+        let native = match kind {
+            Kind::Cells(scalar) => self.is_native(Range { start: at, bytes: self.size(kind).into() }, &type_of(scalar)),
+            Kind::Life => Term::bool(true),
+        };
+        let write = Write { kind: Some(kind), at, indices: Vec::new(), native };
+        let (before, contents) = (self.state.memory, self.memory.new_contents());
+        self.push_layer(Layer::Store(Store { kind, at, cell, contents }));
         if !cell.written.is(true) {
-            self.log_copy(kind, at, before, &[]);
+            self.log_copy(&write, before);
         }
-    }
-
-    /// Lays a write over all the cells of one kind in a range.
-    pub fn write_range(&mut self, scalar: Scalar, range: Range, layer: impl FnOnce(Kind, Range) -> Layer) {
-        let (kind, range) = (Kind::Cells(scalar), Range { start: range.start.dereferenced(), ..range });
-        let (index, count) = (Term::fresh("cell", Domain::INTEGER), range.bytes.quotient(kind.size()));
-        let (at, before, layer) = (range.start.plus(index * kind.size()), self.state.memory, layer(kind, range));
-        self.log(Write { kind: Some(kind), at, indices: vec![(index, count)] });
-        let is_copy = matches!(layer, Layer::Copy(..) | Layer::Recast(..));
-        self.push_layer(layer);
-        if is_copy {
-            self.log_copy(kind, at, before, &[(index, count)]);
-        }
-    }
-
-    pub fn forget_range(&mut self, scalar: Scalar, range: Range, written: Written) {
-        let contents = self.memory.new_contents();
-        self.write_range(scalar, range, |kind, range| {
-            Layer::Forget(Forgotten { scope: Scope::Range(kind, range), contents, written })
-        });
+        self.log(write);
     }
 
     pub fn forget_memory(&mut self, spares_private: bool) {
-        let (contents, scope) =
-            (self.memory.new_contents(), if spares_private { Scope::Shared } else { Scope::Everything });
-        self.log(Write { kind: None, at: Cell::from(Term::int(0)).pointer(), indices: Vec::new() });
-        self.push_layer(Layer::Forget(Forgotten { scope, contents, written: Written::IfBefore }));
+        let (since, contents) = (self.now(), self.memory.new_contents());
+        let scope = if spares_private { Scope::Shared } else { Scope::Everything };
+        self.log(Write {
+            kind: None,
+            at: Cell::from(Term::int(0)).pointer(),
+            indices: Vec::new(),
+            native: Term::bool(false),
+        });
+        self.push_layer(Layer::Forget(Forgotten { scope, contents, written: Written::IfBefore, since }));
     }
 
     pub fn read(&mut self, version: Version, kind: Kind, at: Pointer) -> Cell {
@@ -254,7 +271,7 @@ impl Executor<'_> {
             else {
                 break self.read_entry(kind, at);
             };
-            match self.read_layer(&layer, next, kind, at) {
+            match self.read_layer(&layer, [below, next], kind, at) {
                 Some((test, cell)) if test.is(true) => break cell,
                 found => seen.extend(found),
             }
@@ -267,27 +284,18 @@ impl Executor<'_> {
         cell
     }
 
-    /// When the layer decides the cell, and what it then holds.
-    fn read_layer(&mut self, layer: &Layer, below: Version, kind: Kind, at: Pointer) -> Option<(Term, Cell)> {
-        let possible = |test: Term| (!test.is(false)).then_some(test);
-        let in_block =
-            |own: Kind, block: Term| (own == kind).then(|| self.memory.same_block(block, at.block)).and_then(possible);
-        let in_range = |own: Kind, range: &Range| {
-            possible(
-                in_block(own, range.start.block)? & at.offset.within(range.start.offset, range.end() - kind.size()),
-            )
-        };
+    /// When the layer decides the cell, and what it then holds. The versions are those with and without the layer.
+    fn read_layer(&mut self, layer: &Layer, versions: [Version; 2], kind: Kind, at: Pointer) -> Option<(Term, Cell)> {
+        let below = versions[1];
         Some(match layer {
-            Layer::Store(own, target, cell) => {
-                (possible(in_block(*own, target.block)? & target.offset.equals(at.offset))?, *cell)
-            }
-            Layer::Fill(own, range, cell) => (in_range(*own, range)?, *cell),
-            Layer::Copy(own, range, source, version) => {
-                (in_range(*own, range)?, self.read(*version, kind, source.plus(at.offset - range.start.offset)))
-            }
-            Layer::Recast(own, range, contents, written) => {
-                (in_range(*own, range)?, Cell { written: *written, ..self.fresh_cell(*contents, kind, at) })
-            }
+            Layer::Store(store) if store.kind == kind => (
+                possible(
+                    possible(self.memory.same_block(store.at.block, at.block))? & store.at.offset.equals(at.offset),
+                )?,
+                store.cell,
+            ),
+            Layer::Store(store) => self.read_across(store, versions, kind.scalar()?, at)?,
+            Layer::Bytes(bytes) => self.read_bytes(bytes, versions, kind.scalar()?, at)?,
             Layer::Unless(test, other) => {
                 let (ours, theirs) = (self.read(below, kind, at), self.read(*other, kind, at));
                 (Term::bool(true), Cell::select(*test, ours, theirs))
@@ -306,35 +314,76 @@ impl Executor<'_> {
                 (possible(test)?, cell.map(|term| term.substitute(&digits)))
             }
             Layer::Expect(..) => return None,
-            Layer::Forget(Forgotten { scope, contents, written }) => {
-                let (test, block) = match scope {
-                    Scope::Range(own, range) => (in_range(*own, range)?, range.start.block),
-                    Scope::Block(own, block) => {
-                        match self.memory.windows.get(block).filter(|_| *block != at.block && kind != Kind::Life) {
-                            Some(window) => (in_range(*own, &window.range)?, *block),
-                            None => (in_block(*own, *block)?, *block),
-                        }
-                    }
-                    Scope::Shared | Scope::Cells if kind == Kind::Life => return None,
-                    Scope::Shared if self.memory.block(at.block).is_some_and(|own| own.is_private) => return None,
-                    Scope::Shared | Scope::Cells | Scope::Everything => (Term::bool(true), at.block),
-                };
-                let fresh = self.fresh_cell(*contents, kind, Pointer { block, ..at });
-                let written = match written {
-                    Written::All => Term::bool(true),
-                    Written::IfBefore => self.read(below, kind, at).written | fresh.written,
-                    Written::Perhaps => fresh.written | Term::bool(self.context.options.ideal),
-                };
-                (test, Cell { written, ..fresh })
-            }
+            Layer::Forget(forgotten) => self.read_forgotten(forgotten, versions, kind, at)?,
         })
+    }
+
+    fn read_forgotten(
+        &mut self,
+        forgotten: &Forgotten,
+        [version, below]: [Version; 2],
+        kind: Kind,
+        at: Pointer,
+    ) -> Option<(Term, Cell)> {
+        let Forgotten { scope, contents, written, since } = forgotten;
+        let own_block = self.memory.block(at.block);
+        let (test, block) = match *scope {
+            _ if since.made_block(at.block) => return None,
+            Scope::Block(own, block, is_native) => (self.reaches_in_loop(own, block, is_native, kind, at)?, block),
+            Scope::Made => (possible(at.block.below(since.lowest_block()))?, at.block),
+            Scope::Shared | Scope::Cells if kind == Kind::Life => return None,
+            Scope::Shared if own_block.is_some_and(|own| own.is_private) => return None,
+            // Only a block from `malloc` can be freed.
+            Scope::Everything
+                if kind == Kind::Life && (is_given(at.block) || own_block.is_some_and(|own| !own.is_allocated)) =>
+            {
+                return None;
+            }
+            Scope::Shared | Scope::Cells | Scope::Everything => (Term::bool(true), at.block),
+        };
+        let fresh = self.fresh_cell(*contents, kind, Pointer { block, ..at });
+        let mut written = self.is_written_after(*written, below, kind, at, fresh);
+        if let Scope::Block(own, ..) = *scope
+            && own != kind
+            && block == at.block
+            && !written.is(true)
+        {
+            written = written | self.is_written_as(version, own, kind, at);
+        }
+        Some((test, Cell { written, ..fresh }))
+    }
+
+    /// When a loop that writes one kind of cell in a block may have changed a cell.
+    fn reaches_in_loop(&self, own: Kind, block: Term, is_native: bool, kind: Kind, at: Pointer) -> Option<Term> {
+        let reaches = possible(match (own, kind) {
+            _ if own == kind => self.memory.same_block(block, at.block),
+            (Kind::Cells(own), Kind::Cells(scalar)) => {
+                self.may_reach(block, &type_of(own), &|_| Term::bool(is_native), scalar, at)
+            }
+            _ => return None,
+        })?;
+        match self.memory.windows.get(&block).filter(|_| block != at.block && kind != Kind::Life) {
+            Some(Window { range, .. }) if own == kind && is_native && range.bytes.is_multiple_of(self.size(kind)) => {
+                possible(reaches & at.offset.within(range.start.offset, range.end() - self.size(kind)))
+            }
+            Some(window) => possible(reaches & window.range.touches(at.offset, self.size(kind))),
+            None => Some(reaches),
+        }
+    }
+
+    pub fn is_written_after(&mut self, written: Written, below: Version, kind: Kind, at: Pointer, fresh: Cell) -> Term {
+        match written {
+            Written::All => Term::bool(true),
+            Written::IfBefore => self.read(below, kind, at).written | fresh.written,
+            Written::Perhaps => fresh.written | Term::bool(self.context.options.ideal),
+        }
     }
 
     pub fn fresh_cell(&mut self, contents: usize, kind: Kind, at: Pointer) -> Cell {
         if !self.memory.contents.contains_key(&(contents, kind)) {
             let value = if let Kind::Cells(scalar) = kind { self.scalar_domain(scalar) } else { Domain::INTEGER };
-            let symbols = [("cell", value), ("&cell", Domain::INTEGER), ("written", Domain::Bool)]
-                .map(|(name, own)| Symbol::new(name, own));
+            let block = Symbol::with_role("block", Domain::INTEGER, Some(Address::Other));
+            let symbols = [Symbol::new("cell", value), block, Symbol::new("written", Domain::Bool)];
             self.memory
                 .owners
                 .extend(symbols.iter().enumerate().map(|(part, symbol)| (*symbol, (contents, kind, part))));
@@ -345,8 +394,8 @@ impl Executor<'_> {
         Cell { value, block: if kind == Kind::Cells(Scalar::Pointer) { block } else { Term::int(0) }, written }
     }
 
-    pub fn input_function(&mut self, scalar: Option<Scalar>, name: &'static str, domain: Domain) -> Symbol {
-        *self.inputs.functions.entry((scalar, name)).or_insert_with(|| Symbol::new(name, domain))
+    pub fn input_address(&mut self, name: &'static str, domain: Domain, role: Address) -> Symbol {
+        *self.inputs.addresses.entry(name).or_insert_with(|| Symbol::with_role(name, domain, Some(role)))
     }
 
     /// What a caller passes as a float is finite, where floats are read as reals.
@@ -360,14 +409,22 @@ impl Executor<'_> {
     fn read_entry(&mut self, kind: Kind, at: Pointer) -> Cell {
         let Kind::Cells(scalar) = kind else { return Term::int(0).into() };
         let place = [at.block, at.offset];
-        let name = if scalar == Scalar::Pointer { "&input" } else { "input" };
-        let mut cell = Cell::from(self.input_function(Some(scalar), name, self.input_domain(scalar)).of(&place));
-        if scalar == Scalar::Pointer {
-            cell.block = self.input_function(None, "&block", Domain::Int(Interval::at_least(0))).of(&place);
-        }
+        let domain = self.input_domain(scalar);
+        let mut cell: Cell = match scalar {
+            Scalar::Pointer => {
+                let offset = self.input_address("offset", domain, Address::Other).of(&place);
+                Pointer {
+                    offset,
+                    block: self.input_address("block", Domain::Int(Interval::at_least(0)), Address::Other).of(&place),
+                }
+                .into()
+            }
+            _ => self.inputs.values.entry(scalar).or_insert_with(|| Symbol::new("input", domain)).of(&place).into(),
+        };
         cell.written = at.block.at_least(0) | Term::bool(self.context.options.ideal);
         if at.block.as_int().is_none() {
-            cell.written = cell.written | self.input_function(Some(scalar), "written", Domain::Bool).of(&place);
+            cell.written = cell.written
+                | self.inputs.written.entry(scalar).or_insert_with(|| Symbol::new("written", Domain::Bool)).of(&place);
         }
         cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term))
     }
@@ -386,6 +443,17 @@ impl Executor<'_> {
         }
         let id = self.global(at.block).filter(|id| self.context.is_constant(*id))?;
         let Storage::Static(Some(parts)) = &self.context.unit[id].storage else { return None };
+        let whole = &self.context.unit[id].ty;
+        if let (Scalar::Int(int), Some(own)) = (scalar, whole.element().scalar())
+            && own != scalar
+            && own.is_twin_of(scalar)
+        {
+            return self.read_constant(own, at).map(|cell| with_sign(cell.value, int).into());
+        }
+        // Any other view of it has the arbitrary values of memory on entry.
+        let size = self.context.unit.abi.size(scalar);
+        let is_native = self.is_native(Range { start: at, bytes: i128::from(size).into() }, &type_of(scalar));
+        possible(is_native)?;
         let Table { cells, any } = match self.memory.tables.get(&(id, scalar)) {
             Some(table) => table.clone(),
             None => {
@@ -395,16 +463,26 @@ impl Executor<'_> {
         };
         let zero = Cell::from(Term::int(0));
         let bytes = self.context.unit.fixed_size(&self.context.unit[id].ty)?;
-        Some(match at.offset.as_int() {
+        let cell = match at.offset.as_int() {
             Some(offset) => u64::try_from(offset).ok().and_then(|offset| cells.get(&offset).copied()).unwrap_or(zero),
             None if cells.len() <= LONGEST_TABLE || scalar == Scalar::Pointer => {
                 let mut listed: Vec<(u64, Cell)> = cells.iter().map(|(offset, cell)| (*offset, *cell)).collect();
                 listed.sort_by_key(|(offset, _)| *offset);
-                let is_full = listed.len() as u64 * scalar.size() == bytes;
+                let is_full = listed.len() as u64 * size == bytes;
                 let last = if is_full { listed.pop().map_or(zero, |(_, cell)| cell) } else { zero };
                 listed.into_iter().fold(last, choose)
             }
-            None => any.of(&[at.offset]).into(),
+            None if !scalar.is_byte() => any.of(&[at.offset]).into(),
+            // The last byte is kept apart, since it ends a string.
+            None => {
+                let last = bytes.saturating_sub(size);
+                choose(any.of(&[at.offset]).into(), (last, cells.get(&last).copied().unwrap_or(zero)))
+            }
+        };
+        Some(if is_native.is(true) {
+            cell
+        } else {
+            Cell::select(is_native, cell, self.read_entry(Kind::Cells(scalar), at))
         })
     }
 
@@ -418,7 +496,7 @@ impl Executor<'_> {
             literal(part).filter(|own| own.is_finite()).map(|own| own.max(largest))
         });
         let cells: FxHashMap<u64, Cell> = own.map(|(offset, part)| (*offset, self.static_value(part))).collect();
-        let is_full = Some(cells.len() as u64 * scalar.size()) == self.context.unit.fixed_size(ty);
+        let is_full = Some(cells.len() as u64 * self.context.unit.abi.size(scalar)) == self.context.unit.fixed_size(ty);
         let start = if is_full { Interval::EMPTY } else { Interval::point(0) };
         let range = cells.values().fold(start, |range, cell| range.join(&cell.value.range()));
         let domain = match (scalar, largest) {

@@ -4,18 +4,22 @@
 //! are shown inductive. *Guesses* shaped the terms themselves, so a wrong one means another run without it.
 
 mod access;
+mod aliasing;
+mod bytes;
 mod calls;
 mod candidates;
 mod contract;
 mod display;
 mod expr;
 mod floats;
-mod kinds;
+mod heap;
+mod labels;
 mod library;
 mod logic;
 mod loops;
 mod memory;
 mod postcondition;
+mod sequence;
 mod state;
 mod statement;
 mod summary;
@@ -31,7 +35,7 @@ pub use self::memory::Range;
 use self::memory::{Memory, Write};
 use self::state::{Cell, Jump, Pointer, State, Value};
 use crate::Context;
-use crate::logic::{Domain, Symbol, Term, TermMap};
+use crate::logic::{Address, Domain, Symbol, Term, TermMap};
 use crate::prover::Prover;
 use crate::site::{Check, Site};
 
@@ -54,6 +58,8 @@ pub enum Guess {
     Blocks(Loc),
     /// This loop copies no unset cell over one that is written.
     KeepsWritten(Loc),
+    /// This call through a pointer goes only to the program's own functions.
+    Unreached(Loc),
 }
 
 #[derive(Clone, Copy)]
@@ -125,7 +131,11 @@ pub struct Outcome {
 #[derive(Default)]
 pub struct Inputs {
     parameters: FxHashMap<(VariableId, u64), Cell>,
-    functions: FxHashMap<(Option<Scalar>, &'static str), Symbol>,
+    /// For each kind of cell, the values on entry.
+    values: FxHashMap<Scalar, Symbol>,
+    written: FxHashMap<Scalar, Symbol>,
+    /// What describes blocks and the pointers in them.
+    addresses: FxHashMap<&'static str, Symbol>,
 }
 
 impl Inputs {
@@ -156,6 +166,9 @@ pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: 
         logic: logic::Scope::default(),
         current: Vec::new(),
         calls: Vec::new(),
+        call_places: Vec::new(),
+        proved_elsewhere: 0,
+        accesses: None,
         frame: None,
         nest: Vec::new(),
         births: FxHashMap::default(),
@@ -192,6 +205,11 @@ struct Executor<'a> {
     current: Vec<Value>,
     /// The function under check, and those inlined into it.
     calls: Vec<&'a Function>,
+    call_places: Vec<Loc>,
+    /// While positive, the body being run has a contract, under which it is checked on its own.
+    proved_elsewhere: usize,
+    /// Those of the expression being evaluated, where their order may matter.
+    accesses: Option<Vec<sequence::Access>>,
     /// What the function may write, with the place of the clause.
     frame: Option<(Vec<Range>, Loc)>,
     nest: Vec<loops::Enclosing>,
@@ -237,6 +255,13 @@ impl Executor<'_> {
 
     /// Gives the claim's tag.
     fn claim(&mut self, purpose: Purpose, goal: Goal) -> Option<usize> {
+        let purpose = match purpose {
+            Purpose::Obligation(site) if self.proved_elsewhere > 0 && !site.depends_on_caller() => return None,
+            Purpose::Obligation(site) => {
+                Purpose::Obligation(site.outside_library(self.context.unit, &self.call_places))
+            }
+            other => other,
+        };
         self.is_recording().then(|| {
             self.claims.push(Claim { purpose, goals: vec![goal] });
             self.claims.len() - 1
@@ -286,7 +311,10 @@ impl Executor<'_> {
 
     /// A symbol for something that may differ each time this point is reached.
     fn choice(&mut self, name: &str, domain: Domain) -> Symbol {
-        let symbol = Symbol::new(name, domain);
+        self.born(Symbol::new(name, domain))
+    }
+
+    fn born(&mut self, symbol: Symbol) -> Symbol {
         self.births.insert(symbol, self.births.len());
         symbol
     }
@@ -301,7 +329,7 @@ impl Executor<'_> {
 
     fn scalar_domain(&self, scalar: Scalar) -> Domain {
         match (scalar, self.plan.floats) {
-            (Scalar::Int(int), _) if !self.context.options.ideal || int.bits == 1 => {
+            (Scalar::Int(int), _) if !self.context.options.ideal || int.is_bool => {
                 Domain::Int(Interval::new(int.least(), int.greatest()))
             }
             (Scalar::Int(_) | Scalar::Pointer, _) => Domain::INTEGER,
@@ -312,7 +340,8 @@ impl Executor<'_> {
 
     fn any_cell(&mut self, name: &str, ty: &Type) -> Cell {
         if ty.pointee().is_some() {
-            let [block, offset] = [(); 2].map(|()| self.choice(&format!("&{name}"), Domain::INTEGER).of(&[]));
+            let [block, offset] =
+                [(); 2].map(|()| self.born(Symbol::with_role(name, Domain::INTEGER, Some(Address::Other))).of(&[]));
             return Pointer { block, offset }.into();
         }
         self.choice(name, self.domain(ty)).of(&[]).into()
@@ -321,7 +350,7 @@ impl Executor<'_> {
     fn any_value(&mut self, name: &str, ty: &Type) -> Value {
         match ty {
             Type::Void => Value::VOID,
-            Type::Struct(_) => {
+            Type::Struct(_) | Type::Array(..) => {
                 let cells = self.context.unit.cells(ty).unwrap_or_default();
                 Value::Struct(cells.iter().map(|(_, ty)| self.any_cell(name, ty)).collect())
             }

@@ -43,7 +43,7 @@ impl<'a> Executor<'a> {
                 self.jump(Jump::Return);
             }
             Statement::Goto(label) => self.jump(Jump::Label(label)),
-            Statement::Label(_) => {}
+            Statement::Label(_, loc) => drop(self.logic.labels.passed.insert(*loc, self.state.clone())),
             Statement::Assert(clause) => self.require_clause(clause, Role::Assertion, None),
         }
     }
@@ -53,7 +53,7 @@ impl<'a> Executor<'a> {
         let (mark, literals) = (self.jumps.len(), self.literals.len());
         for (position, statement) in body.iter().enumerate() {
             before(self, position);
-            if let Statement::Label(label) = statement {
+            if let Statement::Label(label, _) = statement {
                 self.land(mark, Jump::Label(label));
             }
             self.execute(statement);
@@ -64,6 +64,8 @@ impl<'a> Executor<'a> {
             if let Statement::Declare(id, _) = statement {
                 self.state.registers.remove(id);
                 ended.extend(self.objects.remove(id).map(|start| start.block));
+            } else if let Statement::Label(_, loc) = statement {
+                self.logic.labels.passed.remove(loc);
             }
         }
         self.end_lives(mark, ended);

@@ -60,10 +60,12 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub const START: Self = Self { births: 0, contents: 0, blocks: 0 };
+    pub fn lowest_block(&self) -> i128 {
+        -(self.blocks as i128)
+    }
 
     pub fn made_block(&self, block: Term) -> bool {
-        block.as_int().is_some_and(|block| block < -(self.blocks as i128))
+        block.as_int().is_some_and(|block| block < self.lowest_block())
     }
 }
 
@@ -104,6 +106,7 @@ impl<'a> Executor<'a> {
         let mark = self.jumps.len();
         let literals = self.literals.len();
         self.occasions.trips.push(trips);
+        self.mark_iteration(true);
         let test = inner.test.as_ref().map_or(Term::bool(true), |test| self.truth(test));
         let mut exits = vec![self.split(test)];
         self.execute(&inner.body);
@@ -112,8 +115,15 @@ impl<'a> Executor<'a> {
         exits.extend(self.arrivals(mark, Jump::Break));
         exits.retain(|exit| !exit.is_dead());
         self.occasions.trips.pop();
+        self.mark_iteration(false);
         self.literals.truncate(literals);
         exits
+    }
+
+    fn mark_iteration(&mut self, is_running: bool) {
+        if let Some((_, current)) = self.logic.labels.loops.last_mut() {
+            *current = is_running.then(|| self.state.clone());
+        }
     }
 
     pub fn summarize(&mut self, inner: &'a Loop) -> Summary {
@@ -241,7 +251,10 @@ impl<'a> Executor<'a> {
                 accumulated: None,
                 gain: Interval::ALL,
             };
-            if summary.effects.iter().any(|known| known.write.kind == raw.kind && known.write.at == at) {
+            if let Some(known) =
+                summary.effects.iter_mut().find(|known| known.write.kind == raw.kind && known.write.at == at)
+            {
+                known.write.native = known.write.native & raw.native;
                 continue;
             }
             if let Some(kind @ Kind::Cells(scalar)) = raw.kind {

@@ -19,11 +19,11 @@ void a_label_belongs_to_its_definition(void) {
   int x = 0;
 L:
   x = 1;
-  //@ assert x == \at(x, L) || \true; // unknown: unsupported
+  //@ assert x == \at(x, L); // violated: assert
 }
 
 /*@ requires \valid(p) && *p == 0;
-    ensures \old(\at(*p, Post)) == 0 || \true; // unknown: unsupported
+    ensures \old(\at(*p, Post)) == 1;
 */
 void a_later_state_inside_an_earlier(int *p) { *p = 1; }
 
@@ -51,7 +51,8 @@ void behaviors_assign_only_where_they_apply(void) {
 }
 
 void output_gives_its_character_or_fails(void) {
-  assert(putchar('a') != 0); // unknown: assert
+  assert(putchar('a') != 0);
+  assert(putchar('a') == 'a'); // violated: assert
 }
 
 /*@ requires 0 <= n <= 8 && \valid_read(p + (0 .. 2 * n - 1)); */

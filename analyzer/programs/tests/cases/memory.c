@@ -136,7 +136,7 @@ void in_a_loop(int n) {
 
 int punned(float x[1]) {
   void *p = x;
-  return *(int *)p; // unknown: unsupported
+  return *(int *)p;
 }
 
 void nowhere(void) {

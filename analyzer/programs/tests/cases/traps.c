@@ -79,7 +79,7 @@ float copies_unset_bits(void) {
   uint32_t bits[1];
   float value[1];
   memcpy(value, bits, 4);
-  return value[0]; // unknown: uninit
+  return value[0]; // violated: uninit
 }
 
 float copies_bits(uint32_t bits) {
@@ -126,3 +126,58 @@ void only_the_low_byte_is_known(void) {
     ensures 2 * steps(x, 2) > 4; // violated: assert
 */
 void a_base_case_between_integers(double x) {}
+
+void infinities_have_either_sign(float x) {
+  assert(isinf(x) >= 0); // violated: assert
+}
+
+void or_only_one(void) {
+  assert(isinf(-INFINITY) == -1); // unknown: assert
+}
+
+void remainders_by_zero_are_open(int x, int y) {
+  //@ assert y != 0 || x % y == x; // unknown: assert
+}
+
+/*@ logic integer endless(integer n) = endless(n) + 1; */
+
+void an_endless_definition_proves_nothing(int n) {
+  //@ assert endless(n) == 7; // unknown: assert
+}
+
+/*@ requires \valid_read(x + (0 .. 1)); assigns \nothing; */
+int first(const int *x) {
+  return x[0]; // violated: uninit
+}
+
+/*@ requires \valid(x + (0 .. 1)); assigns x[0 .. 1]; */
+void sets_the_first(int *x) { x[0] = 1; }
+
+/*@ requires \valid_read(x); assigns \nothing; */
+int elsewhere(const int *x);
+
+int valid_is_not_written(int which) {
+  int x[2];
+  if (which == 0) return first(x);
+  if (which == 1) return elsewhere(x); // unknown: uninit
+  sets_the_first(x);
+  if (which == 2) return x[0];
+  return x[1]; // violated: uninit
+}
+
+/*@ requires 0 < n; */
+void the_stack_has_an_end(int n) {
+  float row[n]; // violated: bounds
+  row[0] = 0;
+}
+
+/*@ predicate same(int *a, integer from, integer to) = a[from] == a[to];
+    predicate same(int *a, integer at, int value) = a[at] == value; */
+
+/*@ requires \valid(a + (0 .. 1)) && 0 <= v <= 1;
+    ensures same(a, 0, 1) && same(a, 1, (int)7);
+    ensures same(a, 0, v); // violated: assert
+*/
+void the_closest_definition_is_meant(int *a, int v) { a[0] = a[1] = 7; }
+
+static int nothing_calls_this(const int *p) { return *p; }

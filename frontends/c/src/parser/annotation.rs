@@ -2,7 +2,7 @@
 
 use tensorproof_c_ir::{
     Assigns, Clause, Comparison, Definition, DefinitionId, Expr, ExprKind, FunctionId, Label, Loc, Loop, Statement,
-    Type,
+    Type, VariableId,
 };
 
 use super::typing::{integer, truth};
@@ -36,7 +36,7 @@ impl<'a> Parser<'a> {
         while self.peek().kind != Kind::AnnotationEnd {
             item(self)?;
         }
-        (self.in_annotation, self.own_label) = (false, None);
+        (self.in_annotation, self.own_labels) = (false, Vec::new());
         self.next();
         Ok(())
     }
@@ -49,7 +49,7 @@ impl<'a> Parser<'a> {
         let start = self.peek().loc;
         let condition = self.condition()?;
         let loc = self.since(start);
-        self.expect(";").map(|()| Clause { condition, loc })
+        self.expect(";").map(|()| Clause::new(condition, loc))
     }
 
     /// Passes over a clause that is not understood, and gives its place.
@@ -79,7 +79,8 @@ impl<'a> Parser<'a> {
         self.eat("check");
         let keyword = self.word("a logic declaration or a contract")?;
         match keyword.text {
-            "predicate" => self.definition(Type::INT, true),
+            "predicate" | "inductive" => self.definition(Type::INT, true),
+            "ghost" => self.ghost_code(keyword.loc).map(drop),
             "logic" => {
                 let mut result = self.specifiers()?.base.ty;
                 while self.eat("*") {
@@ -96,17 +97,11 @@ impl<'a> Parser<'a> {
                 Ok(())
             }
             "axiom" | "lemma" => {
-                self.word("a name")?;
-                let has_labels = self.labels()?;
-                self.expect(":")?;
-                let mut clause = self.clause()?;
-                if has_labels {
-                    clause.condition = unsupported("a statement about several labels", clause.loc);
-                }
+                let clause = self.named_statement()?;
                 if keyword.text == "axiom" { &mut self.unit.axioms } else { &mut self.unit.lemmas }.push(clause);
                 Ok(())
             }
-            "inductive" | "ghost" | "type" | "global" | "model" | "volatile" => {
+            "type" | "global" | "model" | "volatile" => {
                 self.unit.unsupported.push((keyword.loc, format!("ACSL's `{}`", keyword.text)));
                 self.skip_clause().map(drop)
             }
@@ -114,16 +109,84 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Whether the declaration has more labels than the one that stands for the current state.
-    fn labels(&mut self) -> Parsed<bool> {
+    /// An axiom, a lemma or a case of an inductive predicate, after its keyword.
+    fn named_statement(&mut self) -> Parsed<Clause> {
+        self.word("a name")?;
+        let labels = self.labels()?;
+        self.expect(":")?;
+        Ok(Clause { labels, ..self.clause()? })
+    }
+
+    /// Reads the names that a declaration gives to states, and gives how many they are.
+    fn labels(&mut self) -> Parsed<usize> {
         let labels = if self.eat("{") { self.list("}", |parser| parser.word("a label"))? } else { Vec::new() };
-        self.own_label = labels.first().map(|label| label.text);
-        Ok(labels.len() > 1)
+        self.own_labels = labels.iter().map(|label| label.text).collect();
+        Ok(labels.len())
+    }
+
+    /// Statements and declarations up to the end of the comment. They may change only what ghost code has declared.
+    fn ghost_code(&mut self, start: Loc) -> Parsed<Vec<Statement>> {
+        let (mut statements, first) = (Vec::new(), self.unit.variables.len());
+        self.in_annotation = false;
+        while self.peek().kind != Kind::AnnotationEnd {
+            if self.scopes.len() == 1 {
+                self.declaration(None)?;
+            } else {
+                self.item(&mut statements)?;
+            }
+        }
+        self.in_annotation = true;
+        self.ghosts.extend((first..self.unit.variables.len()).map(VariableId));
+        let mut is_ghostly = true;
+        for statement in &statements {
+            statement.visit(&mut |inner| {
+                is_ghostly &= !matches!(
+                    inner,
+                    Statement::Break
+                        | Statement::Continue
+                        | Statement::Return(_)
+                        | Statement::Goto(_)
+                        | Statement::Loop(_)
+                )
+            });
+            statement.visit_exprs(&mut |expr| {
+                is_ghostly &= match &expr.kind {
+                    ExprKind::Assign { target, .. } => {
+                        target.root_variable().is_some_and(|id| self.ghosts.contains(&id))
+                    }
+                    kind => !matches!(kind, ExprKind::Call(..) | ExprKind::CallThrough(..)),
+                };
+            });
+        }
+        let refusal = || {
+            vec![Statement::Expr(unsupported("ghost code that may change what the program does", self.since(start)))]
+        };
+        Ok(if is_ghostly { statements } else { refusal() })
+    }
+
+    /// The cases become axioms. They cannot contradict each other, since each only says where the predicate holds.
+    fn inductive_cases(&mut self, id: DefinitionId) -> Parsed<()> {
+        while !self.eat("}") {
+            self.expect("case")?;
+            let case = self.named_statement()?;
+            let mut conclusion = &case.condition;
+            while let ExprKind::Or(_, inner)
+            | ExprKind::Let(_, _, inner)
+            | ExprKind::Quantified { universal: true, body: inner, .. } = &conclusion.kind
+            {
+                conclusion = inner;
+            }
+            if !matches!(conclusion.kind, ExprKind::Apply(own, ..) if own == id) {
+                return fail(case.loc, format!("a case must end in `{}`", self.unit[id].name));
+            }
+            self.unit.axioms.push(case);
+        }
+        Ok(())
     }
 
     fn definition(&mut self, result: Type, is_predicate: bool) -> Parsed<()> {
         let name = self.word("a name")?;
-        let has_labels = self.labels()?;
+        let labels = self.labels()?;
         let named = if self.eat("(") { self.scoped(Self::signature)?.parameters } else { Vec::new() };
         let (id, parameters) = (DefinitionId(self.unit.definitions.len()), named.iter().map(|(_, id)| *id).collect());
         let (loc, text) = (name.loc, name.text.to_owned());
@@ -134,12 +197,15 @@ impl<'a> Parser<'a> {
             result: result.clone(),
             body: None,
             is_recursive: false,
-            reads_memory: self.own_label.is_some() || self.sees("reads"),
+            labels,
+            reads_memory: labels > 0 || self.sees("reads"),
         };
         self.unit.definitions.push(definition);
         self.definitions.entry(name.text).or_default().push(id);
         if self.sees("reads") {
             return self.skip_clause().map(drop);
+        } else if self.eat("{") {
+            return self.inductive_cases(id);
         }
         if self.eat("=") {
             self.body_of = Some(id);
@@ -151,8 +217,7 @@ impl<'a> Parser<'a> {
                 parser.condition()
             })?;
             self.body_of = None;
-            self.unit[id].body =
-                Some(if has_labels { unsupported("a definition over several labels", loc) } else { body });
+            self.unit[id].body = Some(body);
         }
         self.expect(";")
     }
@@ -259,7 +324,7 @@ impl<'a> Parser<'a> {
         conditions.truncate(MOST_BEHAVIORS + 1);
         let (comparison, loc) =
             (if keyword == "complete" { Comparison::AtLeast } else { Comparison::AtMost }, self.since(start));
-        Ok(Clause { condition: self.count_is(comparison, conditions, loc)?, loc })
+        Ok(Clause::new(self.count_is(comparison, conditions, loc)?, loc))
     }
 
     fn assigns(&mut self, start: Loc, all: &mut Option<Assigns>) -> Parsed<()> {
@@ -289,6 +354,10 @@ impl<'a> Parser<'a> {
         let mut statements = Vec::new();
         self.annotation(|parser| {
             let keyword = parser.word("`assert` or a loop's clause")?;
+            if keyword.text == "ghost" {
+                statements.extend(parser.ghost_code(keyword.loc)?);
+                return Ok(());
+            }
             statements.push(match keyword.text {
                 "assert" | "check" => Statement::Assert(parser.clause()?),
                 other => {

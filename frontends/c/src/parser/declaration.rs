@@ -1,20 +1,26 @@
 //! Declarations of variables, types and functions.
 
 use tensorproof_c_ir::{
-    Builtin, Expr, ExprKind, Extent, Function, FunctionId, Initializer, Statement, Storage, Type, VariableId,
+    Builtin, Expr, ExprKind, Extent, Function, FunctionId, Initializer, Origin, Statement, Storage, Type, VariableId,
 };
 
-use super::specifiers::{Declarator, Qualified, Signature};
+use super::specifiers::{Declarator, Qualified, Signature, Specifiers};
 use super::{Meaning, Parser, unsupported};
 use crate::lexer::{Kind, Token};
-use crate::{Parsed, fail};
+use crate::{Failure, Parsed, fail};
 
 impl<'a> Parser<'a> {
     pub fn external_declaration(&mut self) -> Parsed<()> {
         // A contract names the parameters, so it is read after the declarator that follows it.
         let mut contract = None;
         while self.peek().kind == Kind::AnnotationStart {
-            if self.starts_contract() {
+            self.file.annotations.push(self.peek().loc);
+            if self.earlier_annotations.contains(&self.peek().loc)
+                && !self.starts_contract()
+                && self.ahead(1).text != "ghost"
+            {
+                self.skip_annotation();
+            } else if self.starts_contract() {
                 contract.get_or_insert(self.at);
                 self.skip_annotation();
             } else if contract.is_some() {
@@ -34,16 +40,12 @@ impl<'a> Parser<'a> {
         if self.sees("_Static_assert") {
             return self.static_assertion().map(|()| Vec::new());
         }
-        self.alignment = None;
-        let start = self.at;
-        let is_old_main = self.sees("main") && self.ahead(1).text == "(";
-        let (base, class) = match is_old_main {
-            true => (Type::INT.into(), None),
-            false => self.specifiers().map(|specifiers| (specifiers.base, specifiers.class))?,
+        // Old code leaves out the `int` before a function.
+        let is_untyped = self.scopes.len() == 1 && self.sees("main") && self.ahead(1).text == "(";
+        let Specifiers { base, class, is_inline } = match is_untyped {
+            true => Specifiers { base: Type::INT.into(), class: None, is_inline: false },
+            false => self.specifiers()?,
         };
-        if self.tokens[start..self.at].iter().any(|token| token.text == "{") {
-            self.refuse_alignment();
-        }
         let mut statements = Vec::new();
         let mut more = !self.eat(";");
         while more {
@@ -52,17 +54,23 @@ impl<'a> Parser<'a> {
             statements.extend(self.declare_extents());
             match (class, signature) {
                 (Some("typedef"), signature) => {
-                    self.refuse_alignment();
-                    let named = if signature.is_some() { Type::Opaque("a function").into() } else { declared };
+                    let named = self.named(declared, signature);
                     self.scope().names.insert(name.text, Meaning::Type(named));
                 }
                 (_, Some(signature)) => {
-                    if self.function(name, declared.ty, signature, contract.take())? {
+                    let is_static = class == Some("static") || (is_inline && class.is_none());
+                    if self.function(name, declared.ty, signature, is_static, contract.take())? {
                         return Ok(statements);
                     }
                 }
+                (_, None) if let Type::Function(prototype) = &declared.ty => {
+                    let unnamed = |ty: &Type| ("", self.variable("", name.loc, ty.clone().into(), Storage::Automatic));
+                    let parameters = prototype.parameters.iter().map(unnamed).collect();
+                    let signature = Signature { parameters, is_variadic: prototype.is_variadic, lengths: Vec::new() };
+                    self.function(name, prototype.result.clone(), signature, class == Some("static"), None)?;
+                }
                 (None, None) if self.scopes.len() > 1 => statements.push(self.local(name, declared)?),
-                (_, None) => self.static_variable(name, declared, class == Some("extern"))?,
+                (_, None) => self.static_variable(name, declared, class)?,
             }
             more = self.eat(",");
             if !more {
@@ -75,16 +83,22 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The alignment of a type, unlike that of a variable, changes the layout of structs.
-    fn refuse_alignment(&mut self) {
-        self.unit.unsupported.extend(self.alignment.take().map(|loc| (loc, "an alignment in a type".into())));
+    /// What a `typedef` gives a name to.
+    fn named(&self, declared: Qualified, signature: Option<Signature>) -> Qualified {
+        match (signature, declared.attributes.alignment) {
+            (Some(signature), _) => self.function_type(declared.ty, &signature).into(),
+            (_, Some(alignment)) if alignment < self.unit.alignment(&declared.ty) => {
+                Type::Opaque("a type with a lowered alignment", None).into()
+            }
+            (_, alignment) => Qualified { alignment: alignment.unwrap_or(declared.alignment), ..declared },
+        }
     }
 
     fn declare_extents(&mut self) -> Vec<Statement> {
         self.extents.drain(..).map(|(holder, length)| Statement::Declare(holder, Some(vec![(0, length)]))).collect()
     }
 
-    fn static_assertion(&mut self) -> Parsed<()> {
+    pub fn static_assertion(&mut self) -> Parsed<()> {
         let start = self.next().loc;
         self.expect("(")?;
         let holds = self.constant()? != 0;
@@ -102,7 +116,8 @@ impl<'a> Parser<'a> {
         let id = self.bind(name, declared, Storage::Automatic);
         let initializer = self.eat("=").then(|| self.initializer_of(id)).transpose()?;
         Ok(match self.unit[id].ty.element() {
-            Type::Opaque(what) => Statement::Expr(unsupported(*what, name.loc)),
+            Type::Opaque(what, _) => Statement::Expr(unsupported(*what, name.loc)),
+            ty if self.lacks_layout(ty) => Statement::Expr(unsupported("the layout of this type", name.loc)),
             _ if self.unit.size_factors(&self.unit[id].ty).is_none() => {
                 return fail(name.loc, format!("the size of `{}` is not known", name.text));
             }
@@ -110,13 +125,18 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn static_variable(&mut self, name: Token<'a>, declared: Qualified, is_extern: bool) -> Parsed<()> {
-        let is_linked = is_extern || self.scopes.len() == 1;
-        let known = match is_linked {
-            true => self.scopes[0].names.get(name.text).or(self.externals.get(name.text)),
-            false => self.scope().names.get(name.text),
-        };
-        let id = match known.cloned() {
+    fn static_variable(&mut self, name: Token<'a>, declared: Qualified, class: Option<&str>) -> Parsed<()> {
+        let is_extern = class == Some("extern");
+        // The library's own variables are one for all files.
+        let is_shared = class != Some("static") || self.unit.origin(name.loc) == Origin::Library;
+        let known =
+            if is_extern { self.scopes[0].names.get(name.text) } else { self.scope().names.get(name.text) }.cloned();
+        let known = known.or_else(|| self.externals.get(name.text).filter(|_| is_shared).cloned());
+        let known = known.filter(
+            |known| !matches!(known, Meaning::Function(id) if self.unit.origin(self.unit[*id].loc) == Origin::Library),
+        );
+        let is_new = known.is_none();
+        let id = match known {
             Some(Meaning::Variable(id)) if matches!(self.unit[id].storage, Storage::Static(_)) => {
                 if !matches!(declared.ty, Type::Array(_, Extent::Unknown)) {
                     self.unit[id].ty = declared.ty;
@@ -127,8 +147,12 @@ impl<'a> Parser<'a> {
             Some(_) => return fail(name.loc, format!("`{}` is declared twice", name.text)),
             None => self.bind(name, declared, Storage::Static(None)),
         };
-        self.externals.extend(is_extern.then_some((name.text, Meaning::Variable(id))));
+        self.externals.extend((is_new && is_shared).then_some((name.text, Meaning::Variable(id))));
         if self.eat("=") {
+            if matches!(&self.unit[id].storage, Storage::Static(Some(parts)) if !parts.is_empty()) {
+                return Err(Failure::Twice(name.loc, self.unit[id].loc, format!("`{}` is defined twice", name.text)));
+            }
+            self.unit[id].loc = name.loc;
             let initializer: Initializer = self.initializer_of(id)?;
             if let Some((_, part)) = initializer.iter().find(|(_, part)| !self.is_static(part)) {
                 return fail(part.loc, format!("the initial value of `{}` must be a constant", name.text));
@@ -144,7 +168,7 @@ impl<'a> Parser<'a> {
     fn is_static(&self, expr: &Expr) -> bool {
         match &expr.kind {
             ExprKind::Variable(id) => matches!(self.unit[*id].storage, Storage::Static(_)),
-            ExprKind::Call(..) | ExprKind::Assign { .. } => false,
+            ExprKind::Call(..) | ExprKind::CallThrough(..) | ExprKind::Assign { .. } => false,
             _ => expr.children().into_iter().all(|child| self.is_static(child)),
         }
     }
@@ -155,37 +179,53 @@ impl<'a> Parser<'a> {
         name: Token<'a>,
         result: Type,
         signature: Signature<'a>,
+        is_static: bool,
         contract: Option<usize>,
     ) -> Parsed<bool> {
         let is_definition = self.sees("{") && self.scopes.len() == 1;
         let Signature { parameters, is_variadic, lengths } = signature;
         let own: Vec<VariableId> = parameters.iter().map(|(_, id)| *id).collect();
-        let id = match self.scopes[0].names.get(name.text) {
-            Some(Meaning::Function(id)) => *id,
-            Some(_) => return fail(name.loc, format!("`{}` is declared twice", name.text)),
-            None => self.declare_function(name, own.clone(), result.clone(), is_variadic),
+        let (id, is_new) = match self.earlier_function(name, is_static, is_definition, &own, &result)? {
+            Some(id) => (id, false),
+            None => (self.declare_function(name, own.clone(), result.clone(), is_variadic), true),
         };
+        self.unit[id].is_static |= is_static && is_new;
+        self.scopes[0].names.insert(name.text, Meaning::Function(id));
+        if !self.unit[id].is_static || self.unit.origin(name.loc) == Origin::Library {
+            self.externals.insert(name.text, Meaning::Function(id));
+        }
+        let is_repeated = contract.is_some_and(|at| self.earlier_annotations.contains(&self.tokens[at].loc));
+        let contract = contract.filter(|_| !is_repeated || self.unit[id].contract.is_none());
+        if is_definition && self.unit[id].body.is_some() {
+            // Each file may include the same `inline` function.
+            if is_static && self.unit[id].loc == name.loc {
+                return self.skip_group().map(|()| true);
+            }
+            return Err(Failure::Twice(name.loc, self.unit[id].loc, format!("`{}` is defined twice", name.text)));
+        }
         let known = &self.unit[id];
         if known.is_variadic && known.parameters.is_empty() && known.body.is_none() && known.contract.is_none() {
             let known = &mut self.unit[id];
             (known.parameters, known.result, known.is_variadic) = (own.clone(), result.clone(), is_variadic);
         }
         let shared = self.unit[id].parameters.clone();
-        let types_agree = |(a, b): (&VariableId, &VariableId)| self.unit[*a].ty.scalar() == self.unit[*b].ty.scalar();
-        let agrees = shared.len() == own.len() && shared.iter().zip(&own).all(types_agree);
         if is_variadic && own.is_empty() && !is_definition && contract.is_none() {
             return Ok(false);
         }
-        if !agrees || self.unit[id].result != result || (is_definition && self.unit[id].body.is_some()) {
-            return fail(name.loc, format!("`{}` conflicts with its earlier declaration", name.text));
+        if !self.agrees(id, &own, &result) {
+            let cause = format!("`{}` conflicts with its earlier declaration", name.text);
+            return Err(Failure::Twice(name.loc, self.unit[id].loc, cause));
         }
         if shared != own {
             self.adopt_parameters(id, &own, is_definition, !lengths.is_empty());
         }
         self.unit[id].lengths.extend(lengths);
+        let names: Vec<_> = parameters.iter().zip(&shared).map(|((name, _), id)| (*name, *id)).collect();
+        if is_definition || is_new {
+            self.parameter_names.insert(id, names.clone());
+        }
         self.scoped(|parser| {
-            let names = parameters.iter().zip(&shared).map(|((name, _), id)| (*name, Meaning::Variable(*id)));
-            parser.scope().names.extend(names);
+            parser.scope().names.extend(names.iter().map(|(name, id)| (*name, Meaning::Variable(*id))));
             if let Some(at) = contract {
                 let resume = std::mem::replace(&mut parser.at, at);
                 parser.contract(id)?;
@@ -194,9 +234,40 @@ impl<'a> Parser<'a> {
             if is_definition {
                 parser.unit[id].loc = name.loc;
                 parser.unit[id].body = Some(parser.function_body(name.text, result)?);
+                parser.unit[id].extent = parser.since(name.loc);
             }
             Ok(is_definition)
         })
+    }
+
+    /// The function that a declaration declares again. The program's own takes the place of the library's.
+    fn earlier_function(
+        &self,
+        name: Token,
+        is_static: bool,
+        is_definition: bool,
+        parameters: &[VariableId],
+        result: &Type,
+    ) -> Parsed<Option<FunctionId>> {
+        let is_library = |loc| self.unit.origin(loc) == Origin::Library;
+        let shared = self.externals.get(name.text).filter(|_| !is_static || is_library(name.loc));
+        match self.scopes[0].names.get(name.text).or(shared) {
+            Some(Meaning::Function(id)) if is_library(self.unit[*id].loc) != is_library(name.loc) => {
+                let is_same = !is_definition && self.agrees(*id, parameters, result);
+                Ok(is_same.then_some(*id))
+            }
+            Some(Meaning::Function(id)) => Ok(Some(*id)),
+            Some(_) if !is_library(name.loc) => fail(name.loc, format!("`{}` is declared twice", name.text)),
+            _ => Ok(None),
+        }
+    }
+
+    fn agrees(&self, id: FunctionId, parameters: &[VariableId], result: &Type) -> bool {
+        let known = &self.unit[id];
+        let is_like = |(a, b): (&VariableId, &VariableId)| self.unit[*a].ty.scalar() == self.unit[*b].ty.scalar();
+        known.parameters.len() == parameters.len()
+            && known.parameters.iter().zip(parameters).all(is_like)
+            && known.result.is_like(result)
     }
 
     /// Ties a later declaration's own parameters to the shared ones, which take a definition's names and types.
@@ -221,7 +292,7 @@ impl<'a> Parser<'a> {
         result: Type,
         is_variadic: bool,
     ) -> FunctionId {
-        let is_standard = self.builtin.get(name.loc.source as usize) == Some(&true);
+        let is_standard = self.unit.origin(name.loc) == Origin::Library;
         let builtin = if is_standard { Builtin::of_library(name.text) } else { Builtin::of_verifier(name.text) };
         let builtin = builtin.or(Builtin::of_library(name.text).filter(|found| *found == Builtin::Exit));
         let (loc, id) = (name.loc, FunctionId(self.unit.functions.len()));
@@ -236,7 +307,10 @@ impl<'a> Parser<'a> {
             is_variadic,
             contract,
             body,
+            extent: loc,
             builtin,
+            is_static: false,
+            code: None,
         });
         id
     }

@@ -5,10 +5,10 @@ use tensorproof_c_ir::{
 };
 
 use super::initializer::text_type;
-use super::specifiers::enum_type;
+use super::records::enum_type;
 use super::typing::{integer, truth};
 use super::{Meaning, Parser, unsupported};
-use crate::lexer::{Kind, Token};
+use crate::lexer::Kind;
 use crate::{Parsed, fail, literal};
 
 #[derive(Clone, Copy)]
@@ -92,6 +92,15 @@ impl<'a> Parser<'a> {
         let test = self.binary(0)?;
         if !self.eat("?") {
             return Ok(test);
+        }
+        // In GNU C, `a ?: b` is `a ? a : b` with `a` evaluated once.
+        if self.eat(":") {
+            let (test, otherwise) = (self.value(test), self.nested(Self::conditional)?);
+            let (id, loc) = (self.variable("", start, test.ty.clone().into(), Storage::Logic), self.since(start));
+            let held = Expr::new(ExprKind::Variable(id), test.ty.clone(), test.loc);
+            let choice = self.choice(held.clone(), held, otherwise, loc)?;
+            let ty = choice.ty.clone();
+            return Ok(Expr::new(ExprKind::Let(id, test.into(), choice.into()), ty, loc));
         }
         let then = self.expression()?;
         self.expect(":")?;
@@ -217,15 +226,16 @@ impl<'a> Parser<'a> {
         let (is_type, known) = (self.sees("(") && self.starts_type(self.ahead(1)), self.unit.variables.len());
         let (ty, lengths) = if is_type { self.parenthesized_type()? } else { (self.unary()?.ty, Vec::new()) };
         let loc = self.since(keyword.loc);
+        let size_t = Type::Int(self.unit.abi.size_t());
         if keyword.text == "_Alignof" {
-            return Ok(integer(self.unit.alignment(&ty).into(), Type::SIZE, loc));
+            return Ok(integer(self.unit.alignment(&ty).into(), size_t, loc));
         }
         // An operand is not evaluated, so a length in a cast inside it would never be worked out.
         let is_known = |(_, factors): &(u64, Vec<VariableId>)| is_type || factors.iter().all(|id| id.0 < known);
         let Some((bytes, factors)) = self.unit.size_factors(&ty).filter(is_known) else {
             return Ok(unsupported(format!("the size of {}", self.unit.type_name(&ty)), loc));
         };
-        let size = factors.into_iter().try_fold(integer(bytes.into(), Type::SIZE, loc), |size, factor| {
+        let size = factors.into_iter().try_fold(integer(bytes.into(), size_t, loc), |size, factor| {
             let factor = Expr::new(ExprKind::Variable(factor), self.unit[factor].ty.clone(), loc);
             self.arithmetic(Arithmetic::Multiply, size, factor, loc)
         })?;
@@ -243,10 +253,7 @@ impl<'a> Parser<'a> {
                     let pointer = self.arithmetic(Arithmetic::Add, expr, index, self.since(start))?;
                     self.dereference(pointer, self.since(start))?
                 }
-                "(" => {
-                    self.list(")", Self::assignment)?;
-                    unsupported("a call through a pointer", self.since(start))
-                }
+                "(" => self.call_through(expr)?,
                 step @ ("++" | "--") => self.increment(expr, step, true, self.since(start))?,
                 access => {
                     let name = self.word("the name of a field")?;
@@ -272,29 +279,36 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn primary(&mut self) -> Parsed<Expr> {
+    pub fn primary(&mut self) -> Parsed<Expr> {
         let token = self.peek();
         match token.kind {
             Kind::Number => {
                 self.next();
-                let Some((kind, mut ty)) = literal::number(token.text, self.in_annotation) else {
+                let Some((kind, mut ty)) = literal::number(token.text, self.in_annotation, self.unit.abi) else {
                     return fail(token.loc, format!("`{}` is not a number of any type", token.text));
                 };
                 if let (ExprKind::Int(value), true) = (&kind, self.in_directive) {
-                    let signed = IntType::LONG.holds(*value) && !token.text.contains(['u', 'U']);
-                    ty = Type::Int(IntType { bits: 64, signed });
+                    let signed = IntType::WIDEST.holds(*value) && !token.text.contains(['u', 'U']);
+                    ty = Type::Int(IntType::new(64, signed));
                 }
-                Ok(if let Type::Opaque(what) = ty {
+                Ok(if let Type::Opaque(what, _) = ty {
                     unsupported(what, token.loc)
                 } else {
                     Expr::new(kind, ty, token.loc)
                 })
             }
             Kind::Character => Ok(match literal::unescape(self.next().text)[..] {
-                [byte] => integer(IntType::CHAR.wrap(byte.into()), Type::INT, token.loc),
+                [byte] => integer(self.unit.abi.char().wrap(byte.into()), Type::INT, token.loc),
                 _ => unsupported("a character of several bytes", token.loc),
             }),
             Kind::String => Ok(self.text_object()),
+            Kind::Word
+                if matches!(token.text, "L" | "u" | "U" | "u8")
+                    && matches!(self.ahead(1).kind, Kind::String | Kind::Character) =>
+            {
+                self.at += 2;
+                Ok(unsupported("wide text", self.since(token.loc)))
+            }
             Kind::Word if token.text == "__func__" => Ok(self.text_object()),
             Kind::Word if token.text.starts_with('\\') => self.nested(Self::logic_primary),
             Kind::Word if !self.starts_type(token) => self.nested(Self::name),
@@ -313,7 +327,8 @@ impl<'a> Parser<'a> {
 
     fn text_object(&mut self) -> Expr {
         let (loc, mut parts) = (self.peek().loc, Vec::new());
-        let ty = text_type(Extent::Fixed(self.text(&text_type(Extent::Unknown), 0, &mut parts)));
+        let char = self.unit.abi.char();
+        let ty = text_type(Extent::Fixed(self.text(&text_type(Extent::Unknown, char), 0, &mut parts)), char);
         let id = self.variable("a string literal", loc, ty.clone().into(), Storage::Static(Some(parts)));
         self.unit[id].is_const = true;
         Expr::new(ExprKind::Variable(id), ty, self.since(loc))
@@ -329,57 +344,92 @@ impl<'a> Parser<'a> {
         }
         match (meaning, name.text) {
             (Some(Meaning::Variable(id)), _) => Ok(match &self.unit[id].ty {
-                Type::Opaque(what) => unsupported(*what, name.loc),
-                ty => Expr::new(ExprKind::Variable(id), ty.clone(), name.loc),
+                Type::Opaque(what, _) => unsupported(*what, name.loc),
+                // Nothing outside the function can change a register.
+                ty => self.volatile_if(
+                    self.unit[id].is_volatile && !self.unit[id].is_register(),
+                    Expr::new(ExprKind::Variable(id), ty.clone(), name.loc),
+                ),
             }),
             (Some(Meaning::Constant(value)), _) => {
-                let ty = if IntType::INT.holds(value) { IntType::INT } else { enum_type(&[value]) };
+                let ty = if IntType::INT.holds(value) { IntType::INT } else { enum_type(&[value], 32) };
                 Ok(integer(ty.wrap(value), Type::Int(ty), name.loc))
             }
             (None, "__builtin_infinity") => special(f64::INFINITY),
             (None, "__builtin_not_a_number") => special(f64::NAN),
-            (None, "_Generic" | "offsetof" | "va_arg") if self.sees("(") => {
-                self.skip_group()?;
-                Ok(unsupported(format!("`{}`", name.text), name.loc))
+            (None, "__builtin_unspecified") => Ok(Expr::new(ExprKind::Unspecified, Type::INT, name.loc)),
+            (None, "__builtin_offsetof") => self.offset_of(name.loc),
+            (None, "_Generic") => self.generic_selection(name.loc),
+            (None, "__builtin_strlen" | "__longest_text") => {
+                self.expect("(")?;
+                let mut given = self.list(")", Self::assignment)?;
+                let (size_t, loc) = (Type::Int(self.unit.abi.size_t()), self.since(name.loc));
+                match given.len() {
+                    1 if name.text == "__builtin_strlen" => self.length(given.remove(0), size_t, loc),
+                    _ => self.formatted(given, loc).and_then(|most| self.convert(most, &size_t)),
+                }
             }
+            (Some(Meaning::Function(id)), _) if !self.sees("(") => Ok(self.function_address(id, name.loc)),
             (Some(Meaning::Function(_)), _) if self.in_annotation => {
                 fail(name.loc, format!("an annotation cannot call the C function `{}`", name.text))
             }
             (None | Some(Meaning::Function(_)), _) if self.sees("(") && !self.in_annotation => self.call(name),
-            (Some(_), _) => Ok(unsupported("a function pointer", name.loc)),
-            (None, _) => fail(name.loc, format!("`{}` is not declared", name.text)),
+            _ => fail(name.loc, format!("`{}` is not declared", name.text)),
         }
     }
 
-    fn call(&mut self, name: Token<'a>) -> Parsed<Expr> {
-        let id = match self.meaning(name.text) {
-            Some(Meaning::Function(id)) => *id,
-            _ => self.declare_function(name, Vec::new(), Type::INT, true),
-        };
+    fn offset_of(&mut self, start: Loc) -> Parsed<Expr> {
         self.expect("(")?;
-        let given = self.list(")", Self::assignment)?;
-        let (function, loc) = (&self.unit[id], self.since(name.loc));
-        let wanted: Vec<Type> = function.parameters.iter().map(|parameter| self.unit[*parameter].ty.clone()).collect();
-        if given.len() < wanted.len() || (given.len() > wanted.len() && !function.is_variadic) {
-            let (name, wanted, given) = (name.text, wanted.len(), given.len());
-            return fail(loc, format!("`{name}` takes {wanted} arguments, but is given {given}"));
+        let whole = Expr::new(ExprKind::Null, self.type_name()?.pointer_to(), start);
+        self.expect(",")?;
+        let (whole, name) = (self.dereference(whole, start)?, self.word("the name of a field")?);
+        let part = self.field(whole, name, name.loc).and_then(|part| self.postfix(part))?;
+        self.expect(")")?;
+        let (size_t, loc) = (Type::Int(self.unit.abi.size_t()), self.since(start));
+        Ok(self
+            .constant_address(&part)
+            .map_or_else(|| unsupported("this offset", loc), |offset| integer(offset, size_t, loc)))
+    }
+
+    /// The address of a part of the object at null.
+    fn constant_address(&self, part: &Expr) -> Option<i128> {
+        match &part.kind {
+            ExprKind::Null => Some(0),
+            ExprKind::Deref(inner) | ExprKind::Address(inner) | ExprKind::Volatile(inner) => {
+                self.constant_address(inner)
+            }
+            ExprKind::Member(whole, offset) => Some(self.constant_address(whole)? + i128::from(*offset)),
+            ExprKind::Offset(base, index) => {
+                let stride = self.unit.fixed_size(base.ty.pointee()?)?;
+                self.constant_address(base)?.checked_add(index.constant()?.checked_mul(stride.into())?)
+            }
+            _ => None,
         }
-        let (result, mut arguments) = (function.result.clone(), Vec::new());
-        for (position, argument) in given.into_iter().enumerate() {
-            arguments.push(match wanted.get(position) {
-                Some(ty) => self.convert(argument, ty)?,
-                None => self.value(argument),
-            });
-        }
-        Ok(if let Type::Opaque(what) = result {
-            unsupported(what, loc)
-        } else {
-            Expr::new(ExprKind::Call(id, arguments), result, loc)
-        })
+    }
+
+    fn generic_selection(&mut self, start: Loc) -> Parsed<Expr> {
+        self.expect("(")?;
+        let ty = self.assignment().map(|subject| self.value(subject).ty)?;
+        self.expect(",")?;
+        let mut options = self.list(")", |parser| {
+            let own = if parser.eat("default") { None } else { Some(parser.type_name()?) };
+            parser.expect(":")?;
+            Ok((own, parser.assignment()?))
+        })?;
+        // Types that C tells apart, such as `long` and `long long` or two pointers, may be one here.
+        let matching: Vec<usize> = (0..options.len()).filter(|at| options[*at].0.as_ref() == Some(&ty)).collect();
+        let is_certain = ty.is_fractional() || matches!(ty, Type::Struct(_) | Type::Int(IntType { bits: 16 | 32, .. }));
+        let chosen = match matching[..] {
+            [] if !matches!(ty, Type::Opaque(..)) => options.iter().position(|(own, _)| own.is_none()),
+            [only] if is_certain || options.iter().all(|(own, _)| own.is_some()) => Some(only),
+            _ => None,
+        };
+        Ok(chosen.map_or_else(|| unsupported("this `_Generic`", self.since(start)), |at| options.swap_remove(at).1))
     }
 }
 
-fn after(effects: Vec<Expr>, value: Expr) -> Expr {
+/// The value, once the others have been evaluated.
+pub fn after(effects: Vec<Expr>, value: Expr) -> Expr {
     effects.into_iter().rfold(value, |value, effect| {
         let (ty, loc) = (value.ty.clone(), value.loc);
         Expr::new(ExprKind::Comma(effect.into(), value.into()), ty, loc)

@@ -20,8 +20,9 @@ impl Parser<'_> {
     pub fn initializer_of(&mut self, id: VariableId) -> Parsed<Initializer> {
         let ty = self.unit[id].ty.clone();
         let mut parts = Vec::new();
-        if matches!(ty.element(), Type::Opaque(_)) && self.sees("{") {
-            return self.skip_group().map(|()| parts);
+        if (matches!(ty.element(), Type::Opaque(..)) || self.lacks_layout(&ty)) && self.sees("{") {
+            let part = (0, super::unsupported("a value of this type", self.peek().loc));
+            return self.skip_group().map(|()| vec![part]);
         }
         let count = if self.sees("{") {
             self.braced(&ty, 0, &mut parts)?
@@ -41,6 +42,10 @@ impl Parser<'_> {
     /// Gives how many members the braces reach over.
     fn braced(&mut self, ty: &Type, offset: u64, parts: &mut Initializer) -> Parsed<u64> {
         self.expect("{")?;
+        if self.sees_text_for(ty) && self.ahead(1).text == "}" {
+            let count = self.text(ty, offset, parts);
+            return self.expect("}").map(|()| count);
+        }
         let (mut path, mut count) = (vec![Cursor { ty: ty.clone(), offset, position: 0 }], 0);
         self.nested(|parser| {
             parser.list("}", |parser| {
@@ -53,7 +58,9 @@ impl Parser<'_> {
                 parser.member_value(&mut path, parts)?;
                 count = count.max(path[0].position + 1);
                 while let Some(last) = path.last_mut() {
-                    last.position += 1;
+                    // A union takes one value.
+                    let is_union = matches!(last.ty, Type::Struct(id) if parser.unit[id].is_union);
+                    last.position = if is_union { u32::MAX.into() } else { last.position + 1 };
                     if path.len() == 1 || parser.member(&path[path.len() - 1]).is_some() {
                         break;
                     }
@@ -74,21 +81,27 @@ impl Parser<'_> {
             } else {
                 self.enter(path)?;
             }
-            let (start, last) = (self.next(), path.len() - 1);
-            let position = match (start.text, &path[last].ty) {
-                (".", Type::Struct(id)) => {
+            let (start, whole) = (self.next(), path[path.len() - 1].ty.clone());
+            let route = match (start.text, &whole) {
+                (".", _) => {
                     let name = self.word("the name of a field")?.text;
-                    self.unit[*id].fields.iter().position(|field| field.name == name).map(|at| at as u64)
+                    self.route_to(&whole, name).map(|route| route.into_iter().map(|at| at as u64).collect())
                 }
                 ("[", Type::Array(..)) => {
                     let index = self.constant()?;
                     self.expect("]")?;
-                    u64::try_from(index).ok().filter(|index| *index < 1 << 40)
+                    u64::try_from(index).ok().filter(|index| *index < 1 << 40).map(|index| vec![index])
                 }
                 _ => None,
             };
-            let Some(position) = position else { return fail(self.since(start.loc), "there is no such member") };
-            path[last].position = position;
+            let Some(route) = route else { return fail(self.since(start.loc), "there is no such member") };
+            for (depth, position) in route.into_iter().enumerate() {
+                if depth > 0 {
+                    self.enter(path)?;
+                }
+                let last = path.len() - 1;
+                path[last].position = position;
+            }
         }
         if is_first { Ok(false) } else { self.expect("=").map(|()| true) }
     }
@@ -159,7 +172,7 @@ impl Parser<'_> {
             bytes.extend(crate::literal::unescape(self.next().text));
         }
         let room = if let Type::Array(_, Extent::Fixed(count)) = ty { *count } else { u64::MAX };
-        let int = if let Type::Int(int) = ty.element() { *int } else { IntType::CHAR };
+        let int = if let Type::Int(int) = ty.element() { *int } else { self.unit.abi.char() };
         for (at, byte) in (0..room).zip(&bytes) {
             parts.push((offset + at, Expr::new(ExprKind::Int(int.wrap((*byte).into())), Type::Int(int), loc)));
         }
@@ -167,6 +180,6 @@ impl Parser<'_> {
     }
 }
 
-pub fn text_type(extent: Extent) -> Type {
-    Type::Array(Arc::new(Type::Int(IntType::CHAR)), extent)
+pub fn text_type(extent: Extent, char: IntType) -> Type {
+    Type::Array(Arc::new(Type::Int(char)), extent)
 }

@@ -1,13 +1,43 @@
 //! The terms that only ACSL has: binders, built-in predicates, and ranges of memory.
 
 use tensorproof_c_ir::{
-    Arithmetic, Comparison, Expr, ExprKind, Extent, IntType, Label, Loc, Math, Region, Storage, Type, VariableId,
+    Arithmetic, Comparison, DefinitionId, Expr, ExprKind, Extent, IntType, Label, Loc, Math, Region, Storage, Type,
+    VariableId,
 };
 
 use super::typing::{integer, truth, understood};
 use super::{Parser, unsupported};
 use crate::lexer::Token;
 use crate::{Parsed, fail};
+
+/// How well an argument suits a parameter, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Exact,
+    /// Another type of C holds it.
+    Wider,
+    /// As an `integer`, or a float as a `real`.
+    Unbounded,
+    AsReal,
+    Lossy,
+    Unrelated,
+}
+
+impl Fit {
+    fn of(given: &Expr, wanted: &Type) -> Self {
+        match (&given.ty, wanted) {
+            (from, to) if from == to || from.pointee().is_some_and(|own| to.pointee() == Some(own)) => Self::Exact,
+            (_, Type::Pointer(_)) if matches!(given.kind, ExprKind::Null) => Self::Wider,
+            (Type::Int(from), Type::Int(to)) if to.holds(from.least()) && to.holds(from.greatest()) => Self::Wider,
+            (Type::Integer, Type::Int(to)) if given.constant().is_some_and(|value| to.holds(value)) => Self::Wider,
+            (Type::Float(from), Type::Float(to)) if from < to => Self::Wider,
+            (Type::Int(_), Type::Integer) | (Type::Float(_), Type::Real) => Self::Unbounded,
+            (from, Type::Real) if from.is_integer() => Self::AsReal,
+            (from, to) if from.is_number() && to.is_number() => Self::Lossy,
+            _ => Self::Unrelated,
+        }
+    }
+}
 
 impl<'a> Parser<'a> {
     pub fn logic_primary(&mut self) -> Parsed<Expr> {
@@ -34,6 +64,10 @@ impl<'a> Parser<'a> {
             "let" => self.scoped(Self::local_definition),
             "old" | "at" => self.at_label(name),
             "sum" => self.scoped(Self::sum),
+            "length" if self.unit.origin(loc) == tensorproof_c_ir::Origin::Library => {
+                let text = self.primary()?;
+                self.length(text, Type::Integer, loc)
+            }
             _ => self.builtin_application(name),
         }?;
         Ok(if matches!(expr.kind, ExprKind::Unsupported(_)) { expr } else { Expr { loc: self.since(loc), ..expr } })
@@ -70,21 +104,15 @@ impl<'a> Parser<'a> {
 
     fn at_label(&mut self, name: Token) -> Parsed<Expr> {
         self.expect("(")?;
-        let known = self.current_labels;
+
         let inner = self.conditional().map(|inner| self.value(inner))?;
         let label =
             if name.text == "\\at" { self.expect(",").and_then(|()| self.word("a label"))?.text } else { "Old" };
         self.expect(")")?;
         understood!(inner);
-        let label = match label {
-            "Pre" | "Old" => Label::Pre,
-            "LoopEntry" => Label::LoopEntry,
-            _ if self.names_current_state(label) => return Ok(inner),
-            other => return Ok(unsupported(format!("the label `{other}`"), self.since(name.loc))),
+        let Some(label) = self.label(label) else {
+            return Ok(unsupported(format!("the label `{label}`"), self.since(name.loc)));
         };
-        if self.current_labels > known {
-            return Ok(unsupported("the current state inside an earlier one", self.since(name.loc)));
-        }
         let ty = inner.ty.clone();
         Ok(Expr::new(ExprKind::At(label, inner.into()), ty, name.loc))
     }
@@ -169,27 +197,38 @@ impl<'a> Parser<'a> {
         if matches!(math, Math::Floor | Math::Ceil) { self.convert(call, &Type::Integer) } else { Ok(call) }
     }
 
+    fn label(&self, name: &str) -> Option<Label> {
+        let bound = self.own_labels.iter().position(|own| *own == name).map(Label::Bound);
+        bound.or_else(|| match name {
+            // A definition has no state but those that it is applied in.
+            _ if self.body_of.is_some() => (name == "Here").then_some(Label::Bound(0)),
+            "Pre" | "Old" => Some(Label::Pre),
+            "Here" | "Post" => Some(Label::Here),
+            "LoopEntry" => Some(Label::LoopEntry),
+            "LoopCurrent" => Some(Label::LoopCurrent),
+            _ => self.body.labels.iter().find(|own| own.text == name).map(|own| Label::Statement(own.loc)),
+        })
+    }
+
     pub fn application(&mut self, name: Token<'a>) -> Parsed<Expr> {
-        let label = self.sees("{").then(|| if self.ahead(2).text == "}" { self.ahead(1).text } else { "" });
-        let is_earlier = matches!(label, Some("Pre" | "Old"));
-        let has_labels = label.is_some_and(|label| !is_earlier && !self.names_current_state(label));
-        if self.sees("{") {
-            self.skip_group()?;
-        }
+        let labels = if self.eat("{") { self.list("}", |parser| parser.word("a label"))? } else { Vec::new() };
         let given = if self.eat("(") { self.list(")", Self::conditional)? } else { Vec::new() };
         let given: Vec<Expr> = given.into_iter().map(|argument| self.value(argument)).collect();
         let loc = self.since(name.loc);
-        let mismatches = |parameters: &[VariableId]| {
-            let class = |ty: &Type| (ty.is_integer(), ty.is_fractional(), ty.pointee().cloned());
-            parameters.iter().zip(&given).filter(|(id, given)| class(&self.unit[**id].ty) != class(&given.ty)).count()
+        let fits = |id: &DefinitionId| {
+            self.unit[*id].parameters.len() == given.len() && self.unit[*id].labels.max(1) == labels.len().max(1)
         };
-        let overloads = self.definitions[name.text].iter().filter(|id| self.unit[**id].parameters.len() == given.len());
-        let Some(&id) = overloads.min_by_key(|id| mismatches(&self.unit[**id].parameters)) else {
-            return fail(loc, format!("no definition of `{}` takes {} arguments", name.text, given.len()));
-        };
-        if has_labels {
-            return Ok(unsupported("a logic function at another label", loc));
+        let overloads: Vec<DefinitionId> = self.definitions[name.text].iter().copied().filter(fits).collect();
+        if overloads.is_empty() {
+            let labels = if labels.is_empty() { String::new() } else { format!(" and {} labels", labels.len()) };
+            return fail(loc, format!("no definition of `{}` takes {} arguments{labels}", name.text, given.len()));
         }
+        let Some(id) = self.closest(&overloads, &given) else {
+            return Ok(unsupported(format!("a use of `{}` that fits several of its definitions", name.text), loc));
+        };
+        let Some(labels) = labels.iter().map(|label| self.label(label.text)).collect() else {
+            return Ok(unsupported("a logic function at this label", loc));
+        };
         // A definition that is still being read can only be named from its own body.
         let is_own = self.body_of == Some(id);
         self.unit[id].is_recursive |= is_own;
@@ -197,28 +236,33 @@ impl<'a> Parser<'a> {
         for (argument, parameter) in given.into_iter().zip(self.unit[id].parameters.clone()) {
             arguments.push(self.convert(argument, &self.unit[parameter].ty.clone())?);
         }
-        let typed = |parser: &Self, kind: ExprKind| Expr::new(kind, parser.unit[id].result.clone(), loc);
-        if !is_earlier {
-            return Ok(typed(self, ExprKind::Apply(id, arguments)));
-        }
-        // The label says which memory the body reads. The arguments have their current values.
-        let holders: Vec<VariableId> =
-            arguments.iter().map(|own| self.variable("", loc, own.ty.clone().into(), Storage::Logic)).collect();
-        let named = holders
-            .iter()
-            .zip(&arguments)
-            .map(|(holder, own)| Expr::new(ExprKind::Variable(*holder), own.ty.clone(), loc));
-        let earlier = typed(self, ExprKind::At(Label::Pre, typed(self, ExprKind::Apply(id, named.collect())).into()));
-        Ok(holders
-            .into_iter()
-            .zip(arguments)
-            .rfold(earlier, |body, (holder, own)| typed(self, ExprKind::Let(holder, own.into(), body.into()))))
+        Ok(Expr::new(ExprKind::Apply(id, arguments, labels), self.unit[id].result.clone(), loc))
     }
 
-    fn names_current_state(&mut self, label: &str) -> bool {
-        let is_current = matches!(label, "Here" | "Post") || Some(label) == self.own_label;
-        self.current_labels += usize::from(is_current);
-        is_current
+    /// The definition that suits each argument at least as well as all others do. Those that lose a value come last.
+    fn closest(&self, overloads: &[DefinitionId], given: &[Expr]) -> Option<DefinitionId> {
+        let fits = |id: &DefinitionId| {
+            self.unit[*id]
+                .parameters
+                .iter()
+                .zip(given)
+                .map(|(own, given)| Fit::of(given, &self.unit[*own].ty))
+                .collect()
+        };
+        let mut ranked: Vec<(DefinitionId, Vec<Fit>)> = overloads.iter().map(|id| (*id, fits(id))).collect();
+        let worst = |fits: &[Fit]| fits.iter().copied().fold(Fit::AsReal, Fit::max);
+        let best = ranked.iter().map(|(_, fits)| worst(fits)).min()?;
+        ranked.retain(|(_, fits)| worst(fits) == best);
+        let types = |id: DefinitionId| self.unit[id].parameters.iter().map(|own| &self.unit[*own].ty);
+        // Of two with the same types, as linked files may have, the later one is in scope.
+        let beats = |(id, own): &(DefinitionId, Vec<Fit>), (other, theirs): &(DefinitionId, Vec<Fit>)| {
+            if own == theirs {
+                id >= other && types(*id).eq(types(*other))
+            } else {
+                own.iter().zip(theirs).all(|(a, b)| a <= b)
+            }
+        };
+        ranked.iter().find(|own| ranked.iter().all(|other| beats(own, other))).map(|(id, _)| *id)
     }
 
     pub fn range(&mut self, low: Expr, high: Expr) -> Parsed<Expr> {
@@ -232,7 +276,7 @@ impl<'a> Parser<'a> {
         let pointers = self.value(pointers);
         let loc = pointers.loc;
         match pointers.ty.pointee() {
-            None if matches!(pointers.ty, Type::Opaque(_)) => return Ok(Err(pointers)),
+            None if matches!(pointers.ty, Type::Opaque(_, _)) => return Ok(Err(pointers)),
             None => return fail(loc, "expected a pointer"),
             Some(pointee) if self.unit.size_factors(pointee).is_none() => {
                 return Ok(Err(unsupported(format!("a range of `{}`", self.unit.type_name(pointee)), loc)));

@@ -1,29 +1,54 @@
 //! A recursive-descent parser that resolves names and types as it reads.
 
 mod annotation;
+mod calls;
 mod declaration;
 mod expression;
 mod initializer;
 mod logic;
+mod records;
+mod specification;
 mod specifiers;
 mod statement;
 mod typing;
 
-use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{DefinitionId, Expr, ExprKind, FunctionId, Loc, Storage, Type, Unit, Variable, VariableId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_c_ir::{
+    Abi, DefinitionId, Expr, ExprKind, FunctionId, Loc, Origin, Storage, StructId, Type, Unit, Variable, VariableId,
+};
 
 use self::specifiers::Qualified;
 use crate::lexer::{Kind, Token};
-use crate::{Parsed, fail};
+use crate::preprocessor::{Files, Preprocessor};
+use crate::{Parsed, Program, fail};
 
 /// How deep expressions, statements and types may nest. Those who walk the result rely on it.
 const DEEPEST: usize = 1000;
 
-/// The tokens end with [`Kind::End`]. `builtin` says which sources are standard headers.
-pub fn run(tokens: &[Token], builtin: &[bool]) -> Parsed<Unit> {
-    let mut parser = Parser::new(tokens, builtin);
-    while parser.peek().kind != Kind::End {
-        parser.external_declaration()?;
+/// Reads the files one after another into one unit.
+pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
+    let mut parser = Parser::new(Vec::new(), program.abi);
+    let contracts = program.contracts.map(|own| (own, files.add(own.source.clone(), Origin::Contract)));
+    let mut pending: Vec<_> =
+        contracts.iter().flat_map(|(own, file)| own.functions.iter().map(|entry| (entry, *file))).collect();
+    for (position, (source, options)) in program.files.iter().enumerate() {
+        let mut preprocessor = Preprocessor::new(files, options);
+        (parser.tokens, parser.at) = (preprocessor.run(source)?, 0);
+        parser.unit.origins.clone_from(&preprocessor.files.origins);
+        parser.scopes = vec![Scope::default()];
+        parser.earlier_annotations.extend(std::mem::take(&mut parser.file).annotations);
+        while parser.peek().kind != Kind::End {
+            parser.external_declaration()?;
+        }
+        let is_last = position + 1 == program.files.len();
+        for (entry, file) in std::mem::take(&mut pending) {
+            let loc = Loc { source: file, start: entry.name.span.start as u32, end: entry.name.span.end as u32 };
+            match parser.specified(&entry.name.text, is_last) {
+                Some(id) => parser.specify(id, entry, preprocessor.annotation(entry, file)?, loc)?,
+                None if is_last => return fail(loc, format!("the code has no function `{}`", entry.name.text)),
+                None => pending.push((entry, file)),
+            }
+        }
     }
     parser.finish_functions();
     Ok(parser.unit)
@@ -31,14 +56,15 @@ pub fn run(tokens: &[Token], builtin: &[bool]) -> Parsed<Unit> {
 
 /// The truth of the condition of an `#if`.
 pub fn condition(tokens: &[Token]) -> Parsed<bool> {
-    let mut parser = Parser { in_directive: true, ..Parser::new(tokens, &[]) };
+    let mut parser = Parser { in_directive: true, ..Parser::new(tokens.to_vec(), Abi::default()) };
     let value = parser.constant()?;
     if parser.peek().kind == Kind::End { Ok(value != 0) } else { parser.unexpected("the end of the condition") }
 }
 
+#[derive(Default)]
 struct Parser<'a> {
-    tokens: &'a [Token<'a>],
-    builtin: &'a [bool],
+    /// They end with [`Kind::End`].
+    tokens: Vec<Token<'a>>,
     at: usize,
     depth: usize,
     unit: Unit,
@@ -49,17 +75,28 @@ struct Parser<'a> {
     /// The type of `\result`, in a postcondition.
     result: Option<Type>,
     body: statement::Body<'a>,
-    /// The logic definition being read, and the name that it gives the current state.
+    /// The logic definition being read, and the names that it gives to states.
     body_of: Option<DefinitionId>,
-    own_label: Option<&'a str>,
-    /// How often a label has named the current state.
-    current_labels: usize,
-    /// The variables that a block declares `extern` before the file does.
+    own_labels: Vec<&'a str>,
+    file: File,
+    /// The functions and variables that all files share.
     externals: FxHashMap<&'a str, Meaning>,
-    /// The last attribute that asks for an alignment.
-    alignment: Option<Loc>,
+    /// By tag, or else by place.
+    shared_structs: FxHashMap<Result<&'a str, Loc>, StructId>,
+    /// The annotations outside functions that earlier files have included too.
+    earlier_annotations: FxHashSet<Loc>,
+    parameter_names: FxHashMap<FunctionId, Vec<(&'a str, VariableId)>>,
+    /// The variables that only ghost code has.
+    ghosts: FxHashSet<VariableId>,
     /// The variables that hold the lengths of the variable-length arrays just read, with their values.
     extents: Vec<(VariableId, Expr)>,
+}
+
+/// What the file being read has defined.
+#[derive(Default)]
+struct File {
+    structs: FxHashSet<StructId>,
+    annotations: Vec<Loc>,
 }
 
 #[derive(Default)]
@@ -77,26 +114,8 @@ enum Meaning {
 }
 
 impl<'a> Parser<'a> {
-    fn new(tokens: &'a [Token<'a>], builtin: &'a [bool]) -> Self {
-        Self {
-            tokens,
-            builtin,
-            at: 0,
-            depth: 0,
-            unit: Unit::default(),
-            scopes: vec![Scope::default()],
-            definitions: FxHashMap::default(),
-            in_annotation: false,
-            in_directive: false,
-            result: None,
-            body: statement::Body::default(),
-            body_of: None,
-            own_label: None,
-            current_labels: 0,
-            externals: FxHashMap::default(),
-            alignment: None,
-            extents: Vec::new(),
-        }
+    fn new(tokens: Vec<Token<'a>>, abi: Abi) -> Self {
+        Self { tokens, unit: Unit { abi, ..Unit::default() }, scopes: vec![Scope::default()], ..Self::default() }
     }
 
     fn peek(&self) -> Token<'a> {
@@ -208,12 +227,10 @@ impl<'a> Parser<'a> {
     }
 
     fn variable(&mut self, name: &str, loc: Loc, declared: Qualified, storage: Storage) -> VariableId {
-        let Qualified { ty, is_const, is_restrict, points_to_const } = declared;
-        let (name, address_taken, declared_array) = (name.to_owned(), false, None);
-        let variable =
-            Variable { name, ty, loc, storage, is_const, is_restrict, points_to_const, address_taken, declared_array };
-        self.unit.variables.push(variable);
-        VariableId(self.unit.variables.len() - 1)
+        let Qualified { ty, is_const, is_restrict, is_volatile, points_to_const, alignment, attributes } = declared;
+        let (alignment, plain) =
+            (alignment.max(attributes.alignment.unwrap_or(1)), Variable::new(name, ty, loc, storage));
+        self.unit.add_variable(Variable { is_const, is_restrict, is_volatile, points_to_const, alignment, ..plain })
     }
 
     fn bind(&mut self, name: Token<'a>, declared: Qualified, storage: Storage) -> VariableId {
@@ -230,5 +247,5 @@ impl<'a> Parser<'a> {
 
 /// It keeps no type, so that every operation on it is unsupported in turn, and none is a type error.
 fn unsupported(what: impl Into<String>, loc: Loc) -> Expr {
-    Expr::new(ExprKind::Unsupported(what.into()), Type::Opaque("an unsupported value"), loc)
+    Expr::new(ExprKind::Unsupported(what.into()), Type::Opaque("an unsupported value", None), loc)
 }

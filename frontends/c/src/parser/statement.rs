@@ -4,7 +4,11 @@ use tensorproof_c_ir::{Expr, ExprKind, Loc, Loop, Statement, Type};
 
 use super::{Parser, unsupported};
 use crate::lexer::{Kind, Token};
+use crate::lowering::redirect;
 use crate::{Parsed, fail};
+
+/// A range of cases has no more values than this.
+const MOST_CASES: i128 = 256;
 
 /// What is known of the function being read.
 #[derive(Default)]
@@ -12,50 +16,67 @@ pub struct Body<'a> {
     pub function: &'a str,
     result: Option<Type>,
     loops: usize,
-    switches: usize,
-    labels: Vec<&'a str>,
-    /// The jumps whose labels are still to come.
+    /// For each `switch` around the current point, the value and the label of each case so far.
+    switches: Vec<Vec<(Option<i128>, String)>>,
+    pub labels: Vec<Token<'a>>,
     jumps: Vec<Token<'a>>,
+    /// How many labels the parser has made.
+    made: usize,
+}
+
+impl Body<'_> {
+    /// A name that no label of the source has.
+    fn new_label(&mut self) -> String {
+        self.made += 1;
+        format!("case {}", self.made)
+    }
 }
 
 impl<'a> Parser<'a> {
     pub fn function_body(&mut self, function: &'a str, result: Type) -> Parsed<Statement> {
         self.body = Body { function, result: Some(result), ..Body::default() };
         let body = self.statement()?;
-        let jumps = std::mem::take(&mut self.body.jumps);
-        if let Some(jump) = jumps.iter().find(|jump| !self.body.labels.contains(&jump.text)) {
-            return fail(jump.loc, format!("there is no label `{}`", jump.text));
+        let Body { labels, jumps, .. } = std::mem::take(&mut self.body);
+        match jumps.iter().find(|jump| labels.iter().all(|label| label.text != jump.text)) {
+            Some(jump) => fail(jump.loc, format!("there is no label `{}`", jump.text)),
+            None => Ok(Statement::Block(vec![body])),
         }
-        let refusals = jumps.iter().map(|jump| Statement::Expr(unsupported("a `goto` into a block", jump.loc)));
-        Ok(Statement::Block(refusals.chain([body]).collect()))
     }
 
     /// A statement where only one may stand, with the annotations before it.
     fn statement(&mut self) -> Parsed<Statement> {
         self.scoped(|parser| {
-            let (mut statements, first_jump) = (Vec::new(), parser.body.jumps.len());
-            while !parser.item(&mut statements, first_jump)? {}
+            let mut statements = Vec::new();
+            while !parser.item(&mut statements)? {}
             let is_plain = matches!(statements[..], [ref only] if !matches!(only, Statement::Declare(..)));
             Ok(if is_plain { statements.remove(0) } else { Statement::Block(statements) })
         })
     }
 
     /// Reads a statement or a declaration and gives true, or else a label or an annotation.
-    /// A label takes the jumps from `first_jump` on, which are those inside its block.
-    fn item(&mut self, statements: &mut Vec<Statement>, first_jump: usize) -> Parsed<bool> {
+    pub fn item(&mut self, statements: &mut Vec<Statement>) -> Parsed<bool> {
         let token = self.peek();
         if token.kind == Kind::AnnotationStart && self.ahead(1).text != "loop" {
             statements.extend(self.statement_annotation()?);
             return Ok(false);
         }
-        if token.kind == Kind::Word && self.ahead(1).text == ":" && token.text != "default" {
+        if matches!(token.text, "case" | "default") && !self.body.switches.is_empty() {
+            statements.push(self.case()?);
+            return Ok(false);
+        } else if token.kind == Kind::Word && self.ahead(1).text == ":" && token.text != "default" {
+            if self.body.labels.iter().any(|label| label.text == token.text) {
+                return fail(token.loc, format!("the label `{}` is defined twice", token.text));
+            }
             self.at += 2;
-            let inside = self.body.jumps.split_off(first_jump.min(self.body.jumps.len()));
-            self.body.jumps.extend(inside.into_iter().filter(|jump| jump.text != token.text));
-            self.body.labels.push(token.text);
-            statements.push(Statement::Label(token.text.to_owned()));
+            self.body.labels.push(token);
+            statements.push(Statement::Label(token.text.to_owned(), token.loc));
             return Ok(false);
         }
+        // Such as `__attribute__((fallthrough));`.
+        let start = self.at;
+        self.attributes()?;
+        self.at = if self.sees(";") { self.at } else { start };
+        let token = self.peek();
         if self.starts_type(token) || token.text == "_Static_assert" {
             statements.extend(self.declaration(None)?);
         } else {
@@ -79,16 +100,8 @@ impl<'a> Parser<'a> {
                 return Ok(Statement::If(test, then.into(), otherwise.into()));
             }
             "switch" => return self.scoped(Self::switch),
-            "case" | "default" if self.body.switches > 0 => {
-                if token.text == "case" {
-                    self.constant()?;
-                }
-                self.expect(":")?;
-                self.unit.unsupported.push((token.loc, "a `case` inside another statement".into()));
-                return Ok(Statement::EMPTY);
-            }
             ";" => return Ok(Statement::EMPTY),
-            "break" if self.body.loops + self.body.switches > 0 => Statement::Break,
+            "break" if self.body.loops + self.body.switches.len() > 0 => Statement::Break,
             "continue" if self.body.loops > 0 => Statement::Continue,
             "break" | "continue" | "case" | "default" | "else" => {
                 return fail(token.loc, format!("`{}` cannot stand here", token.text));
@@ -96,19 +109,18 @@ impl<'a> Parser<'a> {
             "return" => self.return_value()?,
             "goto" => {
                 let label = self.word("a label")?;
-                if self.body.labels.contains(&label.text) {
-                    Statement::Expr(unsupported("a `goto` that jumps back", self.since(token.loc)))
-                } else {
-                    self.body.jumps.push(label);
-                    Statement::Goto(label.text.to_owned())
-                }
+                self.body.jumps.push(label);
+                Statement::Goto(label.text.to_owned())
             }
-            "asm" | "__asm__" | "__asm" => {
+            "asm" | "__asm__" => {
                 while self.peek().kind == Kind::Word {
                     self.next();
                 }
+                // With no text and no outputs, it only keeps the compiler from moving code.
+                let is_barrier =
+                    self.ahead(1).text == "\"\"" && (self.ahead(2).text == ")" || self.ahead(3).text == ":");
                 self.skip_group()?;
-                Statement::Expr(unsupported("inline assembly", token.loc))
+                if is_barrier { Statement::EMPTY } else { Statement::Expr(unsupported("inline assembly", token.loc)) }
             }
             _ => {
                 self.at -= 1;
@@ -119,12 +131,12 @@ impl<'a> Parser<'a> {
     }
 
     fn block(&mut self) -> Parsed<Statement> {
-        let (mut statements, first_jump) = (Vec::new(), self.body.jumps.len());
+        let mut statements = Vec::new();
         while !self.eat("}") {
             if self.peek().kind == Kind::End {
                 return self.unexpected("`}`");
             }
-            self.item(&mut statements, first_jump)?;
+            self.item(&mut statements)?;
         }
         Ok(Statement::Block(statements))
     }
@@ -155,28 +167,67 @@ impl<'a> Parser<'a> {
         let value = self.promoted(value)?;
         let int = match value.ty {
             Type::Int(int) => Some(int),
-            Type::Opaque(_) => None,
+            Type::Opaque(_, _) => None,
             _ => return fail(value.loc, "a `switch` needs an integer"),
         };
-        self.expect("{")?;
-        let (mut cases, mut body, first_jump) = (Vec::new(), Vec::new(), self.body.jumps.len());
-        self.body.switches += 1;
-        while !self.eat("}") {
-            let start = self.peek();
-            if self.eat("case") || self.eat("default") {
-                let label = (start.text == "case").then(|| self.constant()).transpose()?;
-                let label = label.map(|label| int.map_or(label, |int| int.wrap(label)));
-                if cases.iter().any(|(known, _)| *known == label) {
-                    return fail(self.since(start.loc), "this case is given twice");
-                }
-                cases.push((label, body.len()));
-                self.expect(":")?;
-            } else {
-                self.item(&mut body, first_jump)?;
-            }
+        self.body.switches.push(Vec::new());
+        let mut body = self.statement()?;
+        let cases = self.body.switches.pop().unwrap_or_default();
+        let cases: Vec<_> = cases
+            .into_iter()
+            .map(|(value, label)| (value.map(|value| int.map_or(value, |int| int.wrap(value))), label))
+            .collect();
+
+        let is_case = |item: &Statement, wanted: &str| matches!(item, Statement::Label(label, _) if label == wanted);
+        let mut has_other_labels = false;
+        body.visit(&mut |inner| {
+            has_other_labels |=
+                matches!(inner, Statement::Label(..)) && !cases.iter().any(|(_, label)| is_case(inner, label))
+        });
+        let items = if let Statement::Block(items) = &mut body { &mut items[..] } else { &mut [] };
+        let starts: Option<Vec<_>> = cases
+            .iter()
+            .map(|(value, label)| Some((*value, items.iter().position(|item| is_case(item, label))?)))
+            .collect();
+        if let Some(cases) = starts.filter(|starts| !has_other_labels && !starts.is_empty()) {
+            cases.iter().for_each(|(_, start)| items[*start] = Statement::EMPTY);
+            let body = items.iter_mut().map(|item| std::mem::replace(item, Statement::EMPTY)).collect();
+            return Ok(Statement::Switch { value, cases, body });
         }
-        self.body.switches -= 1;
-        Ok(Statement::Switch { value, cases, body })
+
+        // Cases inside other statements, and labels among the cases, are reached by jumps.
+        let (end, loc) = (self.body.new_label(), value.loc);
+        redirect(&mut body, &Statement::Break, &end);
+        let (cases, jumps) =
+            cases.into_iter().enumerate().map(|(at, (value, label))| ((value, at), Statement::Goto(label))).unzip();
+        let mut items = vec![Statement::Switch { value, cases, body: jumps }, Statement::Goto(end.clone())];
+        items.extend(if let Statement::Block(inner) = body { inner } else { vec![body] });
+        items.push(Statement::Label(end, loc));
+        Ok(Statement::Block(items))
+    }
+
+    fn case(&mut self) -> Parsed<Statement> {
+        let (keyword, label) = (self.next(), self.body.new_label());
+        let mut values = vec![None];
+        if keyword.text == "case" {
+            let low = self.constant()?;
+            let high = if self.eat("...") { self.constant()? } else { low };
+            if high.saturating_sub(low) >= MOST_CASES {
+                return fail(
+                    self.since(keyword.loc),
+                    format!("a range of more than {MOST_CASES} cases is not supported"),
+                );
+            }
+            values = (low..=high).map(Some).collect();
+        }
+        let loc = self.since(keyword.loc);
+        let Some(cases) =
+            self.body.switches.last_mut().filter(|cases| cases.iter().all(|(known, _)| !values.contains(known)))
+        else {
+            return fail(loc, "this case is given twice");
+        };
+        cases.extend(values.into_iter().map(|value| (value, label.clone())));
+        self.expect(":").map(|()| Statement::Label(label, loc))
     }
 
     fn iteration(&mut self) -> Parsed<Statement> {
@@ -211,8 +262,7 @@ impl<'a> Parser<'a> {
             test = Some(self.parenthesized_test()?);
         }
         let loc: Loc = self.since(keyword.loc);
-        let mut found =
-            Loop { loc, test, body: Statement::EMPTY, step, invariants: Vec::new(), variant: None, assigns: None };
+        let mut found = Loop::new(loc, test, Statement::EMPTY, step);
         let resume = std::mem::replace(&mut self.at, annotations);
         while self.peek().kind == Kind::AnnotationStart {
             self.loop_annotation(&mut found)?;

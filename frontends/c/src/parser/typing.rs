@@ -2,6 +2,7 @@
 
 use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, FloatType, IntType, Loc, Type};
 
+use super::expression::after;
 use super::{Parser, unsupported};
 use crate::lexer::Token;
 use crate::{Parsed, fail};
@@ -14,10 +15,21 @@ pub fn truth(kind: ExprKind, loc: Loc) -> Expr {
     Expr::new(kind, Type::INT, loc)
 }
 
+/// Evaluates the operands, and gives a value that compilers or machines decide.
+fn unspecified(operands: Vec<Expr>, ty: Type, loc: Loc) -> Expr {
+    after(operands, Expr::new(ExprKind::Unspecified, ty, loc))
+}
+
+/// The type of a pointer to the object, or to the part of it that has this type.
+fn pointer_into(object: &Expr, part: &Type) -> Type {
+    if matches!(object.kind, ExprKind::Volatile(_)) { Type::Volatile(part.clone().into()) } else { part.clone() }
+        .pointer_to()
+}
+
 /// Returns from the caller with the first operand that is not understood.
 macro_rules! understood {
     ($($operand:ident),*) => {$(
-        if let Type::Opaque(what) = $operand.ty {
+        if let Type::Opaque(what, _) = $operand.ty {
             let is_marked = matches!($operand.kind, ExprKind::Unsupported(_));
             return Ok(if is_marked { $operand } else { unsupported(what, $operand.loc) });
         }
@@ -30,7 +42,7 @@ impl Parser<'_> {
     pub fn value(&mut self, expr: Expr) -> Expr {
         match &expr.ty {
             Type::Array(element, _) if expr.is_lvalue() => {
-                let (ty, loc) = (Type::Pointer(element.clone()), expr.loc);
+                let (ty, loc) = (pointer_into(&expr, element), expr.loc);
                 Expr::new(ExprKind::Address(expr.into()), ty, loc)
             }
             Type::Array(..) => unsupported("an array inside a temporary struct", expr.loc),
@@ -42,7 +54,7 @@ impl Parser<'_> {
         let expr = self.value(expr);
         match expr.ty {
             Type::Void | Type::Struct(_) => self.mismatch(expr.loc, "a condition cannot be", &[&expr.ty]),
-            Type::Opaque(_) => self.convert(expr, &Type::INT),
+            Type::Opaque(_, _) => self.convert(expr, &Type::INT),
             _ => Ok(expr),
         }
     }
@@ -61,31 +73,31 @@ impl Parser<'_> {
         let expr = self.value(expr);
         let refuse = |what: &str| Ok(Expr::new(ExprKind::Unsupported(what.into()), to.clone(), loc));
         let kind = match (&expr.ty, to, &expr.kind) {
-            (Type::Opaque(_), _, ExprKind::Unsupported(_)) => return Ok(Expr { ty: to.clone(), ..expr }),
-            (Type::Opaque(what), _, _) | (_, Type::Opaque(what), _) => return refuse(what),
+            (Type::Opaque(_, _), _, ExprKind::Unsupported(_)) => return Ok(Expr { ty: to.clone(), ..expr }),
+            (Type::Opaque(what, _), _, _) | (_, Type::Opaque(what, _), _) => return refuse(what),
             (from, _, _) if from == to => return Ok(expr),
             (_, Type::Void, _) => ExprKind::Cast(expr.into()),
+            (_, _, ExprKind::Unspecified) => ExprKind::Unspecified,
             (_, Type::Int(int), ExprKind::Int(value)) if int.holds(*value) => ExprKind::Int(*value),
             (_, Type::Integer, ExprKind::Int(value)) => ExprKind::Int(*value),
             (_, Type::Float(_) | Type::Real, ExprKind::Int(value)) if value.abs() < 1 << 53 => {
                 ExprKind::Float(*value as f64)
             }
-            (Type::Float(FloatType::Double), Type::Float(_), ExprKind::Float(value)) => ExprKind::Float(*value),
+            (Type::Float(FloatType::Double), Type::Float(FloatType::Single), ExprKind::Float(value)) => {
+                ExprKind::Float(*value)
+            }
             (from, _, _) if from.is_number() && to.is_number() => ExprKind::Cast(expr.into()),
             (_, Type::Pointer(_), ExprKind::Null) => ExprKind::Null,
             (from, Type::Pointer(_), _) if from.is_integer() => match expr.constant() {
                 Some(0) => ExprKind::Null,
-                _ => return refuse("a cast from an integer to a pointer"),
+                _ => return Ok(unspecified(vec![expr], to.clone(), loc)),
             },
-            (Type::Pointer(_), Type::Int(IntType::BOOL), _) => ExprKind::Cast(expr.into()),
-            (Type::Pointer(_), Type::Int(_), _) => return refuse("a cast from a pointer to an integer"),
-            (Type::Pointer(from), Type::Pointer(target), _) => {
-                if !(from.is_raw() || target.is_raw() || from.element() == target.element()) {
-                    let (from, to) = (self.unit.type_name(&expr.ty), self.unit.type_name(to));
-                    return refuse(&format!("a cast from `{from}` to `{to}`"));
-                }
-                ExprKind::Cast(expr.into())
+            (Type::Pointer(_), Type::Pointer(_), _) => ExprKind::Cast(expr.into()),
+            (Type::Pointer(_), _, _) if to.is_bool() => ExprKind::Cast(expr.into()),
+            (Type::Pointer(_), Type::Int(_), _) if !self.in_annotation => {
+                return Ok(unspecified(vec![expr], to.clone(), loc));
             }
+            (Type::Pointer(_), _, _) if to.is_integer() => return refuse("a pointer as an integer in an annotation"),
             (from, _, _) => return self.mismatch(loc, "there is no conversion between", &[from, to]),
         };
         Ok(Expr::new(kind, to.clone(), loc))
@@ -96,6 +108,7 @@ impl Parser<'_> {
             Type::Int(_) if self.in_annotation => Type::Integer,
             Type::Float(_) if self.in_annotation => Type::Real,
             Type::Int(int) if int.bits < 32 => Type::INT,
+            Type::Int(int) => Type::Int(IntType::new(int.bits.next_power_of_two(), int.signed)),
             _ => ty.clone(),
         }
     }
@@ -129,11 +142,19 @@ impl Parser<'_> {
                 return self.offset(a, operation, b, loc);
             }
             (Add, index, Type::Pointer(_)) if index.is_integer() => return self.offset(b, operation, a, loc),
+            (Subtract, Type::Pointer(pointee), Type::Pointer(_)) if *pointee.unqualified() == Type::Void => {
+                let (a, b) = (self.convert(a, &Type::BYTE.pointer_to())?, self.convert(b, &Type::BYTE.pointer_to())?);
+                return self.arithmetic(operation, a, b, loc);
+            }
             (Subtract, Type::Pointer(pointee), Type::Pointer(_)) => {
                 if self.unit.fixed_size(pointee).is_none_or(|size| size == 0) {
                     return Ok(unsupported("the distance between these pointers", loc));
                 }
-                return Ok(Expr::new(ExprKind::Distance(a.into(), b.into()), Type::Int(IntType::LONG), loc));
+                return Ok(Expr::new(
+                    ExprKind::Distance(a.into(), b.into()),
+                    Type::Int(self.unit.abi.ptrdiff_t()),
+                    loc,
+                ));
             }
             (Add | Subtract | Multiply | Divide, a, b) if a.is_number() && b.is_number() => {}
             (_, a, b) if a.is_integer() && b.is_integer() => {}
@@ -146,11 +167,19 @@ impl Parser<'_> {
             (self.convert(a, &ty)?, self.convert(b, &ty)?)
         };
         let ty = a.ty.clone();
+        if ty == Type::Float(FloatType::Half) {
+            // Some compilers round each such operation, and others keep a `float` until it is assigned.
+            return Ok(unspecified(vec![a, b], Type::Float(FloatType::Single), loc));
+        }
         Ok(Expr::new(ExprKind::Arithmetic(operation, a.into(), b.into()), ty, loc))
     }
 
     fn offset(&mut self, pointer: Expr, direction: Arithmetic, index: Expr, loc: Loc) -> Parsed<Expr> {
-        if pointer.ty.pointee().and_then(|pointee| self.unit.size_factors(pointee)).is_none() {
+        if pointer.ty.pointee() == Some(&Type::Void) {
+            // GNU C counts bytes.
+            let (ty, bytes) = (pointer.ty.clone(), self.convert(pointer, &Type::BYTE.pointer_to())?);
+            return self.offset(bytes, direction, index, loc).and_then(|moved| self.convert(moved, &ty));
+        } else if pointer.ty.pointee().and_then(|pointee| self.unit.size_factors(pointee)).is_none() {
             return Ok(unsupported(format!("arithmetic on `{}`", self.unit.type_name(&pointer.ty)), loc));
         }
         let mut index = self.convert(index, &Type::Integer)?;
@@ -180,6 +209,9 @@ impl Parser<'_> {
     /// Gives two values one type, as a comparison or a conditional does.
     fn unify(&mut self, a: Expr, b: Expr, loc: Loc) -> Parsed<(Expr, Expr)> {
         let ty = match (&a.ty, &b.ty) {
+            (_, Type::Pointer(pointee)) if a.ty.pointee().is_some() && matches!(**pointee, Type::Volatile(_)) => {
+                b.ty.clone()
+            }
             (x, y) if x.is_number() && y.is_number() => self.common_type(x, y),
             (Type::Pointer(_), Type::Pointer(pointee)) if matches!(a.kind, ExprKind::Null) || pointee.is_raw() => {
                 if matches!(b.kind, ExprKind::Null) { a.ty.clone() } else { b.ty.clone() }
@@ -237,40 +269,62 @@ impl Parser<'_> {
         let pointer = self.value(pointer);
         understood!(pointer);
         match pointer.ty.pointee().cloned() {
-            Some(Type::Opaque(what)) => Ok(unsupported(what, loc)),
-            Some(ty) if ty != Type::Void => Ok(Expr::new(ExprKind::Deref(pointer.into()), ty, loc)),
+            Some(Type::Opaque(what, _)) => Ok(unsupported(what, loc)),
+            Some(Type::Function(_)) => Ok(pointer),
+            Some(ty) if self.lacks_layout(&ty) => Ok(unsupported("the layout of this type", loc)),
+            Some(ty) if ty != Type::Void => {
+                let is_volatile =
+                    matches!(&pointer.ty, Type::Pointer(pointee) if matches!(**pointee, Type::Volatile(_)));
+                Ok(self.volatile_if(is_volatile, Expr::new(ExprKind::Deref(pointer.into()), ty, loc)))
+            }
             _ => self.mismatch(loc, "expected a pointer to an object, but this is", &[&pointer.ty]),
         }
+    }
+
+    /// An annotation reads memory as it is.
+    pub fn volatile_if(&self, is_volatile: bool, object: Expr) -> Expr {
+        let (ty, loc) = (object.ty.clone(), object.loc);
+        if is_volatile && !self.in_annotation { Expr::new(ExprKind::Volatile(object.into()), ty, loc) } else { object }
     }
 
     pub fn address(&mut self, object: Expr, loc: Loc) -> Parsed<Expr> {
         understood!(object);
         match object.kind {
             ExprKind::Deref(pointer) => return Ok(Expr { loc, ..*pointer }),
+            ExprKind::Address(_) if matches!(object.ty.pointee(), Some(Type::Function(_))) => return Ok(object),
             _ if object.is_lvalue() => {}
             _ => return fail(loc, "this has no address"),
         }
-        let mut whole = &object;
-        while let ExprKind::Member(outer, _) = &whole.kind {
-            whole = outer;
-        }
-        if let ExprKind::Variable(id) = whole.kind {
+        if let Some(id) = object.root_variable() {
             self.unit[id].address_taken = true;
         }
-        let ty = object.ty.clone().pointer_to();
+        let ty = pointer_into(&object, &object.ty);
         Ok(Expr::new(ExprKind::Address(object.into()), ty, loc))
     }
 
     pub fn field(&mut self, whole: Expr, name: Token, loc: Loc) -> Parsed<Expr> {
         understood!(whole);
-        let fields = if let Type::Struct(id) = whole.ty { &self.unit[id].fields[..] } else { &[] };
-        match fields.iter().find(|field| field.name == name.text) {
-            Some(field) => Ok(match field.ty {
-                Type::Opaque(what) => unsupported(what, loc),
-                _ => Expr::new(ExprKind::Member(whole.into(), field.offset), field.ty.clone(), loc),
-            }),
-            None if fields.iter().any(|field| field.name.is_empty()) => Ok(unsupported("an unnamed member", loc)),
-            None => self.mismatch(name.loc, &format!("there is no field `{}` in", name.text), &[&whole.ty]),
+        if self.lacks_layout(&whole.ty) {
+            return Ok(unsupported("the layout of this type", loc));
         }
+        let Some(route) = self.route_to(&whole.ty, name.text) else {
+            return self.mismatch(name.loc, &format!("there is no field `{}` in", name.text), &[&whole.ty]);
+        };
+        let (mut is_volatile, mut part) = match whole.kind {
+            ExprKind::Volatile(inner) => (true, *inner),
+            _ => (false, whole),
+        };
+        for position in route {
+            if let Type::Struct(id) = part.ty {
+                let field = &self.unit[id].fields[position];
+                is_volatile |= field.is_volatile;
+                part = Expr::new(ExprKind::Member(part.into(), field.offset), field.ty.clone(), loc);
+            }
+        }
+        Ok(if let Type::Opaque(what, _) = part.ty {
+            unsupported(what, loc)
+        } else {
+            self.volatile_if(is_volatile, part)
+        })
     }
 }

@@ -22,6 +22,9 @@ pub struct Macros<'a> {
     active: Vec<&'a str>,
     written: usize,
     depth: usize,
+    counter: usize,
+    /// What `#pragma push_macro` has put aside.
+    saved: Vec<(&'a str, Option<Rc<Macro<'a>>>)>,
 }
 
 struct Macro<'a> {
@@ -45,7 +48,27 @@ impl<'a> Input<'a, '_> {
 
 impl<'a> Macros<'a> {
     pub fn new(texts: &'a Arena<Source>) -> Self {
-        Self { texts, defined: FxHashMap::default(), active: Vec::new(), written: 0, depth: 0 }
+        Self {
+            texts,
+            defined: FxHashMap::default(),
+            active: Vec::new(),
+            written: 0,
+            depth: 0,
+            counter: 0,
+            saved: Vec::new(),
+        }
+    }
+
+    pub fn save(&mut self, name: &'a str) {
+        self.saved.push((name, self.defined.get(name).cloned()));
+    }
+
+    pub fn restore(&mut self, name: &str) {
+        if let Some(at) = self.saved.iter().rposition(|(own, _)| *own == name) {
+            let (name, definition) = self.saved.remove(at);
+            self.undefine(name);
+            self.defined.extend(definition.map(|definition| (name, definition)));
+        }
     }
 
     pub fn is_defined(&self, name: &str) -> bool {
@@ -84,7 +107,11 @@ impl<'a> Macros<'a> {
         let mut input = Input { expansions: Vec::new(), text: tokens.iter() };
         while let Some(token) = self.next(&mut input) {
             let is_name = token.kind == Kind::Word && !token.is_painted;
-            if is_name && matches!(token.text, "__LINE__" | "__FILE__") {
+            if is_name && token.text == "__COUNTER__" {
+                self.counter += 1;
+                output.push(Token::new(Kind::Number, self.keep((self.counter - 1).to_string(), token.loc)?, token.loc));
+                continue;
+            } else if is_name && matches!(token.text, "__LINE__" | "__FILE__") {
                 let place = source.place(token.loc.span());
                 let (kind, text) = match token.text {
                     "__LINE__" => (Kind::Number, place.line.to_string()),
@@ -237,10 +264,10 @@ impl<'a> Macros<'a> {
     }
 }
 
-/// Refuses the pragmas that change what the code means.
-pub fn check_pragma(text: &str, loc: Loc) -> Parsed<()> {
+/// Refuses the pragmas that change what the code means, where they are not followed.
+fn check_pragma(text: &str, loc: Loc) -> Parsed<()> {
     let refused = ["pack", "pop_macro"].into_iter().find(|name| text.starts_with(name));
-    refused.map_or(Ok(()), |name| fail(loc, format!("`#pragma {name}` is not supported")))
+    refused.map_or(Ok(()), |name| fail(loc, format!("`{name}` is supported only after `#pragma`")))
 }
 
 fn stringify(tokens: &[Token]) -> String {

@@ -5,13 +5,13 @@ mod macros;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
-use tensorproof_c_ir::Loc;
+use tensorproof_c_ir::{Loc, Origin, Phrase, Specification};
 use tensorproof_ir::Source;
 use typed_arena::Arena;
 
-use self::macros::{Macros, check_pragma};
-use crate::lexer::{Kind, Token, tokenize};
-use crate::{Failure, Options, Parsed, Reader, fail, headers, parser};
+use self::macros::Macros;
+use crate::lexer::{Kind, Token, tokenize, tokenize_acsl};
+use crate::{Failure, Options, Parsed, Program, Reader, fail, headers, parser};
 
 const DEEPEST_INCLUDE: usize = 64;
 const MOST_INCLUDES: usize = 4096;
@@ -19,55 +19,44 @@ const MOST_INCLUDES: usize = 4096;
 /// The texts that tokens point into.
 pub struct Files<'a> {
     texts: &'a Arena<Source>,
-    options: &'a Options,
+    program: &'a Program<'a>,
     read: &'a Reader<'a>,
     pub sources: Vec<&'a Source>,
-    /// For each source, whether it is a standard header.
-    pub builtin: Vec<bool>,
+    pub origins: Vec<Origin>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(texts: &'a Arena<Source>, options: &'a Options, read: &'a Reader<'a>) -> Self {
-        Self { texts, options, read, sources: Vec::new(), builtin: Vec::new() }
+    pub fn new(texts: &'a Arena<Source>, program: &'a Program, read: &'a Reader<'a>) -> Self {
+        let mut files = Self { texts, program, read, sources: Vec::new(), origins: Vec::new() };
+        program.files.iter().for_each(|(source, _)| _ = files.add(source.clone(), Origin::Given));
+        files
     }
 
     /// A file that is read twice keeps its number, so that its places are the same.
-    fn add(&mut self, source: Source, builtin: bool) -> u32 {
-        let known = self.sources.iter().position(|known| known.path == source.path);
+    pub fn add(&mut self, source: Source, origin: Origin) -> u32 {
+        let known = self.sources.iter().position(|known| known.path == source.path && known.text == source.text);
         known.unwrap_or_else(|| {
             self.sources.push(self.texts.alloc(source));
-            self.builtin.push(builtin);
+            self.origins.push(origin);
             self.sources.len() - 1
         }) as u32
     }
-}
 
-/// The tokens of the file and all that it includes, with macros expanded.
-pub fn run<'a>(source: &Source, files: &mut Files<'a>) -> Parsed<Vec<Token<'a>>> {
-    let main = files.add(source.clone(), false);
-    let define = |define: &String| {
-        let (name, text) = define.split_once('=').unwrap_or((define, "1"));
-        format!("#define {name} {text}\n").replacen(['\n', '\r'], " ", define.matches(['\n', '\r']).count())
-    };
-    let defines: String = files.options.defines.iter().map(define).collect();
-    let predefined = files.add(Source::new("<predefined>", headers::PREDEFINED), true);
-    let given = files.add(Source::new("<command line>", defines), true);
-    let macros = Macros::new(files.texts);
-    let mut preprocessor = Preprocessor { files, macros, output: Vec::new(), once: FxHashSet::default(), includes: 0 };
-    for file in [predefined, given, main] {
-        preprocessor.file(file, 0)?;
+    fn read(&self, path: &Path) -> Parsed<Option<Source>> {
+        (self.read)(path).map_err(|error| Failure::Input(error.into()))
     }
-    let end = source.text.trim_end().len() as u32;
-    preprocessor.output.push(Token::new(Kind::End, "", Loc { source: main, start: end, end }));
-    Ok(preprocessor.output)
 }
 
-struct Preprocessor<'a, 'f> {
-    files: &'f mut Files<'a>,
+/// The state of one file that is compiled.
+pub struct Preprocessor<'a, 'f> {
+    pub files: &'f mut Files<'a>,
+    options: &'a Options,
     macros: Macros<'a>,
     output: Vec<Token<'a>>,
     once: FxHashSet<u32>,
     includes: usize,
+    /// The stack of `#pragma pack`.
+    packings: Vec<Option<Token<'a>>>,
 }
 
 struct Conditional {
@@ -78,7 +67,117 @@ struct Conditional {
     has_else: bool,
 }
 
-impl<'a> Preprocessor<'a, '_> {
+impl<'a, 'f> Preprocessor<'a, 'f> {
+    pub fn new(files: &'f mut Files<'a>, options: &'a Options) -> Self {
+        let macros = Macros::new(files.texts);
+        Self {
+            files,
+            options,
+            macros,
+            output: Vec::new(),
+            once: FxHashSet::default(),
+            includes: 0,
+            packings: vec![None],
+        }
+    }
+
+    /// The tokens of the file and all that it includes, with macros expanded.
+    pub fn run(&mut self, source: &Source) -> Parsed<Vec<Token<'a>>> {
+        let define = |define: &String| {
+            let (name, text) = define.split_once('=').unwrap_or((define, "1"));
+            format!("#define {name} {text}").replace(['\n', '\r'], " ") + "\n"
+        };
+        let preludes = self.options.preludes.iter().map(|path| format!("#include \"{}\"\n", path.display()));
+        let given: String = self.options.defines.iter().map(define).chain(preludes).collect();
+        let predefined =
+            self.files.add(Source::new("<predefined>", headers::predefined(self.files.program.abi)), Origin::Library);
+        let given = self.files.add(Source::new("<command line>", given), Origin::Library);
+        let main = self.files.add(source.clone(), Origin::Given);
+        [predefined, given, main].into_iter().try_for_each(|file| self.file(file, 0))?;
+        let end = source.text.trim_end().len() as u32;
+        self.output.push(Token::new(Kind::End, "", Loc { source: main, start: end, end }));
+        Ok(std::mem::take(&mut self.output))
+    }
+
+    /// The annotation that says what an entry of the contract file does, under the macros at the end of the code.
+    pub fn annotation(&mut self, specification: &'a Specification, file: u32) -> Parsed<Vec<Token<'a>>> {
+        let place =
+            |phrase: &Phrase| Loc { source: file, start: phrase.span.start as u32, end: phrase.span.end as u32 };
+        let (source, name) = (self.files.sources[file as usize], place(&specification.name));
+        let nothing = specification.assigns.as_ref().filter(|assigns| assigns.is_empty());
+        let mut tokens = vec![Token::new(Kind::AnnotationStart, "/*@", name)];
+        tokens.extend(
+            nothing.iter().flat_map(|_| ["assigns", "\\nothing", ";"]).map(|text| Token::new(Kind::Word, text, name)),
+        );
+        let assigns = specification.assigns.as_deref().unwrap_or_default();
+        for (keyword, phrases) in
+            [("requires", &specification.requires[..]), ("assigns", assigns), ("ensures", &specification.ensures)]
+        {
+            for phrase in phrases {
+                let whole = place(phrase);
+                let moved = |token: Token<'a>| match phrase.span.end - phrase.span.start == phrase.text.len() {
+                    true => Token {
+                        loc: Loc { start: whole.start + token.loc.start, end: whole.start + token.loc.end, ..whole },
+                        ..token
+                    },
+                    false => Token { loc: whole, ..token },
+                };
+                let own: Vec<Token> = tokenize_acsl(&phrase.text, file)?.into_iter().map(moved).collect();
+                tokens.push(Token::new(Kind::Word, keyword, whole));
+                self.macros.expand(&own, source, &mut tokens)?;
+                tokens.push(Token::new(Kind::Punctuation, ";", Loc { start: whole.end, ..whole }));
+            }
+        }
+        tokens.extend([Token::new(Kind::AnnotationEnd, "*/", name), Token::new(Kind::End, "", name)]);
+        Ok(tokens)
+    }
+
+    /// Under `#pragma pack`, each struct gets an attribute that says so.
+    fn text(&mut self, tokens: &[Token<'a>], source: &Source) -> Parsed<()> {
+        let start = self.output.len();
+        self.macros.expand(tokens, source, &mut self.output)?;
+        if let Some(Some(packing)) = self.packings.last() {
+            for token in self.output.split_off(start) {
+                self.output.push(token);
+                if matches!(token.text, "struct" | "union") {
+                    let word = |text| Token::new(Kind::Word, text, token.loc);
+                    self.output.extend([
+                        word("__declspec"),
+                        word("("),
+                        word("pack"),
+                        word("("),
+                        *packing,
+                        word(")"),
+                        word(")"),
+                    ]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// All others only help a compiler.
+    fn pragma(&mut self, name: &Token<'a>, arguments: &[Token<'a>]) -> Parsed<()> {
+        let quoted = arguments.get(2).map_or("", |token| token.text.trim_matches('"'));
+        match arguments.first().map_or("", |token| token.text) {
+            "once" => _ = self.once.insert(name.loc.source),
+            "push_macro" => self.macros.save(quoted),
+            "pop_macro" => self.macros.restore(quoted),
+            "pack" => {
+                let arguments = self.expanded(name, arguments)?;
+                let has = |word: &str| arguments.iter().any(|token| token.text == word);
+                let (given, current) =
+                    (arguments.iter().find(|token| token.kind == Kind::Number), self.packings.pop().flatten());
+                match (has("push"), has("pop")) {
+                    (true, _) => self.packings.extend([current, given.copied().or(current)]),
+                    (_, true) => {}
+                    _ => self.packings.push(given.copied()),
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
     fn file(&mut self, file: u32, depth: usize) -> Parsed<()> {
         let source = self.files.sources[file as usize];
         let tokens = tokenize(&source.text, file)?;
@@ -91,7 +190,7 @@ impl<'a> Preprocessor<'a, '_> {
             let (part, after) = rest.split_at(1 + tail.iter().position(ends).unwrap_or(tail.len()));
             rest = after;
             match part {
-                _ if !is_directive(first) && is_active => self.macros.expand(part, source, &mut self.output)?,
+                _ if !is_directive(first) && is_active => self.text(part, source)?,
                 [_, name, arguments @ ..] if is_directive(first) => {
                     let is_conditional = self.conditional(name, arguments, is_active, &mut open)?;
                     if is_active && !is_conditional {
@@ -149,6 +248,12 @@ impl<'a> Preprocessor<'a, '_> {
                     resolved.push(number(self.macros.is_defined(word.text), first.loc));
                     tail
                 }
+                ("__has_include", [Token { text: "(", .. }, inside @ ..]) => {
+                    let close = inside.iter().position(|token| token.text == ")").unwrap_or(inside.len());
+                    let (header, is_quoted, loc) = self.header_name(name, &inside[..close])?;
+                    resolved.push(number(self.find(&header, is_quoted, loc)?.is_some(), first.loc));
+                    inside.get(close + 1..).unwrap_or_default()
+                }
                 _ => {
                     resolved.push(*first);
                     tail
@@ -175,8 +280,7 @@ impl<'a> Preprocessor<'a, '_> {
             "define" => self.macros.define(name.loc, arguments)?,
             "undef" => self.macros.undefine(first),
             "include" => self.include(name, arguments, depth)?,
-            "pragma" if first == "once" => drop(self.once.insert(name.loc.source)),
-            "pragma" => check_pragma(first, name.loc)?,
+            "pragma" => self.pragma(name, arguments)?,
             "line" | "warning" | "ident" => {}
             "error" => {
                 let words: Vec<&str> = arguments.iter().map(|token| token.text).collect();
@@ -193,9 +297,23 @@ impl<'a> Preprocessor<'a, '_> {
         if depth >= DEEPEST_INCLUDE || self.includes > MOST_INCLUDES {
             return fail(name.loc, "too many nested includes: does a header without a guard include itself?");
         }
+        let (header, is_quoted, loc) = self.header_name(name, arguments)?;
+        let Some(file) = self.find(&header, is_quoted, loc)? else {
+            return fail(loc, format!("cannot find `{header}`; name its folder with -I"));
+        };
+        if self.once.contains(&file) {
+            return Ok(());
+        } else if self.files.origins[file as usize] == Origin::Library {
+            self.once.insert(file);
+        }
+        self.file(file, depth + 1)
+    }
+
+    /// Also gives whether it is in quotes, and where it stands.
+    fn header_name(&mut self, name: &Token<'a>, arguments: &[Token<'a>]) -> Parsed<(String, bool, Loc)> {
         let is_computed = arguments.first().is_some_and(|token| token.kind == Kind::Word);
         let arguments = if is_computed { self.expanded(name, arguments)? } else { arguments.to_vec() };
-        let (header, is_quoted, loc) = match &arguments[..] {
+        Ok(match &arguments[..] {
             [Token { kind: Kind::String, text, loc, .. }, ..] => {
                 (text[1..text.len() - 1].replace('\\', "/"), true, *loc)
             }
@@ -204,31 +322,22 @@ impl<'a> Preprocessor<'a, '_> {
                 (words.collect::<String>().trim().to_owned(), false, loc.to(last.loc))
             }
             _ => return fail(name.loc, "expected \"file\" or <file> after `#include`"),
-        };
-        let file = self.find(&header, is_quoted, loc)?;
-        if self.once.contains(&file) {
-            return Ok(());
-        }
-        if self.files.builtin[file as usize] {
-            self.once.insert(file);
-        }
-        self.file(file, depth + 1)
+        })
     }
 
-    fn find(&mut self, header: &str, is_quoted: bool, loc: Loc) -> Parsed<u32> {
-        let standard = headers::standard(header);
+    fn find(&mut self, header: &str, is_quoted: bool, loc: Loc) -> Parsed<Option<u32>> {
+        let standard = headers::standard(header, self.files.program.abi);
         let beside = self.files.sources[loc.source as usize].path.parent().filter(|_| is_quoted);
-        // The system's own headers are full of extensions, so the built-in ones come before `-I`.
-        let given = self.files.options.include_dirs.iter().map(PathBuf::as_path).filter(|_| standard.is_none());
-        for folder in beside.into_iter().chain(given).collect::<Vec<&Path>>() {
-            let found = (self.files.read)(&folder.join(header)).map_err(|error| Failure::Input(error.into()))?;
-            if let Some(source) = found {
-                return Ok(self.files.add(source, false));
+        let is_own = self.files.origins[loc.source as usize] == Origin::Library && !is_quoted;
+        let given = self.options.include_dirs.iter().map(PathBuf::as_path).filter(|_| !is_own);
+        for folder in beside.into_iter().chain(given) {
+            // A C library's own headers are full of extensions, so the built-in ones stand in for them.
+            if let Some(source) = self.files.read(&folder.join(header))?
+                && (standard.is_none() || self.files.read(&folder.join("stdlib.h"))?.is_none())
+            {
+                return Ok(Some(self.files.add(source, Origin::Included)));
             }
         }
-        match standard {
-            Some(text) => Ok(self.files.add(Source::new(format!("<{header}>"), text), true)),
-            None => fail(loc, format!("cannot find `{header}`; name its folder with -I")),
-        }
+        Ok(standard.map(|text| self.files.add(Source::new(format!("<{header}>"), text), Origin::Library)))
     }
 }

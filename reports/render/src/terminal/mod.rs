@@ -46,6 +46,7 @@ pub fn render(report: &Report, options: Options) -> String {
     findings::write(&mut page, report, options.verbose);
     remarks(&mut page, report, options);
     if let Some(program) = &report.program {
+        functions(&mut page, program, options);
         invariants(&mut page, program, options);
     }
     if let Some(compared) = &report.comparison {
@@ -146,6 +147,16 @@ fn remarks(page: &mut Page, report: &Report, options: Options) {
             format!("{}[{}] {}", finding.status, finding.rule, located(&finding.site, &waived.reason))
         });
         list(page, entries, shown);
+    }
+}
+
+/// The worst come first.
+fn functions(page: &mut Page, program: &ProgramFacts, options: Options) {
+    if program.functions.len() > 1 {
+        let mut functions: Vec<_> = program.functions.iter().collect();
+        functions.sort_by_key(|function| std::cmp::Reverse(function.verdict));
+        page.heading("Functions", "");
+        list(page, functions.iter().map(|own| format!("{}: {}", own.name, own.verdict)), options.rows(LONG_LIST));
     }
 }
 

@@ -1,0 +1,54 @@
+/* Strings, files and `realloc`. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/*@ requires valid_read_string(name); */
+char *copies_a_string(const char *name) {
+  char *copy = malloc(strlen(name) + 1);
+  if (copy) printf("%s has %zu letters\n", strcpy(copy, name), strlen(name));
+  return copy;
+}
+
+/*@ requires valid_read_string(name); */
+void forgets_the_zero(const char *name) {
+  char *copy = malloc(strlen(name));
+  if (copy) strcpy(copy, name); // violated: bounds
+}
+
+void prints_what_does_not_end(void) {
+  char letters[2] = {'a', 'b'};
+  printf("%s", letters); // violated: bounds
+}
+
+void formats(long count) {
+  char text[16];
+  snprintf(text, sizeof text, "%ld", count);
+  puts(text);
+  sprintf(text, "n=%d", 1);
+  sprintf(text, "%ld", count); // unknown: bounds
+  printf("%d", count); // unknown: unsupported
+}
+
+float reads_a_file(void) {
+  float weights[4];
+  FILE *file = fopen("weights", "rb");
+  if (!file) return 0;
+  size_t count = fread(weights, sizeof *weights, 4, file);
+  fclose(file);
+  if (count == 4) return weights[3];
+  return weights[0]; // violated: uninit
+}
+
+void opens_nothing(void) {
+  FILE *file = fopen("log", "w");
+  fprintf(stderr, "opened\n");
+  fputc('a', file); // violated: bounds
+}
+
+int grows(void) {
+  int *old = calloc(1, sizeof *old), *new;
+  if (!old || !(new = realloc(old, 2 * sizeof *old))) return 0;
+  assert(new[0] == 0);
+  return *old; // violated: bounds
+}

@@ -1,0 +1,72 @@
+/* Operands, arguments and initializers, in every order that C allows. */
+#include <stdlib.h>
+
+static int next(int *at) { return (*at)++; }
+static int minus(int a, int b) { return a - b; }
+
+static int nonzero(int x) {
+  if (!x) exit(1);
+  return 0;
+}
+
+void arguments(void) {
+  int at = 0;
+  assert(minus(next(&at), next(&at)) == -1); // violated: assert
+}
+
+void either_order_will_do(void) {
+  int at = 0;
+  assert(next(&at) + next(&at) == 1 && at == 2);
+}
+
+void a_load_beside_a_call(void) {
+  int at = 0;
+  assert(at + next(&at) == 0); // violated: assert
+}
+
+void a_call_between_two_others(void) {
+  int at = 0;
+  assert(next(&at) * 10 + (next(&at) + next(&at)) != 12); // violated: assert
+}
+
+void the_target_of_an_assignment(void) {
+  int at = 1, cells[2];
+  cells[at] = next(&at); // violated: bounds
+}
+
+void a_compound_assignment_reads_last(void) {
+  int at = 5;
+  at += next(&at);
+  assert(at == 11);
+}
+
+void initializers(void) {
+  int at = 0, cells[2] = {next(&at), next(&at)};
+  assert(cells[0] == 0); // violated: assert
+}
+
+int a_call_that_may_not_return(unsigned char x) {
+  return nonzero(x) + 8 / x; // violated: div-zero
+}
+
+int sequence_points_order(unsigned char x) {
+  int at = 0;
+  assert(next(&at) == 0 && next(&at) == 1);
+  return nonzero(x), 8 / x;
+}
+
+void changed_and_used(void) {
+  int k = 0, cells[2];
+  cells[k] = k++; // unknown: alias
+}
+
+/*@ requires \valid(p) && \valid(q) && 0 <= *p <= 9 && 0 <= *q <= 9; */
+int changed_through_two_pointers(int *p, int *q) {
+  *p = *q = 0;
+  return (*p)++ + (*q)++; // unknown: alias
+}
+
+struct stack { int size, items[4]; };
+
+/*@ requires \valid(s) && 0 <= s->size < 4; */
+void changes_to_different_objects(struct stack *s) { s->items[s->size++] = 1; }
