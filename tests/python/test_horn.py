@@ -1,5 +1,6 @@
 """Horn clauses with Z3 at hand. Z3's own parser checks each certificate again."""
 
+import itertools
 import json
 import os
 import random
@@ -60,6 +61,52 @@ def test_the_faulty_twin_of_a_safe_program_is_violated(tmp_path: Path, name: str
     path = tmp_path / "twin.smt2"
     path.write_text((PROGRAMS / "proved" / f"{name}.smt2").read_text().replace(right, wrong))
     assert check(path, "--no-spacer")["verdict"] == "violated"
+
+
+def random_system(rng: random.Random) -> tuple[str, bool]:
+    """Clauses over the integers modulo 5, and whether running them to the end reaches the query."""
+    names, rules = "abc", []
+
+    def operand() -> str:
+        return rng.choice([*names, *names, *"012"])
+
+    for head in [0, 0, 1, 1, 2, 2, 3, 3, rng.randrange(4), None]:
+        count = rng.choice([1, 1, 2]) if rules else 0
+        body = [
+            (rng.randrange(head + 1 if head is not None and rng.random() < 0.8 else 4), *rng.sample(names, 2))
+            for _ in range(count)
+        ]
+        guard = (rng.choice(["<", "<=", "=="]), operand(), operand()) if rules else ("==", "a", "1")
+        rules.append((body, guard, head, [(operand(), rng.randrange(5)), ("a", 0)]))
+    facts, size = set(), -1
+    while size < len(facts):
+        size = len(facts)
+        for (body, guard, head, results), values in itertools.product(rules, itertools.product(range(5), repeat=3)):
+            at = {**dict(zip(names, values, strict=True)), "0": 0, "1": 1, "2": 2}
+            left, right = at[guard[1]], at[guard[2]]
+            holds = {"<": left < right, "<=": left <= right, "==": left == right}[guard[0]]
+            if holds and all((p, at[x], at[y]) in facts for p, x, y in body):
+                facts.add((head, *((at[x] + step) % 5 for x, step in results)))
+    text = "".join(f"(declare-fun p{number} (Int Int) Bool)\n" for number in range(4))
+    for body, (relation, left, right), head, results in rules:
+        premises = [*(f"(p{p} {x} {y})" for p, x, y in body), *(f"(<= 0 {x} 4)" for x in names)]
+        arguments = " ".join(f"(mod (+ {x} {step}) 5)" for x, step in results)
+        clause = f"(=> (and {' '.join(premises)} ({relation.replace('==', '=')} {left} {right}))"
+        conclusion = "false" if head is None else f"(p{head} {arguments})"
+        text += f"(assert (forall ((a Int) (b Int) (c Int)) {clause} {conclusion})))\n"
+    return text, any(fact[0] is None for fact in facts)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HORN_SYSTEMS", "12"))))
+def test_verdicts_on_random_systems_agree_with_running_them(tmp_path: Path, seed: int) -> None:
+    text, fails = random_system(random.Random(seed))
+    path = tmp_path / "random.smt2"
+    path.write_text(text)
+    report = check(path, "--no-spacer")
+    if fails:
+        assert report["verdict"] == "violated"
+    else:
+        assert_certified(path, report)
 
 
 def test_lists_with_equal_folds_are_not_taken_to_be_equal(tmp_path: Path) -> None:

@@ -26,11 +26,20 @@ const FEW_PARAMETERS: usize = 12;
 /// The effort of property-directed search in the first round. The others' is a share of it, and it grows each round.
 const FIRST_EFFORT: Duration = Duration::from_millis(150);
 const MAX_DOUBLINGS: u32 = 3;
+/// Conjectures about more predicates than this would not settle in any number of rounds that is run.
+const MAX_CONJECTURED: usize = 200;
 /// Most programs are decided before Spacer's process would have started.
 const SPACER_DELAY: Duration = Duration::from_millis(250);
 const SPACER_EFFORT_PER_ROUND: Duration = Duration::from_secs(2);
 /// Terms are walked recursively.
 const STACK_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Plan {
+    pub rounds: u32,
+    /// Whether the domains and the learner go first however large the program is, as suits the loops of C and models.
+    pub favours_learner: bool,
+}
 
 /// What the searches claim. The traces have been replayed, but the invariants are not yet checked.
 #[derive(Default)]
@@ -46,7 +55,7 @@ pub(crate) struct Claims {
 }
 
 /// Without a solver, only the domains prove and only random runs refute.
-pub(crate) fn search(system: &HornSystem, solver: Option<&mut Solver>, options: &Options, rounds: u32) -> Claims {
+pub(crate) fn search(system: &HornSystem, solver: Option<&mut Solver>, options: &Options, plan: Plan) -> Claims {
     // The domains are too weak to check the unfolding of an inlined predicate.
     let reduction = &Reduction::new(system, solver.is_some(), &options.deadline);
     let (program, deadline) = (&reduction.program, &options.deadline.branch());
@@ -68,7 +77,7 @@ pub(crate) fn search(system: &HornSystem, solver: Option<&mut Solver>, options: 
             .map(|query| (query, Finder::Simplification))
             .collect::<Vec<_>>(),
     );
-    if solver.is_none() || suits_domains(program) {
+    if solver.is_none() || plan.favours_learner || suits_domains(program) {
         search.interpret(0.5);
     }
     match solver {
@@ -77,8 +86,8 @@ pub(crate) fn search(system: &HornSystem, solver: Option<&mut Solver>, options: 
             search.sample(&Shrink::new(program).program(program), 300, 16_000, 1500);
             search.run_long();
         }
-        Some(solver) if options.spacer => search.beside_spacer(solver, rounds),
-        Some(solver) => solver.until(deadline, |solver| search.run(solver, rounds)),
+        Some(solver) if options.spacer => search.beside_spacer(solver, plan),
+        Some(solver) => solver.until(deadline, |solver| search.run(solver, plan)),
     }
     let invariants = reduction.invariants(&cell::invariants(&search.established, &program.parameters));
     Claims { invariants, was_cut_short: search.claims.was_cut_short || options.deadline.has_passed(), ..search.claims }
@@ -112,14 +121,16 @@ struct Agenda<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn run(&mut self, solver: &mut Solver, rounds: u32) {
+    fn run(&mut self, solver: &mut Solver, plan: Plan) {
         let (program, shrink) = (self.program, Shrink::new(self.program));
         let samples = self.sample(&shrink.program(program), 300, 16_000, 1500);
         let real = if shrink.changes_anything() { &[][..] } else { &samples };
         let cells = cells_needed(program, self.flow);
         let (narrow, wide) = (Language::narrow(cells), Language::wide(cells));
-        let is_small =
-            program.size() <= SMALL_PROGRAM && program.parameters.iter().all(|own| own.len() <= FEW_PARAMETERS);
+        let is_small = plan.favours_learner
+            || program.size() <= SMALL_PROGRAM && program.parameters.iter().all(|own| own.len() <= FEW_PARAMETERS);
+        let used =
+            program.rules.iter().flat_map(|rule| &rule.head).map(|head| head.predicate).collect::<BTreeSet<_>>().len();
         let (mut frames, mut deepening) = (Frames::default(), Deepening::default());
         let mut agenda = Agenda {
             candidates: None,
@@ -130,26 +141,31 @@ impl<'a> Search<'a> {
             self.unroll(&mut deepening, solver, 4, FIRST_EFFORT / 2);
         }
         if is_small {
-            self.learn(solver, &samples, &shrink, narrow, 100);
+            self.learn(solver, &samples, &shrink, narrow, 300);
         }
-        for round in 0..rounds {
+        for round in 0..plan.rounds {
             if self.is_done() {
                 break;
             }
             let effort = FIRST_EFFORT * (1 << round.min(MAX_DOUBLINGS));
             self.unroll(&mut deepening, solver, 8 << round.min(8), effort / 3);
-            self.conjecture(&mut agenda, real, solver, effort);
-            self.direct(&mut frames, solver, effort);
-            if round == 1 && !suits_domains(program) && !self.is_done() {
+            if used <= MAX_CONJECTURED {
+                self.conjecture(&mut agenda, real, solver, effort);
+            }
+            self.direct(&mut frames, solver, if round < 2 { effort } else { 2 * effort });
+            if round == 1 && !plan.favours_learner && !suits_domains(program) && !self.is_done() {
                 self.interpret(0.1);
             }
             match (round, is_small) {
-                (0, true) | (4, false) => self.learn(solver, &samples, &shrink, wide, 600),
+                (0, true) if plan.favours_learner || cells > 0 && program.is_linear() => {
+                    self.learn(solver, &samples, &shrink, wide, 600);
+                }
+                (0, true) | (4, false) => self.learn(solver, &samples, &shrink, wide, 200),
                 (1, true) => self.run_long(),
                 (1, false) => self.learn(solver, &samples, &shrink, narrow, 300),
                 (3, false) => self.run_long(),
                 (2, true) if cells == 1 => self.learn(solver, &samples, &shrink, Language::narrow(2), 400),
-                (3, true) if !self.is_done() => {
+                (4, true) if !self.is_done() => {
                     let samples = self.sample(program, 600, 60_000, 3000);
                     self.learn(solver, &samples, &Shrink::default(), wide, 1500);
                 }
@@ -159,7 +175,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whichever of the two decides every query first stops the other.
-    fn beside_spacer(&mut self, solver: &mut Solver, rounds: u32) {
+    fn beside_spacer(&mut self, solver: &mut Solver, plan: Plan) {
         let (program, ours, theirs) = (self.program, self.deadline, &self.deadline.branch());
         let (known, goals, mut twin) = (self.known(), self.goals(), solver.twin(theirs));
         let (running, ended) = mpsc::channel::<()>();
@@ -168,7 +184,7 @@ impl<'a> Search<'a> {
             if theirs.has_passed() {
                 return Default::default();
             }
-            let effort = SPACER_EFFORT_PER_ROUND.saturating_mul(rounds);
+            let effort = SPACER_EFFORT_PER_ROUND.saturating_mul(plan.rounds);
             let (findings, is_complete) = spacer::search(program, &known, goals, &mut twin, effort);
             if is_complete {
                 ours.cancel();
@@ -177,7 +193,7 @@ impl<'a> Search<'a> {
         };
         let outcome = std::thread::scope(|scope| {
             let lane = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, ask);
-            solver.until(ours, |solver| self.run(solver, rounds));
+            solver.until(ours, |solver| self.run(solver, plan));
             if self.open.is_empty() {
                 theirs.cancel();
             }
@@ -266,6 +282,7 @@ impl<'a> Search<'a> {
             if !self.refute(&derivation, Finder::Unrolling) {
                 return deepening.skip();
             }
+            deepening.reward();
         }
     }
 
@@ -326,7 +343,7 @@ impl<'a> Search<'a> {
         if self.is_done() {
             return;
         }
-        let (ranking, deadline, mut proved) = (self.ranking, &self.deadline.share(0.3), self.goals());
+        let (ranking, deadline, mut proved) = (self.ranking, &self.deadline.share(0.5), self.goals());
         let problem = Problem { program: self.program, flow: self.flow, samples, shrink, ranking, deadline };
         let mut learner = Learner::new(&problem, language, &mut self.established, steps as u64);
         proved.retain(|&goal| learner.prove(goal, solver, steps));

@@ -7,7 +7,7 @@ use tensorproof_solver::Solver;
 
 use crate::check::{self, Certificate};
 use crate::data::Abstraction;
-use crate::portfolio::{self, Claims};
+use crate::portfolio::{self, Claims, Plan};
 use crate::{Options, Outcome, Solution};
 
 /// The share of the time that is kept for checking what was found.
@@ -22,24 +22,30 @@ const ROUNDS_PER_SECOND: u32 = 2;
 
 /// Decides each query, with the little effort that suits a step of a larger check. Spacer is not asked.
 pub fn solve(system: &HornSystem, solver: Option<&mut Solver>, options: &Options) -> Solution {
-    decide(system, solver, &Options { spacer: false, ..options.clone() }, BRIEF_ROUNDS)
+    decide(
+        system,
+        solver,
+        &Options { spacer: false, ..options.clone() },
+        Plan { rounds: BRIEF_ROUNDS, favours_learner: true },
+    )
 }
 
 /// Decides each query with the whole portfolio.
 pub(crate) fn solve_thoroughly(system: &HornSystem, solver: Option<&mut Solver>, options: &Options) -> Solution {
     let seconds = options.deadline.remaining().map_or(0, |left| u32::try_from(left.as_secs()).unwrap_or(u32::MAX));
-    decide(system, solver, options, FILE_ROUNDS.max(seconds.saturating_mul(ROUNDS_PER_SECOND)))
+    let rounds = FILE_ROUNDS.max(seconds.saturating_mul(ROUNDS_PER_SECOND));
+    decide(system, solver, options, Plan { rounds, favours_learner: false })
 }
 
-fn decide(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Options, rounds: u32) -> Solution {
+fn decide(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Options, plan: Plan) -> Solution {
     let deadline = options.deadline.share(1.0 - RESERVE);
     let within = |share: f64| Options { deadline: deadline.share(share), ..options.clone() };
     let mut best: Option<Solution> = None;
     if let Some(solver) = solver.as_deref_mut() {
         for abstraction in Abstraction::all(system) {
             let (share, rounds) =
-                if abstraction.is_exact() { (0.8, rounds) } else { (0.35, rounds.min(ABSTRACT_ROUNDS)) };
-            let claims = portfolio::search(&abstraction.system, Some(solver), &within(share), rounds);
+                if abstraction.is_exact() { (0.8, plan.rounds) } else { (0.35, plan.rounds.min(ABSTRACT_ROUNDS)) };
+            let claims = portfolio::search(&abstraction.system, Some(solver), &within(share), Plan { rounds, ..plan });
             let claims = concretized(claims, system, &abstraction, solver);
             let solution = confirm(system, claims, Some(solver)).or(best);
             if solution.unknown() == 0 {
@@ -48,7 +54,7 @@ fn decide(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Option
             best = Some(solution);
         }
     }
-    let claims = portfolio::search(system, solver.as_deref_mut(), &within(1.0), rounds);
+    let claims = portfolio::search(system, solver.as_deref_mut(), &within(1.0), plan);
     let solution = confirm(system, claims, solver).or(best);
     Solution { timed_out: solution.unknown() > 0 && (solution.timed_out || deadline.has_passed()), ..solution }
 }

@@ -8,8 +8,8 @@ use tensorproof_solver::{Answer, Generalization, HornAnswer, Solver};
 
 use crate::rules::{Firing, Program, Rule, all_equal};
 
-/// What its first way of generalising may spend.
-const FIRST_EFFORT: Duration = Duration::from_secs(2);
+/// What each way of generalising may spend before the usual one gets the rest.
+const TRIAL_EFFORT: Duration = Duration::from_secs(2);
 const STEP_EFFORT: Duration = Duration::from_secs(1);
 /// A premise of a fact is looked for among this many of the facts before it.
 const MAX_SUPPLIERS: usize = 64;
@@ -30,8 +30,9 @@ pub(crate) fn search(
     effort: Duration,
 ) -> (Findings, bool) {
     let mut findings = Findings::default();
-    let second = if program.has_arrays() { Generalization::Quantified } else { Generalization::Local };
-    for (how, effort) in [(Generalization::Global, FIRST_EFFORT), (second, effort)] {
+    let quantified = program.has_arrays().then_some(Generalization::Quantified);
+    let trials = [Generalization::Local].into_iter().chain(quantified).chain([Generalization::Global]);
+    for (how, effort) in trials.map(|how| (how, TRIAL_EFFORT)).chain([(Generalization::Local, effort)]) {
         while !goals.is_empty() {
             let used: Vec<_> = program.derivers().chain(goals.iter().copied()).map(|n| &program.rules[n]).collect();
             match solver.spacer(&clauses(program, &used, known), how, effort) {

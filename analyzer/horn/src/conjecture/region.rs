@@ -17,11 +17,12 @@ const MAX_CONGRUENCE_TERMS: usize = 3;
 pub(super) struct Observables {
     /// The integers among which equations and congruences are sought.
     pub coordinates: Vec<Term>,
-    /// The integers that are bounded, each with the sorted values at which a moving bound may stop.
+    /// The integers that are bounded, each with the values at which a moving bound may stop.
     pub directions: Vec<(Term, Vec<i128>)>,
+    /// The program's own. Each is a likely modulus, and any bound that moves toward zero may stop at it.
+    pub constants: Vec<i128>,
     pub atoms: Vec<Term>,
-    /// `None` if no congruence is stated. Otherwise the large moduli that may be.
-    pub moduli: Option<Vec<i128>>,
+    pub states_congruences: bool,
 }
 
 pub(super) struct Observation {
@@ -57,9 +58,9 @@ impl Observables {
             let (left, right) = sum.with_constant(*constant).sides();
             return Some(left.equals(&right));
         }
-        let is_likely = self.moduli.as_ref()?.contains(&row.modulus) || row.modulus <= MAX_MODULUS;
+        let is_likely = self.constants.contains(&row.modulus) || row.modulus <= MAX_MODULUS;
         let residue = Term::int((-constant).rem_euclid(row.modulus));
-        (is_likely && row.terms() <= MAX_CONGRUENCE_TERMS)
+        (self.states_congruences && is_likely && row.terms() <= MAX_CONGRUENCE_TERMS)
             .then(|| sum.to_term().rem_euclid(&Term::int(row.modulus)).equals(&residue))
     }
 }
@@ -79,13 +80,20 @@ impl Region {
         for (([low, high], value), (_, thresholds)) in
             self.bounds.iter_mut().zip(&seen.directions).zip(&observables.directions)
         {
-            let stops = || thresholds.iter().copied();
-            *low = low.zip(*value).and_then(|(old, new)| {
-                if old <= new || !widens { Some(old.min(new)) } else { stops().rfind(|&at| at <= new) }
-            });
-            *high = high.zip(*value).and_then(|(old, new)| {
-                if new <= old || !widens { Some(old.max(new)) } else { stops().find(|&at| new <= at) }
-            });
+            let shared = || observables.constants.iter().map(|constant| constant.saturating_abs());
+            let below = |new: i128| thresholds.iter().copied().chain(shared()).filter(|&at| at <= new).max();
+            let above =
+                |new: i128| thresholds.iter().copied().chain(shared().map(|at| -at)).filter(|&at| new <= at).min();
+            *low = low.zip(*value).and_then(
+                |(old, new)| {
+                    if old <= new || !widens { Some(old.min(new)) } else { below(new) }
+                },
+            );
+            *high = high.zip(*value).and_then(
+                |(old, new)| {
+                    if new <= old || !widens { Some(old.max(new)) } else { above(new) }
+                },
+            );
         }
     }
 

@@ -110,9 +110,11 @@ impl Shape {
 
 fn observables(program: &Program, parameters: &[Term], candidates: &[&Candidate], cases: Cases) -> Observables {
     let mut coordinates: Vec<_> = parameters.iter().filter(|own| *own.sort() == Sort::Int).cloned().collect();
-    let mut constants = constants(program);
+    // Inlining leaves many predicates without parameters or rules.
+    let mut constants = if parameters.is_empty() { Vec::new() } else { constants(program) };
     constants.sort_by_key(|constant| constant.unsigned_abs());
-    let stops: BTreeSet<_> = constants.iter().take(MAX_CONSTANTS).copied().chain(-1..=1).collect();
+    constants.truncate(MAX_CONSTANTS);
+    let stops: BTreeSet<_> = constants.iter().copied().chain(-1..=1).collect();
     let mut order: Vec<_> = coordinates.iter().cloned().map(Polynomial::unknown).collect();
     let mut thresholds: BTreeMap<_, _> = order.iter().map(|direction| (direction.clone(), stops.clone())).collect();
     let mut atoms: Vec<_> = parameters.iter().filter(|own| *own.sort() == Sort::Bool).cloned().collect();
@@ -140,7 +142,7 @@ fn observables(program: &Program, parameters: &[Term], candidates: &[&Candidate]
         Cases::EachGuard | Cases::AllGuards => MAX_DIRECTIONS[1],
     });
     let directions = order.iter().map(|own| (own.to_term(), thresholds[own].iter().copied().collect())).collect();
-    Observables { coordinates, directions, atoms, moduli: (cases == Cases::EachGuard).then_some(constants) }
+    Observables { coordinates, directions, atoms, constants, states_congruences: cases == Cases::EachGuard }
 }
 
 /// For each predicate, the parameters with few values: Booleans, and integers that are only ever set to constants.

@@ -38,9 +38,7 @@ impl<'a> Abstraction<'a> {
             let applies = |fold: &Fold| datatypes.iter().any(|own| own.is_recursive() && fold.applies_to(own));
             count == 2 || FOLDS[2..].iter().any(applies)
         };
-        if datatypes.is_empty()
-            || !datatypes.iter().all(|own| has_image(&Sort::Data(own.clone()), &mut MAX_SCALARS.clone()))
-        {
+        if datatypes.is_empty() || !datatypes.iter().all(|own| has_image(&Sort::Data(own.clone()))) {
             return Vec::new();
         }
         [2, FOLDS.len()]
@@ -106,17 +104,20 @@ impl<'a> Abstraction<'a> {
     }
 }
 
-/// Whether the sort has an image of at most `room` scalars, none of which holds data.
-fn has_image(sort: &Sort, room: &mut usize) -> bool {
+/// Whether the sort has an image of few enough scalars, none of which holds data.
+fn has_image(sort: &Sort) -> bool {
+    let mut room = MAX_SCALARS;
+    fits(sort, &mut room)
+}
+
+fn fits(sort: &Sort, room: &mut usize) -> bool {
     let fields = |datatype: &Datatype| datatype.constructors().flat_map(|made| made.fields()).collect::<Vec<_>>();
     *room = room.saturating_sub(1);
     *room > 0
         && match sort {
-            Sort::Data(datatype) => {
-                datatype.is_recursive() || fields(datatype).iter().all(|field| has_image(field, room))
-            }
+            Sort::Data(datatype) => datatype.is_recursive() || fields(datatype).iter().all(|field| fits(field, room)),
             Sort::Array(parts) => {
-                [&parts.0, &parts.1].iter().all(|part| part.as_datatype().is_none() && has_image(part, room))
+                [&parts.0, &parts.1].iter().all(|part| part.as_datatype().is_none() && fits(part, room))
             }
             _ => true,
         }
@@ -162,7 +163,7 @@ impl Translation {
         if let Some(known) = self.images.get(term) {
             return Some(known.clone());
         }
-        has_image(term.sort(), &mut MAX_SCALARS.clone()).then_some(())?;
+        has_image(term.sort()).then_some(())?;
         let operands = term.children().iter().map(|child| self.image(child)).collect::<Option<Vec<_>>>()?;
         let image = match (term.kind(), &operands[..]) {
             (Kind::Quantified(..) | Kind::Apply(Op::Call(_), _), _) => return None,

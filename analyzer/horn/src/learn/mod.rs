@@ -35,7 +35,7 @@ use crate::sample::{Sampler, Shrink, State};
 
 const EFFORT: Duration = Duration::from_millis(250);
 /// What a step may cost on average: the solver's effort, and the points that the search for a lemma looks at.
-const EFFORT_PER_STEP: Duration = Duration::from_millis(4);
+const EFFORT_PER_STEP: Duration = Duration::from_millis(3);
 const WORK_PER_STEP: usize = 400_000;
 /// A dearer lemma fits the samples by accident.
 const MAX_COST: u32 = 130;

@@ -22,6 +22,9 @@ use tensorproof_solver::Solver;
 use crate::rules::{Firing, Program, Rule, all_equal};
 use crate::sample::State;
 
+/// After this many setbacks, further attempts would only repeat them.
+const MAX_SETBACKS: usize = 2;
+
 /// What the search has learned. It can be taken up again with fewer goals and more known invariants.
 #[derive(Default)]
 pub(crate) struct Frames {
@@ -29,6 +32,8 @@ pub(crate) struct Frames {
     summaries: Vec<Summary>,
     /// No goal fires on what the lemmas below this level allow.
     depth: usize,
+    /// How often the solver gave up, or a model could not be evaluated.
+    setbacks: usize,
 }
 
 pub(crate) enum Conclusion {
@@ -70,6 +75,7 @@ struct Run<'a> {
     encoding: Encoding<'a>,
     /// The solver's count of effort at which to stop.
     limit: Duration,
+    is_spent: bool,
 }
 
 impl Frames {
@@ -82,39 +88,48 @@ impl Frames {
         solver: &mut Solver,
         effort: Duration,
     ) -> Option<Conclusion> {
-        let limit = solver.spent() + effort;
+        let limit = (self.setbacks < MAX_SETBACKS).then(|| solver.spent() + effort)?;
         let mut encoding = Encoding::new(program, goals, known, solver.session());
         for lemma in &mut self.lemmas {
             encoding.add_lemma(lemma.predicate, &lemma.formula, lemma.level);
             lemma.obstacle = None;
         }
-        let mut run = Run { program, known, frames: self, encoding, limit };
-        loop {
-            if let Some(summary) = run.block_goals()? {
-                let mut derivation = Vec::new();
-                run.derive(summary, &[], &mut derivation, &mut FxHashMap::default())?;
-                return Some(Conclusion::Reached(derivation));
-            }
-            if let Some(level) = run.push_lemmas()? {
-                let inductive = run.frames.lemmas.iter().filter(|lemma| lemma.level > level);
-                return Some(Conclusion::Safe(
-                    inductive.map(|lemma| (lemma.predicate, lemma.formula.clone())).collect(),
-                ));
-            }
-            run.frames.depth += 1;
-        }
+        let mut run = Run { program, known, frames: self, encoding, limit, is_spent: false };
+        let conclusion = run.conclude();
+        run.frames.setbacks += usize::from(conclusion.is_none() && !run.is_spent);
+        conclusion
     }
 }
 
 /// Each method gives `None` when the effort is spent, the solver gives up, or a model cannot be evaluated.
 impl Run<'_> {
+    fn conclude(&mut self) -> Option<Conclusion> {
+        loop {
+            if let Some(summary) = self.block_goals()? {
+                let mut derivation = Vec::new();
+                self.derive(summary, &[], &mut derivation, &mut FxHashMap::default())?;
+                return Some(Conclusion::Reached(derivation));
+            }
+            if let Some(level) = self.push_lemmas()? {
+                let inductive = self.frames.lemmas.iter().filter(|lemma| lemma.level > level);
+                return Some(Conclusion::Safe(
+                    inductive.map(|lemma| (lemma.predicate, lemma.formula.clone())).collect(),
+                ));
+            }
+            self.frames.depth += 1;
+        }
+    }
+
     /// Learns lemmas until no goal fires at the current depth, or else gives the summary of one that does.
     fn block_goals(&mut self) -> Option<Option<usize>> {
         let goals = PredicateId(self.program.parameters.len());
         let mut stack =
             vec![Obligation { predicate: goals, cube: Vec::new(), level: self.frames.depth + 1, attempt: None }];
         while let Some(mut top) = stack.pop() {
-            (self.encoding.session.spent() < self.limit).then_some(())?;
+            self.is_spent = self.encoding.session.spent() >= self.limit;
+            if self.is_spent {
+                return None;
+            }
             let demands: Vec<_> = top.cube.iter().map(Literal::term).collect();
             let attempt = top.attempt.take().filter(|(_, supplied)| supplied.iter().any(Option::is_some));
             let attempt = attempt.map(|(rule, supplied)| (rule, self.supplied(rule, &supplied)));

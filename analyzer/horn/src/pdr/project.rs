@@ -109,6 +109,7 @@ impl Projection {
 
     fn array(&mut self, array: &Term) -> Option<()> {
         let inside = |term: &Term| term.any(|part| part == array);
+        let mut apart = Vec::new();
         for literal in self.take(array) {
             match literal.term().kind() {
                 Kind::Apply(Op::Eq, sides)
@@ -117,22 +118,29 @@ impl Projection {
                     let own = usize::from(inside(&sides[1]));
                     self.unstore(&sides[own], &sides[1 - own])?;
                 }
-                // It can differ from another array at an index that nothing reads.
                 Kind::Apply(Op::Not, inner)
-                    if inner[0].operands_of(&Op::Eq).is_some_and(|sides| sides.contains(array)) => {}
+                    if inner[0].operands_of(&Op::Eq).is_some_and(|sides| sides.contains(array)) =>
+                {
+                    apart.push(literal)
+                }
                 _ => self.literals.push(literal),
             }
         }
-        if let Some(value) = self.definition(array) {
-            return self.replace(array, &value);
+        let is_other_use = |part: &Term| {
+            part.children().iter().skip(usize::from(part.operands_of(&Op::Select).is_some())).any(|own| own == array)
+        };
+        if self.find(array, is_other_use).is_some() {
+            self.literals.extend(apart);
+            return if let Some(value) = self.definition(array) {
+                self.replace(array, &value)
+            } else {
+                self.fix(array)
+            };
         }
+        // It is only read, so it can be kept apart from other arrays at an index that nothing reads.
         let is_read =
             |part: &Term| matches!(part.operands_of(&Op::Select), Some([own, at]) if own == array && !inside(at));
         let mut cells: Vec<(Term, Term)> = Vec::new();
-        if self.find(array, |part| part.children().contains(array) && part.operands_of(&Op::Select).is_none()).is_some()
-        {
-            return self.fix(array);
-        }
         while let Some(read) = self.find(array, is_read) {
             let index = &read.children()[1];
             let same = cells.iter().find(|(other, _)| self.value(other) == self.value(index)).cloned();
@@ -280,6 +288,15 @@ mod tests {
             projected += 1;
         }
         assert!(projected > 100, "{projected}");
+    }
+
+    #[test]
+    fn an_array_that_is_an_index_is_replaced_by_its_value() {
+        let array = Sort::array(Sort::Int, Sort::Int);
+        let (map, key) = (Term::variable(0, Sort::array(array.clone(), Sort::Int)), Term::variable(1, array));
+        let model = vec![Some(Value::filled(Value::Int(0))); 2];
+        let cube = project(&map.select(&key).at_most(&Term::int(1)), model, std::slice::from_ref(&map)).unwrap();
+        assert_eq!(conjunction(&cube).free_variables(), [map]);
     }
 
     #[test]

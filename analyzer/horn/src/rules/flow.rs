@@ -1,12 +1,14 @@
 //! How values flow between parameters: which can affect a query, how directly, and which change in a loop.
 
+use std::collections::BTreeSet;
+
 use tensorproof_horn_ir::{PredicateId, Term};
 
 use super::{Program, Rule};
 
 pub(crate) struct Flow {
-    /// For each predicate, the ones that it leads to in one or more rules.
-    reaches: Vec<Vec<bool>>,
+    /// Two predicates have the same number if each leads to the other.
+    components: Vec<usize>,
     parameters: Vec<Vec<Parameter>>,
 }
 
@@ -23,9 +25,24 @@ pub(crate) struct Parameter {
 impl Flow {
     pub fn new(program: &Program) -> Self {
         let parameters = program.parameters.iter().map(|all| vec![Parameter::default(); all.len()]).collect();
-        let mut flow = Self { reaches: reachability(program), parameters };
-        while program.rules.iter().fold(false, |changed, rule| flow.pass_backward(rule) | changed) {}
-        while program.rules.iter().fold(false, |changed, rule| flow.pass_forward(rule) | changed) {}
+        let [mut sources, mut users] = [(); 2].map(|()| vec![Vec::new(); program.parameters.len()]);
+        for (number, rule) in program.rules.iter().enumerate() {
+            rule.head.iter().for_each(|head| sources[head.predicate.0].push(number));
+            rule.body.iter().for_each(|premise| users[premise.predicate.0].push(number));
+        }
+        let mut flow = Self { components: components(program, &sources, &users), parameters };
+        let mut pending: BTreeSet<_> = (0..program.rules.len()).collect();
+        while let Some(rule) = pending.pop_last().map(|number| &program.rules[number]) {
+            if flow.pass_backward(rule) {
+                pending.extend(rule.body.iter().flat_map(|premise| &sources[premise.predicate.0]));
+            }
+        }
+        pending.extend(0..program.rules.len());
+        while let Some(rule) = pending.pop_first().map(|number| &program.rules[number]) {
+            if flow.pass_forward(rule) {
+                pending.extend(rule.head.iter().flat_map(|head| &users[head.predicate.0]));
+            }
+        }
         flow
     }
 
@@ -36,7 +53,7 @@ impl Flow {
     /// Whether the rule lies on a cycle.
     pub fn loops(&self, rule: &Rule) -> bool {
         let returns = |head: PredicateId| {
-            rule.body.iter().any(|premise| self.reaches[head.0].get(premise.predicate.0) == Some(&true))
+            rule.body.iter().any(|premise| self.components[head.0] == self.components[premise.predicate.0])
         };
         rule.head.as_ref().is_some_and(|head| returns(head.predicate))
     }
@@ -104,18 +121,29 @@ fn nearest(a: Option<usize>, b: Option<usize>) -> Option<usize> {
     a.into_iter().chain(b).min()
 }
 
-/// A predicate that leads nowhere has an empty row.
-fn reachability(program: &Program) -> Vec<Vec<bool>> {
-    let successors = program.successors();
-    let search = |first: &Vec<usize>| {
-        let (mut reached, mut pending) =
-            (vec![false; if first.is_empty() { 0 } else { successors.len() }], first.clone());
-        while let Some(next) = pending.pop() {
-            if !std::mem::replace(&mut reached[next], true) {
-                pending.extend(&successors[next]);
+/// Kosaraju's algorithm, given the rules that derive each predicate and those that use it.
+fn components(program: &Program, sources: &[Vec<usize>], users: &[Vec<usize>]) -> Vec<usize> {
+    let (mut seen, mut finished) = (vec![false; users.len()], Vec::new());
+    let mut pending: Vec<_> = (0..users.len()).map(|predicate| (predicate, true)).collect();
+    while let Some((predicate, entering)) = pending.pop() {
+        if !entering {
+            finished.push(predicate);
+        } else if !std::mem::replace(&mut seen[predicate], true) {
+            pending.push((predicate, false));
+            let heads = users[predicate].iter().flat_map(|&rule| &program.rules[rule].head);
+            pending.extend(heads.map(|head| (head.predicate.0, true)));
+        }
+    }
+    let mut components = vec![None; users.len()];
+    for &root in finished.iter().rev() {
+        let mut pending = vec![root];
+        while let Some(predicate) = pending.pop() {
+            if components[predicate].is_none() {
+                components[predicate] = Some(root);
+                let premises = sources[predicate].iter().flat_map(|&rule| &program.rules[rule].body);
+                pending.extend(premises.map(|premise| premise.predicate.0));
             }
         }
-        reached
-    };
-    successors.iter().map(search).collect()
+    }
+    components.into_iter().flatten().collect()
 }

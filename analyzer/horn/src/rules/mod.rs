@@ -91,15 +91,6 @@ impl Program {
         self.rules.iter().all(|rule| rule.body.len() <= 1)
     }
 
-    /// For each predicate, the heads of the rules that use it.
-    fn successors(&self) -> Vec<Vec<usize>> {
-        let mut successors = vec![Vec::new(); self.parameters.len()];
-        for (rule, head) in self.rules.iter().filter_map(|rule| Some((rule, rule.head.as_ref()?))) {
-            rule.body.iter().for_each(|premise| successors[premise.predicate.0].push(head.predicate.0));
-        }
-        successors
-    }
-
     pub fn has_arrays(&self) -> bool {
         self.parameters.iter().flatten().any(|parameter| parameter.sort().is_array())
     }

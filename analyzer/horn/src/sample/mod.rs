@@ -19,6 +19,7 @@ pub(crate) type State = Vec<Option<Value>>;
 const KEPT_PREFIX: usize = 8;
 /// How many facts are remembered for rules with several premises.
 const MAX_SHARED_FACTS: usize = 20_000;
+const RECENT_FACTS: usize = 6;
 /// How many choices of several premises may be tried, for each step of the budget.
 const DRAWS_PER_STEP: usize = 4;
 
@@ -149,7 +150,12 @@ impl<'a> Sampler<'a> {
             self.draws = self.draws.checked_sub(usize::from(rule.body.len() > 1))?;
             let mut premise = |(position, predicate): (usize, PredicateId)| match given {
                 Some((fixed, fact)) if fixed == position => Some(fact),
-                _ => self.guesser.rng.choice(&self.by_predicate[predicate.0]).copied(),
+                _ => {
+                    // Premises that fit together tend to have been derived together.
+                    let (all, rng) = (&self.by_predicate[predicate.0], &mut self.guesser.rng);
+                    let first = if rng.bool() { all.len().saturating_sub(RECENT_FACTS) } else { 0 };
+                    rng.choice(&all[first..]).copied()
+                }
             };
             let premises: Vec<_> =
                 rule.body.iter().map(|call| call.predicate).enumerate().map(&mut premise).collect::<Option<_>>()?;

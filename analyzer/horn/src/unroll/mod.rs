@@ -13,6 +13,8 @@ use crate::rules::{Firing, Program, Rule, all_equal};
 
 /// Leaps are looked for once this many levels have shown nothing.
 const PLAIN_LEVELS: usize = 4;
+/// The search ends when this many attempts in a row have come no deeper, or have found what does not replay.
+const MAX_SETBACKS: usize = 3;
 
 /// How far the search has come.
 #[derive(Default)]
@@ -20,6 +22,7 @@ pub(crate) struct Deepening {
     /// No goal fires on a fact from fewer levels than this.
     depth: usize,
     leaps: Option<Vec<Leap>>,
+    setbacks: usize,
 }
 
 impl Deepening {
@@ -32,6 +35,10 @@ impl Deepening {
         solver: &mut Solver,
         effort: Duration,
     ) -> Option<Vec<Firing>> {
+        if self.setbacks >= MAX_SETBACKS || self.depth >= depth {
+            return None;
+        }
+        self.setbacks += 1;
         if self.depth >= PLAIN_LEVELS && self.leaps.is_none() {
             let leaps = self.leaps.insert(accelerate::leaps(program, solver));
             self.depth = if leaps.is_empty() { self.depth } else { 0 };
@@ -53,7 +60,7 @@ impl Deepening {
                 session.assert(&std::mem::take(&mut unrolling.assertions));
                 let reached = [reached];
                 match session.check(&reached, &[], left.max(effort / 2)) {
-                    Answer::Unsat(_) => self.depth += 1,
+                    Answer::Unsat(_) => (self.depth, self.setbacks) = (self.depth + 1, 0),
                     Answer::Unknown => return None,
                     Answer::Sat(_) => {
                         let Answer::Sat(model) = session.check(&reached, &unrolling.variables, 4 * effort) else {
@@ -71,6 +78,11 @@ impl Deepening {
             unrolling.levels.last().filter(|level| !level.facts.is_empty())?;
         }
         None
+    }
+
+    /// After a derivation that replayed, the other goals get attempts of their own.
+    pub fn reward(&mut self) {
+        self.setbacks = 0;
     }
 
     /// Passes over a derivation that did not replay. A leap is the likeliest cause, so they go first.
