@@ -2,14 +2,12 @@
 
 use std::fmt;
 
-use super::{Op, Sort, Term, Value};
-
 pub const MAX_WIDTH: u32 = u128::BITS;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
 pub struct Bits {
-    width: u32,
-    value: u128,
+    pub(crate) width: u32,
+    pub(crate) value: u128,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -47,66 +45,8 @@ impl Bits {
         Self { width, value: value & u128::MAX >> (MAX_WIDTH - width) }
     }
 
-    fn signed(self) -> i128 {
+    pub(crate) fn signed(self) -> i128 {
         (self.value << (MAX_WIDTH - self.width)).cast_signed() >> (MAX_WIDTH - self.width)
-    }
-
-    pub fn term(self) -> Term {
-        BitOp::Constant(self).apply(&[])
-    }
-}
-
-impl BitOp {
-    pub fn apply(self, operands: &[&Term]) -> Term {
-        Term::apply(Op::Bits(self), operands.iter().copied().cloned().collect())
-    }
-
-    pub(super) fn sort(self, operands: &[Term]) -> Sort {
-        let width = |position: usize| operands[position].sort().width().expect("the operand is a bit-vector");
-        match self {
-            Self::Ult | Self::Slt => Sort::Bool,
-            Self::ToNat => Sort::Int,
-            Self::Constant(Bits { width, .. }) | Self::FromInt(width) => Sort::BitVector(width),
-            Self::Concat => Sort::BitVector(width(0) + width(1)),
-            Self::Extract(high, low) => Sort::BitVector(high - low + 1),
-            Self::SignExtend(more) => Sort::BitVector(width(0) + more),
-            _ => Sort::BitVector(width(0)),
-        }
-    }
-
-    pub(super) fn evaluate(self, operands: &[Value]) -> Option<Value> {
-        let bits = |width, value| Value::Bits(Bits::new(width, value));
-        Some(match (self, operands) {
-            (Self::Constant(constant), []) => Value::Bits(constant),
-            (Self::FromInt(width), [Value::Int(value)]) => bits(width, value.cast_unsigned()),
-            (Self::ToNat, [Value::Bits(a)]) => Value::integer(a.value.into()),
-            (Self::Not, [Value::Bits(a)]) => bits(a.width, !a.value),
-            (Self::Neg, [Value::Bits(a)]) => bits(a.width, a.value.wrapping_neg()),
-            (Self::Extract(high, low), [Value::Bits(a)]) => bits(high - low + 1, a.value >> low),
-            (Self::SignExtend(more), [Value::Bits(a)]) => bits(a.width + more, a.signed().cast_unsigned()),
-            (Self::Concat, [Value::Bits(a), Value::Bits(b)]) => bits(a.width + b.width, a.value << b.width | b.value),
-            (Self::Ult, [Value::Bits(a), Value::Bits(b)]) => Value::Bool(a.value < b.value),
-            (Self::Slt, [Value::Bits(a), Value::Bits(b)]) => Value::Bool(a.signed() < b.signed()),
-            (_, [Value::Bits(a), Value::Bits(b)]) => bits(a.width, self.combine(*a, b.value)?),
-            _ => return None,
-        })
-    }
-
-    fn combine(self, a: Bits, b: u128) -> Option<u128> {
-        let shift = u32::try_from(b).unwrap_or(u32::MAX);
-        Some(match self {
-            Self::And => a.value & b,
-            Self::Or => a.value | b,
-            Self::Xor => a.value ^ b,
-            Self::Add => a.value.wrapping_add(b),
-            Self::Mul => a.value.wrapping_mul(b),
-            Self::Udiv => a.value.checked_div(b).unwrap_or(u128::MAX),
-            Self::Urem => a.value.checked_rem(b).unwrap_or(a.value),
-            Self::Shl => a.value.unbounded_shl(shift),
-            Self::Lshr => a.value.unbounded_shr(shift),
-            Self::Ashr => a.signed().unbounded_shr(shift).cast_unsigned(),
-            _ => return None,
-        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use num_bigint::BigInt;
 use rustc_hash::FxHashSet;
 
-use super::{Bits, Function, Kind, Op, Quantifier, Sort, Term};
+use super::{BitOp, Bits, Constructor, Function, Kind, Op, Quantifier, Sort, Term};
 
 impl Term {
     pub fn apply(op: Op, operands: Vec<Term>) -> Term {
@@ -123,6 +123,48 @@ impl Term {
 
     fn binary(&self, op: Op, other: &Term) -> Term {
         Term::apply(op, vec![self.clone(), other.clone()])
+    }
+}
+
+impl Constructor {
+    pub fn apply(&self, fields: Vec<Term>) -> Term {
+        Term::apply(Op::Construct(self.clone()), fields)
+    }
+
+    /// Whether this constructor made the value.
+    pub fn made(&self, value: &Term) -> Term {
+        Term::apply(Op::Is(self.clone()), vec![value.clone()])
+    }
+
+    /// The value's fields. They are unspecified if another constructor made it.
+    pub fn parts_of(&self, value: &Term) -> Vec<Term> {
+        let field = |field| Term::apply(Op::Field(self.clone(), field), vec![value.clone()]);
+        (0..self.fields().len()).map(field).collect()
+    }
+}
+
+impl Bits {
+    pub fn term(self) -> Term {
+        BitOp::Constant(self).apply(&[])
+    }
+}
+
+impl BitOp {
+    pub fn apply(self, operands: &[&Term]) -> Term {
+        Term::apply(Op::Bits(self), operands.iter().copied().cloned().collect())
+    }
+
+    fn sort(self, operands: &[Term]) -> Sort {
+        let width = |position: usize| operands[position].sort().width().expect("the operand is a bit-vector");
+        match self {
+            Self::Ult | Self::Slt => Sort::Bool,
+            Self::ToNat => Sort::Int,
+            Self::Constant(Bits { width, .. }) | Self::FromInt(width) => Sort::BitVector(width),
+            Self::Concat => Sort::BitVector(width(0) + width(1)),
+            Self::Extract(high, low) => Sort::BitVector(high - low + 1),
+            Self::SignExtend(more) => Sort::BitVector(width(0) + more),
+            _ => Sort::BitVector(width(0)),
+        }
     }
 }
 

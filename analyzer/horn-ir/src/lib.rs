@@ -2,18 +2,16 @@
 
 mod bits;
 mod build;
-mod cells;
-mod data;
 mod print;
+mod sort;
 mod term;
 mod value;
 
 pub use bits::{BitOp, Bits, MAX_WIDTH};
-pub use cells::Cells;
-pub use data::{Constructor, Datatype, Declaration, Field};
 pub use print::{Names, Printed, symbol};
-pub use term::{Function, Kind, Op, Quantifier, Sort, Term};
-pub use value::Value;
+pub use sort::{Constructor, Datatype, Declaration, Field, Sort};
+pub use term::{Function, Kind, Op, Quantifier, Term};
+pub use value::{Cells, Value};
 
 use tensorproof_ir::Span;
 

@@ -99,6 +99,10 @@ impl<'a> Sexpr<'a> {
         ReadError::invalid(self.span, cause)
     }
 
+    pub(crate) fn lacking(&self, theory: &str) -> ReadError {
+        ReadError::unsupported(self.span, format!("the theory of {theory} is not supported"))
+    }
+
     pub(crate) fn expect_symbol(&self) -> Result<&'a str, ReadError> {
         self.symbol().ok_or_else(|| self.error("expected a name"))
     }

@@ -7,9 +7,11 @@
 //! The scheme is that of Neider et al., "Sorcar", over clauses and cells.
 
 mod atom;
+mod candidate;
 pub(crate) mod cell;
 mod equations;
 pub(crate) mod rank;
+mod row;
 mod separate;
 mod table;
 mod templates;
@@ -20,12 +22,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub(crate) use atom::Atom;
+pub(crate) use candidate::{Candidate, Origin};
 use fastrand::Rng;
-use table::{Cube, Row, Table};
+use row::{Cube, Row};
+use table::Table;
 use tensorproof_horn_ir::{PredicateId, Term};
 use tensorproof_ir::Deadline;
 use tensorproof_solver::{Answer, Solver};
-pub(crate) use vocabulary::{Candidate, Origin, cells_needed, collect};
+pub(crate) use vocabulary::{cells_needed, collect};
 
 use self::rank::Ranking;
 use crate::bounded;

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::table::{Cube, Row};
+use super::row::{Cube, Row};
 
 const MAX_NODES: usize = 6000;
 /// How many differences are intersected to choose a cube's last atom.

@@ -7,9 +7,10 @@ use rustc_hash::FxHashSet;
 use tensorproof_horn_ir::{Sort, Term, Value};
 
 use super::atom::Atom;
+use super::candidate::Candidate;
 use super::cell::{self, MAX_CELLS, cell};
+use super::row::{Cube, Row};
 use super::separate::{Price, separate};
-use super::vocabulary::Candidate;
 use crate::polynomial::Polynomial;
 use crate::sample::{Shrink, State};
 
@@ -17,17 +18,6 @@ use crate::sample::{Shrink, State};
 const POINTS: [usize; MAX_CELLS] = [14, 40];
 
 const SURCHARGE: u32 = 4;
-
-/// One bit for each atom, at one state and one choice of cells.
-#[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub(super) struct Row {
-    pub truth: Vec<u64>,
-    /// Where this is clear, the row says nothing.
-    pub known: Vec<u64>,
-}
-
-/// Atoms, each with the truth value that it is to have. A lemma says that a cube never holds.
-pub(super) type Cube = Vec<(usize, bool)>;
 
 pub(super) struct Table {
     /// Cheapest first.
@@ -179,32 +169,6 @@ impl Table {
     pub fn witness(&self, cube: &Cube) -> Row {
         let mut row = Row::blank(self.candidates.len());
         cube.iter().for_each(|&(atom, truth)| row.set(atom, truth));
-        row
-    }
-}
-
-impl Row {
-    pub fn blank(atoms: usize) -> Self {
-        Self { truth: vec![0; atoms.div_ceil(64)], known: vec![0; atoms.div_ceil(64)] }
-    }
-
-    pub fn set(&mut self, atom: usize, truth: bool) {
-        self.known[atom / 64] |= 1 << (atom % 64);
-        self.truth[atom / 64] |= u64::from(truth) << (atom % 64);
-    }
-
-    pub fn get(&self, atom: usize) -> Option<bool> {
-        (self.known[atom / 64] >> (atom % 64) & 1 == 1).then(|| self.truth[atom / 64] >> (atom % 64) & 1 == 1)
-    }
-
-    pub fn matches(&self, cube: &Cube) -> bool {
-        cube.iter().all(|&(atom, truth)| self.get(atom) == Some(truth))
-    }
-
-    fn only(&self, keep: impl Fn(usize) -> bool) -> Self {
-        let mut row = Self::blank(64 * self.known.len());
-        let known = (0..64 * self.known.len()).filter_map(|atom| Some((atom, self.get(atom)?)));
-        known.filter(|&(atom, _)| keep(atom)).for_each(|(atom, truth)| row.set(atom, truth));
         row
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use tensorproof_horn_ir::{Op, PredicateId, Sort, Term};
 
+use super::candidate::{Candidate, Origin};
 use super::cell::{self, cell};
-use super::vocabulary::{Candidate, Origin};
 use super::{Language, Problem, equations};
 use crate::polynomial::Polynomial;
 use crate::rules::Program;

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_horn_ir::{PredicateId, Sort, Term};
 
 use super::atom::{Atom, cases};
+use super::candidate::{Candidate, Origin};
 use super::cell::{self, cell, cells_of, is_cell};
 use super::view::{Substitution, View, apply};
 use super::{Language, Problem, templates};
@@ -15,43 +16,6 @@ use crate::rules::{Flow, Program};
 
 /// How many atoms a predicate may take from the program, for each time that loops are unrolled.
 const MAX_DERIVED: usize = 220;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Candidate {
-    pub atom: Atom,
-    /// A bit for each `Origin` that suggested it.
-    origins: u16,
-    /// The fewest rewritings that lead to it from the program's text.
-    pub steps: usize,
-    /// Whether it was only ever suggested as one half of an equation.
-    pub is_half: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) enum Origin {
-    Query,
-    Guard,
-    /// What a parameter holds when its loop starts.
-    Start,
-    Assignment,
-    /// Where an access is, compared with a cell.
-    Index,
-    /// An equation that all samples satisfy.
-    Equation,
-    /// A bound that the samples touch.
-    Extreme,
-    Sign,
-    Order,
-    Residue,
-    /// The larger templates, which only a wide language has.
-    Remote,
-}
-
-impl Candidate {
-    pub fn comes_from(&self, origin: Origin) -> bool {
-        self.origins >> origin as u16 & 1 == 1
-    }
-}
 
 /// How an atom came about, and what may still be made of it.
 #[derive(Clone, Copy)]

@@ -3,7 +3,6 @@
 use tensorproof_horn_ir::{BitOp, Bits, MAX_WIDTH, Sort, Term};
 
 use super::operators::sorts_of;
-use super::terms::lacking;
 use crate::ReadError;
 use crate::sexpr::Sexpr;
 
@@ -32,7 +31,7 @@ pub(super) fn constant(whole: &Sexpr, parts: &[Sexpr]) -> Result<Term, ReadError
             let width = width(size)?;
             Ok(Bits::new(width, digits.parse().map_err(|_| name.error("expected `bv` and a number"))?).term())
         }
-        (None, [_, _, _]) => Err(lacking(whole, "floating point")),
+        (None, [_, _, _]) => Err(whole.lacking("floating point")),
         _ => Err(ReadError::unsupported(whole.span, "this indexed constant is not supported")),
     }
 }

@@ -3,7 +3,7 @@
 use tensorproof_horn_ir::{Constructor, Datatype, Declaration, Field, Sort, Term};
 
 use super::bits;
-use super::terms::{Macro, Scope, lacking};
+use super::terms::{Macro, Scope};
 use crate::ReadError;
 use crate::sexpr::Sexpr;
 
@@ -26,11 +26,11 @@ impl<'a> Scope<'a> {
             (_, Some(("_", [name, width]))) if name.symbol() == Some("BitVec") => {
                 bits::width(width).map(Sort::BitVector)
             }
-            (Some("String" | "RegLan"), _) => Err(lacking(expression, "strings")),
-            (_, Some(("Seq", _))) => Err(lacking(expression, "sequences")),
-            (_, Some(("Set", _))) => Err(lacking(expression, "sets")),
+            (Some("String" | "RegLan"), _) => Err(expression.lacking("strings")),
+            (_, Some(("Seq", _))) => Err(expression.lacking("sequences")),
+            (_, Some(("Set", _))) => Err(expression.lacking("sets")),
             (Some("Float16" | "Float32" | "Float64" | "Float128" | "RoundingMode"), _)
-            | (_, Some(("_", [_, _, _]))) => Err(lacking(expression, "floating point")),
+            | (_, Some(("_", [_, _, _]))) => Err(expression.lacking("floating point")),
             (Some(name), _) => Err(expression.error(format!("`{name}` is not a sort"))),
             _ => Err(expression.error("expected a sort, such as Int or (Array Int Int)")),
         }

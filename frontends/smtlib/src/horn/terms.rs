@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
         let term = match &expression.shape {
             Shape::Word(word) if is_number(word) => read_number(expression, word),
             Shape::Word(_) | Shape::Quoted(_) => self.call(expression, expression, &[]),
-            Shape::Text(_) => Err(lacking(expression, "strings")),
+            Shape::Text(_) => Err(expression.lacking("strings")),
             Shape::List(items) => self.compound(expression, items),
         }?;
         if term.size() > MAX_SIZE || term.depth() > 2 * MAX_DEPTH {
@@ -225,11 +225,7 @@ fn undeclared(head: &Sexpr, name: &str) -> ReadError {
         Some(("fp", _)) => "floating point",
         _ => return head.error(format!("`{name}` is not declared")),
     };
-    lacking(head, theory)
-}
-
-pub(super) fn lacking(place: &Sexpr, theory: &str) -> ReadError {
-    ReadError::unsupported(place.span, format!("the theory of {theory} is not supported"))
+    head.lacking(theory)
 }
 
 pub(super) fn expect_sort(expression: &Sexpr, term: &Term, sort: &Sort) -> Result<Term, ReadError> {

@@ -1,13 +1,17 @@
 //! Concrete values, and the exact evaluation of terms.
 
+mod bits;
+mod cells;
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
+pub use cells::Cells;
 use num_bigint::BigInt;
 use num_traits::Euclid;
 
-use super::{Bits, Cells, Constructor, Kind, Op, Sort, Term};
+use super::{Bits, Constructor, Kind, Op, Sort, Term};
 
 /// Larger integers and data have no value here, which bounds the time and the stack that each takes.
 const MAX_BITS: u64 = 4096;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Op, Sort, Term};
+use super::Sort;
 
 /// One of the types that a command declares together. Within a system, its number tells it from the others.
 #[derive(Clone)]
@@ -129,21 +129,6 @@ impl Constructor {
             Field::Other(sort) => sort.clone(),
         };
         self.declaration().1.iter().map(sort).collect()
-    }
-
-    pub fn apply(&self, fields: Vec<Term>) -> Term {
-        Term::apply(Op::Construct(self.clone()), fields)
-    }
-
-    /// Whether this constructor made the value.
-    pub fn made(&self, value: &Term) -> Term {
-        Term::apply(Op::Is(self.clone()), vec![value.clone()])
-    }
-
-    /// The value's fields. They are unspecified if another constructor made it.
-    pub fn parts_of(&self, value: &Term) -> Vec<Term> {
-        let field = |field| Term::apply(Op::Field(self.clone(), field), vec![value.clone()]);
-        (0..self.declaration().1.len()).map(field).collect()
     }
 }
 
