@@ -205,5 +205,8 @@ pub trait Machine {
     /// is one element or, with `across`, the tuple along that other axis.
     fn distinct(&mut self, _indices: &Tensor, _along: usize, _across: Option<usize>) {}
 
+    /// A lemma on a described matrix: each column holds the coordinates of an element of the mask that is not zero.
+    fn positions_in(&mut self, _indices: &Tensor, _mask: &Tensor) {}
+
     fn remark(&mut self, _remark: Remark) {}
 }

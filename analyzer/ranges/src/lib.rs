@@ -80,6 +80,8 @@ struct Entry {
     links: relations::Links,
     affine: Option<rewrites::Affine>,
     distinct: Option<Distinct>,
+    /// The mask at whose elements that are not zero its columns point.
+    positions_in: Option<TensorId>,
     /// The steps that it reads, and those that read it.
     operands: Vec<TensorId>,
     readers: Vec<TensorId>,
@@ -150,6 +152,11 @@ impl Values {
         self.entries[id.0].distinct = Some(Distinct { along, across });
     }
 
+    /// Notes that each column of a matrix holds the coordinates of an element of the mask that is not zero.
+    pub fn set_positions_in(&mut self, id: TensorId, mask: TensorId) {
+        self.entries[id.0].positions_in = Some(mask);
+    }
+
     /// Forgets all but the first steps.
     pub fn truncate(&mut self, steps: usize) {
         for entry in self.entries.split_off(steps.min(self.entries.len())) {
@@ -187,6 +194,7 @@ impl Entry {
             links,
             affine: None,
             distinct: None,
+            positions_in: None,
             operands: Vec::new(),
             readers: Vec::new(),
         }

@@ -12,6 +12,8 @@ use super::{Key, Search};
 use crate::graph::contract_facts;
 use crate::restrictions::{AMPLE_DIM, AMPLE_VALUE, input_range, overlap};
 
+/// The only dim that needs a bound may be the length of a recording, and goes further than the sides of an image.
+const AMPLE_LENGTH: f64 = 16_777_216.0;
 /// Enough for a sentence or an image.
 const USUAL_DIM: f64 = 512.0;
 /// More knobs of one kind than this, such as the layers of a cache, stay at one level.
@@ -143,9 +145,10 @@ impl Knob {
         Some(Limit { restriction: self.restriction()?, nodes: self.forced_by.iter().cloned().collect(), exact: false })
     }
 
-    fn largest(&self) -> f64 {
+    /// `ample` is as far as a dim without a bound is taken.
+    fn largest(&self, ample: f64) -> f64 {
         let largest = self.allowed.0.to_f64().abs().max(self.allowed.1.to_f64().abs());
-        if self.kind == Kind::Dim && largest > 100.0 * AMPLE_DIM { AMPLE_DIM } else { largest }
+        if self.kind == Kind::Dim && largest > 100.0 * ample { ample } else { largest }
     }
 }
 
@@ -234,6 +237,9 @@ impl Widener<'_, '_> {
             }
             self.bisect(&dims, Kind::Dim);
             self.release_each(Kind::Dim);
+            if let ([only], 2..) = (&self.binding(Kind::Dim)[..], dims.len()) {
+                self.bisect(&[*only], Kind::Dim);
+            }
         }
         if !self.try_level(&floats, f64::INFINITY) {
             self.bisect(&floats, Kind::Float);
@@ -267,7 +273,8 @@ impl Widener<'_, '_> {
 
     /// Raises the knobs together through round numbers, then to the last integer that works.
     fn bisect(&mut self, group: &[usize], kind: Kind) {
-        let levels = group.iter().map(|knob| (self.knobs[*knob].level, self.knobs[*knob].largest()));
+        let ample = if group.len() == 1 { AMPLE_LENGTH } else { AMPLE_DIM };
+        let levels = group.iter().map(|knob| (self.knobs[*knob].level, self.knobs[*knob].largest(ample)));
         let (start, largest) = levels
             .fold((f64::INFINITY, 0.0f64), |(start, most), (level, largest)| (start.min(level), most.max(largest)));
         let round: Vec<f64> = match kind {

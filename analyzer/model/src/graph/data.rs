@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::contract::InputSpec;
 use tensorproof_ir::stage::{Definition, Expr, Tensor, TensorId};
 use tensorproof_operators::Machine;
 
@@ -66,17 +65,16 @@ impl Symbolic<'_> {
         self.bound(&size, &low, &high)
     }
 
-    /// Assumes what `one_of` and `ascending` say of an element that has a symbol.
+    /// Assumes which values an element that has a symbol may take, and how it is ordered among the latest others.
     fn relate_element(&mut self, size: &Size, tensor: &Tensor, position: usize) {
         let Analysis { contract, plan, values, facts, .. } = &self.analysis;
-        let any_input = |test: fn(&InputSpec) -> bool| contract.inputs.values().any(|entry| test(&entry.value));
         let mut known = Vec::new();
-        if any_input(|spec| spec.one_of.is_some()) {
+        if contract.inputs.values().any(|entry| entry.value.one_of.is_some()) {
             let members =
                 values.members(plan, tensor.id, facts).filter(|list| (1..=MOST_MEMBERS).contains(&list.len()));
             known.extend(members.map(|list| Cond::any(list.iter().map(|value| size.equals(value.to_i128())))));
         }
-        if let Some(shape) = tensor.fixed_shape().filter(|_| any_input(|spec| spec.ascending.is_some())) {
+        if let Some(shape) = tensor.fixed_shape().filter(|_| tensor.dtype.is_integer()) {
             let at = |axis: usize| Size::from(position / shape[axis + 1..].iter().product::<usize>() % shape[axis]);
             let load = tensor.at(&Vec::from_iter((0..shape.len()).map(at)));
             for (other, earlier) in self.symbols.elements.iter().rev().take(MOST_COMPARED) {

@@ -427,6 +427,10 @@ impl Machine for Symbolic<'_> {
         self.analysis.values.set_distinct(indices.id, along, across);
     }
 
+    fn positions_in(&mut self, indices: &Tensor, mask: &Tensor) {
+        self.analysis.values.set_positions_in(indices.id, mask.id);
+    }
+
     fn members(&self, tensor: &Tensor) -> Option<Array> {
         let Analysis { plan, values, facts, .. } = &self.analysis;
         values.members(plan, tensor.id, facts)

@@ -40,6 +40,7 @@ fn non_zero(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
         .collect();
     let found = cx.between(&sizes![rows, count], |i| (Expr::size(0), pick(&i[0], &lasts)))?;
     cx.machine.distinct(&found, 1, Some(0));
+    cx.machine.positions_in(&found, x);
     Ok(found)
 }
 

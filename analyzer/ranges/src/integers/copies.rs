@@ -3,12 +3,15 @@
 use tensorproof_domains::Lattice;
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 use tensorproof_ir::contract::{Ascending, InputSpec};
-use tensorproof_ir::stage::{CastMode, Definition, Expr, Index, Kind, Lookup, LookupMode, Plan, Tensor, TensorId};
+use tensorproof_ir::stage::{
+    CastMode, Definition, Expr, Fold, FoldOp, Index, Kind, Lookup, LookupMode, Plan, Tensor, TensorId, axis_variable,
+};
 use tensorproof_ir::{Array, DType, Scalar};
 
 use super::bounds::Bounds;
 use super::walk::Walk;
 use crate::evaluate::Evaluator;
+use crate::syntax::mentions;
 use crate::{Content, Values};
 
 /// How many parts are looked into for one element.
@@ -43,17 +46,20 @@ impl Values {
         Some(Array::from_fn(tensor.dtype, vec![numbers.len()], |at| numbers[at]))
     }
 
-    /// By how much one integer is at least above another, if that is 0 or more because an input ascends.
+    /// By how much one integer is at least above another, if that is 0 or more because a tensor ascends.
     pub fn gap(&self, plan: &Plan, facts: &Facts, lower: &Expr, upper: &Expr) -> Option<i128> {
         let evaluator = Evaluator::new(self, plan, facts);
-        let mut gaps = Vec::new();
-        for below in evaluator.cases(lower, &Cond::TRUE, &mut MOST_PARTS.clone())? {
+        let (lowers, mut gaps, mut is_by_order) =
+            (evaluator.cases(lower, &Cond::TRUE, &mut MOST_PARTS.clone())?, Vec::new(), false);
+        let ascends = |case: &Case| matches!(without_widening(&case.source).kind(), Kind::Load(of, _) if evaluator.order_of(of).is_some());
+        for below in lowers.iter().any(ascends).then_some(&lowers)? {
             for above in evaluator.cases(upper, &below.when, &mut MOST_PARTS.clone())? {
                 (below.is_exact && above.is_exact).then_some(())?;
+                is_by_order |= ascends(&above);
                 gaps.push(evaluator.gap(&below.source, &above.source, &facts.with(&above.when))?);
             }
         }
-        gaps.into_iter().min()
+        gaps.into_iter().min().filter(|_| is_by_order)
     }
 }
 
@@ -126,6 +132,29 @@ impl Evaluator<'_> {
         Some(&self.values.contract.inputs.get(name)?.value)
     }
 
+    /// How an input is sorted along its last axis, or a running sum of natural numbers that cannot wrap.
+    fn order_of(&self, tensor: &Tensor) -> Option<Ascending> {
+        let (Definition::Map(expr), false) =
+            (&self.plan[tensor.id].definition, self.values.entries[tensor.id.0].overridden)
+        else {
+            return self.spec_of(tensor)?.ascending;
+        };
+        let Kind::Fold(Fold { op: FoldOp::Sum, loops, guard: Cond::Constant(true), body, .. }) = expr.kind() else {
+            return None;
+        };
+        let (along, [(_, terms)]) = (axis_variable(tensor.rank().checked_sub(1)?), &loops[..]) else { return None };
+        let grows = (terms - Size::from(along.clone())).as_constant().is_some_and(|extra| extra >= 0)
+            && !mentions(body, &along);
+        // A sum that may wrap has the whole range of its type.
+        let never_wraps = tensor.dtype.limits()?.contains(-1) && self.values.range(tensor.id).low() >= 0.0;
+        let least = if let Kind::Load(of, _) = body.kind() { self.hull_of(of).low() } else { return None };
+        (grows && never_wraps && least >= 0.0).then_some(if least >= 1.0 {
+            Ascending::Strictly
+        } else {
+            Ascending::Weakly
+        })
+    }
+
     fn listed(&mut self, source: &Expr, when: &Cond) -> Option<Array> {
         let listed = match source.kind() {
             Kind::Cast(CastMode::Plain, inner) => {
@@ -154,7 +183,7 @@ impl Evaluator<'_> {
     fn gap(&self, lower: &Expr, upper: &Expr, facts: &Facts) -> Option<i128> {
         let (lower, upper) = (without_widening(lower), without_widening(upper));
         if let (Kind::Load(tensor, from), Kind::Load(other, to)) = (lower.kind(), upper.kind())
-            && let Some(order) = self.spec_of(tensor).and_then(|spec| spec.ascending).filter(|_| tensor.id == other.id)
+            && let Some(order) = self.order_of(tensor).filter(|_| tensor.id == other.id)
             && let (Some((from, row)), Some((to, other_row))) = (from.split_last(), to.split_last())
             && row.iter().zip(other_row).all(|(a, b)| facts.proves(&a.equals(b)))
             && facts.proves(&from.at_most(to))

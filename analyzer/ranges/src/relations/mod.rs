@@ -9,6 +9,7 @@ mod links;
 mod matching;
 mod pieces;
 mod quotient;
+mod selected;
 
 use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};

@@ -25,6 +25,9 @@ impl Evaluator<'_> {
     /// The table of a step's own expression.
     pub fn stage(&mut self, step: &Step, expr: &Expr) -> Table {
         let table = self.table(expr);
+        if let Some(passing) = self.selected(expr) {
+            return table.map(|cell| cell.meet(&passing));
+        }
         let is_square = matches!(expr.kind(), Kind::Binary(Binary::Mul, a, b) if a == b);
         let source =
             (step.contents.is_none() && !is_square && is_pointwise(expr)).then(|| self.values.shared_source(expr));
