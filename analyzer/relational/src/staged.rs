@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use tensorproof_domains::size::{Atom, Size, Symbol};
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, PlanNode, Step, TensorId};
+use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, PlanNode, Step, Tensor, TensorId};
 use tensorproof_ranges::Values;
+
+use crate::scope::own_index;
 
 #[derive(Clone, Copy)]
 pub struct Staged<'a> {
@@ -47,9 +49,11 @@ impl<'a> Staged<'a> {
             Definition::Reshape(of) | Definition::Lemma { of, .. } => {
                 spelt &= of.shape.iter().all(|dim| self.is_over_dims(dim));
             }
-            Definition::Map(expr) => {
-                expr.visit(&mut |part| spelt &= !matches!(part.kind(), Kind::Random(_)));
-                each_size(expr, &mut |size| spelt &= self.is_over_dims(size));
+            definition if matches!(definition, Definition::Map(_)) || variant_of(step).is_some() => {
+                for expr in definition.expressions() {
+                    expr.visit(&mut |part| spelt &= !matches!(part.kind(), Kind::Random(_)));
+                    each_size(expr, &mut |size| spelt &= self.is_over_dims(size));
+                }
             }
             _ => spelt = false,
         }
@@ -105,6 +109,19 @@ impl<'a> Staged<'a> {
         let passed = held.flat_map(|inner| inner.inputs.iter().chain(&inner.outputs));
         passed.chain(named).chain(loaded).copied().filter(|id| id.0 < node.steps.start).collect()
     }
+}
+
+/// The element of which the step is the runtime's own form, where both of its bounds start from that element. Such a
+/// step follows from what its bounds read.
+pub(crate) fn variant_of(step: &Step) -> Option<&Expr> {
+    fn start(expr: &Expr) -> &Expr {
+        if let Kind::Binary(_, first, _) = expr.kind() { start(first) } else { expr }
+    }
+    let Definition::Between(low, high) = &step.definition else { return None };
+    let is_in_place = |of: &Tensor, index: &[Size]| of.shape == step.tensor.shape && index == own_index(index.len());
+    let written = start(low);
+    (written == start(high) && matches!(written.kind(), Kind::Load(of, index) if is_in_place(of, index)))
+        .then_some(written)
 }
 
 /// Visits every index, extent and size of a guard.

@@ -71,7 +71,8 @@ impl Cx<'_> {
         self.define(x.dtype, &x.shape, Definition::Lemma { of: x.clone(), low, high })
     }
 
-    /// Describes a tensor that no stage computes by the bounds of its elements.
+    /// Describes a tensor that no stage computes by the bounds of its elements. If both start from another tensor's
+    /// element at the same position, as `x - e` and `x + e` do, each element may depend only on what its bounds read.
     pub fn between(&mut self, shape: &[Size], bounds: impl FnOnce(&Index) -> (Expr, Expr)) -> Result<Tensor> {
         let (low, high) = bounds(&Index::new(shape.len()));
         self.define(low.dtype, shape, Definition::Between(low, high))

@@ -20,7 +20,7 @@ use self::region::Region;
 use crate::Staged;
 use crate::indices::Indices;
 use crate::scope::{Scope, own_index, placed};
-use crate::staged::Stretch;
+use crate::staged::{Stretch, variant_of};
 
 /// Where the inputs of the two runs may differ.
 #[derive(Clone, Debug)]
@@ -160,6 +160,13 @@ impl<'a> Reach<'a> {
                 self.load(of, &scope.reshaped(&own, &tensor.shape, &of.shape), step, scope)
             }
             Definition::Lemma { of, .. } => self.load(of, &own, step, scope),
+            Definition::Between(low, high) => {
+                let read = variant_of(step).into_iter().chain([low, high]).map(|part| self.expr(part, step, scope));
+                read.fold(Element::SAME, |all, one| Element {
+                    has_loose_zeros: all.has_loose_zeros || one.has_loose_zeros,
+                    ..Element::differing(all.differs.or(&one.differs).bounded())
+                })
+            }
             _ => return,
         };
         let hull = || self.staged.values.range(tensor.id);
