@@ -2,6 +2,9 @@
 
 use crate::prelude::*;
 
+/// A longer tensor is no shape.
+const MOST_SIZES: usize = 8;
+
 /// The result of `+ - * /` in either form, if there are two.
 pub fn rewritten(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     let (operator, inputs) = (cx.node.op_type.as_str(), cx.inputs()?);
@@ -9,9 +12,13 @@ pub fn rewritten(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
         _ if result.dtype == DType::F64 && cx.operand_left_as_it_is(operator, &inputs).is_some() => {
             left_out(cx, result, &inputs)
         }
-        ("Mul", [a, b]) if result.dtype.is_integer() => {
+        ("Mul", [a, b]) => {
             let quotient = [(a, b), (b, a)].into_iter().find_map(|(inverse, z)| Some((z, inverted(cx, inverse)?)));
-            quotient.map(|(z, x)| as_quotient(cx, result, z, &x)).transpose()
+            match quotient {
+                Some((z, x)) if result.dtype.is_integer() => as_quotient(cx, result, z, &x).map(Some),
+                Some((z, x)) => as_quotient_of_sizes(cx, result, z, &x),
+                None => Ok(None),
+            }
         }
         ("Div", [centred, deviation]) if is_mistaken_for_normalisation(cx, centred, deviation).unwrap_or(false) => {
             cx.may_break(Rule::Runtime, centred, &|| {
@@ -49,6 +56,17 @@ fn as_quotient(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -> Result<
         let written = (product.at(i).min(0.0), product.at(i).max(0.0));
         quotients.fold(written, |(low, high), quotient| (low.min(&quotient), high.max(quotient)))
     })
+}
+
+/// For floats, a range holds the quotient anyway. But sizes are followed exactly, and `(1 / 41) * 41` is below 1.
+fn as_quotient_of_sizes(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -> Result<Option<Tensor>> {
+    let is_small = |tensor: &&Tensor| tensor.count().as_usize().is_some_and(|count| (1..=MOST_SIZES).contains(&count));
+    let known = [product, z, x].map(|tensor| Some(tensor).filter(is_small).and_then(|tensor| cx.known(tensor)));
+    let (Some(format), [Some(products), Some(z), Some(x)]) = (product.dtype.format(), known) else { return Ok(None) };
+    let element = |array: &Array, at: usize| array.get(at % array.len()).to_f64();
+    let differs = |at: usize| format.round(element(&z, at) / element(&x, at)) != element(&products, at);
+    let is_either = (0..products.len()).any(differs);
+    is_either.then(|| cx.give_or_take(product, |i| product.at(i).abs() * (4.0 * format.unit_roundoff()))).transpose()
 }
 
 /// The optimiser looks neither at the power, nor at whether the means keep their dims.
