@@ -17,8 +17,9 @@ use crate::relaxed::Inputs;
 const PROPERTY_STEPS: u64 = 400_000_000_000;
 const RANGE_STEPS: u64 = 4_000_000_000;
 
-/// The largest network that is read for a claim.
-const MOST_TERMS: usize = 1 << 28;
+/// A network is read only if each of its products gets this many steps, which one bound takes, and if they fit in memory.
+const STEPS_PER_TERM: u64 = 128;
+const MOST_TERMS: u64 = 1 << 28;
 
 /// The most elements in a row of a tensor with a range promise.
 const MOST_PROMISED: usize = 1 << 10;
@@ -78,11 +79,12 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         return Err(format!("it names element {element}, but there are only {count}"));
     }
     let deadline = analysis.options.deadline.share(share);
-    let network = whole_network(analysis, inputs.extract(analysis, &tensors, (MOST_TERMS, false), &deadline));
+    let steps = if deadline.remaining().is_some() { u64::MAX } else { steps };
+    let most_terms = MOST_TERMS.min(steps / STEPS_PER_TERM) as usize;
+    let network = whole_network(analysis, inputs.extract(analysis, &tensors, (most_terms, false), &deadline));
     if let (Err(why), Claim::Range(..)) = (&network, claim) {
         return Err(why.clone());
     }
-    let steps = if deadline.remaining().is_some() { u64::MAX } else { steps };
     let mut limits = Limits { steps, deadline, progress: analysis.options.progress.clone() };
     let mut undecided = None;
     for Region { inputs: written, forbidden } in &property.regions {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use fastrand::Rng;
+
 use super::{Ellipsoid, Guide, factors};
 use crate::matrix::{Cells, Matrix, add_scaled, dot, sum_error};
 
@@ -41,6 +43,18 @@ impl Ellipsoid {
         image.shape.mirror();
         image.cover_rounding(&sizes, 2 * filters.taps[0].columns + filters.taps.len());
         (image, factors)
+    }
+}
+
+impl Guide {
+    /// The guide of what the filters read. The taps' factors are those of an earlier pass, if there was one.
+    pub fn before_filters(&self, filters: &Filters, factors: &[f64], rng: &mut Rng) -> Self {
+        let mut guide = Self::zero(filters.channels);
+        for (at, tap) in filters.taps.iter().enumerate() {
+            let factor = factors.get(at).copied().unwrap_or(filters.taps.len() as f64);
+            guide.add(factor, &self.mapped(|directions| filters.pull(tap, directions)), rng);
+        }
+        guide
     }
 }
 

@@ -6,7 +6,7 @@
 
 use fastrand::Rng;
 
-use super::{Ellipsoid, Filters, LOST, Sector};
+use super::{Ellipsoid, LOST, Sector};
 use crate::matrix::{Matrix, add_scaled, dot, norm};
 
 const DIRECTIONS: usize = 32;
@@ -46,16 +46,6 @@ impl Guide {
             let turned = other.0.row(channel).iter().cycle().skip(turn).zip(signs);
             self.0.row_mut(channel).iter_mut().zip(turned).for_each(|(own, (other, sign))| *own += sign * other);
         }
-    }
-
-    /// The guide of what the filters read. The taps' factors are those of an earlier pass, if there was one.
-    pub fn before_filters(&self, filters: &Filters, factors: &[f64], rng: &mut Rng) -> Self {
-        let mut guide = Self::zero(filters.channels);
-        for (at, tap) in filters.taps.iter().enumerate() {
-            let factor = factors.get(at).copied().unwrap_or(filters.taps.len() as f64);
-            guide.add(factor, &self.mapped(|directions| filters.pull(tap, directions)), rng);
-        }
-        guide
     }
 
     pub fn before_picks(&self, picks: &[Option<usize>], channels: usize) -> Self {

@@ -3,7 +3,7 @@
 //! Each neuron lies between two lines in its sum, and its sum is the exact one plus an error of bounded size. Only the
 //! neurons that an objective reaches are visited, so a bound on one pixel costs its patch and not the image.
 
-use tensorproof_domains::linear::curve::Line;
+use tensorproof_domains::linear::curve::{Fan, Line};
 use tensorproof_domains::linear::ends::Ends;
 
 use super::openings::{Dials, Shape};
@@ -120,7 +120,7 @@ kernels! {
     ) {
         let mut sums = *constants;
         for number in members.iter().map(|neuron| *neuron as usize) {
-            let (neuron, slope) = (neurons[number], slopes.lanes[number]);
+            let (neuron, slope) = (&neurons[number], &slopes.lanes[number]);
             let mut through = Lanes::ZERO;
             match dials.and_then(|dials| dials.of(number)) {
                 Some((Shape::Relu, dial)) => {
@@ -131,10 +131,10 @@ kernels! {
                     }
                 }
                 Some((Shape::Curve(fans), dial)) => {
+                    let [slopes, offsets] = dial.curve_lines(fans, slope, Fan::at);
                     for lane in 0..LANES {
-                        let line = fans[usize::from(slope[lane] < 0.0)].at(dial.value[lane].into());
-                        through[lane] = slope[lane] * line.slope;
-                        sums[lane] += slope[lane] * line.offset;
+                        through[lane] = slope[lane] * slopes[lane];
+                        sums[lane] += slope[lane] * offsets[lane];
                     }
                 }
                 _ => {

@@ -1,5 +1,7 @@
 //! Interval arithmetic on one layer: the first ends of its sums, and the sizes that its rounding depends on.
 
+use std::array;
+
 use tensorproof_domains::linear::curve::Line;
 use tensorproof_domains::linear::ends::{Ends, join, magnitude, meet, middle_and_radius};
 use tensorproof_domains::linear::form::Tally;
@@ -84,7 +86,7 @@ impl Relaxation<'_> {
 }
 
 /// The filters that are summed side by side.
-const WIDTH: usize = 8;
+const WIDTH: usize = Block::PADDING + 1;
 
 #[derive(Clone, Copy, Default)]
 struct Totals {
@@ -98,24 +100,30 @@ struct Totals {
 kernels! {
     fn add_taps(block: &Block, taps: &[Tap], values: &[Ends], totals: &mut [Totals]) {
         for (part, total) in totals.iter_mut().enumerate() {
-            let mut sums = Totals::default();
+            *total = Totals::default();
             for tap in taps {
                 let (ends, first) = (values[tap.neuron as usize], tap.index as usize * block.filters + part * WIDTH);
-                // Past the last filter lie other weights, whose sums are dropped.
-                let weights = block.by_term[first..].first_chunk::<WIDTH>().copied().unwrap_or_else(|| {
-                    std::array::from_fn(|at| block.by_term.get(first + at).copied().unwrap_or(0.0))
-                });
-                for (at, weight) in weights.into_iter().enumerate() {
-                    let (a, b) = (weight * ends.0, weight * ends.1);
-                    let (least, most) = (if a < b { a } else { b }, if a > b { a } else { b });
-                    sums.low[at] += least;
-                    sums.high[at] += most;
-                    sums.positive[at] += if most > 0.0 { most } else { 0.0 };
-                    sums.negative[at] -= if least < 0.0 { least } else { 0.0 };
-                    sums.count[at] += if weight == 0.0 { 0.0 } else { 1.0 };
-                }
+                // Past the last filter lie other weights or the padding, whose sums are dropped.
+                let weights = &block.by_term[first..first + WIDTH];
+                let least: [_; WIDTH] = array::from_fn(|at| lesser(weights[at] * ends.0, weights[at] * ends.1));
+                let most: [_; WIDTH] = array::from_fn(|at| greater(weights[at] * ends.0, weights[at] * ends.1));
+                (0..WIDTH).for_each(|at| total.low[at] += least[at]);
+                (0..WIDTH).for_each(|at| total.high[at] += most[at]);
+                (0..WIDTH).for_each(|at| total.positive[at] += greater(most[at], 0.0));
+                (0..WIDTH).for_each(|at| total.negative[at] -= lesser(least[at], 0.0));
+                (0..WIDTH).for_each(|at| total.count[at] += if weights[at] == 0.0 { 0.0 } else { 1.0 });
             }
-            *total = sums;
         }
     }
+}
+
+/// One instruction, which `f64::min` is not.
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }

@@ -212,8 +212,13 @@ impl<'a> Relaxation<'a> {
             rows.rounding[own].error(tally, magnitude(ends)) + slack * rows.rounding[own].mass(tally)
         };
         for (own, (terms, bias)) in rows.terms.iter().zip(&rows.bias).enumerate() {
-            let (((low, high), tally), known) =
-                (self.interval(terms), known.get(first + own).copied().unwrap_or(UNBOUNDED));
+            let known = known.get(first + own).copied().unwrap_or(UNBOUNDED);
+            // It was finite on the larger box, and only the gap to a twin would need its error.
+            if rows.is_dead(known) && !self.lines.network.has_twins {
+                self.sums.push(known);
+                continue;
+            }
+            let ((low, high), tally) = self.interval(terms);
             let exact = (low + bias, high + bias);
             let error = error(own, tally, meet(exact, known));
             if rows.rounding[own].may_overflow(tally, error) {

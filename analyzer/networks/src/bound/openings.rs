@@ -7,7 +7,7 @@
 use tensorproof_domains::linear::curve::{Fan, Line};
 
 use super::Relaxation;
-use crate::lanes::LANES;
+use crate::lanes::{LANES, Lanes};
 use crate::network::{Activation, Weights};
 
 /// The open neurons of a relaxation's first layers, in order.
@@ -100,6 +100,15 @@ impl<'a> Dials<'a> {
 }
 
 impl Dial {
+    /// The slopes and the offsets of what each lane takes from the fan on its side.
+    /// It is kept apart, since its choices by lane would stop the compiler from using vectors for its callers.
+    #[inline(never)]
+    pub fn curve_lines(&self, fans: &[Fan; 2], slopes: &Lanes, take: impl Fn(&Fan, f64) -> Line) -> [Lanes; 2] {
+        let lines: [_; LANES] =
+            std::array::from_fn(|lane| take(&fans[usize::from(slopes[lane] < 0.0)], self.value[lane].into()));
+        [Lanes(lines.map(|line| line.slope)), Lanes(lines.map(|line| line.offset))]
+    }
+
     /// The line that bounds a ReLU on the side that the slope on its value asks for.
     #[inline(always)]
     pub fn relu_line(&self, lane: usize, slope: f64, above: Line) -> Line {

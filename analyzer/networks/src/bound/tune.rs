@@ -4,6 +4,7 @@
 //! that run give the bound's gradient.
 
 use tensorproof_domains::linear::LOST;
+use tensorproof_domains::linear::curve::Fan;
 use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
 
@@ -218,7 +219,7 @@ struct Pass<'a> {
 kernels! {
     fn step_rows(pass: &Pass, rows: &Rows, neurons: &[Neuron], dials: &mut Dials, traces: &mut [Trace], values: &mut [Lanes]) {
         for number in pass.members.iter().map(|neuron| *neuron as usize) {
-            let (neuron, slope, mut sum) = (neurons[number], pass.slopes[number], Lanes::splat(rows.bias[number - pass.first]));
+            let (neuron, slope, mut sum) = (&neurons[number], &pass.slopes[number], Lanes::splat(rows.bias[number - pass.first]));
             for &(source, weight) in rows.terms.get(number - pass.first) {
                 sum.add_scaled(weight, &values[source]);
             }
@@ -232,19 +233,19 @@ kernels! {
             };
             let (dial, trace) = (&mut dials.all[place], &mut traces[place]);
             if let Shape::Curve(fans) = &dials.openings.list[place].shape {
+                let (lines, changes) = (dial.curve_lines(fans, slope, Fan::at), dial.curve_lines(fans, slope, Fan::change));
                 for lane in 0..LANES {
-                    let (fan, turn) = (&fans[usize::from(slope[lane] < 0.0)], f64::from(dial.value[lane]));
-                    value[lane] = fan.at(turn).at(sum[lane]);
-                    gradient[lane] = slope[lane] * fan.change(turn).at(sum[lane]);
+                    value[lane] = lines[0][lane] * sum[lane] + lines[1][lane];
+                    gradient[lane] = slope[lane] * (changes[0][lane] * sum[lane] + changes[1][lane]);
                 }
-                turn(dial, trace, pass.step, [&slope, &gradient], -1.0);
+                turn(dial, trace, pass.step, [slope, &gradient], -1.0);
             } else {
                 for lane in 0..LANES {
                     value[lane] = dial.relu_line(lane, slope[lane], neuron.above).at(sum[lane]);
                     let free = if slope[lane] > 0.0 { slope[lane] } else { 0.0 };
                     gradient[lane] = sum[lane] * if dial.sign[lane] == 0.0 { free } else { -f64::from(dial.sign[lane]) };
                 }
-                turn(dial, trace, pass.step, [&slope, &gradient], 0.0);
+                turn(dial, trace, pass.step, [slope, &gradient], 0.0);
             }
             values[number] = value;
         }

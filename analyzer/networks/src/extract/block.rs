@@ -163,7 +163,10 @@ impl Reader<'_> {
             };
             return taps.iter().flat_map(|taps| by_filter.chunks(terms).map(|weights| sum(taps, weights))).collect();
         }
-        let by_term = (0..terms).flat_map(|term| by_filter[term..].iter().step_by(terms).copied()).collect();
+        let by_term = (0..terms)
+            .flat_map(|term| by_filter[term..].iter().step_by(terms).copied())
+            .chain([0.0; Block::PADDING])
+            .collect();
         let count = filters * taps.iter().len();
         let first = self.builder.block(Block { filters, terms, by_filter, by_term, taps });
         (first..first + count).map(|neuron| Form::of_block(neuron, terms, arithmetic)).collect()

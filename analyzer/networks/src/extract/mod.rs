@@ -216,13 +216,13 @@ impl Reader<'_> {
             }
             _ => return None,
         };
-        if let Some(values) = forms.iter().map(Form::as_number).collect::<Option<Vec<_>>>() {
+        let drift = Some((self.source.drift)(step.tensor.id)).filter(|drift| drift.is_finite())?;
+        if let Some(values) = forms.iter().map(Form::as_number).collect::<Option<Vec<_>>>().filter(|_| drift == 0.0) {
             let array = Array::from_fn(DType::F64, vec![values.len()], |at| Scalar::Float(values[at]));
             return Some(Elements::Constant(array));
         }
         let mut elements = Vec::with_capacity(forms.len());
         let prior = (self.source.ranges)(step.tensor.id);
-        let drift = Some((self.source.drift)(step.tensor.id)).filter(|drift| drift.is_finite())?;
         for form in forms {
             let form = if drift > 0.0 { form.blurred(drift) } else { form };
             let form = if is_shared { self.shared(form)? } else { form };

@@ -148,6 +148,7 @@ impl Builder {
         let operations = 3 * count + 2 * (longest + readers.iter().max().unwrap_or(&0)) + 16;
         Network {
             inputs,
+            has_twins: layers.iter().any(|layer| !layer.twins.is_empty()),
             layers,
             outputs: outputs.iter().map(|output| numbers[*output]).collect(),
             priors: order.iter().map(|old| self.priors[*old]).collect(),

@@ -23,6 +23,7 @@ pub struct Network {
     pub(crate) priors: Vec<Ends>,
     /// The share of a neuron's mass that covers this crate's own `float64` arithmetic.
     pub(crate) slack: f64,
+    pub(crate) has_twins: bool,
     /// The multiplications of one run, with a few more for each neuron.
     pub(crate) cost: u64,
     /// Those that no thread is using.
@@ -58,7 +59,7 @@ pub(crate) enum Weights {
 pub(crate) struct Block {
     pub filters: usize,
     pub terms: usize,
-    /// The matrix with a row for each filter, and its transpose.
+    /// The matrix with a row for each filter, and its transpose, which [`Self::PADDING`] zeros follow.
     pub by_filter: Vec<f64>,
     pub by_term: Vec<f64>,
     /// For each position, the terms that it has and the neurons that they read.
@@ -144,6 +145,9 @@ kernels! {
 }
 
 impl Block {
+    /// So that any eight weights can be read as one vector.
+    pub const PADDING: usize = 7;
+
     /// Visits each position that has some of the listed neurons, with their filters. The first neuron is given.
     pub fn positions(
         &self,

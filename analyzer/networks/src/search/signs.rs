@@ -78,7 +78,7 @@ impl Search<'_> {
                 return Verdict::Unfinished(standing);
             }
             allowance = allowance.saturating_mul(GROWTH);
-            relaxation = sharpener.sharpen(&relaxation, care, allowance, self.limits);
+            relaxation = sharpener.sharpen(&relaxation, care, allowance.min(self.limits.steps), self.limits);
         }
     }
 
@@ -87,8 +87,13 @@ impl Search<'_> {
         let groups = ((ROUND_WEIGHTS / self.network.cost.max(1)) as usize).clamp(ROUND_GROUPS.0, ROUND_GROUPS.1);
         let (mut waiting, roots) = (Waiting::new(tree.openings.list.len() + 512), self.open.len());
         let (mut stuck, mut spent) = (Vec::new(), 0);
-        let mut parts: Vec<_> = self.open.iter().map(|position| (Part::whole(*position), Rank::WHOLE)).collect();
-        while !parts.is_empty() {
+        self.open.iter().for_each(|position| waiting.push(Part::whole(*position), Rank::WHOLE));
+        loop {
+            let next = std::iter::from_fn(|| waiting.pop()).filter(|(part, _)| !stuck.contains(&part.conjunction));
+            let parts: Vec<_> = next.take(groups * LANES).collect();
+            if parts.is_empty() {
+                break;
+            }
             let (is_root, deadline) = (parts[0].1.depth == 0, &self.limits.deadline);
             let examined: Vec<_> = parts.par_chunks(LANES).map(|group| tree.examine(group, deadline)).collect();
             let mut starts = Vec::new();
@@ -113,8 +118,6 @@ impl Search<'_> {
             if self.limits.are_reached() || spent > allowance && sharpener.has_work() {
                 break;
             }
-            let next = std::iter::from_fn(|| waiting.pop()).filter(|(part, _)| !stuck.contains(&part.conjunction));
-            parts = next.take(groups * LANES).collect();
         }
         self.keep_open(&waiting, &stuck);
         match () {

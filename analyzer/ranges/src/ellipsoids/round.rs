@@ -91,6 +91,8 @@ impl<'a> Network<'a> {
                 outcome.bounded += usize::from(sweep.vectors[*layer].is_some());
             }
             for &(axis, layer) in self.tensors.get(&id).into_iter().flatten() {
+                let drifted = |vectors: Vectors| vectors.blurred(values.drift(self.plan, id, self.facts));
+                sweep.vectors[layer] = sweep.vectors[layer].take().and_then(drifted);
                 let Some(ranges) = sweep.vectors[layer].as_ref().map(Vectors::ranges) else { continue };
                 let table = Table::new(vec![(axis, ranges.len())], ranges);
                 values.refine(self.plan, self.facts, id, Some(table), &mut changed);

@@ -103,6 +103,14 @@ impl Vectors {
         (is_safe && self.sum.weight <= arithmetic.format.largest).then_some(self)
     }
 
+    /// Where the runtime's own form of the stage may be this far from the one that is written.
+    pub fn blurred(mut self, distance: f64) -> Option<Self> {
+        if distance > 0.0 {
+            self.slack.iter_mut().chain(&mut self.sum.masses).for_each(|own| *own = (*own + distance).next_up());
+        }
+        (distance <= LARGEST).then_some(self)
+    }
+
     /// `before` guides the input. The weights may be off by a share and an amount. Also gives the taps' factors.
     pub fn filtered(
         self,
