@@ -16,7 +16,9 @@ macro_rules! case_files {
         }
     )*};
 }
-case_files!(shapes, indices, data, integers, floats, control, targets, precision, envelopes, operators, rewrites);
+case_files!(
+    shapes, indices, data, integers, floats, control, targets, precision, envelopes, operators, rewrites, runtime
+);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

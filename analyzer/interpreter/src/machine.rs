@@ -270,6 +270,11 @@ impl Machine for Executor<'_> {
         self.warn(rule, message());
     }
 
+    fn presume(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()> {
+        let goes_on = rule == Rule::Runtime && !self.meter.settings.keeps_to_target;
+        self.require(if goes_on { rule } else { Rule::Unsupported }, cond, message)
+    }
+
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String) {
         if cond.evaluate(&|_| None) == Some(false) {
             self.warn(Rule::Shape, message());

@@ -10,6 +10,9 @@ use crate::Weights;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub target: Target,
+    /// Stops where the target may depart from what is computed here, so that every failure is one of the target's.
+    /// Otherwise that is a warning, and the run goes on with the standard's meaning.
+    pub keeps_to_target: bool,
     /// How many standard deviations a normal random number may lie from its mean.
     pub noise: Option<f64>,
     pub draws: Draws,
@@ -36,6 +39,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             target: Target::default(),
+            keeps_to_target: false,
             noise: None,
             draws: Draws::Seeded(0),
             wide_sums: false,
@@ -49,6 +53,6 @@ impl Default for Settings {
 
 impl Settings {
     pub fn under(contract: &Contract) -> Self {
-        Self { target: contract.target.clone(), noise: contract.noise, ..Self::default() }
+        Self { target: contract.target.clone(), keeps_to_target: true, noise: contract.noise, ..Self::default() }
     }
 }

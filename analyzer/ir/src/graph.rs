@@ -24,6 +24,8 @@ pub struct Model {
     pub maps: Vec<Arc<dyn FileMap>>,
     /// What the frontend put right, such as the order of the nodes.
     pub notes: Vec<String>,
+    /// Those of its repairs that a strict reader does not make.
+    pub irregularities: Vec<String>,
 }
 
 /// A file that is mapped into memory, and holds weights.

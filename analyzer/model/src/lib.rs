@@ -86,6 +86,7 @@ impl Options {
 }
 
 pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Report, InputError> {
+    let contract = &*precision::contract_in(contract, options.precision);
     let narrowed = options.precision.map(|to| precision::wholly(model, contract, options, to)).transpose()?;
     let (checked, notes) = narrowed.as_ref().map_or((model, &[][..]), |(narrow, notes)| (narrow, notes));
     let mut cases = passes::analyse(checked, contract, options, Effort::Final)?;

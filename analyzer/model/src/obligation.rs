@@ -82,6 +82,11 @@ impl Obligation {
         }
     }
 
+    /// Whether an operator asked for more than it may need, so that no run can show a failure.
+    pub fn is_presumed(&self) -> bool {
+        self.rule.stops_a_run() && !self.exact && self.claim.is_none() && self.tensor.is_none()
+    }
+
     /// The judgement that it stays open, for this reason.
     pub fn restated(&self, message: String) -> Judgement {
         Judgement::Restated(Self { message, ..self.clone() })

@@ -9,7 +9,7 @@ use tensorproof_ir::stage::{Definition, Expr, Index, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
 
 use crate::machine::{invalid, unsupported};
-use crate::{Body, Iteration, Machine, Remark, Result, Stop, Trips, Value, typing};
+use crate::{Body, Iteration, Machine, Result, Stop, Trips, Value, typing};
 
 /// The most axes that a tensor may have.
 const MOST_AXES: usize = 64;
@@ -22,6 +22,8 @@ pub struct Cx<'a> {
     pub opset: i64,
     pub values: &'a [Value],
     pub scope: &'a dyn Surroundings,
+    /// Where ONNX Runtime's kernel does not check the requirements that are being stated.
+    pub unchecked: Cond,
 }
 
 /// The graph or function in which a node stands.
@@ -80,35 +82,27 @@ impl<'a> Cx<'a> {
 
     /// A `shape` obligation. The message says, in the user's terms, what goes wrong when it fails.
     pub fn require(&mut self, cond: Cond, message: impl Fn() -> String) -> Result<()> {
-        self.machine.require(Rule::Shape, cond, &message)
+        self.standard_needs(Rule::Shape, cond, Cond::FALSE, message)
     }
 
-    /// Whether the node runs in ONNX Runtime's CPU kernel, whose formula or size rule then counts.
     pub fn on_onnxruntime(&self) -> bool {
         self.target().runtime == Runtime::OnnxRuntime
     }
 
-    /// A `runtime` obligation: ONNX Runtime needs the condition, though the standard does not.
-    pub fn kernel_needs(&mut self, cond: Cond, refused: impl Fn() -> String) -> Result<()> {
-        if !self.on_onnxruntime() {
-            return Ok(());
+    /// A requirement of the standard. Where it fails and `tolerated` holds, ONNX Runtime may run on, so no run shows that.
+    pub fn standard_needs(
+        &mut self,
+        rule: Rule,
+        cond: Cond,
+        tolerated: Cond,
+        message: impl Fn() -> String,
+    ) -> Result<()> {
+        let tolerated = if rule == Rule::Shape { tolerated | self.unchecked.clone() } else { tolerated };
+        if tolerated == Cond::FALSE || !self.on_onnxruntime() || self.proves(&cond) {
+            return self.machine.require(rule, cond, &message);
         }
-        let message = || format!("the standard allows {}, but ONNX Runtime refuses that", refused());
-        self.machine.require(Rule::Runtime, cond, &message)
-    }
-
-    /// A condition that ONNX Runtime needs but the standard does not, which gets a note where it may fail.
-    pub fn caution(&mut self, cond: Cond, refused: impl FnOnce() -> String) {
-        if !self.proves(&cond) {
-            self.remark(Remark::Note(format!("the standard allows {}, but ONNX Runtime refuses that", refused())));
-        }
-    }
-
-    /// A limit on sizes far beyond real use, which the report lists where the contract does not imply it.
-    pub fn presume(&mut self, cond: Cond, assumption: &'static str) {
-        if !self.proves(&cond) {
-            self.remark(Remark::Assumed(assumption));
-        }
+        self.machine.require(rule, cond.clone() | tolerated, &message)?;
+        self.machine.presume(rule, cond, &|| format!("{}; ONNX Runtime may run on, against the standard", message()))
     }
 
     /// The tensor whose element at each position is the expression.
@@ -144,8 +138,9 @@ impl<'a> Cx<'a> {
         mut body: impl FnMut(&mut Cx, &Size, Vec<Value>) -> Result<Iteration>,
     ) -> Result<(Vec<Value>, Vec<Tensor>)> {
         let Self { node, opset, values, scope, .. } = *self;
-        let body: &mut Body =
-            &mut |machine, trip, state| body(&mut Cx { machine, node, opset, values, scope }, trip, state);
+        let body: &mut Body = &mut |machine, trip, state| {
+            body(&mut Cx { machine, node, opset, values, scope, unchecked: Cond::FALSE }, trip, state)
+        };
         self.machine.repeat(trips, state, body)
     }
 

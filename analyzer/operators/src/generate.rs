@@ -140,6 +140,14 @@ fn float_steps(cx: &mut Cx, inputs: &[Tensor; 3], delta: &Expr) -> Result<Size> 
         return steps(cx, &(distance * &delta.1), &(delta.0 * start.1 * limit.1));
     }
     cx.require_true(delta.abs().greater(0.0), || "delta must not be 0".into())?;
+    let steps = cx.map(&[], |_| {
+        let [start, limit, delta] =
+            inputs.each_ref().map(|input| input.at(&vec![Size::ZERO; input.rank()]).cast(DType::F64));
+        (limit - start) / delta
+    })?;
+    cx.require_true(steps.at(&[]).abs().less(f64::INFINITY), || {
+        "start, limit and delta must give a finite number of steps".into()
+    })?;
     Ok(cx.data_size("range", &inputs.each_ref(), Size::ZERO, None))
 }
 
@@ -171,7 +179,9 @@ fn hamming_window(cx: &mut Cx) -> Result<Tensor> {
 fn cosine_window(cx: &mut Cx, weights: &[f64]) -> Result<Tensor> {
     let (length, dtype) = (cx.size_input(0, "the size")?, cx.attribute_or("output_datatype", DType::F32)?);
     cx.require_extents(&sizes![&length])?;
-    cx.caution((length != Size::ZERO).into(), || "a constant size of 0".into());
+    cx.kernel_agrees_if((length != Size::ZERO).into(), || {
+        "ONNX Runtime refuses a size of 0 that it knows ahead".into()
+    })?;
     let period = &length - i32::from(!cx.flag("periodic", true)?);
     let real = if dtype == DType::F64 { dtype } else { DType::F32 };
     cx.map(&[length], |i| {
@@ -195,6 +205,10 @@ fn random(cx: &mut Cx, like: Option<Tensor>, distribution: Distribution) -> Resu
             (low, cx.attribute_or("high", 1.0)? - low)
         }
     };
+    let is_ordered = scale > 0.0 || scale == 0.0 && distribution == Distribution::Uniform;
+    cx.kernel_agrees_if(is_ordered.into(), || {
+        "ONNX Runtime may abort unless `scale` is positive and `low` at most `high`".into()
+    })?;
     cx.map(&shape, |_| (Expr::random(dtype.widened(), distribution) * scale + offset).cast(dtype))
 }
 
@@ -207,15 +221,20 @@ fn bernoulli(cx: &mut Cx) -> Result<Tensor> {
 fn dropout(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let training = cx.optional_size(2, "the training mode")?.unwrap_or(Size::ZERO);
+    let real = x.dtype.widened();
+    let ratio = cx.optional_single(1, "the ratio")?.map_or(Expr::number(real, 0.5), |ratio| ratio.cast(real));
+    let is_share = ratio.greater_equal(0.0).and(ratio.less(1.0));
     if !cx.holds(training.differs(0))? {
+        if cx.optional(1)?.is_some() && cx.on_onnxruntime() {
+            let truth = cx.size_of(is_share)?;
+            cx.kernel_needs(truth.at_least(1), || "an unused ratio that is not from 0 to below 1".into())?;
+        }
         let mask_type = if cx.opset < 10 { x.dtype } else { DType::Bool };
         // Before opset 12 the standard leaves this mask open, and ONNX Runtime clears it.
         let mask = cx.wants(1).then(|| cx.fill(&x.shape, mask_type, f64::from(cx.opset >= 12))).transpose()?;
         return Ok([x].into_iter().chain(mask).collect());
     }
-    let real = x.dtype.widened();
-    let ratio = cx.optional_single(1, "the ratio")?.map_or(Expr::number(real, 0.5), |ratio| ratio.cast(real));
-    cx.require_true(ratio.greater_equal(0.0).and(ratio.less(1.0)), || "the ratio must be from 0 to below 1".into())?;
+    cx.require_true(is_share, || "the ratio must be from 0 to below 1".into())?;
     let mask = cx.map(&x.shape, |_| Expr::random(real, Distribution::Uniform).greater_equal(&ratio))?;
     let kept = |i: &Index| (x.at(i).widened() / (ratio.like(1.0) - &ratio)).cast(x.dtype);
     Ok(vec![cx.map(&x.shape, |i| mask.at(i).select(kept(i), 0.0))?, mask])

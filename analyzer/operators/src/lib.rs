@@ -5,8 +5,10 @@
 
 // How operators are defined, found and run.
 mod context;
+mod declaration;
 mod limiter;
 mod machine;
+mod onnxruntime;
 mod operator;
 mod optimiser;
 mod parts;
@@ -38,7 +40,8 @@ mod windows;
 
 use context::Cx;
 pub use limiter::limiter;
-pub use machine::{Arm, Body, History, Iteration, Machine, Remark, Result, Sequence, Stop, Trips, Value};
+pub use machine::{Arm, Body, History, Iteration, Machine, Naming, Remark, Result, Sequence, Stop, Trips, Value};
+pub use onnxruntime::review::Review;
 pub use operator::{Domain, Operator};
 pub use registry::operators;
 pub use signature::accepts;

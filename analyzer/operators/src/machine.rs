@@ -4,7 +4,7 @@ use tensorproof_domains::Interval;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Target;
-use tensorproof_ir::graph::Node;
+use tensorproof_ir::graph::{Dim, Graph, Node};
 use tensorproof_ir::stage::{Definition, Plan, Tensor};
 use tensorproof_ir::{Array, DType, Rule};
 
@@ -88,6 +88,16 @@ pub enum Remark {
     },
 }
 
+/// A name that a graph gives to a node's result, or that a subgraph gives to an argument.
+pub struct Naming<'a> {
+    pub graph: &'a Graph,
+    pub name: &'a str,
+    /// As declared.
+    pub shape: Option<&'a [Dim]>,
+    pub is_input: bool,
+    pub is_output: bool,
+}
+
 /// A loop ends after `most` trips, or before the first trip for which `going` is false.
 pub struct Trips {
     pub most: Option<Size>,
@@ -133,6 +143,10 @@ pub trait Machine {
     /// An obligation of the current node that the operand breaks, or may break for all that is known of it. Runs go on.
     fn may_break(&mut self, rule: Rule, operand: &Tensor, message: &dyn Fn() -> String);
 
+    /// As [`Self::require`], for a condition that suffices but may not be needed. Where it is not proved the verdict is
+    /// unknown, and an execution in which it is false is no witness.
+    fn presume(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()>;
+
     /// An obligation on what the model declares. Runs go on whether it holds or not.
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String);
 
@@ -158,6 +172,21 @@ pub trait Machine {
     fn repeat(&mut self, trips: Trips, state: Vec<Value>, body: &mut Body) -> Result<(Vec<Value>, Vec<Tensor>)>;
 
     // An execution keeps the defaults below.
+
+    /// Whether the machine answers for all runs.
+    fn is_analysis(&self) -> bool {
+        self.history().is_some()
+    }
+
+    /// Gives the value that the name stands for from here on.
+    fn named(&mut self, _naming: &Naming, value: Value) -> Result<Value> {
+        Ok(value)
+    }
+
+    /// Whether each element is known as a size.
+    fn holds_sizes(&self, _tensor: &Tensor) -> bool {
+        false
+    }
 
     /// `false` means unknown.
     fn proves(&self, cond: &Cond) -> bool {

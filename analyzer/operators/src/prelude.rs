@@ -6,6 +6,7 @@ pub use tensorproof_ir::{Array, DType, Rule, Scalar};
 
 pub use crate::context::{Cx, axis_of};
 pub use crate::machine::{ensure, invalid, unsupported};
+pub use crate::onnxruntime::differences::{filled, is_empty};
 pub(crate) use crate::operator::table;
 pub(crate) use crate::parts::build::sizes;
 pub use crate::parts::build::{inserted, joined, number, removed, replaced};

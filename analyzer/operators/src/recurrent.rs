@@ -89,20 +89,17 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
         "LSTM" => batch.at_least(1),
         _ => Cond::TRUE,
     };
-    cx.require(needed, || {
-        format!("the input has {steps} steps of {features} features for a batch of {batch}, and must not be empty")
-    })?;
+    cx.kernel_needs(needed, || format!("{steps} steps of {features} features for a batch of {batch}"))?;
     if cell.gates > 1 {
-        cx.caution(layer.hidden.at_least(1) & (layer.clip != Some(0.0)).into(), || {
+        cx.kernel_needs(layer.hidden.at_least(1) & (layer.clip != Some(0.0)).into(), || {
             "a `hidden_size` or `clip` of 0".into()
-        });
+        })?;
+        cx.kernel_needs((layer.x.dtype != DType::F64).into(), || "`float64` here".into())?;
     }
     if are_default && cell.lemmas.iter().any(Option::is_some) {
-        cx.presume(
-            steps.at_most(MOST_STEPS),
-            "No GRU or LSTM takes more than 2^21 steps. A gate may round to just above 1, so that a state can \
-             outgrow its reported range after more.",
-        );
+        cx.machine.presume(Rule::Runtime, steps.at_most(MOST_STEPS), &|| {
+            format!("a gate may round to just above 1, so over {steps} steps the state may grow without bound")
+        })?;
     }
     let mut passes = Vec::new();
     for (direction, activations) in activations.chunks(cell.activations.len()).take(backward.len()).enumerate() {
@@ -137,6 +134,9 @@ fn activations(cx: &Cx, cell: &Cell, directions: usize) -> Result<(Vec<Activatio
     let function = |name: &&str| {
         let is_among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
         ensure(is_among(&ACTIVATIONS), || format!("the activation {name} is none of {}", ACTIVATIONS.join(", ")))?;
+        if cell.gates > 1 && cx.on_onnxruntime() && name.eq_ignore_ascii_case("Softplus") {
+            return Ok(Box::new(activation::plain_softplus) as Activation);
+        }
         activation::named(name, |parameter, default| {
             match if parameter == "alpha" { alphas.next() } else { betas.next() } {
                 Some(value) => Ok(f64::from(*value)),
@@ -160,7 +160,9 @@ impl Layer {
         let (batch, features) = (&x.shape[1], &x.shape[2]);
         let [_, _, width] = dims(&cx.input(2)?, "R")?;
         let hidden = cx.attribute::<i64>("hidden_size")?;
-        cx.caution((hidden.is_some() && !batch_first).into(), || "`layout`, and leaving out `hidden_size`".into());
+        cx.kernel_needs((hidden.is_some() && !batch_first).into(), || {
+            "`layout`, and leaving out `hidden_size`".into()
+        })?;
         let hidden = hidden.map_or(width, Size::from);
         let clip: Option<f64> = cx.attribute("clip")?;
         if clip.is_some_and(|clip| clip < 0.0) {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
+use tensorproof_ir::graph::Node;
 
 use crate::Operator;
 
@@ -60,4 +61,10 @@ pub fn find(domain: &str, name: &str) -> Option<&'static Operator> {
         by_name
     });
     BY_NAME.get(name)?.iter().copied().find(|operator| operator.domain.name == domain)
+}
+
+/// The folder, or file, in which the node's operator is defined.
+pub fn family(node: &Node) -> Option<&'static str> {
+    let is_own = |operator: &Operator| operator.name == node.op_type && operator.domain.name == node.domain;
+    operators().find(|(_, operator)| is_own(operator)).map(|(family, _)| family)
 }

@@ -19,7 +19,10 @@ fn require_parts(cx: &mut Cx, x: &Tensor, onesided: bool) -> Result<Size> {
     floats_only(x)?;
     let parts = &x.shape[x.rank() - 1];
     cx.require(parts.equals(1) | parts.equals(2), || format!("the last axis must have size 1 or 2, not {parts}"))?;
-    cx.require(parts.equals(1) | (!onesided).into(), || "a one-sided transform needs a real signal".into())?;
+    let is_unchecked = cx.node.op_type == "STFT";
+    cx.standard_needs(Rule::Shape, parts.equals(1) | (!onesided).into(), is_unchecked.into(), || {
+        "a one-sided transform needs a real signal".into()
+    })?;
     Ok(parts.clone())
 }
 
@@ -41,12 +44,13 @@ fn dft(cx: &mut Cx) -> Result<Tensor> {
         cx.optional_size(1, "`dft_length`")?.unwrap_or(if mirrored { (samples - 1) * 2 } else { samples.clone() });
     cx.require(length.at_least(1), || format!("the transform has length {length}, which must be positive"))?;
     cx.require(parts.equals(2) | (!mirrored).into(), || "a one-sided spectrum must be complex".into())?;
-    cx.caution_empty(&sizes![samples], "a signal without samples");
+    let is_idle = !filled(&removed(&x.shape, axis));
+    cx.kernel_needs(samples.at_least(1) | is_idle, || "a signal without samples".into())?;
     let half = length.div_floor(2) + 1;
     let (terms, results) =
         (cx.least(samples, if mirrored { &half } else { &length }), if onesided && !inverse { &half } else { &length });
     let shape = replaced(&replaced(&x.shape, axis, results), last, &(if mirrored { 1 } else { 2 }).into());
-    cx.map(&shape, |i| {
+    let result = cx.map(&shape, |i| {
         let sum = i.fold(FoldOp::Sum, &[terms, parts], |r| {
             let mut factor = twiddle([&i[axis], &i[last]], [&r[0], &r[1]], &length, inverse);
             if mirrored {
@@ -55,7 +59,22 @@ fn dft(cx: &mut Cx) -> Result<Tensor> {
             x.at(&replaced(&i.with(axis, &r[0]), last, &r[1])).widened() * factor.cast(x.dtype.widened())
         });
         if inverse { &sum / number(&length, sum.dtype) } else { sum }.cast(x.dtype)
-    })
+    })?;
+    let largest = cx.kernel_range(&x).finite_part().magnitude();
+    by_fast_transform(cx, &result, largest, &length, inverse)
+}
+
+/// ONNX Runtime takes Bluestein's algorithm for a length that is no power of two. Its chirp's angles are rounded at
+/// up to `π length`, and its convolution has terms up to `6 length² largest`.
+fn by_fast_transform(cx: &mut Cx, result: &Tensor, largest: f64, length: &Size, inverse: bool) -> Result<Tensor> {
+    let Some(format) = result.dtype.widened().format() else { return Ok(result.clone()) };
+    let n = cx.bounds(length).high().map_or(f64::from(i32::MAX), |most| most.min(i32::MAX.into()) as f64);
+    let is_radix_two = length.as_usize().is_some_and(usize::is_power_of_two);
+    // A complex sample has two parts, and a one-sided spectrum counts each twice.
+    let (total, roundings) = (4.0 * largest * n, if is_radix_two { n.log2() + 1.0 } else { n });
+    let error = total * (8.0 * roundings * format.unit_roundoff()).min(2.0) / if inverse { n } else { 1.0 };
+    let greatest_term = if is_radix_two { total } else { 6.0 * n * total };
+    cx.blurred(result, if greatest_term < format.largest { error } else { f64::INFINITY })
 }
 
 fn stft(cx: &mut Cx) -> Result<Tensor> {
@@ -70,7 +89,7 @@ fn stft(cx: &mut Cx) -> Result<Tensor> {
     let (parts, step, window) = (require_parts(cx, &x, onesided)?, cx.size_input(1, "`frame_step`")?, cx.optional(2)?);
     let of_window = window.as_ref().and_then(|window| window.shape.first().cloned());
     let length = cx.optional_size(3, "`frame_length`")?.or(of_window);
-    cx.caution(length.is_some().into(), || "leaving out both `window` and `frame_length`".into());
+    cx.kernel_needs(length.is_some().into(), || "leaving out both `window` and `frame_length`".into())?;
     let length = length.unwrap_or(samples.clone());
     cx.optional_shaped(2, &sizes![&length], "the window")?;
     cx.require(step.at_least(1) & length.at_least(1), || {
@@ -81,14 +100,17 @@ fn stft(cx: &mut Cx) -> Result<Tensor> {
     })?;
     let frames = cx.simplify(&((samples - &length).div_floor(&step) + 1));
     let bins = if onesided { length.div_floor(2) + 1 } else { length.clone() };
-    cx.map(&sizes![batch, frames, bins, 2], |i| {
+    let result = cx.map(&sizes![batch, frames, bins, 2], |i| {
         let sum = i.fold(FoldOp::Sum, &sizes![&length, parts], |r| {
             let factor = twiddle([&i[2], &i[3]], [&r[0], &r[1]], &length, false).cast(x.dtype.widened());
             let factor = window.iter().fold(factor, |factor, window| factor * window.at(&r[..1]).widened());
             x.at(&sizes![&i[0], &i[1] * &step + &r[0], &r[1]]).widened() * factor
         });
         sum.cast(x.dtype)
-    })
+    })?;
+    let largest =
+        [&x].into_iter().chain(&window).map(|factor| cx.kernel_range(factor).finite_part().magnitude()).product();
+    by_fast_transform(cx, &result, largest, &length, false)
 }
 
 fn mel_weights(cx: &mut Cx) -> Result<Tensor> {

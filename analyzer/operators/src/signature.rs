@@ -1,11 +1,11 @@
-//! Holds a node against its operator's signature at its opset: how many inputs, of which types, and which
-//! attributes. Runtimes refuse to load a model that breaks it, so operators need not say it again.
+//! Holds a node against its operator's signature at its opset: how many inputs and outputs, of which types, and
+//! which attributes. Runtimes refuse to load a model that breaks it, so operators need not say it again.
 
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 use tensorproof_ir::DType;
-use tensorproof_ir::graph::Node;
+use tensorproof_ir::graph::{Attribute, Node};
 
 use crate::machine::{ensure, invalid};
 use crate::{Result, Value};
@@ -13,11 +13,8 @@ use crate::{Result, Value};
 pub fn check(node: &Node, opset: i64, values: &[Value]) -> Result<()> {
     let Some(signature) = Signature::of(node, opset) else { return Ok(()) };
     let operator = || format!("{} of opset {opset}", node.op_type);
-    for (name, _) in &node.attributes {
-        let is_known =
-            name.starts_with("__") || signature.attributes.split(' ').any(|known| known == name || known == "*");
-        ensure(is_known, || format!("{} has no attribute `{name}`", operator()))?;
-    }
+    signature.check_attributes(node, operator)?;
+    signature.check_outputs(node, operator)?;
     signature.check_inputs(node, values, operator)
 }
 
@@ -33,6 +30,7 @@ struct Signature {
     since: i64,
     inputs: &'static str,
     types: &'static str,
+    outputs: &'static str,
     attributes: &'static str,
 }
 
@@ -52,7 +50,34 @@ impl Signature {
         let mut fields = line.split('|');
         let (name, since) = fields.next()?.split_once(' ')?;
         let since = since.parse().ok()?;
-        Some((name, Self { since, inputs: fields.next()?, types: fields.next()?, attributes: fields.next()? }))
+        let (inputs, types) = (fields.next()?, fields.next()?);
+        Some((name, Self { since, inputs, types, outputs: fields.next()?, attributes: fields.next()? }))
+    }
+
+    fn check_attributes(&self, node: &Node, operator: impl Fn() -> String) -> Result<()> {
+        let formals = || self.attributes.split(' ').filter_map(|formal| formal.split_once(':'));
+        for (name, value) in &node.attributes {
+            match formals().find(|(own, _)| own == name) {
+                Some((_, code)) => ensure(has_type(value, code.trim_end_matches('!')), || {
+                    format!("attribute `{name}` has the wrong type")
+                })?,
+                None => ensure(name.starts_with("__") || self.attributes.ends_with('*'), || {
+                    format!("{} has no attribute `{name}`", operator())
+                })?,
+            }
+        }
+        let missing = formals().find(|(name, code)| code.ends_with('!') && node.attribute(name).is_none());
+        missing.map_or(Ok(()), |(name, _)| invalid(format!("attribute `{name}` is missing")))
+    }
+
+    fn check_outputs(&self, node: &Node, operator: impl Fn() -> String) -> Result<()> {
+        let (most, given) = (self.outputs.len(), node.outputs.len());
+        ensure(given <= most || self.outputs.ends_with('*'), || {
+            format!("{} has {most} outputs, not {given}", operator())
+        })?;
+        let is_named = |position: usize| node.outputs.get(position).is_some_and(|name| !name.is_empty());
+        let missing = self.outputs.match_indices('.').find(|(position, _)| !is_named(*position));
+        missing.map_or(Ok(()), |(position, _)| invalid(format!("{} needs a name for output {position}", operator())))
     }
 
     fn check_inputs(&self, node: &Node, values: &[Value], operator: impl Fn() -> String) -> Result<()> {
@@ -63,7 +88,7 @@ impl Signature {
             ensure(is_given, || format!("{} needs input {position}", operator()))?;
         }
         let mut bound = FxHashMap::default();
-        for (position, value) in values.iter().enumerate().filter(|(_, value)| **value != Value::Absent) {
+        for (position, value) in values.iter().enumerate() {
             let Some(formal) = formals.get(position).or(repeated) else {
                 return invalid(format!("{} takes at most {} inputs, not {}", operator(), formals.len(), values.len()));
             };
@@ -94,4 +119,24 @@ impl Signature {
         let bits = self.types.split(' ').nth(variable).and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);
         bits >> dtype.code() & 1 == 1
     }
+}
+
+/// The code is a number of `AttributeProto.AttributeType`.
+fn has_type(attribute: &Attribute, code: &str) -> bool {
+    let codes: &[&str] = match attribute {
+        Attribute::Float(_) => &["1"],
+        Attribute::Int(_) => &["2"],
+        Attribute::String(_) => &["3"],
+        Attribute::Tensor(_) => &["4", "11"],
+        Attribute::Graph(_) => &["5"],
+        Attribute::Floats(_) => &["6"],
+        Attribute::Ints(_) => &["7"],
+        Attribute::Strings(_) => &["8"],
+        Attribute::Tensors(_) => &["9", "12"],
+        Attribute::Graphs(_) => &["10"],
+        Attribute::Type(_) => &["13"],
+        // The operator checks it when it reads the caller's value.
+        Attribute::Reference(_) => return true,
+    };
+    codes.contains(&code)
 }

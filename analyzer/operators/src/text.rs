@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::onnxruntime::regex;
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
@@ -20,7 +21,10 @@ pub fn strings(cx: &Cx, position: usize) -> Result<Tensor> {
 
 fn full_match(cx: &mut Cx) -> Result<Tensor> {
     let x = strings(cx, 0)?;
-    cx.required::<&str>("pattern")?;
+    let pattern: &str = cx.required("pattern")?;
+    cx.kernel_agrees_if(regex::surely_compiles(pattern).into(), || {
+        format!("ONNX Runtime does not load the model unless RE2 compiles {pattern:?}, which it may not")
+    })?;
     cx.unknown(DType::Bool, &x.shape, &[&x])
 }
 
@@ -82,10 +86,20 @@ pub fn cast(cx: &mut Cx, x: &Tensor, to: DType) -> Result<Tensor> {
 }
 
 fn parse(text: &str, to: DType) -> Result<Scalar> {
+    // ONNX Runtime reads as far as there is a number, and refuses one that overflows or underflows `float64`.
+    let digits = text.trim_start_matches(['+', '-', '.']).to_ascii_lowercase();
+    let starts_as_number = digits.starts_with(|first: char| first.is_ascii_digit())
+        || digits.starts_with("inf")
+        || digits.starts_with("nan");
+    let is_held = |real: f64| {
+        real.is_normal() || !digits.split('e').next().is_some_and(|part| part.contains(|c| matches!(c, '1'..='9')))
+    };
     match (text.parse::<i64>().map(i128::from).or(text.parse::<u64>().map(i128::from)), text.parse()) {
         (Ok(whole), _) => Ok(Scalar::Int(whole)),
-        (_, Ok(real)) if to.is_float() => Ok(Scalar::Float(real)),
-        (_, Ok(_)) => unsupported(format!("runtimes disagree on what {text:?} is as {to}")),
+        (_, Ok(real)) if to.is_float() && is_held(real) => Ok(Scalar::Float(real)),
+        (_, parsed) if parsed.is_ok() || starts_as_number => {
+            unsupported(format!("runtimes disagree on what {text:?} is as {to}"))
+        }
         _ => invalid(format!("{text:?} is not a number")),
     }
 }
@@ -130,7 +144,7 @@ fn normalise(cx: &mut Cx) -> Result<Tensor> {
     let count = x.count();
     let leading = vec![Size::ONE; usize::from(x.rank() > 1)];
     cx.require_shape(&x, &joined(&[&leading, &sizes![&count]]), "the input")?;
-    cx.caution_empty(&x.shape, "an empty input");
+    cx.kernel_needs_filled(&x.shape, "an empty input")?;
     type Change = fn(&str) -> String;
     let change = cx.choice::<Change>(
         "case_change_action",
@@ -161,7 +175,7 @@ fn term_frequencies(cx: &mut Cx) -> Result<Tensor> {
     let (width, last) = (columns.iter().max().map_or(0, |column| *column as usize + 1), x.rank() - 1);
     let skips: usize = cx.fixed(&cx.required::<i64>("max_skip_count")?.into(), "`max_skip_count`")?;
     let shape = replaced(&x.shape, last, &width.into());
-    cx.caution_empty(&x.shape[..last], "an empty batch");
+    cx.kernel_needs_filled(&x.shape[..last], "an empty batch")?;
     let grams = grams(cx, columns)?;
     let counts = match cx.known(&x).filter(|array| !array.is_empty()) {
         Some(array) => {

@@ -1,14 +1,21 @@
 //! Runs a graph's nodes on a machine, through subgraphs and model-local functions.
 
-use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::ptr;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_ir::graph::{Attribute, Constant, Dim, Function, Graph, Model, Node, Opsets, Type, ValueInfo};
+use tensorproof_ir::contract::Runtime;
+use tensorproof_ir::graph::{Attribute, Constant, Function, Graph, Model, Node, Opsets, Type, ValueInfo};
 use tensorproof_ir::stage::{Definition, Expr, Index, LookupMode, Scatter, Tensor};
-use tensorproof_ir::{Array, DType};
+use tensorproof_ir::{Array, DType, Rule};
 
 use crate::context::Surroundings;
+use crate::declaration::{agrees, listed};
 use crate::machine::{ensure, invalid, unsupported};
-use crate::{Cx, Machine, Result, Value, registry};
+use crate::onnxruntime::kernels;
+use crate::onnxruntime::loading::{self, Refusal};
+use crate::{Cx, Machine, Naming, Result, Value, registry};
 
 /// The top-level graph, run one node at a time so that the caller can skip nodes and drop values.
 pub struct Walk<'a>(Scope<'a>);
@@ -16,7 +23,14 @@ pub struct Walk<'a>(Scope<'a>);
 impl<'a> Walk<'a> {
     /// Defines the initializers. Binding an input of the same name then replaces one.
     pub fn new(machine: &mut dyn Machine, model: &'a Model) -> Result<Self> {
-        Scope::new(machine, model, &model.opsets, &model.graph, None, None).map(Self)
+        let mut scope = Scope::new(machine, model, &model.opsets, &model.graph, None, None)?;
+        if machine.target().runtime == Runtime::OnnxRuntime {
+            scope.refusal = loading::refusal(model);
+        }
+        if let Some(refusal) = scope.refusal.as_ref().filter(|_| model.graph.nodes.is_empty()) {
+            report(machine, refusal)?;
+        }
+        Ok(Self(scope))
     }
 
     pub fn bind(&mut self, name: &'a str, value: Value) {
@@ -35,12 +49,22 @@ impl<'a> Walk<'a> {
 struct Scope<'a> {
     model: &'a Model,
     opsets: &'a Opsets,
-    nodes: &'a [Node],
+    graph: &'a Graph,
     values: FxHashMap<&'a str, Value>,
-    declarations: FxHashMap<&'a str, Vec<&'a Type>>,
+    declarations: FxHashMap<&'a str, Declaration<'a>>,
+    /// Why the target may not load the model. Only the top-level scope has one.
+    refusal: Option<Refusal>,
+    /// The missing kernels that have been reported in the top-level scope. Later nodes that lack one are no news.
+    lacking: RefCell<FxHashSet<String>>,
     /// The scope around a subgraph. A function's body has none.
     outer: Option<&'a Scope<'a>>,
     call: Option<Call<'a>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Declaration<'a> {
+    declared: Option<&'a Type>,
+    is_output: bool,
 }
 
 /// The call of the function whose body this is.
@@ -60,20 +84,17 @@ impl<'a> Scope<'a> {
         outer: Option<&'a Scope<'a>>,
         call: Option<Call<'a>>,
     ) -> Result<Self> {
-        let mut scope = Self {
-            model,
-            opsets,
-            nodes: &graph.nodes,
-            values: FxHashMap::default(),
-            declarations: FxHashMap::default(),
-            outer,
-            call,
-        };
+        let (values, declarations, lacking) = Default::default();
+        let mut scope = Self { model, opsets, graph, values, declarations, refusal: None, lacking, outer, call };
         for (name, value) in &graph.initializers {
             scope.values.insert(name, Value::Tensor(constant(machine, value)?));
         }
-        for ValueInfo { name, declared, .. } in graph.value_info.iter().chain(&graph.outputs) {
-            scope.declarations.entry(name).or_default().extend(declared);
+        for ValueInfo { name, declared, .. } in &graph.value_info {
+            scope.declarations.insert(name, Declaration { declared: declared.as_ref(), is_output: false });
+        }
+        for ValueInfo { name, declared, .. } in &graph.outputs {
+            let known = scope.declarations.entry(name).or_default();
+            *known = Declaration { declared: declared.as_ref().or(known.declared), is_output: true };
         }
         Ok(scope)
     }
@@ -82,7 +103,11 @@ impl<'a> Scope<'a> {
         // Inputs that have an initializer are given all or none.
         let all = arguments.len() == graph.inputs.len();
         let inputs: Vec<_> = if all { graph.inputs.iter().collect() } else { graph.required_inputs().collect() };
-        self.values.extend(inputs.into_iter().map(|input| input.name.as_str()).zip(arguments));
+        for (input, value) in inputs.into_iter().zip(arguments) {
+            let declaration = Declaration { declared: input.declared.as_ref(), is_output: false };
+            let value = self.name(machine, &input.name, declaration, true, value)?;
+            self.values.insert(&input.name, value);
+        }
         graph.nodes.iter().try_for_each(|node| self.run(machine, node))?;
         Ok(graph.outputs.iter().map(|output| self.value(&output.name)).collect())
     }
@@ -98,21 +123,63 @@ impl<'a> Scope<'a> {
     fn run(&mut self, machine: &mut dyn Machine, node: &'a Node) -> Result<()> {
         let inputs: Vec<_> = node.inputs.iter().map(|name| self.value(name)).collect();
         let outputs = machine.node(node, &inputs, &mut |machine| {
+            if let Some(refusal) = self.refusal.as_ref().filter(|refusal| ptr::eq(node, &self.graph.nodes[refusal.top]))
+            {
+                report(machine, refusal)?;
+            }
             let mut outputs = self.apply(machine, node, &inputs)?;
             let wanted = node.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
             ensure(outputs.len() >= wanted, || {
                 format!("the operator has {} outputs here, not {wanted}", outputs.len())
             })?;
             outputs.resize(node.outputs.len(), Value::Absent);
-            for (name, value) in node.outputs.iter().zip(&outputs) {
-                for declared in self.declarations.get(name.as_str()).into_iter().flatten() {
-                    check_declaration(machine, name, declared, value);
-                }
-            }
-            Ok(outputs)
+            let named = |(name, value): (&String, Value)| {
+                let declaration = self.declarations.get(name.as_str()).copied().unwrap_or_default();
+                if name.is_empty() { Ok(value) } else { self.name(machine, name, declaration, false, value) }
+            };
+            node.outputs.iter().zip(outputs).map(named).collect()
         })?;
         self.values.extend(node.outputs.iter().map(String::as_str).zip(outputs).filter(|(name, _)| !name.is_empty()));
         Ok(())
+    }
+
+    /// Every declared type must be true, and so must the shapes of the model's results. Other shapes are only hints.
+    fn name(
+        &self,
+        machine: &mut dyn Machine,
+        name: &str,
+        declaration: Declaration,
+        is_input: bool,
+        value: Value,
+    ) -> Result<Value> {
+        let Declaration { declared, is_output } = declaration;
+        let mut shape = None;
+        if let (Some(Type::Tensor { dtype, shape: dims }), Value::Tensor(tensor)) = (declared, &value) {
+            shape = dims.as_deref();
+            if let Some(dtype) = dtype.filter(|dtype| *dtype != tensor.dtype) {
+                machine.check_declaration(Cond::FALSE, &|| {
+                    format!("`{name}` is declared as {dtype}, but is {}", tensor.dtype)
+                });
+            }
+            if let Some(dims) = shape.filter(|_| is_output && self.is_top_level()) {
+                machine.check_declaration(agrees(dims, tensor), &|| {
+                    format!("`{name}` is declared with shape {}, but has shape {:?}", listed(dims), tensor.shape)
+                });
+            }
+        }
+        machine.named(&Naming { graph: self.graph, name, shape, is_input, is_output }, value)
+    }
+
+    fn is_top_level(&self) -> bool {
+        self.outer.is_none() && self.call.is_none()
+    }
+
+    fn require_kernel(&self, machine: &mut dyn Machine, node: &Node, opset: i64, values: [&[Value]; 2]) -> Result<()> {
+        match kernels::lack(node, opset, values[0], values[1]) {
+            None => machine.require(Rule::Runtime, Cond::TRUE, &String::new),
+            Some(lack) if self.is_top_level() && !self.lacking.borrow_mut().insert(lack.clone()) => Ok(()),
+            Some(lack) => machine.require(Rule::Runtime, Cond::FALSE, &|| lack.clone()),
+        }
     }
 
     fn apply(&self, machine: &mut dyn Machine, node: &'a Node, values: &[Value]) -> Result<Vec<Value>> {
@@ -127,8 +194,11 @@ impl<'a> Scope<'a> {
         let Some(operator) = registry::find(&node.domain, &node.op_type) else {
             return unsupported(format!("the operator {} of domain {domain} is not known", node.op_type));
         };
-        let newest = operator.domain.newest;
+        let (newest, on_onnxruntime) = (operator.domain.newest, machine.target().runtime == Runtime::OnnxRuntime);
         match self.opsets.get(&node.domain).or(self.model.opsets.get(&node.domain)).copied() {
+            None if on_onnxruntime => {
+                unsupported(format!("the model imports no opset of domain {domain}, so ONNX Runtime takes its newest"))
+            }
             None => invalid(format!("the model imports no opset of domain {domain}")),
             Some(opset) if opset > newest => {
                 unsupported(format!("opset {opset} of {domain} is newer than {newest}, the newest that is known"))
@@ -139,7 +209,14 @@ impl<'a> Scope<'a> {
             )),
             Some(opset) => {
                 crate::signature::check(node, opset, values)?;
-                crate::optimiser::define(&mut Cx { machine, node, opset, values, scope: self }, operator)
+                let outputs = crate::optimiser::define(
+                    &mut Cx { machine, node, opset, values, scope: self, unchecked: Cond::FALSE },
+                    operator,
+                )?;
+                if on_onnxruntime {
+                    self.require_kernel(machine, node, opset, [values, &outputs])?;
+                }
+                Ok(outputs)
             }
         }
     }
@@ -154,7 +231,7 @@ impl Surroundings for Scope<'_> {
     }
 
     fn nodes(&self) -> &[Node] {
-        self.nodes
+        &self.graph.nodes
     }
 
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
@@ -166,24 +243,12 @@ impl Surroundings for Scope<'_> {
     }
 }
 
-/// Ranks, types and fixed sizes must be true. A name declared for a computed dim is only a label.
-fn check_declaration(machine: &mut dyn Machine, name: &str, declared: &Type, value: &Value) {
-    let (Type::Tensor { dtype, shape }, Value::Tensor(tensor)) = (declared, value) else { return };
-    if let Some(dtype) = dtype.filter(|dtype| *dtype != tensor.dtype) {
-        machine.check_declaration(Cond::FALSE, &|| format!("`{name}` is declared as {dtype}, but is {}", tensor.dtype));
+fn report(machine: &mut dyn Machine, Refusal { is_certain, message, .. }: &Refusal) -> Result<()> {
+    match is_certain {
+        true => machine.require(Rule::Runtime, Cond::FALSE, &|| message.clone()),
+        false if machine.is_analysis() => machine.presume(Rule::Runtime, Cond::FALSE, &|| message.clone()),
+        false => Ok(()),
     }
-    let Some(dims) = shape else { return };
-    let agree = |(dim, size): (&Dim, &Size)| if let Dim::Fixed(fixed) = dim { size.equals(*fixed) } else { Cond::TRUE };
-    let cond = Cond::from(dims.len() == tensor.rank()) & Cond::all(dims.iter().zip(&*tensor.shape).map(agree));
-    machine.check_declaration(cond, &|| {
-        let text = |dim: &Dim| match dim {
-            Dim::Fixed(size) => size.to_string(),
-            Dim::Named(label) => label.clone(),
-            Dim::Unnamed => "?".to_owned(),
-        };
-        let declared = dims.iter().map(text).collect::<Vec<_>>().join(", ");
-        format!("`{name}` is declared with shape [{declared}], but has shape {:?}", tensor.shape)
-    });
 }
 
 /// Defines a constant. A sparse one becomes a scatter, so that nothing of its full size is allocated for the analysis.

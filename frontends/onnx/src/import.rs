@@ -16,13 +16,25 @@ use crate::{functions, order, origin, tensor};
 const IR_VERSIONS: RangeInclusive<i64> = 3..=14;
 
 pub fn model(message: ModelProto, path: &Path, source: Option<&Source>, access: Access) -> Result<Model, InputError> {
-    let mut importer =
-        Importer { external: ExternalData::beside(path, access), has_text: source.is_some(), notes: Vec::new() };
+    let mut importer = Importer {
+        external: ExternalData::beside(path, access),
+        has_text: source.is_some(),
+        notes: Vec::new(),
+        irregularities: Vec::new(),
+    };
     match importer.model(message) {
         Ok(model) => {
-            let Importer { external, notes, .. } = importer;
+            let Importer { external, notes, irregularities, .. } = importer;
             let ExternalData { files: external_files, maps, .. } = external;
-            Ok(Model { path: path.to_owned(), source: source.cloned(), external_files, maps, notes, ..model })
+            Ok(Model {
+                path: path.to_owned(),
+                source: source.cloned(),
+                external_files,
+                maps,
+                notes,
+                irregularities,
+                ..model
+            })
         }
         Err(Flaw { cause, span }) => Err(match source.zip(span) {
             Some((source, span)) => source.error(span, cause),
@@ -35,6 +47,7 @@ struct Importer<'a> {
     external: ExternalData<'a>,
     has_text: bool,
     notes: Vec<String>,
+    irregularities: Vec<String>,
 }
 
 impl Importer<'_> {
@@ -58,14 +71,19 @@ impl Importer<'_> {
         graph.input.iter().try_for_each(|input| self.check_input(input))?;
         let mut graph = self.graph(graph)?;
         let mut functions = self.each(message.functions, Self::function)?;
-        let mut moved = order::sort(&mut graph)?;
+        let mut moved = Vec::new();
+        let top_moved = order::sort(&mut graph, &mut moved)?;
         for function in &mut functions {
-            moved |= order::sort(&mut function.body)?;
+            if order::sort(&mut function.body, &mut moved)? {
+                moved.push(function.name.clone());
+            }
             for (_, default) in &mut function.defaults {
-                moved |= order::sort_attribute(default)?;
+                order::sort_attribute(default, &mut moved)?;
             }
         }
-        if moved {
+        self.irregularities
+            .extend(moved.first().map(|name| format!("in `{name}`, a node comes before one that it reads")));
+        if top_moved || !moved.is_empty() {
             self.notes.push("some nodes came before the nodes that they read, and were sorted".into());
         }
         functions::check(&graph, &functions)?;
@@ -166,6 +184,9 @@ impl Importer<'_> {
         let mut attributes = Vec::with_capacity(messages.len());
         for mut message in messages {
             let name = std::mem::take(&mut message.name);
+            if message.kind() == AttributeKind::Undefined && message.ref_attr_name.is_empty() {
+                self.irregularities.push(format!("the attribute `{name}` of `{owner}` does not state its type"));
+            }
             let within =
                 |flaw: Flaw| Flaw::new(flaw.span.or(span), format!("in `{name}` of `{owner}`, {}", flaw.cause));
             if let Some(value) = self.attribute(message).map_err(within)? {

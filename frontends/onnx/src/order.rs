@@ -6,24 +6,27 @@ use tensorproof_ir::graph::{Attribute, Graph, Node};
 
 use crate::flaw::Flaw;
 
-/// Sorts a graph that has no enclosing scope. Returns whether any node moved.
-pub fn sort(graph: &mut Graph) -> Result<bool, Flaw> {
-    let mut moved = false;
-    match sort_scope(graph, &mut moved)?.first() {
+/// Sorts a graph that has no enclosing scope. Returns whether any of its own nodes moved, and adds the names of the
+/// subgraphs in which one did.
+pub fn sort(graph: &mut Graph, moved: &mut Vec<String>) -> Result<bool, Flaw> {
+    let (captures, own_moved) = sort_scope(graph, moved)?;
+    match captures.first() {
         Some(Capture { name, reader, span }) => {
             Err(Flaw::new(*span, format!("{reader} `{name}`, which no input, initializer or node defines")))
         }
-        None => Ok(moved),
+        None => Ok(own_moved),
     }
 }
 
 /// Sorts the graphs in a function's default attribute, whose enclosing scope depends on where it is used.
-pub fn sort_attribute(attribute: &mut Attribute) -> Result<bool, Flaw> {
-    let mut moved = false;
-    for graph in graphs_mut(attribute) {
-        sort_scope(graph, &mut moved)?;
-    }
-    Ok(moved)
+pub fn sort_attribute(attribute: &mut Attribute, moved: &mut Vec<String>) -> Result<(), Flaw> {
+    graphs_mut(attribute).iter_mut().try_for_each(|graph| sort_subgraph(graph, moved).map(drop))
+}
+
+fn sort_subgraph(graph: &mut Graph, moved: &mut Vec<String>) -> Result<Vec<Capture>, Flaw> {
+    let (captures, own_moved) = sort_scope(graph, moved)?;
+    moved.extend(own_moved.then(|| graph.name.clone()));
+    Ok(captures)
 }
 
 /// A name that a graph reads from the scopes around it, with its first use.
@@ -34,12 +37,12 @@ struct Capture {
     span: Option<Span>,
 }
 
-fn sort_scope(graph: &mut Graph, moved: &mut bool) -> Result<Vec<Capture>, Flaw> {
+fn sort_scope(graph: &mut Graph, moved: &mut Vec<String>) -> Result<(Vec<Capture>, bool), Flaw> {
     let mut inner = Vec::with_capacity(graph.nodes.len());
     for node in &mut graph.nodes {
         let mut captures = Vec::new();
         for subgraph in node.attributes.iter_mut().flat_map(|(_, value)| graphs_mut(value)) {
-            captures.extend(sort_scope(subgraph, moved)?);
+            captures.extend(sort_subgraph(subgraph, moved)?);
         }
         inner.push(captures);
     }
@@ -66,12 +69,13 @@ fn sort_scope(graph: &mut Graph, moved: &mut bool) -> Result<Vec<Capture>, Flaw>
         let reader = || format!("the graph `{}` returns", graph.name);
         producer_of(&output.name, &|| Capture { name: output.name.clone(), reader: reader(), span: output.span });
     }
-    if needs.iter().enumerate().any(|(position, needed)| needed.iter().any(|needed| *needed >= position)) {
+    let is_unsorted =
+        needs.iter().enumerate().any(|(position, needed)| needed.iter().any(|needed| *needed >= position));
+    if is_unsorted {
         let order = dependencies_first(&needs).map_err(|cycle| cycle_flaw(&graph.nodes, &cycle))?;
         graph.nodes = order.into_iter().map(|position| std::mem::take(&mut graph.nodes[position])).collect();
-        *moved = true;
     }
-    Ok(captures)
+    Ok((captures, is_unsorted))
 }
 
 /// For each name of the graph, the node that makes it, or `None` for an input or initializer.

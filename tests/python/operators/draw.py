@@ -90,15 +90,43 @@ class Draw:
 
     def spoil(self) -> None:
         """Makes one small change, which often makes the model invalid."""
-        match self.between(0, 5):
-            case 0:
+        match self.between(0, 11):
+            case 0 | 1:
                 self.change_number(lambda old: old + self.pick(-2, -1, 1, 2))
-            case 1:
+            case 2:
                 table = self.pick(self.inputs, self.constants or self.inputs)
                 name = self.pick(*table)
                 table[name] = table[name].astype(self.pick(np.float32, np.float64, np.int64, np.int32, np.uint8, bool))
+            case 3:
+                self.change_all(lambda x: x.dtype == np.float32, self.pick(np.float64, np.float16, np.int32, np.int64))
+            case 4:
+                self.opset = self.between(7, 29)
+            case 5:
+                self.leave_out()
+            case 6 | 7 | 8:
+                self.change_size(self.pick(0, 0, 1))
             case _:
                 self.change_shape()
+
+    def change_all(self, chosen: Callable[[Array], bool], dtype: Any) -> None:
+        for table in (self.inputs, self.constants):
+            table.update({name: value.astype(dtype) for name, value in table.items() if chosen(value)})
+
+    def leave_out(self) -> None:
+        """Drops an attribute, or a node's last input."""
+        node = self.pick(*self.nodes)
+        if node.attribute and self.chance(0.7):
+            del node.attribute[self.between(0, len(node.attribute) - 1)]
+        elif node.input:
+            del node.input[-1]
+
+    def change_size(self, new: int) -> None:
+        """Changes one size wherever it stands, which keeps most models valid."""
+        old = self.pick(*[dim for value in self.inputs.values() for dim in value.shape] or [0])
+        for table in (self.inputs, self.constants):
+            for name, value in table.items():
+                if table is self.inputs or value.dtype != np.int64:
+                    table[name] = np.resize(value, [new if dim == old else dim for dim in value.shape])
 
     def change_number(self, change: Callable[[int], int]) -> None:
         """Changes one integer of an attribute or of a constant."""

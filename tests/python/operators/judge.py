@@ -28,10 +28,10 @@ def run(model: onnx.ModelProto, inputs: Sequence[Array], folder: Path) -> list[A
     return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
-def check(model: onnx.ModelProto, contract: str, folder: Path) -> Report:
+def check(model: onnx.ModelProto, contract: str, folder: Path, *options: str | Path) -> Report:
     onnx.save(model, folder / "check.onnx")
     (folder / "contract.toml").write_text(contract)
-    return product.check(folder / "check.onnx", "--contract", folder / "contract.toml", "--jobs", "1")
+    return product.check(folder / "check.onnx", "--contract", folder / "contract.toml", "--jobs", "1", *options)
 
 
 def hull(name: str, value: Array) -> str:

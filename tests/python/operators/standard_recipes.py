@@ -411,3 +411,44 @@ def chain(d: Draw) -> None:
                 x = d.node("Reshape", d.node("Flatten", x, axis=d.between(0, 4)), d.node("Shape", x))
             case _:
                 x = d.node("Concat", x, d.node("Slice", x, *map(d.constant, ([-3], [99], [3], [2]))), axis=3)
+
+
+@recipe
+def caches(d: Draw) -> None:
+    d.opset = 27
+    batch, length, width = d.several(3, 1, 4)
+    match d.between(0, 2):
+        case 0:
+            cache, starts = d.floats(batch, length + 2, width), d.maybe(lambda: d.integers([batch], 0, 2))
+            d.node("TensorScatter", cache, d.floats(batch, length, width), starts, mode=d.pick("linear", "circular"))
+        case 1:
+            taps = d.between(1, 3)
+            inputs = d.floats(batch, width, length), d.weights(width, 1, taps), d.maybe(lambda: d.weights(width))
+            past = d.maybe(lambda: d.floats(batch, width, taps - 1))
+            d.node("CausalConvWithState", *inputs, past, outputs=2, activation=d.pick("none", "silu"))
+        case _:
+            rule, heads = d.pick("linear", "gated", "delta", "gated_delta"), d.between(1, 2)
+            operands = [d.floats(batch, length, heads * width, low=-1, high=1) for _ in "qkv"]
+            past = d.maybe(lambda: d.floats(batch, heads, width, width))
+            decay = d.floats(batch, length, heads, high=0) if "gated" in rule else ""
+            rate = d.floats(batch, length, heads, low=0, high=1) if "delta" in rule else ""
+            counts: dict[str, Any] = {"q_num_heads": heads, "kv_num_heads": heads, "update_rule": rule}
+            d.node("LinearAttention", *operands, past, decay, rate, outputs=2, **counts)
+
+
+@recipe
+def unfolding(d: Draw) -> None:
+    height, width = d.several(2, 2, 4)
+    x = d.floats(2, 2, 2 * height, 2 * width)
+    match d.between(0, 3):
+        case 0:
+            pooled = d.node("MaxPool", x, outputs=2, kernel_shape=[2, 2], strides=[2, 2])
+            d.node("MaxUnpool", pooled, d.outputs[-1], kernel_shape=[2, 2], strides=[2, 2])
+        case 1:
+            columns = d.floats(2, 4, (height - 1) * (width - 1))
+            d.node("Col2Im", columns, d.constant([height, width]), d.constant([2, 2]))
+        case 2:
+            offsets = d.floats(2, 8, 2 * height - 1, 2 * width - 1)
+            d.node("DeformConv", x, d.weights(3, 2, 2, 2), offsets, d.maybe(lambda: d.weights(3)))
+        case _:
+            d.node("ReverseSequence", x, d.integers([2], 0, 2), batch_axis=0, time_axis=1)

@@ -24,7 +24,7 @@ from .arena import overlaps
 from .failures import Runtime, can_show, leading_to, name_of, reference_run, within
 from .sampling import Arrays, Contract, inputs_of, inside, sample_dims, sample_inputs
 
-REPLAYED = ("shape", "index", "div-zero", "non-finite", "int-overflow", "range")
+REPLAYED = ("shape", "index", "div-zero", "runtime", "non-finite", "int-overflow", "range")
 FLOAT16_MAX = 65504.0
 
 
@@ -84,8 +84,10 @@ def shows_failure(model: onnx.ModelProto, contract: Contract, rule: str, node: s
     try:
         runtime = Runtime(leading_to(model, holder))
     except Exception as refusal:
-        return rule == "shape" and node in str(refusal)
+        return rule == "runtime" or rule == "shape" and node in str(refusal)
     values, seen = runtime.run(contract, inputs)
+    # ONNX Runtime's errors do not say whether the standard is on its side.
+    rule = "shape" if rule == "runtime" else rule
     expected = {(rule, node), (rule, name_of(holder))}
     if not expected & seen and any(value.dtype == np.float16 for value in values.values()):
         seen = runtime.failures_in_true_float16(inputs)
@@ -147,7 +149,7 @@ def examine(path: Path, contract_path: Path, *options: str, samples: int = 8, la
         dims = sample_dims(model, contract, rng, largest)
         inputs = sample_inputs(model, contract, dims, rng)
         values, seen = runtime.run(contract, inputs)
-        if not values and open_rules & {"shape", "index", "div-zero"}:
+        if not values and open_rules & {"shape", "index", "div-zero", "runtime"}:
             continue
         # A NaN that reaches an output did harm, whatever the report says.
         spoilt = any(np.isnan(values[output.name]).any() for output in model.graph.output if output.name in values)

@@ -141,8 +141,8 @@ def can_show(rule: str, holder: onnx.NodeProto) -> bool:
 
 
 def untrue_declarations(model: onnx.ModelProto, values: Arrays) -> Iterator[str]:
-    """Tensors whose declared rank or fixed size is wrong. A declared name is only a label."""
-    for info in [*model.graph.value_info, *model.graph.output]:
+    """Outputs whose declared rank or fixed size is wrong. A declared name is only a label."""
+    for info in model.graph.output:
         if info.name in values and info.type.tensor_type.HasField("shape"):
             declared, actual = info.type.tensor_type.shape.dim, values[info.name].shape
             if len(declared) != len(actual) or any(

@@ -12,7 +12,7 @@ use tensorproof_ir::stage::{Definition, Plan, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_ledger::{Evidence, Fork};
 use tensorproof_loops::LayerJob;
-use tensorproof_operators::{Arm, Body, History, Machine, Remark, Result, Stop, Trips, Value};
+use tensorproof_operators::{Arm, Body, History, Machine, Naming, Remark, Result, Review, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
 use super::contents::Contents;
@@ -32,6 +32,8 @@ pub struct Symbolic<'a> {
     pub node: Option<usize>,
     pub contents: Contents,
     pub symbols: Symbols,
+    /// Taken out while it is at work.
+    review: Option<Box<Review<'a>>>,
     /// What has been assumed since the innermost branch or loop body began.
     pub assumed: Vec<Cond>,
     /// Whether no run gets this far, in the innermost branch or loop body.
@@ -76,6 +78,7 @@ pub struct Checkpoint {
 impl<'a> Symbolic<'a> {
     pub fn new(analysis: Analysis<'a>, cases: usize) -> Self {
         Self {
+            review: Some(Box::new(Review::new(analysis.model))),
             analysis,
             interruption: None,
             top: 0,
@@ -168,17 +171,42 @@ impl<'a> Symbolic<'a> {
         Obligation::new(rule, self.node, message, &self.analysis.facts)
     }
 
-    /// Records whether the exact condition of an obligation is proved.
-    fn judge(&mut self, rule: Rule, cond: &Cond, message: &dyn Fn() -> String) -> bool {
+    /// Records whether the condition of an obligation is proved. An exact one is also necessary.
+    fn judge(&mut self, rule: Rule, cond: &Cond, exact: bool, message: &dyn Fn() -> String) -> bool {
         let proved = self.proves(cond);
         if proved {
             let evidence = Evidence::Implied { condition: cond.clone(), facts: self.analysis.facts.clone() };
             self.analysis.ledger.enter_proved(rule, self.node, evidence);
         } else {
-            let obligation = Obligation { safe: cond.clone(), exact: true, ..self.obligation(rule, message()) };
+            let obligation = Obligation { safe: cond.clone(), exact, ..self.obligation(rule, message()) };
             self.analysis.ledger.enter(obligation);
         }
         proved
+    }
+
+    /// An obligation that only the runs that meet it get past.
+    fn demand(&mut self, rule: Rule, cond: Cond, exact: bool, message: &dyn Fn() -> String) -> Result<()> {
+        if self.judge(rule, &cond, exact, message) {
+            return Ok(());
+        }
+        // A condition that is not proved has used the prover's whole budget, and one node may have many.
+        self.mind_deadline()?;
+        if self.proves(&!cond.clone()) {
+            if rule == Rule::Runtime {
+                return Ok(());
+            }
+            self.dead = true;
+            return Err(Stop::Halt);
+        }
+        self.assume(cond);
+        Ok(())
+    }
+
+    fn reviewed(&mut self, step: impl FnOnce(&mut Review, &mut Self) -> Result<()>) -> Result<()> {
+        let mut review = self.review.take().expect("a review runs no node");
+        let done = step(&mut review, self);
+        self.review = Some(review);
+        done
     }
 
     fn record(&mut self, claim: Claim, check: Check, tensor: &Tensor) {
@@ -300,20 +328,19 @@ impl Machine for Symbolic<'_> {
     }
 
     fn require(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()> {
-        if self.judge(rule, &cond, message) {
-            return Ok(());
-        }
-        // A condition that is not proved has used the prover's whole budget, and one node may have many.
-        self.mind_deadline()?;
-        if self.proves(&!cond.clone()) {
-            if rule == Rule::Runtime {
-                return Ok(());
-            }
-            self.dead = true;
-            return Err(Stop::Halt);
-        }
-        self.assume(cond);
-        Ok(())
+        self.demand(rule, cond, true, message)
+    }
+
+    fn presume(&mut self, rule: Rule, cond: Cond, message: &dyn Fn() -> String) -> Result<()> {
+        self.demand(rule, cond, false, message)
+    }
+
+    fn named(&mut self, naming: &Naming, value: Value) -> Result<Value> {
+        self.reviewed(|review, machine| review.named(machine, naming, &value)).map(|()| value)
+    }
+
+    fn holds_sizes(&self, tensor: &Tensor) -> bool {
+        self.contents.of(tensor.id).is_some()
     }
 
     fn may_break(&mut self, rule: Rule, operand: &Tensor, message: &dyn Fn() -> String) {
@@ -321,7 +348,7 @@ impl Machine for Symbolic<'_> {
     }
 
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String) {
-        self.judge(Rule::Shape, &cond, message);
+        self.judge(Rule::Shape, &cond, true, message);
     }
 
     fn known(&mut self, tensor: &Tensor) -> Option<Array> {
@@ -355,13 +382,16 @@ impl Machine for Symbolic<'_> {
             outputs: Vec::new(),
             steps: first..first,
         });
+        self.review.iter_mut().for_each(|review| review.before(node, holder.is_some()));
         let result = if inputs.contains(&Value::Unknown) {
             self.analysis.log.skipped.push(position);
             Err(Stop::Halt)
         } else {
             let (result, exhausted) = budget::watch(|| run(self));
             self.analysis.log.exhausted.extend(exhausted.into_iter().map(|budget| (Phase::Node(position), budget)));
-            result
+            result.and_then(|outputs| {
+                self.reviewed(|review, machine| review.after(machine, node, inputs, holder.is_some())).map(|()| outputs)
+            })
         };
         self.analysis.plan.nodes[position].steps.end = self.analysis.plan.steps.len();
         let outputs = match result {

@@ -6,10 +6,12 @@ mod rewrite;
 mod support;
 mod widen;
 
+use std::borrow::Cow;
+
 use flow::Flow;
 use rewrite::{Rewritten, Types};
 use rustc_hash::FxHashMap;
-use tensorproof_ir::contract::Contract;
+use tensorproof_ir::contract::{Contract, Runtime};
 use tensorproof_ir::graph::{Model, Node};
 use tensorproof_ir::report::Note;
 use tensorproof_ir::{DType, InputError};
@@ -21,6 +23,15 @@ use crate::passes::{self, Effort};
 
 /// The most analyses of candidates, after which the conversion gives up.
 const MOST_ROUNDS: usize = 200;
+
+/// ONNX Runtime has next to no CPU kernels for `bfloat16`, so a model in it is meant for another runtime.
+pub fn contract_in(contract: &Contract, to: Option<DType>) -> Cow<'_, Contract> {
+    let mut contract = Cow::Borrowed(contract);
+    if to == Some(DType::BF16) {
+        contract.to_mut().target.runtime = Runtime::Standard;
+    }
+    contract
+}
 
 /// The model as if wholly converted, and what that did to its constants.
 pub fn wholly(
@@ -59,6 +70,7 @@ pub fn convert(
     options: &Options,
     to: DType,
 ) -> Result<Option<Conversion>, InputError> {
+    let contract = &*contract_in(contract, Some(to));
     // Bfloat16 has the range of float32, so bounds that prove the model need no tightening.
     let tight = Options { tight: to == DType::F16, ..options.clone() };
     let cases = passes::analyse(model, contract, &tight, Effort::Full)?;

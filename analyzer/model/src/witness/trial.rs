@@ -82,6 +82,9 @@ impl<'a> Trial<'a> {
         {
             return None;
         }
+        if obligation.is_presumed() {
+            return None;
+        }
         let mut trial = Self {
             analysis,
             space,
@@ -148,10 +151,6 @@ impl<'a> Trial<'a> {
             }
             None => self.node.is_some_and(|node| node.inputs.iter().any(is_empty)),
         };
-        // ONNX Runtime does not compare the shape of an empty operand of a Concat, so it would not fail.
-        if is_starved && self.obligation.rule == Rule::Shape && self.node.is_some_and(|node| node.op_type == "Concat") {
-            return None;
-        }
         Some(Confirmed { candidate: candidate.clone(), message, by_sizes, is_starved })
     }
 

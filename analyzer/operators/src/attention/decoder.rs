@@ -49,7 +49,7 @@ impl Tokens {
         cx.require((features.at_least(1) & value.shape[3].at_least(1)) | (cx.opset < 29).into(), || {
             format!("heads of {features} and {} features must not be empty", value.shape[3])
         })?;
-        cx.caution_empty(&sizes![batch, length], "an empty batch or sequence");
+        cx.kernel_needs_filled(&sizes![batch, length], "an empty batch or sequence")?;
 
         let rules = [
             ("gated_delta", (true, true)),
@@ -141,13 +141,21 @@ fn causal_convolution(cx: &mut Cx) -> Result<Vec<Tensor>> {
     floats_only(&x)?;
     let ([batch, channels, length], [_, _, taps]) = (&dims(&x, "the input")?, &dims(&cx.input(1)?, "the weight")?);
     cx.require(taps.at_least(1), || "the kernel is empty".into())?;
-    cx.caution_empty(&sizes![channels, length], "an input without channels or samples");
+    // ONNX Runtime runs the standard's function, a Conv with a group for each channel.
+    let is_fixed = channels.as_constant().is_some() || cx.input(1)?.shape[0].as_constant().is_some();
+    cx.kernel_agrees_if(is_fixed.into(), || {
+        "ONNX Runtime must know the number of channels when it loads the model".into()
+    })?;
+    cx.kernel_agrees_if(filled(&sizes![channels, length]), || {
+        "ONNX Runtime may refuse an input without channels or samples".into()
+    })?;
     let (weights, bias) = (
         cx.shaped(1, &sizes![channels, 1, taps], "the weight")?,
         cx.optional_shaped(2, &sizes![channels], "the bias")?,
     );
     let history = sizes![batch, channels, (taps - 1) * &dilation];
-    let past = cx.optional_shaped(3, &history, "`past_state`")?.map_or_else(|| cx.fill(&history, x.dtype, 0.0), Ok)?;
+    let past = cx.unchecked_if(Cond::TRUE, |cx| cx.optional_shaped(3, &history, "`past_state`"))?;
+    let past = past.map_or_else(|| cx.fill(&history, x.dtype, 0.0), Ok)?;
     let (whole, activates) = (
         concat(cx, &[past, x.clone()], 2)?,
         cx.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?,

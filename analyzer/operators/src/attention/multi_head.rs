@@ -102,7 +102,7 @@ fn multi_head_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
             None => x,
         };
         start = start + width;
-        parts.push(split_heads(cx, &x, &count)?);
+        parts.push(cx.unchecked_if(is_empty(&x), |cx| split_heads(cx, &x, &count))?);
     }
     cx.optional_shaped(3, &[start], "the bias")?;
     let [queries, fresh] = [0, 1].map(|k| &parts[k].shape[2]);

@@ -28,7 +28,9 @@ impl Angles {
         cx.require(rotated.at_least(0) & rotated.at_most(features), || {
             format!("{rotated} of {features} features cannot be rotated")
         })?;
-        let pairs = cx.divide(rotated, &2.into(), "the number of rotated features")?;
+        // ONNX Runtime rounds the number of pairs down.
+        let pairs =
+            cx.unchecked_if(Cond::TRUE, |cx| cx.divide(rotated, &2.into(), "the number of rotated features"))?;
         for table in &self.0 {
             cx.require_shape(table, &sizes![batch, length, &pairs], "the table of angles")?;
         }
@@ -50,11 +52,12 @@ fn embed(cx: &mut Cx, heads: Option<Size>, angles: impl FnOnce(&mut Cx, &Tensor)
     let x = cx.input(0)?;
     let split = match heads {
         _ if x.rank() != 3 => dims::<4>(&x, "the input").map(|_| x.clone())?,
-        Some(heads) => split_heads(cx, &x, &heads)?,
+        Some(heads) => cx.unchecked_if(is_empty(&x), |cx| split_heads(cx, &x, &heads))?,
         None => return invalid("an input of rank 3 needs `num_heads`"),
     };
     let rotated = given(cx, "rotary_embedding_dim")?.unwrap_or(split.shape[3].clone());
-    let result = angles(cx, &split)?.rotate(cx, &split, &rotated, cx.flag("interleaved", false)?)?;
+    let interleaved = cx.flag("interleaved", false)?;
+    let result = cx.unchecked_if(is_empty(&x), |cx| angles(cx, &split)?.rotate(cx, &split, &rotated, interleaved))?;
     if x.rank() == 3 { merge_heads(cx, &result) } else { Ok(result) }
 }
 
@@ -66,7 +69,7 @@ fn rotary_embedding(cx: &mut Cx) -> Result<Tensor> {
     embed(cx, given(cx, "num_heads")?, |cx, split| match cx.optional(3)? {
         Some(positions) => {
             let [rows, _] = dims(&cx.input(1)?, "`cos_cache`")?;
-            cx.caution(split.shape[2].at_most(rows), || "more tokens than the caches have rows".into());
+            cx.kernel_needs(split.shape[2].at_most(rows), || "more tokens than the caches have rows".into())?;
             Angles::at(cx, 1, &positions)
         }
         None => Ok(Angles([cx.input(1)?, cx.input(2)?])),

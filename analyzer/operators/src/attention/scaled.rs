@@ -155,22 +155,12 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (past_key, past_value) = (cx.optional(4)?, cx.optional(5)?);
     ensure(past_key.is_some() == past_value.is_some(), || "`past_key` and `past_value` must come together".into())?;
     ensure(past_key.is_none() || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` excludes `past_key`".into())?;
-    let returns_cache = past_key.is_none() || cx.wants(1) && cx.wants(2);
-    cx.caution(returns_cache.into(), || "a past without `present_key` and `present_value`".into());
-    cx.caution((cx.attribute_or("scale", 1.0)? > 0.0).into(), || "a `scale` that is not positive".into());
-    cx.caution_empty(&value.shape[3..], "values without features");
     let fresh = key.shape[2].clone();
     let (key, value) = (after_past(cx, past_key, key)?, after_past(cx, past_value, value)?);
 
     let heads = Heads::new(cx, &query, &key, &value)?;
     let raw = heads.scores(cx)?;
-    cx.require(Cond::all(raw.shape.iter().map(|dim| dim.at_least(1))), || {
-        format!("the scores have shape {:?}, and must not be empty", raw.shape)
-    })?;
-    if let Some(mask) = cx.optional(3)? {
-        let is_whole = Cond::all(mask.shape.iter().rev().zip(raw.shape[2..].iter().rev()).map(|(a, b)| a.equals(b)));
-        cx.caution(is_whole & (mask.rank() >= 2).into(), || "a mask that does not cover every query and key".into());
-    }
+    require_kernel(cx, &raw, &value)?;
     let capped = capped(cx, &raw)?;
     let mask = cx.optional(3)?.map(|mask| padded_mask(cx, mask, &key.shape[2])).transpose()?;
     let biased = biased(cx, &capped, mask)?;
@@ -191,6 +181,24 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         });
     }
     Ok(outputs)
+}
+
+fn require_kernel(cx: &mut Cx, scores: &Tensor, value: &Tensor) -> Result<()> {
+    let (is_filled, scale) = (filled(&scores.shape) & filled(&value.shape[3..]), cx.attribute_or("scale", 1.0)?);
+    // ONNX Runtime runs these as the standard's function, which takes the root of the scale.
+    if cx.opset >= 25 || scores.dtype == DType::F64 {
+        cx.kernel_agrees_if(is_filled, || "ONNX Runtime may refuse an empty query, key or value".into())?;
+        return cx.kernel_agrees_if((scale > 0.0).into(), || {
+            "ONNX Runtime takes the root of `scale`, which must be positive".into()
+        });
+    }
+    cx.kernel_needs(is_filled, || "an empty query, key or value".into())?;
+    cx.kernel_needs((scale > 0.0).into(), || "a `scale` that is not positive".into())?;
+    let returns_cache = cx.optional(4)?.is_none() || cx.wants(1) && cx.wants(2);
+    cx.kernel_needs(returns_cache.into(), || "a past without `present_key` and `present_value`".into())?;
+    let Some(mask) = cx.optional(3)? else { return Ok(()) };
+    let is_whole = Cond::all(mask.shape.iter().rev().zip(scores.shape[2..].iter().rev()).map(|(a, b)| a.equals(b)));
+    cx.kernel_needs(is_whole & (mask.rank() >= 2).into(), || "a mask that does not cover every query and key".into())
 }
 
 /// A mask that is too short hides the keys beyond its end.

@@ -34,7 +34,7 @@ fn scale(cx: &mut Cx) -> Result<Tensor> {
     };
     let (offset, scale) = (by_feature("offset")?, by_feature("scale")?);
     let [offsets, scales] = [cx.required::<&[f32]>("offset")?, cx.required("scale")?].map(<[_]>::len);
-    cx.caution((offsets == scales).into(), || "an `offset` and a `scale` of different lengths".into());
+    cx.kernel_needs((offsets == scales).into(), || "an `offset` and a `scale` of different lengths".into())?;
     let real = if x.dtype == DType::F64 { x.dtype } else { DType::F32 };
     cx.map(&x.shape, |i| ((x.at(i).cast(real) - offset.at(i).cast(real)) * scale.at(i).cast(real)).cast(DType::F32))
 }
@@ -57,8 +57,12 @@ fn normalise(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn binarise(cx: &mut Cx) -> Result<Tensor> {
-    let threshold: f64 = cx.attribute_or("threshold", 0.0)?;
-    cx.apply(&cx.input(0)?, |x| x.cast(DType::F64).greater(threshold).cast(x.dtype))
+    let (x, threshold): (_, f64) = (cx.input(0)?, cx.attribute_or("threshold", 0.0)?);
+    if cx.kernel_range(&x).nan {
+        let has_no_nan = cx.nowhere(&x, |x| x.unary(Unary::IsNan))?;
+        cx.kernel_needs(has_no_nan, || "a NaN here".into())?;
+    }
+    cx.apply(&x, |x| x.cast(DType::F64).greater(threshold).cast(x.dtype))
 }
 
 fn impute(cx: &mut Cx) -> Result<Tensor> {
@@ -97,7 +101,7 @@ fn side_by_side(cx: &mut Cx) -> Result<Tensor> {
     let mut parts = Vec::new();
     for (x, width) in inputs.iter().zip(widths) {
         let (rows, columns) = x.shape.split_at(usize::from(x.rank() > 1));
-        cx.caution_empty(rows, "an empty batch");
+        cx.kernel_agrees_if(filled(rows), || "ONNX Runtime may abort on an empty batch".into())?;
         let x = cx.reshape(x, &[Size::product(rows), Size::product(columns)])?;
         let x = cx.cast(&x, DType::F32)?;
         let margins = [(Size::ZERO, Size::ZERO), (Size::ZERO, width - &x.shape[1])];
@@ -113,7 +117,12 @@ fn find(cx: &mut Cx, x: &Tensor, keys: &Tensor) -> Result<Tensor> {
         cx.observe(&[x]);
         return cx.indices_below(&x.shape, &(keys.count() + 1));
     };
-    let by_text: FxHashMap<_, _> = (0..listed.len()).rev().map(|k| (text(&listed, k), k)).collect();
+    // Of a key that is listed twice, a LabelEncoder takes the first place and the others the last.
+    let mut places: Vec<_> = (0..listed.len()).collect();
+    if cx.node.op_type == "LabelEncoder" {
+        places.reverse();
+    }
+    let by_text: FxHashMap<_, _> = places.into_iter().map(|k| (text(&listed, k), k)).collect();
     let position = |array: &Array, k: usize| by_text.get(&text(array, k)).copied().unwrap_or(listed.len());
     if let Some(array) = cx.known(x) {
         return positions(cx, array.shape().to_vec(), |k| position(&array, k));

@@ -14,9 +14,14 @@ pub const OPERATORS: &[Operator] = table![ML;
 fn rows_like(cx: &mut Cx, name: &str, rows: &Size, x: &Tensor) -> Result<Tensor> {
     let flat = one_of(cx, &[name])?;
     let columns = cx.divide(&flat.count(), rows, &format!("the length of `{name}`"))?;
-    cx.require(x.shape[1].equals(&columns), || {
-        format!("a sample has {} features, but `{name}` has {columns}", x.shape[1])
-    })?;
+    // The linear models of ONNX Runtime may read only the first coefficients.
+    let is_linear = Cond::from(cx.node.op_type.starts_with("Linear"));
+    cx.standard_needs(
+        Rule::Shape,
+        x.shape[1].equals(&columns),
+        is_linear & (x.shape[1].below(&columns) | is_empty(x)),
+        || format!("a sample has {} features, but `{name}` has {columns}", x.shape[1]),
+    )?;
     cx.reshape(&flat, &sizes![rows, columns])
 }
 
@@ -43,9 +48,9 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (x, labels) = (float_samples(cx)?, class_labels(cx)?);
     let (intercepts, transform) = (first_given(cx, &["intercepts"])?, Transform::read(cx)?);
-    cx.caution(labels.count().above(1) & intercepts.is_some().into(), || {
+    cx.kernel_needs(labels.count().above(1) & intercepts.is_some().into(), || {
         "one class, and leaving out `intercepts`".into()
-    });
+    })?;
     let rows = intercepts.map_or(labels.count(), |intercepts| intercepts.count());
     let scores = affine(cx, &x, &rows, "intercepts")?;
     if rows != Size::ONE || labels.count() != 2.into() {

@@ -69,7 +69,19 @@ impl Transform {
             Self::Logistic => cx.apply(scores, |score| score.sigmoid()),
             Self::SoftmaxOfNonZero => {
                 let hidden = cx.apply(scores, |score| score.abs().greater(1e-7).select(score, f64::NEG_INFINITY))?;
-                softmax(cx, &hidden, 1)
+                let shares = softmax(cx, &hidden, 1)?;
+                if cx.kernel_range(scores).abs().low() > 1e-7 || !cx.on_onnxruntime() {
+                    return Ok(shares);
+                }
+                // ONNX Runtime subtracts the greatest of all scores, and scales those near 0 but leaves them out of the sum.
+                let rows = Over(&[1], Kept::IfFilled);
+                let greatest = rows.fold(cx, scores, FoldOp::Max, |score| score)?;
+                let term = |at: &[Size]| (hidden.at(at) - greatest.at(&rows.row(at))).min(0.0).exp();
+                let sums = rows.fold_at(cx, &scores.shape, FoldOp::Sum, term)?;
+                cx.or_kernel(&shares, |i| {
+                    let (score, row) = (scores.at(i), rows.row(i));
+                    score.abs().greater(1e-7).select(term(i), &score * (-greatest.at(&row)).exp()) / sums.at(&row)
+                })
             }
             Self::Probit => cx.apply(scores, probit),
         }

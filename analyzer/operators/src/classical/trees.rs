@@ -93,7 +93,7 @@ impl Forest {
         let positions: FxHashMap<_, _> = (0..ids.len()).map(|k| ([trees[k], ids[k]].map(index), k)).collect();
         ensure(positions.len() == ids.len(), || "two nodes of a tree have one number".into())?;
         let is_dense = ids.iter().all(|id| index(*id) < ids.len());
-        cx.caution(is_dense.into(), || "a node's number that is not below the number of nodes".into());
+        cx.kernel_needs(is_dense.into(), || "a node's number that is not below the number of nodes".into())?;
         let position = |tree: f64, id: f64| positions.get(&[tree, id].map(index)).copied().unwrap_or(usize::MAX);
         let node = |k: usize| match TESTS.iter().position(|test| *test == modes[k]) {
             None if modes[k] == "LEAF" => Ok(Node::Leaf(Vec::new())),

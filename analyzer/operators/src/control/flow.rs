@@ -30,6 +30,10 @@ fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
     let state = cx.values.get(2..).unwrap_or_default().to_vec();
     let carried = state.len();
     ensure(body.outputs.len() > carried, || format!("the body must give a condition and {carried} carried values"))?;
+    let has_shapes = body.inputs.iter().take(2).all(|input| input.input_shape().is_some());
+    cx.kernel_needs(has_shapes.into(), || {
+        "a body that declares no shape for the trip's number or the condition".into()
+    })?;
     let most = cx.optional(0)?.map(|most| scalar(cx, &most, DType::I64, "the trip count")).transpose()?;
     let most = most.map(|most| Ok(cx.ints(&most)?[0].maximum(0))).transpose()?;
     let going = cx.optional(1)?.map(|going| scalar(cx, &going, DType::Bool, "the condition")).transpose()?;

@@ -16,7 +16,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Swish" 24 => by_name,
     "ThresholdedRelu" 1 => by_name,
     "Selu" 1 => selu,
-    "Gelu" 20 => |cx| approximation(cx).and_then(|gelu| activate(cx, &cx.input(0)?, gelu)),
+    "Gelu" 20 => gaussian,
     "GeGLU" 29 => |cx| approximation(cx).and_then(|gelu| gated(cx, gelu)),
     "SwiGLU" 28 => |cx| cx.attribute_or("alpha", 1.0).and_then(|alpha| gated(cx, |x| swish(x, alpha))),
     "PRelu" 1 => parametric_relu,
@@ -69,6 +69,11 @@ pub fn gelu_by_tanh(x: Expr) -> Expr {
     &x * 0.5 * (((&x + x.pow(3.0) * 0.044715) * FRAC_2_PI.sqrt()).tanh() + 1.0)
 }
 
+/// Softplus as the standard spells it, which overflows long before its result would.
+pub fn plain_softplus(x: Expr) -> Expr {
+    (x.exp() + 1.0).log()
+}
+
 pub fn swish(x: Expr, alpha: f64) -> Expr {
     &x * if alpha == 1.0 { x.sigmoid() } else { (&x * alpha).sigmoid() }
 }
@@ -90,6 +95,13 @@ fn selu(cx: &mut Cx) -> Result<Tensor> {
     let defaults = if cx.opset < 6 { (1.6732, 1.0507) } else { (1.673_263_192_176_818_8, 1.050_701_022_148_132_3) };
     let (alpha, gamma) = (cx.attribute_or("alpha", defaults.0)?, cx.attribute_or("gamma", defaults.1)?);
     activate(cx, &cx.input(0)?, |x| elu(x, alpha) * gamma)
+}
+
+fn gaussian(cx: &mut Cx) -> Result<Tensor> {
+    let (x, gelu) = (cx.input(0)?, approximation(cx)?);
+    let has_kernel = x.dtype != DType::F64 || cx.attribute("approximate")? == Some("tanh");
+    cx.kernel_needs(has_kernel.into(), || "the exact Gelu of `float64`".into())?;
+    activate(cx, &x, gelu)
 }
 
 fn approximation(cx: &Cx) -> Result<fn(Expr) -> Expr> {

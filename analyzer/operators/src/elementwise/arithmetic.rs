@@ -1,5 +1,7 @@
 //! Arithmetic, logic and comparisons of single elements.
 
+use super::activation::plain_softplus;
+use crate::onnxruntime::differences::WHOLE_IN_FLOAT64;
 use crate::prelude::*;
 use crate::text;
 
@@ -27,7 +29,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Sign" 9 => |cx| unary(cx, Unary::Sign),
     "Sin" 7 => |cx| unary(cx, Unary::Sin),
     "Sinh" 9 => |cx| unary(cx, Unary::Sinh),
-    "Softplus" 1 => |cx| unary(cx, Unary::Softplus),
+    "Softplus" 1 => softplus,
     "Sqrt" 1 => |cx| unary(cx, Unary::Sqrt),
     "Tan" 7 => |cx| unary(cx, Unary::Tan),
     "Tanh" 1 => |cx| unary(cx, Unary::Tanh),
@@ -39,7 +41,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Sub" 1 => |cx| binary(cx, Binary::Sub),
     "Mul" 1 => |cx| binary(cx, Binary::Mul),
     "Div" 1 => |cx| divide(cx, Binary::Div),
-    "Pow" 1 => |cx| binary(cx, Binary::Pow),
+    "Pow" 1 => power,
     "Mod" 10 => remainder,
     "And" 1 => |cx| binary(cx, Binary::And),
     "Or" 1 => |cx| binary(cx, Binary::Or),
@@ -82,6 +84,12 @@ fn pairwise(cx: &mut Cx, f: impl FnOnce(Expr, Expr) -> Expr) -> Result<Tensor> {
 fn divide(cx: &mut Cx, op: Binary) -> Result<Tensor> {
     let (result, divisor) = (binary(cx, op)?, cx.input(1)?);
     if divisor.dtype.is_integer() {
+        // It does so for a constant when it loads the model, in any branch.
+        if !cx.is_analysis()
+            && cx.known(&divisor).is_some_and(|array| array.iter().any(|value| value == Scalar::Int(0)))
+        {
+            cx.machine.require(Rule::DivZero, Cond::FALSE, &|| "an integer is divided by zero".into())?;
+        }
         let is_idle = cx.settle(Cond::any(cx.input(0)?.shape.iter().map(|dim| dim.equals(0))));
         if is_idle != Cond::FALSE {
             let shape = inserted(&divisor.shape, 0, &is_idle.indicator());
@@ -89,6 +97,26 @@ fn divide(cx: &mut Cx, op: Binary) -> Result<Tensor> {
         }
     }
     Ok(result)
+}
+
+fn softplus(cx: &mut Cx) -> Result<Tensor> {
+    let (x, result) = (cx.input(0)?, unary(cx, Unary::Softplus)?);
+    // ONNX Runtime has no kernel for `float64`, and runs the standard's function.
+    if x.dtype == DType::F64 { cx.or_kernel(&result, |i| plain_softplus(x.at(i))) } else { Ok(result) }
+}
+
+/// ONNX Runtime raises integers in `float64`, but for one exponent of 2 or 3.
+fn power(cx: &mut Cx) -> Result<Tensor> {
+    let (result, exponent) = (binary(cx, Binary::Pow)?, cx.input(1)?);
+    if result.dtype != DType::I64 || cx.holds_sizes(&result) || cx.kernel_range(&result).magnitude() < WHOLE_IN_FLOAT64
+    {
+        return Ok(result);
+    }
+    if exponent.count() == Size::ONE && matches!(cx.kernel_range(&exponent).as_point(), Some(2.0 | 3.0)) {
+        return Ok(result);
+    }
+    let real = pairwise(cx, |a, b| a.cast(DType::F64).pow(b.cast(DType::F64)))?;
+    cx.or_kernel(&result, |i| real.at(i).convert(DType::I64, CastMode::Saturate))
 }
 
 fn remainder(cx: &mut Cx) -> Result<Tensor> {
@@ -143,12 +171,23 @@ fn clip(cx: &mut Cx) -> Result<Tensor> {
         ..11 => Ok(cx.attribute(name)?.map(|limit| Expr::number(x.dtype, limit))),
         _ => cx.optional_single(position, name),
     };
-    let limits = [(Binary::Max, limit("min", 1)?), (Binary::Min, limit("max", 2)?)];
-    if x.dtype.is_float() && limits.iter().any(|(_, limit)| limit.is_none()) {
-        cx.remark(Remark::Assumed(
-            "An infinity passes through a Clip that has no limit on its side. ONNX Runtime gives the largest finite \
-             number instead, which a later IsInf does not catch.",
-        ));
+    let (low, high) = (limit("min", 1)?, limit("max", 2)?);
+    if let (Some(low), Some(high)) = (cx.attribute::<f64>("min")?, cx.attribute::<f64>("max")?) {
+        cx.kernel_needs((low <= high).into(), || "a `min` above the `max`".into())?;
     }
-    cx.apply(&x, |x| limits.into_iter().fold(x, |x, (op, limit)| limit.map_or(x.clone(), |limit| x.binary(op, limit))))
+    let result = cx.apply(&x, |x| {
+        let raised = low.as_ref().map_or(x.clone(), |low| x.max(low));
+        high.as_ref().map_or(raised.clone(), |high| raised.min(high))
+    })?;
+    let Some(largest) = x.dtype.format().filter(|_| low.is_none() || high.is_none()).map(|format| format.largest)
+    else {
+        return Ok(result);
+    };
+    // For a limit that is left out, ONNX Runtime takes the largest finite number.
+    let range = cx.kernel_range(&x);
+    if !(low.is_none() && range.minus_infinity || high.is_none() && range.plus_infinity) {
+        return Ok(result);
+    }
+    let or = |limit: Option<Expr>, default: f64| limit.unwrap_or(Expr::number(x.dtype, default));
+    cx.or_kernel(&result, |i| x.at(i).max(or(low, -largest)).min(or(high, largest)))
 }

@@ -77,6 +77,14 @@ fn scatter(
     let (add, multiply) =
         if data.dtype == DType::Bool { (Binary::Or, Binary::And) } else { (Binary::Add, Binary::Mul) };
     let [add, multiply, max, min] = [add, multiply, Binary::Max, Binary::Min].map(Writes::Combined);
+    let has_kernel = match (data.dtype, cx.attribute_or("reduction", "none")?) {
+        (_, "none") | (DType::Bool, "add" | "mul") => true,
+        (DType::F16, "max" | "min") => cx.node.op_type != "ScatterND",
+        (dtype, _) => !matches!(dtype, DType::Bool | DType::F16 | DType::BF16),
+    };
+    cx.kernel_needs(Cond::from(has_kernel) | updates.count().equals(0), || {
+        format!("this `reduction` of {}", data.dtype)
+    })?;
     if cx.opset < 29 || cx.attribute("reduction")? != Some("mean") {
         let orders = [("none", Writes::Unordered), ("add", add), ("mul", multiply), ("max", max), ("min", min)];
         return write(cx, data, cx.choice("reduction", &orders)?, &|update| update);
@@ -128,7 +136,14 @@ pub fn gather_nd(cx: &mut Cx) -> Result<Tensor> {
     let (data, indices) = (cx.input(0)?, cx.input(1)?);
     let batch: usize = cx.fixed(&cx.attribute_or("batch_dims", 0i64)?.into(), "`batch_dims`")?;
     let ((indexed, rest), last) = (tuple_axes(cx, &data, &indices, batch)?, indices.rank() - 1);
-    cx.require_shape(&indices, &joined(&[&data.shape[..batch], &indices.shape[batch..]]), "the tensor of indices")?;
+    // ONNX Runtime asks only that the tuples can be shared out among the data's batches.
+    let agree = Cond::all(data.shape[..batch].iter().zip(&*indices.shape).map(|(a, b)| a.equals(b)));
+    cx.standard_needs(Rule::Shape, agree, Cond::TRUE, || {
+        format!(
+            "the data have shape {:?} and the indices {:?}, but the first {batch} axes must agree",
+            data.shape, indices.shape
+        )
+    })?;
     cx.map(&joined(&[&indices.shape[..last], rest]), |i| {
         let (lookups, at) = bind_tuple(i, &indices, indexed);
         lookups.into_iter().rfold(data.at(&joined(&[&i[..batch], &at, &i[last..]])), |body, lookup| lookup.around(body))
@@ -156,6 +171,18 @@ fn tensor_scatter(cx: &mut Cx) -> Result<Tensor> {
     cx.require_shape(&update, &replaced(&cache.shape, axis, length), "the update")?;
     cx.require(length.at_most(capacity), || format!("an update of {length} does not fit a cache of {capacity}"))?;
     let starts = cx.optional_shaped(2, &cache.shape[..1], "`write_indices`")?;
+    if let Some(starts) = starts.as_ref().filter(|_| cx.on_onnxruntime()) {
+        // ONNX Runtime checks each start, even in a ring, and where nothing is written.
+        let room = capacity - length + 1;
+        if circular && cx.kernel_range(starts).low() < 0.0 {
+            let is_natural = cx.nowhere(starts, |start| start.less(0.0))?;
+            cx.kernel_needs(is_natural | capacity.equals(0), || "a negative index in a circular cache".into())?;
+        } else if !circular {
+            look_up_if_idle(cx, &update.shape[1..], &starts.shape, |i| {
+                vec![i.bind(starts.at(&i[..1]), &room, LookupMode::Strict).0]
+            })?;
+        }
+    }
     cx.scatter(&cache, &update.shape, Writes::Ordered, |i| {
         let Some(starts) = starts else { return (Vec::new(), i.to_vec(), update.at(i)) };
         let position = starts.at(&i[..1]) + Expr::size(&i[axis]);

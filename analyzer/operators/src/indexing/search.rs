@@ -22,7 +22,7 @@ fn unique(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = if chosen.is_some() { original.clone() } else { cx.reshape(&original, &[original.count()])? };
     let axis = chosen.unwrap_or(0);
     let length = &x.shape[axis];
-    cx.caution_empty(&removed(&x.shape, axis), "comparing empty slices");
+    cx.kernel_needs(filled(&removed(&x.shape, axis)) | length.equals(0), || "comparing empty slices".into())?;
     let [firsts, inverse, counts] = if let Some(array) =
         cx.known(&x).filter(|array| !array.is_empty() || *length == Size::ZERO)
     {
@@ -180,8 +180,17 @@ fn multinomial(cx: &mut Cx) -> Result<Tensor> {
     })?;
     // The greatest of the logits, each with Gumbel noise, is a draw from their softmax.
     let noise = -(-Expr::random(x.dtype.widened(), Distribution::Uniform).log()).log();
-    cx.map(&sizes![batch, samples], |i| {
+    let drawn = cx.map(&sizes![batch, samples], |i| {
         let noisy = |r: &[Size]| (Cond::TRUE, x.at(&i.with(1, &r[0])).widened() + noise);
         i.fold_where(FoldOp::ArgMax { last: false }, &sizes![classes], true, noisy).cast(dtype)
+    })?;
+    if cx.kernel_range(&x).is_finite() {
+        return Ok(drawn);
+    }
+    // ONNX Runtime passes over logits that are not finite. Where a row has no other, it gives the class after the last.
+    cx.or_kernel(&drawn, |i| {
+        let is_finite =
+            |class: &[Size]| x.at(&i.with(1, &class[0])).widened().abs().less(f64::INFINITY).cast(DType::U8);
+        i.fold(FoldOp::Max, &sizes![classes], is_finite).greater(0.0).select(drawn.at(i), number(classes, dtype))
     })
 }

@@ -46,7 +46,7 @@ fn non_zero(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 
 fn compress(cx: &mut Cx) -> Result<Tensor> {
     let (x, condition) = (cx.input(0)?, cx.input(1)?);
-    let [length] = dims(&condition, "the condition")?;
+    let [length] = cx.unchecked_if(Cond::TRUE, |_| dims(&condition, "the condition"))?;
     ensure(condition.dtype == DType::Bool, || format!("the condition must be bool, not {}", condition.dtype))?;
     let (x, axis) = match cx.attribute("axis")? {
         Some(axis) => (x.clone(), axis_of(axis, x.rank())?),

@@ -22,7 +22,8 @@ fn transpose(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn expand(cx: &mut Cx) -> Result<Tensor> {
-    let (x, target) = (cx.input(0)?, cx.required_list("shape", 0, 1)?);
+    // ONNX Runtime reads the elements of the shape, whatever its rank.
+    let (x, target) = (cx.input(0)?, cx.unchecked_if(Cond::TRUE, |cx| cx.required_list("shape", 0, 1))?);
     cx.require_extents(&target)?;
     let shape = cx.broadcast(&[&x.shape, &target])?;
     let spread = cx.spread(&x.shape, &shape);

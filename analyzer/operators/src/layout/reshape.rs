@@ -46,7 +46,7 @@ fn reshape(cx: &mut Cx) -> Result<Tensor> {
     let mut shape = given;
     if unknowns != Size::ZERO {
         let cause = || format!("{}: the other sizes multiply to 0, so the -1 could be anything", message());
-        cx.require(unknowns.equals(0) | rest.at_least(1), cause)?;
+        cx.standard_needs(Rule::Shape, unknowns.equals(0) | rest.at_least(1), (!zero_copies).into(), cause)?;
         let quotient = cx.simplify(&count).div_floor(cx.simplify(&cx.greatest(&rest, 1)));
         shape = shape.iter().zip(&inferred).map(|(size, one)| cx.simplify(&(size + one * (&quotient - 1)))).collect();
     }

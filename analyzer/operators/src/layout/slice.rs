@@ -72,7 +72,13 @@ pub fn concat(cx: &mut Cx, parts: &[Tensor], axis: usize) -> Result<Tensor> {
         ensure(part.dtype == first.dtype, || format!("{} cannot be joined with {}", first.dtype, part.dtype))?;
         for other in (0..first.rank()).filter(|other| *other != axis) {
             let (a, b) = (&first.shape[other], &part.shape[other]);
-            cx.require(a.equals(b), || format!("{}: axis {other} has sizes {a} and {b}", message()))?;
+            // ONNX Runtime does not compare the shape of an empty part.
+            if a != b {
+                let tolerated = is_empty(first) | is_empty(part);
+                cx.standard_needs(Rule::Shape, a.equals(b), tolerated, || {
+                    format!("{}: axis {other} has sizes {a} and {b}", message())
+                })?;
+            }
             if b.parts() < shape[other].parts() {
                 shape[other] = b.clone();
             }
@@ -95,6 +101,7 @@ pub fn concat(cx: &mut Cx, parts: &[Tensor], axis: usize) -> Result<Tensor> {
 fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let (axis, count) = (cx.axis(0, x.rank())?, cx.node.outputs.len());
+    cx.kernel_needs((0..count).all(|part| cx.wants(part)).into(), || "a part without a name".into())?;
     ensure(count > 0, || "there must be an output".into())?;
     let dim = &x.shape[axis];
     let lengths =
@@ -149,9 +156,9 @@ fn pad(cx: &mut Cx) -> Result<Tensor> {
     for (k, axis) in axes.iter().enumerate() {
         margins[*axis] = (pads[k].clone(), pads[k + axes.len()].clone());
     }
-    cx.caution((x.rank() > 0).into(), || "padding a scalar".into());
+    cx.kernel_needs((x.rank() > 0).into(), || "padding a scalar".into())?;
     if mode == Wrap {
-        cx.caution_empty(&x.shape, "wrapping an empty tensor");
+        cx.kernel_needs_filled(&x.shape, "wrapping an empty tensor")?;
     }
     if mode == Constant { pad_with(cx, &x, &margins, value) } else { pad_from_input(cx, &x, &margins, mode) }
 }
@@ -184,9 +191,13 @@ fn pad_from_input(cx: &mut Cx, x: &Tensor, margins: &[(Size, Size)], mode: Paddi
         let (first, length) = (&added.0 - before, dim + before + after - &added.0 - &added.1);
         let widest = cx.greatest(&added.0, &added.1);
         let needed = if mode == Padding::Reflect { &widest + 1 } else { Size::ONE };
-        cx.require((widest.equals(0) & dim.equals(0)) | length.at_least(&needed), || {
-            format!("axis {axis} has {length} elements, but padding it by {widest} in this mode takes {needed}")
-        })?;
+        let others_are_empty = Cond::any(removed(&x.shape, axis).iter().map(|dim| dim.equals(0)));
+        cx.standard_needs(
+            Rule::Shape,
+            (widest.equals(0) & dim.equals(0)) | length.at_least(&needed),
+            others_are_empty,
+            || format!("axis {axis} has {length} elements, but padding it by {widest} in this mode takes {needed}"),
+        )?;
         kept.push((first, length, added.0, widest == Size::ZERO));
     }
     let source = |(i, (first, length, before, unpadded)): (&Size, &(Size, Size, Size, bool))| {

@@ -25,7 +25,7 @@ pub fn define(cx: &mut Cx, operator: &Operator) -> Result<Vec<Value>> {
     let mut outputs = match first {
         Some(first) => {
             let values = [&[Value::Tensor(first)], &cx.values[1..]].concat();
-            (operator.define)(&mut Cx { machine: cx.machine, values: &values, ..*cx })?
+            (operator.define)(&mut Cx { machine: cx.machine, values: &values, unchecked: Cond::FALSE, ..*cx })?
         }
         None => (operator.define)(cx)?,
     };

@@ -146,11 +146,6 @@ impl Cx<'_> {
         self.optional(position)?.map(|_| self.shaped(position, shape, what)).transpose()
     }
 
-    /// A note where one of the sizes may be 0, which the standard allows and ONNX Runtime does not.
-    pub fn caution_empty(&mut self, sizes: &[Size], what: &str) {
-        self.caution(Cond::all(sizes.iter().map(|size| size.at_least(1))), || what.into());
-    }
-
     pub fn require_extents(&mut self, shape: &[Size]) -> Result<()> {
         let cond = Cond::all(shape.iter().map(|dim| dim.at_least(0)));
         self.require(cond, || format!("the result would have shape {shape:?}, and no size may be negative"))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::onnxruntime::differences::WHOLE_IN_FLOAT64;
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD; "Einsum" 12 => einsum];
@@ -75,12 +76,27 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
         (1..operands.len()).fold(factor(0), |product, k| product * factor(k))
     };
     let (shape, summed) = extents.split_at(kept.len());
-    if operands.len() > 1 {
-        cx.caution_empty(summed, "a sum of products over an empty axis");
-    }
-    cx.map(shape, |i| {
+    let whole = cx.map(shape, |i| {
         if summed.is_empty() { product(i) } else { i.fold(FoldOp::Sum, summed, |r| product(&joined(&[i, r]))) }
-    })
+    })?;
+    if operands.len() == 1 || !cx.on_onnxruntime() {
+        return Ok(whole);
+    }
+    cx.kernel_agrees_if(filled(&extents), || "ONNX Runtime may abort on a product of empty tensors".into())?;
+
+    // ONNX Runtime goes from left to right, and sums over a label once no later factor has it. What it sums before the
+    // last factor may overflow, though the whole does not.
+    let is_early = |label: &&Label| {
+        !terms[operands.len() - 1].contains(label) || terms.iter().filter(|term| term.contains(label)).count() == 1
+    };
+    if !whole.dtype.is_float() || !order[kept.len()..].iter().any(is_early) {
+        return Ok(whole);
+    }
+    let magnitudes: Vec<_> = operands.iter().map(|x| cx.kernel_range(x).finite_part().magnitude().max(1.0)).collect();
+    let terms = cx.bounds(&Size::product(summed)).high().map_or(WHOLE_IN_FLOAT64, |most| most as f64);
+    let largest = whole.dtype.widened().format().map_or(0.0, |format| format.largest);
+    let fits = 2.0 * terms * magnitudes.iter().product::<f64>() < largest;
+    if fits || !cx.is_analysis() { Ok(whole) } else { cx.blurred(&whole, f64::INFINITY) }
 }
 
 /// The label of each axis, where `...` stands for `hidden` of them.

@@ -1,7 +1,9 @@
 //! Quantised operators. Most dequantise, apply the float operator, and quantise again.
 
-use super::kernels::{as_requantised, in_blocks_of_int8, require_global_mean};
-use super::linear::{Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise};
+use super::kernels::{as_requantised, require_global_mean, rounded_in_blocks};
+use super::linear::{
+    Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise, require_terms,
+};
 use super::pairs;
 use crate::layout::slice::concat;
 use crate::normalisation::normalise::{rows_from, softmax};
@@ -84,6 +86,7 @@ fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 
 fn quantised_concat(cx: &mut Cx) -> Result<Tensor> {
     let first = cx.input(2)?;
+    ensure(cx.values.len() % 3 == 2, || "each part must come with its scale and zero point".into())?;
     let parts = (2..cx.values.len()).step_by(3).map(|position| real(cx, position)).collect::<Result<Vec<_>>>()?;
     let joined = concat(cx, &parts, axis_of(cx.required("axis")?, first.rank())?)?;
     requantise(cx, &joined, 0, first.dtype)
@@ -106,6 +109,7 @@ fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
     };
     let (a, b) = (factor(0)?, factor(3)?);
     let sums = matrix_product(cx, &a, &b, DType::I32)?;
+    require_terms(cx, &b.shape[1 - columns as usize..][..1])?;
     let along = (1 + usize::from(cx.flag("transA", false)?), 1 + columns as usize);
     let mut sums = pairs::in_matrices(cx, &sums, (&cx.input(0)?, along.0), (&cx.input(3)?, along.1))?;
     if let Some(addend) = cx.optional(6)? {
@@ -114,7 +118,11 @@ fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
     }
     let (product, alpha) = (real_product(cx, &sums, cx.input(1)?, cx.input(4)?)?, cx.attribute_or("alpha", 1.0)?);
     let product = cx.apply(&product, |product| scaled(product, alpha))?;
-    if cx.optional(7)?.is_some() { requantise(cx, &product, 7, cx.input(0)?.dtype) } else { Ok(product) }
+    match (cx.optional(7)?, cx.optional(8)?) {
+        (Some(_), Some(_)) => requantise(cx, &product, 7, cx.input(0)?.dtype),
+        (None, None) => Ok(product),
+        _ => unsupported("QGemm with only one of the output's scale and zero point"),
+    }
 }
 
 /// Multiplies by input 1, given the positions of its scale, its zero point and the bias.
@@ -140,7 +148,7 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
     })?;
     let (rows, columns, in_byte) = (cx.positive("K", None)?, cx.positive("N", None)?, 8 / bits);
     let (blocks, bytes) = (rows.div_ceil(&block), cx.divide(&block, &in_byte.into(), "`block_size`")?);
-    let packed = cx.shaped(1, &sizes![&columns, &blocks, &bytes], "B")?;
+    let packed = cx.unchecked_if(Cond::TRUE, |cx| cx.shaped(1, &sizes![&columns, &blocks, &bytes], "B"))?;
     let packed = cx.reshape(&packed, &sizes![&columns, &blocks * bytes])?;
     let (scales, zeros) = (cx.input(2)?, cx.optional(3)?);
     let mut by_column = |tensor: &Tensor, length: Size, what: &str| {
@@ -172,7 +180,7 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
         };
         dequantised(unpack(&packed, column, &i[0]), scales.at(&sizes![column, own]), Some(zero)).cast(a.dtype)
     })?;
-    let a = if cx.attribute_or("accuracy_level", 0i64)? == 4 { in_blocks_of_int8(cx, &a)? } else { a };
+    let a = if cx.attribute_or("accuracy_level", 0i64)? == 4 { rounded_in_blocks(cx, &a, &block)? } else { a };
     let product = matmul(cx, &a, &weights)?;
     plus_bias(cx, &product, 5)
 }

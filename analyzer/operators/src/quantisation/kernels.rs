@@ -44,6 +44,25 @@ pub fn in_blocks_of_int8(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     })
 }
 
+/// [`in_blocks_of_int8`] for blocks of a known size, which an execution can follow.
+pub fn rounded_in_blocks(cx: &mut Cx, x: &Tensor, block: &Size) -> Result<Tensor> {
+    let Some(last) = x.rank().checked_sub(1).filter(|_| cx.on_onnxruntime() && !cx.is_analysis()) else {
+        return in_blocks_of_int8(cx, x);
+    };
+    let width = &x.shape[last];
+    let steps = cx.map(&replaced(&x.shape, last, &width.div_ceil(block)), |i| {
+        let magnitude = |k: &[Size]| {
+            let at = &i[last] * block + &k[0];
+            (at.below(width), x.at(&i.with(last, &at)).widened().abs())
+        };
+        i.fold_where(FoldOp::Max, std::slice::from_ref(block), true, magnitude) / 127.0
+    })?;
+    cx.map(&x.shape, |i| {
+        let step = steps.at(&i.with(last, &i[last].div_floor(block)));
+        step.equal(0.0).select(step.like(0.0), (x.at(i).widened() / &step).round() * &step).cast(x.dtype)
+    })
+}
+
 /// The kernel for the mean of a whole image takes one factor for both scales and the count, which must be in its range.
 pub fn require_global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tensor) -> Result<()> {
     let mut ends = |scale: &Tensor| {

@@ -13,7 +13,11 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "DequantizeLinear" 10 => dequantize_linear,
     "DynamicQuantizeLinear" 11 => |cx| quantise_dynamically(cx, &cx.input(0)?).map(Vec::from),
     "MatMulInteger" 10 => |cx| integer_matmul(cx, &cx.input(0)?, cx.optional(2)?, &cx.input(1)?, cx.optional(3)?),
-    "ConvInteger" 10 => |cx| integer_convolution(cx, [0, 2, 1, 3], None),
+    "ConvInteger" 10 => |cx| {
+        let is_single = cx.optional(3)?.map_or(Cond::TRUE, |zero| zero.count().equals(1));
+        cx.kernel_needs(is_single, || "a zero point for each filter".into())?;
+        integer_convolution(cx, [0, 2, 1, 3], None)
+    },
     "QLinearMatMul" 10 => quantised_matmul,
     "QLinearConv" 10 => quantised_convolution,
 ];
@@ -143,15 +147,37 @@ pub fn integer_matmul(
     b_zero: Option<Tensor>,
 ) -> Result<Tensor> {
     if let Some(zero) = &a_zero {
-        cx.caution(zero.count().equals(1), || "a zero point for each row".into());
+        cx.kernel_needs(zero.count().equals(1) & (zero.rank() <= 1).into(), || "a zero point for each row".into())?;
+    }
+    if let Some(zero) = &b_zero {
+        require_by_column(cx, zero, b)?;
     }
     let mut factor = |x: &Tensor, zero: Option<Tensor>, axis| {
         let zero = zero.map(|zero| Parameter::of_matrices(cx, zero, &x.shape, axis)).transpose()?;
         centred(cx, x, zero)
     };
     let (rows, columns) = (factor(a, a_zero, -2)?, factor(b, b_zero, -1)?);
+    require_terms(cx, &a.shape[a.rank().saturating_sub(1)..])?;
     let sums = matmul(cx, &rows, &columns)?;
     pairs::in_matrices(cx, &sums, (a, 1), (b, 2))
+}
+
+pub fn require_terms(cx: &mut Cx, terms: &[Size]) -> Result<()> {
+    cx.kernel_agrees_if(filled(terms), || "ONNX Runtime may leave a quantised product with no terms unwritten".into())
+}
+
+/// ONNX Runtime broadcasts a parameter of the second factor only if it is one number.
+fn require_by_column(cx: &mut Cx, parameter: &Tensor, b: &Tensor) -> Result<()> {
+    let fits = match parameter.rank() {
+        0 | 1 => parameter.count().equals(1) | (b.rank() <= 2).into(),
+        rank if rank == b.rank() => {
+            Cond::all(parameter.shape.iter().zip(replaced(&b.shape, rank - 2, &Size::ONE)).map(|(a, b)| a.equals(b)))
+        }
+        _ => Cond::FALSE,
+    };
+    cx.kernel_needs(fits, || {
+        format!("a scale or zero point of shape {:?} for matrices of shape {:?}", parameter.shape, b.shape)
+    })
 }
 
 /// An `int32` product of matrices, times the scales of its rows and its columns.
@@ -177,9 +203,9 @@ fn quantised_matmul(cx: &mut Cx) -> Result<Tensor> {
         return unsupported(format!("QLinearMatMul of {}", a.dtype));
     }
     let sums = integer_matmul(cx, &a, cx.optional(2)?, &b, cx.optional(5)?)?;
-    if a.shape.last().is_some_and(|terms| !cx.proves(&terms.at_least(1))) {
-        cx.remark(Remark::Note("a product with no terms is the zero point here, but 0 in ONNX Runtime".into()));
-    }
+    let row_scale = cx.input(1)?;
+    cx.kernel_needs(row_scale.count().equals(1) & (row_scale.rank() <= 1).into(), || "a scale for each row".into())?;
+    require_by_column(cx, &cx.input(4)?, &b)?;
     let product = real_product(cx, &sums, cx.input(1)?, cx.input(4)?)?;
     requantise(cx, &product, 6, a.dtype)
 }
@@ -193,6 +219,7 @@ fn integer_convolution(cx: &mut Cx, [x, x_zero, weights, zero]: [usize; 4], bias
         centred(cx, &x, zero)
     };
     let (image, filters) = (factor(x, x_zero)?, factor(weights, zero)?);
+    require_terms(cx, filters.shape.get(1..).unwrap_or_default())?;
     let sums = convolve(cx, &image, &filters, bias)?;
     let channels_last = cx.node.op_type == "QLinearConv";
     pairs::in_convolution(cx, &sums, &cx.input(x)?, &cx.input(weights)?, channels_last)

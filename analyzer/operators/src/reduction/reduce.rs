@@ -1,15 +1,16 @@
 //! Folds over whole axes, and over their prefixes.
 
+use crate::onnxruntime::differences::WHOLE_IN_FLOAT64;
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
-    "ReduceSum" 1 => |cx| reduce(cx, 13, |cx, x, over| over.fold(cx, x, FoldOp::Sum, |x| x)),
+    "ReduceSum" 1 => |cx| reduce(cx, 13, |cx, x, over| total(cx, x, over, FoldOp::Sum, |x| x)),
     "ReduceMean" 1 => |cx| reduce(cx, 18, mean),
-    "ReduceProd" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Product, |x| x)),
+    "ReduceProd" 1 => |cx| reduce(cx, 18, |cx, x, over| total(cx, x, over, FoldOp::Product, |x| x)),
     "ReduceMax" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Max, |x| x)),
     "ReduceMin" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Min, |x| x)),
-    "ReduceL1" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Sum, |x| x.abs())),
-    "ReduceSumSquare" 1 => |cx| reduce(cx, 18, |cx, x, over| over.fold(cx, x, FoldOp::Sum, |x| &x * &x)),
+    "ReduceL1" 1 => |cx| reduce(cx, 18, |cx, x, over| total(cx, x, over, FoldOp::Sum, |x| x.abs())),
+    "ReduceSumSquare" 1 => |cx| reduce(cx, 18, |cx, x, over| total(cx, x, over, FoldOp::Sum, |x| &x * &x)),
     "ReduceL2" 1 => |cx| reduce(cx, 18, |cx, x, over| norm(cx, x, over, 2.0)),
     "ReduceLogSum" 1 => |cx| reduce(cx, 18, log_sum),
     "ReduceLogSumExp" 1 => |cx| reduce(cx, 18, log_sum_exp),
@@ -17,7 +18,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "ArgMin" 1 => |cx| position(cx, |last| FoldOp::ArgMin { last }),
     "Hardmax" 1 => |cx| crate::normalisation::normalise::along_rows(cx, hardmax),
     "GlobalAveragePool" 1 => |cx| global(cx, mean),
-    "GlobalMaxPool" 1 => |cx| global(cx, |cx, x, over| over.fold(cx, x, FoldOp::Max, |x| x)),
+    "GlobalMaxPool" 1 => global_maximum,
     "GlobalLpPool" 1 => |cx| exponent(cx).and_then(|p| global(cx, |cx, x, over| norm(cx, x, over, p))),
     "CumSum" 11 => |cx| cumulative(cx, FoldOp::Sum),
     "CumProd" 26 => |cx| cumulative(cx, FoldOp::Product),
@@ -93,7 +94,8 @@ fn reduce(cx: &mut Cx, moved: i64, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Res
         axes.iter().map(|axis| axis_of(*axis, x.rank())).collect::<Result<_>>()?
     };
     if x.dtype == DType::Bool {
-        cx.caution_empty(&x.shape, "reducing an empty tensor of `bool`");
+        let has_terms = Cond::all(axes.iter().map(|axis| x.shape[*axis].at_least(1)));
+        cx.kernel_needs(has_terms | has_no_results(&x, &axes), || "reducing no elements of `bool`".into())?;
     }
     f(cx, &x, Over(&axes, kept(cx)?))
 }
@@ -101,20 +103,49 @@ fn reduce(cx: &mut Cx, moved: i64, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Res
 fn global(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor, Over) -> Result<Tensor>) -> Result<Tensor> {
     let x = cx.input(0)?;
     crate::windows::pool::require_image(cx, &x)?;
-    crate::windows::pool::caution_rank(cx, &x);
+    crate::windows::pool::require_pooled_rank(cx, &x)?;
     f(cx, &x, Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne))
 }
 
+fn global_maximum(cx: &mut Cx) -> Result<Tensor> {
+    let greatest = global(cx, |cx, x, over| over.fold(cx, x, FoldOp::Max, |x| x))?;
+    crate::windows::pool::or_lowest(cx, greatest)
+}
+
+fn has_no_results(x: &Tensor, axes: &[usize]) -> Cond {
+    Cond::any((0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape[axis].equals(0)))
+}
+
+/// A sum, mean or product. ONNX Runtime carries one of integers in `float64`.
+fn total(cx: &mut Cx, x: &Tensor, over: Over, op: FoldOp, term: fn(Expr) -> Expr) -> Result<Tensor> {
+    let exact = over.fold(cx, x, op, term)?;
+    if x.dtype != DType::I64 || cx.holds_sizes(&exact) {
+        return Ok(exact);
+    }
+    let terms = cx.bounds(&Size::product(over.0.iter().map(|axis| &x.shape[*axis]))).high();
+    let terms = terms.map_or(f64::INFINITY, |most| most as f64);
+    let largest = cx.kernel_range(x).magnitude();
+    // A sum may cancel on the way. One of terms up to 1 is exact, since at most 2^53 `int64` fit in the address space.
+    let partial = if op == FoldOp::Product { 0.0 } else { largest * terms };
+    if largest <= 1.0 || partial.max(cx.kernel_range(&exact).magnitude()) < WHOLE_IN_FLOAT64 {
+        return Ok(exact);
+    }
+    let real = over.fold(cx, x, op, |x| term(x.cast(DType::F64)))?;
+    cx.or_kernel(&exact, |i| real.at(i).convert(DType::I64, CastMode::Saturate))
+}
+
+/// The standard leaves the mean of nothing open, and ONNX Runtime gives 0.
 fn mean(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
+    let has_terms = Cond::all(over.0.iter().map(|axis| x.shape[*axis].at_least(1)));
+    let is_defined = has_terms.clone() | has_no_results(x, over.0);
     if !x.dtype.is_float() {
-        let is_empty = |folded: bool| {
-            Cond::any((0..x.rank()).filter(|axis| over.0.contains(axis) == folded).map(|axis| x.shape[axis].equals(0)))
-        };
-        cx.machine.require(Rule::DivZero, !is_empty(true) | is_empty(false), &|| {
+        cx.standard_needs(Rule::DivZero, is_defined, Cond::TRUE, || {
             format!("a mean of integers of shape {:?} has no terms", x.shape)
         })?;
+        return total(cx, x, over, FoldOp::Mean, |x| x);
     }
-    over.fold(cx, x, FoldOp::Mean, |x| x)
+    let mean = over.fold(cx, x, FoldOp::Mean, |x| x)?;
+    if cx.proves(&is_defined) { Ok(mean) } else { cx.or_kernel(&mean, |i| Expr::guard(has_terms, mean.at(i), 0.0)) }
 }
 
 /// The `p` of a norm, which the first opset gave as a float.
@@ -172,13 +203,21 @@ fn log_sum_exp(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
     let term = |at: &[Size]| (real(x.at(at)) - shift(greatest.at(&rows.row(at)))).min(0.0).exp();
     let sum = over.fold_at(cx, &x.shape, FoldOp::Sum, term)?;
     let greatest = cx.reshape(&greatest, &sum.shape)?;
-    cx.zip([&sum, &greatest], |[sum, greatest]| unshifted(sum, greatest).cast(x.dtype))
+    let result = cx.zip([&sum, &greatest], |[sum, greatest]| unshifted(sum, greatest).cast(x.dtype))?;
+    if cx.opset != 28 || !cx.on_onnxruntime() {
+        return Ok(result);
+    }
+    // ONNX Runtime has no kernel for this opset, and runs the standard's function, which subtracts nothing.
+    let sum = over.fold(cx, x, FoldOp::Sum, |x| x.cast(DType::F64).exp())?;
+    cx.or_kernel(&result, |i| sum.at(i).log().cast(x.dtype))
 }
 
 fn position(cx: &mut Cx, op: impl FnOnce(bool) -> FoldOp) -> Result<Tensor> {
     let x = cx.input(0)?;
     let (axis, op) = (cx.axis(0, x.rank())?, op(cx.flag("select_last_index", false)?));
-    cx.require(x.shape[axis].at_least(1), || format!("axis {axis} of shape {:?} must not be empty", x.shape))?;
+    cx.standard_needs(Rule::Shape, x.shape[axis].at_least(1), has_no_results(&x, &[axis]), || {
+        format!("axis {axis} of shape {:?} must not be empty", x.shape)
+    })?;
     let over = Over(&[axis], kept(cx)?);
     over.fold(cx, &x, op, |x| x)
 }

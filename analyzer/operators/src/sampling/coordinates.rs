@@ -19,6 +19,9 @@ const MOST_SAMPLES: i32 = 1 << 24;
 /// Each bin takes the square of this many samples.
 const MOST_SAMPLING_RATIO: i64 = 256;
 
+/// ONNX Runtime keeps 32 bytes for each pixel of a region that it samples once a pixel, so this one takes 8 GiB.
+const WIDEST_REGION: f64 = 16384.0;
+
 /// The pixel of an item and channel that is nearest to whole coordinates.
 fn pixel(i: &Index, x: &Tensor, leading: [&Size; 2], coordinates: &[Expr]) -> Expr {
     let bind = |(coordinate, extent): (&Expr, _)| i.bind(whole(coordinate), extent, LookupMode::Clamp);
@@ -69,7 +72,7 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
     cx.require_shape(&grid, &joined(&[&x.shape[..1], points, &sizes![rank]]), "the grid")?;
     let (linear, cubic) = if cx.opset < 20 { ("bilinear", "bicubic") } else { ("linear", "cubic") };
     let radius = cx.choice("mode", &[(linear, 1), ("nearest", 0), (cubic, 2)])?;
-    cx.caution((rank == 2 || rank == 3 && radius < 2).into(), || format!("this `mode` along {rank} axes"));
+    cx.kernel_needs((rank == 2 || rank == 3 && radius < 2).into(), || format!("this `mode` along {rank} axes"))?;
     let outside = cx.choice(
         "padding_mode",
         &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
@@ -118,11 +121,10 @@ fn affine_grid(cx: &mut Cx) -> Result<Tensor> {
     ensure((4..=5).contains(&size.len()), || format!("the size must have 4 or 5 elements, but is {size:?}"))?;
     cx.require_extents(&size)?;
     let (rank, image) = (size.len() - 2, &size[2..]);
-    cx.caution_empty(image, "an empty grid");
-    if aligned && !cx.proves(&Cond::all(image.iter().map(|dim| dim.differs(1)))) {
-        let note = "with `align_corners`, ONNX Runtime puts an axis of size 1 at 1, and the standard at -1";
-        cx.remark(Remark::Note(note.into()));
-    }
+    cx.kernel_needs_filled(image, "an empty grid")?;
+    cx.kernel_agrees_if(Cond::all(image.iter().map(|dim| dim.differs(1))) | (!aligned).into(), || {
+        "with `align_corners`, ONNX Runtime puts an axis of size 1 at 1, and the standard at -1".into()
+    })?;
     let theta = cx.shaped(0, &sizes![&size[0], rank, rank + 1], "theta")?;
     floats_only(&theta)?;
     let real = theta.dtype.widened();
@@ -141,7 +143,7 @@ fn regions(cx: &mut Cx, columns: usize) -> Result<(Tensor, Tensor)> {
     let (x, regions) = (cx.input(0)?, cx.input(1)?);
     floats_only(&x)?;
     dims::<4>(&x, "the input")?;
-    require_image(cx, &x)?;
+    cx.unchecked_if(Cond::TRUE, |cx| require_image(cx, &x))?;
     let [count, _] = dims(&regions, "`rois`")?;
     cx.require_shape(&regions, &sizes![count, columns], "`rois`")?;
     Ok((x, regions))
@@ -161,6 +163,17 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
     if ratio > MOST_SAMPLING_RATIO {
         return unsupported(format!("`sampling_ratio` is {ratio}, and the limit is {MOST_SAMPLING_RATIO}"));
     }
+    let corners = cx.kernel_range(&regions);
+    if !corners.is_finite() {
+        let are_finite = cx.nowhere(&regions, |corner| corner.widened().abs().less(f64::INFINITY).unary(Unary::Not))?;
+        cx.kernel_needs(are_finite, || "a region that is not finite".into())?;
+    }
+    let side = 2.0 * corners.finite_part().magnitude() * f64::abs(scale);
+    cx.kernel_agrees_if((ratio > 0 || side <= WIDEST_REGION).into(), || {
+        format!(
+            "without a `sampling_ratio`, ONNX Runtime may run out of memory on regions up to {side:.0e} pixels wide"
+        )
+    })?;
 
     cx.map(&sizes![&regions.shape[0], &x.shape[1], &bins[0], &bins[1]], |i| {
         let corner =
@@ -199,7 +212,7 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
 
 fn max_roi_pool(cx: &mut Cx) -> Result<Tensor> {
     let ((x, regions), scale) = (regions(cx, 5)?, cx.attribute_or("spatial_scale", 1.0)?);
-    cx.required::<&[i64]>("pooled_shape")?;
+    cx.kernel_needs((scale > 0.0).into(), || "a `spatial_scale` that is not positive".into())?;
     let bins = crate::windows::window::setting(cx, "pooled_shape", 2, 1)?;
     cx.map(&sizes![&regions.shape[0], &x.shape[1], &bins[0], &bins[1]], |i| {
         let column = |column: usize| regions.at(&sizes![&i[0], column]).widened();
@@ -231,7 +244,7 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
     require_image(cx, &x)?;
     let convolution = Convolution::new(cx, &x, &weights, bias.as_ref())?;
     let (rank, kernel, image) = (x.rank() - 2, &weights.shape[2..], &convolution.shape[2..]);
-    cx.caution((rank == 2).into(), || format!("a deformable convolution along {rank} axes"));
+    cx.kernel_needs((rank == 2).into(), || format!("a deformable convolution along {rank} axes"))?;
     let (members, taps) = (cx.divide(&x.shape[1], &groups, "the number of channels")?, Size::product(kernel));
     let offsets = cx.shaped(2, &joined(&[&sizes![&x.shape[0], &groups * &taps * rank], image]), "`offset`")?;
     let mask = cx.optional_shaped(4, &joined(&[&sizes![&x.shape[0], groups * &taps], image]), "`mask`")?;

@@ -46,7 +46,7 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
         [("nearest", Mode::Nearest), ("linear", Mode::Linear), ("bilinear", Mode::Linear), ("cubic", Mode::Cubic)];
     let (mode, transform) = (cx.choice("mode", &modes)?, transform(cx)?);
     let stretches = stretches(cx, &x, transform)?;
-    caution_limits(cx, x.rank(), mode, &stretches)?;
+    require_kernel(cx, &x, mode, &stretches)?;
     // ONNX Runtime copies a tensor that keeps its shape, whatever the scales.
     if transform != Transform::Crop && stretches.iter().all(|stretch| cx.proves(&stretch.output.equals(&stretch.input)))
     {
@@ -75,16 +75,21 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     }
     match x.dtype {
         dtype if dtype.is_float() || dtype == result.dtype => cx.cast(&result, dtype),
+        // The greatest `int32` rounds up in `float32`, and ONNX Runtime does not saturate it.
+        DType::I32 if cx.on_onnxruntime() => cx.cast(&result, DType::I32),
         dtype => cx.apply(&result, |value| value.convert(dtype, CastMode::Saturate)),
     }
 }
 
 /// ONNX Runtime interpolates only images and volumes, and crops only the axes whose size changes.
-fn caution_limits(cx: &mut Cx, rank: usize, mode: Mode, stretches: &[Stretch]) -> Result<()> {
-    let antialias = cx.flag("antialias", false)?;
-    cx.caution((mode != Mode::Nearest || !antialias).into(), || "`antialias` with `nearest`".into());
+fn require_kernel(cx: &mut Cx, x: &Tensor, mode: Mode, stretches: &[Stretch]) -> Result<()> {
+    if !cx.on_onnxruntime() {
+        return Ok(());
+    }
+    let (rank, antialias) = (x.rank(), cx.flag("antialias", false)?);
+    cx.kernel_needs((mode != Mode::Nearest || !antialias).into(), || "`antialias` with `nearest`".into())?;
     let may_exclude = mode == Mode::Cubic || antialias || !cx.flag("exclude_outside", false)?;
-    cx.caution(may_exclude.into(), || "`exclude_outside` without `cubic` or `antialias`".into());
+    cx.kernel_needs(may_exclude.into(), || "`exclude_outside` without `cubic` or `antialias`".into())?;
 
     let along = |axes: [usize; 2]| stretches.iter().filter(move |stretch| axes.contains(&stretch.axis));
     let keeps = |axes| Cond::all(along(axes).map(Stretch::is_unscaled));
@@ -95,16 +100,19 @@ fn caution_limits(cx: &mut Cx, rank: usize, mode: Mode, stretches: &[Stretch]) -
         (Mode::Linear, 5) => keeps([0, 1]),
         _ => Cond::FALSE,
     };
-    cx.caution(has_kernel, || format!("this interpolation along these axes of a tensor of rank {rank}"));
+    cx.kernel_needs(has_kernel, || format!("this interpolation along these axes of a tensor of rank {rank}"))?;
+    let is_copy = Cond::all(stretches.iter().map(|stretch| stretch.output.equals(&stretch.input)));
+    let is_idle = is_copy | x.count().equals(0) | Cond::any(stretches.iter().map(|stretch| stretch.output.equals(0)));
+    let takes_type = mode != Mode::Cubic || antialias || x.dtype.is_float();
+    cx.kernel_needs(Cond::from(takes_type) | is_idle, || "cubic interpolation of integers without `antialias`".into())?;
 
     for stretch in stretches {
         let Some((start, end)) = &stretch.region else { continue };
         let is_whole = cx.map(&[], |_| start.equal(0.0).and(end.equal(1.0)))?;
         let is_whole = cx.known(&is_whole).is_some_and(|truth| truth.get(0).to_f64() != 0.0);
-        if !is_whole && !cx.proves(&!stretch.is_unscaled()) {
-            let note = format!("ONNX Runtime ignores `roi` along axis {} if its size stays the same", stretch.axis);
-            cx.remark(Remark::Note(note));
-        }
+        cx.kernel_agrees_if(Cond::from(is_whole) | !stretch.is_unscaled(), || {
+            format!("ONNX Runtime ignores `roi` along axis {} if its size stays the same", stretch.axis)
+        })?;
     }
     Ok(())
 }
@@ -127,7 +135,8 @@ fn transform(cx: &Cx) -> Result<Transform> {
 fn stretches(cx: &mut Cx, x: &Tensor, transform: Transform) -> Result<Vec<Stretch>> {
     let axes = cx.attribute("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
     let inputs: Vec<_> = axes.iter().map(|axis| x.shape[*axis].clone()).collect();
-    let changes = match (scales(cx)?, cx.list(3)?.filter(|sizes| !sizes.is_empty())) {
+    // ONNX Runtime counts the elements of `scales` and `sizes`, whatever their rank.
+    let changes = match (scales(cx)?, cx.unchecked_if(Cond::TRUE, |cx| cx.list(3))?.filter(|sizes| !sizes.is_empty())) {
         (Some(scales), None) => by_scales(cx, &inputs, &scales)?,
         (None, Some(sizes)) => by_sizes(cx, &inputs, sizes)?,
         _ => return invalid("exactly one of `scales` and `sizes` must be given"),
@@ -154,7 +163,9 @@ fn scales(cx: &mut Cx) -> Result<Option<Tensor>> {
 }
 
 fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size, Expr)>> {
-    cx.require_shape(scales, &sizes![inputs.len()], "`scales`")?;
+    cx.unchecked_if(scales.count().equals(inputs.len()), |cx| {
+        cx.require_shape(scales, &sizes![inputs.len()], "`scales`")
+    })?;
     ensure(scales.dtype == REAL, || format!("`scales` must be {REAL}, not {}", scales.dtype))?;
     let known = cx.known(scales);
     let fractions = if known.is_none() { cx.fractions(scales) } else { None };
@@ -166,7 +177,7 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
                 format!("a scale is {value}, and must be positive")
             })?;
             scale = scale.like(value);
-            scaled(cx, input, value as f32)
+            scaled(cx, input, value as f32)?
         } else if let Some((numerator, denominator)) = fractions.as_ref().map(|fractions| &fractions[k]) {
             cx.require(numerator.at_least(1), || {
                 format!("a scale is {numerator} / {denominator}, and must be positive")
@@ -174,7 +185,7 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
             if numerator == denominator {
                 scale = scale.like(1.0);
             }
-            Some(times_fraction(cx, input, numerator, denominator))
+            Some(times_fraction(cx, input, numerator, denominator)?)
         } else {
             cx.require_true(scale.greater(0.0), || format!("scale {k} must be positive"))?;
             None
@@ -190,30 +201,43 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
 }
 
 /// `floor(size * scale)` with the product rounded to `float32`, where a fraction gives the same.
-fn scaled(cx: &mut Cx, size: &Size, scale: f32) -> Option<Size> {
+fn scaled(cx: &mut Cx, size: &Size, scale: f32) -> Result<Option<Size>> {
     match size.as_constant() {
-        _ if scale == 1.0 => return Some(size.clone()),
-        Some(size) => return Some(((size as f32 * scale) as i64).into()),
+        _ if scale == 1.0 => return Ok(Some(size.clone())),
+        Some(size) => return Ok(Some(((size as f32 * scale) as i64).into())),
         None => {}
     }
     // A scale a little above a fraction, or very little below, rounds each whole product back to itself.
     let scale = f64::from(scale);
-    let (numerator, denominator) = (1..=4096).find_map(|denominator: i32| {
+    let fraction = (1..=4096).find_map(|denominator: i32| {
         let numerator = (scale * f64::from(denominator)).round();
         let excess = scale * f64::from(denominator) / numerator - 1.0;
         (-(0.5f64.powi(25)) < excess && excess < 0.5f64.powi(24)).then_some((numerator as i128, denominator))
-    })?;
-    Some(times_fraction(cx, size, &numerator.into(), &denominator.into()))
+    });
+    fraction
+        .map(|(numerator, denominator)| times_fraction(cx, size, &numerator.into(), &denominator.into()))
+        .transpose()
 }
 
-fn times_fraction(cx: &mut Cx, size: &Size, numerator: &Size, denominator: &Size) -> Size {
+/// ONNX Runtime multiplies in `float32`, which gives the same up to a limit.
+fn times_fraction(cx: &mut Cx, size: &Size, numerator: &Size, denominator: &Size) -> Result<Size> {
     let product = size * numerator;
-    cx.presume(
-        product.below(1 << 22) | numerator.equals(denominator),
-        "Where Resize scales a size by a fraction, the size times the numerator is below 2^22. \
-         Beyond that, a runtime's product in float32 may differ from the reported size.",
-    );
-    product.div_floor(denominator)
+    let is_exact = match (numerator.as_constant(), denominator.as_constant()) {
+        // The scale, the size and their product are all floats. A power of two only moves the exponent.
+        (Some(top @ 1..), Some(1 | 2 | 4 | 8 | 16)) => (size * (top >> top.trailing_zeros())).at_most(1 << 24),
+        // The size is a float, and the product is within a rounding of a whole number that it does not fall below.
+        (_, Some(bottom @ 1..)) if cx.proves(&size.is_multiple_of(denominator)) => {
+            size.at_most(1i128 << 24 << bottom.trailing_zeros().min(32)) & product.below(denominator * (1 << 22))
+        }
+        // The error is less than the distance of any other quotient from a whole number.
+        _ => product.below(1 << 22),
+    };
+    cx.kernel_agrees_if(is_exact | numerator.equals(denominator), || too_large(size))?;
+    Ok(product.div_floor(denominator))
+}
+
+fn too_large(size: &Size) -> String {
+    format!("ONNX Runtime scales the size {size} in float32, which gives other results once it is in the millions")
 }
 
 fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size, Expr)>> {
@@ -243,20 +267,21 @@ fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size,
         }
     }
     let (to, from) = (&sizes[best], &inputs[best]);
-    Ok(inputs.iter().map(|input| (in_proportion(cx, input, to, from), ratio(cx, to, from))).collect())
+    inputs.iter().map(|input| Ok((in_proportion(cx, input, to, from)?, ratio(cx, to, from)))).collect()
 }
 
 /// `size * to / from`, rounded as in `float32`, where a tie may go either way.
-fn in_proportion(cx: &mut Cx, size: &Size, to: &Size, from: &Size) -> Size {
+fn in_proportion(cx: &mut Cx, size: &Size, to: &Size, from: &Size) -> Result<Size> {
     if let [Some(size), Some(to), Some(from)] = [size, to, from].map(Size::as_constant) {
-        return ((to as f32 / from as f32 * size as f32).round() as i64).into();
+        return Ok(((to as f32 / from as f32 * size as f32).round() as i64).into());
     }
     if size == from {
-        return to.clone();
+        return Ok(to.clone());
     }
-    let twice = times_fraction(cx, size, &(to * 2), &Size::ONE) + from;
+    cx.kernel_agrees_if((size * to).below(1 << 21), || too_large(size))?;
+    let twice = size * to * 2 + from;
     let [low, high] = [&twice - 1, twice].map(|twice| cx.simplify(&twice.div_floor(from * 2)));
-    cx.data_size(&format!("resized {size} by {to} / {from}"), &[], low, Some(high))
+    Ok(cx.data_size(&format!("resized {size} by {to} / {from}"), &[], low, Some(high)))
 }
 
 impl Stretch {

@@ -1,6 +1,6 @@
 //! Convolutions, and their transposes.
 
-use super::window::{self, AutoPad, Slide, each};
+use super::window::{self, AutoPad, Overhang, Slide, each};
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
@@ -32,7 +32,7 @@ impl Convolution {
         })?;
         let filters = cx.divide(&weights.shape[0], &groups, "the number of filters")?;
         bias.map(|bias| cx.require_shape(bias, &weights.shape[..1], "the bias")).transpose()?;
-        let slides = window::slides(cx, &x.shape[2..], kernel)?;
+        let slides = window::slides(cx, &x.shape[2..], kernel, Overhang::Refused)?;
         if AutoPad::read(cx)?.is_same() {
             let is_dense = Cond::all(slides.iter().map(|slide| slide.dilation.equals(1)));
             cx.kernel_needs(is_dense, || "a dilation with `SAME` padding".into())?;
@@ -129,7 +129,7 @@ fn transposed_slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec
         cx.require(extra.below(slide.stride.maximum(&slide.dilation)), || {
             format!("`output_padding` is {extra} along axis {}, and must be below the stride or dilation", axis + 2)
         })?;
-        cx.caution(extra.below(&slide.stride), || "an `output_padding` that is not below the stride".into());
+        cx.kernel_needs(extra.below(&slide.stride), || "an `output_padding` that is not below the stride".into())?;
         let covered = (&slide.input - 1) * &slide.stride + slide.reach();
         let (full, most) = (&covered + extra, covered + extra.maximum(&slide.stride - 1));
         let odd_at_end = mode == AutoPad::Same { odd_at_end: true };
@@ -144,14 +144,19 @@ fn transposed_slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec
         if asked.is_some() || mode.is_same() {
             slide.share_padding(&cx.greatest(&(full - &slide.output), 0), odd_at_end);
         }
-        cx.require(slide.input.at_least(1) & slide.output.at_least(1), || {
-            format!(
-                "axis {} would go from size {} to {}, and both must be positive",
-                axis + 2,
-                slide.input,
-                slide.output
-            )
-        })?;
+        cx.standard_needs(
+            Rule::Shape,
+            slide.input.at_least(1) & slide.output.at_least(1),
+            slide.output.at_least(1),
+            || {
+                format!(
+                    "axis {} would go from size {} to {}, and both must be positive",
+                    axis + 2,
+                    slide.input,
+                    slide.output
+                )
+            },
+        )?;
     }
     Ok(slides)
 }
@@ -161,7 +166,7 @@ fn columns_to_image(cx: &mut Cx) -> Result<Tensor> {
         (cx.input(0)?, cx.required_list("image_shape", 0, 1)?, cx.required_list("block_shape", 0, 2)?);
     let [batch, depth, columns] = &dims(&x, "the input")?;
     cx.require_extents(&image)?;
-    let slides = window::slides(cx, &image, &block)?;
+    let slides = window::slides(cx, &image, &block, Overhang::Refused)?;
     let channels = cx.divide(depth, &Size::product(&block), "the size of axis 1")?;
     let windows = each(&slides, |slide| &slide.output);
     cx.require(columns.equals(Size::product(&windows)), || {

@@ -1,6 +1,6 @@
 //! Pools, and the other folds over a window without weights.
 
-use super::window::{self, AutoPad, Slide, each};
+use super::window::{self, AutoPad, Overhang, Slide, each};
 use crate::parts::build::{Writes, flat};
 use crate::prelude::*;
 use crate::reduction::reduce::{exponent, raised, root};
@@ -18,12 +18,22 @@ const MOST_PADDED_TAPS: i128 = 1 << 16;
 
 pub fn require_image(cx: &mut Cx, x: &Tensor) -> Result<()> {
     min_rank(x, 3, "the input")?;
-    let filled = Cond::all(x.shape[1..].iter().map(|dim| dim.at_least(1)));
-    cx.require(filled, || format!("the input has shape {:?}, and only its batch may be empty", x.shape))
+    cx.standard_needs(Rule::Shape, filled(&x.shape[1..]), x.shape[0].equals(0), || {
+        format!("the input has shape {:?}, and only its batch may be empty", x.shape)
+    })
 }
 
-pub fn caution_rank(cx: &mut Cx, x: &Tensor) {
-    cx.caution((x.rank() <= 5).into(), || "pooling over more than 3 axes".into());
+pub fn require_pooled_rank(cx: &mut Cx, x: &Tensor) -> Result<()> {
+    cx.kernel_needs((x.rank() <= 5).into(), || "pooling over more than 3 axes".into())
+}
+
+/// Some of ONNX Runtime's pools start from the lowest finite number, which then stands for a maximum of `-inf`.
+pub fn or_lowest(cx: &mut Cx, greatest: Tensor) -> Result<Tensor> {
+    if !greatest.dtype.is_float() || !cx.kernel_range(&greatest).minus_infinity {
+        return Ok(greatest);
+    }
+    let lowest = -greatest.dtype.format().map_or(0.0, |format| format.largest);
+    cx.or_some_kernels(&greatest, "a window of nothing but -inf", |i| greatest.at(i).max(lowest))
 }
 
 pub struct Pool {
@@ -37,17 +47,17 @@ pub struct Pool {
 impl Pool {
     pub fn new(cx: &mut Cx, x: &Tensor) -> Result<Self> {
         require_image(cx, x)?;
-        caution_rank(cx, x);
+        require_pooled_rank(cx, x)?;
         let kernel = cx.required_list("kernel_shape", i64::MAX, 0)?;
-        let slides = window::slides(cx, &x.shape[2..], &kernel)?;
+        let slides = window::slides(cx, &x.shape[2..], &kernel, Overhang::Tolerated)?;
         let pads = window::setting(cx, "pads", 2 * kernel.len(), 0)?;
         let is_narrow = Cond::all(pads.iter().zip(kernel.iter().cycle()).map(|(pad, size)| pad.below(size)));
         cx.require(is_narrow, || format!("the pads {pads:?} must be smaller than the kernel {kernel:?}"))?;
-        if AutoPad::read(cx)?.is_same() && slides.iter().any(|slide| slide.reach() != slide.kernel) {
-            let note =
-                "ONNX Runtime leaves the dilation out of `SAME` padding, so its result is smaller than the standard's";
-            cx.remark(Remark::Note(note.into()));
-        }
+        let is_dense = !AutoPad::read(cx)?.is_same() || slides.iter().all(|slide| slide.reach() == slide.kernel);
+        cx.kernel_agrees_if(is_dense.into(), || {
+            "ONNX Runtime leaves the dilation out of `SAME` padding, so its result is smaller than the standard's"
+                .into()
+        })?;
         let padded = slides.iter().filter(|slide| !cx.proves(&(&slide.before + &slide.after).equals(0)));
         if !cx.proves(&Size::product(padded.map(|slide| &slide.kernel)).at_most(MOST_PADDED_TAPS)) {
             return unsupported(format!("the kernel {kernel:?} is padded, and has more than {MOST_PADDED_TAPS} taps"));
@@ -74,12 +84,10 @@ impl Pool {
 
 fn max_pool(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
+    require_padding(cx, &x)?;
     let pool = Pool::new(cx, &x)?;
-    if AutoPad::read(cx)?.is_same() {
-        let overlaps = Cond::all(pool.slides.iter().map(|slide| slide.stride.at_most(&slide.kernel)));
-        cx.caution(overlaps, || "`SAME` padding with a stride above the kernel's size".into());
-    }
     let greatest = pool.greatest(cx)?;
+    let greatest = or_lowest(cx, greatest)?;
     if !cx.wants(1) {
         return Ok(vec![greatest]);
     }
@@ -103,14 +111,39 @@ fn max_pool(cx: &mut Cx) -> Result<Vec<Tensor>> {
         }
         position + Expr::size(flat(&i[..2], &x.shape) * &area)
     })?;
-    Ok(vec![greatest, indices])
+    if pool.inhabited {
+        return Ok(vec![greatest, indices]);
+    }
+    Ok(vec![greatest, cx.or_some_kernels(&indices, "a window that misses the input", |_| Expr::size(-1))?])
+}
+
+/// ONNX Runtime's fast kernel, for floats without indices or dilations, takes no negative `SAME` padding.
+fn require_padding(cx: &mut Cx, x: &Tensor) -> Result<()> {
+    let is_fast = matches!(x.dtype, DType::F32 | DType::F16) && !cx.wants(1) && !cx.flag("storage_order", false)?;
+    if !is_fast || !AutoPad::read(cx)?.is_same() || x.rank() < 3 {
+        return Ok(());
+    }
+    let kernel = cx.required_list("kernel_shape", i64::MAX, 0)?;
+    let (slides, _) = window::read(cx, &x.shape[2..], &kernel)?;
+    let is_dilated = Cond::any(slides.iter().map(|slide| slide.dilation.above(1)));
+    let reads_all =
+        Cond::all(slides.iter().map(|slide| (&slide.input - 1).rem_floor(&slide.stride).below(&slide.kernel)));
+    cx.kernel_needs(is_dilated | reads_all | x.shape[0].equals(0), || {
+        "`SAME` windows that leave the input's end unread".into()
+    })
 }
 
 pub fn average_pool(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     floats_only(x)?;
     let pool = Pool::new(cx, x)?;
     if !cx.flag("count_include_pad", false)? {
-        return cx.map(&pool.shape, |i| pool.fold(i, FoldOp::Mean, |x, _| x));
+        let mean = cx.map(&pool.shape, |i| pool.fold(i, FoldOp::Mean, |x, _| x))?;
+        if pool.inhabited {
+            return Ok(mean);
+        }
+        // ONNX Runtime gives 0 for a window that misses the input.
+        let terms = |i: &Index| pool.fold(i, FoldOp::Sum, |_, _| Expr::size(1));
+        return cx.or_kernel(&mean, |i| terms(i).equal(0.0).select(Expr::number(x.dtype, 0.0), mean.at(i)));
     }
     // Padding counts as zeros, but what a window that was rounded up covers beyond the padding does not.
     let rounds_up = cx.flag("ceil_mode", false)?;
@@ -134,7 +167,7 @@ fn lp_pool(cx: &mut Cx) -> Result<Tensor> {
 fn max_unpool(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 3, "the input")?;
-    caution_rank(cx, &x);
+    require_pooled_rank(cx, &x)?;
     let (indices, kernel) =
         (cx.shaped(1, &x.shape, "the tensor of indices")?, cx.required_list("kernel_shape", i64::MAX, 0)?);
     let (slides, _) = window::read(cx, &x.shape[2..], &kernel)?;
@@ -160,17 +193,47 @@ fn local_response(cx: &mut Cx) -> Result<Tensor> {
     let (x, size) = (cx.input(0)?, cx.positive("size", None)?);
     floats_only(&x)?;
     min_rank(&x, 3, "the input")?;
-    cx.caution(size.rem_floor(2).equals(1) & (x.rank() == 4).into(), || "an even `size`, and any rank but 4".into());
+    cx.kernel_needs(size.rem_floor(2).equals(1) & (x.rank() == 4).into(), || {
+        "an even `size`, and any rank but 4".into()
+    })?;
     let (alpha, beta, bias): (f64, f64, f64) =
         (cx.attribute_or("alpha", 1e-4)?, cx.attribute_or("beta", 0.75)?, cx.attribute_or("bias", 1.0)?);
-    cx.caution((alpha > 0.0 && beta > 0.0).into(), || "an `alpha` or `beta` that is not positive".into());
+    cx.kernel_needs((alpha > 0.0 && beta > 0.0).into(), || "an `alpha` or `beta` that is not positive".into())?;
     let [before, after] = [&size - 1, size.clone()].map(|twice| cx.least(&twice.div_floor(2), &x.shape[1]));
-    cx.map(&x.shape, |i| {
+    let bases = cx.map(&x.shape, |i| {
         let squares = i.fold_where(FoldOp::Sum, &[&before + after + 1], true, |r| {
             let channel = &i[1] + &r[0] - &before;
             (channel.indexes(&x.shape[1]), raised(x.at(&i.with(1, &channel)), 2.0))
         });
         let gain = squares.like(alpha) / number(&size, squares.dtype);
-        (x.at(i).widened() / (squares * gain + bias).pow(beta)).cast(x.dtype)
-    })
+        squares * gain + bias
+    })?;
+    let taps = size.as_constant().map_or(f64::INFINITY, |size| size as f64);
+    let drift = running_sum_error(cx, &x, taps, alpha, bias);
+    let bases = cx.blurred(&bases, drift)?;
+    let result = cx.map(&x.shape, |i| (x.at(i).widened() / bases.at(i).pow(beta)).cast(x.dtype))?;
+    // An element's own square is in its sum, and `x / (floor + gain x²)^beta` peaks where `gain x² = floor / (2 beta - 1)`.
+    let (floor, gain) = (bias - drift, alpha / taps);
+    if !(floor > 0.0 && gain > 0.0 && beta > 0.5) {
+        return Ok(result);
+    }
+    let share = floor / (2.0 * beta - 1.0);
+    let peak = (share / gain).sqrt() / (floor + share).powf(beta) * (1.0 + (beta + 1.0) * (taps + 32.0) * 1e-6) * 1.01;
+    cx.bounded(&result, |_| [-peak, peak].map(|end| Expr::number(x.dtype, end)).into())
+}
+
+/// ONNX Runtime slides LRN's sum along the channels, adding one square and subtracting another, so the roundings of
+/// large squares stay in it after they have left. Each of its steps errs by a roundoff of the largest sum.
+fn running_sum_error(cx: &mut Cx, x: &Tensor, taps: f64, alpha: f64, bias: f64) -> f64 {
+    let largest = cx.kernel_range(x).finite_part().magnitude();
+    let channels = cx.bounds(&x.shape[1]).high().map_or(f64::INFINITY, |most| most as f64);
+    let greatest_sum = bias.abs() + alpha * largest * largest * (1.0 + 1.0 / taps);
+    // A channel takes two sums, and two products that are no larger together. `EPSILON` is two roundoffs, which
+    // covers the higher orders.
+    let relative = (3.0 * channels + 2.0 * taps) * f64::from(f32::EPSILON);
+    match cx.on_onnxruntime() {
+        true if relative < 1.0 && largest * largest < f64::from(f32::MAX) => relative * greatest_sum,
+        true => f64::INFINITY,
+        false => 0.0,
+    }
 }

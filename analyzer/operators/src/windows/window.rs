@@ -24,6 +24,14 @@ pub enum AutoPad {
     },
 }
 
+/// What ONNX Runtime makes of a window that is wider than its padded input.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Overhang {
+    Refused,
+    /// Its pools round the number of windows toward zero, and refuse only a negative one.
+    Tolerated,
+}
+
 impl Slide {
     /// The distance from the first tap to past the last.
     pub fn reach(&self) -> Size {
@@ -92,18 +100,20 @@ pub fn setting(cx: &Cx, name: &str, length: usize, least: i64) -> Result<Vec<Siz
 }
 
 /// Reads the attributes, and requires that a window fits.
-pub fn slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec<Slide>> {
+pub fn slides(cx: &mut Cx, input: &[Size], kernel: &[Size], overhang: Overhang) -> Result<Vec<Slide>> {
     let (mut slides, mode) = read(cx, input, kernel)?;
     let rounds_up = cx.flag("ceil_mode", false)?;
     for (axis, slide) in slides.iter_mut().enumerate() {
         let reach = slide.reach();
         if let AutoPad::Same { odd_at_end } = mode {
             let covered = (slide.input.div_ceil(&slide.stride) - 1) * &slide.stride + &reach;
-            if !cx.proves(&covered.at_least(&slide.input - 1)) {
-                let note = "where `SAME` windows leave the input's last two elements unread, ONNX Runtime may shift \
-                            them and give other values than the standard's";
-                cx.remark(Remark::Note(note.into()));
-            }
+            // ONNX Runtime shares out a negative padding too, which moves the windows once a half of it is whole.
+            cx.kernel_agrees_if(covered.at_least(&slide.input - if odd_at_end { 1 } else { 2 }), || {
+                format!(
+                    "the `SAME` windows leave the end of axis {} unread, and then ONNX Runtime moves them",
+                    axis + 2
+                )
+            })?;
             slide.share_padding(&cx.greatest(&(covered - &slide.input), 0), odd_at_end);
         }
         let padded = &slide.input + &slide.before + &slide.after;
@@ -113,7 +123,8 @@ pub fn slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec<Slide>
             _ if rounds_up => (&padded - &reach + &slide.stride - 1).minimum(&slide.input + &slide.before - 1),
             _ => &padded - &reach,
         };
-        cx.require(last.at_least(0), || {
+        let tolerated = if overhang == Overhang::Tolerated { last.above(&slide.stride * -2) } else { Cond::FALSE };
+        cx.standard_needs(Rule::Shape, last.at_least(0), tolerated, || {
             format!("the window spans {reach} along axis {}, but the padded input has only {padded}", axis + 2)
         })?;
         slide.output = cx.simplify(&(last.div_floor(&slide.stride) + 1));
