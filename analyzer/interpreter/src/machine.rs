@@ -8,7 +8,7 @@ use tensorproof_ir::contract::Target;
 use tensorproof_ir::graph::{Node, ValueInfo};
 use tensorproof_ir::stage::{Definition, Kind, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
-use tensorproof_operators::{Arm, Body, Machine, Result, Stop, Trips, Value};
+use tensorproof_operators::{Arm, Body, Machine, Result, Role, Stop, Trips, Value};
 
 use crate::meter::Meter;
 use crate::storage::{non_finite, width};
@@ -164,7 +164,7 @@ impl<'a> Executor<'a> {
         let mut named = outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty()).map(|(value, _)| value);
         let (infinity, nan) = survey(&mut named);
         // A constant only states what the model's author wrote.
-        if !(infinity || nan) || inputs.is_empty() || node.op_type == "ConstantOfShape" {
+        if !(infinity || nan) || inputs.is_empty() || Role::of(node) == Role::Fill {
             return;
         }
         match (survey(&mut inputs.iter()), nan) {

@@ -14,7 +14,6 @@ mod obligation;
 mod pass;
 mod passes;
 mod precision;
-mod profile;
 mod promises;
 mod properties;
 mod relational;
@@ -109,7 +108,7 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     rounding::describe(&cases, &mut report);
     findings::fold_consequences(&cases, &mut report);
     if options.sonnx {
-        profile::sonnx(checked, contract, &mut report);
+        tensorproof_operators::sonnx(checked, contract, &mut report);
     }
     waive::apply(&mut report, &contract.waivers);
     // Freeing takes a while, and nobody need wait for it.

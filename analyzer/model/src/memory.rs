@@ -8,13 +8,11 @@ use tensorproof_ir::stage::{Definition, Kind, Tensor};
 use tensorproof_ir::{Rule, Scalar};
 use tensorproof_ledger::{Evidence, Part};
 use tensorproof_loops::arena::{self, Layout, Request, Reuse};
+use tensorproof_operators::Role;
 
 use crate::graph::{Analysis, LARGEST_SIZE, copied};
 use crate::obligation::{Claim, Judgement, Obligation};
 use crate::pass::Pass;
-
-/// The operators for which runtimes hand on the operand's own bytes, when the elements are unchanged.
-const RENAMING: &[&str] = &["Reshape", "Identity", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Dropout"];
 
 /// A buffer for each activation, and where they lie.
 struct Arena<'a> {
@@ -157,7 +155,7 @@ fn reuse(analysis: &Analysis, node: &Node, name: &str, index_of: &FxHashMap<&str
         _ => None,
     };
     let renames = plan.names.get(first).is_some_and(|id| *id == step.tensor.id || Some(*id) == unchanged);
-    if renames && RENAMING.contains(&node.op_type.as_str()) && node.outputs[0] == name {
+    if renames && matches!(Role::of(node), Role::View | Role::Conversion) && node.outputs[0] == name {
         return index_of.get(first.as_str()).copied().map(Reuse::Renames);
     }
     // In place: the node's last stage reads the operand only at the element that it writes.

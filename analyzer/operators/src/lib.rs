@@ -14,7 +14,9 @@ mod optimiser;
 mod parts;
 mod prelude;
 mod registry;
+mod role;
 mod signature;
+mod sonnx;
 mod typing;
 mod walk;
 
@@ -44,5 +46,7 @@ pub use machine::{Arm, Body, History, Iteration, Machine, Naming, Remark, Result
 pub use onnxruntime::review::Review;
 pub use operator::{Domain, Operator};
 pub use registry::operators;
+pub use role::{Role, is_statistic};
 pub use signature::accepts;
+pub use sonnx::check as sonnx;
 pub use walk::{Walk, constant};

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Node, Type, ValueInfo};
 use tensorproof_ir::{Array, DType, Deadline};
+use tensorproof_operators::Role;
 
 /// The fewest elements that are worth a thread.
 const TASK: usize = 1 << 16;
@@ -61,10 +62,9 @@ pub fn value_of(node: &Node) -> Option<Constant> {
         ("value_floats", Attribute::Floats(values)) => Some(Constant::Dense(Array::floats(values))),
         _ => None,
     });
-    match node.op_type.as_str() {
-        "Constant" => found,
-        "ConstantOfShape" if node.attributes.is_empty() => Some(Constant::Dense(Array::floats(&[0.0]))),
-        "ConstantOfShape" => found,
+    match Role::of(node) {
+        Role::Fill if node.attributes.is_empty() => Some(Constant::Dense(Array::floats(&[0.0]))),
+        Role::Literal | Role::Fill => found,
         _ => None,
     }
 }

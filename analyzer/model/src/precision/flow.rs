@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::{DType, Rule};
+use tensorproof_operators::Role;
 
 use super::rewrite::{Types, computes_floats, takes_any_type};
 use crate::graph::Analysis;
@@ -70,9 +71,11 @@ impl<'a> Flow<'a> {
     /// The runs of float nodes that lead from integers alone to an integer, a sine or a cosine. They overflow
     /// nothing, but in 16 bits they would pick another bucket or turn by another angle.
     pub fn positional(&self) -> Vec<usize> {
-        let ends_a_run = |node: &Node| match node.op_type.as_str() {
-            "Cast" => node.outputs.iter().any(|name| self.types.get(name).is_some_and(|dtype| dtype.is_integer())),
-            other => matches!(other, "Sin" | "Cos"),
+        let ends_a_run = |node: &Node| match Role::of(node) {
+            Role::Conversion => {
+                node.outputs.iter().any(|name| self.types.get(name).is_some_and(|dtype| dtype.is_integer()))
+            }
+            other => other == Role::Periodic,
         };
         let ends = (0..self.nodes.len()).filter(|top| ends_a_run(&self.nodes[*top]));
         ends.filter_map(|end| self.run_from_integers(end)).flatten().collect()

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Model, Node};
 use tensorproof_ir::report::{Note, Site};
 use tensorproof_ir::{DType, Deadline};
+use tensorproof_operators::{Role, is_statistic};
 
 use super::{constants, support};
 
@@ -143,7 +144,7 @@ impl<'a> Rewriter<'a> {
         let captured: FxHashMap<_, _> = needs.map(|(name, dtype)| (name, self.version(name, dtype))).collect();
         rename_captured(&mut node, &captured);
         // A Cast makes the type that its readers want, and goes if its operand has that type already.
-        let is_cast = old.op_type == "Cast";
+        let is_cast = Role::of(old) == Role::Conversion;
         let only_wide = |name| self.wanted.contains(&(name, DType::F32)) || !self.wanted.contains(&(name, self.to));
         let own = if wide || is_cast && result.is_some_and(only_wide) { DType::F32 } else { self.to };
         if let Some((name, operand)) =
@@ -160,7 +161,7 @@ impl<'a> Rewriter<'a> {
         }
         constants::narrow_node(&mut node, own, self.deadline);
         for (position, name) in old.outputs.iter().enumerate().filter(|(_, name)| is_float(self.types, name)) {
-            let dtype = if support::output_stays_wide(old, position) { DType::F32 } else { own };
+            let dtype = if is_statistic(old, position) { DType::F32 } else { own };
             if dtype != DType::F32 && self.outputs.contains(name.as_str()) {
                 node.outputs[position] = self.fresh(name, dtype);
             }
@@ -215,11 +216,11 @@ fn is_float(types: &Types, name: &str) -> bool {
 }
 
 pub fn is_constant(node: &Node) -> bool {
-    node.op_type == "Constant"
+    Role::of(node) == Role::Literal
 }
 
 pub fn takes_any_type(node: &Node) -> bool {
-    matches!(node.op_type.as_str(), "Cast" | "Shape" | "Size")
+    matches!(Role::of(node), Role::Conversion | Role::Measure)
 }
 
 /// Whether there is a choice of type to make for the node.

@@ -2,19 +2,16 @@
 
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Model, Node};
-use tensorproof_operators::accepts;
+use tensorproof_operators::{Role, accepts};
 
-use super::rewrite::{Types, is_constant};
-
-/// The first opset in which the operators that choose their result's type can make `bfloat16`.
-const MAKES_BFLOAT16: [(&str, i64); 3] = [("Cast", 13), ("Constant", 13), ("ConstantOfShape", 20)];
+use super::rewrite::Types;
 
 /// Why no converter changes the node.
 pub fn always_wide(model: &Model, node: &Node, types: &Types) -> Option<&'static str> {
     let names = || node.inputs.iter().chain(&node.outputs).filter(|name| !name.is_empty());
     let takes_floats = float_inputs(node, types).next().is_some();
     let takes_halves = float_inputs(node, types).any(|position| !input_stays_wide(model, node, position, DType::F16));
-    let is_cast = node.op_type == "Cast";
+    let is_cast = Role::of(node) == Role::Conversion;
     let sets_type = ["dtype", "output_dtype", "to"].iter().any(|name| node.attribute(name).is_some());
     if names().any(|name| !types.contains_key(name)) {
         Some("it works on something other than tensors")
@@ -22,7 +19,7 @@ pub fn always_wide(model: &Model, node: &Node, types: &Types) -> Option<&'static
         Some("it is part of a quantised computation")
     } else if node.domain == "ai.onnx.ml" || takes_floats && !takes_halves {
         Some("the operator has no 16-bit form in this opset")
-    } else if is_cast || is_constant(node) || node.op_type == "ConstantOfShape" || node.subgraphs().next().is_some() {
+    } else if is_cast || matches!(Role::of(node), Role::Literal | Role::Fill) || node.subgraphs().next().is_some() {
         None
     } else {
         (sets_type || !takes_floats).then_some("it sets its own result type")
@@ -42,8 +39,7 @@ pub fn refusal(model: &Model, node: &Node, types: &Types, to: DType) -> Option<S
     let opset = opset_of(model, node);
     let mut narrowed = float_inputs(node, types).filter(|position| !input_stays_wide(model, node, *position, to));
     let is_taken = narrowed.all(|position| accepts(node, opset, position, to).unwrap_or(to == DType::F16));
-    let is_made =
-        to == DType::F16 || MAKES_BFLOAT16.iter().all(|(name, since)| node.op_type != *name || opset >= *since);
+    let is_made = to == DType::F16 || opset >= Role::of(node).makes_bfloat16_since();
     (!is_taken || !is_made).then(|| format!("{} does not take {to} in opset {opset}", node.op_type))
 }
 
@@ -51,15 +47,6 @@ pub fn refusal(model: &Model, node: &Node, types: &Types, to: DType) -> Option<S
 pub fn input_stays_wide(model: &Model, node: &Node, position: usize, to: DType) -> bool {
     let takes = |position, dtype| accepts(node, opset_of(model, node), position, dtype) != Some(false);
     !takes(position, DType::F16) || !takes(position, to) && takes(0, to)
-}
-
-/// The statistics of a normalisation are float32 whatever type the node computes in.
-pub fn output_stays_wide(node: &Node, position: usize) -> bool {
-    match node.op_type.as_str() {
-        "LayerNormalization" | "SimplifiedLayerNormalization" => position > 0,
-        "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => matches!(position, 1 | 2),
-        _ => false,
-    }
 }
 
 fn float_inputs(node: &Node, types: &Types) -> impl Iterator<Item = usize> {

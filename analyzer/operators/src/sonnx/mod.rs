@@ -13,13 +13,10 @@ use tensorproof_ir::graph::{Constant, Graph, Model};
 use tensorproof_ir::report::{Finding, Report, Site};
 use tensorproof_ir::{Rule, Status};
 
-use self::inspection::{Inspection, Knowledge};
-
-/// A restriction that is broken, or not known to hold.
-type Breach = (Status, String);
+use self::inspection::{Breach, Inspection, Knowledge};
 
 /// Adds the profile's obligations to the finished analysis of the model.
-pub fn sonnx(model: &Model, contract: &Contract, report: &mut Report) {
+pub fn check(model: &Model, contract: &Contract, report: &mut Report) {
     let graph = &model.graph;
     let knowledge = Knowledge::new(model, contract, report);
     let outputs = graph.outputs.iter().map(|output| output.name.as_str());

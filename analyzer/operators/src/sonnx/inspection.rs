@@ -9,7 +9,8 @@ use tensorproof_ir::graph::{Attribute, Constant, Model, Node};
 use tensorproof_ir::report::{Report, TensorFacts};
 use tensorproof_ir::{Array, DType, Status};
 
-use super::Breach;
+/// A restriction that is broken, or not known to hold.
+pub type Breach = (Status, String);
 
 /// What the model and its analysis say about every tensor.
 pub struct Knowledge<'a> {
