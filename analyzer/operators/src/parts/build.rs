@@ -1,8 +1,11 @@
 //! Small stages and sizes that many operators share.
 
-use tensorproof_ir::stage::{Lookup, Scatter};
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Lookup, Scatter, Tensor};
+use tensorproof_ir::{DType, Scalar};
 
-use crate::prelude::*;
+use crate::context::Cx;
+use crate::machine::Result;
 
 /// More than the rounding of a short weighted sum in `float32`, relative to its result.
 const SLACK: f64 = 1.0 / 65536.0;

@@ -1,6 +1,11 @@
 //! Reads and checks the inputs and attributes that steer an operator.
 
-use crate::prelude::*;
+use tensorproof_domains::size::{Cond, Size};
+use tensorproof_ir::DType;
+use tensorproof_ir::stage::{Expr, Tensor};
+
+use crate::context::{Cx, axis_of};
+use crate::machine::{Result, ensure, invalid, unsupported};
 
 /// The most elements of a tensor that is read as a list of sizes.
 const LONGEST_LIST: usize = 1 << 16;
