@@ -16,7 +16,7 @@ use crate::restrictions::{AMPLE_DIM, AMPLE_VALUE, input_range, overlap};
 const AMPLE_LENGTH: f64 = 16_777_216.0;
 /// Enough for a sentence or an image.
 const USUAL_DIM: f64 = 512.0;
-/// More knobs of one kind than this, such as the layers of a cache, stay at one level.
+/// More parameters of one kind than this, such as the layers of a cache, stay at one level.
 const MOST_RELEASED_ALONE: usize = 6;
 
 /// `violated` are the obligations that fail for ordinary inputs.
@@ -25,10 +25,10 @@ pub fn search(search: &mut Search, violated: &BTreeSet<Key>) -> Vec<Limit> {
     let is_worth_narrowing =
         |key: &Key| key.0 != Rule::Unsupported && (violated.contains(key) || is_loose(search, &contract));
     let narrowest = open.iter().any(is_worth_narrowing).then(|| narrowest(search, &contract, &open)).flatten();
-    let Some((knobs, hopeless)) = narrowest else { return Vec::new() };
+    let Some((parameters, hopeless)) = narrowest else { return Vec::new() };
     // First from the least sizes, then from usual ones, at which some of the proof may be out of reach.
     for from_usual in [false, true].into_iter().skip(usize::from(!hopeless.is_empty())) {
-        let limits = widen_from(search, &contract, &open, (knobs.clone(), hopeless.clone()), from_usual);
+        let limits = widen_from(search, &contract, &open, (parameters.clone(), hopeless.clone()), from_usual);
         if limits.iter().all(|limit| is_worth_offering(search, &contract, limit, violated)) {
             return limits;
         }
@@ -61,30 +61,31 @@ fn widen_from(
     search: &mut Search,
     contract: &Contract,
     open: &[Key],
-    (mut knobs, mut hopeless): (Vec<Knob>, BTreeSet<Key>),
+    (mut parameters, mut hopeless): (Vec<Parameter>, BTreeSet<Key>),
     from_usual: bool,
 ) -> Vec<Limit> {
     if from_usual {
-        for knob in &mut knobs {
-            knob.level = knob.level.max(if knob.kind == Kind::Dim { USUAL_DIM } else { 1.0 });
+        for parameter in &mut parameters {
+            parameter.level = parameter.level.max(if parameter.kind == Kind::Dim { USUAL_DIM } else { 1.0 });
         }
-        let Some(left) = search.open_with(&restrictions(&knobs)) else { return Vec::new() };
+        let Some(left) = search.open_with(&restrictions(&parameters)) else { return Vec::new() };
         hopeless.extend(left);
     }
     // Where a rule stays open anyway, a range that the user chose is not worth narrowing for it.
-    let all_bounded = knobs.iter().all(|knob| knob.kind == Kind::Dim || contract.bounds(&knob.name));
+    let all_bounded =
+        parameters.iter().all(|parameter| parameter.kind == Kind::Dim || contract.bounds(&parameter.name));
     let rules: BTreeSet<_> = hopeless.iter().map(|(rule, _)| *rule).collect();
     let tolerated =
         open.iter().filter(|(rule, _)| all_bounded && rules.contains(rule)).cloned().chain(hopeless).collect();
-    let mut widener = Widener { search, knobs, tolerated };
+    let mut widener = Widener { search, parameters, tolerated };
     if open.iter().any(|key| !widener.tolerated.contains(key)) {
         widener.widen();
-        let is_unbounded = |knob: &Knob| match knob.kind {
-            Kind::Dim => contract.dim_range(&knob.name).high().is_none(),
-            _ => !contract.bounds(&knob.name),
+        let is_unbounded = |parameter: &Parameter| match parameter.kind {
+            Kind::Dim => contract.dim_range(&parameter.name).high().is_none(),
+            _ => !contract.bounds(&parameter.name),
         };
-        let useful = widener.knobs.iter().filter(|knob| rules.is_empty() || is_unbounded(knob));
-        return useful.filter_map(Knob::limit).collect();
+        let useful = widener.parameters.iter().filter(|parameter| rules.is_empty() || is_unbounded(parameter));
+        return useful.filter_map(Parameter::limit).collect();
     }
     Vec::new()
 }
@@ -104,19 +105,20 @@ enum Sign {
     Positive,
 }
 
+/// A dim or an input whose limit the search moves.
 #[derive(Clone)]
-struct Knob {
+struct Parameter {
     kind: Kind,
     name: String,
     allowed: (Scalar, Scalar),
     sign: Sign,
-    /// The largest size or magnitude; infinite when the knob restricts nothing.
+    /// The largest size or magnitude; infinite when the parameter restricts nothing.
     level: f64,
     /// The node that failed at the next level.
     forced_by: Option<String>,
 }
 
-impl Knob {
+impl Parameter {
     fn restriction(&self) -> Option<Restriction> {
         let name = self.name.clone();
         if self.kind == Kind::Dim {
@@ -152,16 +154,16 @@ impl Knob {
     }
 }
 
-fn restrictions(knobs: &[Knob]) -> Vec<Restriction> {
-    knobs.iter().filter_map(Knob::restriction).collect()
+fn restrictions(parameters: &[Parameter]) -> Vec<Restriction> {
+    parameters.iter().filter_map(Parameter::restriction).collect()
 }
 
 /// The narrow contract that leaves the fewest obligations open, and those obligations.
-fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(Vec<Knob>, BTreeSet<Key>)> {
+fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(Vec<Parameter>, BTreeSet<Key>)> {
     let model = search.first.model;
     let (dims, facts) = contract_facts(model, contract).ok()?;
     let smallest = facts.smallest_model(&Cond::TRUE, &dims)?;
-    let knob = |kind, name: &str, allowed, level| Knob {
+    let parameter = |kind, name: &str, allowed, level| Parameter {
         kind,
         name: name.to_owned(),
         allowed,
@@ -172,36 +174,42 @@ fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(
     let dims = dims.iter().filter_map(|dim| {
         let range = facts.bounds(&Size::from(dim.clone()));
         let allowed = (Scalar::Int(range.low()?), Scalar::Int(range.high()?));
-        Some(knob(Kind::Dim, dim.name()?, allowed, Scalar::Int(*smallest.get(dim)?).to_f64().max(1.0)))
+        Some(parameter(Kind::Dim, dim.name()?, allowed, Scalar::Int(*smallest.get(dim)?).to_f64().max(1.0)))
     });
     let inputs = model.graph.required_inputs().filter_map(|input: &ValueInfo| {
         let kind = if input.dtype()?.is_float() { Kind::Float } else { Kind::Integer };
         let has_structure = contract.inputs.get(&input.name).is_some_and(|entry| {
             entry.value.slices.is_some() || entry.value.one_of.is_some() || entry.value.ascending.is_some()
         });
-        (!has_structure).then_some(knob(kind, &input.name, input_range(model, contract, &input.name)?, 1.0))
+        (!has_structure).then_some(parameter(kind, &input.name, input_range(model, contract, &input.name)?, 1.0))
     });
-    let mut knobs: Vec<_> = dims.chain(inputs).collect();
+    let mut parameters: Vec<_> = dims.chain(inputs).collect();
     // A range that the user chose is narrowed only if nothing else will do.
-    let others: Vec<_> =
-        knobs.iter().filter(|knob| knob.kind == Kind::Dim || !contract.bounds(&knob.name)).cloned().collect();
+    let others: Vec<_> = parameters
+        .iter()
+        .filter(|parameter| parameter.kind == Kind::Dim || !contract.bounds(&parameter.name))
+        .cloned()
+        .collect();
     let is_enough = |search: &mut Search| search.open_with(&restrictions(&others)).is_some_and(|left| left.is_empty());
-    if others.len() < knobs.len() && others.iter().all(|knob| knob.kind != Kind::Float) && is_enough(search) {
+    if others.len() < parameters.len()
+        && others.iter().all(|parameter| parameter.kind != Kind::Float)
+        && is_enough(search)
+    {
         return Some((others, BTreeSet::new()));
     }
-    let has_floats = knobs.iter().any(|knob| knob.kind == Kind::Float);
-    let mut best: Option<(Vec<Knob>, BTreeSet<Key>)> = None;
+    let has_floats = parameters.iter().any(|parameter| parameter.kind == Kind::Float);
+    let mut best: Option<(Vec<Parameter>, BTreeSet<Key>)> = None;
     let starts = [(Sign::Either, 1.0), (Sign::NotNegative, 1.0), (Sign::Positive, 1.0), (Sign::Either, 1e-3)];
     for (sign, level) in starts.into_iter().take(if has_floats { starts.len() } else { 1 }) {
-        knobs
+        parameters
             .iter_mut()
-            .filter(|knob| knob.kind == Kind::Float)
-            .for_each(|knob| (knob.sign, knob.level) = (sign, level));
-        let Some(left) = search.open_with(&restrictions(&knobs)).map(BTreeSet::from_iter) else { continue };
+            .filter(|parameter| parameter.kind == Kind::Float)
+            .for_each(|parameter| (parameter.sign, parameter.level) = (sign, level));
+        let Some(left) = search.open_with(&restrictions(&parameters)).map(BTreeSet::from_iter) else { continue };
         // An odder start must earn its place by closing a whole rule.
         let rules = |keys: &BTreeSet<Key>| keys.iter().map(|(rule, _)| *rule).collect::<BTreeSet<_>>().len();
         if best.as_ref().is_none_or(|(_, known)| rules(&left) < rules(known)) {
-            best = Some((knobs.clone(), left));
+            best = Some((parameters.clone(), left));
         }
         if search.probes == 0 || best.as_ref().is_some_and(|(_, left)| left.is_empty()) {
             break;
@@ -212,7 +220,7 @@ fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(
 
 struct Widener<'a, 'b> {
     search: &'a mut Search<'b>,
-    knobs: Vec<Knob>,
+    parameters: Vec<Parameter>,
     /// What may stay open.
     tolerated: BTreeSet<Key>,
 }
@@ -220,20 +228,20 @@ struct Widener<'a, 'b> {
 impl Widener<'_, '_> {
     /// Sizes and magnitudes compete for the same headroom, so each gets an ample share before any takes the rest.
     fn widen(&mut self) {
-        for knob in self.knobs.iter_mut().filter(|knob| knob.restriction().is_none()) {
-            knob.level = f64::INFINITY;
+        for parameter in self.parameters.iter_mut().filter(|parameter| parameter.restriction().is_none()) {
+            parameter.level = f64::INFINITY;
         }
         self.release_signs();
         let integers = self.binding(Kind::Integer);
         if !self.try_level(&integers, f64::INFINITY) {
             self.release_each(Kind::Integer);
-            self.binding(Kind::Integer).into_iter().for_each(|knob| self.bisect(&[knob], Kind::Integer));
+            self.binding(Kind::Integer).into_iter().for_each(|parameter| self.bisect(&[parameter], Kind::Integer));
         }
         let (dims, floats) = (self.binding(Kind::Dim), self.binding(Kind::Float));
         if !self.try_level(&dims, f64::INFINITY) {
-            let dims_first = self.knobs.clone();
+            let dims_first = self.parameters.clone();
             if self.try_level(&floats, AMPLE_VALUE) && !self.try_level(&dims, 1024.0) {
-                self.knobs = dims_first;
+                self.parameters = dims_first;
             }
             self.bisect(&dims, Kind::Dim);
             self.release_each(Kind::Dim);
@@ -248,16 +256,16 @@ impl Widener<'_, '_> {
     }
 
     fn binding(&self, kind: Kind) -> Vec<usize> {
-        let binds = |knob: &Knob| knob.kind == kind && knob.level.is_finite();
-        (0..self.knobs.len()).filter(|knob| binds(&self.knobs[*knob])).collect()
+        let binds = |parameter: &Parameter| parameter.kind == kind && parameter.level.is_finite();
+        (0..self.parameters.len()).filter(|parameter| binds(&self.parameters[*parameter])).collect()
     }
 
     /// One input may have to be positive, such as a speed, while the others need not.
     fn release_signs(&mut self) {
         let floats = self.binding(Kind::Float);
-        for &knob in floats.iter().filter(|_| (2..=MOST_RELEASED_ALONE).contains(&floats.len())) {
-            if self.knobs[knob].sign != Sign::Either {
-                self.try_change(&[knob], |knob| knob.sign = Sign::Either);
+        for &parameter in floats.iter().filter(|_| (2..=MOST_RELEASED_ALONE).contains(&floats.len())) {
+            if self.parameters[parameter].sign != Sign::Either {
+                self.try_change(&[parameter], |parameter| parameter.sign = Sign::Either);
             }
         }
     }
@@ -265,16 +273,18 @@ impl Widener<'_, '_> {
     fn release_each(&mut self, kind: Kind) {
         let group = self.binding(kind);
         if (2..=MOST_RELEASED_ALONE).contains(&group.len()) {
-            for knob in group {
-                self.try_level(&[knob], f64::INFINITY);
+            for parameter in group {
+                self.try_level(&[parameter], f64::INFINITY);
             }
         }
     }
 
-    /// Raises the knobs together through round numbers, then to the last integer that works.
+    /// Raises the parameters together through round numbers, then to the last integer that works.
     fn bisect(&mut self, group: &[usize], kind: Kind) {
         let ample = if group.len() == 1 { AMPLE_LENGTH } else { AMPLE_DIM };
-        let levels = group.iter().map(|knob| (self.knobs[*knob].level, self.knobs[*knob].largest(ample)));
+        let levels = group
+            .iter()
+            .map(|parameter| (self.parameters[*parameter].level, self.parameters[*parameter].largest(ample)));
         let (start, largest) = levels
             .fold((f64::INFINITY, 0.0f64), |(start, most), (level, largest)| (start.min(level), most.max(largest)));
         let round: Vec<f64> = match kind {
@@ -308,21 +318,21 @@ impl Widener<'_, '_> {
     }
 
     fn try_level(&mut self, group: &[usize], level: f64) -> bool {
-        self.try_change(group, |knob| knob.level = level.max(knob.level))
+        self.try_change(group, |parameter| parameter.level = level.max(parameter.level))
     }
 
     /// Keeps the change if the proof holds with it. Without budget, nothing more is tried.
-    fn try_change(&mut self, group: &[usize], change: impl Fn(&mut Knob)) -> bool {
+    fn try_change(&mut self, group: &[usize], change: impl Fn(&mut Parameter)) -> bool {
         if group.is_empty() || self.search.probes == 0 {
             return group.is_empty();
         }
-        let mut knobs = self.knobs.clone();
-        group.iter().for_each(|knob| change(&mut knobs[*knob]));
-        let Some(open) = self.search.open_with(&restrictions(&knobs)) else { return false };
+        let mut parameters = self.parameters.clone();
+        group.iter().for_each(|parameter| change(&mut parameters[*parameter]));
+        let Some(open) = self.search.open_with(&restrictions(&parameters)) else { return false };
         match open.into_iter().find(|key| !self.tolerated.contains(key)) {
-            None => self.knobs = knobs,
+            None => self.parameters = parameters,
             Some((_, node)) => {
-                group.iter().for_each(|knob| self.knobs[*knob].forced_by = Some(node.clone()));
+                group.iter().for_each(|parameter| self.parameters[*parameter].forced_by = Some(node.clone()));
                 return false;
             }
         }

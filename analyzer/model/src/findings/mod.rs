@@ -63,7 +63,7 @@ fn findings(cases: &[Analysis], is_wanted: fn(Rule) -> bool) -> Vec<Finding> {
         open.sort_by_key(|obligation| obligation.node);
         let mut searcher = Searcher {
             witnesses: witness::Searcher::new(analysis).among(cases.len()),
-            spoilt: Vec::new(),
+            tainted: Vec::new(),
             shown: Vec::new(),
         };
         for obligation in open {
@@ -85,7 +85,7 @@ fn findings(cases: &[Analysis], is_wanted: fn(Rule) -> bool) -> Vec<Finding> {
 struct Searcher<'a> {
     witnesses: witness::Searcher<'a>,
     /// The results that are known to be non-finite or wrapped in some run.
-    spoilt: Vec<(Rule, TensorId)>,
+    tainted: Vec<(Rule, TensorId)>,
     /// The roots that have a witness.
     shown: Vec<Root>,
 }
@@ -96,12 +96,12 @@ impl Searcher<'_> {
             return Outcome::Found { witness, message };
         }
         let rule = obligation.rule;
-        let mut spoilt = self.spoilt.iter().filter(|(own, _)| *own == rule).peekable();
-        let cone = spoilt.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
+        let mut tainted = self.tainted.iter().filter(|(own, _)| *own == rule).peekable();
+        let cone = tainted.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
         if rule == Rule::Unsupported
             || analysis.options.ranges_only
             || analysis.options.deadline.has_passed()
-            || spoilt.any(|(_, tensor)| cone[tensor.0] && !may_fail_apart(analysis, obligation, *tensor))
+            || tainted.any(|(_, tensor)| cone[tensor.0] && !may_fail_apart(analysis, obligation, *tensor))
         {
             return NOT_SOUGHT;
         }
@@ -111,7 +111,8 @@ impl Searcher<'_> {
         }
         let outcome = self.witnesses.search(obligation);
         if matches!(outcome, Outcome::Found { .. }) && !analysis.is_waived(obligation) {
-            self.spoilt.extend(obligation.tensor.filter(|_| consequences::flows_on(rule)).map(|tensor| (rule, tensor)));
+            self.tainted
+                .extend(obligation.tensor.filter(|_| consequences::flows_on(rule)).map(|tensor| (rule, tensor)));
             self.shown.extend(root);
         }
         outcome
@@ -120,8 +121,8 @@ impl Searcher<'_> {
 
 /// Under a contract, a 16-bit model may overflow for several reasons, such as a mask and a square, and each needs
 /// its own repair. The same operator in a later layer is no news.
-fn may_fail_apart(analysis: &Analysis, obligation: &Obligation, spoilt: TensorId) -> bool {
-    let (step, operator) = (&analysis.plan[spoilt], |node: Option<usize>| Some(&analysis.plan.nodes[node?].op_type));
+fn may_fail_apart(analysis: &Analysis, obligation: &Obligation, tainted: TensorId) -> bool {
+    let (step, operator) = (&analysis.plan[tainted], |node: Option<usize>| Some(&analysis.plan.nodes[node?].op_type));
     let is_narrow = step.tensor.dtype != step.tensor.dtype.widened();
     is_narrow && !analysis.contract.inputs.is_empty() && operator(step.node) != operator(obligation.node)
 }

@@ -3,15 +3,15 @@
 use tensorproof_interpreter::{Gradient, Trace, floats};
 use tensorproof_ir::{Rule, Scalar};
 
-use super::firm::largest_finite;
+use super::falsifier::{Confirmed, Falsifier};
 use super::goal::{Aim, Reading, goals};
 use super::pattern::Pattern;
 use super::probe::build;
+use super::robust::largest_finite;
 use super::sizes::Scale;
 use super::smooth::Smooth;
 use super::space::{Candidate, Dims, Input};
 use super::tokens::{Ranker, swapped};
-use super::trial::{Confirmed, Trial};
 
 /// The length at which tokens are searched: enough for them to act on each other.
 const TOKENS: i128 = 12;
@@ -46,16 +46,17 @@ pub type Ended = Option<Box<Confirmed>>;
 pub struct Lead(usize, Aim);
 
 /// Without a witness, there may be a lead for [`persist`].
-pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
-    if trial.is_decided_by_sizes() || trial.obligation.rule == Rule::Alias || trial.relevant.is_empty() {
+pub fn search(falsifier: &mut Falsifier) -> Result<Confirmed, Option<Lead>> {
+    if falsifier.is_decided_by_sizes() || falsifier.obligation.rule == Rule::Alias || falsifier.relevant.is_empty() {
         return Err(None);
     }
-    let has_tokens = trial.relevant.iter().any(|input| trial.space.inputs[*input].table.is_some());
+    let has_tokens = falsifier.relevant.iter().any(|input| falsifier.space.inputs[*input].table.is_some());
     let scales = [Scale::All(0), Scale::Inner(TOKENS)];
-    let mut sizes: Vec<_> = scales[usize::from(has_tokens)..].iter().filter_map(|scale| trial.sizes(*scale)).collect();
+    let mut sizes: Vec<_> =
+        scales[usize::from(has_tokens)..].iter().filter_map(|scale| falsifier.sizes(*scale)).collect();
     sizes.dedup();
     for dims in sizes {
-        match search_at(trial, &dims, has_tokens) {
+        match search_at(falsifier, &dims, has_tokens) {
             Ok(None) => {}
             Ok(lead) => return Err(lead),
             Err(ended) => return ended.map(|found| *found).ok_or(None),
@@ -65,10 +66,10 @@ pub fn search(trial: &mut Trial) -> Result<Confirmed, Option<Lead>> {
 }
 
 /// Gives the first goal that tokens come near to.
-fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<Lead>, Ended> {
+fn search_at(falsifier: &mut Falsifier, dims: &Dims, has_tokens: bool) -> Result<Option<Lead>, Ended> {
     let (mut goal, mut seed) = (0, 0);
     loop {
-        let mut climb = Climb::new(trial, goal, seed);
+        let mut climb = Climb::new(falsifier, goal, seed);
         let Some(start) = climb.start(dims)? else { return Ok(None) };
         let first = start.reading.gap();
         let last = climb.climb(start, has_tokens.then_some(NEAR))?.reading;
@@ -84,11 +85,11 @@ fn search_at(trial: &mut Trial, dims: &Dims, has_tokens: bool) -> Result<Option<
 ///
 /// Climbs tend to settle on one token where it matters most, and to fit the others to it. So the next start may not
 /// use that token, until going without has led somewhere worse.
-pub fn persist(trial: &mut Trial, Lead(goal, aim): Lead) -> Result<(), Ended> {
-    let (smooth, mut banned, mut best) = (Smooth::new(trial, aim), Vec::new(), f64::INFINITY);
+pub fn persist(falsifier: &mut Falsifier, Lead(goal, aim): Lead) -> Result<(), Ended> {
+    let (smooth, mut banned, mut best) = (Smooth::new(falsifier, aim), Vec::new(), f64::INFINITY);
     for (seed, length) in (1..).zip(LONGER) {
-        let Some(dims) = trial.sizes(Scale::Inner(length)) else { break };
-        let mut climb = Climb { persists: true, smooth: smooth.as_ref(), ..Climb::new(trial, goal, seed) };
+        let Some(dims) = falsifier.sizes(Scale::Inner(length)) else { break };
+        let mut climb = Climb { persists: true, smooth: smooth.as_ref(), ..Climb::new(falsifier, goal, seed) };
         climb.ranker.banned.clone_from(&banned);
         let Some(start) = climb.start(&dims)? else { continue };
         let end = climb.climb(start, None)?;
@@ -96,7 +97,7 @@ pub fn persist(trial: &mut Trial, Lead(goal, aim): Lead) -> Result<(), Ended> {
             best = end.reading.gap();
             banned.extend(climb.ranker.anchor);
             // Only a run of the model itself counts toward the largest value seen.
-            Climb::new(trial, goal, seed).measure(Some(end.candidate))?;
+            Climb::new(falsifier, goal, seed).measure(Some(end.candidate))?;
         } else {
             banned.clear();
         }
@@ -108,7 +109,7 @@ pub fn persist(trial: &mut Trial, Lead(goal, aim): Lead) -> Result<(), Ended> {
 }
 
 struct Climb<'t, 'a> {
-    trial: &'t mut Trial<'a>,
+    falsifier: &'t mut Falsifier<'a>,
     /// The goal's position among those of the obligation.
     goal: usize,
     seed: u8,
@@ -121,13 +122,13 @@ struct Climb<'t, 'a> {
 }
 
 impl<'t, 'a> Climb<'t, 'a> {
-    fn new(trial: &'t mut Trial<'a>, goal: usize, seed: u8) -> Self {
-        Self { trial, goal, seed, stride: 1.0, ranker: Ranker::new(seed), smooth: None, persists: false }
+    fn new(falsifier: &'t mut Falsifier<'a>, goal: usize, seed: u8) -> Self {
+        Self { falsifier, goal, seed, stride: 1.0, ranker: Ranker::new(seed), smooth: None, persists: false }
     }
 
     /// The nearer of an ordinary input and one with its floats at corners. `None` if there is no such goal.
     fn start(&mut self, dims: &Dims) -> Result<Option<Point>, Ended> {
-        let (inputs, seed) = (&self.trial.space.inputs, self.seed);
+        let (inputs, seed) = (&self.falsifier.space.inputs, self.seed);
         let [ordinary, extreme] =
             [if seed > 0 { Pattern::Uniform(1, seed) } else { Pattern::Plain }, Pattern::Corners(seed)].map(|floats| {
                 let pattern = |input: &Input| match input.table {
@@ -135,10 +136,10 @@ impl<'t, 'a> Climb<'t, 'a> {
                     None if input.dtype.is_float() => floats,
                     None => Pattern::Plain,
                 };
-                build(self.trial, dims, &inputs.iter().map(pattern).collect::<Vec<_>>())
+                build(self.falsifier, dims, &inputs.iter().map(pattern).collect::<Vec<_>>())
             });
         let Some(mut point) = self.measure(ordinary)? else { return Ok(None) };
-        if matches!(point.reading.aim, Aim::Magnitude(_)) && self.trial.space.has_bounded_floats() {
+        if matches!(point.reading.aim, Aim::Magnitude(_)) && self.falsifier.space.has_bounded_floats() {
             self.try_instead(&mut point, extreme)?;
         }
         Ok(Some(point))
@@ -150,9 +151,9 @@ impl<'t, 'a> Climb<'t, 'a> {
         for round in 1..=MOST_ROUNDS {
             let mut weights = vec![0.0; point.trace.array(point.reading.tensor).len()];
             weights[point.reading.offset] = point.reading.direction();
-            let gradient = point.trace.gradient(point.reading.tensor, weights, &self.trial.settings());
-            let gradient = gradient.map_err(|_| self.trial.steps = 0).map_err(|()| None)?;
-            self.trial.spend(gradient.steps).ok_or(None)?;
+            let gradient = point.trace.gradient(point.reading.tensor, weights, &self.falsifier.settings());
+            let gradient = gradient.map_err(|_| self.falsifier.steps = 0).map_err(|()| None)?;
+            self.falsifier.spend(gradient.steps).ok_or(None)?;
             self.step(&mut point, &gradient)?;
             self.swap(&mut point, &gradient)?;
             let (gap, patience) = (point.reading.gap(), PATIENCE + usize::from(self.persists));
@@ -173,7 +174,7 @@ impl<'t, 'a> Climb<'t, 'a> {
 
     /// Moves the inputs that are numbers, if some step along the gradient gets nearer.
     fn step(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
-        let space = self.trial.space;
+        let space = self.falsifier.space;
         let persists = self.persists;
         let moves = move |input: &Input| input.dtype.is_float() || input.table.is_none() && !persists;
         let slope =
@@ -213,13 +214,13 @@ impl<'t, 'a> Climb<'t, 'a> {
 
     /// Tries the tokens that promise most, and keeps those that help.
     fn swap(&mut self, point: &mut Point, gradient: &Gradient) -> Result<(), Ended> {
-        let mut offers = self.ranker.offers(self.trial, &point.candidate, &point.trace, gradient).ok_or(None)?;
+        let mut offers = self.ranker.offers(self.falsifier, &point.candidate, &point.trace, gradient).ok_or(None)?;
         for _ in 0..(offers.elements() / 2).clamp(FEWEST_TRIES, MOST_TRIES) {
             let drawn = self.ranker.draw(&mut offers);
             if drawn.is_empty() {
                 break;
             }
-            let helped = self.try_instead(point, swapped(self.trial.space, &point.candidate, &drawn))?;
+            let helped = self.try_instead(point, swapped(self.falsifier.space, &point.candidate, &drawn))?;
             self.ranker.learn(&mut offers, &drawn, helped);
         }
         Ok(())
@@ -233,33 +234,33 @@ impl<'t, 'a> Climb<'t, 'a> {
     }
 
     fn measure(&mut self, candidate: Option<Candidate>) -> Result<Option<Point>, Ended> {
-        let (Some(candidate), trial) = (candidate, &mut *self.trial) else { return Ok(None) };
+        let (Some(candidate), falsifier) = (candidate, &mut *self.falsifier) else { return Ok(None) };
         if let Some(smooth) = self.smooth {
-            let Some((trace, reading)) = smooth.read(trial, &candidate).ok_or(None)? else { return Ok(None) };
-            return match (reading.gap() <= 0.0).then(|| trial.confirm(&candidate)).flatten() {
+            let Some((trace, reading)) = smooth.read(falsifier, &candidate).ok_or(None)? else { return Ok(None) };
+            return match (reading.gap() <= 0.0).then(|| falsifier.confirm(&candidate)).flatten() {
                 Some(found) => Err(Some(Box::new(found))),
                 None => Ok(Some(Point { candidate, trace, reading })),
             };
         }
-        let mut run = trial.run(&candidate, &trial.selection(true), &trial.settings()).ok_or(None)?;
-        if let Some(found) = trial.failure_in(&candidate, &run).and_then(|_| trial.confirm(&candidate)) {
+        let mut run = falsifier.run(&candidate, &falsifier.selection(true), &falsifier.settings()).ok_or(None)?;
+        if let Some(found) = falsifier.failure_in(&candidate, &run).and_then(|_| falsifier.confirm(&candidate)) {
             return Err(Some(Box::new(found)));
         }
         // Past another node's overflow, this one can no longer be the one that makes it.
-        let is_spoilt = |trace: &Trace| {
-            let operands = trial.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
-            trial.obligation.rule == Rule::NonFinite
+        let is_non_finite = |trace: &Trace| {
+            let operands = falsifier.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
+            falsifier.obligation.rule == Rule::NonFinite
                 && operands
                     .into_iter()
                     .any(|id| trace.varies(*id) && floats(trace.array(*id)).iter().any(|value| value.is_nan()))
         };
-        let Some(mut trace) = run.trace.take().filter(|trace| run.stopped.is_none() && !is_spoilt(trace)) else {
+        let Some(mut trace) = run.trace.take().filter(|trace| run.stopped.is_none() && !is_non_finite(trace)) else {
             return Ok(None);
         };
-        let results = trial.visit_in(&trace).into_iter().flat_map(|visit| visit.outputs.first());
-        let seen = results.map(|id| largest_finite(trace.array(*id))).chain(trial.largest).reduce(f64::max);
-        trial.largest = seen;
-        let reading = goals(trial, &trace).get(self.goal).and_then(|goal| goal.read(trial, &mut trace));
+        let results = falsifier.visit_in(&trace).into_iter().flat_map(|visit| visit.outputs.first());
+        let seen = results.map(|id| largest_finite(trace.array(*id))).chain(falsifier.largest).reduce(f64::max);
+        falsifier.largest = seen;
+        let reading = goals(falsifier, &trace).get(self.goal).and_then(|goal| goal.read(falsifier, &mut trace));
         Ok(reading.map(|reading| Point { candidate, trace, reading }))
     }
 }

@@ -5,28 +5,28 @@ use tensorproof_interpreter::floats;
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
+use super::falsifier::{Confirmed, Falsifier};
 use super::pattern::Pattern;
 use super::space::Input;
-use super::trial::{Confirmed, Trial};
 
 /// The most elements, and the most inputs, that are written out.
 const MOST_ELEMENTS: usize = 16;
 const MOST_INPUTS: usize = 4;
 
-pub fn describe(trial: &Trial, found: &Confirmed) -> String {
-    let (space, candidate) = (trial.space, &found.candidate);
-    let named = trial.failing().unwrap_or_else(|| trial.obligation.safe.clone()).symbols();
-    let least = |dim| trial.obligation.facts.bounds(&Size::from(dim)).low().unwrap_or(1).max(1);
+pub fn describe(falsifier: &Falsifier, found: &Confirmed) -> String {
+    let (space, candidate) = (falsifier.space, &found.candidate);
+    let named = falsifier.failing().unwrap_or_else(|| falsifier.obligation.safe.clone()).symbols();
+    let least = |dim| falsifier.obligation.facts.bounds(&Size::from(dim)).low().unwrap_or(1).max(1);
     let is_read = |dim: &Symbol| {
-        trial.relevant.iter().any(|input| space.inputs[*input].shape.iter().any(|size| size.mentions(dim)))
+        falsifier.relevant.iter().any(|input| space.inputs[*input].shape.iter().any(|size| size.mentions(dim)))
     };
     let matters = |dim: &&Symbol| named.contains(*dim) || is_read(dim) && candidate.dims[*dim] != least((*dim).clone());
     let size = |dim| format!("{dim} = {}", candidate.dims[dim]);
     let mut parts: Vec<_> = space.dims.iter().filter(matters).map(size).collect();
-    let values = trial.relevant.iter().filter(|_| !found.by_sizes).filter_map(|position| {
+    let values = falsifier.relevant.iter().filter(|_| !found.by_sizes).filter_map(|position| {
         let (input, array) = (&space.inputs[*position], &candidate.arrays[*position]);
         let plain = Pattern::Plain.fill(input, &candidate.dims)?;
-        (plain != *array).then(|| contents(input, array, &plain, trial.obligation.rule))
+        (plain != *array).then(|| contents(input, array, &plain, falsifier.obligation.rule))
     });
     let values: Vec<_> = values.collect();
     parts.extend(values.iter().take(MOST_INPUTS).cloned());
@@ -38,10 +38,10 @@ pub fn describe(trial: &Trial, found: &Confirmed) -> String {
         (true, []) => "an ordinary input".to_owned(),
         (true, dims) => format!("an ordinary input with {}", dims.iter().map(size).collect::<Vec<_>>().join(", ")),
     };
-    if let Some(filter) = filter_behind(trial).filter(|_| found.is_starved) {
+    if let Some(filter) = filter_behind(falsifier).filter(|_| found.is_starved) {
         text += &format!(": nothing passes {filter}, so nothing is detected");
     }
-    if is_hidden_on_cpu(trial) {
+    if is_hidden_on_cpu(falsifier) {
         text += " (in true float16: ONNX Runtime's CPU kernels compute most of it in float32, which can hide this)";
     }
     text
@@ -82,19 +82,19 @@ fn contents(input: &Input, array: &Array, plain: &Array, rule: Rule) -> String {
 }
 
 /// The node that counts the elements on which the obligation depends.
-fn filter_behind<'a>(trial: &Trial<'a>) -> Option<&'a str> {
-    let analysis = trial.analysis;
-    let symbols = trial.obligation.safe.symbols();
+fn filter_behind<'a>(falsifier: &Falsifier<'a>) -> Option<&'a str> {
+    let analysis = falsifier.analysis;
+    let symbols = falsifier.obligation.safe.symbols();
     let mut counts =
         symbols.iter().filter_map(|symbol| analysis.data_sizes.get(symbol)).filter(|size| size.element.is_none());
     Some(&analysis.plan.nodes[counts.next()?.node?].label)
 }
 
 /// ONNX Runtime rounds to `float16` where a model casts, but not between its other nodes.
-fn is_hidden_on_cpu(trial: &Trial) -> bool {
-    let is_half = |id: &TensorId| trial.analysis.plan[*id].tensor.dtype == DType::F16;
-    trial.obligation.rule == Rule::NonFinite
-        && trial.node.is_some_and(|node| node.inputs.iter().any(is_half) && node.outputs.iter().any(is_half))
+fn is_hidden_on_cpu(falsifier: &Falsifier) -> bool {
+    let is_half = |id: &TensorId| falsifier.analysis.plan[*id].tensor.dtype == DType::F16;
+    falsifier.obligation.rule == Rule::NonFinite
+        && falsifier.node.is_some_and(|node| node.inputs.iter().any(is_half) && node.outputs.iter().any(is_half))
 }
 
 /// With no more digits than the type has.

@@ -5,12 +5,12 @@ use tensorproof_ir::DType;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::stage::TensorId;
 
-use super::firm::largest_finite;
+use super::falsifier::{Confirmed, Falsifier};
 use super::pattern::Pattern;
 use super::probe::build;
+use super::robust::largest_finite;
 use super::sizes::Scale;
 use super::space::Candidate;
-use super::trial::{Confirmed, Trial};
 use crate::precision::widened_model;
 
 /// How many times the promised error a witness shows, so that it does not hang on one runtime's last bit.
@@ -19,8 +19,8 @@ const MARGIN: f64 = 2.0;
 const REFERENCE_ERROR: f64 = 1e-11;
 const SEEDS: u8 = 4;
 
-pub fn search(trial: &mut Trial) -> Option<Confirmed> {
-    let (analysis, obligation) = (trial.analysis, trial.obligation);
+pub fn search(falsifier: &mut Falsifier) -> Option<Confirmed> {
+    let (analysis, obligation) = (falsifier.analysis, falsifier.obligation);
     let (name, most) = analysis.contract.outputs.iter().find_map(|(name, entry)| {
         let is_meant =
             analysis.plan.names.get(name) == obligation.tensor.as_ref() && analysis.producer(name) == obligation.node;
@@ -30,11 +30,13 @@ pub fn search(trial: &mut Trial) -> Option<Confirmed> {
     let patterns =
         |seed| [Pattern::Uniform(Pattern::ANYWHERE, seed), Pattern::NearlyConstant(seed), Pattern::Corners(seed)];
     for scale in [Scale::All(0), Scale::Inner(12)] {
-        let Some(dims) = trial.sizes(scale) else { continue };
+        let Some(dims) = falsifier.sizes(scale) else { continue };
         for pattern in [Pattern::Plain].into_iter().chain((0..SEEDS).flat_map(patterns)) {
-            let candidate = build(trial, &dims, &vec![pattern; trial.space.inputs.len()]);
-            let Some(candidate) = candidate.filter(|candidate| trial.space.contains(candidate)) else { continue };
-            if let Some(error) = distance(trial, &reference, &candidate, name).filter(|error| *error > MARGIN * most) {
+            let candidate = build(falsifier, &dims, &vec![pattern; falsifier.space.inputs.len()]);
+            let Some(candidate) = candidate.filter(|candidate| falsifier.space.contains(candidate)) else { continue };
+            if let Some(error) =
+                distance(falsifier, &reference, &candidate, name).filter(|error| *error > MARGIN * most)
+            {
                 let message = format!("`{name}` is {error:.2e} away from its value in float64");
                 return Some(Confirmed { candidate, message, by_sizes: false, is_starved: false });
             }
@@ -44,13 +46,14 @@ pub fn search(trial: &mut Trial) -> Option<Confirmed> {
 }
 
 /// The error of the worst element, with sums carried as usual or in `float64`, whichever is less.
-fn distance(trial: &mut Trial, reference: &Model, candidate: &Candidate, name: &str) -> Option<f64> {
-    let selection = Selection { keep: vec![name.to_owned()], ..trial.selection(false) };
-    let wide = trial.run_widened(reference, DType::F64, candidate, &Selection { record: true, ..selection.clone() })?;
+fn distance(falsifier: &mut Falsifier, reference: &Model, candidate: &Candidate, name: &str) -> Option<f64> {
+    let selection = Selection { keep: vec![name.to_owned()], ..falsifier.selection(false) };
+    let wide =
+        falsifier.run_widened(reference, DType::F64, candidate, &Selection { record: true, ..selection.clone() })?;
     let exact = wide.tensor(name).filter(|_| is_trustworthy(&wide))?;
     let mut least = f64::INFINITY;
     for wide_sums in [false, true] {
-        let run = trial.run(candidate, &selection, &Settings { wide_sums, ..trial.settings() })?;
+        let run = falsifier.run(candidate, &selection, &Settings { wide_sums, ..falsifier.settings() })?;
         let computed = run.tensor(name).filter(|own| own.shape() == exact.shape() && run.failures().count() == 0)?;
         let errors = floats(computed).into_iter().zip(floats(exact)).map(|(a, b)| (a - b).abs());
         least = least.min(errors.fold(0.0, f64::max));

@@ -5,8 +5,8 @@ use tensorproof_interpreter::{Trace, floats};
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Kind, LookupMode, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
 
-use super::firm::tolerance;
-use super::trial::Trial;
+use super::falsifier::Falsifier;
+use super::robust::tolerance;
 
 /// The most goals of one obligation.
 const MOST_GOALS: usize = 4;
@@ -21,7 +21,7 @@ pub enum Aim {
 }
 
 impl Aim {
-    /// Firmly past the limit of a float type.
+    /// Clearly past the limit of a float type.
     pub fn overflow(dtype: DType) -> Option<Self> {
         Some(Self::Magnitude((dtype.format()?.largest * (1.0 + tolerance(dtype))).min(f64::MAX)))
     }
@@ -81,7 +81,7 @@ impl Goal {
         Self { aim, stage, part: None }
     }
 
-    pub fn read(&self, trial: &mut Trial, trace: &mut Trace) -> Option<Reading> {
+    pub fn read(&self, falsifier: &mut Falsifier, trace: &mut Trace) -> Option<Reading> {
         let mut tensor = self.stage;
         let overflowed = || floats(trace.array(tensor)).iter().any(|value| value.is_infinite());
         let part = match (&self.part, trace.definition(tensor)) {
@@ -90,11 +90,11 @@ impl Goal {
         };
         if let Some(part) = part {
             let steps;
-            (tensor, steps) = trace.expose(tensor, &part, &trial.settings()).ok()?;
-            trial.spend(steps)?;
+            (tensor, steps) = trace.expose(tensor, &part, &falsifier.settings()).ok()?;
+            falsifier.spend(steps)?;
         }
         let values = floats(trace.array(tensor));
-        trial.spend(values.len() as u64)?;
+        falsifier.spend(values.len() as u64)?;
         let merit = |value: f64| match self.aim {
             Aim::Magnitude(_) => value.abs(),
             Aim::Above(_) => value,
@@ -108,14 +108,15 @@ impl Goal {
 }
 
 /// The goals in a recorded run, likeliest first. Runs of one model give the same goals in the same order.
-pub fn goals(trial: &Trial, trace: &Trace) -> Vec<Goal> {
+pub fn goals(falsifier: &Falsifier, trace: &Trace) -> Vec<Goal> {
     let mut goals = Vec::new();
-    for promise in &trial.promises {
+    for promise in &falsifier.promises {
         let aims = promise.ends.into_iter().flat_map(|ends| [Aim::Above(ends.1.to_f64()), Aim::Below(ends.0.to_f64())]);
         let stage = trace.names.get(promise.name).copied();
         goals.extend(aims.filter_map(|aim| Some(Goal::whole(aim, stage?))));
     }
-    let (rule, visit) = (trial.obligation.rule, trial.visit_in(trace).filter(|_| trial.promises.is_empty()));
+    let (rule, visit) =
+        (falsifier.obligation.rule, falsifier.visit_in(trace).filter(|_| falsifier.promises.is_empty()));
     let stages =
         || visit.iter().flat_map(|visit| visit.defined.clone()).rev().map(TensorId).filter(|id| trace.varies(*id));
     for stage in stages() {

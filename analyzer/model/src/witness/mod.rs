@@ -1,32 +1,32 @@
 //! Finds an input inside the contract that breaks an open obligation.
 //!
-//! Everything here guesses but [`Trial::confirm`] and [`drift`], which execute a candidate and decide whether it is a witness.
+//! Everything here guesses but [`Falsifier::confirm`] and [`drift`], which execute a candidate and decide whether it is a witness.
 //! Budgets count steps of execution, so the same model always gives the same witnesses.
 
 mod ascent;
 pub mod describe;
 mod drift;
-mod firm;
+mod falsifier;
 mod goal;
 mod ordinary;
 pub mod pattern;
 mod probe;
+mod robust;
 mod shrink;
 mod sizes;
 mod smooth;
 pub mod space;
 mod tokens;
-mod trial;
 
 use rustc_hash::FxHashMap;
 use tensorproof_interpreter::{Settings, Weights};
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::Witness;
 
+use self::falsifier::{Confirmed, Falsifier};
 pub use self::ordinary::ordinary_inputs;
 use self::probe::{Key, Survey};
 use self::space::Space;
-use self::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 
@@ -85,11 +85,11 @@ struct Pools {
 struct Pool(u64);
 
 impl Pool {
-    fn lend<T>(&mut self, trial: &mut Trial, share: f64, work: impl FnOnce(&mut Trial) -> T) -> T {
+    fn lend<T>(&mut self, falsifier: &mut Falsifier, share: f64, work: impl FnOnce(&mut Falsifier) -> T) -> T {
         let lent = (self.0 as f64 * share) as u64;
-        trial.steps = lent;
-        let result = work(trial);
-        self.0 -= lent - trial.steps.min(lent);
+        falsifier.steps = lent;
+        let result = work(falsifier);
+        self.0 -= lent - falsifier.steps.min(lent);
         result
     }
 }
@@ -129,18 +129,18 @@ impl<'a> Searcher<'a> {
         let space = space
             .as_ref()
             .filter(|_| rule.is_of_magnitude() || rule.stops_a_run() || matches!(rule, Rule::Alias | Rule::Rounding));
-        let Some(trial) = &mut space.and_then(|space| Trial::new(analysis, space, settings, obligation)) else {
+        let Some(falsifier) = &mut space.and_then(|space| Falsifier::new(analysis, space, settings, obligation)) else {
             return Outcome::NotFound { largest: None };
         };
         if rule == Rule::NonFinite && !overflowing.is_empty() {
             let cone = analysis.cone(obligation);
             let others =
                 overflowing.iter().filter(|node| Some(**node) != obligation.node).map(|node| &plan.nodes[*node]);
-            trial.known = others.filter(|node| node.outputs.iter().any(|output| cone[output.0])).collect();
+            falsifier.known = others.filter(|node| node.outputs.iter().any(|output| cone[output.0])).collect();
         }
         if rule == Rule::Rounding {
-            let found = pools.ascent.lend(trial, 0.5, drift::search);
-            return found.map_or(Outcome::NotFound { largest: None }, |found| Outcome::of(trial, found));
+            let found = pools.ascent.lend(falsifier, 0.5, drift::search);
+            return found.map_or(Outcome::NotFound { largest: None }, |found| Outcome::of(falsifier, found));
         }
         let is_narrow =
             obligation.tensor.is_some_and(|id| plan[id].tensor.dtype.bits() <= 16 && plan[id].tensor.dtype.is_float());
@@ -149,48 +149,49 @@ impl<'a> Searcher<'a> {
             && obligation
                 .node
                 .is_some_and(|node| analysis.values.fails_only_on_infinities(plan, node, &obligation.facts));
-        if is_follower && !trial.known.is_empty() {
+        if is_follower && !falsifier.known.is_empty() {
             return Outcome::NotFound { largest: None };
         }
-        trial.key = pools.glance.lend(trial, 0.2, |trial| probe::find_key(trial, keys));
-        keys.extend(trial.key.filter(|key| !keys.contains(key)));
+        falsifier.key = pools.glance.lend(falsifier, 0.2, |falsifier| probe::find_key(falsifier, keys));
+        keys.extend(falsifier.key.filter(|key| !keys.contains(key)));
         // An overflow of a wide type that no pattern shows is seldom within reach.
         let share = if rule == Rule::NonFinite && !is_narrow { 0.2 } else { 0.7 };
         let wasted = fruitless.entry(rule).or_default();
-        let found = (pools.replay.lend(trial, 0.5, probe::replay))
-            .or_else(|| pools.glance.lend(trial, 0.8, |trial| survey.glance(trial)))
-            .or_else(|| pools.probe.lend(trial, 0.4, |trial| survey.probe(trial)))
+        let found = (pools.replay.lend(falsifier, 0.5, probe::replay))
+            .or_else(|| pools.glance.lend(falsifier, 0.8, |falsifier| survey.glance(falsifier)))
+            .or_else(|| pools.probe.lend(falsifier, 0.4, |falsifier| survey.probe(falsifier)))
             .or_else(|| {
-                (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS)).then(|| pools.climb(trial, share, wasted))?
+                (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS))
+                    .then(|| pools.climb(falsifier, share, wasted))?
             });
         let Some(found) = found else {
-            return Outcome::NotFound { largest: trial.largest.filter(|_| rule.is_of_magnitude()) };
+            return Outcome::NotFound { largest: falsifier.largest.filter(|_| rule.is_of_magnitude()) };
         };
-        let found = pools.shrink.lend(trial, 0.3, |trial| shrink::shrink(trial, found));
+        let found = pools.shrink.lend(falsifier, 0.3, |falsifier| shrink::shrink(falsifier, found));
         overflowing.extend(obligation.node.filter(|_| rule == Rule::NonFinite && !analysis.is_waived(obligation)));
-        Outcome::of(trial, found)
+        Outcome::of(falsifier, found)
     }
 }
 
 impl Outcome {
-    fn of(trial: &Trial, found: Confirmed) -> Self {
-        let (description, inputs) = (describe::describe(trial, &found), trial.space.named(&found.candidate));
+    fn of(falsifier: &Falsifier, found: Confirmed) -> Self {
+        let (description, inputs) = (describe::describe(falsifier, &found), falsifier.space.named(&found.candidate));
         Outcome::Found { witness: Witness { description, inputs, ..Witness::default() }, message: found.message }
     }
 }
 
 impl Pools {
     /// Follows gradients, and adds the steps to `wasted` if that leads nowhere.
-    fn climb(&mut self, trial: &mut Trial, share: f64, wasted: &mut u64) -> Option<Confirmed> {
+    fn climb(&mut self, falsifier: &mut Falsifier, share: f64, wasted: &mut u64) -> Option<Confirmed> {
         let before = self.ascent.0;
-        if trial.run_steps.saturating_mul(FEWEST_CLIMBING_RUNS) as f64 > before as f64 * share {
+        if falsifier.run_steps.saturating_mul(FEWEST_CLIMBING_RUNS) as f64 > before as f64 * share {
             return None;
         }
-        let found = match self.ascent.lend(trial, share, ascent::search) {
+        let found = match self.ascent.lend(falsifier, share, ascent::search) {
             Ok(found) => Some(found),
-            Err(lead) => {
-                self.persist.lend(trial, 0.8, |trial| ascent::persist(trial, lead?).err()?.map(|found| *found))
-            }
+            Err(lead) => self
+                .persist
+                .lend(falsifier, 0.8, |falsifier| ascent::persist(falsifier, lead?).err()?.map(|found| *found)),
         };
         *wasted += if found.is_none() { before - self.ascent.0 } else { 0 };
         found

@@ -7,10 +7,10 @@ use tensorproof_interpreter::{Run, Selection, Settings};
 use tensorproof_ir::stage::{Definition, Kind, Literal, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
+use super::falsifier::{Confirmed, Falsifier};
 use super::pattern::Pattern;
 use super::sizes::Scale;
 use super::space::{Candidate, Dims, Input, source_of};
-use super::trial::{Confirmed, Trial};
 use crate::graph::Analysis;
 use crate::obligation::Claim;
 
@@ -24,7 +24,7 @@ const MIXTURES: usize = 24;
 /// How many times as long as the plain run a probe may take, since values can decide sizes.
 const LONGEST_RUN: u64 = 8;
 const SHORT_RUN_STEPS: u64 = 4_000_000;
-/// How many failing candidates may turn out not to be firm before the patterns are given up.
+/// How many failing candidates may turn out not to be robust before the patterns are given up.
 const MOST_REFUSALS: usize = 12;
 
 /// A pattern for each input.
@@ -33,39 +33,43 @@ type Recipe = Vec<Pattern>;
 pub type Key = (usize, Pattern);
 
 /// Runs the smallest sizes that break an exact condition, with the values that they call for.
-pub fn replay(trial: &mut Trial) -> Option<Confirmed> {
-    let dims = trial.failing().and_then(|_| trial.sizes(Scale::All(0)))?;
-    let fills: &[_] = if trial.is_decided_by_sizes() { &[Pattern::Plain, Pattern::ZERO] } else { &[Pattern::Plain] };
-    if !trial.is_decided_by_sizes() {
-        trial.steps = trial.steps.min(super::PROBE_STEPS / 3);
+pub fn replay(falsifier: &mut Falsifier) -> Option<Confirmed> {
+    let dims = falsifier.failing().and_then(|_| falsifier.sizes(Scale::All(0)))?;
+    let fills: &[_] =
+        if falsifier.is_decided_by_sizes() { &[Pattern::Plain, Pattern::ZERO] } else { &[Pattern::Plain] };
+    if !falsifier.is_decided_by_sizes() {
+        falsifier.steps = falsifier.steps.min(super::PROBE_STEPS / 3);
     }
     fills.iter().find_map(|fill| {
         let recipe =
-            recipe(trial, |input| if trial.space.inputs[input].dtype.is_float() { Pattern::Plain } else { *fill });
-        let candidate = build(trial, &dims, &recipe)?;
-        trial.confirm(&candidate)
+            recipe(
+                falsifier,
+                |input| if falsifier.space.inputs[input].dtype.is_float() { Pattern::Plain } else { *fill },
+            );
+        let candidate = build(falsifier, &dims, &recipe)?;
+        falsifier.confirm(&candidate)
     })
 }
 
 /// For a node in a subgraph that plain inputs do not lead to, finds a value of an integer input that does, such as a
 /// sampling rate. Those that led to other nodes are tried first.
-pub fn find_key(trial: &mut Trial, earlier: &[Key]) -> Option<Key> {
-    let plan = &trial.analysis.plan;
-    let outermost = std::iter::successors(trial.node, |node| Some(&plan.nodes[node.holder?])).skip(1).last()?;
-    let switches: Vec<_> = trial
+pub fn find_key(falsifier: &mut Falsifier, earlier: &[Key]) -> Option<Key> {
+    let plan = &falsifier.analysis.plan;
+    let outermost = std::iter::successors(falsifier.node, |node| Some(&plan.nodes[node.holder?])).skip(1).last()?;
+    let switches: Vec<_> = falsifier
         .relevant
         .iter()
         .copied()
-        .filter(|input| trial.space.inputs[*input].is_switch())
+        .filter(|input| falsifier.space.inputs[*input].is_switch())
         .take(MOST_SINGLES)
         .collect();
-    let dims = (!switches.is_empty()).then(|| trial.sizes(Scale::All(0)))??;
-    let values = [&[Pattern::ZERO][..], &scalars_behind(trial, outermost.inputs.iter().copied())].concat();
+    let dims = (!switches.is_empty()).then(|| falsifier.sizes(Scale::All(0)))??;
+    let values = [&[Pattern::ZERO][..], &scalars_behind(falsifier, outermost.inputs.iter().copied())].concat();
     let mut leads_there = |key: Option<Key>| {
-        let recipe = recipe(trial, |input| key.filter(|key| key.0 == input).map_or(Pattern::Plain, |key| key.1));
-        let run = build(trial, &dims, &recipe)
-            .and_then(|candidate| trial.run(&candidate, &trial.selection(true), &trial.settings()));
-        run.and_then(|run| run.trace).is_some_and(|trace| trial.visit_in(&trace).is_some())
+        let recipe = recipe(falsifier, |input| key.filter(|key| key.0 == input).map_or(Pattern::Plain, |key| key.1));
+        let run = build(falsifier, &dims, &recipe)
+            .and_then(|candidate| falsifier.run(&candidate, &falsifier.selection(true), &falsifier.settings()));
+        run.and_then(|run| run.trace).is_some_and(|trace| falsifier.visit_in(&trace).is_some())
     };
     if leads_there(None) {
         return None;
@@ -101,48 +105,50 @@ impl Survey {
     }
 
     /// Tries only the ends of the ranges and zero, at the smallest sizes.
-    pub fn glance(&mut self, trial: &mut Trial) -> Option<Confirmed> {
-        let few = recipes(trial).1;
-        self.try_each(trial, [(Scale::All(0), &few[..])].into_iter())
+    pub fn glance(&mut self, falsifier: &mut Falsifier) -> Option<Confirmed> {
+        let few = recipes(falsifier).1;
+        self.try_each(falsifier, [(Scale::All(0), &few[..])].into_iter())
     }
 
-    pub fn probe(&mut self, trial: &mut Trial) -> Option<Confirmed> {
-        let (all, few) = recipes(trial);
+    pub fn probe(&mut self, falsifier: &mut Falsifier) -> Option<Confirmed> {
+        let (all, few) = recipes(falsifier);
         let small = [Scale::All(0), Scale::All(2), Scale::Inner(12)].map(|scale| (scale, &all[..]));
-        let large = trial.space.dims.iter().map(Scale::Largest).chain([Scale::All(64)]).map(|scale| (scale, &few[..]));
-        self.try_each(trial, small.into_iter().chain(large))
+        let large =
+            falsifier.space.dims.iter().map(Scale::Largest).chain([Scale::All(64)]).map(|scale| (scale, &few[..]));
+        self.try_each(falsifier, small.into_iter().chain(large))
     }
 
     fn try_each<'r>(
         &mut self,
-        trial: &mut Trial,
+        falsifier: &mut Falsifier,
         rounds: impl Iterator<Item = (Scale<'r>, &'r [Recipe])>,
     ) -> Option<Confirmed> {
         let (mut seen, mut refusals) = (Vec::new(), 0);
         for (scale, recipes) in rounds {
-            let Some(dims) = trial.sizes(scale).filter(|dims| !seen.contains(dims)) else { continue };
-            let mut longest = trial.steps / if seen.is_empty() { 1 } else { 8 };
+            let Some(dims) = falsifier.sizes(scale).filter(|dims| !seen.contains(dims)) else { continue };
+            let mut longest = falsifier.steps / if seen.is_empty() { 1 } else { 8 };
             for (position, recipe) in recipes.iter().enumerate() {
-                let Some(run) = self.run(trial, &dims, recipe, longest) else { continue };
+                let Some(run) = self.run(falsifier, &dims, recipe, longest) else { continue };
                 if position == 0 {
-                    trial.run_steps = if trial.run_steps == 0 { run.steps } else { trial.run_steps.min(run.steps) };
+                    falsifier.run_steps =
+                        if falsifier.run_steps == 0 { run.steps } else { falsifier.run_steps.min(run.steps) };
                     longest = longest.min(run.steps * LONGEST_RUN + SHORT_RUN_STEPS);
                 }
-                if trial.shown_by(run).is_some() {
+                if falsifier.shown_by(run).is_some() {
                     refusals += 1;
-                    match build(trial, &dims, recipe).and_then(|candidate| trial.confirm(&candidate)) {
+                    match build(falsifier, &dims, recipe).and_then(|candidate| falsifier.confirm(&candidate)) {
                         None if refusals < MOST_REFUSALS => {}
                         found => return found,
                     }
                 } else if position == 0
                     && run
                         .failures()
-                        .any(|stop| stop.rule == Rule::Unsupported && Some(&stop.top) <= trial.tops().iter().max())
+                        .any(|stop| stop.rule == Rule::Unsupported && Some(&stop.top) <= falsifier.tops().iter().max())
                 {
                     break;
                 }
             }
-            if !trial.can_try(&dims) {
+            if !falsifier.can_try(&dims) {
                 break;
             }
             seen.push(dims);
@@ -150,8 +156,8 @@ impl Survey {
         None
     }
 
-    fn run(&mut self, trial: &mut Trial, dims: &Dims, recipe: &Recipe, longest: u64) -> Option<&Run> {
-        let (key, tops) = ((relevant_sizes(trial, dims), with_key(trial, recipe)), trial.tops());
+    fn run(&mut self, falsifier: &mut Falsifier, dims: &Dims, recipe: &Recipe, longest: u64) -> Option<&Run> {
+        let (key, tops) = ((relevant_sizes(falsifier, dims), with_key(falsifier, recipe)), falsifier.tops());
         let needed = tops.iter().copied().max().unwrap_or(0);
         let known = self.runs.get(&key).map(|(reach, _)| *reach);
         if known.is_none_or(|reach| reach < needed) {
@@ -160,8 +166,8 @@ impl Survey {
             let nodes = self.open.iter().copied().take_while(|top| *top <= reach).chain(tops).collect();
             let selection =
                 Selection { nodes: Some(nodes), keep: self.promised.clone(), past_stops: true, record: false };
-            let candidate = build(trial, dims, recipe)?;
-            let run = trial.run(&candidate, &selection, &Settings { steps: longest, ..trial.settings() })?;
+            let candidate = build(falsifier, dims, recipe)?;
+            let run = falsifier.run(&candidate, &selection, &Settings { steps: longest, ..falsifier.settings() })?;
             self.runs.insert(key.clone(), (reach, run));
         }
         self.runs.get(&key).map(|(_, run)| run)
@@ -169,78 +175,80 @@ impl Survey {
 }
 
 /// The sizes that bear on how a candidate is built.
-fn relevant_sizes(trial: &Trial, dims: &Dims) -> Dims {
-    let bears = |symbol| trial.space.dims.contains(symbol) || element_of(trial, symbol).is_some();
+fn relevant_sizes(falsifier: &Falsifier, dims: &Dims) -> Dims {
+    let bears = |symbol| falsifier.space.dims.contains(symbol) || element_of(falsifier, symbol).is_some();
     dims.iter().filter(|(symbol, _)| bears(symbol)).map(|(symbol, size)| (symbol.clone(), *size)).collect()
 }
 
 /// The input that a size is an element of, and where in it, if that is known.
-fn element_of(trial: &Trial, symbol: &Symbol) -> Option<(usize, Option<usize>)> {
-    let (plan, size) = (&trial.analysis.plan, trial.analysis.data_sizes.get(symbol)?);
+fn element_of(falsifier: &Falsifier, symbol: &Symbol) -> Option<(usize, Option<usize>)> {
+    let (plan, size) = (&falsifier.analysis.plan, falsifier.analysis.data_sizes.get(symbol)?);
     let (position, of) = (size.element?, *size.of.first()?);
     let source = source_of(plan, of);
-    let input = trial.space.inputs.iter().position(|input| input.tensor == source)?;
+    let input = falsifier.space.inputs.iter().position(|input| input.tensor == source)?;
     Some((input, (plan[of].tensor.count() == plan[source].tensor.count() && !size.by_trip).then_some(position)))
 }
 
 /// The plain inputs among them take the values that were chosen with the sizes.
-pub fn build(trial: &Trial, dims: &Dims, recipe: &[Pattern]) -> Option<Candidate> {
-    if !trial.can_try(dims) {
+pub fn build(falsifier: &Falsifier, dims: &Dims, recipe: &[Pattern]) -> Option<Candidate> {
+    if !falsifier.can_try(dims) {
         return None;
     }
-    let recipe = with_key(trial, recipe);
+    let recipe = with_key(falsifier, recipe);
     // A decoder has many large caches that are alike, and those share their elements.
-    let (inputs, mut filled) = (&trial.space.inputs, Vec::<Array>::new());
-    let mut candidate = trial.space.candidate(dims, |position, input| {
+    let (inputs, mut filled) = (&falsifier.space.inputs, Vec::<Array>::new());
+    let mut candidate = falsifier.space.candidate(dims, |position, input| {
         let twin = (0..position).find(|other| recipe[*other] == recipe[position] && inputs[*other].is_like(input));
         filled.push(twin.map(|twin| filled[twin].clone()).or_else(|| recipe[position].fill(input, dims))?);
         filled.last().cloned()
     })?;
     for (symbol, value) in dims {
-        if let Some((input, place)) = element_of(trial, symbol).filter(|(input, _)| recipe[*input] == Pattern::Plain) {
+        if let Some((input, place)) =
+            element_of(falsifier, symbol).filter(|(input, _)| recipe[*input] == Pattern::Plain)
+        {
             let old = &candidate.arrays[input];
             let element = |offset, _| {
                 if place.is_none_or(|place| place == offset) { Scalar::Int(*value) } else { old.get(offset) }
             };
-            candidate = trial.space.changed(&candidate, input, element)?;
+            candidate = falsifier.space.changed(&candidate, input, element)?;
         }
     }
     Some(candidate)
 }
 
 /// The key stands in for the plain pattern of its input.
-fn with_key(trial: &Trial, patterns: &[Pattern]) -> Recipe {
-    recipe(trial, |input| match trial.key {
+fn with_key(falsifier: &Falsifier, patterns: &[Pattern]) -> Recipe {
+    recipe(falsifier, |input| match falsifier.key {
         Some((own, pattern)) if own == input && patterns[input] == Pattern::Plain => pattern,
         _ => patterns[input],
     })
 }
 
-fn recipe(trial: &Trial, pattern: impl FnMut(usize) -> Pattern) -> Recipe {
-    (0..trial.space.inputs.len()).map(pattern).collect()
+fn recipe(falsifier: &Falsifier, pattern: impl FnMut(usize) -> Pattern) -> Recipe {
+    (0..falsifier.space.inputs.len()).map(pattern).collect()
 }
 
 /// The recipes for small sizes, likeliest first, and the few for large ones. Both start with the plain one.
-fn recipes(trial: &Trial) -> (Vec<Recipe>, Vec<Recipe>) {
+fn recipes(falsifier: &Falsifier) -> (Vec<Recipe>, Vec<Recipe>) {
     use Pattern::{Corners, Counting, Least, Most, NearlyConstant, Plain, Uniform};
-    let inputs = &trial.space.inputs;
+    let inputs = &falsifier.space.inputs;
     let anywhere = |seed| Uniform(Pattern::ANYWHERE, seed);
     let common = [Most, Pattern::ZERO, Least, anywhere(1), Corners(1)];
     let of_floats = [Uniform(0, 2), Uniform(7, 3), Uniform(66, 4), Uniform(-80, 5), Uniform(-14, 6), Uniform(122, 7)];
     let of_floats = [&of_floats[..], &[1, 2, 3].map(NearlyConstant), &[1.0, -1.0, 3e38].map(Pattern::number)].concat();
     let of_integers = [Counting, Uniform(3, 2), Pattern::number(2.0), Pattern::number(-1.0)];
-    let mut all = vec![recipe(trial, |_| Plain)];
+    let mut all = vec![recipe(falsifier, |_| Plain)];
     let mut add = |pattern: Pattern, kind: Option<bool>| {
         let fits = |input: usize| kind.is_none_or(|float| inputs[input].dtype.is_float() == float);
-        let mut groups: Vec<Vec<_>> = trial.relevant.iter().take(MOST_SINGLES).map(|input| vec![*input]).collect();
+        let mut groups: Vec<Vec<_>> = falsifier.relevant.iter().take(MOST_SINGLES).map(|input| vec![*input]).collect();
         groups.extend(
             [true, false].map(|float| (0..inputs.len()).filter(|at| inputs[*at].dtype.is_float() == float).collect()),
         );
         groups.push((0..inputs.len()).collect());
         for group in
-            groups.iter().filter(|group| group.iter().any(|input| fits(*input) && trial.relevant.contains(input)))
+            groups.iter().filter(|group| group.iter().any(|input| fits(*input) && falsifier.relevant.contains(input)))
         {
-            let new = recipe(trial, |input| if group.contains(&input) && fits(input) { pattern } else { Plain });
+            let new = recipe(falsifier, |input| if group.contains(&input) && fits(input) { pattern } else { Plain });
             if !all.contains(&new) {
                 all.push(new);
             }
@@ -251,31 +259,31 @@ fn recipes(trial: &Trial) -> (Vec<Recipe>, Vec<Recipe>) {
         add(Pattern::Missing, Some(true));
     }
     let few = common.iter().map(|pattern| add(*pattern, None)).collect::<Vec<_>>()[2];
-    let relevant = || trial.relevant.iter().map(|input| &inputs[*input]);
+    let relevant = || falsifier.relevant.iter().map(|input| &inputs[*input]);
     let listed = relevant().flat_map(|input| input.listed().into_iter().take(MOST_LISTED));
     listed.for_each(|value| _ = add(Pattern::Constant(Literal(value)), None));
     of_integers.iter().for_each(|pattern| _ = add(*pattern, Some(false)));
     of_floats.iter().for_each(|pattern| _ = add(*pattern, Some(true)));
-    let constants = constants(trial);
+    let constants = constants(falsifier);
     constants.iter().for_each(|pattern| _ = add(*pattern, None));
     let (mut rng, choices) =
         (Rng::with_seed(1), [&common[..], &[Plain, Pattern::ZERO, Most, Least, anywhere(2)]].concat());
-    for _ in 0..if trial.relevant.len() > 1 { MIXTURES } else { 0 } {
-        all.push(recipe(trial, |_| choices[rng.usize(..choices.len())]));
+    for _ in 0..if falsifier.relevant.len() > 1 { MIXTURES } else { 0 } {
+        all.push(recipe(falsifier, |_| choices[rng.usize(..choices.len())]));
     }
     let large = all[..few].to_vec();
     (all, large)
 }
 
 /// The scalars nearest to the node, at which comparisons flip and differences vanish.
-fn constants(trial: &Trial) -> Vec<Pattern> {
-    let plan = &trial.analysis.plan;
-    let holders = std::iter::successors(trial.node, |node| Some(&plan.nodes[node.holder?]));
-    scalars_behind(trial, holders.flat_map(|node| node.inputs.iter().copied()).chain(trial.obligation.tensor))
+fn constants(falsifier: &Falsifier) -> Vec<Pattern> {
+    let plan = &falsifier.analysis.plan;
+    let holders = std::iter::successors(falsifier.node, |node| Some(&plan.nodes[node.holder?]));
+    scalars_behind(falsifier, holders.flat_map(|node| node.inputs.iter().copied()).chain(falsifier.obligation.tensor))
 }
 
-fn scalars_behind(trial: &Trial, tensors: impl Iterator<Item = TensorId>) -> Vec<Pattern> {
-    let (plan, reached) = (&trial.analysis.plan, trial.analysis.ancestors(tensors));
+fn scalars_behind(falsifier: &Falsifier, tensors: impl Iterator<Item = TensorId>) -> Vec<Pattern> {
+    let (plan, reached) = (&falsifier.analysis.plan, falsifier.analysis.ancestors(tensors));
     let mut found = Vec::new();
     for step in plan.steps.iter().rev().filter(|step| reached[step.tensor.id.0]) {
         let value = match &step.definition {

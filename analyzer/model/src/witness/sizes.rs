@@ -2,11 +2,11 @@
 
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 
+use super::falsifier::Falsifier;
 use super::space::Dims;
-use super::trial::Trial;
 
-/// The most wishes that are tried for one choice of sizes.
-const MOST_WISHES: usize = 24;
+/// The most preferences that are tried for one choice of sizes.
+const MOST_PREFERENCES: usize = 24;
 /// The largest size that a dim is given when nothing says how large it must be.
 const LARGEST_GUESS: i128 = 4096;
 
@@ -21,7 +21,7 @@ pub enum Scale<'a> {
     Largest(&'a Symbol),
 }
 
-impl Trial<'_> {
+impl Falsifier<'_> {
     /// The smallest sizes at that scale that get to the node and are not known to be safe there.
     pub fn sizes(&self, scale: Scale) -> Option<Dims> {
         let facts = &self.obligation.facts;
@@ -30,13 +30,13 @@ impl Trial<'_> {
             dim.at_least(facts.bounds(&dim).high().map_or(least, |most| most.min(least)))
         };
         let dims = self.space.dims.iter();
-        let mut wishes: Vec<_> = match scale {
+        let mut preferences: Vec<_> = match scale {
             Scale::All(least) => dims.map(|dim| at_least(dim, least)).collect(),
             Scale::Inner(least) => dims.filter(|dim| !self.is_batch(dim)).map(|dim| at_least(dim, least)).collect(),
             Scale::Largest(dim) => vec![at_least(dim, LARGEST_GUESS)],
         };
-        wishes.extend(self.usual_wishes());
-        self.solve(Cond::TRUE, &wishes)
+        preferences.extend(self.usual_preferences());
+        self.solve(Cond::TRUE, &preferences)
     }
 
     /// The smallest sizes at which one dim has a given size, no other has grown, and nothing more is broken.
@@ -45,34 +45,36 @@ impl Trial<'_> {
             let own_size = Size::from(own.clone());
             if own == dim { own_size.equals(size) } else { own_size.at_most(*old) }
         };
-        let granted =
-            Cond::all(self.usual_wishes().filter(|wish| wish.evaluate(&|dim| old.get(dim).copied()) == Some(true)));
+        let granted = Cond::all(
+            self.usual_preferences()
+                .filter(|preference| preference.evaluate(&|dim| old.get(dim).copied()) == Some(true)),
+        );
         let old = || old.iter().filter(|(own, _)| self.space.dims.contains(own));
         let kept = old().filter(|(own, _)| *own != dim).map(|(own, size)| Size::from(own.clone()).equals(*size));
         self.solve(Cond::all(old().map(each)) & granted, &kept.collect::<Vec<_>>())
     }
 
     /// A witness should break nothing else, and runtimes differ on empty tensors.
-    fn usual_wishes(&self) -> impl Iterator<Item = Cond> {
+    fn usual_preferences(&self) -> impl Iterator<Item = Cond> {
         let elsewhere = self.analysis.facts.conditions().iter().filter(|cond| self.is_over_dims(cond)).cloned();
         elsewhere.chain(self.space.dims.iter().map(|dim| Size::from(dim.clone()).at_least(1)))
     }
 
-    /// Grants each wish that is possible with those before it.
-    fn solve(&self, needed: Cond, wishes: &[Cond]) -> Option<Dims> {
+    /// Grants each preference that is possible with those before it.
+    fn solve(&self, needed: Cond, preferences: &[Cond]) -> Option<Dims> {
         let mut goal = needed.clone() & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
         // Showing that there are no such sizes takes the solver's whole budget, and every scale would ask again.
         let start = || self.first_solution(&goal);
         let (mut dims, facts) = if needed == Cond::TRUE { self.smallest.get_or_init(start).clone() } else { start() }?;
         let mut tries = 0;
-        for wish in wishes {
-            let with_wish = goal.clone() & wish.clone();
-            if wish.evaluate(&|dim| dims.get(dim).copied()) == Some(true) {
-                goal = with_wish;
-            } else if tries < MOST_WISHES {
+        for preference in preferences {
+            let preferred = goal.clone() & preference.clone();
+            if preference.evaluate(&|dim| dims.get(dim).copied()) == Some(true) {
+                goal = preferred;
+            } else if tries < MOST_PREFERENCES {
                 tries += 1;
-                if let Some(better) = self.solution(&facts, &with_wish) {
-                    (dims, goal) = (better, with_wish);
+                if let Some(better) = self.solution(&facts, &preferred) {
+                    (dims, goal) = (better, preferred);
                 }
             }
         }

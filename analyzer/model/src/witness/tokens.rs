@@ -8,9 +8,9 @@ use rustc_hash::FxHashSet;
 use tensorproof_interpreter::{Gradient, Swaps, Trace, floats};
 use tensorproof_ir::Scalar;
 
+use super::falsifier::Falsifier;
 use super::pattern::usable;
 use super::space::{Candidate, Space};
-use super::trial::Trial;
 
 /// The tokens that are offered for each element.
 const OFFERS: usize = 8;
@@ -59,20 +59,20 @@ impl Ranker {
     /// `None` once the steps have run out.
     pub fn offers(
         &mut self,
-        trial: &mut Trial,
+        falsifier: &mut Falsifier,
         candidate: &Candidate,
         trace: &Trace,
         gradient: &Gradient,
     ) -> Option<Offers> {
-        let (space, mut queues, mut strongest) = (trial.space, Vec::new(), 0.0);
+        let (space, mut queues, mut strongest) = (falsifier.space, Vec::new(), 0.0);
         for (input, declared) in space.inputs.iter().enumerate() {
             let Some(swaps @ Swaps { choices: 1.., .. }) = gradient.swaps.get(&declared.name) else { continue };
-            trial.spend(swaps.scores.len() as u64)?;
+            falsifier.spend(swaps.scores.len() as u64)?;
             let (tokens, is_small) = (floats(&candidate.arrays[input]), swaps.choices <= OFFERS);
             if self.by_direction && !is_small && declared.row_norms.get().is_none() {
-                let (norms, steps) = trace.row_norms(swaps.stage, &trial.settings()).unwrap_or_default();
+                let (norms, steps) = trace.row_norms(swaps.stage, &falsifier.settings()).unwrap_or_default();
                 declared.row_norms.get_or_init(|| norms);
-                trial.spend(steps)?;
+                falsifier.spend(steps)?;
             }
             let norms = declared.row_norms.get().filter(|norms| self.by_direction && norms.len() == swaps.choices);
             let allowed = usable(declared, declared.ends());

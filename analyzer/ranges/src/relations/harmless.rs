@@ -38,7 +38,7 @@ struct Trace<'a> {
     origin: &'a Tensor,
     fault: Fault,
     /// The tensors that may hold a changed element.
-    spoilt: Vec<TensorId>,
+    tainted: Vec<TensorId>,
 }
 
 impl Values {
@@ -69,7 +69,7 @@ impl Values {
         let mut ends = BTreeSet::new();
         for fault in faults {
             ends.extend(
-                Trace { evaluator: Evaluator::new(self, plan, facts), origin, fault, spoilt: vec![step] }.follow()?,
+                Trace { evaluator: Evaluator::new(self, plan, facts), origin, fault, tainted: vec![step] }.follow()?,
             );
         }
         let end = ends.last().and_then(|end| plan.nodes.get(plan[*end].node?));
@@ -115,12 +115,12 @@ impl Trace<'_> {
                     Definition::Map(expr) => is_pointwise(expr),
                     other => matches!(other, Definition::Reshape(_) | Definition::Lemma { .. }),
                 };
-                if !is_elementwise || self.spoilt.len() > MOST_STEPS {
+                if !is_elementwise || self.tainted.len() > MOST_STEPS {
                     return None;
                 }
-                self.spoilt.push(id);
+                self.tainted.push(id);
                 if self.is_clean(&plan[id].tensor) {
-                    ends.extend(self.spoilt.pop());
+                    ends.extend(self.tainted.pop());
                     continue;
                 }
             }
@@ -142,16 +142,16 @@ impl Trace<'_> {
 
     fn is_clean(&mut self, tensor: &Tensor) -> bool {
         let (values, origin) = (self.evaluator.values, self.origin.id);
-        let parents = self.spoilt[1..].iter().filter_map(|id| values.entries[id.0].links.parent);
+        let parents = self.tainted[1..].iter().filter_map(|id| values.entries[id.0].links.parent);
         let source = parents.filter(|parent| values.descends_from(origin, *parent)).min();
         let on_the_way = |own: &Tensor| {
-            self.spoilt.contains(&own.id) || source.is_some_and(|source| values.descends_from(own.id, source))
+            self.tainted.contains(&own.id) || source.is_some_and(|source| values.descends_from(own.id, source))
         };
         let element = tensor.at(&Index::new(tensor.rank()));
         let chain =
             self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut MOST_OPENED.clone());
         let Some(faulty) = load_of(&chain, origin).cloned() else {
-            return !self.reads_spoilt(&chain);
+            return !self.reads_tainted(&chain);
         };
         let depth = self.evaluator.pins.len();
         let (value, happens) = self.split(&chain, &faulty, source);
@@ -198,11 +198,11 @@ impl Trace<'_> {
 
     /// The pieces on which the part's value may differ from what it would be without the fault.
     fn changes(&mut self, part: &Expr, faulty: &Expr) -> Grid<bool> {
-        if !self.reads_spoilt(part) || matches!(part.kind(), Kind::Load(..)) {
-            return Grid::uniform(self.reads_spoilt(part));
+        if !self.reads_tainted(part) || matches!(part.kind(), Kind::Load(..)) {
+            return Grid::uniform(self.reads_tainted(part));
         }
         // Another element of the faulty tensor may be faulty when this one is not.
-        if contains(part, |own| own != faulty && matches!(own.kind(), Kind::Load(..)) && self.reads_spoilt(own)) {
+        if contains(part, |own| own != faulty && matches!(own.kind(), Kind::Load(..)) && self.reads_tainted(own)) {
             return Grid::uniform(true);
         }
         let mut operands = Vec::new();
@@ -219,8 +219,8 @@ impl Trace<'_> {
         Grid::new(axes.clone(), cells.collect::<Vec<_>>())
     }
 
-    fn reads_spoilt(&self, part: &Expr) -> bool {
-        contains(part, |own| matches!(own.kind(), Kind::Load(tensor, _) if self.spoilt.contains(&tensor.id)))
+    fn reads_tainted(&self, part: &Expr) -> bool {
+        contains(part, |own| matches!(own.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
     }
 }
 

@@ -4,16 +4,16 @@ use tensorproof_interpreter::{Failure, Run, Trace, Visit, floats, scalar};
 use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType, Rule};
 
+use super::falsifier::Falsifier;
 use super::goal::in_float64;
 use super::space::Input;
-use super::trial::Trial;
 
 /// How far below the largest float a sum's operands and result stay, so that no order of summation overflows.
 const OPERAND_HEADROOM: f64 = 64.0;
 const SUM_HEADROOM: f64 = 8.0;
 
 /// The run must have been recorded.
-pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
+pub fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
     let Some(mut trace) = run.trace.take() else { return false };
     let end = trace.visits.iter().map(|visit| visit.defined.end).max().unwrap_or(0);
     let mut inexact = Vec::with_capacity(end);
@@ -23,20 +23,20 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
     }
     let is_exact = !inexact.contains(&true);
     // A subgraph runs on past the node, and what it then makes of the failure does not matter.
-    let earlier = run.warnings.iter().take_while(|warning| !trial.is_target(warning));
+    let earlier = run.warnings.iter().take_while(|warning| !falsifier.is_target(warning));
     let others = earlier.filter(|warning| warning.rule == Rule::NonFinite);
     let made_by = |warning: &&Failure| {
         let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
         visits.into_iter().any(|visit| is_unportable(&trace, visit))
     };
-    let admits_nan = trial.space.inputs.iter().any(Input::may_be_nan);
+    let admits_nan = falsifier.space.inputs.iter().any(Input::may_be_nan);
     let drops_nan = admits_nan && (0..end).any(|id| may_drop_nan(&trace, TensorId(id)));
-    let firm = !drops_nan
+    let robust = !drops_nan
         && !others.into_iter().any(|warning| made_by(&warning))
-        && match trial.obligation.rule {
-            Rule::NonFinite if !trial.promises.is_empty() => true,
-            Rule::NonFinite => overflows_firmly(trial, &mut trace, &inexact).unwrap_or(false),
-            Rule::Range => trial.promises.iter().any(|promise| {
+        && match falsifier.obligation.rule {
+            Rule::NonFinite if !falsifier.promises.is_empty() => true,
+            Rule::NonFinite => overflows_robustly(falsifier, &mut trace, &inexact).unwrap_or(false),
+            Rule::Range => falsifier.promises.iter().any(|promise| {
                 let slack =
                     |array: &Array| if is_exact { 0.0 } else { tolerance(array.dtype()) / 4.0 * largest_finite(array) };
                 run.tensor(promise.name).is_some_and(|array| promise.broken_by(array, slack(array)).is_some())
@@ -44,7 +44,7 @@ pub fn is_firm(trial: &mut Trial, run: &mut Run) -> bool {
             _ => true,
         };
     run.trace = Some(trace);
-    firm
+    robust
 }
 
 /// The relative error by which runtimes may differ on a tensor deep in a model.
@@ -74,14 +74,14 @@ fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.
-fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, inexact: &[bool]) -> Option<bool> {
-    let node = trial.node?;
-    let is_spoilt = |id: &TensorId| floats(trace.array(*id)).iter().any(|value| !value.is_finite());
+fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[bool]) -> Option<bool> {
+    let node = falsifier.node?;
+    let is_non_finite = |id: &TensorId| floats(trace.array(*id)).iter().any(|value| !value.is_finite());
     let mut visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (node.top, &node.label));
-    let visit = visits.find(|visit| visit.outputs.iter().any(is_spoilt))?;
+    let visit = visits.find(|visit| visit.outputs.iter().any(is_non_finite))?;
     for id in (0..visit.defined.start).map(TensorId).filter(|id| trace.varies(*id) && is_approximate(trace, *id)) {
         let array = trace.array(id);
-        trial.spend(array.len() as u64)?;
+        falsifier.spend(array.len() as u64)?;
         let (largest, carried) = (array.dtype().format()?.largest, array.dtype().widened().format()?.largest);
         let operands = trace.definition(id)?.operands().into_iter().filter(|operand| trace.varies(operand.id));
         let is_cramped = || {
@@ -94,7 +94,7 @@ fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, inexact: &[bool]) -> O
             return Some(false);
         }
     }
-    let first = visit.defined.clone().map(TensorId).find(is_spoilt)?;
+    let first = visit.defined.clone().map(TensorId).find(is_non_finite)?;
     let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
         return Some(true);
     };
@@ -105,8 +105,8 @@ fn overflows_firmly(trial: &mut Trial, trace: &mut Trace, inexact: &[bool]) -> O
     let uncertain = definition.operands().into_iter().filter(|operand| inexact[operand.id.0]);
     let scale =
         if is_addition { uncertain.map(|operand| largest_finite(trace.array(operand.id))).sum() } else { limit };
-    let (exposed, steps) = trace.expose(first, &wide, &trial.settings()).ok()?;
-    trial.spend(steps)?;
+    let (exposed, steps) = trace.expose(first, &wide, &falsifier.settings()).ok()?;
+    falsifier.spend(steps)?;
     let (unrounded, slack) = (floats(trace.array(exposed)), scale * tolerance(dtype));
     let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
     // Where even the unrounded result is well in range, the overflow is inside the operator.

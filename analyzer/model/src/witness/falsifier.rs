@@ -11,8 +11,8 @@ use tensorproof_ir::graph::Model;
 use tensorproof_ir::stage::{PlanNode, TensorId};
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
-use super::firm;
 use super::probe::Key;
+use super::robust;
 use super::space::{Candidate, Dims, Ends, Input, Space};
 use crate::graph::Analysis;
 use crate::obligation::{Claim, Obligation};
@@ -24,7 +24,8 @@ const ELEMENT_STEPS: u64 = 16;
 /// The other draws with which a failure must show, if random numbers are drawn before it.
 const OTHER_DRAWS: [Draws; 4] = [Draws::Seeded(1), Draws::Low, Draws::High, Draws::Seeded(2)];
 
-pub struct Trial<'a> {
+/// The search for a witness of one obligation.
+pub struct Falsifier<'a> {
     pub analysis: &'a Analysis<'a>,
     pub space: &'a Space<'a>,
     pub obligation: &'a Obligation,
@@ -65,7 +66,7 @@ pub struct Confirmed {
     pub is_starved: bool,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Falsifier<'a> {
     pub fn new(
         analysis: &'a Analysis,
         space: &'a Space,
@@ -85,7 +86,7 @@ impl<'a> Trial<'a> {
         if obligation.is_presumed() {
             return None;
         }
-        let mut trial = Self {
+        let mut falsifier = Self {
             analysis,
             space,
             obligation,
@@ -101,11 +102,11 @@ impl<'a> Trial<'a> {
             run_steps: 0,
         };
         let mut read: FxHashSet<_> =
-            ancestors(graph, &trial.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()).collect();
-        read.extend(trial.promises.iter().map(|promise| promise.name));
-        trial.relevant =
+            ancestors(graph, &falsifier.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()).collect();
+        read.extend(falsifier.promises.iter().map(|promise| promise.name));
+        falsifier.relevant =
             (0..space.inputs.len()).filter(|input| read.contains(space.inputs[*input].name.as_str())).collect();
-        Some(trial)
+        Some(falsifier)
     }
 
     /// The top-level nodes to run.
@@ -132,7 +133,7 @@ impl<'a> Trial<'a> {
         let (by_sizes, settings) = (self.is_decided_by_sizes(), self.settings());
         let mut run = self.run(candidate, &self.selection(!by_sizes), &settings)?;
         let message = self.failure_in(candidate, &run).filter(|_| self.space.contains(candidate))?;
-        if !by_sizes && !firm::is_firm(self, &mut run) {
+        if !by_sizes && !robust::is_robust(self, &mut run) {
             return None;
         }
         let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
