@@ -56,6 +56,11 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let search = || rayon::scope(|_| tensorproof_model::guard(&subject.model, &subject.contract, &options));
     let guarded = match console.while_busy("guarding", &path, search)? {
         Ok(guarded) => guarded,
+        // A report without time would say nothing.
+        Err(_) if options.deadline.has_passed() => {
+            console.say("nothing was written: the time ran out; a longer --timeout may find the guards");
+            return Ok(Exit::Verdict(Status::Unknown));
+        }
         Err(why) => return refuse(&subject, &why),
     };
     // The bytes themselves are checked, so that a fault in writing them cannot slip past the proof.

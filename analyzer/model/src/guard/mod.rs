@@ -119,10 +119,7 @@ impl Planner<'_> {
                 (count(&left.open) < count(&remainder.open)).then_some((more, left))
             });
             let place = key.1.as_ref().map_or(String::new(), |node| format!(" at {node}"));
-            let failure = || match self.options.deadline.has_passed() {
-                true => "the time ran out".to_owned(),
-                false => format!("no Clip or floor that spares ordinary inputs proves `{}`{place}", key.0),
-            };
+            let failure = || format!("no Clip or floor that spares ordinary inputs proves `{}`{place}", key.0);
             (guards, remainder) = closing.ok_or_else(failure)?;
         }
         Ok(guards)

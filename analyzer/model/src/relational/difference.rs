@@ -16,7 +16,7 @@ use tensorproof_ir::{Array, Rule};
 use super::ascent;
 use super::compare::{Doubts, Tolerance};
 use super::sampler::{Fill, Sampler, index_of, keeping};
-use crate::witness::describe::number;
+use crate::witness::space::number;
 use crate::witness::space::{Candidate, Input};
 
 const STEPS: u64 = 24_000_000_000;

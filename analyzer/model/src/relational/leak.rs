@@ -9,7 +9,7 @@ use tensorproof_relational::dependence::{Positions, Variation};
 
 use super::sampler::{Fill, Sampler, index_of, keeping};
 use crate::graph::Analysis;
-use crate::witness::describe::number;
+use crate::witness::space::number;
 use crate::witness::space::{Candidate, Dims};
 
 const STEPS: u64 = 8_000_000_000;

@@ -3,11 +3,11 @@
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_interpreter::floats;
 use tensorproof_ir::stage::TensorId;
-use tensorproof_ir::{Array, DType, Rule, Scalar};
+use tensorproof_ir::{Array, DType, Rule};
 
 use super::falsifier::{Confirmed, Falsifier};
 use super::pattern::Pattern;
-use super::space::Input;
+use super::space::{Input, number};
 
 /// The most elements, and the most inputs, that are written out.
 const MOST_ELEMENTS: usize = 16;
@@ -95,15 +95,4 @@ fn is_hidden_on_cpu(falsifier: &Falsifier) -> bool {
     let is_half = |id: &TensorId| falsifier.analysis.plan[*id].tensor.dtype == DType::F16;
     falsifier.obligation.rule == Rule::NonFinite
         && falsifier.node.is_some_and(|node| node.inputs.iter().any(is_half) && node.outputs.iter().any(is_half))
-}
-
-/// With no more digits than the type has.
-pub fn number(dtype: DType, value: Scalar) -> String {
-    match value {
-        Scalar::Int(value) if dtype == DType::Bool => (value != 0).to_string(),
-        Scalar::Float(value) if dtype.bits() <= 32 && dtype.is_float() => format!("{:?}", value as f32),
-        _ => value.to_string(),
-    }
-    .trim_end_matches(".0")
-    .to_owned()
 }

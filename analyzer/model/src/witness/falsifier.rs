@@ -1,19 +1,16 @@
-//! Runs candidates against one obligation, and decides which are witnesses.
+//! Runs candidates against one obligation.
 
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::{Cond, Facts};
-use tensorproof_interpreter::{
-    Draws, Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar,
-};
+use tensorproof_interpreter::{Failure, Run, Selection, Settings, Trace, Visit, ancestors, run_selection, scalar};
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::stage::{PlanNode, TensorId};
+use tensorproof_ir::stage::PlanNode;
 use tensorproof_ir::{Array, DType, Rule, Scalar};
 
-use super::probe::Key;
-use super::robust;
-use super::space::{Candidate, Dims, Ends, Input, Space};
+use super::pattern::Key;
+use super::space::{self, Candidate, Dims, Ends, Input, Space};
 use crate::graph::Analysis;
 use crate::obligation::{Claim, Obligation};
 use crate::precision::widened_array;
@@ -21,8 +18,6 @@ use crate::precision::widened_array;
 /// What preparing a run costs, for each node of the model and each element of the inputs.
 const NODE_STEPS: u64 = 100;
 const ELEMENT_STEPS: u64 = 16;
-/// The other draws with which a failure must show, if random numbers are drawn before it.
-const OTHER_DRAWS: [Draws; 4] = [Draws::Seeded(1), Draws::Low, Draws::High, Draws::Seeded(2)];
 
 /// The search for a witness of one obligation.
 pub struct Falsifier<'a> {
@@ -126,33 +121,6 @@ impl<'a> Falsifier<'a> {
     pub fn failing(&self) -> Option<Cond> {
         let Obligation { broken, exact, safe, .. } = self.obligation;
         if *broken != Cond::FALSE { Some(broken.clone()) } else { exact.then(|| !safe.clone()) }
-    }
-
-    /// The candidate as a witness, if it lies inside the contract and any runtime would fail on it.
-    pub fn confirm(&mut self, candidate: &Candidate) -> Option<Confirmed> {
-        let (by_sizes, settings) = (self.is_decided_by_sizes(), self.settings());
-        let mut run = self.run(candidate, &self.selection(!by_sizes), &settings)?;
-        let message = self.failure_in(candidate, &run).filter(|_| self.space.contains(candidate))?;
-        if !by_sizes && !robust::is_robust(self, &mut run) {
-            return None;
-        }
-        let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
-        for (number, draws) in OTHER_DRAWS.into_iter().enumerate().take(repeats) {
-            let other = Settings { draws, wide_sums: !by_sizes && number == 0, ..settings.clone() };
-            let run = self.run(candidate, &self.selection(false), &other)?;
-            self.failure_in(candidate, &run)?;
-        }
-        let is_empty = |id: &TensorId| {
-            self.analysis.plan[*id].tensor.count().evaluate(&|dim| candidate.dims.get(dim).copied()) == Some(0)
-        };
-        let is_starved = match &run.trace {
-            Some(trace) => {
-                let operands = self.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
-                operands.into_iter().any(|id| trace.array(*id).is_empty())
-            }
-            None => self.node.is_some_and(|node| node.inputs.iter().any(is_empty)),
-        };
-        Some(Confirmed { candidate: candidate.clone(), message, by_sizes, is_starved })
     }
 
     /// What the run shows of the obligation's failure, unless something else stopped it.
@@ -277,7 +245,7 @@ impl Promise<'_> {
                 .into_iter()
                 .find(|(_, end, sign)| beyond(value, *end, *sign))
                 .map(|(side, end, _)| (side, end))?;
-            let number = |value| super::describe::number(array.dtype(), value);
+            let number = |value| space::number(array.dtype(), value);
             Some(format!("`{}` holds {}, which is {side} {}", self.name, number(value), number(end)))
         })
     }

@@ -6,7 +6,6 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Kind, LookupMode
 use tensorproof_ir::{DType, Rule};
 
 use super::falsifier::Falsifier;
-use super::robust::tolerance;
 
 /// The most goals of one obligation.
 const MOST_GOALS: usize = 4;
@@ -192,4 +191,9 @@ pub fn in_float64(expr: &Expr) -> Expr {
             if expr.dtype.is_float() { Expr::new(DType::F64, rebuilt.kind().clone()) } else { rebuilt }
         }
     }
+}
+
+/// The relative error by which runtimes may differ on a tensor deep in a model.
+pub fn tolerance(dtype: DType) -> f64 {
+    dtype.format().map_or(0.0, |format| (16.0 * format.unit_roundoff()).clamp(1e-4, 0.125))
 }

@@ -4,7 +4,7 @@
 //! Budgets count steps of execution, so the same model always gives the same witnesses.
 
 mod ascent;
-pub mod describe;
+mod describe;
 mod drift;
 mod falsifier;
 mod goal;
@@ -25,7 +25,8 @@ use tensorproof_ir::report::Witness;
 
 use self::falsifier::{Confirmed, Falsifier};
 pub use self::ordinary::ordinary_inputs;
-use self::probe::{Key, Survey};
+use self::pattern::Key;
+use self::probe::Survey;
 use self::space::Space;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;

@@ -71,3 +71,6 @@ impl Pattern {
 pub fn usable(input: &Input, ends: Ends) -> Ends {
     input.table.map_or(ends, |rows| ends.toward(0.0, (rows - 1) as f64))
 }
+
+/// An input, and the pattern that it must have for a run to get to the node.
+pub type Key = (usize, Pattern);

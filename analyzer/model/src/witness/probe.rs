@@ -8,7 +8,7 @@ use tensorproof_ir::stage::{Definition, Kind, Literal, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
 use super::falsifier::{Confirmed, Falsifier};
-use super::pattern::Pattern;
+use super::pattern::{Key, Pattern};
 use super::sizes::Scale;
 use super::space::{Candidate, Dims, Input, source_of};
 use crate::graph::Analysis;
@@ -29,8 +29,6 @@ const MOST_REFUSALS: usize = 12;
 
 /// A pattern for each input.
 type Recipe = Vec<Pattern>;
-/// An input, and the pattern that it must have for a run to get to the node.
-pub type Key = (usize, Pattern);
 
 /// Runs the smallest sizes that break an exact condition, with the values that they call for.
 pub fn replay(falsifier: &mut Falsifier) -> Option<Confirmed> {

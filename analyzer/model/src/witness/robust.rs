@@ -1,19 +1,50 @@
 //! Tells failures that any runtime would show from those that hang on how this one rounds.
 
-use tensorproof_interpreter::{Failure, Run, Trace, Visit, floats, scalar};
+use tensorproof_interpreter::{Draws, Failure, Run, Settings, Trace, Visit, floats, scalar};
 use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
-use tensorproof_ir::{Array, DType, Rule};
+use tensorproof_ir::{Array, Rule};
 
-use super::falsifier::Falsifier;
-use super::goal::in_float64;
-use super::space::Input;
+use super::falsifier::{Confirmed, Falsifier};
+use super::goal::{in_float64, tolerance};
+use super::space::{Candidate, Input};
 
 /// How far below the largest float a sum's operands and result stay, so that no order of summation overflows.
 const OPERAND_HEADROOM: f64 = 64.0;
 const SUM_HEADROOM: f64 = 8.0;
+/// The other draws with which a failure must show, if random numbers are drawn before it.
+const OTHER_DRAWS: [Draws; 4] = [Draws::Seeded(1), Draws::Low, Draws::High, Draws::Seeded(2)];
+
+impl Falsifier<'_> {
+    /// The candidate as a witness, if it lies inside the contract and any runtime would fail on it.
+    pub fn confirm(&mut self, candidate: &Candidate) -> Option<Confirmed> {
+        let (by_sizes, settings) = (self.is_decided_by_sizes(), self.settings());
+        let mut run = self.run(candidate, &self.selection(!by_sizes), &settings)?;
+        let message = self.failure_in(candidate, &run).filter(|_| self.space.contains(candidate))?;
+        if !by_sizes && !is_robust(self, &mut run) {
+            return None;
+        }
+        let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
+        for (number, draws) in OTHER_DRAWS.into_iter().enumerate().take(repeats) {
+            let other = Settings { draws, wide_sums: !by_sizes && number == 0, ..settings.clone() };
+            let run = self.run(candidate, &self.selection(false), &other)?;
+            self.failure_in(candidate, &run)?;
+        }
+        let is_empty = |id: &TensorId| {
+            self.analysis.plan[*id].tensor.count().evaluate(&|dim| candidate.dims.get(dim).copied()) == Some(0)
+        };
+        let is_starved = match &run.trace {
+            Some(trace) => {
+                let operands = self.visit_in(trace).into_iter().flat_map(|visit| visit.inputs.iter().flatten());
+                operands.into_iter().any(|id| trace.array(*id).is_empty())
+            }
+            None => self.node.is_some_and(|node| node.inputs.iter().any(is_empty)),
+        };
+        Some(Confirmed { candidate: candidate.clone(), message, by_sizes, is_starved })
+    }
+}
 
 /// The run must have been recorded.
-pub fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
+fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
     let Some(mut trace) = run.trace.take() else { return false };
     let end = trace.visits.iter().map(|visit| visit.defined.end).max().unwrap_or(0);
     let mut inexact = Vec::with_capacity(end);
@@ -45,11 +76,6 @@ pub fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
         };
     run.trace = Some(trace);
     robust
-}
-
-/// The relative error by which runtimes may differ on a tensor deep in a model.
-pub fn tolerance(dtype: DType) -> f64 {
-    dtype.format().map_or(0.0, |format| (16.0 * format.unit_roundoff()).clamp(1e-4, 0.125))
 }
 
 /// Runtimes differ on what becomes of a NaN, and on whether a sum that overflows is one.

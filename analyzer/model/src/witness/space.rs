@@ -403,3 +403,14 @@ fn loaded(expr: &Expr) -> Option<TensorId> {
         _ => None,
     }
 }
+
+/// With no more digits than the type has.
+pub fn number(dtype: DType, value: Scalar) -> String {
+    match value {
+        Scalar::Int(value) if dtype == DType::Bool => (value != 0).to_string(),
+        Scalar::Float(value) if dtype.bits() <= 32 && dtype.is_float() => format!("{:?}", value as f32),
+        _ => value.to_string(),
+    }
+    .trim_end_matches(".0")
+    .to_owned()
+}

@@ -77,10 +77,8 @@ impl Configuration {
 }
 
 pub fn count(value: &Value) -> Option<i128> {
-    value
-        .as_f64()
-        .filter(|count| (1.0..LARGEST_COUNT).contains(count) && count.fract() == 0.0)
-        .map(|count| count as i128)
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+    number.filter(|count| (1.0..LARGEST_COUNT).contains(count) && count.fract() == 0.0).map(|count| count as i128)
 }
 
 impl Setting<'_> {
@@ -105,7 +103,7 @@ impl Setting<'_> {
 }
 
 fn parse(source: &Source) -> Result<Value, InputError> {
-    // Python writes these words, which JSON lacks. No limit is infinite, and no string is read.
+    // Python writes these words, which JSON lacks. No limit is infinite, and no string that is read holds them.
     let text = source.text.replace("-Infinity", "null     ").replace("Infinity", "null    ").replace("NaN", " []");
     match serde_json::from_str(&text) {
         Ok(root @ Value::Object(_)) => Ok(root),
