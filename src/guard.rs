@@ -14,7 +14,7 @@ use tensorproof_render::text::escaped;
 use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::{ContractArguments, Subject, seconds};
-use crate::{output, process};
+use crate::{compare, output, process};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -75,6 +75,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         .and_then(|()| output::save(destination, &bytes));
     saved.inspect_err(|_| copies.iter().for_each(|(_, to)| drop(fs::remove_file(to))))?;
     output::print(&account(&guarded, destination, &copies))?;
+    output::print(&compare::changes(&subject.model, &written, &options, console))?;
     Ok(Exit::SUCCESS)
 }
 

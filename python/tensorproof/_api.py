@@ -50,14 +50,17 @@ def check_programs(
     *,
     include: Sequence[File] = (),
     define: Sequence[str] = (),
+    link: bool = False,
+    abi: Literal["lp64", "ilp32", "llp64"] | None = None,
     solver: File | None = None,
     witness_dir: File | None = None,
     timeout: float | None = None,
 ) -> list[Report]:
-    """Checks files of C or of Horn clauses, and gives a report for each."""
+    """Checks files of C or of Horn clauses, and gives a report for each. With `link`, C files are one program."""
     with calling("check") as call:
         options = {"I": list(include), "D": list(define), "solver": solver, "witness_dir": witness_dir}
-        return _reports(call(files, contract, format="json", timeout=timeout, **options).stdout, keeps_files=True)
+        done = call(files, contract, format="json", link=link, abi=abi, timeout=timeout, **options)
+        return _reports(done.stdout, keeps_files=True)
 
 
 def _reports(lines: str, *, keeps_files: bool) -> list[Report]:

@@ -201,7 +201,7 @@ def embedding(s, x):
 
 
 def mixing(s, x):
-    """Blocks that have one spelling, and break one promise on dependence or only seem to."""
+    """Blocks that break one promise on dependence or only seem to."""
 
     def kept():
         return s.node("Unsqueeze", s.node("Cast", "mask", to=TensorProto.FLOAT), [2])
@@ -212,6 +212,18 @@ def mixing(s, x):
     def through_rows():
         rows = s.node("Reshape", x, [-1, WIDTH])
         return s.unflattened(s.node("CumSum", rows, 0), x)
+
+    def requantised():
+        zero, scale = s.pick([np.uint8(131), np.int8(3)]), 0.03
+
+        def snapped(x):
+            return s.node("DequantizeLinear", s.node("QuantizeLinear", x, scale, zero), scale, zero)
+
+        return s.either(lambda: snapped(x), lambda: snapped(s.swapped(snapped(s.swapped(x)))))
+
+    def scattered():
+        axis = int(s.choose([0, 1, 2]))
+        return s.node("ScatterElements", x, s.node("Expand", 0, s.node("Shape", x)), x, axis=axis, reduction="max")
 
     def quantised():
         return s.node("DequantizeLinear", *s.node("DynamicQuantizeLinear", x, outputs=3))
@@ -232,6 +244,8 @@ def mixing(s, x):
             lambda: s.swapped(s.node("MaxPool", s.swapped(x), kernel_shape=[2], pads=s.choose([[1, 0], [0, 1]]))),
             through_rows,
             quantised,
+            requantised,
+            scattered,
         ]
     )()
 
@@ -247,7 +261,7 @@ def idle(s, x):
     )
 
 
-BLOCKS = [linear, convolution, activation, activation, normalisation, attention, attention, embedding, mixing]
+BLOCKS = [linear, convolution, activation, activation, normalisation, attention, attention, embedding, mixing, mixing]
 
 
 def model(meaning, spelling):

@@ -92,3 +92,11 @@ def test_checks_c_with_a_macro(tmp_path):
     (tmp_path / "a.c").write_text("int last(void) { int a[4] = {0}; return a[AT]; }\n")
     verdicts = [tensorproof.check_programs([tmp_path / "a.c"], define=[f"AT={at}"])[0].verdict for at in (3, 4)]
     assert verdicts == ["proved", "violated"]
+
+
+def test_a_guard_says_what_it_changed(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 18]> g (float[n] x) => (float[n] y) { y = Exp(x) }'
+    )
+    written = tensorproof.guard(model, tmp_path / "guarded.onnx")
+    assert tensorproof.check(written.path) and "not in the runs tried" in written.text

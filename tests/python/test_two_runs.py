@@ -35,9 +35,8 @@ def test_a_model_equals_its_respellings(seed, tmp_path):
     session(respelt, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED, tmp_path / "optimised.onnx")
     inputs = spellings.inputs(np.random.default_rng(seed))
     assert result(session(original), inputs) is not None
-    for other in respelt, tmp_path / "optimised.onnx":
-        report = tensorproof.compare(original, other, CONTRACT)
-        assert report.proved, (report, [finding.details for finding in report.findings])
+    tensorproof.compare(original, respelt, CONTRACT, runtime="standard").require()
+    tensorproof.compare(respelt, tmp_path / "optimised.onnx", CONTRACT).require()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

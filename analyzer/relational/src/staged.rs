@@ -49,13 +49,20 @@ impl<'a> Staged<'a> {
             Definition::Reshape(of) | Definition::Lemma { of, .. } => {
                 spelt &= of.shape.iter().all(|dim| self.is_over_dims(dim));
             }
-            definition if matches!(definition, Definition::Map(_)) || variant_of(step).is_some() => {
-                for expr in definition.expressions() {
-                    expr.visit(&mut |part| spelt &= !matches!(part.kind(), Kind::Random(_)));
-                    each_size(expr, &mut |size| spelt &= self.is_over_dims(size));
-                }
+            _ if variant_of(step).is_some() => {}
+            Definition::Map(_) => {}
+            Definition::Scatter(scatter) => {
+                let extents = scatter.extents.iter().chain(scatter.lookups.iter().map(|lookup| &lookup.extent));
+                spelt &= extents.chain(&scatter.at).chain(scatter.guard.sizes()).all(|size| self.is_over_dims(size));
             }
             _ => spelt = false,
+        }
+        // A lemma's bounds decide nothing.
+        for expr in
+            step.definition.expressions().into_iter().filter(|_| !matches!(step.definition, Definition::Lemma { .. }))
+        {
+            expr.visit(&mut |part| spelt &= !matches!(part.kind(), Kind::Random(_)));
+            each_size(expr, &mut |size| spelt &= self.is_over_dims(size));
         }
         spelt
     }

@@ -12,7 +12,7 @@ use crate::graph::Analysis;
 use crate::witness::space::Candidate;
 
 /// The steps for trying each channel of one operand once.
-const SURVEY_STEPS: u64 = 2_000_000_000;
+const SURVEY_STEPS: u64 = 1_500_000_000;
 const MOST_CHANNELS: usize = 512;
 /// How many of the channels that went furthest are followed up, and in how many moves.
 const FINALISTS: usize = 2;

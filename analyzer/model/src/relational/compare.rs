@@ -1,18 +1,18 @@
 //! Whether one model computes what another does, for every input in the contract.
 
-use rustc_hash::FxHashSet;
-use tensorproof_domains::size::{Cond, Facts};
+use tensorproof_domains::Lattice;
+use tensorproof_domains::size::Cond;
 use tensorproof_ir::contract::{Contract, Runtime, Target};
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::report::{ComparedOutput, Comparison, Finding, ModelFacts, Note, Report, Site};
+use tensorproof_ir::report::{ComparedOutput, Comparison, Finding, Layer, ModelFacts, Report};
 use tensorproof_ir::stage::TensorId;
 use tensorproof_ir::{InputError, Rule, Status};
 use tensorproof_ledger::{Evidence, Ledger};
-use tensorproof_relational::equivalence::{Effort, Numbering, Rounded};
 
-use super::difference::{Difference, Found, Leads, Search};
+use super::agreement::{self, Doubts, Stop};
+use super::difference::{Difference, Found, Search};
 use super::{interface, ranking};
-use crate::graph::{self, Analysis, Purpose};
+use crate::graph::Analysis;
 use crate::obligation::{Judgement, Obligation};
 use crate::{Options, layers, restrictions, tensors, waive};
 
@@ -30,18 +30,6 @@ impl Default for Tolerance {
     fn default() -> Self {
         Self { relative: 1e-3, absolute: 1e-4 }
     }
-}
-
-/// What is not proved of one case of each model.
-pub struct Doubts<'a> {
-    pub cases: [&'a Analysis<'a>; 2],
-    /// The outputs that may differ.
-    pub outputs: Vec<&'a str>,
-    /// Why the other model may stop in a run that the original completes, with the sizes at which it does not.
-    pub stops: Vec<(Note, Cond)>,
-    /// The first tensor of each model from which on nothing matches.
-    pub apart: [Option<TensorId>; 2],
-    pub leads: Leads,
 }
 
 /// The report is about `other`, under the rule `differs`: one obligation for each output, and one that it does not stop.
@@ -75,8 +63,8 @@ fn judge(
     find: fn(&Search) -> Option<Found>,
 ) -> Result<Report, InputError> {
     let (aligned, admits) = interface::aligned(original, other)?;
-    // The function over the reals is the standard's, and the contract's promises are for `check`.
-    let target = Target { runtime: Runtime::Standard, memory: None, ..contract.target.clone() };
+    // The contract's promises are for `check`.
+    let target = Target { memory: None, ..contract.target.clone() };
     let inputs = Contract {
         outputs: Default::default(),
         properties: Vec::new(),
@@ -84,17 +72,24 @@ fn judge(
         target,
         ..contract.clone()
     };
-    let analyse = |model| graph::analyse(model, &inputs, options, Purpose::OwnKernels);
-    let (first, second) = rayon::join(|| analyse(original), || analyse(&aligned));
-    let (first, second) = (first?, second?);
-
-    let (mut doubts, mut rounded) = (Vec::new(), Rounded::default());
-    for cases in first.iter().flat_map(|a| second.iter().map(move |b| [a, b])) {
-        let mut facts = cases[0].facts.clone();
-        cases[1].case.iter().filter(|cond| cases[1].is_decided_by_dims(cond)).for_each(|cond| facts.assume(cond));
-        if cases[1].case.is_empty() || !facts.is_contradictory() {
-            doubts.extend(prove(cases, &facts, &admits, &mut rounded));
-        }
+    let standard = super::for_the_standard(&inputs);
+    let mut analyses = agreement::analyse([original, &aligned], &inputs, options)?;
+    // An original that the runtime never runs can still be compared as it is written.
+    if analyses[0]
+        .iter()
+        .flat_map(|case| case.ledger.open())
+        .any(|open| open.rule == Rule::Runtime && open.safe == Cond::FALSE)
+    {
+        analyses = agreement::analyse([original, &aligned], &standard, options)?;
+    }
+    let [first, second] = &analyses;
+    let (mut doubts, mut rounded) = agreement::prove(&analyses, &admits);
+    // What a runtime's kernels do in their own ways may hide the function over the reals.
+    if !doubts.is_empty() && first[0].contract.target.runtime != Runtime::Standard {
+        let plain = agreement::analyse([original, &aligned], &standard, options)?;
+        let remaining;
+        (remaining, rounded) = agreement::prove(&plain, &admits);
+        doubts.retain_mut(|doubts| doubts.keep_only(&remaining));
     }
 
     let searches = doubts.iter().take(MOST_SEARCHES).filter(|_| !options.ranges_only);
@@ -125,7 +120,7 @@ fn judge(
         if let Some(name) = output {
             let status = finding.as_ref().map_or(Status::Proved, |finding| finding.status);
             let seen = searches.iter().filter_map(|search| search.largest_seen(name)).reduce(f64::max);
-            let bound = (status != Status::Proved).then(|| bound(name, [&first, &second])).flatten();
+            let bound = (status != Status::Proved).then(|| bound(name, [first, second])).flatten();
             comparison.outputs.push(ComparedOutput { name: name.to_owned(), status, largest_seen: seen, bound });
         }
         match finding {
@@ -136,9 +131,8 @@ fn judge(
     ledger.credit(&mut report);
     report.timed_out = !report.findings.is_empty() && options.deadline.has_passed();
     report.comparison = Some(comparison);
-    let (tensors, layers) = (tensors::describe(&second), layers::describe(&second, &report));
-    let layers =
-        layers.into_iter().map(|layer| tensorproof_ir::report::Layer { obligations: Vec::new(), ..layer }).collect();
+    let (tensors, layers) = (tensors::describe(second), layers::describe(second, &report));
+    let layers = layers.into_iter().map(|layer| Layer { obligations: Vec::new(), ..layer }).collect();
     report.model =
         Some(ModelFacts { tensors, layers, contract: restrictions::entries(contract), ..ModelFacts::default() });
     let waivers: Vec<_> =
@@ -149,108 +143,10 @@ fn judge(
 
 const ASSUMPTIONS: [&str; 3] = [
     "Floats are compared as real numbers, so the results of two runs still differ by their rounding, and one model may \
-     overflow where the other does not. `check` decides that, and whether a runtime has kernels for a model.",
+     overflow where the other does not. `check` decides that.",
     "Runs in which the original stops do not count.",
     "Inputs that have an initializer keep that value.",
 ];
-
-/// `None` if the two cases agree.
-fn prove<'a>(
-    cases: [&'a Analysis<'a>; 2],
-    facts: &Facts,
-    admits: &[(String, Cond)],
-    rounded: &mut Rounded,
-) -> Option<Doubts<'a>> {
-    let (staged, deadline) = (cases.map(Analysis::staged), &cases[0].options.deadline);
-    let outputs = cases[0].model.graph.outputs.iter().map(|output| output.name.as_str()).collect();
-    let refusals = admits.iter().filter(|(_, cond)| !facts.proves(cond)).map(|(name, cond)| {
-        (
-            Note { site: Site::default(), message: format!("its input `{name}` is declared so that it needs {cond}") },
-            cond.clone(),
-        )
-    });
-    let mut doubts = Doubts { cases, outputs, stops: refusals.collect(), apart: [None; 2], leads: Leads::default() };
-    let mut stoppers: Vec<_> = cases[1].ledger.open().filter(|open| may_stop(cases[1], open, facts)).collect();
-    for effort in [Effort::Plain, Effort::Thorough] {
-        let Some(mut numbering) = Numbering::new(staged, facts, effort, deadline).filter(|_| !facts.is_contradictory())
-        else {
-            break;
-        };
-        let before = doubts.outputs.len();
-        doubts.outputs.retain(|name| !are_equal(cases, name, &mut numbering));
-        if doubts.outputs.len() < before {
-            rounded.matches = rounded.matches.max(numbering.rounded().matches);
-            rounded.distance = rounded.distance.max(numbering.rounded().distance);
-        }
-        drop_mirrored(&mut stoppers, cases, &mut numbering);
-        if doubts.outputs.is_empty() {
-            break;
-        }
-        if effort == Effort::Plain || doubts.outputs.len() < before {
-            let goals = cases.map(|case| doubts.outputs.iter().flat_map(|name| output(case, name)).collect::<Vec<_>>());
-            doubts.leads.positions = numbering.near_misses().to_vec();
-            doubts.apart = numbering.first_apart([&goals[0], &goals[1]]);
-        }
-    }
-    doubts.stops.extend(stoppers.into_iter().map(|open| {
-        let safe = Some(open.safe.clone()).filter(|safe| cases[1].is_decided_by_dims(safe));
-        (Note { site: cases[1].site(open.node), message: open.message.clone() }, safe.unwrap_or(Cond::FALSE))
-    }));
-    doubts.leads.sizes = size_leads(&doubts);
-    (!doubts.outputs.is_empty() || !doubts.stops.is_empty()).then_some(doubts)
-}
-
-/// The tensors of an output, which are several for a sequence.
-fn output(case: &Analysis, name: &str) -> Vec<TensorId> {
-    case.plan.outputs.iter().filter(|(own, _)| own == name).map(|(_, id)| *id).collect()
-}
-
-fn are_equal(cases: [&Analysis; 2], name: &str, numbering: &mut Numbering) -> bool {
-    let [a, b] = cases.map(|case| output(case, name));
-    // A sequence may be held as a list of tensors or as one stack, and the two must not be taken for each other.
-    let [is_tensor, is_other_tensor] = cases.map(|case| case.plan.names.contains_key(name));
-    let is_told = is_tensor && is_other_tensor || a.len() > 1;
-    is_told && a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| numbering.proves_equal(*a, *b))
-}
-
-/// Whether an open obligation of the other model may end a run with these facts, or hides whether one does.
-fn may_stop(case: &Analysis, open: &Obligation, facts: &Facts) -> bool {
-    let node = open.node.map(|node| &case.plan.nodes[node]);
-    // A run goes on past a wrong declaration, and so the analysis does not assume it.
-    let is_declaration = open.rule == Rule::Shape
-        && open.tensor.is_none()
-        && node.is_some_and(|node| node.holder.is_none() && !node.outputs.is_empty())
-        && !case.facts.proves(&open.safe);
-    let is_met = case.is_decided_by_dims(&open.safe) && facts.proves(&open.safe);
-    open.rule == Rule::Unsupported || open.rule.stops_a_run() && !is_declaration && !is_met
-}
-
-/// Drops the obligations that the original has too, for the same values. Where one fails, both models stop.
-fn drop_mirrored(stoppers: &mut Vec<&Obligation>, cases: [&Analysis; 2], numbering: &mut Numbering) {
-    if stoppers.is_empty() {
-        return;
-    }
-    let mut key = |side: usize, open: &Obligation| {
-        let number = numbering.number_of_work(side, cases[side].plan.nodes[open.node?].top, open.tensor)?;
-        let safe = Some(open.safe.clone()).filter(|safe| cases[side].is_decided_by_dims(safe));
-        open.rule.stops_a_run().then_some((open.rule, number, safe))
-    };
-    let theirs: FxHashSet<_> =
-        cases[0].ledger.open().filter(|open| open.rule.stops_a_run()).filter_map(|open| key(0, open)).collect();
-    stoppers.retain(|open| key(1, open).is_none_or(|key| !theirs.contains(&key)));
-}
-
-/// Conditions on dims under which the other model stops, or a shape differs.
-fn size_leads(doubts: &Doubts) -> Vec<Cond> {
-    let [first, second] = doubts.cases;
-    let outputs = doubts.outputs.iter().flat_map(|name| output(first, name).into_iter().zip(output(second, name)));
-    let differ = outputs.chain(doubts.apart[0].zip(doubts.apart[1])).map(|(a, b)| {
-        let (a, b) = (&first.plan[a].tensor.shape, &second.plan[b].tensor.shape);
-        Cond::any(a.iter().zip(&**b).map(|(a, b)| a.differs(b)))
-    });
-    let leads = doubts.stops.iter().map(|(_, safe)| !safe.clone()).chain(differ);
-    leads.filter(|lead| !matches!(lead, Cond::Constant(_)) && first.is_decided_by_dims(lead)).collect()
-}
 
 fn violated(doubts: &Doubts, output: Option<&str>, difference: Difference) -> Finding {
     let mut finding = located(doubts, output, Status::Violated, difference.message);
@@ -260,7 +156,7 @@ fn violated(doubts: &Doubts, output: Option<&str>, difference: Difference) -> Fi
 
 fn unknown(doubts: &Doubts, output: Option<&str>, searches: &[Search]) -> Finding {
     let Some(name) = output else {
-        let Note { site, message } = doubts.stops[0].0.clone();
+        let Stop { site, message, .. } = doubts.stops[0].clone();
         return Finding::new(
             Rule::Differs,
             Status::Unknown,
@@ -270,7 +166,7 @@ fn unknown(doubts: &Doubts, output: Option<&str>, searches: &[Search]) -> Findin
     };
     let mut finding = located(doubts, output, Status::Unknown, format!("`{name}` may differ from the original's"));
     for (case, whose) in doubts.cases.into_iter().zip(["the original", "this model"]) {
-        if self::output(case, name).is_empty() {
+        if agreement::output(case, name).is_empty() {
             let why = case
                 .ledger
                 .open()
@@ -279,6 +175,9 @@ fn unknown(doubts: &Doubts, output: Option<&str>, searches: &[Search]) -> Findin
             finding.details.push(format!("In {whose}, it could not be analysed: {why}."));
         }
     }
+    finding
+        .details
+        .extend(doubts.exhausted.last().map(|budget| format!("The analysis used up its budget of {budget}.")));
     let seen = searches.iter().filter_map(|search| search.largest_seen(name)).reduce(f64::max);
     finding.details.extend(seen.map(|seen| format!("The largest difference that search found is {seen:.3e}.")));
     finding
@@ -308,7 +207,7 @@ fn located(doubts: &Doubts, output: Option<&str>, status: Status, message: Strin
 fn bound(name: &str, models: [&[Analysis]; 2]) -> Option<f64> {
     let [a, b] = models.map(|cases| {
         let ranges = cases.iter().map(|case| Some(case.values.range(*case.plan.names.get(name)?)));
-        ranges.reduce(|a, b| Some(tensorproof_domains::Lattice::join(&a?, &b?))).flatten()
+        ranges.reduce(|a, b| Some(a?.join(&b?))).flatten()
     });
     Some(a? - b?).filter(|gap| gap.is_finite()).map(|gap| gap.magnitude())
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::Interval;
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::contract::{Contract, Dependence};
 use tensorproof_ir::graph::{Dim, Model, Type};
 use tensorproof_ir::stage::{CastMode, Definition, FoldOp, Kind, TensorId};
@@ -33,7 +33,7 @@ fn run(analysis: &mut Analysis) -> Outcome {
         let Some(Claim::Depends(name, promise)) = &open.claim else { return None };
         Some(match &reaches[promise] {
             Ok((variation, reach)) => judge(analysis, open, (name, promise), variation, reach.as_ref()),
-            Err(why) => open.restated(format!("{}: {why}", broken(name, promise, "may"))),
+            Err(why) => open.restated(format!("{}: {why}", broken(name, promise, "may depend"))),
         })
     })
 }
@@ -52,12 +52,13 @@ fn judge(
     variation: &Variation,
     reach: Option<&Reach>,
 ) -> Judgement {
-    let doubt = |why: &str| open.restated(format!("{}: {why}", broken(name, promise, "may")));
+    let doubt = |why: &str| open.restated(format!("{}: {why}", broken(name, promise, "may depend")));
     let Some(tensor) = open.tensor else { return doubt("it could not be analysed") };
     let Some(axes) = axes_of(analysis, name, tensor, promise, variation) else {
         return doubt(&format!("its shape, {:?}, has no such axis", analysis.plan[tensor].tensor.shape));
     };
-    if reach.is_some_and(|reach| reach.spares(tensor, &axes)) {
+    let is_spared = reach.is_some_and(|reach| reach.spares(tensor, &axes));
+    if is_spared || analysis.has_kernel_stages() && holds_by_the_standard(analysis, name, promise) {
         return Judgement::Proved(Evidence::Decided("the reach of each input position"));
     }
     let mixing = reach.map_or(tensor, |reach| reach.first_mixing(tensor));
@@ -67,18 +68,17 @@ fn judge(
         Positions::Masked(_) => Cond::FALSE,
         _ => variation.extents[0].at_most(1),
     };
-    let message = broken(name, promise, if refuted.is_some() { "does" } else { "may" });
+    let message = broken(name, promise, if refuted.is_some() { "depends" } else { "may depend" });
     let node = analysis.plan[mixing].node.or(open.node);
     Judgement::Restated(Obligation { node, operand: Some(mixing), message, safe, refuted, ..open.clone() })
 }
 
 fn broken(name: &str, promise: &Dependence, verb: &str) -> String {
     match promise {
-        Dependence::IndependentAlong(dim) => format!("a row of `{name}` {verb} depend on other rows along `{dim}`"),
-        Dependence::CausalAlong(dim) => format!("a position of `{name}` {verb} depend on later ones along `{dim}`"),
-        Dependence::Ignores(mask) => format!("`{name}` {verb} depend on the inputs where `{mask}` is 0"),
+        Dependence::IndependentAlong(dim) => format!("a row of `{name}` {verb} on other rows along `{dim}`"),
+        Dependence::CausalAlong(dim) => format!("a position of `{name}` {verb} on later ones along `{dim}`"),
+        Dependence::Ignores(mask) => format!("`{name}` {verb} on the inputs where `{mask}` is 0"),
     }
-    .replace(" does depend ", " depends ")
 }
 
 /// Where the promise lets the inputs of two runs differ. The error says why that is not known.
@@ -138,25 +138,17 @@ pub fn dependences(
     contract: &Contract,
     options: &Options,
 ) -> Result<Vec<(String, Dependence)>, InputError> {
-    let cases = graph::analyse(model, contract, options, Purpose::Search)?;
+    let standard = super::for_the_standard(contract);
+    let cases = graph::analyse(model, &standard, options, Purpose::OwnKernels)?;
     let mut held = Vec::new();
     for promise in candidates(&cases[0]).into_iter().take_while(|_| !options.deadline.has_passed()) {
         let is_made = |name: &str| {
             contract.outputs.get(name).is_some_and(|entry| entry.value.depends.iter().any(|own| own.value == promise))
         };
-        let mut outputs: Vec<_> =
-            model.graph.outputs.iter().map(|output| &output.name).filter(|name| !is_made(name)).collect();
-        for analysis in &cases {
-            let variation = variation(analysis, &promise).ok().filter(|_| !outputs.is_empty());
-            let reach = variation.as_ref().and_then(|variation| Some((variation, reach(analysis, variation)?)));
-            outputs.retain(|name| {
-                let Some(((variation, reach), id)) = reach.as_ref().zip(analysis.plan.names.get(*name)) else {
-                    return false;
-                };
-                axes_of(analysis, name, *id, &promise, variation).is_some_and(|axes| reach.spares(*id, &axes))
-            });
-        }
-        held.extend(outputs.into_iter().map(|name| (name.clone(), promise.clone())));
+        let outputs = model.graph.outputs.iter().map(|output| output.name.as_str()).filter(|name| !is_made(name));
+        held.extend(
+            keeping(&promise, outputs.collect(), &cases).into_iter().map(|name| (name.to_owned(), promise.clone())),
+        );
     }
     // What is independent along a dim is causal along it too.
     let all = held.clone();
@@ -166,10 +158,31 @@ pub fn dependences(
     Ok(held)
 }
 
+/// Those of the tensors that are proved to keep the promise in every case.
+fn keeping<'n>(promise: &Dependence, mut names: Vec<&'n str>, cases: &[Analysis]) -> Vec<&'n str> {
+    for analysis in cases {
+        let variation = variation(analysis, promise).ok().filter(|_| !names.is_empty());
+        let reach = variation.as_ref().and_then(|variation| Some((variation, reach(analysis, variation)?)));
+        names.retain(|name| {
+            let Some(((variation, reach), id)) = reach.as_ref().zip(analysis.plan.names.get(*name)) else {
+                return false;
+            };
+            axes_of(analysis, name, *id, promise, variation).is_some_and(|axes| reach.spares(*id, &axes))
+        });
+    }
+    names
+}
+
+/// A runtime's kernel may round in its own way, but it reads what the standard's formula reads.
+fn holds_by_the_standard(analysis: &Analysis, name: &str, promise: &Dependence) -> bool {
+    let standard = super::for_the_standard(analysis.contract);
+    let cases = graph::analyse(analysis.model, &standard, analysis.options, Purpose::OwnKernels);
+    cases.is_ok_and(|cases| !keeping(promise, vec![name], &cases).is_empty())
+}
+
 /// The promises that would say something: along a dim that can exceed 1, and on an input that can hold 0 and 1 alone.
 fn candidates(analysis: &Analysis) -> Vec<Dependence> {
-    let varies =
-        |dim: &&tensorproof_domains::size::Symbol| !analysis.entry.proves(&Size::from((*dim).clone()).at_most(1));
+    let varies = |dim: &&Symbol| !analysis.entry.proves(&Size::from((*dim).clone()).at_most(1));
     let dims = analysis.dims.iter().filter(varies).filter_map(|dim| dim.name());
     let along = dims.flat_map(|dim| [Dependence::IndependentAlong(dim.into()), Dependence::CausalAlong(dim.into())]);
     let is_mask = |id: TensorId| {

@@ -2,28 +2,33 @@
 //!
 //! Everything here guesses but [`Search::confirm`], which runs both models.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_interpreter::{Output, Run, Settings, floats};
-use tensorproof_ir::contract::Contract;
+use tensorproof_interpreter::{Output, Run, Selection, Settings, floats};
+use tensorproof_ir::contract::{Contract, Runtime};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Witness;
-use tensorproof_ir::{Array, Rule};
+use tensorproof_ir::{Array, DType, Rule};
 
+use super::agreement::Doubts;
 use super::ascent;
-use super::compare::{Doubts, Tolerance};
+use super::compare::Tolerance;
 use super::sampler::{Fill, Sampler, index_of, keeping};
 use crate::witness::space::number;
+use crate::precision::{widened_array, widened_model};
 use crate::witness::space::{Candidate, Input};
 
+/// The steps of the whole search, and of its parts that follow no lead or a vague one.
 const STEPS: u64 = 24_000_000_000;
+const BLIND_STEPS: u64 = 1_500_000_000;
+const ASCENT_STEPS: u64 = 4_000_000_000;
 /// The most leads of one kind that are followed.
 const MOST_LEADS: usize = 12;
 /// The least size of each dim, and the fill, of the inputs that follow no lead.
-const BLIND: [(i128, Fill); 13] = [
+const SMALL: [(i128, Fill); 10] = [
     (8, Fill::Uniform(1.0)),
     (1, Fill::Uniform(1.0)),
     (5, Fill::Corners(1.0)),
@@ -33,24 +38,11 @@ const BLIND: [(i128, Fill); 13] = [
     (3, Fill::Constant(1e3)),
     (7, Fill::Corners(1e3)),
     (6, Fill::Uniform(0.01)),
-    (33, Fill::Uniform(3.0)),
     (4, Fill::Uniform(1e6)),
-    (70, Fill::Ordinary),
-    (257, Fill::Ordinary),
 ];
-/// By how many times a difference must pass the tolerance, so that it shows in another runtime too. One may keep
-/// 16-bit floats in 32 bits.
+const LARGE: [(i128, Fill); 3] = [(33, Fill::Uniform(3.0)), (70, Fill::Ordinary), (257, Fill::Ordinary)];
+/// By how many times a difference must pass the tolerance, so that it shows in another runtime too.
 const MARGIN: f64 = 1.25;
-const NARROW_MARGIN: f64 = 4.0;
-
-/// What the failed proof suggests.
-#[derive(Default)]
-pub struct Leads {
-    /// Sizes at which the other model stops, or a shape differs.
-    pub sizes: Vec<Cond>,
-    /// Where constants differ: a row of a table, say, or a position in a sequence.
-    pub positions: Vec<Vec<i128>>,
-}
 
 pub struct Search<'a> {
     pub doubts: &'a Doubts<'a>,
@@ -58,7 +50,8 @@ pub struct Search<'a> {
     /// The second is as it was given, with its own declarations.
     pub models: [&'a Model; 2],
     tolerance: Tolerance,
-    margin: f64,
+    /// Where the runtime may keep 16-bit floats in 32 bits: the models as it would then run them, once they are needed.
+    widened: Option<OnceCell<[Model; 2]>>,
     largest_seen: RefCell<FxHashMap<String, f64>>,
 }
 
@@ -91,9 +84,10 @@ impl<'a> Search<'a> {
     pub fn new(doubts: &'a Doubts<'a>, other: &'a Model, contract: &Contract, tolerance: Tolerance) -> Option<Self> {
         let sampler = Sampler::new(doubts.cases[0], Settings::under(contract), STEPS)?;
         let mut types = doubts.cases.iter().flat_map(|case| &case.plan.steps).map(|step| step.tensor.dtype);
-        let margin = if types.any(|dtype| dtype != dtype.widened()) { NARROW_MARGIN } else { MARGIN };
+        let may_widen = contract.target.runtime == Runtime::OnnxRuntime;
+        let widened = (may_widen && types.any(|dtype| matches!(dtype, DType::F16 | DType::BF16))).then(OnceCell::new);
         let models = [doubts.cases[0].model, other];
-        Some(Self { doubts, sampler, models, tolerance, margin, largest_seen: RefCell::default() })
+        Some(Self { doubts, sampler, models, tolerance, widened, largest_seen: RefCell::default() })
     }
 
     pub fn largest_seen(&self, output: &str) -> Option<f64> {
@@ -138,11 +132,12 @@ impl<'a> Search<'a> {
                 .flat_map(|at| self.sampler.space.dims.iter().map(move |dim| Size::from(dim.clone()).above(*at)));
             sizes.find_map(|goal| attempt(goal, 1, &|_| Fill::Ordinary, ""))
         });
-        let (small, large) = BLIND.split_at(BLIND.len() - 2);
         let mut blind = |trials: &[(i128, Fill)]| {
-            trials.iter().find_map(|(least, fill)| attempt(Cond::TRUE, *least, &|_| *fill, &described(*fill)))
+            let trial = |(least, fill): &(i128, Fill)| attempt(Cond::TRUE, *least, &|_| *fill, &described(*fill));
+            self.sampler.within(BLIND_STEPS, || trials.iter().find_map(trial))
         };
-        found.or_else(|| blind(small)).or_else(|| ascent::search(self, &in_case)).or_else(|| blind(large))
+        let climb = || self.sampler.within(ASCENT_STEPS, || ascent::search(self, &in_case));
+        found.or_else(|| blind(&SMALL)).or_else(climb).or_else(|| blind(&LARGE))
     }
 
     /// Runs both models, with narrow and with wide sums, so that a witness does not hang on one order of summation.
@@ -166,7 +161,13 @@ impl<'a> Search<'a> {
         };
         let mut outputs = differing(&[&narrow]);
         if !outputs.is_empty() {
-            outputs = differing(&[&narrow, &runs(true)?]);
+            // An overflow counts as it is written. Any other difference must also show in 32 bits.
+            let overflows = narrow.each_ref().map(has_non_finite_output) == [false, true];
+            let wide = match self.widened.as_ref().filter(|_| !overflows) {
+                Some(models) => self.widened_runs(models, candidate, &selection)?,
+                None => runs(true)?,
+            };
+            outputs = differing(&[&narrow, &wide]);
         }
         let mut parts = self.sampler.describe_sizes(candidate);
         parts.push(if how.is_empty() { "ordinary values" } else { how }.to_owned());
@@ -176,6 +177,19 @@ impl<'a> Search<'a> {
             ..Witness::default()
         };
         (stop.is_some() || !outputs.is_empty()).then_some(Found { witness, stop, outputs })
+    }
+
+    fn widened_runs(
+        &self,
+        models: &OnceCell<[Model; 2]>,
+        candidate: &Candidate,
+        selection: &Selection,
+    ) -> Option<[Run; 2]> {
+        let models = models.get_or_init(|| self.models.map(|model| widened_model(model.clone(), DType::F32)));
+        let inputs = self.sampler.space.named(candidate).into_iter();
+        let inputs: Vec<_> = inputs.map(|(name, array)| (name, widened_array(&array, DType::F32))).collect();
+        let [first, second] = models.each_ref().map(|model| self.sampler.run_on(model, &inputs, selection, true));
+        Some([first?, second?])
     }
 
     /// In words, how an output differs in each of these pairs of runs.
@@ -213,7 +227,7 @@ impl<'a> Search<'a> {
             let excess = |offset: usize| {
                 values.iter().map(|(a, b)| self.excess(a[offset], b[offset])).fold(f64::INFINITY, f64::min)
             };
-            let margin = if a.dtype().is_float() { self.margin } else { 1.0 };
+            let margin = if a.dtype().is_float() { MARGIN } else { 1.0 };
             let (offset, _) = (0..a.len())
                 .map(|offset| (offset, excess(offset)))
                 .filter(|(_, excess)| *excess > margin)
@@ -236,6 +250,11 @@ impl<'a> Search<'a> {
 /// What ends a run, or would in the target runtime.
 fn stop_of(run: &Run) -> Option<&tensorproof_interpreter::Failure> {
     run.stopped.as_ref().or_else(|| run.warnings.iter().find(|warning| warning.rule == Rule::Runtime))
+}
+
+fn has_non_finite_output(run: &Run) -> bool {
+    let is_non_finite = |array: &Array| array.iter().any(|element| !element.to_f64().is_finite());
+    run.outputs.iter().any(|(_, output)| matches!(output, Output::Tensor(array) if is_non_finite(array)))
 }
 
 fn described(fill: Fill) -> String {

@@ -2,6 +2,7 @@
 //!
 //! The proofs are those of `tensorproof_relational`. Here they are asked for, and their witnesses sought.
 
+mod agreement;
 mod ascent;
 mod compare;
 mod depends;
@@ -12,15 +13,27 @@ mod ranking;
 mod sampler;
 
 use tensorproof_domains::size::Cond;
+use tensorproof_ir::contract::{Contract, Runtime, Target};
+use tensorproof_ir::stage::Definition;
 use tensorproof_relational::Staged;
 
 pub use self::compare::{Tolerance, compare, compare_briefly};
 pub use self::depends::{PASS, dependences, repair};
-use crate::graph::Analysis;
+use crate::graph::{Analysis, Purpose};
+
+fn for_the_standard(contract: &Contract) -> Contract {
+    Contract { target: Target { runtime: Runtime::Standard, ..contract.target.clone() }, ..contract.clone() }
+}
 
 impl Analysis<'_> {
     fn staged(&self) -> Staged<'_> {
         Staged { model: self.model, plan: &self.plan, values: &self.values, dims: &self.dims }
+    }
+
+    /// Whether some stage may stand for what a runtime's kernel does in its own way, which hides the operator's formula.
+    fn has_kernel_stages(&self) -> bool {
+        let is_described = |definition| matches!(definition, &Definition::Between(..) | &Definition::Unknown);
+        self.purpose != Purpose::OwnKernels && self.plan.steps.iter().any(|step| is_described(&step.definition))
     }
 
     /// Whether the sizes of the inputs decide the condition.

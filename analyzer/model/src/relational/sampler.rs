@@ -5,8 +5,8 @@ use std::cell::Cell;
 use fastrand::Rng;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_interpreter::{Run, Selection, Settings, run_selection};
-use tensorproof_ir::Scalar;
 use tensorproof_ir::graph::Model;
+use tensorproof_ir::{Array, Rule, Scalar};
 
 use crate::graph::Analysis;
 use crate::witness::pattern::usable;
@@ -109,17 +109,38 @@ impl<'a> Sampler<'a> {
         Settings { steps: self.steps.get(), ..self.settings.clone() }
     }
 
+    /// Does some work with no more than these steps of the budget.
+    pub fn within<T>(&self, steps: u64, work: impl FnOnce() -> T) -> T {
+        let withheld = self.steps.get().saturating_sub(steps);
+        self.spend(withheld);
+        let result = work();
+        self.steps.set(self.steps.get() + withheld);
+        result
+    }
+
     pub fn spend(&self, steps: u64) {
         self.steps.set(self.steps.get().saturating_sub(steps));
     }
 
     /// `None` for a run that tells nothing: it met one of our limits, or drew random numbers.
     pub fn run(&self, model: &Model, candidate: &Candidate, selection: &Selection, wide_sums: bool) -> Option<Run> {
-        (!self.is_spent() && self.space.contains(candidate)).then_some(())?;
-        let run =
-            run_selection(model, &self.space.named(candidate), &Settings { wide_sums, ..self.settings() }, selection);
+        self.space
+            .contains(candidate)
+            .then(|| self.run_on(model, &self.space.named(candidate), selection, wide_sums))?
+    }
+
+    /// As [`Self::run`], on inputs that need not be inside the contract.
+    pub fn run_on(
+        &self,
+        model: &Model,
+        inputs: &[(String, Array)],
+        selection: &Selection,
+        wide_sums: bool,
+    ) -> Option<Run> {
+        (!self.is_spent()).then_some(())?;
+        let run = run_selection(model, inputs, &Settings { wide_sums, ..self.settings() }, selection);
         self.spend(run.steps.max(1));
-        let is_cut_short = run.stopped.as_ref().is_some_and(|stop| stop.rule == tensorproof_ir::Rule::Unsupported);
+        let is_cut_short = run.stopped.as_ref().is_some_and(|stop| stop.rule == Rule::Unsupported);
         (!is_cut_short && run.first_draw.is_none()).then_some(run)
     }
 

@@ -13,13 +13,15 @@ use rustc_hash::FxHashMap;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Facts, Size, Symbol};
-use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Fold, FoldOp, Kind, PlanNode, Step, Tensor, TensorId};
+use tensorproof_ir::stage::{
+    Binary, CastMode, Definition, Expr, Fold, FoldOp, Kind, PlanNode, Scatter, Step, Tensor, TensorId, axis_variable,
+};
 
 use self::pieces::{Piece, merged, region_where};
 use self::region::Region;
 use crate::Staged;
 use crate::indices::Indices;
-use crate::scope::{Scope, own_index, placed};
+use crate::scope::{Scope, axes_of, own_index, placed};
 use crate::staged::{Stretch, variant_of};
 
 /// Where the inputs of the two runs may differ.
@@ -112,7 +114,7 @@ impl<'a> Reach<'a> {
         let (shape, scope) = (&self.staged.plan[id].tensor.shape, Scope::of_shape(&self.facts, &[]));
         let dims: Vec<_> =
             shape.iter().map(|dim| if self.staged.is_over_dims(dim) { dim.clone() } else { Size::LOST }).collect();
-        let scope = scope.with(&crate::scope::axes_of(&dims));
+        let scope = scope.with(&axes_of(&dims));
         let at = |(own, axis): (Size, &Option<usize>)| axis.map_or(own, |axis| self.watched[axis].clone());
         let index: Vec<_> = own_index(shape.len()).into_iter().zip(axes).map(at).collect();
         let kept = Region::kept(self.watched.clone(), true).substitute(&|_| None, &scope);
@@ -167,6 +169,7 @@ impl<'a> Reach<'a> {
                     ..Element::differing(all.differs.or(&one.differs).bounded())
                 })
             }
+            Definition::Scatter(scatter) => self.scatter(scatter, step, scope),
             _ => return,
         };
         let hull = || self.staged.values.range(tensor.id);
@@ -214,7 +217,10 @@ impl<'a> Reach<'a> {
 
     fn load(&self, tensor: &Tensor, index: &[Size], step: &Step, scope: &Scope) -> Element {
         let Some(element) = self.elements.get(&tensor.id) else { return Element::SAME };
-        if tensor.shape == step.tensor.shape && index == own_index(index.len()) {
+        if tensor.shape == step.tensor.shape
+            && !matches!(step.definition, Definition::Scatter(_))
+            && index == own_index(index.len())
+        {
             return element.clone();
         }
         let moved = |region: &Region| region.substitute(&placed(index), scope);
@@ -323,6 +329,27 @@ impl<'a> Reach<'a> {
         Element { differs: differs.bounded(), has_loose_zeros, pieces: Vec::new() }.with_pieces(pieces)
     }
 
+    /// An element differs if it did in the base, or if a write that may land on it does.
+    fn scatter(&self, scatter: &Scatter, step: &Step, scope: &Scope) -> Element {
+        let lookups = scatter.lookups.iter().map(|lookup| (lookup.variable.clone(), lookup.extent.clone()));
+        let loops: Vec<_> = axes_of(&scatter.extents).into_iter().chain(lookups).collect();
+        let inner = Scope::of_shape(scope.facts, &[]).with(&loops);
+        let parts: Vec<_> =
+            step.definition.expressions().into_iter().map(|part| self.expr(part, step, &inner)).collect();
+        let writes = parts.iter().fold(Region::NOWHERE, |all, part| all.or(&part.differs)).bounded();
+        // A loop that runs along an axis of the result takes the position on that axis. The others may be anywhere.
+        let axis_of = |variable: &Symbol| {
+            let is_a_loop = loops[..scatter.extents.len()].iter().any(|(own, _)| own == variable);
+            scatter.at.iter().position(|at| at.as_symbol() == Some(variable)).filter(|_| is_a_loop)
+        };
+        let others: Vec<_> = loops.iter().filter(|(variable, _)| axis_of(variable).is_none()).cloned().collect();
+        let writes = writes.for_some(&others, &inner);
+        let writes = writes.substitute(&|variable| axis_of(variable).map(|axis| axis_variable(axis).into()), scope);
+        let base = self.load(&scatter.base, &own_index(scatter.base.rank()), step, scope);
+        let has_loose_zeros = base.has_loose_zeros || parts.iter().any(|part| part.has_loose_zeros);
+        Element { differs: base.differs.or(&writes).bounded(), has_loose_zeros, pieces: Vec::new() }
+    }
+
     fn fold(&self, fold: &Fold, step: &Step, scope: &Scope) -> Element {
         let inner = scope.with(&fold.loops);
         let body = self.expr(&fold.body, step, &inner);
@@ -339,7 +366,9 @@ impl<'a> Reach<'a> {
     /// of a query's own key.
     fn greatest(&self, fold: &Fold, body: &Element, plain: &Element, step: &Step, scope: &Scope) -> Option<Element> {
         let [(variable, extent)] = &fold.loops[..] else { return None };
-        let is_plain = fold.op == FoldOp::Max && fold.guard.conjuncts().is_empty();
+        let is_plain = matches!(step.definition, Definition::Map(_))
+            && fold.op == FoldOp::Max
+            && fold.guard.conjuncts().is_empty();
         let pieces = Some(&body.pieces).filter(|pieces| is_plain && pieces.iter().all(|piece| !piece.range.nan))?;
         let best = pieces.iter().map(|piece| piece.range.low()).reduce(f64::max)?;
         let ceiling = pieces.iter().map(|piece| piece.range.high()).filter(|high| *high < best).reduce(f64::max)?;

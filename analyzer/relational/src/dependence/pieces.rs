@@ -1,6 +1,7 @@
 //! Ranges that differ from one region of a tensor to another. They show where a mask makes a weight exactly 0.
 
 use tensorproof_domains::Lattice;
+use tensorproof_domains::budget::Budget;
 use tensorproof_domains::float::{Arithmetic, FloatRange};
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::stage::{Binary, Expr, Kind, Unary, axis_variable};
@@ -10,7 +11,7 @@ use tensorproof_ranges::primitive;
 use super::region::Region;
 use crate::scope::Scope;
 
-const MOST_PIECES: usize = 8;
+const PIECES: Budget = Budget::new(8, "regions of one tensor with ranges of their own");
 
 /// In both runs, every element of the region lies in the range.
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ pub fn merged(pieces: impl IntoIterator<Item = Piece>) -> Vec<Piece> {
             None => kept.push(piece),
         }
     }
-    let is_short = kept.len() <= MOST_PIECES && kept.iter().all(|piece| piece.region.clone().small().is_some());
+    let is_short = PIECES.covers(kept.len()) && kept.iter().all(|piece| piece.region.clone().small().is_some());
     if is_short { kept } else { Vec::new() }
 }
 

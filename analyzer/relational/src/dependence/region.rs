@@ -1,10 +1,11 @@
 //! Sets of positions, as disjunctions of conjunctions. They may speak of a mask, which is the same in both runs.
 
+use tensorproof_domains::budget::Budget;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 
 use crate::scope::{Scope, mentions_loops};
 
-const MOST_CLAUSES: usize = 24;
+const CLAUSES: Budget = Budget::new(24, "cases of a region in which two runs may differ");
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
 enum Literal {
@@ -90,7 +91,7 @@ impl Region {
 
     /// Itself, unless it has grown too long to follow.
     pub fn small(self) -> Option<Self> {
-        (self.0.len() <= MOST_CLAUSES).then_some(self)
+        CLAUSES.covers(self.0.len()).then_some(self)
     }
 
     /// Itself or more.

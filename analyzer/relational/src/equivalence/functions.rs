@@ -3,6 +3,8 @@
 //! A function is found by its skeleton, which is all of it but the coefficients, and then by comparing those.
 
 use rustc_hash::FxHashMap;
+use tensorproof_domains::Interval;
+use tensorproof_domains::budget::Budget;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, FoldOp, Literal, LookupMode, TensorId, Unary};
 use tensorproof_ir::{DType, Deadline};
@@ -15,8 +17,7 @@ use super::table::{Mismatch, Table};
 use super::variables::{BINDER, Parameters, SUMMED, by_first_use, loops, variable};
 use crate::scope::Scope;
 
-/// The most functions with one skeleton whose coefficients are evaluated for a comparison.
-const MOST_CANDIDATES: usize = 64;
+const CANDIDATES: Budget = Budget::new(64, "layers that differ in their weights alone");
 
 /// What a function does with its operands. Only integers have a type, since floats stand for real numbers.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -54,6 +55,12 @@ pub enum Head {
     Fold(FoldOp, Option<DType>),
     /// Its operands are an index and a body. Without a mode, the index is always in range.
     Lookup(Option<LookupMode>),
+    /// A whole tensor, written over a [`Head::Tensor`].
+    Scatter {
+        base: FunctionId,
+        modes: Vec<LookupMode>,
+        combine: Option<(Binary, Option<DType>)>,
+    },
     /// A whole tensor, whose binders are its axes.
     Tensor,
 }
@@ -92,16 +99,26 @@ pub struct Functions {
     by_skeleton: FxHashMap<Skeleton, Vec<FunctionId>>,
     /// For each function, its head and the table of each term.
     entries: Vec<(Head, Vec<Table>)>,
+    /// The functions that are known to give whole numbers alone, with their ranges.
+    whole_numbers: FxHashMap<FunctionId, Interval>,
 }
 
 impl Functions {
     pub fn new(deadline: &Deadline) -> Self {
-        let (rounded, near_misses, by_skeleton, entries) = Default::default();
-        Self { constants: Constants::new(deadline), rounded, near_misses, by_skeleton, entries }
+        let (rounded, near_misses, by_skeleton, entries, whole_numbers) = Default::default();
+        Self { constants: Constants::new(deadline), rounded, near_misses, by_skeleton, entries, whole_numbers }
     }
 
     pub fn head(&self, function: FunctionId) -> &Head {
         &self.entries[function.0].0
+    }
+
+    pub fn whole_numbers(&self, function: FunctionId) -> Option<Interval> {
+        self.whole_numbers.get(&function).copied()
+    }
+
+    pub fn note_whole_numbers(&mut self, function: FunctionId, range: Interval) {
+        self.whole_numbers.entry(function).or_insert(range);
     }
 
     /// A function without operands.
@@ -173,7 +190,10 @@ impl Functions {
         // Those that are spelt alike cost nothing to compare, and are likeliest.
         let is_spelt_alike = |id: &FunctionId| tables.iter().zip(&self.entries[id.0].1).all(|(a, b)| a.is_spelt_as(b));
         candidates.sort_by_cached_key(|id| !is_spelt_alike(id));
-        candidates.truncate(candidates.partition_point(is_spelt_alike) + MOST_CANDIDATES);
+        let spelt_alike = candidates.partition_point(is_spelt_alike);
+        if !CANDIDATES.covers(candidates.len() - spelt_alike) {
+            candidates.truncate(spelt_alike + CANDIDATES.steps);
+        }
         let mut near_misses = Vec::new();
         for id in candidates {
             let known = &self.entries[id.0].1;
@@ -184,7 +204,7 @@ impl Functions {
             let found = distance(&Coefficient::ONE).or_else(|mismatch| {
                 let first = tables.first().zip(known.first()).filter(|_| skeleton.head.passes_scale(1.0));
                 let ratio = first.and_then(|(own, known)| own.ratio_to(known, &self.constants, roundoff(DType::F32)));
-                let ratio = ratio.filter(|ratio| ratio.scale != 1.0 && skeleton.head.passes_scale(ratio.scale));
+                let ratio = ratio.filter(|ratio| skeleton.head.passes_scale(ratio.scale));
                 ratio.and_then(|ratio| distance(&ratio).ok()).ok_or(mismatch)
             });
             match found {

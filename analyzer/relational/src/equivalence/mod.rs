@@ -8,20 +8,22 @@
 mod algebra;
 mod coefficient;
 mod constants;
+mod forms;
 mod functions;
-mod normalise;
+mod limits;
 mod operations;
+mod stage;
 mod sum;
 mod table;
 mod variables;
 
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::{Facts, Size};
-use tensorproof_ir::Deadline;
-use tensorproof_ir::stage::{Definition, Kind, TensorId};
+use tensorproof_ir::stage::{Definition, Kind, Step, TensorId};
+use tensorproof_ir::{DType, Deadline};
 
+use self::forms::Forms;
 use self::functions::Functions;
-use self::normalise::Forms;
 use self::operations::Operations;
 use self::sum::FunctionId;
 use crate::Staged;
@@ -63,9 +65,11 @@ impl<'a> Numbering<'a> {
     /// What it finds holds in the runs that meet the facts, and that both models complete. `None` if the deadline passes.
     pub fn new(models: [Staged<'a>; 2], facts: &'a Facts, effort: Effort, deadline: &Deadline) -> Option<Self> {
         let (mut functions, mut operations) = (Functions::new(deadline), Operations::default());
-        let first = Forms::new(models[0], facts, effort, (&mut functions, &mut operations), deadline)?;
+        let working_types = working_types(models);
+        let how = (effort, &working_types[..]);
+        let first = Forms::new(models[0], facts, how, (&mut functions, &mut operations), deadline)?;
         let own_misses = functions.near_misses.len();
-        let second = Forms::new(models[1], facts, effort, (&mut functions, &mut operations), deadline)?;
+        let second = Forms::new(models[1], facts, how, (&mut functions, &mut operations), deadline)?;
         Some(Self { facts, forms: [first, second], functions, own_misses })
     }
 
@@ -123,6 +127,22 @@ impl<'a> Numbering<'a> {
             apart.iter().find(|id| !is_a_move(&staged.plan[**id].definition)).or(apart.first()).copied()
         })
     }
+}
+
+/// The 16-bit types that the first model computes in, and the second less often. A runtime wraps such stages in
+/// conversions at will. Where the second model narrows more than the first, its conversions are what is in question.
+fn working_types(models: [Staged; 2]) -> Vec<DType> {
+    let computes_in = |dtype: &DType| {
+        let [first, second] = models.map(|model| {
+            let computes = |step: &&Step| match &step.definition {
+                Definition::Map(expr) => !matches!(expr.kind(), Kind::Load(..) | Kind::Cast(..) | Kind::Lookup(..)),
+                _ => false,
+            };
+            model.plan.steps.iter().filter(|step| step.tensor.dtype == *dtype).filter(computes).count()
+        });
+        second < first
+    };
+    [DType::F16, DType::BF16].into_iter().filter(computes_in).collect()
 }
 
 fn is_a_move(definition: &Definition) -> bool {

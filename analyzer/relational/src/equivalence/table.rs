@@ -108,19 +108,20 @@ impl Table {
             let (a, b) = (block.values(&a.expr(), constants)?, block.values(&b.expr(), constants)?);
             a.iter().zip(&b).max_by(|x, y| x.1.abs().total_cmp(&y.1.abs())).map(|(a, b)| a / b)?
         };
-        // Where a scale was folded into weights, each is rounded on its own, and so is the one that gives the ratio.
-        let slack = a.slack + b.slack + if self.is_spelt_as(other) { 0.0 } else { 1.25 * roundoff };
-        scale.is_normal().then_some(Coefficient { scale, table: None, slack })
+        // A scale that was folded is rounded, and so is each constant that it went into. One near 1 could only excuse
+        // a constant that was changed.
+        let slack = a.slack + b.slack + 1.25 * roundoff;
+        (scale.is_normal() && (scale - 1.0).abs() > LOOSEST).then_some(Coefficient { scale, table: None, slack })
     }
 
     /// The largest relative difference from `other` times `ratio`, if rounding explains it. The extents must be equal.
     ///
-    /// Only folding rounds a constant. So two that went through the same roundings, or none, must be equal.
+    /// Only folding rounds a constant. So two that were computed alike, or not at all, must be equal.
     pub fn distance(&self, other: &Self, ratio: &Coefficient, constants: &Constants) -> Result<f64, Mismatch> {
         let (a, b) = (&self.coefficient, &other.coefficient.times(ratio, 0.0));
         let slack = a.slack + b.slack;
         let tolerance = match () {
-            () if a.slack != b.slack => (2.0 * slack).min(LOOSEST) + NOISE,
+            () if slack > 0.0 && (a.slack != b.slack || a.parts() != b.parts()) => (2.0 * slack).min(LOOSEST) + NOISE,
             () if slack > 0.0 || ratio.scale != 1.0 => NOISE,
             () => 0.0,
         };
