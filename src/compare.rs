@@ -69,7 +69,7 @@ fn compare(arguments: &Arguments) -> Result<Report, InputError> {
     let data = subject.model.external_files.iter().chain(&other.external_files).map(|file| ("external data", file));
     let contract = subject.contract.path.iter().map(|file| ("contract", file));
     let files = [("original", &subject.model.path)].into_iter().chain(data).chain(contract);
-    report.audit.files = digests(files, &arguments.report)?;
+    report.audit.files = digests(files, arguments.report.format())?;
     // The process is about to end, which frees the graphs faster than dropping them.
     std::mem::forget((subject, other));
     Ok(report)

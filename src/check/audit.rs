@@ -5,31 +5,16 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use tensorproof_ir::InputError;
-use tensorproof_ir::report::{Digest, Report};
+use tensorproof_ir::report::Digest;
 
-use super::ReportArguments;
-
-/// Adds what is the same for every kind of file.
-pub fn complete(report: &mut Report, arguments: &ReportArguments) -> Result<(), InputError> {
-    let audit = &mut report.audit;
-    if let Some(timeout) = arguments.timeout.filter(|_| report.timed_out) {
-        audit.analysis_options.extend(["--timeout".to_owned(), timeout.as_secs_f64().to_string()]);
-    }
-    if let Some(baseline) = &arguments.baseline {
-        audit.analysis_options.extend(["--baseline".to_owned(), baseline.display().to_string()]);
-    }
-    let kind = if report.model.is_some() { "model" } else { "source" };
-    audit.files.splice(..0, digests([(kind, &report.path)], arguments)?);
-    audit.files.extend(digests(arguments.baseline.iter().map(|file| ("baseline", file)), arguments)?);
-    Ok(())
-}
+use super::format::Format;
 
 /// None if the format does not print them, and none of a pipe, which cannot be read twice.
 pub fn digests<'a>(
     files: impl IntoIterator<Item = (&'static str, &'a PathBuf)>,
-    arguments: &ReportArguments,
+    format: Format,
 ) -> Result<Vec<Digest>, InputError> {
-    let wanted = files.into_iter().filter(|(_, path)| arguments.format().prints_digests() && path.is_file());
+    let wanted = files.into_iter().filter(|(_, path)| format.prints_digests() && path.is_file());
     let digest = |(kind, path): (_, &PathBuf)| {
         let sha256 = File::open(path)
             .and_then(tensorproof_render::sha256)

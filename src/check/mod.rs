@@ -180,7 +180,7 @@ fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Pr
             let read = project.files_read();
             arguments.report.spare(read.iter().map(|(_, own)| own))?;
             let others = read.iter().filter(|(_, own)| own != path).map(|(kind, own)| (*kind, own));
-            report.audit.files.extend(audit::digests(others, &arguments.report)?);
+            report.audit.files.extend(audit::digests(others, arguments.report.format())?);
             Ok(Report { path: path.to_owned(), ..report })
         }
         Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),

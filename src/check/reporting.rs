@@ -79,7 +79,22 @@ impl Finisher<'_> {
     pub fn finish(&mut self, mut report: Report) -> Result<Report, InputError> {
         self.witnesses.iter_mut().try_for_each(|folder| folder.save(&mut report))?;
         self.baseline.iter().for_each(|baseline| baseline.compare(&mut report));
-        audit::complete(&mut report, self.arguments)?;
+        complete(&mut report, self.arguments)?;
         Ok(report)
     }
+}
+
+/// Adds what is the same for every kind of file.
+fn complete(report: &mut Report, arguments: &ReportArguments) -> Result<(), InputError> {
+    let audit = &mut report.audit;
+    if let Some(timeout) = arguments.timeout.filter(|_| report.timed_out) {
+        audit.analysis_options.extend(["--timeout".to_owned(), timeout.as_secs_f64().to_string()]);
+    }
+    if let Some(baseline) = &arguments.baseline {
+        audit.analysis_options.extend(["--baseline".to_owned(), baseline.display().to_string()]);
+    }
+    let kind = if report.model.is_some() { "model" } else { "source" };
+    audit.files.splice(..0, audit::digests([(kind, &report.path)], arguments.format())?);
+    audit.files.extend(audit::digests(arguments.baseline.iter().map(|file| ("baseline", file)), arguments.format())?);
+    Ok(())
 }

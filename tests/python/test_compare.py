@@ -65,12 +65,34 @@ UNEQUAL = {
         "{ y = Identity(x) }",
         "{ l = Log(x) z = Sub(l, l) y = Add(x, z) }",
     ),
+    "a trip through the type of another input": (
+        "(float[n] x, float16[1] h) => (float[n] y)",
+        "{ y = Identity(x) }",
+        "{ narrow = CastLike(x, h) y = Cast<to = 1>(narrow) }",
+    ),
+    "16-bit constants that cancel": (
+        "(float16[2] x) => (float16[2] y)",
+        "<float16[2] p = {25600, 25601}, float16[2] q = {58368, 58369}> { a = Add(x, p) y = Add(a, q) }",
+        "<float16[2] p = {15360, 15361}> { y = Add(x, p) }",
+    ),
     "a quotient that cancels": (ROW, "{ y = Identity(x) }", "{ s = Mul(x, x) y = Div(s, x) }"),
     "a trip through float16": (ROW, "{ y = Identity(x) }", "{ h = Cast<to = 10>(x) y = Cast<to = 1>(h) }"),
+    "integer weights that are nearly doubled": (
+        "(int8[3] x) => (int64[3] y)",
+        "<int64[3] w = {50000000, 100000000, 7}, int64 zero = {0}, int64 two = {2}> {"
+        " c = Cast<to = 7>(x) p = Mul(c, w) m = Max(p, zero) d = Mul(m, two) y = Mod(d, two) }",
+        "<int64[3] w = {100000001, 200000000, 14}, int64 zero = {0}, int64 two = {2}> {"
+        " c = Cast<to = 7>(x) p = Mul(c, w) m = Max(p, zero) y = Mod(m, two) }",
+    ),
     "an integer that wraps": (
         TABLE,
         "{ y = Cast<to = 1>(x) }",
         "{ narrow = Cast<to = 6>(x) y = Cast<to = 1>(narrow) }",
+    ),
+    "a scatter that adds in a wider type": (
+        "(int8[2] x) => (int32[2] y)",
+        '<int64[2] i = {0, 1}> { s = ScatterElements<reduction = "add">(x, i, x) y = Cast<to = 6>(s) }',
+        '<int64[2] i = {0, 1}> { w = Cast<to = 6>(x) y = ScatterElements<reduction = "add">(w, i, w) }',
     ),
     "a shorter table": (
         TABLE,

@@ -10,27 +10,14 @@ use tensorproof_ir::{InputError, Rule, Status};
 use tensorproof_ledger::{Evidence, Ledger};
 
 use super::agreement::{self, Doubts, Stop};
-use super::difference::{Difference, Found, Search};
-use super::{interface, ranking};
+use super::difference::{Difference, Found, Search, Tolerance};
+use super::{ascent, interface, ranking};
 use crate::graph::Analysis;
 use crate::obligation::{Judgement, Obligation};
 use crate::{Options, layers, restrictions, tensors, waive};
 
 /// The most pairs of cases whose differences are searched for a witness.
 const MOST_SEARCHES: usize = 4;
-
-/// Elements `a` of the original and `b` of the other differ if `|a - b| > absolute + relative * |a|`.
-#[derive(Clone, Copy, Debug)]
-pub struct Tolerance {
-    pub relative: f64,
-    pub absolute: f64,
-}
-
-impl Default for Tolerance {
-    fn default() -> Self {
-        Self { relative: 1e-3, absolute: 1e-4 }
-    }
-}
 
 /// The report is about `other`, under the rule `differs`: one obligation for each output, and one that it does not stop.
 pub fn compare(
@@ -40,7 +27,7 @@ pub fn compare(
     tolerance: Tolerance,
     options: &Options,
 ) -> Result<Report, InputError> {
-    judge([original, other], contract, tolerance, options, |search| search.find())
+    judge([original, other], contract, tolerance, options, |search| search.find(ascent::search))
 }
 
 /// As [`compare`], but the only witness that is tried is one ordinary input. For a command that says what it changed.

@@ -14,11 +14,9 @@ use tensorproof_ir::report::Witness;
 use tensorproof_ir::{Array, DType, Rule};
 
 use super::agreement::Doubts;
-use super::ascent;
-use super::compare::Tolerance;
 use super::sampler::{Fill, Sampler, index_of, keeping};
-use crate::witness::space::number;
 use crate::precision::{widened_array, widened_model};
+use crate::witness::space::number;
 use crate::witness::space::{Candidate, Input};
 
 /// The steps of the whole search, and of its parts that follow no lead or a vague one.
@@ -43,6 +41,19 @@ const SMALL: [(i128, Fill); 10] = [
 const LARGE: [(i128, Fill); 3] = [(33, Fill::Uniform(3.0)), (70, Fill::Ordinary), (257, Fill::Ordinary)];
 /// By how many times a difference must pass the tolerance, so that it shows in another runtime too.
 const MARGIN: f64 = 1.25;
+
+/// Elements `a` of the original and `b` of the other differ if `|a - b| > absolute + relative * |a|`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tolerance {
+    pub relative: f64,
+    pub absolute: f64,
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self { relative: 1e-3, absolute: 1e-4 }
+    }
+}
 
 pub struct Search<'a> {
     pub doubts: &'a Doubts<'a>,
@@ -99,7 +110,8 @@ impl<'a> Search<'a> {
         self.sampler.draw(&self.sampler.sizes(goal, 8)?, |_| Fill::Ordinary, &mut Rng::with_seed(0))
     }
 
-    pub fn find(&self) -> Option<Found> {
+    /// `ascend` is tried when the leads and small inputs show nothing, at sizes that meet a condition.
+    pub fn find(&self, ascend: fn(&Search, &Cond) -> Option<Found>) -> Option<Found> {
         let (leads, rng) = (&self.doubts.leads, &mut Rng::with_seed(1));
         let in_case = Cond::all(
             self.doubts.cases[1].case.iter().filter(|cond| self.doubts.cases[1].is_decided_by_dims(cond)).cloned(),
@@ -136,7 +148,7 @@ impl<'a> Search<'a> {
             let trial = |(least, fill): &(i128, Fill)| attempt(Cond::TRUE, *least, &|_| *fill, &described(*fill));
             self.sampler.within(BLIND_STEPS, || trials.iter().find_map(trial))
         };
-        let climb = || self.sampler.within(ASCENT_STEPS, || ascent::search(self, &in_case));
+        let climb = || self.sampler.within(ASCENT_STEPS, || ascend(self, &in_case));
         found.or_else(|| blind(&SMALL)).or_else(climb).or_else(|| blind(&LARGE))
     }
 

@@ -17,8 +17,9 @@ use tensorproof_ir::contract::{Contract, Runtime, Target};
 use tensorproof_ir::stage::Definition;
 use tensorproof_relational::Staged;
 
-pub use self::compare::{Tolerance, compare, compare_briefly};
+pub use self::compare::{compare, compare_briefly};
 pub use self::depends::{PASS, dependences, repair};
+pub use self::difference::Tolerance;
 use crate::graph::{Analysis, Purpose};
 
 fn for_the_standard(contract: &Contract) -> Contract {

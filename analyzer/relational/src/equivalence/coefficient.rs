@@ -91,6 +91,15 @@ impl Coefficient {
         Self { table: self.table.as_ref().map(|table| map_sizes(table, &mut |size| f(size))), ..*self }
     }
 
+    /// Whether its table is made of floats. No folding rounds integers.
+    pub fn reads_floats(&self) -> bool {
+        let mut found = false;
+        self.table.iter().for_each(|table| {
+            table.visit(&mut |part| found |= matches!(part.kind(), Kind::Load(of, _) if of.dtype.is_float()))
+        });
+        found
+    }
+
     /// How many operations it takes to write.
     pub fn parts(&self) -> usize {
         let mut parts = 0;

@@ -6,12 +6,12 @@ use tensorproof_ir::stage::{Definition, PlanNode, Step, Tensor, TensorId};
 use tensorproof_ir::{DType, Deadline};
 
 use super::Effort;
+use super::algebra::unless_real;
 use super::functions::{Functions, Head};
 use super::operations::Operations;
-use super::stage::Stage;
 use super::sum::{Call, FunctionId, Sum, Term};
 use crate::Staged;
-use crate::indices::Indices;
+use crate::indices::{Formula, Indices};
 use crate::scope::{Scope, axes_of, own_index};
 use crate::staged::{Stretch, each_size};
 
@@ -20,6 +20,9 @@ const MOST_TERMS: usize = 48;
 const MOST_PARTS: usize = 256;
 /// So does one with an index that names its variables more often, as after windows are cut out, shifted and merged.
 const MOST_USES: usize = 8;
+
+/// Gives the normal form of one step, from those before it and the formula of its elements if it has one.
+pub type Normalise = fn(&Forms, &mut Functions, &Step, Option<&Formula>, &Scope) -> Sum;
 
 /// The normal forms of one model's tensors.
 pub struct Forms<'a> {
@@ -44,6 +47,7 @@ impl<'a> Forms<'a> {
         facts: &'a Facts,
         (effort, working_types): (Effort, &[DType]),
         (functions, operations): (&mut Functions, &mut Operations<'a>),
+        normalise: Normalise,
         deadline: &Deadline,
     ) -> Option<Self> {
         let (sums, entries, opaque) = Default::default();
@@ -60,7 +64,7 @@ impl<'a> Forms<'a> {
         for stretch in staged.stretches() {
             (!deadline.has_passed()).then_some(())?;
             match stretch {
-                Stretch::Spelt(step) => forms.add_step(step, functions),
+                Stretch::Spelt(step) => forms.add_step(step, functions, normalise),
                 Stretch::Opaque(node) => forms.add_opaque(node, functions, operations),
             }
         }
@@ -92,7 +96,7 @@ impl<'a> Forms<'a> {
         Some(functions.apply(Head::Tensor, &axes, std::slice::from_ref(sum), &scope).monomial.factors[0].function)
     }
 
-    fn add_step(&mut self, step: &Step, functions: &mut Functions) {
+    fn add_step(&mut self, step: &Step, functions: &mut Functions, normalise: Normalise) {
         let tensor = &step.tensor;
         let scope = Scope::of_shape(self.facts, &tensor.shape);
         let is_constant = self.is_computable(step);
@@ -105,7 +109,7 @@ impl<'a> Forms<'a> {
             self.indices.derive(step, &scope)
         };
         let formula = formula.cloned();
-        let sum = Stage::new(self, functions, step).normalised(formula.as_ref(), &scope);
+        let sum = normalise(self, functions, step, formula.as_ref(), &scope);
         let is_long =
             sum.terms().len() > MOST_TERMS || sum.terms().iter().any(|term| term.coefficient.parts() > MOST_PARTS);
         let sum = if sum.positions().any(|position| loop_uses(position) > MOST_USES) {
@@ -122,8 +126,10 @@ impl<'a> Forms<'a> {
 
     /// Whether the step has a fixed shape, and reads only constants at fixed positions.
     fn is_computable(&self, step: &Step) -> bool {
-        let mut fixed = !matches!(step.definition, Definition::Input(_) | Definition::Scatter(_))
-            && step.tensor.fixed_shape().is_some()
+        let mut fixed = matches!(
+            step.definition,
+            Definition::Constant(_) | Definition::Map(_) | Definition::Reshape(_) | Definition::Lemma { .. }
+        ) && step.tensor.fixed_shape().is_some()
             && step.definition.operands().iter().all(|operand| self.is_constant(operand.id));
         for expr in step.definition.expressions() {
             each_size(expr, &mut |size| fixed = fixed && size.symbols().iter().all(|symbol| symbol.name().is_none()));
@@ -134,7 +140,9 @@ impl<'a> Forms<'a> {
     fn add_opaque(&mut self, node: &PlanNode, functions: &mut Functions, operations: &mut Operations<'a>) {
         let plan = self.staged.plan;
         let known = operations.number(self.staged, node).and_then(|(operation, reads)| {
-            let operands = reads.into_iter().map(|id| self.whole(id, &plan[id].tensor.shape, functions));
+            let operands = reads.into_iter().map(|id| {
+                Some((unless_real(plan[id].tensor.dtype), self.whole(id, &plan[id].tensor.shape, functions)?))
+            });
             Some((operation, operands.collect::<Option<Vec<_>>>()?))
         });
         self.opaque.insert(node.top, node.outputs.iter().copied().find(|id| node.steps.contains(&id.0)));

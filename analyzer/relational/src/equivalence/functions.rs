@@ -31,10 +31,11 @@ pub enum Head {
     /// What takes no part in arithmetic: an infinity, a NaN, a very large integer.
     Literal(Literal),
     Constant(TensorId),
-    /// A result of an operation on whole tensors, each of which is a [`Head::Tensor`].
+    /// A result of an operation on whole tensors, each of which is a [`Head::Tensor`]. Equal numbers in
+    /// different types wrap and divide differently, so an operand comes with its type.
     Output {
         operation: usize,
-        operands: Vec<FunctionId>,
+        operands: Vec<(Option<DType>, FunctionId)>,
         position: usize,
     },
     /// Equal to nothing else.
@@ -203,7 +204,10 @@ impl Functions {
             };
             let found = distance(&Coefficient::ONE).or_else(|mismatch| {
                 let first = tables.first().zip(known.first()).filter(|_| skeleton.head.passes_scale(1.0));
-                let ratio = first.and_then(|(own, known)| own.ratio_to(known, &self.constants, roundoff(DType::F32)));
+                let is_rounded = tables.iter().any(Table::has_fractions)
+                    || known.iter().any(Table::has_fractions) && !tables.iter().any(Table::may_be_integers);
+                let roundoff = if is_rounded { roundoff(DType::F32) } else { 0.0 };
+                let ratio = first.and_then(|(own, known)| own.ratio_to(known, &self.constants, roundoff));
                 let ratio = ratio.filter(|ratio| skeleton.head.passes_scale(ratio.scale));
                 ratio.and_then(|ratio| distance(&ratio).ok()).ok_or(mismatch)
             });

@@ -130,13 +130,12 @@ impl Stage<'_> {
             .unwrap_or_else(|| algebra.apply(Head::Cast(mode, from_type, to), &[sum]))
     }
 
-    /// Whether the stage's node has an operand of that type that is no constant.
+    /// Whether the stage's node reads the elements of an operand of that type that is no constant.
     fn reads_a(&self, dtype: DType) -> bool {
         let plan = self.forms.staged.plan;
-        let inputs = self.step.node.map_or(&[][..], |node| &plan.nodes[node].inputs);
-        let varying: Vec<_> =
-            inputs.iter().filter(|id| !self.forms.is_constant(**id)).map(|id| plan[*id].tensor.dtype).collect();
-        varying.contains(&dtype)
+        let Some(node) = self.step.node.map(|node| &plan.nodes[node]) else { return false };
+        let mut operands = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.operands());
+        operands.any(|own| own.dtype == dtype && node.inputs.contains(&own.id) && !self.forms.is_constant(own.id))
     }
 
     fn level(&self, sum: &Sum) -> Option<Level> {

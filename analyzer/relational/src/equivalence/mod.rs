@@ -67,9 +67,9 @@ impl<'a> Numbering<'a> {
         let (mut functions, mut operations) = (Functions::new(deadline), Operations::default());
         let working_types = working_types(models);
         let how = (effort, &working_types[..]);
-        let first = Forms::new(models[0], facts, how, (&mut functions, &mut operations), deadline)?;
+        let first = Forms::new(models[0], facts, how, (&mut functions, &mut operations), stage::normalise, deadline)?;
         let own_misses = functions.near_misses.len();
-        let second = Forms::new(models[1], facts, how, (&mut functions, &mut operations), deadline)?;
+        let second = Forms::new(models[1], facts, how, (&mut functions, &mut operations), stage::normalise, deadline)?;
         Some(Self { facts, forms: [first, second], functions, own_misses })
     }
 

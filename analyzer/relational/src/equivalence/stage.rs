@@ -28,13 +28,19 @@ pub struct Stage<'a> {
     is_summing: bool,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(forms: &'a Forms<'a>, functions: &'a mut Functions, step: &'a Step) -> Self {
-        Self { forms, functions, step, is_summing: false }
-    }
+pub fn normalise(
+    forms: &Forms,
+    functions: &mut Functions,
+    step: &Step,
+    formula: Option<&Formula>,
+    scope: &Scope,
+) -> Sum {
+    Stage { forms, functions, step, is_summing: false }.normalised(formula, scope)
+}
 
+impl Stage<'_> {
     /// The scope is that of its elements.
-    pub fn normalised(&mut self, formula: Option<&Formula>, scope: &Scope) -> Sum {
+    fn normalised(&mut self, formula: Option<&Formula>, scope: &Scope) -> Sum {
         let (tensor, own) = (&self.step.tensor, own_index(self.step.tensor.rank()));
         match &self.step.definition {
             _ if let Some(sum) = formula.and_then(|formula| self.formula(formula, scope)) => sum,

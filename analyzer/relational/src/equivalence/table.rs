@@ -15,6 +15,8 @@ const FIRST_BLOCK: usize = 64;
 const LARGEST_BLOCK: usize = 1 << 17;
 /// No rounding, even of 16-bit constants, excuses a larger relative difference.
 const LOOSEST: f64 = 1.0 / 512.0;
+/// The most that sums which cancel excuse: a share of their terms, and a share of their result or of 1.
+const CANCELLED: (f64, f64) = (1e-5, 1e-4);
 /// What the arithmetic here may add itself.
 const NOISE: f64 = 16.0 * f64::EPSILON;
 /// A product that is folded in `float32` may underflow by this much.
@@ -98,6 +100,16 @@ impl Table {
         self.coefficient.table == other.coefficient.table
     }
 
+    /// Whether it may be a large integer, or hold some. No folding rounds integers.
+    pub fn may_be_integers(&self) -> bool {
+        let Coefficient { scale, table, .. } = &self.coefficient;
+        scale.fract() == 0.0 && !self.coefficient.reads_floats() && (table.is_some() || scale.abs() > 1024.0)
+    }
+
+    pub fn has_fractions(&self) -> bool {
+        self.coefficient.scale.fract() != 0.0 || self.coefficient.reads_floats()
+    }
+
     /// The number by which `other` might have to be multiplied to give this table. `roundoff` is that of a constant.
     pub fn ratio_to(&self, other: &Self, constants: &Constants, roundoff: f64) -> Option<Coefficient> {
         let (a, b) = (&self.coefficient, &other.coefficient);
@@ -145,7 +157,10 @@ impl Table {
             for (offset, (&a, &b)) in a.iter().zip(&b).enumerate() {
                 let size = sizes.iter().map(|sizes| sizes[offset]).fold(0.0, f64::max);
                 let apart = apart(a, b, size);
-                if apart <= tolerance && size <= LARGEST_SUM {
+                let own = a.abs().max(b.abs());
+                let is_cancelled = apart <= CANCELLED.0 && (a - b).abs() <= CANCELLED.1 * own.max(1.0);
+                let is_near = size <= own || is_cancelled || (a - b).abs() <= tolerance * own;
+                if apart <= tolerance && is_near && size <= LARGEST_SUM {
                     (largest, agreeing) = (largest.max(apart), agreeing + 1);
                     continue;
                 }
