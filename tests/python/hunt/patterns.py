@@ -105,7 +105,7 @@ def normalised(d: Draw) -> None:
         case 4:
             y = d.node("MeanVarianceNormalization", x, axes=[2])
         case 5:
-            running = [d.constant([0.5, 1], dtype) for _ in "mv"]
+            running = [d.constant([0.5, d.pick(1, 2, 3)], dtype) for _ in "mv"]
             y = d.node("BatchNormalization", x, *channels, *running, outputs=3, epsilon=epsilon, training_mode=1)
         case _:
             y = spelled_out(d, x, gain, shift, d.constant(epsilon, dtype), dtype)

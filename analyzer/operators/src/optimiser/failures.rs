@@ -1,13 +1,18 @@
 //! Rewrites after which the model does not load, or a node does not run.
 
+use tensorproof_ir::stage::Step;
+
 use crate::prelude::*;
 
 /// The operators that a pair of quantisers is copied across.
 const PROPAGATED: &[&str] = &["MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
+/// Equal constants of up to this many elements become one.
+const MOST_SHARED: usize = 8;
 
 pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
     match operator.name {
         "Gather" => gathered_range(cx),
+        "BatchNormalization" if cx.wants(1) => shared_statistics(cx),
         "Attention" if !cx.node.domain.is_empty() => fused_embedding(cx),
         "QuantizeLinear" if cx.type_attribute("output_dtype")? == Some(DType::I8) => {
             let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
@@ -33,6 +38,31 @@ fn shifted_to_unsigned(cx: &mut Cx, zero: Option<Tensor>, repair: &str) -> Resul
                 "on x86, ONNX Runtime's optimiser may turn the int8 quantisers here into uint8, and then refuse its own \
                  graph: {repair}, or quantise activations to uint8"
             )
+        });
+    }
+    Ok(())
+}
+
+/// In training mode the running statistics are updated in place, which changes whatever else is the same constant.
+fn shared_statistics(cx: &mut Cx) -> Result<()> {
+    let (inputs, Some(history)) = (cx.inputs()?, cx.history()) else { return Ok(()) };
+    let small = |step: &Step| match &step.definition {
+        Definition::Constant(array) if array.len() <= MOST_SHARED => Some(array.clone()),
+        _ => None,
+    };
+    let is_shared = |statistic: &&Tensor| {
+        let (plan, is_read_twice) = (history.plan(), inputs.iter().filter(|input| input == statistic).count() > 1);
+        let has_twin = |own: Array| {
+            let is_equal = |other: &Array| other.shape() == own.shape() && other.bytes() == own.bytes();
+            plan.steps.iter().filter_map(small).filter(is_equal).count() > 1
+        };
+        is_read_twice && history.is_fixed(statistic) || small(&plan[statistic.id]).is_some_and(has_twin)
+    };
+    if let Some(statistic) = inputs.iter().skip(3).find(is_shared) {
+        cx.may_break(Rule::Runtime, statistic, &|| {
+            "ONNX Runtime updates a running statistic in place, and keeps equal constants as one, so each run may change \
+             another constant too: export the model for inference"
+                .into()
         });
     }
     Ok(())
