@@ -60,6 +60,25 @@ def scaled_product(d: Draw) -> None:
 
 
 @pattern
+def tamed_product(d: Draw) -> None:
+    """Factors whose product is near an end of the type, and a scale that brings it back."""
+    size = 10 ** (d.pick(1, -1) * d.random.uniform(17, 25))
+    a, b = (d.given(numbers(d, [2, 2], np.float32, size)) for _ in "ab")
+    d.node("MatMul", d.node("Mul", a, d.constant(1 / size, np.float32)), b)
+
+
+@pattern
+def integer_product(d: Draw) -> None:
+    """Pairs saturate only on x86 without VNNI, or under Valgrind."""
+    n, (first, second) = d.pick(2, 3, 8), (d.pick(np.uint8, np.int8) for _ in "ab")
+    if d.chance():
+        d.node("MatMulInteger", d.given(codes(d, [2, n], first)), d.constant(codes(d, [n, 2], second), second))
+    else:
+        image, filters = d.given(codes(d, [1, n, 2, 2], first)), d.constant(codes(d, [2, n, 1, 2], second), second)
+        d.node("ConvInteger", image, filters)
+
+
+@pattern
 def folded_constants(d: Draw) -> None:
     dtype, channels, filters, is_image = real(d), d.pick(1, 2, 16, 300), d.pick(1, 2, 16), d.chance(0.7)
     if is_image:
