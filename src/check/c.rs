@@ -28,7 +28,7 @@ pub struct CArguments {
     pub link: bool,
     /// The sizes of C's types [default: the contract's, or lp64]
     #[arg(long, value_parser = PossibleValuesParser::new(Abi::NAMED.map(|(name, _)| name)))]
-    abi: Option<String>,
+    pub abi: Option<String>,
     /// Read integers as unbounded, and an unset local as holding any value
     #[arg(long)]
     ideal: bool,
@@ -43,7 +43,11 @@ pub struct Project {
     read: Mutex<BTreeSet<(&'static str, PathBuf)>>,
 }
 
-pub fn is_database(path: &Path) -> bool {
+pub fn is_c(path: &Path) -> bool {
+    matches!(output::extension(path).as_str(), "c" | "h") || is_database(path)
+}
+
+fn is_database(path: &Path) -> bool {
     output::extension(path) == "json"
 }
 

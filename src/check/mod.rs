@@ -3,7 +3,7 @@
 mod audit;
 pub mod c;
 mod format;
-mod horn;
+pub mod horn;
 mod model;
 mod reporting;
 mod witness;
@@ -64,8 +64,7 @@ impl Kind {
         match output::extension(path).as_str() {
             _ if path.is_dir() => Self::Model,
             "toml" | "vnnlib" => Self::Contract,
-            "c" | "h" => Self::C,
-            _ if c::is_database(path) => Self::C,
+            _ if c::is_c(path) => Self::C,
             "smt2" => Self::Horn,
             _ => Self::Model,
         }

@@ -45,6 +45,7 @@ impl<'a> WitnessFolder<'a> {
                 output::save(&other, &npz(&other, &witness.other_inputs)?)?;
                 witness.other_path = Some(other);
             }
+            witness.program.iter().try_for_each(|text| output::save(&path.with_extension("c"), text.as_bytes()))?;
             witness.path = Some(path);
         }
         Ok(())

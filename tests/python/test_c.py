@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -137,3 +138,44 @@ def test_a_contract_file_names_the_functions_to_check(tmp_path: Path) -> None:
         contract.write_text(wrong)
         done = product.call("check", source)
         assert done.returncode == 2 and f"code.contract.toml:{place}" in done.stderr
+
+
+BARE = """
+#include <stdlib.h>
+struct rows { int count; const unsigned char *flags; };
+void axpy(int n, float a, const float *x, int step, float *y) { for (int k = 0; k < n; k++) y[k] += a * x[k * step]; }
+void twice(int n, float *x, float *y) { axpy(n, 2, x, 1, y); }
+void mark(const struct rows *rows, char *out) { for (int k = 0; k < rows->count; k++) out[k] = !rows->flags[k]; }
+void careless(void) { *(int *)malloc(4) = 0; }
+"""
+
+
+def test_check_proves_what_infer_prints(tmp_path: Path) -> None:
+    [source] = write(tmp_path, {"bare.c": BARE})
+    contract = tmp_path / "bare.contract.toml"
+    assert product.call("infer", source, "--output", contract).returncode == 3
+    text = contract.read_text()
+    assert "'\\valid(y + (0 .. n - 1))'" in text and "apart = true" in text and "# `careless` has no entry" in text
+    assert verdicts(product.check(source)) == dict.fromkeys(["axpy", "twice", "mark"], "proved")
+    assert product.call("infer", source, "--output", source).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "typedef struct { int n; short *x; } row;\n"
+        "/*@ requires 0 < r.n < 9 && \\valid(r.x + (0 .. r.n - 1)); */ int f(row r) { return r.x[r.n]; }",
+        "#include <stdlib.h>\nvoid f(void) { int *a = malloc(4), *b = malloc(4); if (a) *b = 1; }",
+        "int limit; /*@ requires limit >= 7; */ int f(void) { return 1 / (limit - 7); }",
+    ],
+    ids=["input", "allocation", "global"],
+)
+def test_a_witness_is_a_program_that_the_sanitizers_stop(code: str, tmp_path: Path) -> None:
+    [source] = write(tmp_path, {"faulty.c": code})
+    [finding] = product.check(source, "--witness-dir", tmp_path)["findings"]
+    replay, binary = Path(finding["witness"]).with_suffix(".c"), tmp_path / "replay"
+    subprocess.run(
+        ["gcc", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", replay, "-o", binary], check=True
+    )
+    done = subprocess.run([binary], capture_output=True, text=True, env={"ASAN_OPTIONS": "symbolize=0"})
+    assert done.returncode != 0 and re.search("Sanitizer|runtime error", done.stderr)

@@ -70,6 +70,8 @@ pub enum Scalar {
 #[derive(Clone, Default, PartialEq, Debug)]
 pub struct Struct {
     pub name: String,
+    /// How the code can name the type, if it can.
+    pub spelling: Option<String>,
     pub is_union: bool,
     pub is_complete: bool,
     pub fields: Vec<Field>,

@@ -26,6 +26,7 @@ pub struct Context<'a> {
     /// Whether one does so to a loop or a statement.
     pub has_inner_labels: bool,
     owners: FxHashMap<VariableId, FunctionId>,
+    lent: FxHashSet<VariableId>,
     exact: FxHashSet<Loc>,
     line_starts: Vec<Vec<usize>>,
 }
@@ -48,6 +49,7 @@ impl<'a> Context<'a> {
             has_labels: false,
             has_inner_labels: false,
             owners: FxHashMap::default(),
+            lent: crate::references::lent_variables(unit),
 
             line_starts: unit.sources.iter().map(|source| starts(&source.text)).collect(),
         };
@@ -95,6 +97,15 @@ impl<'a> Context<'a> {
 
     pub fn deadline(&self) -> &Deadline {
         &self.options.search.deadline
+    }
+
+    /// Whether the variable is kept apart from memory, although a helper may be given its address.
+    pub fn is_lent(&self, id: VariableId) -> bool {
+        self.lent.contains(&id)
+    }
+
+    pub fn is_register(&self, id: VariableId) -> bool {
+        self.unit[id].is_register() || self.is_lent(id)
     }
 
     pub fn owner(&self, variable: VariableId) -> Option<&'a Function> {

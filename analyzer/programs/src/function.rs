@@ -41,7 +41,13 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
     let broken: BTreeSet<Site> = checked.failures.keys().cloned().collect();
 
     let mut inputs = Inputs::default();
-    let on_machine = Attempt { floats: Floats::Machine, premises: &[], broken: &broken, patience: Attempt::HASTY };
+    let on_machine = Attempt {
+        floats: Floats::Machine,
+        premises: &[],
+        broken: &broken,
+        patience: Attempt::HASTY,
+        forbids_wrapping: false,
+    };
     let on_reals = Attempt { floats: Floats::Real, ..on_machine };
     let mut proof = prove(context, function, on_machine, &mut inputs);
     checked.is_vacuous = !is_reachable && proof.is_vacuous();
@@ -95,7 +101,7 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
     [Some(&proof), real.as_ref()].into_iter().flatten().for_each(|proof| checked.record(proof));
     checked.add_invariants(learned);
     if let Some(function) = function.filter(|_| !proof.open.is_empty() && !context.options.ideal)
-        && let Some((condition, open)) = precondition::infer(context, function, &proof, &mut inputs)
+        && let Some((condition, open)) = precondition::hint(context, function, &proof, &mut inputs)
     {
         let repaired = proof.obligations().filter(|(site, is_proved)| !is_proved && !open.contains(site));
         checked.safe_when = repaired.map(|(site, _)| (site.clone(), condition.clone())).collect();

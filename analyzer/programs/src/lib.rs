@@ -12,6 +12,7 @@ mod precondition;
 mod prove;
 mod prover;
 mod reading;
+mod references;
 mod report;
 mod run;
 mod site;
@@ -20,7 +21,7 @@ mod symbolic;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tensorproof_c_ir::{Clause, Function, Unit};
+use tensorproof_c_ir::{Clause, Function, FunctionId, Unit};
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{InputError, Status};
 
@@ -43,7 +44,7 @@ pub struct Options {
 /// Checks the unit's lemmas, and each function that has a contract or no caller, in parallel.
 pub fn check(unit: &Unit, options: &Options) -> Result<Report, InputError> {
     let threads = rayon::current_num_threads();
-    let checked = in_threads(1, || {
+    on_large_stack(unit, || {
         let mut context = Context::new(unit, options);
         let has_lemmas = !context.lemmas.is_empty() || !unit.axioms.is_empty();
         let roots = context.callers.roots.iter().map(|id| Some(&unit[*id]));
@@ -52,10 +53,54 @@ pub fn check(unit: &Unit, options: &Options) -> Result<Report, InputError> {
             subjects.iter().copied().zip(each(&subjects, threads, |own| function::check(&context, *own))?).collect();
         retry_with_included_lemmas(&mut context, &mut checks, threads)?;
         Ok(report::assemble(&context, checks))
-    });
+    })
+}
+
+/// What `infer` found for one function.
+#[derive(Debug)]
+pub struct Precondition {
+    pub name: String,
+    pub clauses: Vec<String>,
+    /// Whether it also needs what different pointers make valid not to overlap.
+    pub is_apart: bool,
+    /// Why the clauses do not prove the function, if they do not.
+    pub obstacle: Option<String>,
+}
+
+/// Looks for what each function that other files can call needs, beyond its contract, in order to be proved.
+pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputError> {
+    let threads = rayon::current_num_threads();
+    on_large_stack(unit, || {
+        let context = Context::new(unit, options);
+        let ids = (0..unit.functions.len()).map(FunctionId).filter(|id| context.callers.is_live(*id));
+        let ids =
+            ids.filter(|id| context.callers.roots.contains(id) || (!unit[*id].is_static && unit[*id].body.is_some()));
+        let mut functions: Vec<&Function> = ids.map(|id| &unit[id]).collect();
+        functions.sort_by_key(|function| function.loc);
+        // A contract file cannot tell apart two static functions of one name.
+        let mut names = std::collections::BTreeSet::new();
+        functions.retain(|function| names.insert(&function.name));
+        each(&functions, threads, |function| {
+            let (name, found) = (function.name.clone(), precondition::of_function(&context, function));
+            logic::forget_terms();
+            let Some(found) = found else {
+                let cause =
+                    if context.deadline().has_passed() { "the time ran out" } else { "no call can meet what it needs" };
+                return Precondition { name, clauses: Vec::new(), is_apart: false, obstacle: Some(cause.into()) };
+            };
+            let obstacle = found
+                .open
+                .first()
+                .map(|site| format!("line {}: {}", context.line(site.loc), site.message(unit, false)));
+            Precondition { name, clauses: found.clauses, is_apart: found.is_apart, obstacle }
+        })
+    })
+}
+
+fn on_large_stack<T: Send>(unit: &Unit, work: impl Fn() -> std::io::Result<T> + Sync) -> Result<T, InputError> {
     let cannot_start =
         |error: std::io::Error| InputError::new(&unit.sources[0].path, format!("cannot start a thread: {error}"));
-    checked.and_then(|mut reports| reports.remove(0)).map_err(cannot_start)
+    in_threads(1, work).and_then(|mut results| results.remove(0)).map_err(cannot_start)
 }
 
 /// The lemmas of included files are a library. They are looked at only for what stays open, and used once proved.

@@ -27,6 +27,8 @@ pub struct Attempt<'a> {
     pub broken: &'a BTreeSet<Site>,
     /// Each time that failed proofs have taken this many steps, later ones get less effort.
     pub patience: usize,
+    /// Whether an unsigned operation that may wrap counts as an open obligation.
+    pub forbids_wrapping: bool,
 }
 
 impl Attempt<'_> {
@@ -54,7 +56,7 @@ enum State {
 }
 
 pub fn prove(context: &Context, function: Option<&Function>, attempt: Attempt, inputs: &mut Inputs) -> Proof {
-    let Attempt { floats, premises, broken, patience } = attempt;
+    let Attempt { floats, premises, broken, patience, forbids_wrapping } = attempt;
     let mut wrong = FxHashSet::default();
     let mut runs = 0..MOST_RUNS;
     loop {
@@ -68,7 +70,7 @@ pub fn prove(context: &Context, function: Option<&Function>, attempt: Attempt, i
             shown: FxHashSet::default(),
             patience,
         };
-        let failed = proof.decide(broken);
+        let failed = proof.decide(broken, forbids_wrapping);
         if failed.is_empty() {
             return proof;
         }
@@ -78,14 +80,16 @@ pub fn prove(context: &Context, function: Option<&Function>, attempt: Attempt, i
 
 impl Proof {
     /// Gives the guesses that it could not prove.
-    fn decide(&mut self, broken: &BTreeSet<Site>) -> Vec<Guess> {
+    fn decide(&mut self, broken: &BTreeSet<Site>, forbids_wrapping: bool) -> Vec<Guess> {
         let mut wrong = Vec::new();
         for tag in 0..self.outcome.claims.len() {
             let claim = &self.outcome.claims[tag];
             let goal = claim.goals[0].clone();
             match &claim.purpose {
                 Purpose::Obligation(site) if broken.contains(site) => drop(self.open.insert(tag, TermMap::default())),
-                Purpose::Obligation(_) if wrong.is_empty() => {
+                Purpose::Obligation(_) | Purpose::Guess(Guess::NoWrap(_))
+                    if wrong.is_empty() && (forbids_wrapping || claim.site().is_some()) =>
+                {
                     if let Err(values) = self.establish(&goal) {
                         self.open.insert(tag, values);
                     }

@@ -279,7 +279,7 @@ impl Machine<'_> {
 
     fn malloc(&mut self, bytes: i128, call: &Expr) -> Ran<Pointer> {
         let largest = LARGEST_BLOCK.min(self.context.unit.abi.ptrdiff_t().greatest());
-        if !(0..largest).contains(&bytes) || self.inputs.malloc_fails() {
+        if self.inputs.malloc_fails() || !(0..largest).contains(&bytes) {
             self.note(call.loc, |own| {
                 format!("`{}` gives null", own.context.unit.excerpt(own.outside_library(call.loc)))
             });

@@ -42,7 +42,12 @@ impl Machine<'_> {
             }
         }
         let description = format!("{}({})", function.name, parts.join(", "));
-        Witness { description, trace: std::mem::take(&mut self.trace), ..Witness::default() }
+        Witness {
+            description,
+            program: self.replay(function),
+            trace: std::mem::take(&mut self.trace),
+            ..Witness::default()
+        }
     }
 
     /// `named` has the first path to each block, by which pointers into the same block are written.

@@ -35,7 +35,9 @@ pub struct Inputs<'a> {
     failures: u8,
     /// In a run where only one call of `malloc` fails, how many succeed before it.
     successes: Option<u64>,
-    pub has_failed: bool,
+    /// How many allocations there have been, and which of them failed, counted from 1.
+    allocations: usize,
+    pub failed: Vec<usize>,
     /// The blocks that are made when first touched, as they were then.
     pub first_versions: FxHashMap<usize, Rc<Block>>,
     pointers: Vec<(Pointer, Type)>,
@@ -63,7 +65,8 @@ impl<'a> Inputs<'a> {
             persistence: one_of(&[75, 50, 90, 97, 100]),
             failures: one_of(&[0, 0, 10, 40]),
             successes: (seed >= 24 && seed % 4 == 2).then_some(seed / 4 % 16),
-            has_failed: false,
+            allocations: 0,
+            failed: Vec::new(),
             rng,
             values: FxHashMap::default(),
             sources: 0,
@@ -86,7 +89,8 @@ impl<'a> Inputs<'a> {
             None => self.chance(self.failures),
         };
         self.successes = self.successes.map(|left| left.wrapping_sub(1));
-        self.has_failed |= fails;
+        self.allocations += 1;
+        self.failed.extend(fails.then_some(self.allocations));
         fails
     }
 

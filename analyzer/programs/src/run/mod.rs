@@ -9,6 +9,7 @@ mod inputs;
 mod logic;
 mod memory;
 mod repair;
+mod replay;
 mod statement;
 
 use std::collections::BTreeMap;
@@ -63,7 +64,7 @@ pub fn search(context: &Context, function: &Function, search: &Search, failures:
             let (site, detail) = *broken;
             failures.entry(site).or_insert_with(|| Failure { witness: machine.witness(function), detail });
         }
-        (used, ran_out, machine.has_started, machine.inputs.has_failed)
+        (used, ran_out, machine.has_started, !machine.inputs.failed.is_empty())
     };
     let is_done = |failures: &BTreeMap<Site, Failure>| {
         !search.wanted.is_empty() && search.wanted.iter().all(|site| failures.contains_key(site))

@@ -44,6 +44,9 @@ impl Executor<'_> {
                     return Place::Memory(start.plus(index * self.size_of(&expr.ty)));
                 }
                 let start = self.pointer(pointer);
+                if let Some(id) = self.global(start.block).filter(|id| self.context.is_lent(*id)) {
+                    return Place::Register(id);
+                }
                 // The caller's blocks have the types that the pointers to them are declared with.
                 if !is_given(start.block) && start.dereferenced().block.as_int().is_some() {
                     self.lay_out(start, &expr.ty);
@@ -66,7 +69,7 @@ impl Executor<'_> {
             self.lay_out(start, &variable.ty);
             self.name_base(start, &variable.name, &variable.ty);
             return Place::Memory(start);
-        } else if variable.is_register() {
+        } else if self.context.is_register(id) {
             return Place::Register(id);
         }
         // A jump can pass over a declaration.
@@ -88,7 +91,7 @@ impl Executor<'_> {
 
     pub fn declare(&mut self, id: VariableId, initializer: Option<&Initializer>) {
         let variable = &self.context.unit[id];
-        if variable.is_register() {
+        if self.context.is_register(id) {
             let unset = self.unset(id);
             self.state.registers.insert(id, unset);
             if let Some(parts) = initializer {
@@ -195,11 +198,11 @@ impl Executor<'_> {
         if let (Some(pointee), false) = (expr.ty.pointee(), self.logic.is_active)
             && !self.bases.contains_key(&cell.pointer().dereferenced().block)
         {
-            self.name_base(
-                cell.pointer().dereferenced(),
-                &self.context.unit.excerpt(expr.loc),
-                &pointee.clone().pointer_to(),
-            );
+            let (start, ty) = (cell.pointer().dereferenced(), pointee.clone().pointer_to());
+            match if let Place::Memory(at) = place { self.path_to(at) } else { None } {
+                Some(path) => self.name_base(start, &path, &ty),
+                None => self.name_for_now(start, &self.context.unit.excerpt(expr.loc), &ty),
+            }
         }
         Cell { written: Term::bool(true), ..cell }.into()
     }

@@ -219,8 +219,8 @@ fn reduced(term: Term, modulus: i128) -> Term {
     varying + if varying.as_int().is_some() { constant.rem_euclid(modulus) } else { constant % modulus }
 }
 
-/// A formula about a block, for each of those among which the term chooses.
-fn by_cases(block: Term, formula: &dyn Fn(Term) -> Term) -> Term {
+/// A term about a block, for each of those among which the block's own term chooses.
+pub fn by_cases(block: Term, formula: &dyn Fn(Term) -> Term) -> Term {
     match block.operands_of(Op::Ite).as_deref() {
         Some(&[test, a, b]) => match [a, b].map(|side| by_cases(side, formula)) {
             [a, b] if a == b => a,

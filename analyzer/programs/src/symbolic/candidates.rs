@@ -65,7 +65,7 @@ impl Executor<'_> {
         let depth = self.nest.len() - 1;
         self.nest[depth].about_memory = about_memory.iter().map(|own| own.formula.substitute(&to_head)).collect();
 
-        let mut likely = self.about_conditions(summary);
+        let (mut likely, so_far) = self.about_conditions(summary);
         for (id, change) in summary.variables.iter().filter(|(_, change)| change.step.is_none() || !head.has_steps) {
             likely.push(summary.counter.at_most(0) | head.state.registers[id].written);
             likely.extend(change.closed.map(|closed| change.head.value.equals(closed)));
@@ -84,7 +84,7 @@ impl Executor<'_> {
             .into_iter()
             .flat_map(Term::conjuncts)
             .map(|formula| Candidate { is_speculative: true, ..formula.into() });
-        let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(about_memory);
+        let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(so_far).chain(about_memory);
         let all = all.chain(partial.into_iter().map(|(_, own)| own)).chain(guessed);
         // The invariants that a loop comes with are meant to be enough.
         let all =
@@ -93,9 +93,9 @@ impl Executor<'_> {
         all.map(|candidate| candidate.substitute(&to_head)).filter(|candidate| seen.insert(candidate.formula)).collect()
     }
 
-    /// The iteration before went round.
-    fn about_conditions(&self, summary: &Summary) -> Vec<Term> {
-        let (counter, mut found) = (summary.counter, Vec::new());
+    /// The iteration before went round, and so did all earlier ones.
+    fn about_conditions(&self, summary: &Summary) -> (Vec<Term>, Vec<Candidate>) {
+        let (counter, mut found, mut so_far) = (summary.counter, Vec::new(), Vec::new());
         let heads: Vec<Term> = summary.variables.values().map(|change| change.head.value).chain([counter]).collect();
         for condition in summary.conditions.iter().filter(|own| self.is_closed(**own, summary.since(), &heads)) {
             let side =
@@ -110,15 +110,17 @@ impl Executor<'_> {
                 found.extend([before, counter.at_most(0) | before]);
             } else {
                 let earlier = Term::fresh("earlier", Domain::INTEGER);
-                found.push(Term::forall(
-                    &[earlier],
-                    earlier.indexes(counter).implies(condition.substitute(&[(counter, earlier)])),
+                so_far.push(Candidate::for_each_earlier(
+                    earlier,
+                    counter,
+                    &[],
+                    condition.substitute(&[(counter, earlier)]),
                 ));
             }
         }
         let by_equation = summary.conditions.iter().any(|own| own.op() == Some(Op::Not));
         found.extend(summary.count.filter(|_| by_equation).map(|count| counter.at_most(count)));
-        found
+        (found, so_far)
     }
 
     fn about_variables(&self, summary: &Summary, head: &Head) -> Vec<Term> {
@@ -156,6 +158,10 @@ impl Executor<'_> {
                 let (sum, first_sum) = (a.head.value + b.head.value, a.entry.value + b.entry.value);
                 found.extend([gap.at_least(first_gap), gap.at_most(first_gap), sum.equals(first_sum)]);
                 found.extend([gap.at_most(0), gap.at_least(0), gap.at_most(1), gap.at_least(-1)]);
+                // Two that take turns, as in a merge, move as far together as a third.
+                let thirds =
+                    others.iter().filter(|c| !std::ptr::eq(**c, *a) && !std::ptr::eq(**c, *b)).take(MOST_RELATED);
+                found.extend(thirds.map(|c| (sum - first_sum).equals(c.head.value - c.entry.value)));
             }
         }
         found

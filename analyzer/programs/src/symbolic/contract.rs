@@ -16,8 +16,13 @@ use crate::site::{Check, Role};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Premise {
     Holds(Term),
-    /// With whether it must be writable.
-    Valid(Range, bool),
+    Valid {
+        range: Range,
+        writes: bool,
+        when: Term,
+    },
+    /// What is valid in different blocks does not overlap.
+    Apart,
 }
 
 impl<'a> Executor<'a> {
@@ -51,7 +56,7 @@ impl<'a> Executor<'a> {
         });
         self.logic.entry = self.state.clone();
         self.enter(function, &arguments);
-        let names = self.names(None);
+        let mut names = self.names(None);
         self.logic.arguments = arguments.clone();
         self.run_body(function);
         self.logic.before = self.logic.entry.clone();
@@ -62,6 +67,7 @@ impl<'a> Executor<'a> {
                 ensures.for_each(|clause| own.require_clause(clause, Role::Ensures, None))
             });
         }
+        self.name_inputs(&mut names);
         (precondition, names)
     }
 
@@ -108,7 +114,7 @@ impl<'a> Executor<'a> {
     pub fn enter(&mut self, function: &Function, arguments: &[Value]) {
         for (id, value) in function.parameters.iter().zip(arguments) {
             let variable = &self.context.unit[*id];
-            if variable.is_register() {
+            if self.context.is_register(*id) {
                 self.state.registers.insert(*id, value.cell());
             } else {
                 self.declare(*id, None);
@@ -213,17 +219,20 @@ impl<'a> Executor<'a> {
         let mut premises = self.plan.premises.to_vec();
         if function.contract.is_none() {
             let declared = self.declared_extents(function, arguments).into_iter().zip(&function.parameters);
-            premises.extend(
-                declared
-                    .filter_map(|(range, id)| Some(Premise::Valid(range?, !self.context.unit[*id].points_to_const))),
-            );
+            premises.extend(declared.filter_map(|(range, id)| {
+                Some(Premise::Valid {
+                    range: range?,
+                    writes: !self.context.unit[*id].points_to_const,
+                    when: Term::bool(true),
+                })
+            }));
         }
+        premises.sort_by_key(|premise| *premise == Premise::Apart);
         for premise in premises {
             parts.push(match premise {
                 Premise::Holds(formula) => formula,
-                Premise::Valid(range, writes) => {
-                    let formula = self.valid(range, writes, false);
-                    let (element, declared) = (Type::BYTE, Type::BYTE);
+                Premise::Valid { range, writes, when } => {
+                    let (formula, element, declared) = (self.valid(range, writes, false), Type::BYTE, Type::BYTE);
                     self.logic.mentions.push(Mention::Valid(Valid {
                         formula,
                         range,
@@ -231,7 +240,20 @@ impl<'a> Executor<'a> {
                         element,
                         declared,
                     }));
-                    formula
+                    when.implies(formula)
+                }
+                Premise::Apart => {
+                    let ranges = self
+                        .logic
+                        .mentions
+                        .iter()
+                        .filter_map(|own| if let Mention::Valid(valid) = own { Some(valid.range) } else { None });
+                    let ranges: Vec<Range> = ranges.collect();
+                    let pairs = ranges
+                        .iter()
+                        .flat_map(|a| ranges.iter().map(move |b| (*a, *b)))
+                        .filter(|(a, b)| a.start.block < b.start.block);
+                    Term::all(pairs.map(|(a, b)| self.separation(a, b)))
                 }
             });
         }
@@ -266,12 +288,27 @@ impl<'a> Executor<'a> {
                 if !(a.is_restrict || b.is_restrict) || (a.points_to_const && b.points_to_const) {
                     continue;
                 } else if ours.is_empty() || theirs.is_empty() {
-                    parts.push(!start.block.equals(other.block) | start.block.equals(0));
+                    parts.push(
+                        !self.memory.same_block(start.dereferenced().block, other.dereferenced().block)
+                            | start.block.equals(0)
+                            | other.block.equals(0),
+                    );
                 }
                 ours.iter().for_each(|ours| parts.extend(theirs.iter().map(|theirs| self.separation(*ours, *theirs))));
             }
         }
         Term::all(parts)
+    }
+
+    /// Whether the precondition plainly implies it.
+    fn follows(&mut self, goal: Term) -> bool {
+        let known = self.prover.hypotheses().len();
+        let question = Question { known, is_enabled: &|_| false, guard: &[], goal, effort: Effort::Quick };
+        // A failure here says nothing of how hard the obligations are.
+        let wasted = self.prover.wasted;
+        let answer = self.prover.prove(&question);
+        self.prover.wasted = wasted;
+        matches!(answer, Answer::Proved(_))
     }
 
     /// Where all that is valid of one block is separated from all that is valid of another, a write to the one
@@ -296,15 +333,19 @@ impl<'a> Executor<'a> {
             {
                 let is_writable = others.into_iter().any(|(_, _, writes)| writes);
                 self.memory.windows.insert(range.start.block, Window { range: *range, is_writable });
+                if self.follows(!range.is_empty()) {
+                    self.memory.not_null.insert(range.start.block);
+                }
             }
         }
         for mention in &mentions {
             let Mention::Separated(formula, a, b) = mention else { continue };
             let mut covers = |range: &Range| {
-                let Some(window) = self.memory.windows.get(&range.start.block) else { return false };
-                let (known, goal) = (self.prover.hypotheses().len(), range.covers(&window.range));
-                let question = Question { known, is_enabled: &|_| false, guard: &[], goal, effort: Effort::Quick };
-                matches!(self.prover.prove(&question), Answer::Proved(_))
+                self.memory
+                    .windows
+                    .get(&range.start.block)
+                    .copied()
+                    .is_some_and(|window| self.follows(range.covers(&window.range)))
             };
             let blocks = (a.start.block.min(b.start.block), a.start.block.max(b.start.block));
             if blocks.0 != blocks.1 && is_assumed(formula) && covers(a) && covers(b) {

@@ -1,10 +1,13 @@
 //! Terms in the words of the source: its variables and its arrays.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::Type;
 
+use super::aliasing::is_given;
 use super::loops::Head;
-use super::memory::Kind;
+use super::memory::{Kind, Range};
 use super::state::Pointer;
 use super::summary::Summary;
 use super::{Executor, Premise};
@@ -15,8 +18,28 @@ use crate::logic::{Domain, Op, Symbol, Term, TermMap, TermSet, acsl};
 pub struct Base {
     name: String,
     pub offset: Term,
-    /// The size of the scalars behind it, if that is what it points to.
+    /// The size of the scalars or structs behind it, if that is what it points to.
     stride: Option<i128>,
+    /// For structs, the offset and the path of each cell.
+    members: Rc<[(i128, String)]>,
+    /// Whether a contract can use the name too.
+    is_lasting: bool,
+}
+
+impl Base {
+    /// The cell at an offset, given a way to print an index.
+    fn cell(&self, offset: Term, print: &dyn Fn(Term) -> Option<String>) -> Option<String> {
+        let (index, rest) = (offset - self.offset).divide(self.stride?.into());
+        let (name, rest) = (&self.name, rest.as_int()?);
+        if self.members.is_empty() {
+            return (rest == 0).then(|| Some(format!("{name}[{}]", print(index)?)))?;
+        }
+        let (_, path) = self.members.iter().find(|(own, _)| *own == rest)?;
+        Some(match path.strip_prefix('.').filter(|_| index.as_int() == Some(0)) {
+            Some(member) => format!("{name}->{member}"),
+            None => format!("{name}[{}]{path}", print(index)?),
+        })
+    }
 }
 
 #[derive(Clone, Default)]
@@ -45,22 +68,21 @@ impl Names {
     fn print(&self, term: Term) -> Option<String> {
         acsl(term, &|part, print| {
             let Op::Symbol(symbol) = part.op()? else { return None };
-            let cell = |block: &Term, offset: &Term| {
-                let (name, index) = self.index(Pointer { block: *block, offset: *offset })?;
-                Some(format!("{name}[{}]", print(index)?))
-            };
+            let cell = |block: &Term, offset: &Term| self.bases.get(block)?.cell(*offset, print);
             Some(match (&part.children()[..], self.now.get(&symbol)) {
                 ([], _) => self.named.contains(&part).then(|| symbol.name().to_string()),
                 ([block, offset], Some(true)) => cell(block, offset).map(|cell| format!("\\initialized(&{cell})")),
                 ([block, offset], Some(false)) => cell(block, offset),
                 ([block, offset], None) if self.on_entry.contains(&symbol) => {
-                    let Some((name, index)) = self.index(Pointer { block: *block, offset: *offset }) else {
-                        return Some(None);
-                    };
-                    match self.changed.contains(block) {
-                        true => print(index).map(|index| format!("(\\let at_ = {index}; \\at({name}[at_], Pre))")),
-                        false => cell(block, offset),
+                    if !self.changed.contains(block) {
+                        return Some(cell(block, offset));
                     }
+                    let place = self
+                        .index(Pointer { block: *block, offset: *offset })
+                        .filter(|_| self.bases[block].members.is_empty());
+                    place.and_then(|(name, index)| {
+                        Some(format!("(\\let at_ = {}; \\at({name}[at_], Pre))", print(index)?))
+                    })
                 }
                 _ => None,
             })
@@ -74,16 +96,27 @@ impl Names {
     }
 
     pub fn premise(&self, premise: &Premise) -> Option<String> {
-        let (range, writes) = match premise {
-            Premise::Holds(formula) => return self.acsl(*formula),
-            Premise::Valid(range, writes) => (range, writes),
-        };
-        let predicate = if *writes { "\\valid" } else { "\\valid_read" };
+        match *premise {
+            Premise::Holds(formula) => self.acsl(formula),
+            Premise::Valid { range, writes, when } if when.is(true) => self.validity(range, writes),
+            Premise::Valid { range, writes, when } => {
+                Some(format!("{} ==> {}", self.acsl(when)?, self.validity(range, writes)?))
+            }
+            Premise::Apart => None,
+        }
+    }
+
+    fn validity(&self, range: Range, writes: bool) -> Option<String> {
+        let predicate = if writes { "\\valid" } else { "\\valid_read" };
         let base = self.bases.get(&range.start.block)?;
-        let Some((name, first)) = self.index(range.start) else {
-            return (range.start.offset - base.offset).as_int().map(|_| format!("{predicate}({})", base.name));
+        let (name, stride) = (&base.name, Term::int(base.stride?));
+        // Whole elements, where the range starts or ends inside one.
+        let element = |offset: Term| {
+            Some((offset - base.offset).divide(stride))
+                .filter(|(_, rest)| rest.as_int().is_some())
+                .map(|(index, _)| index)
         };
-        let last = self.index(range.start.plus(range.bytes))?.1 - 1;
+        let (first, last) = (element(range.start.offset)?, element(range.end() - 1)?);
         Some(match (first == last, first.as_int()) {
             (true, Some(0)) => format!("{predicate}({name})"),
             _ => format!("{predicate}({name} + ({} .. {}))", self.acsl(first)?, self.acsl(last)?),
@@ -94,12 +127,48 @@ impl Names {
 impl Executor<'_> {
     /// `ty` is that of a pointer or of an array.
     pub fn name_base(&mut self, start: Pointer, name: &str, ty: &Type) {
+        self.add_base(start, name, ty, true);
+    }
+
+    /// For a name that may use the function's own variables.
+    pub fn name_for_now(&mut self, start: Pointer, name: &str, ty: &Type) {
+        self.add_base(start, name, ty, false);
+    }
+
+    /// How a contract would name the cell.
+    pub fn path_to(&self, at: Pointer) -> Option<String> {
+        let base = self.bases.get(&at.block).filter(|base| base.is_lasting && is_given(at.block))?;
+        base.cell(at.offset, &|index| index.as_int().map(|index| index.to_string()))
+    }
+
+    /// Adds the inputs that the body has come to read.
+    pub fn name_inputs(&self, names: &mut Names) {
+        names.bases = self
+            .bases
+            .iter()
+            .filter(|(block, base)| base.is_lasting && is_given(**block))
+            .map(|(block, base)| (*block, base.clone()))
+            .collect();
+        names.on_entry = self.inputs.values.values().copied().collect();
+    }
+
+    fn add_base(&mut self, start: Pointer, name: &str, ty: &Type, is_lasting: bool) {
+        if self.bases.contains_key(&start.block) {
+            return;
+        }
         let (name, element) = match ty {
             Type::Pointer(element) | Type::Array(element, _) => (name.to_owned(), &**element),
             _ => (format!("(&{name})"), ty),
         };
-        let stride = element.scalar().map(|scalar| self.size(Kind::Cells(scalar)));
-        self.bases.entry(start.block).or_insert(Base { name, offset: start.offset, stride });
+        let (unit, element) = (self.context.unit, element.unqualified());
+        let cells = matches!(element, Type::Struct(_)).then(|| unit.cells(element)).flatten();
+        let stride = unit
+            .fixed_size(element)
+            .filter(|size| *size > 0 && (cells.is_some() || element.scalar().is_some()))
+            .map(i128::from);
+        let members =
+            cells.into_iter().flatten().map(|(offset, _)| (offset.into(), unit.path(element, offset))).collect();
+        self.bases.insert(start.block, Base { name, offset: start.offset, stride, members, is_lasting });
     }
 
     /// Names from the variables of the function being run, at a loop's head or else on entry.

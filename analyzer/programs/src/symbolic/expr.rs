@@ -3,6 +3,7 @@
 use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, IntType, Loc, Math, Type};
 
 use super::access::Place;
+use super::memory::global_block;
 use super::state::{Cell, Pointer, Value};
 use super::{Executor, Floats, Guess};
 use crate::logic::float::{self, FloatOp};
@@ -33,6 +34,9 @@ impl Executor<'_> {
             }
             ExprKind::Address(object) => match self.locate(object, false) {
                 Place::Memory(start) => start.into(),
+                Place::Register(id) if self.context.is_lent(id) => {
+                    Pointer { block: global_block(id), offset: Term::int(0) }.into()
+                }
                 _ => self.refuse(expr, "the address of a parameter in a contract"),
             },
             ExprKind::Offset(base, index) => {
@@ -148,8 +152,8 @@ impl Executor<'_> {
             ExprKind::Compare(comparison, a, b) => {
                 let (left, right) = (self.evaluate(a).cell(), self.evaluate(b).cell());
                 match (&a.ty, comparison) {
-                    (Type::Pointer(_), Comparison::Equal) => same_pointer(left, right),
-                    (Type::Pointer(_), Comparison::Unequal) => !same_pointer(left, right),
+                    (Type::Pointer(_), Comparison::Equal) => self.same_pointer(left, right),
+                    (Type::Pointer(_), Comparison::Unequal) => !self.same_pointer(left, right),
                     (Type::Pointer(_), _) => {
                         self.require_one_object(left.pointer(), right.pointer(), expr.loc);
                         left.block.equals(right.block) & left.value.compare(*comparison, right.value)
@@ -168,8 +172,20 @@ impl Executor<'_> {
             ExprKind::Separated(regions) => self.separated(regions),
             _ => {
                 let cell = self.evaluate(expr).cell();
-                !if expr.ty.pointee().is_some() { cell.block } else { cell.value }.equals(0)
+                if expr.ty.pointee().is_some() { !self.is_null(cell.block) } else { !cell.value.equals(0) }
             }
+        }
+    }
+
+    fn is_null(&self, block: Term) -> Term {
+        block.equals(0) & Term::bool(!self.memory.not_null.contains(&block))
+    }
+
+    fn same_pointer(&self, a: Cell, b: Cell) -> Term {
+        match (a.block.as_int(), b.block.as_int()) {
+            (Some(0), _) => self.is_null(b.block),
+            (_, Some(0)) => self.is_null(a.block),
+            _ => a.block.equals(b.block) & (a.block.equals(0) | b.block.equals(0) | a.value.equals(b.value)),
         }
     }
 
@@ -319,8 +335,4 @@ impl Executor<'_> {
 
 pub fn indicator(condition: Term) -> Term {
     condition.ite(1.into(), 0.into())
-}
-
-fn same_pointer(a: Cell, b: Cell) -> Term {
-    a.block.equals(b.block) & (a.block.equals(0) | b.block.equals(0) | a.value.equals(b.value))
 }

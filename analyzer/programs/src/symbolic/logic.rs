@@ -7,7 +7,7 @@ use super::access::Place;
 use super::labels::Labels;
 use super::memory::{Kind, Range, Version};
 use super::state::{Cell, Pointer, State, Value};
-use super::{Executor, Floats, Purpose};
+use super::{Executor, Floats, Goal, Purpose};
 use crate::logic::{Domain, Op, Sort, Symbol, Term};
 use crate::site::{Role, Site};
 
@@ -88,7 +88,11 @@ impl Executor<'_> {
         }
         for (conjunct, formula) in self.conjuncts(clause, role, Use::Prove) {
             let site = Site::of_clause(&self.context.reader, role, conjunct, call);
-            let tag = self.claim(Purpose::Obligation(site), self.goal(formula));
+            let access = self.logic.mentions.iter().rev().find_map(|mention| match mention {
+                Mention::Valid(own) if own.formula == formula => Some((own.range, own.is_writable)),
+                _ => None,
+            });
+            let tag = self.claim(Purpose::Obligation(site), Goal { access, ..self.goal(formula) });
             // An assertion is also a hint, so it stays at hand even where it is proved.
             self.assume_tagged(formula, tag.filter(|_| role != Role::Assertion));
         }

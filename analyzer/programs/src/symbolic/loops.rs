@@ -3,7 +3,7 @@
 use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
-use super::aliasing::type_of;
+use super::aliasing::{by_cases, type_of};
 use super::logic::Use;
 use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write, Written};
 use super::state::{Cell, Pointer, State};
@@ -269,6 +269,10 @@ impl<'a> Executor<'a> {
                 return Some(*value);
             }
             let Op::Symbol(symbol) = part.op()? else { return None };
+            // What describes a choice of blocks is known of each of them.
+            if let (Some(_), &[block]) = (part.address(), &part.children()[..]) {
+                return Some(by_cases(self.transport_with(block, contents, version, values), &|own| symbol.of(&[own])));
+            }
             let (_, kind, which) = self.memory.owners.get(&symbol).copied().filter(|owner| owner.0 == contents)?;
             let [block, offset] = [0, 1].map(|at| self.transport_with(part.children()[at], contents, version, values));
             let cell = self.read(version, kind, Pointer { block, offset });

@@ -11,7 +11,7 @@ use super::bytes::{Bytes, Store, with_sign};
 use super::state::{Cell, Pointer};
 use super::summary::Moment;
 use super::{Executor, Floats};
-use crate::logic::{Address, Domain, Symbol, Term, TermMap, float};
+use crate::logic::{Address, Domain, Op, Symbol, Term, TermMap, float};
 
 /// A constant table up to this long is read exactly at any index; a longer one gives a value in its range.
 const LONGEST_TABLE: usize = 64;
@@ -114,6 +114,8 @@ pub struct Memory {
     pub windows: TermMap<Window>,
     /// Pairs of blocks whose windows do not overlap.
     pub apart: FxHashSet<(Term, Term)>,
+    /// The blocks whose windows are not empty.
+    pub not_null: FxHashSet<Term>,
     pub layouts: TermMap<Layout>,
     contents: FxHashMap<(usize, Kind), [Symbol; 3]>,
     /// For each symbol of fresh contents: whose it is, and whether it gives values, blocks or what is written.
@@ -261,6 +263,10 @@ impl Executor<'_> {
             && let Some(cell) = self.read_constant(scalar, at)
         {
             return cell;
+        }
+        if let (Kind::Life, Some(&[test, a, b])) = (kind, at.block.operands_of(Op::Ite).as_deref()) {
+            let [a, b] = [a, b].map(|block| self.read(version, kind, Pointer { block, ..at }));
+            return Cell::select(test, a, b);
         }
         if let Some(known) = self.memory.reads.get(&(version, kind, at)) {
             return *known;

@@ -91,7 +91,8 @@ impl<'a> Executor<'a> {
     fn assigned(&self, inner: &Loop) -> Vec<VariableId> {
         let (mut assigned, mut is_unsupported) = (Vec::new(), false);
         let mut note = |expr: &tensorproof_c_ir::Expr| match &expr.kind {
-            ExprKind::Assign { target, .. } => {
+            // A helper that is lent a variable may assign to it.
+            ExprKind::Assign { target, .. } | ExprKind::Address(target) => {
                 assigned.extend(if let ExprKind::Variable(id) = target.kind { Some(id) } else { None })
             }
             ExprKind::Unsupported(_) => is_unsupported = true,

@@ -111,3 +111,19 @@ void variable_length(int n, int m, const float x[n][m], float y[m]) {
 float inner_dimension(const float x[4][4]) {
   return x[0][4]; // violated: bounds
 }
+
+static int read_and_advance(const int **from) { return *(*from)++; }
+
+/*@ requires 0 <= n <= 99 && \valid_read(x + (0 .. n - 1)); */
+int a_pointer_that_a_helper_moves(const int *x, int n) {
+  for (int k = 0; k < n; k++) read_and_advance(&x);
+  if (n > 1) return x[-1];
+  return *x; // violated: bounds
+}
+
+/*@ requires 0 <= n && \valid_read(x + (0 .. n - 1)); */
+void all_before_a_break(const int *x, int n) {
+  int k = 0;
+  while (k < n && x[k] != 5) k++;
+  //@ assert \forall integer j; 0 <= j < k ==> x[j] != 5;
+}

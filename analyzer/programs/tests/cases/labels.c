@@ -29,3 +29,9 @@ void a_label_of_a_statement(int *a) {
 void ghosts_change_nothing_else(int x) {
   //@ ghost x = 1; // unknown: unsupported
 }
+
+/*@ requires \valid(a);
+    behavior zero: assumes \at(*a, Here) == 0;
+      ensures \false; // violated: assert
+*/
+void what_is_assumed_is_read_on_entry(int *a) { *a = 1; }

@@ -254,7 +254,9 @@ impl<'a> Parser<'a> {
                     }
                     "assumes" if !is_default => {
                         parser.deeper()?;
+                        parser.in_assumption = true;
                         let (so_far, next) = (behaviors[last].assumes.clone(), parser.clause()?);
+                        parser.in_assumption = false;
                         behaviors[last].assumes = truth(ExprKind::And(so_far.into(), next.condition.into()), next.loc);
                     }
                     "behavior" if behaviors.len() < MOST_BEHAVIORS => {

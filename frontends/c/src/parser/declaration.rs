@@ -55,6 +55,9 @@ impl<'a> Parser<'a> {
             match (class, signature) {
                 (Some("typedef"), signature) => {
                     let named = self.named(declared, signature);
+                    if let Type::Struct(id) = named.ty {
+                        self.unit[id].spelling.get_or_insert_with(|| name.text.to_owned());
+                    }
                     self.scope().names.insert(name.text, Meaning::Type(named));
                 }
                 (_, Some(signature)) => {

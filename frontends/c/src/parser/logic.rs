@@ -203,6 +203,7 @@ impl<'a> Parser<'a> {
             // A definition has no state but those that it is applied in.
             _ if self.body_of.is_some() => (name == "Here").then_some(Label::Bound(0)),
             "Pre" | "Old" => Some(Label::Pre),
+            "Here" if self.in_assumption => Some(Label::Pre),
             "Here" | "Post" => Some(Label::Here),
             "LoopEntry" => Some(Label::LoopEntry),
             "LoopCurrent" => Some(Label::LoopCurrent),

@@ -72,6 +72,8 @@ struct Parser<'a> {
     definitions: FxHashMap<&'a str, Vec<DefinitionId>>,
     in_annotation: bool,
     in_directive: bool,
+    /// In `assumes`, which is read on entry wherever it is used.
+    in_assumption: bool,
     /// The type of `\result`, in a postcondition.
     result: Option<Type>,
     body: statement::Body<'a>,

@@ -99,7 +99,8 @@ impl<'a> Parser<'a> {
         if self.eat("{") {
             let members = self.members()?;
             let attributes = attributes.and(self.attributes()?);
-            let own = self.lay_out(blank, members, attributes, start)?;
+            let spelling = tag.map(|tag| format!("{keyword} {tag}")).or(self.unit[id].spelling.clone());
+            let own = self.lay_out(Struct { spelling, ..blank }, members, attributes, start)?;
             if tag.is_some() && self.file.structs.contains(&id) {
                 return fail(start, format!("`{keyword} {}` is defined twice", own.name));
             } else if self.unit[id].is_complete && self.unit[id] != own {

@@ -1,5 +1,7 @@
 //! `infer`: the weakest contract found, as commented TOML.
 
+mod c;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use tensorproof_ir::{InputError, Status};
 use tensorproof_model::Options;
 use tensorproof_render::text::escaped;
 
+use crate::check::c::{CArguments, is_c};
 use crate::console::Console;
 use crate::exit::Exit;
 use crate::model::{ContractArguments, Precision, Subject, is_vnnlib, seconds};
@@ -20,15 +23,16 @@ Examples:
   tensorproof infer all-MiniLM-L6-v2
   tensorproof infer model.onnx --output model.contract.toml
   tensorproof infer model.onnx --range pixels=0..1
+  tensorproof infer kernels.c --output kernels.contract.toml
   tensorproof infer model.onnx --contract model.contract.toml --output model.contract.toml";
 
 const NODES_SHOWN: usize = 3;
 
-/// Print the weakest contract found under which `check` proves a model
+/// Print the weakest contract found under which `check` proves a model or C
 #[derive(Args)]
-#[command(after_help = EXAMPLES, mut_arg("contract", |contract| contract.help("The contract to start from")))]
+#[command(after_help = EXAMPLES, mut_arg("link", |link| link.hide(true)), mut_arg("ideal", |ideal| ideal.hide(true)), mut_arg("contract", |contract| contract.help("The contract to start from")))]
 pub struct Arguments {
-    /// The model (.onnx or .onnxtxt), or a folder of models
+    /// The model (.onnx or .onnxtxt), a folder of models, or C (.c, compile_commands.json)
     model: PathBuf,
     /// Write the contract to this file, not to standard output; to a folder, write one for each model
     #[arg(short, long, value_name = "FILE")]
@@ -41,11 +45,22 @@ pub struct Arguments {
     timeout: Option<Duration>,
     #[command(flatten)]
     start: ContractArguments,
+    #[command(flatten)]
+    c: CArguments,
 }
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let destination = arguments.output.as_deref();
     let (precision, deadline) = (arguments.precision.map(Precision::dtype), process::deadline(arguments.timeout));
+    if is_c(&arguments.model) {
+        if arguments.start.contract.is_some() || arguments.start.is_for_models() || precision.is_some() {
+            return Err(InputError::new(
+                &arguments.model,
+                "`infer` on C starts from the contracts in the code, and takes no option for models",
+            ));
+        }
+        return c::execute(&arguments.model, &arguments.c, destination, &deadline, console);
+    }
     if let Some(start) = arguments.start.contract.as_ref().filter(|start| is_vnnlib(start)) {
         return Err(InputError::new(start, "`infer` cannot start from a VNN-LIB file, because it writes TOML")
             .with_help("decide the property with `check`, or state it with `assert` in a TOML contract"));

@@ -1,0 +1,113 @@
+//! `infer` on C: a precondition for each function, as a contract file.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use tensorproof_ir::{Deadline, InputError, Source, Status};
+use tensorproof_programs::{Options, Precondition};
+use tensorproof_render::text::escaped;
+
+use crate::check::c::{CArguments, Project};
+use crate::console::Console;
+use crate::exit::Exit;
+use crate::output;
+
+/// The rest of the time is for checking what was found.
+const SEARCH_SHARE: f64 = 0.6;
+
+pub fn execute(
+    path: &Path,
+    arguments: &CArguments,
+    destination: Option<&Path>,
+    deadline: &Deadline,
+    console: Console,
+) -> Result<Exit, InputError> {
+    let mut project = arguments.project(vec![Source::read(path)?], None)?;
+    let unit = project.parse()?;
+    if let Some(file) = destination {
+        output::spare_inputs(file, project.files_read().iter().map(|(_, own)| own))?;
+        if file.is_file() && !Source::read(file)?.text.starts_with(HEADING) {
+            return Err(InputError::new(file, "`infer` did not write this file, and would replace it")
+                .with_help("choose another name"));
+        }
+    }
+    let options = |deadline: &Deadline| arguments.options(&Default::default(), deadline);
+    let found = console.while_busy("inferring contracts for", path, || {
+        let found = tensorproof_programs::infer(&unit, &options(&deadline.share(SEARCH_SHARE)))?;
+        confirmed(found, &mut project, arguments, &options(deadline))
+    })?;
+    output::deliver(destination, &contract(&found, arguments).0)?;
+    let missing = found.iter().filter(|own| own.obstacle.is_some()).count();
+    if missing > 0 {
+        console.say(&format!(
+            "no precondition was found for {missing} of {} functions: the comments say why",
+            found.len()
+        ));
+    }
+    Ok(if missing == 0 { Exit::SUCCESS } else { Exit::Verdict(Status::Unknown) })
+}
+
+/// Checks the file as it will be printed, and takes out the entries that keep it from being proved.
+fn confirmed(
+    mut found: Vec<Precondition>,
+    project: &mut Project,
+    arguments: &CArguments,
+    options: &Options,
+) -> Result<Vec<Precondition>, InputError> {
+    while found.iter().any(|own| own.obstacle.is_none()) {
+        let (text, starts) = contract(&found, arguments);
+        project.contracts = Some(tensorproof_contract::read_functions(Source::new("<inferred>", text))?);
+        let report = tensorproof_programs::check(&project.parse()?, options)?;
+        let clauses = report
+            .findings
+            .iter()
+            .filter_map(|own| own.contract_place.as_ref())
+            .filter(|own| own.path == Path::new("<inferred>"));
+        // A callee without an entry is followed into its body, and so is still checked with its callers.
+        let too_strong: BTreeSet<usize> =
+            clauses.map(|place| starts.partition_point(|start| *start <= place.span.start) - 1).collect();
+        let functions = report.program.iter().flat_map(|program| &program.functions);
+        let open: BTreeSet<&str> =
+            functions.filter(|own| own.verdict != Status::Proved).map(|own| &own.name[..]).collect();
+        let mut is_settled = true;
+        for (position, own) in found.iter_mut().enumerate().filter(|(_, own)| own.obstacle.is_none()) {
+            if too_strong.contains(&position) {
+                own.obstacle =
+                    Some("what was found asks more than a caller gives, so it is checked with its callers".into());
+            } else if too_strong.is_empty() && open.contains(&own.name[..]) {
+                own.obstacle = Some("`check` does not prove it under what was found".into());
+            }
+            is_settled &= own.obstacle.is_none();
+        }
+        if is_settled {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+const HEADING: &str = "# Written by `tensorproof infer`.";
+
+/// Also gives the offset at which each entry starts.
+fn contract(found: &[Precondition], arguments: &CArguments) -> (String, Vec<usize>) {
+    let mut text = format!("{HEADING} `check` proves each function that has a table here.\n");
+    if let Some(abi) = &arguments.abi {
+        let _ = writeln!(text, "\n[target]\nabi = \"{abi}\"");
+    }
+    let mut starts = Vec::new();
+    for Precondition { name, clauses, is_apart, obstacle } in found {
+        starts.push(text.len());
+        if let Some(obstacle) = obstacle {
+            let _ = writeln!(text, "\n# `{name}` has no entry: {}", escaped(obstacle));
+            continue;
+        }
+        // Names and clauses are made of C's words and signs, which have no quotes.
+        let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let key = if is_bare { name.clone() } else { format!("'{name}'") };
+        let lines: String = clauses.iter().map(|clause| format!("\n  '{clause}',")).collect();
+        let _ = writeln!(text, "\n[functions.{key}]\nrequires = [{lines}{}]", if lines.is_empty() { "" } else { "\n" });
+        text += if *is_apart { "apart = true\n" } else { "" };
+    }
+    (text, starts)
+}
