@@ -75,12 +75,14 @@ pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputE
         let ids = (0..unit.functions.len()).map(FunctionId).filter(|id| context.callers.is_live(*id));
         let ids =
             ids.filter(|id| context.callers.roots.contains(id) || (!unit[*id].is_static && unit[*id].body.is_some()));
-        let mut functions: Vec<&Function> = ids.map(|id| &unit[id]).collect();
-        functions.sort_by_key(|function| function.loc);
         // A contract file cannot tell apart two static functions of one name.
         let mut names = std::collections::BTreeSet::new();
-        functions.retain(|function| names.insert(&function.name));
-        each(&functions, threads, |function| {
+        let mut queue: Vec<FunctionId> = ids.filter(|id| names.insert(&unit[*id].name)).collect();
+        // Under a deadline, the small ones should not wait for the large.
+        let length = |id: FunctionId| unit[id].extent.span().end - unit[id].extent.span().start;
+        queue.sort_by_cached_key(|id| context.callers.reach(vec![*id]).into_iter().map(length).sum::<usize>());
+        let found = each(&queue, threads, |id| {
+            let function = &unit[*id];
             let (name, found) = (function.name.clone(), precondition::of_function(&context, function));
             logic::forget_terms();
             let Some(found) = found else {
@@ -93,7 +95,10 @@ pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputE
                 .first()
                 .map(|site| format!("line {}: {}", context.line(site.loc), site.message(unit, false)));
             Precondition { name, clauses: found.clauses, is_apart: found.is_apart, obstacle }
-        })
+        })?;
+        let mut found: Vec<_> = queue.iter().map(|id| unit[*id].loc).zip(found).collect();
+        found.sort_by_key(|(loc, _)| *loc);
+        Ok(found.into_iter().map(|(_, own)| own).collect())
     })
 }
 

@@ -29,11 +29,15 @@ pub struct Inferred {
 /// `None` where all that it finds contradicts itself, or the time ran out.
 pub fn of_function(context: &Context, function: &Function) -> Option<Inferred> {
     let (mut inputs, none) = (Inputs::default(), BTreeSet::new());
-    let first = prove(context, Some(function), attempt(&[], &none, true), &mut inputs);
+    // Without a precondition most goals are false, so no time is spent on any.
+    let first = prove(context, Some(function), Attempt { patience: 1, ..attempt(&[], &none, true) }, &mut inputs);
     if first.open.is_empty() && !context.deadline().has_passed() {
         return Some(Inferred { clauses: Vec::new(), is_apart: false, open: none });
     }
-    let (premises, _) = gather(context, function, &first, &mut inputs, MANY_ROUNDS);
+    let (premises, latest) = gather(context, function, &first, &mut inputs, MANY_ROUNDS);
+    if let Some(proof) = latest.filter(|proof| proof.obligations().any(|(_, is_proved)| !is_proved)) {
+        return conclude(context, &premises, proof, &first.outcome.names);
+    }
     // Wrapping that was meant is no longer asked about.
     let mut settle = |premises: &[Premise]| {
         let proof = prove(context, Some(function), attempt(premises, &none, false), &mut inputs);

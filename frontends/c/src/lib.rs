@@ -5,6 +5,7 @@
 mod commands;
 mod headers;
 mod lexer;
+mod linker;
 mod literal;
 mod lowering;
 mod parser;
@@ -55,7 +56,7 @@ pub fn link(program: &Program, read: &Reader) -> Result<Unit, InputError> {
     let work = || {
         let texts = typed_arena::Arena::new();
         let mut files = preprocessor::Files::new(&texts, program, read);
-        let parsed = parser::run(program, &mut files);
+        let parsed = linker::run(program, &mut files);
         let sources: Vec<Source> = files.sources.into_iter().cloned().collect();
         match parsed {
             Ok(unit) => Ok(lowering::run(Unit { sources, origins: files.origins, ..unit })),

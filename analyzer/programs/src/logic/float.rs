@@ -6,17 +6,8 @@
 
 use tensorproof_c_ir::{Arithmetic, Comparison, FloatType, Math};
 
+pub use super::term::FloatOp;
 use super::{Domain, Number, Op, Term};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum FloatOp {
-    Arithmetic(Arithmetic),
-    Math(Math),
-    /// Rounds an integer, or a float of a wider type.
-    Round,
-    /// A product as the sum that uses it sees it, rounded or not.
-    Fusable,
-}
 
 impl FloatOp {
     /// The number of operands before the occasion.

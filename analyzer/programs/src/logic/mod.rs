@@ -7,14 +7,16 @@
 mod binder;
 mod build;
 pub mod float;
+mod handle;
 mod index;
 mod number;
 mod polynomial;
 mod print;
 mod term;
 
+pub use handle::Term;
 pub use index::for_indices;
 pub use number::Number;
 pub use polynomial::Polynomial;
 pub use print::acsl;
-pub use term::{Address, Domain, Node, Op, Sort, Symbol, Term, TermMap, TermSet, forget_terms};
+pub use term::{Address, Domain, Node, Op, Sort, Symbol, TermMap, TermSet, forget_terms};

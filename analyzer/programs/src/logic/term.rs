@@ -8,11 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensorproof_c_ir::{Arithmetic, FloatType, Math};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::float::FloatOp;
-use super::{Number, Polynomial};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Term(u32);
+use super::{Number, Polynomial, Term};
 
 pub type TermMap<T> = FxHashMap<Term, T>;
 pub type TermSet = FxHashSet<Term>;
@@ -58,6 +54,16 @@ pub enum Sort {
     Bool,
     Int,
     Real,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum FloatOp {
+    Arithmetic(Arithmetic),
+    Math(Math),
+    /// Rounds an integer, or a float of a wider type.
+    Round,
+    /// A product as the sum that uses it sees it, rounded or not.
+    Fusable,
 }
 
 /// An uninterpreted constant or function.

@@ -8,7 +8,6 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::literal::inequality;
 use super::reasons::{Reason, Reasons};
 use super::simplex::{Bound, Simplex, Value, product};
-use super::strategy::Next;
 use super::{Prover, Question, Subject, definitions, family, subjects};
 use crate::logic::{Address, Number, Op, Term, TermMap, TermSet};
 
@@ -56,6 +55,13 @@ pub struct Progress {
     pub guesses: usize,
     /// Whether the likely steps are used up, so that every step is tried.
     pub is_thorough: bool,
+}
+
+pub enum Next {
+    Propagate,
+    Split(Term),
+    Contradiction(Reasons),
+    Stuck,
 }
 
 impl<'a> Search<'a> {

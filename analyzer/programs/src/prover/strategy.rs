@@ -2,20 +2,12 @@
 
 use super::Effort;
 use super::literal::{is_about_data, is_about_integers, is_float, sides};
-use super::reasons::Reasons;
-use super::search::{Progress, Search};
+use super::search::{Next, Progress, Search};
 use super::simplex::{Value, product};
 use crate::logic::{Number, Op, Sort, Term};
 
 const MOST_ROUNDS: usize = 14;
 const MOST_GUESSES: usize = 24;
-
-pub enum Next {
-    Propagate,
-    Split(Term),
-    Contradiction(Reasons),
-    Stuck,
-}
 
 impl Search<'_> {
     pub fn next(&mut self) -> Next {

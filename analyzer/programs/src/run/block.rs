@@ -1,11 +1,36 @@
-//! One block of concrete memory: sparse typed cells over fills.
+//! Concrete values, and the blocks that hold them: sparse typed cells over fills.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use tensorproof_c_ir::{FloatType, Scalar};
 
-use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
+use super::scalar::{Float, Pointer, WIDEST_CELL};
+use super::{Ran, Stop};
+
+#[derive(Clone, Debug)]
+pub enum Datum {
+    Int(i128),
+    Float(Float),
+    Pointer(Pointer),
+    /// The bytes of a struct, of which some may be unset.
+    Struct(Rc<Block>),
+}
+
+impl Datum {
+    pub fn int(&self) -> Ran<i128> {
+        if let Self::Int(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
+    }
+
+    pub fn float(&self) -> Ran<Float> {
+        if let Self::Float(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
+    }
+
+    pub fn pointer(&self) -> Ran<Pointer> {
+        if let Self::Pointer(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
+    }
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
 pub enum Origin {
@@ -87,6 +112,10 @@ impl Block {
 
     pub fn dead(origin: Origin) -> Self {
         Self { origin, is_dead: true, ..Self::default() }
+    }
+
+    pub fn has_wide_cells(&self) -> bool {
+        self.cells.values().any(|cell| cell.size > 1)
     }
 
     /// The work of copying it.

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Builtin, Contract, Expr, Function, FunctionId, IntType, Loc, Type};
 
-use super::block::{Block, Fill, Origin};
-use super::datum::{Datum, Float, Pointer};
+use super::block::{Block, Datum, Fill, Origin};
 use super::memory::{Span, Watch};
 use super::repair::Pass;
+use super::scalar::{Float, Pointer};
 use super::statement::Flow;
 use super::{Machine, Ran, Slot, Stop, Variables};
 use crate::site::{Check, Role};

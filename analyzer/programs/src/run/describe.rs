@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, ExprKind, FloatType, Function, Type};
 use tensorproof_ir::report::Witness;
 
-use super::block::Origin;
-use super::datum::{Datum, Pointer};
+use super::block::{Datum, Origin};
 use super::memory::Span;
+use super::scalar::Pointer;
 use super::{Machine, Slot};
 
 const MOST_ELEMENTS: i128 = 12;

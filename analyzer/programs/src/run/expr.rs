@@ -3,9 +3,9 @@
 use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, Extent, IntType, Math, Storage, Type, VariableId};
 use tensorproof_domains::float::FloatRange;
 
-use super::block::{Block, Origin};
-use super::datum::{Datum, Float, Pointer};
+use super::block::{Block, Datum, Origin};
 use super::memory::Span;
+use super::scalar::{Float, Pointer};
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::Check;
 
@@ -324,7 +324,12 @@ impl Machine<'_> {
                     return Err(Stop::Undecided);
                 }
                 // Only what is outside the function can be changed from outside.
-                let is_outer = matches!(self.block(start).origin, Origin::Input | Origin::Global);
+                // The library's own variables change only in its calls.
+                let unit = self.context.unit;
+                let is_library = expr
+                    .root_variable()
+                    .is_some_and(|id| unit.origin(unit[id].loc) == tensorproof_c_ir::Origin::Library);
+                let is_outer = !is_library && matches!(self.block(start).origin, Origin::Input | Origin::Global);
                 if matches!(expr.kind, ExprKind::Volatile(_))
                     && is_outer
                     && expr.ty.is_number()
@@ -336,7 +341,18 @@ impl Machine<'_> {
                     });
                     self.put(start, &expr.ty, sample)?;
                 }
-                self.take(start, &expr.ty)?
+                match self.take(start, &expr.ty)? {
+                    // An unset byte among wider cells may be padding, which C lets a program copy.
+                    None if expr.ty.is_raw()
+                        && expr.subscript().is_none()
+                        && matches!(expr.kind, ExprKind::Deref(_))
+                        && !self.logic.is_active
+                        && self.block(start).has_wide_cells() =>
+                    {
+                        return Err(Stop::Abandoned);
+                    }
+                    value => value,
+                }
             }
         };
         value.ok_or_else(|| self.fault(expr.loc, Check::Unset, None))

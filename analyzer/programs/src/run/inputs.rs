@@ -5,8 +5,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{FloatType, IntType, Type, VariableId};
 
-use super::block::{Block, Cell, Origin};
-use super::datum::{Datum, Float, Pointer, WIDEST_CELL};
+use super::block::{Block, Cell, Datum, Origin};
+use super::scalar::{Float, Pointer, WIDEST_CELL};
 use super::{Machine, Ran, Stop};
 use crate::Context;
 

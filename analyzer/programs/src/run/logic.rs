@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use tensorproof_c_ir::{Arithmetic, Clause, Comparison, Expr, ExprKind, Label, Loc, Region, Type, VariableId};
 
-use super::datum::{Datum, Float};
+use super::block::Datum;
 use super::expr::Place;
 use super::inputs::Key;
 use super::memory::Span;
+use super::scalar::Float;
 use super::{Machine, Ran, Slot, State, Stop};
 use crate::site::{Role, Site};
 

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, Initializer, Loc, Scalar, Storage, Type, VariableId};
 
-use super::block::{Block, Cell, Fill, Origin, decode};
-use super::datum::{Datum, Pointer};
+use super::block::{Block, Cell, Datum, Fill, Origin, decode};
 use super::inputs::Key;
+use super::scalar::Pointer;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::{Check, Site};
 

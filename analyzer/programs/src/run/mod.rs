@@ -2,7 +2,6 @@
 
 mod block;
 mod calls;
-mod datum;
 mod describe;
 mod expr;
 mod inputs;
@@ -10,6 +9,7 @@ mod logic;
 mod memory;
 mod repair;
 mod replay;
+mod scalar;
 mod statement;
 
 use std::collections::BTreeMap;
@@ -19,11 +19,11 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, Function, Loc, VariableId};
 use tensorproof_ir::report::Witness;
 
-use self::block::Block;
-use self::datum::{Datum, Pointer};
+use self::block::{Block, Datum};
 pub use self::inputs::Hints;
 use self::inputs::{Inputs, Key};
 use self::memory::{Span, Watch};
+use self::scalar::Pointer;
 use crate::Context;
 use crate::site::{Check, Site};
 

@@ -2,10 +2,10 @@
 
 use tensorproof_c_ir::{Clause, Comparison, Expr, ExprKind, Storage, Type};
 
-use super::block::Origin;
-use super::datum::{Datum, Float};
+use super::block::{Datum, Origin};
 use super::inputs::Key;
 use super::memory::Span;
+use super::scalar::Float;
 use super::{Machine, Ran, Stop};
 use crate::site::Role;
 

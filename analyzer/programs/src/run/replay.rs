@@ -6,8 +6,8 @@ use std::fmt::Write;
 use tensorproof_c_ir::{Function, Origin as Provenance, Storage, Type, Unit};
 
 use super::Machine;
-use super::block::Origin;
-use super::datum::{Datum, Pointer};
+use super::block::{Datum, Origin};
+use super::scalar::Pointer;
 
 /// It comes after the library's own declarations of what it replaces, and before the code.
 const FAILING_ALLOCATIONS: &str = "

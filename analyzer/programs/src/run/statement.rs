@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use tensorproof_c_ir::{Initializer, Loop, Statement, VariableId};
 
-use super::block::{Block, Origin};
-use super::datum::{Datum, Pointer};
+use super::block::{Block, Datum, Origin};
+use super::scalar::Pointer;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::{Check, Role, STACK_BYTES};
 

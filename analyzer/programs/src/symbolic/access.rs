@@ -4,9 +4,9 @@ use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, Loc, Storage, Type, 
 use tensorproof_domains::Interval;
 
 use super::aliasing::is_given;
-use super::bytes::Source;
-use super::memory::{Block, Kind, Range, global_block};
-use super::state::{Cell, Pointer, Value};
+use super::layers::{Kind, Range, Source};
+use super::memory::{Block, global_block};
+use super::value::{Cell, Pointer, Value};
 use super::{Executor, Goal};
 use crate::logic::{Address, Domain, Op, Term};
 use crate::site::{Check, STACK_BYTES, Site};
@@ -119,9 +119,10 @@ impl Executor<'_> {
         self.lay_out(start, &variable.ty);
         self.name_base(start, &variable.name, &variable.ty);
         let Some(parts) = initializer else { return };
+        // A part that reads the object may come before any of it is written.
+        let values: Vec<Value> = parts.iter().map(|(_, part)| self.evaluate(part)).collect();
         self.write_bytes(Range { start, bytes }, &variable.ty, Source::Repeated(Term::int(0)));
-        for (offset, part) in parts {
-            let value = self.evaluate(part);
+        for ((offset, part), value) in parts.iter().zip(values) {
             self.put(start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
         }
     }

@@ -9,9 +9,8 @@
 use tensorproof_c_ir::{Loc, Scalar, Type};
 
 use super::Executor;
-use super::logic::Valid;
-use super::memory::Range;
-use super::state::Pointer;
+use super::layers::Range;
+use super::value::Pointer;
 use crate::logic::{Address, Domain, Op, Term};
 use crate::site::Check;
 
@@ -22,6 +21,17 @@ pub struct Layout {
     pub element: Type,
     /// The offset of one element.
     origin: Term,
+}
+
+/// A range that a formula calls valid.
+#[derive(Clone)]
+pub struct Valid {
+    pub formula: Term,
+    pub range: Range,
+    pub is_writable: bool,
+    pub element: Type,
+    /// What its pointer is declared to point to, under any casts.
+    pub declared: Type,
 }
 
 impl Executor<'_> {

@@ -7,39 +7,9 @@ use tensorproof_c_ir::{IntType, Scalar, Type};
 
 use super::Executor;
 use super::aliasing::{divisor, type_of};
-use super::memory::{Kind, Layer, Range, Version, Write, Written};
-use super::state::{Cell, Pointer};
+use super::layers::{Bytes, Kind, Layer, Range, Source, Store, Version, Write};
+use super::value::{Cell, Pointer};
 use crate::logic::{Domain, Term};
-
-#[derive(Clone)]
-pub struct Bytes {
-    range: Range,
-    source: Source,
-    /// What the range is made of.
-    element: Type,
-    /// No cell of up to this size lies in it only in part.
-    grain: i128,
-    /// For the values that are not known.
-    contents: usize,
-}
-
-#[derive(Clone, Copy)]
-pub enum Source {
-    /// Each byte is this one.
-    Repeated(Term),
-    /// With the size up to which cells there line up with those of the target.
-    Copy(Pointer, Version, i128),
-    Arbitrary(Written),
-}
-
-#[derive(Clone, Copy)]
-pub struct Store {
-    pub kind: Kind,
-    pub at: Pointer,
-    pub cell: Cell,
-    /// For the cells of other kinds that it overlaps.
-    pub contents: usize,
-}
 
 impl Executor<'_> {
     /// `pointee` is what the start is declared to point to.

@@ -5,10 +5,11 @@
 
 use tensorproof_c_ir::{Comparison, Contract, Expr, ExprKind, Function, FunctionId, Type};
 
-use super::bytes::Source;
-use super::logic::{Mention, Use, Valid};
-use super::memory::Written;
-use super::state::{Jump, Value};
+use super::aliasing::Valid;
+use super::layers::{Source, Written};
+use super::logic::{Mention, Use};
+use super::state::Jump;
+use super::value::Value;
 use super::{Executor, Floats, Guess};
 use crate::logic::Term;
 use crate::site::{Check, Role};

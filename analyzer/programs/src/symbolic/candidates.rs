@@ -3,10 +3,10 @@
 use tensorproof_c_ir::{Abi, Loop};
 
 use super::Executor;
+use super::layers::{Kind, Range, Write};
 use super::loops::Head;
-use super::memory::{Kind, Range, Write};
-use super::state::Pointer;
 use super::summary::{Change, Effect, Summary};
+use super::value::Pointer;
 use crate::logic::{Domain, Op, Sort, Term, TermSet, for_indices};
 
 /// Relations between pairs of variables are tried for loops with up to this many that have no fixed step.

@@ -3,27 +3,17 @@
 use tensorproof_c_ir::{Clause, Contract, Function, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::Interval;
 
-use super::bytes::Source;
-use super::logic::{Mention, Use, Valid};
-use super::memory::{Range, Window, global_block};
-use super::state::{Cell, Jump, Pointer, Value};
+use super::aliasing::Valid;
+use super::layers::{Range, Source};
+use super::logic::{Mention, Use};
+use super::memory::{Window, global_block};
+use super::premise::Premise;
+use super::state::Jump;
+use super::value::{Cell, Pointer, Value};
 use super::{Executor, Names};
 use crate::logic::{Address, Domain, Op, Sort, Symbol, Term, TermMap};
 use crate::prover::{Answer, Effort, Question};
 use crate::site::{Check, Role};
-
-/// Part of an inferred precondition.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Premise {
-    Holds(Term),
-    Valid {
-        range: Range,
-        writes: bool,
-        when: Term,
-    },
-    /// What is valid in different blocks does not overlap.
-    Apart,
-}
 
 impl<'a> Executor<'a> {
     /// Gives the number of hypotheses that the precondition is, and names for the inputs.

@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::Type;
 
 use super::aliasing::is_given;
+use super::layers::{Kind, Range};
 use super::loops::Head;
-use super::memory::{Kind, Range};
-use super::state::Pointer;
 use super::summary::Summary;
+use super::value::Pointer;
 use super::{Executor, Premise};
 use crate::logic::{Domain, Op, Symbol, Term, TermMap, TermSet, acsl};
 

@@ -4,7 +4,7 @@ use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, IntType, Loc, Mat
 
 use super::access::Place;
 use super::memory::global_block;
-use super::state::{Cell, Pointer, Value};
+use super::value::{Cell, Pointer, Value};
 use super::{Executor, Floats, Guess};
 use crate::logic::float::{self, FloatOp};
 use crate::logic::{Domain, Op, Symbol, Term};

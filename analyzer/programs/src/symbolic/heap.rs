@@ -6,11 +6,11 @@
 use tensorproof_c_ir::{Expr, Type};
 
 use super::Executor;
-use super::bytes::Source;
+use super::layers::{Kind, Range, Source};
 use super::loops::Head;
-use super::memory::{Block, Kind, Range};
-use super::state::{Cell, Pointer};
+use super::memory::Block;
 use super::summary::Summary;
+use super::value::{Cell, Pointer};
 use crate::logic::{Address, Domain, Op, Term};
 use crate::site::Check;
 

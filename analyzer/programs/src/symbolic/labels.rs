@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Expr, Label, Loc};
 
 use super::Executor;
-use super::memory::Version;
-use super::state::{State, Value};
+use super::layers::Version;
+use super::state::State;
+use super::value::Value;
 
 #[derive(Default)]
 pub struct Labels {

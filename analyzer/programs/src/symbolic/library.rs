@@ -4,9 +4,8 @@ use tensorproof_c_ir::{Builtin, Expr, IntType, Scalar, Type};
 use tensorproof_domains::Interval;
 
 use super::Executor;
-use super::bytes::Source;
-use super::memory::{Kind, Range, Written};
-use super::state::{Cell, Pointer, Value};
+use super::layers::{Kind, Range, Source, Written};
+use super::value::{Cell, Pointer, Value};
 use crate::logic::{Domain, Symbol, Term};
 use crate::site::Check;
 

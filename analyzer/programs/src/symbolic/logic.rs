@@ -4,9 +4,11 @@ use rustc_hash::FxHashMap;
 use tensorproof_c_ir::{Assigns, Clause, DefinitionId, Expr, ExprKind, Loc, Region, Type, VariableId};
 
 use super::access::Place;
+use super::aliasing::Valid;
 use super::labels::Labels;
-use super::memory::{Kind, Range, Version};
-use super::state::{Cell, Pointer, State, Value};
+use super::layers::{Kind, Range, Version};
+use super::state::State;
+use super::value::{Cell, Pointer, Value};
 use super::{Executor, Floats, Goal, Purpose};
 use crate::logic::{Domain, Op, Sort, Symbol, Term};
 use crate::site::{Role, Site};
@@ -40,17 +42,6 @@ pub struct Scope {
 pub enum Mention {
     Valid(Valid),
     Separated(Term, Range, Range),
-}
-
-/// A range that a formula calls valid.
-#[derive(Clone)]
-pub struct Valid {
-    pub formula: Term,
-    pub range: Range,
-    pub is_writable: bool,
-    pub element: Type,
-    /// What its pointer is declared to point to, under any casts.
-    pub declared: Type,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

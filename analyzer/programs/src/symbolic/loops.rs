@@ -4,10 +4,11 @@ use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
 use super::aliasing::{by_cases, type_of};
+use super::layers::{Forgotten, Kind, Layer, Moment, Range, Scope, Version, Write, Written};
 use super::logic::Use;
-use super::memory::{Forgotten, Kind, Layer, Range, Scope, Version, Write, Written};
-use super::state::{Cell, Pointer, State};
-use super::summary::{Moment, Summary};
+use super::state::State;
+use super::summary::Summary;
+use super::value::{Cell, Pointer};
 use super::{Executor, Guess, LoopFacts, Purpose};
 use crate::logic::{Domain, Op, Sort, Term, for_indices};
 use crate::site::{Check, Role};

@@ -3,91 +3,18 @@
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorproof_c_ir::{Abi, Expr, ExprKind, Scalar, Storage, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::{Interval, Lattice};
 
 use super::aliasing::{Layout, is_given, type_of};
-use super::bytes::{Bytes, Store, with_sign};
-use super::state::{Cell, Pointer};
-use super::summary::Moment;
+use super::bytes::with_sign;
+use super::layers::{Forgotten, Kind, Layer, Range, Scope, Store, Version, Write, Written};
+use super::value::{Cell, Pointer};
 use super::{Executor, Floats};
 use crate::logic::{Address, Domain, Op, Symbol, Term, TermMap, float};
 
 /// A constant table up to this long is read exactly at any index; a longer one gives a value in its range.
 const LONGEST_TABLE: usize = 64;
-
-/// A position in [`Memory::layers`], counted from 1. The default is the memory on entry.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
-pub struct Version(usize);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
-pub enum Kind {
-    Cells(Scalar),
-    /// A block is alive while its cell at offset 0 holds 0.
-    Life,
-}
-
-/// The bytes from `start` on.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Range {
-    pub start: Pointer,
-    pub bytes: Term,
-}
-
-#[derive(Clone)]
-pub enum Layer {
-    Store(Store),
-    Bytes(Bytes),
-    Forget(Forgotten),
-    /// The version below where the condition holds, and else the other.
-    Unless(Term, Version),
-    /// Shows a probe which numbers are read from memory as it is at the loop's head.
-    Mark(usize),
-    /// What a probe expects an inner loop to leave.
-    Expect(Write, Cell),
-}
-
-#[derive(Clone)]
-pub struct Forgotten {
-    pub scope: Scope,
-    /// Which fresh contents take the place of the old.
-    pub contents: usize,
-    pub written: Written,
-    /// Blocks that are made later are not affected.
-    pub since: Moment,
-}
-
-/// Which of the forgotten cells are known to be written.
-#[derive(Clone, Copy)]
-pub enum Written {
-    All,
-    IfBefore,
-    Perhaps,
-}
-
-#[derive(Clone)]
-pub enum Scope {
-    /// With whether the writes are all native.
-    Block(Kind, Term, bool),
-    /// The blocks that earlier iterations of a loop made.
-    Made,
-    Everything,
-    /// All but which blocks are alive.
-    Cells,
-    /// Every cell that a callee can reach.
-    Shared,
-}
-
-/// A record of writes at `at`, for all values of some indices below their counts.
-#[derive(Clone)]
-pub struct Write {
-    /// `None` for a write to anything.
-    pub kind: Option<Kind>,
-    pub at: Pointer,
-    pub indices: Vec<(Term, Term)>,
-    /// When it keeps to the layout of its block.
-    pub native: Term,
-}
 
 pub struct Block {
     pub bytes: Term,
@@ -134,56 +61,6 @@ struct Table {
 impl Block {
     pub fn new(bytes: Term, alignment: i128) -> Self {
         Self { bytes, alignment, is_writable: true, is_allocated: false, is_private: false, frozen: None }
-    }
-}
-
-impl Range {
-    /// That it has any of the bytes of a cell at this offset of its block.
-    pub fn touches(&self, offset: Term, size: i128) -> Term {
-        offset.within(self.start.offset + (1 - size), self.end() - 1) & !self.is_empty()
-    }
-    pub fn end(&self) -> Term {
-        self.start.offset + self.bytes
-    }
-
-    pub fn is_empty(&self) -> Term {
-        self.bytes.at_most(0)
-    }
-
-    pub fn covers(&self, inner: &Range) -> Term {
-        let same = self.start.dereferenced().block.equals(inner.start.dereferenced().block);
-        same & inner.start.offset.at_least(self.start.offset) & inner.end().at_most(self.end())
-    }
-
-    pub fn lies_in(&self, allowed: &[Range]) -> Term {
-        let is_named = |own: &&Range| own.start.block == self.start.block;
-        let has_name = allowed.iter().any(|own| is_named(&own));
-        self.is_empty() | Term::any(allowed.iter().filter(|own| !has_name || is_named(own)).map(|own| own.covers(self)))
-    }
-
-    pub fn separated(&self, other: &Range) -> Term {
-        let apart = self.end().at_most(other.start.offset) | other.end().at_most(self.start.offset);
-        !self.start.block.equals(other.start.block) | apart | self.is_empty() | other.is_empty()
-    }
-
-    /// The span that it moves over as the indices go up to their counts, if each moves it one way.
-    pub fn swept(self, indices: &[(Term, Term)]) -> Option<Range> {
-        let (mut low, mut high) = (self.start.offset, self.end());
-        for (index, count) in indices.iter().rev() {
-            for (end, is_high) in [(&mut low, false), (&mut high, true)] {
-                *end = end.extreme(*index, *count, is_high)?;
-            }
-        }
-        Some(Range { start: Pointer { offset: low, ..self.start }, bytes: high - low })
-    }
-}
-
-impl Kind {
-    pub fn scalar(self) -> Option<Scalar> {
-        if let Self::Cells(scalar) = self { Some(scalar) } else { None }
-    }
-    pub fn size(self, abi: Abi) -> i128 {
-        if let Self::Cells(scalar) = self { abi.size(scalar).into() } else { 1 }
     }
 }
 

@@ -6,8 +6,8 @@ use super::Executor;
 use super::candidates::Candidate;
 use super::logic::Use;
 use super::loops::Head;
-use super::state::Value;
 use super::summary::Summary;
+use super::value::Value;
 use crate::logic::{Op, Term};
 use crate::site::Role;
 

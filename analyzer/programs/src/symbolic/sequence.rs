@@ -5,8 +5,8 @@ use tensorproof_c_ir::{Expr, ExprKind, Type};
 
 use super::Executor;
 use super::access::Place;
-use super::memory::Range;
-use super::state::Value;
+use super::layers::Range;
+use super::value::Value;
 use crate::logic::Term;
 use crate::site::Check;
 

@@ -6,8 +6,9 @@ use tensorproof_c_ir::{ExprKind, Loop, Scalar, VariableId};
 use tensorproof_domains::Interval;
 
 use super::Executor;
-use super::memory::{Kind, Layer, Write};
-use super::state::{Cell, Jump, Pointer, State};
+use super::layers::{Kind, Layer, Moment, Write};
+use super::state::{Jump, State};
+use super::value::{Cell, Pointer};
 use crate::logic::{Domain, Op, Sort, Term};
 
 pub struct Summary {
@@ -49,24 +50,6 @@ pub struct Effect {
     pub accumulated: Option<Term>,
     /// What an iteration may add to a cell of integers, wherever that is.
     pub gain: Interval,
-}
-
-/// What had been made when the look began.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    births: usize,
-    contents: usize,
-    pub blocks: usize,
-}
-
-impl Moment {
-    pub fn lowest_block(&self) -> i128 {
-        -(self.blocks as i128)
-    }
-
-    pub fn made_block(&self, block: Term) -> bool {
-        block.as_int().is_some_and(|block| block < self.lowest_block())
-    }
 }
 
 impl<'a> Executor<'a> {

@@ -243,3 +243,10 @@ uint32_t bytes_make_a_word(void) {
   for (int k = 0; k < 4; k++) ((uint8_t *)&word)[k] = 1;
   return word;
 }
+
+void padding_may_be_copied(void) {
+  Tagged from, to;
+  from.whole = 1, from.tag = 2;
+  unsigned char *source = (void *)&from, *target = (void *)&to;
+  for (int k = 0; k < 8; k++) target[k] = source[k]; // unknown: uninit
+}

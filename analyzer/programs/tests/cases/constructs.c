@@ -121,3 +121,7 @@ void gnu(int x) {
   __asm__ volatile("" ::: "memory");
   assert(y != 0 && _Generic(1.0f, float: 1, default: 0) && __builtin_clz(1) == 31);
 }
+
+void compilers_differ_on_a_wide_bit_field(void) {
+  struct { unsigned long x : 40; } wide = {0}; // unknown: unsupported
+}

@@ -52,3 +52,10 @@ int grows(void) {
   assert(new[0] == 0);
   return *old; // violated: bounds
 }
+
+#include <errno.h>
+
+void errno_does_not_change_by_itself(void) {
+  errno = 0;
+  assert(errno == 0); // unknown: assert
+}

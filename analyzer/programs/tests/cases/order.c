@@ -70,3 +70,30 @@ struct stack { int size, items[4]; };
 
 /*@ requires \valid(s) && 0 <= s->size < 4; */
 void changes_to_different_objects(struct stack *s) { s->items[s->size++] = 1; }
+
+int a_table_beside_a_call_that_may_not_return(unsigned char x) {
+  static const int table[2] = {1, 2};
+  return nonzero(x < 2) + table[x]; // violated: bounds
+}
+
+int an_unset_local_beside_a_call_that_may_not_return(unsigned char x) {
+  int y;
+  if (x) y = 1;
+  return nonzero(x) + y; // violated: uninit
+}
+
+/*@ assigns \nothing; ensures 0 <= \result < limit; */
+int below(int limit);
+
+int a_postcondition_holds_only_after_the_call(unsigned char x) {
+  return below(x) + 8 / x; // violated: div-zero
+}
+
+static int waits_for(int x) {
+  for (int turn = 0;; turn = !turn)
+    if (x) return 0;
+}
+
+int a_loop_that_may_not_end(unsigned char x) {
+  return waits_for(x) + 8 / x; // violated: div-zero
+}

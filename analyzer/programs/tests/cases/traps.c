@@ -181,3 +181,13 @@ void the_stack_has_an_end(int n) {
 void the_closest_definition_is_meant(int *a, int v) { a[0] = a[1] = 7; }
 
 static int nothing_calls_this(const int *p) { return *p; }
+
+int an_initializer_reads_its_own_object(void) {
+  int cells[2] = {cells[1], 1}; // unknown: uninit
+  return cells[0];
+}
+
+void the_last_member_of_a_union_replaces_the_others(void) {
+  union { char c; int i; } both = {.i = 0x500, .c = 1};
+  assert(both.i == 0x501); // violated: assert
+}

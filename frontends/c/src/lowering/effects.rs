@@ -66,13 +66,15 @@ pub fn of_functions(unit: &Unit, targets: &[FunctionId]) -> Table {
 fn of_function(unit: &Unit, function: &Function, table: &Table) -> Effects {
     let Some(body) = &function.body else {
         let assigns = function.contract.as_ref().and_then(|contract| contract.assigns.as_ref());
+        // Where its postcondition cannot hold, it does not return.
+        let stops = function.contract.as_ref().is_some_and(|contract| !contract.ensures.is_empty());
         return match function.builtin {
             Some(Builtin::Exit | Builtin::Assume) => Effects::STOPS,
             Some(Builtin::Send) => Effects::READS,
             Some(builtin) if builtin.writes() => Effects::WRITES,
             Some(_) => Effects::default(),
-            None if assigns.is_some_and(|assigns| assigns.regions.is_empty()) => Effects::READS,
-            None => Effects::WRITES,
+            None if assigns.is_some_and(|assigns| assigns.regions.is_empty()) => Effects { stops, ..Effects::READS },
+            None => Effects { stops, ..Effects::WRITES },
         };
     };
     let is_own =
@@ -94,11 +96,12 @@ fn of_function(unit: &Unit, function: &Function, table: &Table) -> Effects {
             };
     });
     body.visit(&mut |statement| {
-        // Nothing in such a loop can end it.
+        // Nothing ends a loop without an assignment, and C lets one with a constant test run for ever (C11 6.8.5).
         if let Statement::Loop(inner) = statement {
             let mut progresses = false;
             inner.visit_exprs(&mut |expr| progresses |= matches!(expr.kind, ExprKind::Assign { .. }));
-            effects.stops |= !progresses;
+            effects.stops |=
+                !progresses || inner.test.as_ref().is_none_or(|test| test.constant().is_some_and(|truth| truth != 0));
         }
     });
     effects

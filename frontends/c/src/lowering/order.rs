@@ -3,7 +3,7 @@
 //!
 //! The *events* of an expression are its loads, stores and calls. Each is moved into a variable of its own. Those that
 //! act, by writing or by not returning, run in every order that their nesting allows. Each of the others runs as early
-//! as it can, and may run again after each of those, which covers every place that it can have.
+//! as it can, and may run again after each that writes, which covers every place that it can have.
 
 use tensorproof_c_ir::{Expr, ExprKind, Statement, Storage, Type, Unit, Variable, VariableId};
 
@@ -151,8 +151,9 @@ impl Events<'_> {
                 self.extract(child, position > 0 || !has_object);
             }
         }
-        let may_fail =
-            is_whole || matches!(expr.kind, ExprKind::Arithmetic(..) | ExprKind::Cast(_) | ExprKind::Call(..));
+        let may_fail = is_whole
+            || (is_read && expr.is_lvalue())
+            || matches!(expr.kind, ExprKind::Arithmetic(..) | ExprKind::Cast(_) | ExprKind::Call(..));
         let is_early = self.has_stops && may_fail && !expr.has(&|inner| matches!(inner.kind, ExprKind::Current));
         if effects != Effects::default() || is_once || is_early {
             // What cannot run twice takes its turn with those that act, if its place can matter.
@@ -225,7 +226,7 @@ impl Events<'_> {
                     continue;
                 } else if !std::mem::replace(&mut has_run[at], true) {
                     steps.push((event.holder, event.expr.clone()));
-                } else if !event.is_once {
+                } else if !event.is_once && done.last().is_some_and(|last| self.all[*last].effects.writes) {
                     steps.push((event.holder, either(choice(&rest), event.expr.clone(), self.value_of(event.holder))));
                 }
             }

@@ -6,8 +6,7 @@ use tensorproof_c_ir::{
     Arithmetic, Builtin, Expr, ExprKind, Extent, FloatType, FunctionId, Loc, Prototype, Storage, Type, Variable,
 };
 
-use super::expression::after;
-use super::typing::{integer, understood};
+use super::typing::{after, integer, understood};
 use super::{Meaning, Parser, unsupported};
 use crate::lexer::Token;
 use crate::{Parsed, fail};

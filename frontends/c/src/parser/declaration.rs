@@ -4,7 +4,8 @@ use tensorproof_c_ir::{
     Builtin, Expr, ExprKind, Extent, Function, FunctionId, Initializer, Origin, Statement, Storage, Type, VariableId,
 };
 
-use super::specifiers::{Declarator, Qualified, Signature, Specifiers};
+use super::qualified::Qualified;
+use super::specifiers::{Declarator, Signature, Specifiers};
 use super::{Meaning, Parser, unsupported};
 use crate::lexer::{Kind, Token};
 use crate::{Failure, Parsed, fail};

@@ -6,7 +6,7 @@ use tensorproof_c_ir::{
 
 use super::initializer::text_type;
 use super::records::enum_type;
-use super::typing::{integer, truth};
+use super::typing::{after, integer, truth};
 use super::{Meaning, Parser, unsupported};
 use crate::lexer::Kind;
 use crate::{Parsed, fail, literal};
@@ -426,14 +426,6 @@ impl<'a> Parser<'a> {
         };
         Ok(chosen.map_or_else(|| unsupported("this `_Generic`", self.since(start)), |at| options.swap_remove(at).1))
     }
-}
-
-/// The value, once the others have been evaluated.
-pub fn after(effects: Vec<Expr>, value: Expr) -> Expr {
-    effects.into_iter().rfold(value, |value, effect| {
-        let (ty, loc) = (value.ty.clone(), value.loc);
-        Expr::new(ExprKind::Comma(effect.into(), value.into()), ty, loc)
-    })
 }
 
 fn size(expr: &Expr) -> usize {

@@ -47,6 +47,7 @@ impl Parser<'_> {
             return self.expect("}").map(|()| count);
         }
         let (mut path, mut count) = (vec![Cursor { ty: ty.clone(), offset, position: 0 }], 0);
+        let mut chosen = Vec::new();
         self.nested(|parser| {
             parser.list("}", |parser| {
                 if parser.designators(&mut path)? && (parser.sees("{") || parser.peek().kind == Kind::String) {
@@ -55,7 +56,9 @@ impl Parser<'_> {
                     let member = start..start + parser.unit.fixed_size(&ty).unwrap_or(0);
                     parts.retain(|(offset, _)| !member.contains(offset));
                 }
+                let earlier = parts.len();
                 parser.member_value(&mut path, parts)?;
+                parser.drop_other_members(&path, &mut chosen, parts, earlier);
                 count = count.max(path[0].position + 1);
                 while let Some(last) = path.last_mut() {
                     // A union takes one value.
@@ -70,6 +73,24 @@ impl Parser<'_> {
             })
         })?;
         Ok(count)
+    }
+
+    /// A value for another member of a union replaces what the `earlier` parts gave that union. `chosen` has the
+    /// member that each union was last given.
+    fn drop_other_members(&self, path: &[Cursor], chosen: &mut Vec<Cursor>, parts: &mut Initializer, earlier: usize) {
+        let latest = parts.split_off(earlier.min(parts.len()));
+        for own in path.iter().filter(|own| matches!(own.ty, Type::Struct(id) if self.unit[id].is_union)) {
+            match chosen.iter_mut().rfind(|known| known.offset == own.offset && known.ty == own.ty) {
+                Some(known) if known.position != own.position => {
+                    known.position = own.position;
+                    let bytes = own.offset..own.offset + self.unit.fixed_size(&own.ty).unwrap_or(0);
+                    parts.retain(|(offset, _)| !bytes.contains(offset));
+                }
+                Some(_) => {}
+                None => chosen.push(Cursor { ty: own.ty.clone(), ..*own }),
+            }
+        }
+        parts.extend(latest);
     }
 
     /// Gives whether there were any.

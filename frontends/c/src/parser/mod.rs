@@ -6,6 +6,7 @@ mod declaration;
 mod expression;
 mod initializer;
 mod logic;
+mod qualified;
 mod records;
 mod specification;
 mod specifiers;
@@ -17,42 +18,12 @@ use tensorproof_c_ir::{
     Abi, DefinitionId, Expr, ExprKind, FunctionId, Loc, Origin, Storage, StructId, Type, Unit, Variable, VariableId,
 };
 
-use self::specifiers::Qualified;
+use self::qualified::Qualified;
 use crate::lexer::{Kind, Token};
-use crate::preprocessor::{Files, Preprocessor};
-use crate::{Parsed, Program, fail};
+use crate::{Parsed, fail};
 
 /// How deep expressions, statements and types may nest. Those who walk the result rely on it.
 const DEEPEST: usize = 1000;
-
-/// Reads the files one after another into one unit.
-pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
-    let mut parser = Parser::new(Vec::new(), program.abi);
-    let contracts = program.contracts.map(|own| (own, files.add(own.source.clone(), Origin::Contract)));
-    let mut pending: Vec<_> =
-        contracts.iter().flat_map(|(own, file)| own.functions.iter().map(|entry| (entry, *file))).collect();
-    for (position, (source, options)) in program.files.iter().enumerate() {
-        let mut preprocessor = Preprocessor::new(files, options);
-        (parser.tokens, parser.at) = (preprocessor.run(source)?, 0);
-        parser.unit.origins.clone_from(&preprocessor.files.origins);
-        parser.scopes = vec![Scope::default()];
-        parser.earlier_annotations.extend(std::mem::take(&mut parser.file).annotations);
-        while parser.peek().kind != Kind::End {
-            parser.external_declaration()?;
-        }
-        let is_last = position + 1 == program.files.len();
-        for (entry, file) in std::mem::take(&mut pending) {
-            let loc = Loc { source: file, start: entry.name.span.start as u32, end: entry.name.span.end as u32 };
-            match parser.specified(&entry.name.text, is_last) {
-                Some(id) => parser.specify(id, entry, preprocessor.annotation(entry, file)?, loc)?,
-                None if is_last => return fail(loc, format!("the code has no function `{}`", entry.name.text)),
-                None => pending.push((entry, file)),
-            }
-        }
-    }
-    parser.finish_functions();
-    Ok(parser.unit)
-}
 
 /// The truth of the condition of an `#if`.
 pub fn condition(tokens: &[Token]) -> Parsed<bool> {
@@ -62,7 +33,7 @@ pub fn condition(tokens: &[Token]) -> Parsed<bool> {
 }
 
 #[derive(Default)]
-struct Parser<'a> {
+pub struct Parser<'a> {
     /// They end with [`Kind::End`].
     tokens: Vec<Token<'a>>,
     at: usize,
@@ -116,8 +87,24 @@ enum Meaning {
 }
 
 impl<'a> Parser<'a> {
-    fn new(tokens: Vec<Token<'a>>, abi: Abi) -> Self {
+    pub fn new(tokens: Vec<Token<'a>>, abi: Abi) -> Self {
         Self { tokens, unit: Unit { abi, ..Unit::default() }, scopes: vec![Scope::default()], ..Self::default() }
+    }
+
+    /// Adds one file to the unit. The origins are those of all sources so far.
+    pub fn read_file(&mut self, tokens: Vec<Token<'a>>, origins: &[Origin]) -> Parsed<()> {
+        (self.tokens, self.at, self.unit.origins) = (tokens, 0, origins.to_vec());
+        self.scopes = vec![Scope::default()];
+        self.earlier_annotations.extend(std::mem::take(&mut self.file).annotations);
+        while self.peek().kind != Kind::End {
+            self.external_declaration()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Unit {
+        self.finish_functions();
+        self.unit
     }
 
     fn peek(&self) -> Token<'a> {

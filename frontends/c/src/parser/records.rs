@@ -2,37 +2,17 @@
 
 use tensorproof_c_ir::{Abi, Extent, Field, IntType, Loc, Struct, StructId, Type};
 
-use super::specifiers::{DEEPEST_TYPE, Qualified};
+use super::qualified::{Attributes, DEEPEST_TYPE, Qualified};
 use super::{Meaning, Parser};
 use crate::lexer::Kind;
 use crate::{Parsed, fail};
 
 pub const ATTRIBUTES: [&str; 3] = ["__attribute__", "_Alignas", "__declspec"];
 
-#[derive(Clone, Copy, Default)]
-pub struct Attributes {
-    /// The least alignment.
-    pub alignment: Option<u64>,
-    /// The greatest alignment that a member gets from its type.
-    pub packing: Option<u64>,
-    /// The words for a type that an attribute has made into something else.
-    pub opaque: Option<&'static str>,
-}
-
 struct Member<'a> {
     name: &'a str,
     declared: Qualified,
     width: Option<u64>,
-}
-
-impl Attributes {
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            alignment: self.alignment.max(other.alignment),
-            packing: self.packing.into_iter().chain(other.packing).min(),
-            opaque: self.opaque.or(other.opaque),
-        }
-    }
 }
 
 impl<'a> Parser<'a> {
@@ -194,6 +174,10 @@ impl<'a> Parser<'a> {
             match (width, &mut ty) {
                 (Some(_), _) if self.unit.abi == Abi::LLP64 => {
                     return self.without_layout(own, &Type::Opaque("a bit-field on Windows", None), name, loc);
+                }
+                // gcc computes in the field's own width, and clang in that of its type.
+                (Some(33..64), _) if !name.is_empty() => {
+                    return self.without_layout(own, &Type::Opaque("a bit-field of 33 to 63 bits", None), name, loc);
                 }
                 (Some(0), _) => start = start.next_multiple_of(8 * natural),
                 (Some(width), Type::Int(int)) => {

@@ -5,44 +5,11 @@ use std::sync::Arc;
 use tensorproof_c_ir::{Abi, Expr, ExprKind, Extent, FloatType, IntType, Loc, Prototype, Storage, Type, VariableId};
 
 use super::calls::SLOT;
-use super::records::{ATTRIBUTES, Attributes};
+use super::qualified::{Attributes, DEEPEST_TYPE, Qualified};
+use super::records::ATTRIBUTES;
 use super::{Meaning, Parser};
 use crate::lexer::{Kind, Token};
 use crate::{Parsed, fail};
-
-#[derive(Clone)]
-pub struct Qualified {
-    pub ty: Type,
-    pub is_const: bool,
-    pub is_restrict: bool,
-    pub is_volatile: bool,
-    pub points_to_const: bool,
-    /// What a `typedef` asked for, or else 1.
-    pub alignment: u64,
-    /// Those of the declaration.
-    pub attributes: Attributes,
-}
-
-impl Qualified {
-    /// The type of a pointer to it.
-    fn pointer(&self) -> Type {
-        if self.is_volatile { Type::Volatile(self.ty.clone().into()) } else { self.ty.clone() }.pointer_to()
-    }
-}
-
-impl From<Type> for Qualified {
-    fn from(ty: Type) -> Self {
-        Self {
-            ty,
-            is_const: false,
-            is_restrict: false,
-            is_volatile: false,
-            points_to_const: false,
-            alignment: 1,
-            attributes: Attributes::default(),
-        }
-    }
-}
 
 pub struct Specifiers<'a> {
     pub base: Qualified,
@@ -80,7 +47,6 @@ const CLASSES: [&str; 3] = ["typedef", "static", "extern"];
 const WITHOUT_EFFECT: [&str; 5] = ["inline", "register", "auto", "_Noreturn", "_Thread_local"];
 const TYPEOF: [&str; 2] = ["typeof", "__typeof__"];
 const TAGS: [&str; 3] = ["struct", "union", "enum"];
-pub const DEEPEST_TYPE: usize = 64;
 
 impl<'a> Parser<'a> {
     pub fn starts_type(&self, token: Token) -> bool {

@@ -2,7 +2,6 @@
 
 use tensorproof_c_ir::{Arithmetic, Comparison, Expr, ExprKind, FloatType, IntType, Loc, Type};
 
-use super::expression::after;
 use super::{Parser, unsupported};
 use crate::lexer::Token;
 use crate::{Parsed, fail};
@@ -327,4 +326,12 @@ impl Parser<'_> {
             self.volatile_if(is_volatile, part)
         })
     }
+}
+
+/// The value, once the others have been evaluated.
+pub fn after(effects: Vec<Expr>, value: Expr) -> Expr {
+    effects.into_iter().rfold(value, |value, effect| {
+        let (ty, loc) = (value.ty.clone(), value.loc);
+        Expr::new(ExprKind::Comma(effect.into(), value.into()), ty, loc)
+    })
 }

@@ -1,25 +1,13 @@
-//! Concrete values, and arithmetic on floats.
-
-use std::rc::Rc;
+//! Concrete pointers and floats, and arithmetic on floats.
 
 use tensorproof_c_ir::{Arithmetic, Comparison, FloatType, Math};
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 
-use super::block::Block;
 use super::{Ran, Stop};
 
 /// The most bytes that a scalar has.
 pub const WIDEST_CELL: i128 = 8;
-
-#[derive(Clone, Debug)]
-pub enum Datum {
-    Int(i128),
-    Float(Float),
-    Pointer(Pointer),
-    /// The bytes of a struct, of which some may be unset.
-    Struct(Rc<Block>),
-}
 
 /// Block 0 is null.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -35,20 +23,6 @@ pub struct Pointer {
 pub struct Float {
     pub machine: f64,
     pub real: FloatRange,
-}
-
-impl Datum {
-    pub fn int(&self) -> Ran<i128> {
-        if let Self::Int(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
-    }
-
-    pub fn float(&self) -> Ran<Float> {
-        if let Self::Float(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
-    }
-
-    pub fn pointer(&self) -> Ran<Pointer> {
-        if let Self::Pointer(value) = self { Ok(*value) } else { Err(Stop::Abandoned) }
-    }
 }
 
 impl Pointer {

@@ -1,0 +1,30 @@
+//! Joins files and their contract file into one program.
+
+use tensorproof_c_ir::{Loc, Origin, Unit};
+
+use crate::parser::Parser;
+use crate::preprocessor::{Files, Preprocessor};
+use crate::{Parsed, Program, fail};
+
+/// Reads the files one after another into one unit.
+pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
+    let mut parser = Parser::new(Vec::new(), program.abi);
+    let contracts = program.contracts.map(|own| (own, files.add(own.source.clone(), Origin::Contract)));
+    let mut pending: Vec<_> =
+        contracts.iter().flat_map(|(own, file)| own.functions.iter().map(|entry| (entry, *file))).collect();
+    for (position, (source, options)) in program.files.iter().enumerate() {
+        let mut preprocessor = Preprocessor::new(files, options);
+        let tokens = preprocessor.run(source)?;
+        parser.read_file(tokens, &preprocessor.files.origins)?;
+        let is_last = position + 1 == program.files.len();
+        for (entry, file) in std::mem::take(&mut pending) {
+            let loc = Loc { source: file, start: entry.name.span.start as u32, end: entry.name.span.end as u32 };
+            match parser.specified(&entry.name.text, is_last) {
+                Some(id) => parser.specify(id, entry, preprocessor.annotation(entry, file)?, loc)?,
+                None if is_last => return fail(loc, format!("the code has no function `{}`", entry.name.text)),
+                None => pending.push((entry, file)),
+            }
+        }
+    }
+    Ok(parser.finish())
+}
