@@ -58,7 +58,7 @@ fn compare(arguments: &Arguments) -> Result<Report, InputError> {
     let (subject, other) =
         rayon::join(|| arguments.contract.load(&arguments.original), || tensorproof_onnx::load(&arguments.other));
     let (subject, other) = (subject?, other?);
-    arguments.report.spare(subject.files().chain([&other.path]).chain(&other.external_files))?;
+    arguments.report.spare_inputs()?;
     let (tolerance, usual) = (Tolerance { relative: arguments.rtol, absolute: arguments.atol }, Tolerance::default());
     let mut report = tensorproof_model::compare(&subject.model, &other, &subject.contract, tolerance, &options)?;
 

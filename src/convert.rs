@@ -49,7 +49,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             .with_help("give it the extension .onnx"));
     }
     let subject = arguments.contract.load(path)?;
-    output::spare_inputs(&arguments.output, subject.files())?;
+    output::spare_inputs(&arguments.output)?;
     let options = Options { deadline: process::deadline(arguments.timeout), ..Options::default() };
     let refuse = |subject: &Subject, why: &str| {
         let report = console.while_busy("checking", path, || subject.analyse(&options))?;

@@ -62,7 +62,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let (finite, index_bits) = (finite_tensors(&plan, &report), subject.contract.target.index_bits);
     let job = Job { plan: &plan, facts: &facts, finite, index_bits, functional: !arguments.safety_only };
     let files = tensorproof_emit::emit(&job).map_err(refused)?;
-    files.iter().try_for_each(|file| output::spare_inputs(&arguments.out.join(&file.name), subject.files()))?;
+    files.iter().try_for_each(|file| output::spare_inputs(&arguments.out.join(&file.name)))?;
     files.iter().try_for_each(|file| output::save(&arguments.out.join(&file.name), &file.bytes))?;
     if !report.findings.is_empty() {
         console.say("warning: the model's values are not all proved finite and in range; `check` says where");

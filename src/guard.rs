@@ -44,7 +44,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             .with_help("give it the extension .onnx"));
     }
     let subject = arguments.contract.load(&arguments.model)?;
-    output::spare_inputs(destination, subject.files())?;
+    output::spare_inputs(destination)?;
     let (path, copies) = (subject.model.path.clone(), missing_data(&subject.model, destination)?);
     let options = Options { deadline: process::deadline(arguments.timeout), ..Options::default() };
     let refuse = |subject: &Subject, why: &str| {

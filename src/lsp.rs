@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use clap::Args;
+use tensorproof_ir::InputError;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError};
+use tensorproof_limits::Deadline;
 use tensorproof_lsp::Subject;
 use tensorproof_model::{Cache, Options};
 

@@ -77,7 +77,7 @@ impl ContractArguments {
 
     pub fn load_with(&self, models: &Models, path: &Path, contract: Option<&Path>) -> Result<Subject, InputError> {
         let model = tensorproof_onnx::load(path)?;
-        let source = contract.map(Source::read).transpose()?;
+        let source = contract.map(tensorproof_files::read_text).transpose()?;
         let overrides = Overrides { dims: self.dim.clone(), ranges: self.range.clone() };
         let (mut contract, configuration) =
             match (source.as_ref().filter(|source| is_vnnlib(&source.path)), &models.folder) {
@@ -145,14 +145,6 @@ impl Subject {
     pub fn analyse(&self, options: &Options) -> Result<Report, InputError> {
         // From inside the pool, a parallel step starts without waking another thread first.
         rayon::scope(|_| tensorproof_model::check(&self.model, &self.contract, options))
-    }
-
-    pub fn model_files(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.model.path].into_iter().chain(&self.model.external_files)
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.model_files().chain(&self.contract.path).chain(&self.configuration)
     }
 }
 

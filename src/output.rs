@@ -27,6 +27,12 @@ pub fn print(text: &str) -> Result<(), InputError> {
 
 /// Makes the file's folder if it is missing.
 pub fn save(path: &Path, contents: &[u8]) -> Result<(), InputError> {
+    spare_inputs(path)?;
+    update(path, contents)
+}
+
+/// Saves contents that hold all that the file held, so that it may be one of the inputs.
+pub fn update(path: &Path, contents: &[u8]) -> Result<(), InputError> {
     let written = match fs::metadata(path) {
         // Renaming would replace a device or a pipe itself.
         Ok(old) if !old.is_file() => fs::write(path, contents),
@@ -65,9 +71,9 @@ fn draft_beside(path: &Path) -> io::Result<(PathBuf, File)> {
     }
 }
 
-/// Refuses an output that is one of the inputs, under whatever name.
-pub fn spare_inputs<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), InputError> {
-    if inputs.into_iter().any(|input| is_same_file(input, output)) {
+/// Refuses an output that is one of the inputs, under whatever name. Saving does so too, but only after the work.
+pub fn spare_inputs(output: &Path) -> Result<(), InputError> {
+    if output.is_file() && tensorproof_files::is_input(output) {
         return Err(InputError::new(output, "the output would replace this input").with_help("choose another name"));
     }
     Ok(())

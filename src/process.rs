@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use tensorproof_ir::{Deadline, InputError};
+use tensorproof_ir::InputError;
+use tensorproof_limits::Deadline;
 
 use crate::exit::{Exit, Failure};
 

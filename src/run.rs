@@ -73,7 +73,6 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             continue;
         };
         let path = folder.join(format!("output_{position}.pb"));
-        output::spare_inputs(&path, model.external_files.iter().chain([&model.path]).chain(&arguments.inputs))?;
         output::save(&path, &encode(name, value))?;
     }
     Ok(Exit::SUCCESS)

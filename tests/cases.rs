@@ -5,20 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use libtest_mimic::{Arguments, Trial};
 use serde::Deserialize;
 use serde_json::Value;
-
-macro_rules! case_files {
-    ($($name:ident),*) => {$(
-        #[test]
-        fn $name() {
-            check_file(stringify!($name));
-        }
-    )*};
-}
-case_files!(
-    shapes, indices, data, integers, floats, control, targets, precision, envelopes, operators, rewrites, runtime
-);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,19 +36,46 @@ struct Run {
     mentions: Vec<String>,
 }
 
-fn check_file(name: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cases/{name}.toml"));
-    let cases: BTreeMap<String, Case> = toml::from_str(&fs::read_to_string(path).unwrap()).unwrap();
-    let runs = cases.iter().flat_map(|(name, case)| case.run.iter().enumerate().map(move |run| (name, case, run)));
-    let complaints: Vec<_> = runs
-        .filter_map(|(name, case, (number, run))| {
-            Some(format!("{name}, run {}: {}", number + 1, judge(case, run).err()?))
-        })
-        .collect();
-    assert!(complaints.is_empty(), "\n{}", complaints.join("\n"));
+fn main() {
+    let mut trials = Vec::new();
+    for path in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap() {
+        let path = path.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "toml") {
+            let cases: BTreeMap<String, Case> = toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+            for (name, case) in cases {
+                let name = format!("{}-{name}", path.file_stem().unwrap().display());
+                trials.push(Trial::test(name.clone(), move || Ok(check(&name, &case)?)));
+            }
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn judge(case: &Case, run: &Run) -> Result<(), String> {
+fn check(name: &str, case: &Case) -> Result<(), String> {
+    let mut snapshot = String::new();
+    for (number, run) in (1..).zip(&case.run) {
+        let report = judge(case, run).map_err(|complaint| format!("run {number}: {complaint}"))?;
+        snapshot += &format!("run {number}: {}\n", outline(&report));
+    }
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, snapshot);
+    });
+    Ok(())
+}
+
+/// The counts and the findings' messages. Witnesses are left out, since a search's sums depend on the processor.
+fn outline(report: &Value) -> String {
+    let count = |(rule, counts): (&String, &Value)| {
+        format!("{rule} {}/{}/{}", counts["proved"], counts["unknown"], counts["violated"])
+    };
+    let counts: Vec<_> = report["summary"].as_object().unwrap().iter().map(count).collect();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let lines = findings.map(|finding| format!("\n  {}: {}", summary(finding), finding["message"].as_str().unwrap()));
+    counts.join(", ") + &lines.collect::<String>()
+}
+
+/// Gives the report, if it is as the run expects.
+fn judge(case: &Case, run: &Run) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
     let (model, contract) = (folder.path().join("model.onnxtxt"), folder.path().join("contract.toml"));
     let imports =
@@ -98,7 +114,7 @@ fn judge(case: &Case, run: &Run) -> Result<(), String> {
     if inferred.status.success() && !tensorproof("check", &[]).status.success() {
         return Err(format!("the inferred contract is not proved:\n{}", String::from_utf8_lossy(&inferred.stdout)));
     }
-    Ok(())
+    Ok(report)
 }
 
 fn summary(finding: &Value) -> String {

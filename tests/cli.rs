@@ -113,6 +113,27 @@ fn options_that_would_mislead_are_refused() {
     assert!(convert.stderr.contains("binary, not text"));
 }
 
+#[test]
+fn no_output_replaces_a_file_that_was_read() {
+    let folder = Folder::new();
+    folder.write("u.c", "#include \"inc.inc\"\n");
+    folder.write("inc.inc", "int same(int x) { return x; }\n");
+    folder.write("broken.c", "#include \"inc.inc\"\n(");
+    folder.write("limits.txt", "[inputs.ids]\nrange = [0, 3]\n");
+    folder.expect("check m.onnxtxt --output old.json", 1);
+    for (command, file) in [
+        ("check u.c", "inc.inc"),
+        ("check broken.c m.onnxtxt", "inc.inc"),
+        ("check m.onnxtxt --contract limits.txt", "limits.txt"),
+        ("check m.onnxtxt --baseline old.json", "old.json"),
+        ("compare m.onnxtxt m.onnxtxt --baseline old.json", "old.json"),
+    ] {
+        let before = folder.read(file);
+        let refusal = folder.expect(&format!("{command} --output ./{file}"), 2).stderr;
+        assert!(refusal.contains("would replace this input") && folder.read(file) == before, "{command}: {refusal}");
+    }
+}
+
 /// The files of `tests/stored` are as release 0.1 read and wrote them. They must never be edited or written again.
 #[test]
 fn the_files_of_the_first_release_still_open() {

@@ -38,6 +38,23 @@ fn each_example_of_the_manual_breaks_its_rule_and_no_other() {
     }
 }
 
+/// `UPDATE=1` writes the lists again.
+#[test]
+fn the_schemas_list_every_rule() {
+    for name in ["contract", "report"] {
+        let path = format!("{}/docs/schemas/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
+        let schema = fs::read_to_string(&path).unwrap();
+        let start = schema.find(&format!("{:?},\n", Rule::ALL[0].name())).unwrap();
+        let end = start + schema[start..].split(']').next().unwrap().trim_end().len();
+        let separator = format!(",{}", &schema[schema[..start].rfind('\n').unwrap()..start]);
+        let list = Vec::from_iter(Rule::ALL.iter().map(|rule| format!("{:?}", rule.name()))).join(&separator);
+        match std::env::var_os("UPDATE") {
+            Some(_) => fs::write(&path, [&schema[..start], &list, &schema[end..]].concat()).unwrap(),
+            None => assert_eq!(schema[start..end], list),
+        }
+    }
+}
+
 #[test]
 fn explain_prints_a_rule_and_suggests_one_for_a_typo() {
     let explain = |rule: &str| Command::new(BINARY).args(["explain", rule]).output().unwrap();

@@ -7,6 +7,7 @@ pub mod ellipsoid;
 mod equalities;
 pub mod fixpoint;
 pub mod float;
+pub mod grid;
 mod interval;
 mod lattice;
 pub mod linear;

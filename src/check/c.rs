@@ -9,7 +9,8 @@ use clap::builder::PossibleValuesParser;
 use tensorproof_c::{Options, Program};
 use tensorproof_c_ir::{Abi, ContractFile, Unit};
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError, Source};
+use tensorproof_ir::{InputError, Source};
+use tensorproof_limits::Deadline;
 
 use super::horn::SolverArguments;
 use crate::output;
@@ -56,8 +57,9 @@ impl CArguments {
     pub fn project(&self, sources: Vec<Source>, contract: Option<&Path>) -> Result<Project, InputError> {
         let given = Options { include_dirs: self.include.clone(), defines: self.define.clone(), ..Options::default() };
         let mut read: BTreeSet<_> = contract.iter().map(|path| ("contract", path.to_path_buf())).collect();
-        let contracts =
-            contract.map(|path| Source::read(path).and_then(tensorproof_contract::read_functions)).transpose()?;
+        let contracts = contract
+            .map(|path| tensorproof_files::read_text(path).and_then(tensorproof_contract::read_functions))
+            .transpose()?;
         let named = self.abi.as_deref().and_then(Abi::named);
         let mut abi = named.or(contracts.as_ref().and_then(|own| own.abi)).unwrap_or_default();
         let (mut files, mut signs) = (Vec::new(), BTreeSet::new());
@@ -71,7 +73,7 @@ impl CArguments {
                 command.options.include_dirs.extend_from_slice(&self.include);
                 command.options.defines.extend_from_slice(&self.define);
                 signs.insert(command.is_char_signed.unwrap_or(abi.is_char_signed));
-                files.push((Source::read(&command.file)?, command.options));
+                files.push((tensorproof_files::read_text(&command.file)?, command.options));
                 read.insert(("source", command.file));
             }
             if signs.len() > 1 {
@@ -105,7 +107,7 @@ impl CArguments {
 impl Project {
     pub fn parse(&self) -> Result<Unit, InputError> {
         let read = |path: &Path| {
-            let header = path.is_file().then(|| Source::read(path)).transpose()?;
+            let header = path.is_file().then(|| tensorproof_files::read_text(path)).transpose()?;
             self.read
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)

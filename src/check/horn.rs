@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use tensorproof_horn::{Options, Solver, SolverError};
 use tensorproof_ir::report::{Finding, Report, Site};
-use tensorproof_ir::{Deadline, InputError, Rule, Source, Status};
+use tensorproof_ir::{InputError, Rule, Source, Status};
+use tensorproof_limits::Deadline;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "C and Horn clauses")]

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError, Source};
+use tensorproof_ir::{InputError, Source};
+use tensorproof_limits::Deadline;
 use tensorproof_model::Progress;
 
 pub use self::audit::digests;
@@ -73,7 +74,8 @@ impl Kind {
 
 pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputError> {
     let destination = arguments.report.output.as_deref();
-    arguments.report.spare(arguments.files.iter().chain(&arguments.contract.contract))?;
+    arguments.files.iter().chain(&arguments.contract.contract).for_each(|file| tensorproof_files::mark_as_input(file));
+    arguments.report.spare_inputs()?;
     // A contract that is passed over would seem to have been proved.
     let has = |is_wanted: fn(Kind) -> bool| arguments.files.iter().map(|file| Kind::of(file)).any(is_wanted);
     let is_for_models = arguments.contract.is_for_models() || arguments.model.change_the_claim();
@@ -172,17 +174,17 @@ fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Pr
         Kind::Contract => Err(InputError::new(path, "this is a contract").with_help("name it after --contract")),
         Kind::C => {
             let paths = if arguments.c.link { &arguments.files[..] } else { &[path.to_owned()] };
-            let sources = paths.iter().map(|path| Source::read(path)).collect::<Result<_, _>>()?;
+            let sources = paths.iter().map(|path| tensorproof_files::read_text(path)).collect::<Result<_, _>>()?;
             let contract = arguments.contract.contract.clone().or_else(|| contract_beside(path));
             let project = arguments.c.project(sources, contract.as_deref())?;
             let mut report = c::check(&project, &arguments.c, &arguments.solver, &deadline)?;
             let read = project.files_read();
-            arguments.report.spare(read.iter().map(|(_, own)| own))?;
+            arguments.report.spare_inputs()?;
             let others = read.iter().filter(|(_, own)| own != path).map(|(kind, own)| (*kind, own));
             report.audit.files.extend(audit::digests(others, arguments.report.format())?);
             Ok(Report { path: path.to_owned(), ..report })
         }
-        Kind::Horn => horn::check(&Source::read(path)?, &arguments.solver, &deadline),
+        Kind::Horn => horn::check(&tensorproof_files::read_text(path)?, &arguments.solver, &deadline),
         Kind::Model => model::check(models, path, arguments, deadline, progress.clone()),
     }
 }

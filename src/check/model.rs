@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
+use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError};
+use tensorproof_limits::Deadline;
 use tensorproof_model::{Options, Progress};
 
 use super::{Arguments, audit};
+use crate::infer;
 use crate::model::{Models, Precision};
-use crate::{infer, output};
 
 #[derive(Args)]
 #[command(next_help_heading = "Models")]
@@ -59,7 +60,7 @@ pub fn check(
     progress: Progress,
 ) -> Result<Report, InputError> {
     let subject = arguments.contract.load_one(models, path)?;
-    arguments.report.output.iter().try_for_each(|file| output::spare_inputs(file, subject.files()))?;
+    arguments.report.spare_inputs()?;
     let ModelArguments { tight, rounding, precision, profile } = arguments.model;
     let sonnx = profile == Some(Profile::Sonnx);
     let (precision, solver) = (precision.map(Precision::dtype), arguments.solver.solver.clone());

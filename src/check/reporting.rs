@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{InputError, Source};
 use tensorproof_render::{Baseline, terminal};
 
 use super::audit;
@@ -56,10 +56,11 @@ impl ReportArguments {
         terminal::Options { color: console.colors(self.output.as_deref()), verbose: self.verbose }
     }
 
-    /// Refuses a destination that is one of these files, or looks like an input.
-    pub fn spare<'p>(&self, inputs: impl IntoIterator<Item = &'p PathBuf>) -> Result<(), InputError> {
+    /// Refuses a destination that is an input, or looks like one.
+    pub fn spare_inputs(&self) -> Result<(), InputError> {
         let Some(file) = self.output.as_deref() else { return Ok(()) };
-        output::spare_inputs(file, inputs)?;
+        self.baseline.iter().for_each(|baseline| tensorproof_files::mark_as_input(baseline));
+        output::spare_inputs(file)?;
         if file.is_file() && INPUT_EXTENSIONS.contains(&output::extension(file).as_str()) {
             return Err(InputError::new(file, "the report would replace this file").with_help("choose another name"));
         }
@@ -68,7 +69,8 @@ impl ReportArguments {
 
     /// For the reports on these files.
     pub fn finisher(&self, files: &[PathBuf]) -> Result<Finisher<'_>, InputError> {
-        let read = |file: &Path| Ok::<_, InputError>(Baseline::parse(&Source::read(file)?)?.following(files));
+        let read =
+            |file: &Path| Ok::<_, InputError>(Baseline::parse(&tensorproof_files::read_text(file)?)?.following(files));
         let baseline = self.baseline.as_deref().map(read).transpose()?;
         Ok(Finisher { arguments: self, baseline, witnesses: self.witness_dir.as_deref().map(WitnessFolder::new) })
     }

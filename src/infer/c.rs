@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use tensorproof_ir::{Deadline, InputError, Source, Status};
+use tensorproof_ir::{InputError, Source, Status};
+use tensorproof_limits::Deadline;
 use tensorproof_programs::{Options, Precondition};
 use tensorproof_render::text::escaped;
 
@@ -23,11 +24,11 @@ pub fn execute(
     deadline: &Deadline,
     console: Console,
 ) -> Result<Exit, InputError> {
-    let mut project = arguments.project(vec![Source::read(path)?], None)?;
+    let mut project = arguments.project(vec![tensorproof_files::read_text(path)?], None)?;
     let unit = project.parse()?;
     if let Some(file) = destination {
         output::spare_inputs(file, project.files_read().iter().map(|(_, own)| own))?;
-        if file.is_file() && !Source::read(file)?.text.starts_with(HEADING) {
+        if file.is_file() && !tensorproof_files::read_text(file)?.text.starts_with(HEADING) {
             return Err(InputError::new(file, "`infer` did not write this file, and would replace it")
                 .with_help("choose another name"));
         }

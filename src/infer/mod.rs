@@ -68,8 +68,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let models = arguments.start.models(&arguments.model)?;
     let load = |path: &PathBuf| arguments.start.load_with(&models, path, arguments.start.contract.as_deref());
     let subjects = models.files().iter().map(load).collect::<Result<Vec<_>, _>>()?;
-    let inputs = || subjects.iter().flat_map(|subject| subject.model_files().chain(&subject.configuration));
-    destination.iter().try_for_each(|file| output::spare_inputs(file, inputs()))?;
+    destination.filter(|file| !is_start(file, &subjects[0])).map(output::spare_inputs).transpose()?;
     let options = Options { infer: true, precision, deadline, ..Options::default() };
     let mut inferred = Vec::new();
     for subject in &subjects {
@@ -81,7 +80,10 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     for (file, text) in &files {
         file.iter().try_for_each(|file| spare_other_contract(file, &subjects[0], text))?;
     }
-    files.iter().try_for_each(|(file, text)| output::deliver(file.as_deref(), text))?;
+    files.iter().try_for_each(|(file, text)| match file {
+        Some(file) if is_start(file, &subjects[0]) => output::update(file, text.as_bytes()),
+        file => output::deliver(file.as_deref(), text),
+    })?;
     let unproved = inferred.iter().filter(|own| !own.obstacles.is_empty());
     let Some(worst) = unproved.map(|own| own.report.verdict()).max() else { return Ok(Exit::SUCCESS) };
     console.say("no contract was found that proves the model: the comments at its top say why");
@@ -205,10 +207,18 @@ fn reason(limit: &Limit) -> String {
     format!("{forced}. {step} {}.", if limit.exact { "fails" } else { "is not known to fail" })
 }
 
-/// The contract that we started from lives on in the new text. Any other would be lost.
+/// Whether it is the contract that we started from, which lives on in the new text unless a byte could not be decoded.
+fn is_start(file: &Path, subject: &Subject) -> bool {
+    let start = subject.source.as_ref().filter(|start| !start.text.contains(char::REPLACEMENT_CHARACTER));
+    start.is_some_and(|start| output::is_same_file(&start.path, file))
+}
+
+/// Any other contract would be lost.
 fn spare_other_contract(file: &Path, subject: &Subject, text: &str) -> Result<(), InputError> {
-    let is_start = subject.contract.path.as_ref().is_some_and(|start| output::is_same_file(start, file));
-    if !is_start && file.is_file() && std::fs::read(file).is_ok_and(|old| !old.is_empty() && old != text.as_bytes()) {
+    if !is_start(file, subject)
+        && file.is_file()
+        && std::fs::read(file).is_ok_and(|old| !old.is_empty() && old != text.as_bytes())
+    {
         let help = format!("delete it to start afresh, or add `--contract {}` to build on it", file.display());
         return Err(InputError::new(file, "the output would replace this file").with_help(help));
     }

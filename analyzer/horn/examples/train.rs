@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use tensorproof_horn::{Solver, train};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 const PROGRAMS: usize = 180;
 

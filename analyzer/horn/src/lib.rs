@@ -25,7 +25,7 @@ use std::collections::BTreeSet;
 pub use report::report;
 pub use search::solve;
 use tensorproof_horn_ir::{Term, Value};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 pub use tensorproof_solver::{Solver, SolverError};
 pub use train::train;
 

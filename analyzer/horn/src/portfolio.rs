@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use tensorproof_horn_ir::{HornSystem, PredicateId, Sort, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 use tensorproof_solver::Solver;
 
 use crate::conjecture::{Cases, Conjectures};

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use tensorproof_horn::{Options, SolverError, report};
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, Source, Status};
+use tensorproof_ir::{Source, Status};
+use tensorproof_limits::Deadline;
 
 /// Checks one loop over `x` and `y`, given as its start, guard, step and failure.
 fn check([start, guard, step, failure]: [&str; 4], options: &Options) -> Report {

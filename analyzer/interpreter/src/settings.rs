@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::{Contract, Target};
+use tensorproof_limits::Deadline;
 
 use crate::Weights;
 

@@ -1,14 +1,12 @@
 //! Whole runs of small models.
 
-use std::path::Path;
-
 use tensorproof_interpreter::{Run, Selection, Settings, floats, run, run_selection};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::{Array, Rule, Source};
 
 fn model(graph: &str) -> Model {
     let text = format!("<ir_version: 10, opset_import: [\"\" : 21]> main {graph}");
-    tensorproof_onnx::parse(&Source::decode(Path::new("test.onnxtxt"), text.as_bytes()).unwrap()).unwrap()
+    tensorproof_onnx::parse(&Source::new("test.onnxtxt", text)).unwrap()
 }
 
 fn run_on(graph: &str, x: Array) -> Run {

@@ -8,7 +8,7 @@ use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Cond, Size};
 
 pub use crate::dependence::Dependence;
-use crate::report::Restriction;
+use crate::restriction::Restriction;
 use crate::{Array, Place, Rule, Scalar};
 
 #[derive(Clone, Default, Debug)]

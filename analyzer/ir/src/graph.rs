@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tensorproof_domains::size::Size;
 
-use crate::report::Site;
+use crate::source::Site;
 use crate::{Array, DType, Source, Span};
 
 #[derive(Clone, Default, Debug)]

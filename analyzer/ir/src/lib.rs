@@ -2,22 +2,20 @@
 
 mod array;
 pub mod contract;
-mod deadline;
-mod decode;
 mod dependence;
 mod dtype;
 pub mod encoding;
 pub mod graph;
-mod memo;
 pub mod program;
 pub mod report;
+mod restriction;
 mod rule;
+mod scalar;
 mod source;
 pub mod stage;
 
-pub use array::{Array, Scalar};
-pub use deadline::Deadline;
+pub use array::Array;
 pub use dtype::{Class, DType};
-pub use memo::Memo;
 pub use rule::{Rule, Status};
+pub use scalar::Scalar;
 pub use source::{InputError, Place, Source, Span};

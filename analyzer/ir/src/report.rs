@@ -1,14 +1,15 @@
 //! What an analysis found. Every output format is printed from this, and decides nothing.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_domains::size::Size;
 
 use crate::contract::Stated;
 use crate::graph::Origin;
+pub use crate::restriction::Restriction;
+pub use crate::source::Site;
 use crate::{Array, DType, Place, Rule, Scalar, Status};
 
 #[derive(Clone, Default, Debug)]
@@ -121,14 +122,6 @@ pub struct Counts {
     pub unknown: usize,
 }
 
-/// Where something is. A model in text has both a node and a place.
-#[derive(Clone, Default, PartialEq, Eq, Debug)]
-pub struct Site {
-    /// The node's name, or its first output's when it has none.
-    pub node: Option<String>,
-    pub place: Option<Place>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub rule: Rule,
@@ -177,55 +170,6 @@ impl Finding {
 
     pub fn is_known(&self) -> bool {
         self.change == Some(Change::Known)
-    }
-}
-
-/// One entry of a contract. `None` leaves that end as it is.
-#[derive(Clone, PartialEq, Debug)]
-pub enum Restriction {
-    Dim {
-        name: String,
-        low: Option<i128>,
-        high: Option<i128>,
-    },
-    Input {
-        name: String,
-        low: Scalar,
-        high: Scalar,
-    },
-    /// A vector of the values that an input may hold.
-    OneOf {
-        name: String,
-        values: Array,
-    },
-    Require(Cond),
-    /// How far a normal random number may be from its mean.
-    Noise {
-        deviations: u32,
-    },
-}
-
-/// As a condition in Python's syntax, such as `28 <= height <= 31`.
-impl fmt::Display for Restriction {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let finite = |end: &Scalar| end.to_f64().is_finite().then_some(*end);
-        let (name, low, high) = match self {
-            Self::Dim { name, low, high } => (name, low.map(Scalar::Int), high.map(Scalar::Int)),
-            Self::Input { name, low, high } => (name, finite(low), finite(high)),
-            Self::OneOf { name, values } => {
-                return write!(f, "{} in [{}]", Symbol::named(name), values.literals().join(", "));
-            }
-            Self::Require(condition) => return condition.fmt(f),
-            Self::Noise { deviations } => return write!(f, "random.max_deviations <= {deviations}"),
-        };
-        let name = Symbol::named(name);
-        match (low, high) {
-            (Some(low), Some(high)) if low == high => write!(f, "{name} == {low}"),
-            (Some(low), Some(high)) => write!(f, "{low} <= {name} <= {high}"),
-            (Some(low), None) => write!(f, "{name} >= {low}"),
-            (None, Some(high)) => write!(f, "{name} <= {high}"),
-            (None, None) => write!(f, "any {name}"),
-        }
     }
 }
 

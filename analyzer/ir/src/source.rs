@@ -21,6 +21,14 @@ pub struct Place {
     pub line_text: String,
 }
 
+/// Where something is. A model in text has both a node and a place.
+#[derive(Clone, Default, PartialEq, Eq, Debug)]
+pub struct Site {
+    /// The node's name, or its first output's when it has none.
+    pub node: Option<String>,
+    pub place: Option<Place>,
+}
+
 /// A text file, decoded: no byte-order mark, and lines that end in `\n` or `\r\n`.
 #[derive(Clone, Debug)]
 pub struct Source {

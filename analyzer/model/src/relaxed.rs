@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use tensorproof_domains::float::{FloatRange, Format};
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Definition, Tensor, TensorId};
-use tensorproof_ir::{Array, DType, Deadline, Rule, Scalar};
+use tensorproof_ir::{Array, DType, Rule, Scalar};
+use tensorproof_limits::Deadline;
 use tensorproof_networks::{self as relax, Aim, Declined, Enclosure, Ends, Extracted, Limits, Source};
 
 use crate::graph::Analysis;

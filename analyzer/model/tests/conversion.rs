@@ -1,14 +1,12 @@
 //! Which nodes `convert` keeps in float32, and the Casts that it writes.
 
-use std::path::Path;
-
 use tensorproof_ir::{DType, Source, Status};
 use tensorproof_model::{Options, check, convert};
 
 /// The nodes that stay in float32, and the number of Casts. The result must be proved.
 #[track_caller]
 fn converted(graph: &str, contract: &str, to: DType) -> (Vec<String>, usize) {
-    let source = |name: &str, text: &str| Source::decode(Path::new(name), text.as_bytes()).unwrap();
+    let source = |name: &str, text: &str| Source::new(name, text);
     let text = format!("<ir_version: 10, opset_import: [\"\" : 18]> main {graph}");
     let model = tensorproof_onnx::parse(&source("test.onnxtxt", &text)).unwrap();
     let contract = tensorproof_contract::parse(&source("test.toml", contract), &model).unwrap();

@@ -1,7 +1,5 @@
 //! Promises on rounding error, and what the report says of each node.
 
-use std::path::Path;
-
 use tensorproof_ir::report::{LayerRounding, Report};
 use tensorproof_ir::{DType, Rule, Source, Status};
 use tensorproof_model::{Options, check};
@@ -15,7 +13,7 @@ const DENSE: &str =
 }";
 
 fn report(graph: &str, promise: &str, options: &Options) -> Report {
-    let source = |name: &str, text: &str| Source::decode(Path::new(name), text.as_bytes()).unwrap();
+    let source = |name: &str, text: &str| Source::new(name, text);
     let text = format!("<ir_version: 10, opset_import: [\"\" : 21]> main {graph}");
     let model = tensorproof_onnx::parse(&source("test.onnxtxt", &text)).unwrap();
     let contract = source("test.toml", &format!("inputs.x.range = [0, 1]\n{promise}"));

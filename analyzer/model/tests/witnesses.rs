@@ -1,7 +1,5 @@
 //! Each kind of witness, beside a twin that must have none.
 
-use std::path::Path;
-
 use tensorproof_interpreter::{Settings, floats, run};
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{Finding, Witness};
@@ -9,7 +7,7 @@ use tensorproof_ir::{Rule, Source, Status};
 use tensorproof_model::{Options, check};
 
 fn findings(graph: &str, contract: &str) -> (Model, Vec<Finding>) {
-    let source = |name: &str, text: &str| Source::decode(Path::new(name), text.as_bytes()).unwrap();
+    let source = |name: &str, text: &str| Source::new(name, text);
     let text = format!("<ir_version: 10, opset_import: [\"\" : 21]> main {graph}");
     let model = tensorproof_onnx::parse(&source("test.onnxtxt", &text)).unwrap();
     let contract = tensorproof_contract::parse(&source("test.toml", contract), &model).unwrap();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 #[derive(Default)]
 pub struct Limits {

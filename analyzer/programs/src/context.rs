@@ -5,7 +5,7 @@ use tensorproof_c_ir::{
     Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Label, Loc, Loop, Origin, Statement, Storage,
     Type, Unit, VariableId,
 };
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use crate::Options;
 use crate::callers::Callers;

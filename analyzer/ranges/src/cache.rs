@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
-use tensorproof_ir::{Array, Memo};
+use tensorproof_domains::grid::Table;
+use tensorproof_ir::Array;
+use tensorproof_limits::Memo;
 
 use crate::cellwise::Cellwise;
-use crate::grid::Table;
 use crate::weights::{Question, SameArray, Totals, Window, extremes};
 
 /// In cells, which take about 24 bytes each.

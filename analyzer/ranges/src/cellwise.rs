@@ -2,10 +2,10 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::{Arithmetic, FloatRange};
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, Unary};
 
-use crate::grid::Table;
 use crate::primitive::{anything, float_binary, float_unary, stored};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,13 +1,13 @@
 //! Derives one step's entry from those before it.
 
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Table, volume};
 use tensorproof_domains::size::{Facts, Size};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Kind, Plan, Scatter, Step, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Scalar};
 
 use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS, product, sum};
-use crate::grid::{Axis, Table, volume};
 use crate::primitive::{anything, of_scalar, stored, wrap};
 use crate::rewrites::Affine;
 use crate::syntax::{contains, reshaped_index};
@@ -201,7 +201,7 @@ impl Evaluator<'_> {
         let axes = axes.map(|(axis, dim)| Some((axis, self.fixed(dim)?))).collect::<Option<Vec<Axis>>>();
         match axes.filter(|axes| volume(axes) == cells.len() && cells.len() <= MOST_CHANNELS) {
             Some(axes) => Table::new(axes, cells),
-            None => Table::uniform(crate::grid::join_all(&cells)),
+            None => Table::uniform(tensorproof_domains::grid::join_all(&cells)),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::stage::{Binary, Expr, Kind};
 
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 
 /// Into how many pieces an activation's argument is cut.
 const PIECES: usize = 1 << 14;

@@ -10,7 +10,6 @@ mod derive;
 mod ellipsoids;
 mod evaluate;
 mod finite;
-mod grid;
 mod integers;
 mod kink;
 mod narrow;
@@ -29,13 +28,13 @@ use std::sync::OnceLock;
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
 pub use crate::cache::TableCache;
-use crate::grid::Table;
 use crate::integers::Bounds;
 pub use crate::rounding::Rounding;
 

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Table, join_all, volume};
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Plan, Tensor, TensorId};
 
 use crate::balls::sharper;
 use crate::evaluate::{Evaluator, MOST_CELLS};
-use crate::grid::{Table, join_all, volume};
 use crate::{Check, Content, Values, integers};
 
 impl Values {

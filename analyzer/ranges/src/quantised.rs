@@ -6,11 +6,11 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Distribution, Expr, Fold, FoldOp, Kind, Unary};
 
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 use crate::syntax::mentions;
 
 /// Covers the roundings of the quotient, of the product of the scales, and of the result.

@@ -13,7 +13,7 @@ use process::Process;
 pub use session::Session;
 pub use spacer::{Generalization, HornAnswer};
 use tensorproof_horn_ir::{Term, Value};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 /// Z3's count of steps that stands for a millisecond of effort.
 const STEPS_PER_MILLISECOND: u64 = 3000;

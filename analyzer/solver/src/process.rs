@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 const END_OF_REPLY: &str = "end-of-reply";
 const MAX_REPLY_BYTES: u64 = 1 << 26;

@@ -79,7 +79,8 @@ fn model() -> Model {
 #[test]
 fn text_models() {
     fuzz(MODEL.as_bytes(), |bytes| {
-        let model = Source::decode(Path::new("m.onnxtxt"), bytes).and_then(|source| tensorproof_onnx::parse(&source));
+        let model = tensorproof_files::decode(Path::new("m.onnxtxt"), bytes)
+            .and_then(|source| tensorproof_onnx::parse(&source));
         let reread = |model: Model| {
             let written = tensorproof_onnx::write_model(&model).unwrap();
             assert_eq!(
@@ -101,7 +102,7 @@ fn binary_models() {
 fn contracts() {
     let model = model();
     fuzz(CONTRACT.as_bytes(), |bytes| {
-        let Ok(source) = Source::decode(Path::new("c.toml"), bytes) else { return false };
+        let Ok(source) = tensorproof_files::decode(Path::new("c.toml"), bytes) else { return false };
         let Ok(contract) = tensorproof_contract::parse(&source, &model) else { return false };
         let mut editor = Editor::new(Some(&source), &contract, &model).unwrap();
         editor.restrict(&Restriction::Input { name: "flag".into(), low: Scalar::Int(0), high: Scalar::Int(1) }, "why");

@@ -64,7 +64,7 @@ impl<'a> ExternalData<'a> {
         }
         let contents =
             file::contents(&target, self.access, &mut self.maps).map_err(|error| format!("but {}", error.cause))?;
-        if file::is_lfs_pointer(&contents) {
+        if tensorproof_files::is_lfs_pointer(&contents) {
             return Err("which is a Git LFS pointer: run `git lfs pull`".into());
         }
         self.files.push(path);

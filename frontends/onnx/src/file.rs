@@ -1,14 +1,14 @@
 //! Getting a file's bytes, and saying what a file is when it is no model.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use memmap2::Mmap;
+use tensorproof_ir::InputError;
 use tensorproof_ir::graph::FileMap;
-use tensorproof_ir::{InputError, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -50,25 +50,24 @@ fn read(path: &Path, access: Access, maps: &mut Maps) -> io::Result<Bytes> {
         metadata if !metadata.is_file() => return Err(io::Error::other("it is not a regular file")),
         _ => {}
     }
+    let mut file = tensorproof_files::open(path)?;
     if access == Access::Map {
         // SAFETY: the map is read-only, and its bytes are only ever read as plain numbers or copied out. That
         // no other process rewrites the file meanwhile is the documented condition of `load`.
-        if let Ok(map) = unsafe { Mmap::map(&File::open(path)?) } {
+        if let Ok(map) = unsafe { Mmap::map(&file) } {
             let map = Map(map.into());
             maps.push(Arc::new(map.clone()));
             return Ok(Bytes::from_owner(map));
         }
     }
-    fs::read(path).map(Bytes::from)
-}
-
-pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"version https://git-lfs")
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes.into())
 }
 
 pub fn not_a_model(path: &Path, bytes: &[u8], error: Option<prost::DecodeError>) -> InputError {
-    if is_lfs_pointer(bytes) {
-        return Source::lfs_pointer(path);
+    if tensorproof_files::is_lfs_pointer(bytes) {
+        return tensorproof_files::lfs_pointer(path);
     }
     if let Some((what, help)) = recognise(bytes) {
         return InputError::new(path, format!("this is {what}, not an ONNX model")).with_help(help);

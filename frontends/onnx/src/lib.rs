@@ -93,7 +93,7 @@ fn open(path: &Path, access: Access) -> Result<Model, InputError> {
 
 fn read_message(path: &Path, access: Access, maps: &mut Maps) -> Result<(ModelProto, Option<Source>), InputError> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
-        let source = Source::read(path)?;
+        let source = tensorproof_files::read_text(path)?;
         Ok((text::parse(&source)?, Some(source)))
     } else {
         Ok((decode_message(path, file::contents(path, access, maps)?)?, None))

@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use prost::Message;
 use tensorproof_ir::graph::Type;
-use tensorproof_ir::{Array, InputError, Source};
+use tensorproof_ir::{Array, InputError};
 
 use crate::external::ExternalData;
 use crate::file::{self, Access};
@@ -48,7 +48,7 @@ pub fn write_absent(name: &str) -> Vec<u8> {
 /// The bytes of a file of tensors.
 pub(crate) fn contents(path: &Path) -> Result<Bytes, InputError> {
     match file::contents(path, Access::Copy, &mut Vec::new())? {
-        bytes if file::is_lfs_pointer(&bytes) => Err(Source::lfs_pointer(path)),
+        bytes if tensorproof_files::is_lfs_pointer(&bytes) => Err(tensorproof_files::lfs_pointer(path)),
         bytes => Ok(bytes),
     }
 }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use tensorproof_ir::InputError;
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError, Source};
+use tensorproof_limits::Deadline;
 
 use crate::document::Document;
 use crate::{Analysis, Subject};
@@ -137,7 +138,7 @@ impl Checked {
 
     fn read(&mut self, path: &Path) -> Result<Arc<Document>, InputError> {
         if !self.documents.contains_key(path) {
-            self.documents.insert(path.to_owned(), Arc::new(Document::closed(Source::read(path)?)));
+            self.documents.insert(path.to_owned(), Arc::new(Document::closed(tensorproof_files::read_text(path)?)));
         }
         Ok(self.documents[path].clone())
     }

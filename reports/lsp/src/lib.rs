@@ -20,7 +20,8 @@ use lsp_server::Connection;
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError, Source};
+use tensorproof_ir::{InputError, Source};
+use tensorproof_limits::Deadline;
 
 /// What the server asks to have checked.
 #[derive(Clone, Copy)]

@@ -11,9 +11,10 @@ use crossbeam_channel::{Sender, select};
 use lsp_server::{Connection, ErrorCode, Message, Notification, Request, RequestId, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tensorproof_ir::InputError;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::Report;
-use tensorproof_ir::{Deadline, InputError};
+use tensorproof_limits::Deadline;
 
 use crate::check::{Checked, Documents, Stamp, target_of};
 use crate::document::{Document, path_of};

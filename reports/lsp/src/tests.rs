@@ -7,7 +7,8 @@ use lsp_server::{Connection, Message, Notification, Request};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensorproof_ir::report::{Finding, ModelFacts, Report, Restriction, Role, TensorFacts};
-use tensorproof_ir::{DType, Deadline, InputError, Rule, Scalar, Status};
+use tensorproof_ir::{DType, InputError, Rule, Scalar, Status};
+use tensorproof_limits::Deadline;
 
 use crate::{Subject, server};
 

@@ -8,7 +8,7 @@ use state::State;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::fixpoint::{self, Ascent, Edge};
 use tensorproof_horn_ir::{Sort, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use crate::rules::{Flow, Program, Rule};
 

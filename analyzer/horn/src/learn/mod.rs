@@ -27,7 +27,7 @@ use fastrand::Rng;
 use row::{Cube, Row};
 use table::Table;
 use tensorproof_horn_ir::{PredicateId, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 use tensorproof_solver::{Answer, Solver};
 pub(crate) use vocabulary::{cells_needed, collect};
 

@@ -1,7 +1,7 @@
 //! Removes the predicates that are not loop heads. Each then means exactly what its clauses derive.
 
 use tensorproof_horn_ir::{Application, HornSystem, PredicateId, Sort, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use super::{Link, Program, Rule, all_equal};
 

@@ -8,7 +8,7 @@ mod simplify;
 pub(crate) use flow::{Flow, Parameter};
 pub(crate) use reduce::Reduction;
 use tensorproof_horn_ir::{Application, Clause, HornSystem, PredicateId, Sort, Term, Value};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 /// Rules that say what a system of clauses says, about the same predicates.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! The smallest program that decides the same queries, and the ways back from it.
 
 use tensorproof_horn_ir::{Application, HornSystem, PredicateId, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use super::{Firing, Flow, Link, Program, Rule};
 use crate::{Step, Trace};

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_horn_ir::{Kind, Op, Sort, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use super::{Program, Rule};
 use crate::polynomial::{Polynomial, normalize};

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use guess::Guesser;
 pub(crate) use shrink::{Shrink, constants};
 use tensorproof_horn_ir::{PredicateId, Value};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use crate::rules::{Firing, Program};
 

@@ -195,7 +195,7 @@ fn element(rng: &mut Rng, target: &str, known: &[(&str, String)]) -> (String, St
 
 #[cfg(test)]
 mod tests {
-    use tensorproof_ir::Deadline;
+    use tensorproof_limits::Deadline;
 
     use super::*;
     use crate::rules::Program;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tensorproof_horn_ir::{HornSystem, PredicateId, Term};
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use crate::data::Abstraction;
 use crate::learn::rank::{FEATURES, Ranking, features, probability};

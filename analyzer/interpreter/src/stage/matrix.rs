@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use bytemuck::Pod;
-use tensorproof_ir::{Array, DType, Deadline};
+use tensorproof_ir::{Array, DType};
+use tensorproof_limits::Deadline;
 
 use crate::storage;
 

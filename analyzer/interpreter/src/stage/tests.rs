@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_ir::Scalar;
 use tensorproof_ir::stage::{Binary, Distribution, FoldOp, Index, Kind, LookupMode, Scatter, Tensor};
-use tensorproof_ir::{Deadline, Scalar};
+use tensorproof_limits::Deadline;
 
 use super::*;
 use crate::{floats, scalar};

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
+use tensorproof_ir::Rule;
 use tensorproof_ir::program::LoopId;
 use tensorproof_ir::stage::Step;
-use tensorproof_ir::{Deadline, Memo, Rule};
+use tensorproof_limits::{Deadline, Memo};
 
 use crate::fixpoint::solve;
 use crate::nest::{Nest, Obligation, Op};

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::Facts;
+use tensorproof_ir::Array;
 use tensorproof_ir::graph::Constant;
-use tensorproof_ir::{Array, Deadline};
+use tensorproof_limits::Deadline;
 use tensorproof_loops::{LayerJob, LayerProof, ProofCache, prove_layers};
 
 use super::{Analysis, Purpose};

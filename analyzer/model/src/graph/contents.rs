@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Scatter, Tensor, TensorId, Unary, axis_variable};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Scatter, Tensor, Unary, axis_variable};
 use tensorproof_ir::{Array, Rule};
 use tensorproof_operators::{Machine, Result, Stop};
 
@@ -18,34 +18,6 @@ const MOST_ASKED: usize = 65_536;
 const MOST_FOLDED: usize = 1 << 22;
 /// How far back from such a request stages are looked into.
 const MOST_DEPTH: usize = 64;
-
-#[derive(Default)]
-pub struct Contents {
-    elements: Vec<Option<Arc<[Element]>>>,
-    /// Tensors that got their elements after they were defined, under facts that may hold only in a branch.
-    late: Vec<TensorId>,
-    folded: FxHashMap<TensorId, Option<Array>>,
-}
-
-impl Contents {
-    pub fn late_count(&self) -> usize {
-        self.late.len()
-    }
-
-    pub fn truncate(&mut self, steps: usize) {
-        self.elements.truncate(steps);
-        self.late.retain(|id| id.0 < steps);
-        self.folded.retain(|id, _| id.0 < steps);
-    }
-
-    pub fn of(&self, id: TensorId) -> Option<&Arc<[Element]>> {
-        self.elements.get(id.0)?.as_ref()
-    }
-
-    pub fn fractions(&self, id: TensorId) -> Option<Vec<(Size, Size)>> {
-        self.of(id)?.iter().map(|element| element.dyadic().map(|(numerator, by)| (numerator, by.into()))).collect()
-    }
-}
 
 impl Symbolic<'_> {
     /// Follows a new tensor if it is small, and says whether its elements are known.

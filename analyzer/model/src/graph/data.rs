@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::stage::{Definition, Expr, Tensor, TensorId};
+use tensorproof_ir::stage::{Definition, Tensor, TensorId};
 use tensorproof_operators::Machine;
 
 use super::machine::Symbolic;
@@ -29,17 +28,6 @@ pub struct DataSize {
     pub by_trip: bool,
     /// How many stages the plan had when it was made.
     born: usize,
-}
-
-#[derive(Default)]
-pub struct Symbols {
-    by_meaning: FxHashMap<(String, Vec<TensorId>), Symbol>,
-    /// The first stage of the outermost loop body that is running with a symbolic trip.
-    pub loop_start: usize,
-    /// The elements that got symbols in this branch or trip, or before it, each as its symbol and its load.
-    pub elements: Vec<(Size, Expr)>,
-    /// The next suffix to try for each stem.
-    suffixes: FxHashMap<String, usize>,
 }
 
 impl Symbolic<'_> {

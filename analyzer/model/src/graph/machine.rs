@@ -15,8 +15,7 @@ use tensorproof_loops::LayerJob;
 use tensorproof_operators::{Arm, Body, History, Machine, Naming, Remark, Result, Review, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
-use super::contents::Contents;
-use super::data::Symbols;
+use super::tables::{Contents, Symbols};
 use super::{Analysis, CASES, Phase, Purpose};
 use crate::obligation::{Claim, Obligation};
 

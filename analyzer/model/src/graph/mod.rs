@@ -11,6 +11,7 @@ mod inputs;
 mod machine;
 mod relation;
 mod repeat;
+mod tables;
 mod whole;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,8 @@ mod samples;
 
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
-use tensorproof_ir::{Deadline, InputError, Rule};
+use tensorproof_ir::{InputError, Rule};
+use tensorproof_limits::Deadline;
 
 use self::edit::{Guard, Limits};
 use self::samples::Samples;

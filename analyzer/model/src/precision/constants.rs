@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Node, Type, ValueInfo};
-use tensorproof_ir::{Array, DType, Deadline};
+use tensorproof_ir::{Array, DType};
+use tensorproof_limits::Deadline;
 use tensorproof_operators::Role;
 
 /// The fewest elements that are worth a thread.

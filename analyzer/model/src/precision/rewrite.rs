@@ -2,9 +2,10 @@
 //! needed in the type that it was not made in. Inputs and outputs keep their names and types.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Attribute, Constant, Graph, Model, Node};
 use tensorproof_ir::report::{Note, Site};
-use tensorproof_ir::{DType, Deadline};
+use tensorproof_limits::Deadline;
 use tensorproof_operators::{Role, is_statistic};
 
 use super::{constants, support};

@@ -5,8 +5,8 @@
 
 use tensorproof_domains::linear::LOST;
 use tensorproof_domains::linear::curve::Fan;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
+use tensorproof_limits::Deadline;
 
 use super::Relaxation;
 use super::backward::{self, Halves, Neuron, plane};

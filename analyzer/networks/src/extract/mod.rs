@@ -16,7 +16,8 @@ use tensorproof_domains::linear::form::Form;
 use tensorproof_domains::size::Symbol;
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step, Tensor, TensorId};
-use tensorproof_ir::{Array, DType, Deadline, Scalar};
+use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_limits::Deadline;
 
 pub(crate) use self::element::curve_of;
 use self::position::Position;

@@ -3,8 +3,8 @@
 use std::array;
 
 use fastrand::Rng;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
+use tensorproof_limits::Deadline;
 
 use crate::bound::excess;
 use crate::lanes::{LANES, Lanes};

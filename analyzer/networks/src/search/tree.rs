@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tensorproof_ir::Deadline;
 use tensorproof_ir::contract::Inequality;
+use tensorproof_limits::Deadline;
 
 use super::waiting::Rank;
 use crate::bound::Relaxation;

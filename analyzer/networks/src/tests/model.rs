@@ -6,7 +6,8 @@ use tensorproof_domains::linear::ends::{Ends, UNBOUNDED};
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::contract::Target;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, Tensor, TensorId, Unary};
-use tensorproof_ir::{Array, DType, Deadline, Scalar};
+use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_limits::Deadline;
 
 use crate::extract::curve_of;
 use crate::{Extracted, Source, extract};

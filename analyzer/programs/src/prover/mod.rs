@@ -20,7 +20,7 @@ mod strategy;
 mod tests;
 
 use rustc_hash::FxHashMap;
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use self::reasons::Reason;
 use self::search::{Search, Stop};

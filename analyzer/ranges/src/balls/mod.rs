@@ -9,13 +9,13 @@ mod sums;
 use std::collections::BTreeMap;
 
 use tensorproof_domains::Lattice;
+use tensorproof_domains::grid::{Table, union, volume};
 use tensorproof_domains::size::Facts;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, Step, TensorId};
+use tensorproof_limits::Deadline;
 
 use self::read::Reader;
 use crate::evaluate::{Evaluator, MOST_CHANNELS};
-use crate::grid::{Table, union, volume};
 use crate::{Content, Values};
 
 /// How many tensors' forms are kept for later steps.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Table, volume};
 use tensorproof_domains::matrix::{Matrix, norm};
 use tensorproof_domains::size::{Size, Symbol};
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Index, Kind, Tensor, TensorId, Unary};
+use tensorproof_limits::Deadline;
 
 use crate::evaluate::Evaluator;
-use crate::grid::{Axis, Table, volume};
 use crate::kink::Kink;
 use crate::rewrites::Running;
 use crate::syntax::{is_pointwise, mentions, number, variables_in};

@@ -3,13 +3,13 @@
 use tensorproof_domains::Lattice;
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Table, offsets, volume};
 use tensorproof_domains::matrix::{Matrix, norm, sum_error};
 use tensorproof_domains::size::{Cond, Symbol};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Step};
 
 use super::read::{MOST_CHANNELS, Reader};
 use crate::evaluate::binds;
-use crate::grid::{Axis, Table, offsets, volume};
 use crate::syntax::{mentions, number};
 
 /// The most numbers in the weights of one product, or in the generators that it makes.

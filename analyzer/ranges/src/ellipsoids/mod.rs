@@ -9,8 +9,8 @@ mod vectors;
 
 use tensorproof_domains::budget::Budget;
 use tensorproof_domains::size::Facts;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Plan, TensorId};
+use tensorproof_limits::Deadline;
 
 use self::read::{Layer, Operation, Reader};
 use self::round::Network;

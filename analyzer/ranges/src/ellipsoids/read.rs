@@ -5,12 +5,12 @@
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::ellipsoid::Filters;
+use tensorproof_domains::grid::{Axis, volume};
 use tensorproof_domains::matrix::Matrix;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Fold, FoldOp, Index, Kind, Tensor, TensorId, Unary};
 
 use crate::evaluate::{Evaluator, binds};
-use crate::grid::{Axis, volume};
 use crate::syntax::{is_pointwise, number, variables_in};
 
 /// The most channels of a vector, and the most taps of a filter.

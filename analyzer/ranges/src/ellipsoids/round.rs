@@ -4,15 +4,15 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::ellipsoid::{Ellipsoid, Guide, Sector};
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::Facts;
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Expr, Plan, TensorId};
+use tensorproof_limits::Deadline;
 
 use super::read::{Layer, Operation};
 use super::vectors::{Vectors, halves};
 use crate::Values;
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 use crate::kink::Kink;
 
 /// The most numbers in the ellipsoids that are kept for the next round.

@@ -1,6 +1,7 @@
 //! Folds. The terms fall into groups, one for each cell of the loops, each with a range and a count.
 
 use tensorproof_domains::float::{Arithmetic, FloatRange};
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Cond;
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::DType;
@@ -9,7 +10,6 @@ use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 use super::Evaluator;
 use super::scope::MOST_ELEMENTS;
 use crate::cellwise::Cellwise;
-use crate::grid::{Grid, Table};
 use crate::primitive::{anything, stored, unless_overflowed};
 use crate::syntax::number;
 

@@ -1,6 +1,7 @@
 //! Loads: for each cell, the join of the source over the box that the index may reach.
 
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Grid, Table, union, volume};
 use tensorproof_domains::size::Size;
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::Array;
@@ -8,7 +9,6 @@ use tensorproof_ir::stage::{Expr, Kind, Tensor, TensorId};
 
 use super::{Evaluator, MOST_CHANNELS};
 use crate::Content;
-use crate::grid::{Axis, Grid, Table, union, volume};
 use crate::syntax::number;
 use crate::weights::Window;
 

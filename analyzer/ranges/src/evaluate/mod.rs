@@ -12,6 +12,7 @@ use std::cell::Cell;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::{Arithmetic, FloatRange, Format};
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Binary, CastMode, Distribution, Expr, Kind, Plan, TensorId, Unary};
 use tensorproof_ir::{Class, DType};
@@ -20,7 +21,6 @@ pub use self::fold::{binds, product, sum};
 pub use self::scope::{MOST_CELLS, MOST_CHANNELS, Variable};
 use crate::Values;
 use crate::cellwise::Cellwise;
-use crate::grid::{Grid, Table};
 use crate::primitive::{self, anything, wrap};
 use crate::syntax::contains;
 

@@ -1,10 +1,10 @@
 //! Finds the folds that sum products with weights, and has the pass over the weights bound them.
 
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Grid, Table, volume};
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 
 use super::{Evaluator, MOST_CHANNELS, binds};
-use crate::grid::{Axis, Grid, Table, volume};
 use crate::syntax::{contains, number};
 use crate::weights::{Question, Source, Totals};
 

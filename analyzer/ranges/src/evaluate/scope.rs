@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use tensorproof_domains::grid::{Axis, Grid, Table, volume};
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{Expr, Kind, Lookup, LookupMode};
 
 use super::Evaluator;
 use crate::Content;
-use crate::grid::{Axis, Grid, Table, volume};
 use crate::primitive::truth;
 use crate::syntax::{number, variables_in};
 

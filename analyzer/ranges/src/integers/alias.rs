@@ -1,13 +1,13 @@
 //! Whether the writes of a scatter go to distinct elements.
 
 use rustc_hash::FxHashSet;
+use tensorproof_domains::grid::{Axis, volume};
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::Rule;
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, Lookup, LookupMode, Scatter, Step, Tensor};
 
 use super::walk::Walk;
 use crate::evaluate::{Evaluator, MOST_CHANNELS};
-use crate::grid::{Axis, volume};
 use crate::syntax::{number, substitute, variables_in};
 use crate::{Check, Distinct};
 

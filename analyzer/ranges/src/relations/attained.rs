@@ -5,11 +5,11 @@ use std::cell::Cell;
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 use crate::syntax::{contains, mentions};
 
 /// How many definitions are opened in search of the known term.

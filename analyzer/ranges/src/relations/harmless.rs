@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, PlanNode, Tensor, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
@@ -15,7 +16,6 @@ use tensorproof_ir::{DType, Rule};
 use super::pieces::MOST_OPENED;
 use crate::Values;
 use crate::evaluate::Evaluator;
-use crate::grid::{Grid, Table};
 use crate::primitive::{anything, wrap};
 use crate::syntax::{contains, is_pointwise, load_of};
 
@@ -210,9 +210,9 @@ impl Trace<'_> {
             operands
                 .push(self.evaluator.table(child).zip(&self.changes(child, faulty), |range, changed| (range, changed)));
         }
-        let axes = crate::grid::union(operands.iter().map(Grid::axes));
+        let axes = tensorproof_domains::grid::union(operands.iter().map(Grid::axes));
         let operands: Vec<_> = operands.iter().map(|operand| operand.spread(&axes)).collect();
-        let cells = (0..crate::grid::volume(&axes)).map(|at| {
+        let cells = (0..tensorproof_domains::grid::volume(&axes)).map(|at| {
             let operands: Vec<_> = operands.iter().map(|operand| operand[at]).collect();
             operands.iter().any(|(_, changed)| *changed) && !absorbs(part, self.fault, &operands)
         });

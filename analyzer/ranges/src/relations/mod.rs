@@ -12,11 +12,11 @@ mod quotient;
 mod selected;
 
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};
 
 pub use self::links::Links;
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 use crate::syntax::contains;
 
 impl Evaluator<'_> {

@@ -5,10 +5,10 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Table, join_all};
 use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
 
 use crate::evaluate::Evaluator;
-use crate::grid::{Table, join_all};
 use crate::syntax::{contains, find_part, is_pointwise, load_of};
 
 /// How many definitions make up a chain.

@@ -6,12 +6,12 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Unary};
 
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 use crate::syntax::mentions;
 
 /// How many operations may lie between a fold and the quotient.

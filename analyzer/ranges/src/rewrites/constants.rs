@@ -4,10 +4,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::stage::{Binary, Expr, Kind, Unary};
 
 use crate::evaluate::Evaluator;
-use crate::grid::Table;
 
 const ROOT_OF_TWO_OVER_PI: f64 = FRAC_1_SQRT_2 * FRAC_2_SQRT_PI;
 /// The factors in the formulas of GELU.

@@ -10,6 +10,7 @@ mod scales;
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::contract::Runtime;
 use tensorproof_ir::stage::{Definition, Expr, Index, Plan, Step, TensorId};
@@ -18,7 +19,6 @@ pub use self::normalisation::Running;
 pub use self::scales::Affine;
 use crate::Values;
 use crate::evaluate::{Evaluator, MOST_CELLS};
-use crate::grid::{Grid, Table};
 use crate::primitive::stored;
 
 const FEW_ROUNDINGS: f64 = 1.0 / 262_144.0;

@@ -12,12 +12,12 @@
 //!   neighbouring floats: then `m` may jump to the second, `T` is 0, and the first element is one spacing further off.
 
 use tensorproof_domains::float::{FloatRange, Format};
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Size;
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};
 
 use super::Drift;
 use crate::evaluate::Evaluator;
-use crate::grid::{Grid, Table};
 
 /// Below this, an epsilon may not cover the squares that underflow.
 const LEAST_EPSILON: f64 = 1e-30;

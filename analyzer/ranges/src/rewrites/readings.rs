@@ -4,11 +4,11 @@
 //! choose elements may stay in 16 bits. So one node may read a computed tensor rounded, and another not.
 
 use tensorproof_domains::Lattice;
+use tensorproof_domains::grid::Table;
 use tensorproof_ir::stage::{Definition, Expr, Index, Kind, Step, Tensor};
 
 use crate::evaluate::Evaluator;
 use crate::finite::computes_floats;
-use crate::grid::Table;
 
 impl Evaluator<'_> {
     pub fn has_two_readings(&self, expr: &Expr) -> bool {

@@ -4,12 +4,12 @@
 //! shifts after a product with weights are folded into the weights and the bias, as `(x - mean) * gain` is multiplied out.
 
 use tensorproof_domains::float::{Arithmetic, FloatRange};
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Distribution, Expr, Fold, FoldOp, Kind, Step, Tensor};
 
 use super::Drift;
 use crate::Values;
 use crate::evaluate::Evaluator;
-use crate::grid::{Grid, Table};
 use crate::syntax::contains;
 
 /// How many definitions of a chain are followed. A longer one has no bound.

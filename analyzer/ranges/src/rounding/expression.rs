@@ -2,13 +2,13 @@
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, Expr, Kind};
 
 use super::scalar::{self, Error, jump, rounding, times, width};
 use super::sums::Reach;
 use super::{Pass, worst};
-use crate::grid::{Grid, Table};
 
 /// A difference cancels if its operands are so many times as large as it is.
 const CANCELLATION: f64 = 64.0;

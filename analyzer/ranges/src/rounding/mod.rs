@@ -10,14 +10,14 @@ mod sums;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::{Facts, Size, Symbol};
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::{Binary, Definition, Expr, Index, Plan, Scatter, Step, Tensor, TensorId};
+use tensorproof_limits::Deadline;
 
 use self::scalar::Error;
 use self::sums::Reach;
 use crate::evaluate::{Evaluator, MOST_CELLS, Variable};
-use crate::grid::{Grid, Table};
 use crate::syntax::reshaped_index;
 use crate::{Content, Values};
 

@@ -4,13 +4,13 @@
 //! numbers that are not zero errs by at most half the spacing of floats at that size.
 
 use tensorproof_domains::float::{Arithmetic, FloatRange};
+use tensorproof_domains::grid::{Axis, Grid, Table, offsets, union, volume};
 use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Expr, Fold, FoldOp};
 
 use super::Pass;
 use super::scalar::{Error, UPWARD, jump, rounding, times, width};
 use crate::evaluate::{MOST_CELLS, binds};
-use crate::grid::{Axis, Grid, Table, offsets, union, volume};
 use crate::syntax::number;
 use crate::weights::Source;
 

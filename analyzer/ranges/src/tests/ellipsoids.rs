@@ -1,6 +1,6 @@
 //! Ellipsoids on generated convolutional networks, whose tensors have the shape `[channels, positions]`.
 
-use tensorproof_ir::Deadline;
+use tensorproof_limits::Deadline;
 
 use super::*;
 

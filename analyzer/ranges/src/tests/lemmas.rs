@@ -4,7 +4,8 @@ use fastrand::Rng;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::InputSpec;
 use tensorproof_ir::stage::{Definition, Expr, FoldOp, Tensor, Unary};
-use tensorproof_ir::{DType, Deadline, Rule, Scalar};
+use tensorproof_ir::{DType, Rule, Scalar};
+use tensorproof_limits::Deadline;
 
 use super::{Bench, shape};
 

@@ -1,7 +1,7 @@
 //! The other forms of the stages, computed here as the runtime does, stay inside the ranges.
 
-use tensorproof_ir::Deadline;
 use tensorproof_ir::stage::CastMode;
+use tensorproof_limits::Deadline;
 
 use super::*;
 

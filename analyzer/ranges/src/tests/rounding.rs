@@ -4,7 +4,8 @@ use fastrand::Rng;
 use tensorproof_domains::float::Format;
 use tensorproof_interpreter::{Settings, evaluate, floats};
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Tensor, Unary};
-use tensorproof_ir::{Array, DType, Deadline};
+use tensorproof_ir::{Array, DType};
+use tensorproof_limits::Deadline;
 
 use super::{Bench, sample, shape};
 use crate::Rounding;

@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::grid::{Axis, Grid, Table, offsets, volume};
 
 use super::TASK;
 use super::kernel::{self, BYTE_ROWS, Key, Sums, Weight, vectorised};
 use super::source::{Bytes, Source};
-use crate::grid::{Axis, Grid, Table, offsets, volume};
 
 /// The columns of a task, whose sums then stay in the first cache.
 const COLUMNS: usize = 1024;

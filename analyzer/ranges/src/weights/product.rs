@@ -7,12 +7,12 @@ use std::hash::{Hash, Hasher};
 
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::{Arithmetic, FloatRange, Format};
+use tensorproof_domains::grid::{Table, volume};
 use tensorproof_ir::DType;
 
 use super::kernel::Sums;
 use super::pass;
 use super::source::Source;
-use crate::grid::{Table, volume};
 use crate::primitive::unless_overflowed;
 
 /// All that the range of a sum of products depends on.

@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
+use tensorproof_domains::grid::{Axis, volume};
 use tensorproof_ir::stage::{Binary, TensorId};
 use tensorproof_ir::{Array, DType};
 
 use super::SameArray;
 use super::kernel::vectorised;
-use crate::grid::{Axis, volume};
 
 #[derive(Clone, PartialEq)]
 pub struct Source {

@@ -10,7 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use tensorproof_domains::size::Size;
 use tensorproof_interpreter::{Settings, evaluate};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Plan, Tensor, TensorId, Unary};
-use tensorproof_ir::{Array, DType, Deadline};
+use tensorproof_ir::{Array, DType};
+use tensorproof_limits::Deadline;
 
 use crate::scope::placed;
 

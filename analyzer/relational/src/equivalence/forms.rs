@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Atom, Facts, Size, Symbol};
+use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Definition, PlanNode, Step, Tensor, TensorId};
-use tensorproof_ir::{DType, Deadline};
+use tensorproof_limits::Deadline;
 
 use super::Effort;
 use super::algebra::unless_real;

@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 use tensorproof_domains::Interval;
 use tensorproof_domains::budget::Budget;
 use tensorproof_domains::size::{Size, Symbol};
+use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Binary, CastMode, FoldOp, Literal, LookupMode, TensorId, Unary};
-use tensorproof_ir::{DType, Deadline};
+use tensorproof_limits::Deadline;
 
 use super::Rounded;
 use super::coefficient::Coefficient;

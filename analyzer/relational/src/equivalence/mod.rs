@@ -19,8 +19,9 @@ mod variables;
 
 use rustc_hash::FxHashSet;
 use tensorproof_domains::size::{Facts, Size};
+use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Definition, Kind, Step, TensorId};
-use tensorproof_ir::{DType, Deadline};
+use tensorproof_limits::Deadline;
 
 use self::forms::Forms;
 use self::functions::Functions;

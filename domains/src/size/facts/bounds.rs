@@ -1,8 +1,8 @@
 //! Constant bounds of a size, tighter than interval arithmetic where symbols repeat or are related.
 
 use super::linear;
+use super::meter::Meter;
 use super::products::facts_with_definitions;
-use super::prove::Meter;
 use super::store::{Store, each_symbol};
 use crate::size::{Atom, Size};
 use crate::{Interval, Lattice};

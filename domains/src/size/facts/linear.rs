@@ -3,7 +3,7 @@
 //! Rows are divided by their content and rounded, as in Pugh's Omega test. A row that overflows,
 //! exceeds the limit or is redundant by Chernikov's rule is dropped, which only weakens the result.
 
-use super::prove::Meter;
+use super::meter::Meter;
 use super::store::Store;
 use crate::gcd;
 use crate::size::evaluate::enclose_product;

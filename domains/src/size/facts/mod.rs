@@ -6,6 +6,7 @@
 
 mod bounds;
 mod linear;
+mod meter;
 mod model;
 mod narrow;
 mod products;
@@ -21,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use self::prove::Meter;
+use self::meter::Meter;
 use self::store::Store;
 use super::{Cond, Size, Symbol};
 use crate::{Interval, Lattice};
@@ -82,7 +83,7 @@ impl Facts {
             _ => {
                 let answer = self.0.proofs.get(cond, || self.ask(cond));
                 if answer == Answer::OutOfSteps {
-                    prove::QUESTION.run_out();
+                    meter::QUESTION.run_out();
                 }
                 answer == Answer::Proved
             }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Facts;
 use super::bounds::bounds;
-use super::prove::{Meter, prove};
+use super::meter::Meter;
+use super::prove::prove;
 use super::store::Store;
 use crate::size::{Cond, Size, Symbol};
 use crate::{Interval, Lattice};

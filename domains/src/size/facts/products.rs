@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::linear;
-use super::prove::Meter;
+use super::meter::Meter;
 use super::resolve::Oracle;
 use super::sample::Sample;
 use super::store::{Store, each_symbol, without_floor};

@@ -49,7 +49,7 @@ impl Configuration {
         for name in [MODEL, TOKENIZER, SENTENCES, GENAI, PREPROCESSOR, PROCESSOR] {
             // A broken link must fail rather than count as absent.
             if let Some(path) = folders.iter().map(|own| own.join(name)).find(|path| path.symlink_metadata().is_ok()) {
-                let source = Source::read(&path)?;
+                let source = tensorproof_files::read_text(&path)?;
                 files.push(File { name, root: parse(&source)?, source });
             }
         }

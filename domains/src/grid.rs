@@ -4,9 +4,9 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use crate::Lattice;
+use crate::float::FloatRange;
 use rayon::prelude::*;
-use tensorproof_domains::Lattice;
-use tensorproof_domains::float::FloatRange;
 
 const CELLS_OF_A_TASK: usize = 192;
 
@@ -168,10 +168,6 @@ impl<T: Copy + PartialEq + Lattice> Grid<T> {
         join_all(&self.cells)
     }
 
-    pub fn meet(&self, other: &Self) -> Self {
-        self.zip(other, |a, b| a.meet(&b))
-    }
-
     /// Joins over the chosen variables.
     pub fn without(self, removed: impl Fn(u32) -> bool) -> Self {
         if self.axes.iter().any(|(variable, _)| removed(*variable)) { self.reduce(removed, join_all) } else { self }
@@ -187,6 +183,29 @@ impl<T: Copy + PartialEq + Lattice> Grid<T> {
             stride *= extent;
         }
         self.without(|variable| idle.contains(&variable))
+    }
+}
+
+/// Cell by cell. A grid stands for the tensors whose every element lies in its cell.
+impl<T: Copy + Lattice> Lattice for Grid<T> {
+    fn is_bottom(&self) -> bool {
+        self.cells.iter().all(T::is_bottom)
+    }
+
+    fn leq(&self, other: &Self) -> bool {
+        self.zip(other, |a, b| a.leq(&b)).cells.iter().all(|is_below| *is_below)
+    }
+
+    fn join(&self, other: &Self) -> Self {
+        self.zip(other, |a, b| a.join(&b))
+    }
+
+    fn meet(&self, other: &Self) -> Self {
+        self.zip(other, |a, b| a.meet(&b))
+    }
+
+    fn widen(&self, next: &Self) -> Self {
+        self.zip(next, |a, b| a.widen(&b))
     }
 }
 
@@ -226,4 +245,41 @@ pub fn offsets(own: &[Axis], over: &[Axis]) -> Vec<usize> {
         }
         all
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::Interval;
+    use crate::lattice::laws;
+
+    const AXES: [Axis; 2] = [(0, 2), (1, 3)];
+
+    fn grid(rng: &mut Rng) -> Grid<Interval> {
+        let mut axes: Vec<_> = AXES.into_iter().filter(|_| rng.bool()).collect();
+        rng.shuffle(&mut axes);
+        let cells: Vec<_> = (0..volume(&axes)).map(|_| Interval::new(rng.i128(-4..=0), rng.i128(0..=4))).collect();
+        Grid::new(axes, cells)
+    }
+
+    fn holds(grid: &Grid<Interval>, tensor: &[i128; 6]) -> bool {
+        grid.spread(&AXES).iter().zip(tensor).all(|(cell, element)| cell.contains(*element))
+    }
+
+    #[test]
+    fn grids_keep_the_laws() {
+        laws::check(grid, |rng| std::array::from_fn(|_| rng.i128(-2..=2)), holds);
+    }
+
+    #[test]
+    fn dropping_an_axis_loses_no_tensor() {
+        let rng = &mut Rng::with_seed(1);
+        for _ in 0..200 {
+            let (grid, variable) = (grid(rng), rng.u32(0..2));
+            assert!(grid.leq(&grid.clone().without(|own| own == variable)), "{grid:?}");
+            assert_eq!(grid.clone().compacted().spread(&AXES), grid.spread(&AXES));
+        }
+    }
 }
