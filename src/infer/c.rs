@@ -27,7 +27,7 @@ pub fn execute(
     let mut project = arguments.project(vec![tensorproof_files::read_text(path)?], None)?;
     let unit = project.parse()?;
     if let Some(file) = destination {
-        output::spare_inputs(file, project.files_read().iter().map(|(_, own)| own))?;
+        output::spare_inputs(file)?;
         if file.is_file() && !tensorproof_files::read_text(file)?.text.starts_with(HEADING) {
             return Err(InputError::new(file, "`infer` did not write this file, and would replace it")
                 .with_help("choose another name"));

@@ -5,7 +5,8 @@ use tensorproof_ir::graph::Node;
 use tensorproof_ir::{DType, Rule};
 use tensorproof_operators::Role;
 
-use super::rewrite::{Types, computes_floats, takes_any_type};
+use super::rewrite::{computes_floats, takes_any_type};
+use super::support::Types;
 use crate::graph::Analysis;
 
 /// The most nodes between integers and what is computed from them alone.

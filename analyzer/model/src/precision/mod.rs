@@ -9,8 +9,9 @@ mod widen;
 use std::borrow::Cow;
 
 use flow::Flow;
-use rewrite::{Rewritten, Types};
+use rewrite::Rewritten;
 use rustc_hash::FxHashMap;
+use support::Types;
 use tensorproof_ir::contract::{Contract, Runtime};
 use tensorproof_ir::graph::{Model, Node};
 use tensorproof_ir::report::Note;

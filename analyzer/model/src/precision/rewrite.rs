@@ -8,11 +8,10 @@ use tensorproof_ir::report::{Note, Site};
 use tensorproof_limits::Deadline;
 use tensorproof_operators::{Role, is_statistic};
 
-use super::{constants, support};
+use super::constants;
+use super::support::{self, Types};
 
 /// The element type of each tensor of the top-level graph.
-pub type Types = FxHashMap<String, DType>;
-
 pub struct Rewritten {
     pub model: Model,
     /// For each new top-level node, the old one that it is or serves.

@@ -1,10 +1,11 @@
 //! Which nodes the standard lets compute in a 16-bit float.
 
+use rustc_hash::FxHashMap;
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::{Model, Node};
 use tensorproof_operators::{Role, accepts};
 
-use super::rewrite::Types;
+pub type Types = FxHashMap<String, DType>;
 
 /// Why no converter changes the node.
 pub fn always_wide(model: &Model, node: &Node, types: &Types) -> Option<&'static str> {

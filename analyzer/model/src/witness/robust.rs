@@ -85,7 +85,7 @@ fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
         || visit.defined.clone().map(TensorId).any(|id| trace.varies(id) && is_sum(trace, id))
 }
 
-/// Whether the stage seeks an extreme among numbers and NaNs, of which kernels may keep either.
+/// Whether the stage seeks an extreme among NaNs. A kernel may pass over them all, and give its starting value.
 fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
     let mut orders = false;
     for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
@@ -93,10 +93,8 @@ fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
             orders |= matches!(part.kind(), Kind::Fold(fold) if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product));
         });
     }
-    let is_mixed =
-        |values: Vec<f64>| values.iter().any(|value| value.is_nan()) && !values.iter().all(|value| value.is_nan());
     let mut operands = trace.definition(id).into_iter().flat_map(Definition::operands);
-    orders && operands.any(|operand| is_mixed(floats(trace.array(operand.id))))
+    orders && operands.any(|operand| floats(trace.array(operand.id)).iter().any(|value| value.is_nan()))
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.

@@ -20,10 +20,11 @@ pub fn rewritten(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
                 None => Ok(None),
             }
         }
-        ("Div", [centred, deviation]) if is_mistaken_for_normalisation(cx, centred, deviation).unwrap_or(false) => {
+        ("Div", [centred, deviation]) if is_mistaken_for_normalisation(cx, centred, deviation) => {
             cx.may_break(Rule::Runtime, centred, &|| {
                 "ONNX Runtime's optimiser may put a LayerNormalization in place of the nodes up to this one, though \
-                 they compute something else: square the differences, and keep the dims of both means"
+                 they compute something else: subtract the mean, square the differences, keep the dims of both means, \
+                 and divide by the root"
                     .into()
             });
             cx.or_anything(result).map(Some)
@@ -69,16 +70,24 @@ fn as_quotient_of_sizes(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -
     is_either.then(|| cx.give_or_take(product, |i| product.at(i).abs() * (4.0 * format.unit_roundoff()))).transpose()
 }
 
-/// The optimiser looks neither at the power, nor at whether the means keep their dims.
-fn is_mistaken_for_normalisation(cx: &Cx, centred: &Tensor, deviation: &Tensor) -> Option<bool> {
+/// The optimiser looks neither at the power, nor at the order of operands, nor at whether the means keep their dims.
+fn is_mistaken_for_normalisation(cx: &Cx, dividend: &Tensor, divisor: &Tensor) -> bool {
+    departs_from_normalisation(cx, dividend, divisor) == Some(true)
+        || departs_from_normalisation(cx, divisor, dividend).is_some()
+}
+
+/// `None` if the operators are not those of a normalisation.
+fn departs_from_normalisation(cx: &Cx, centred: &Tensor, deviation: &Tensor) -> Option<bool> {
     let made_by = |tensor: &Tensor, operator: &str| {
         cx.source_past(tensor, &["Cast"]).filter(|maker| maker.operator == operator).map(|maker| maker.inputs)
     };
     let ([x, mean], root) = (<[_; 2]>::try_from(made_by(centred, "Sub")?).ok()?, made_by(deviation, "Sqrt")?);
-    made_by(&mean, "ReduceMean")?;
+    // A mean is computed after its operand.
+    let is_swapped = x.id > mean.id && made_by(&x, "ReduceMean").is_some();
+    (is_swapped || made_by(&mean, "ReduceMean").is_some()).then_some(())?;
     let variance = made_by(&root[0], "Add")?.into_iter().find(|addend| !cx.is_fixed(addend))?;
     let [_, power] = made_by(&made_by(&variance, "ReduceMean")?[0], "Pow")?.try_into().ok()?;
     // A statistic of the whole tensor is broadcast rightly without its dims.
     let is_kept = |statistic: &Tensor| statistic.rank() == x.rank() || statistic.count() == Size::ONE;
-    Some(cx.scalar(&power) != Some(2.0) || !is_kept(&mean) || !is_kept(&variance))
+    Some(is_swapped || cx.scalar(&power) != Some(2.0) || !is_kept(&mean) || !is_kept(&variance))
 }

@@ -13,6 +13,7 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
     match operator.name {
         "Gather" => gathered_range(cx),
         "BatchNormalization" if cx.wants(1) => shared_statistics(cx),
+        "Add" | "Mul" => fused_rescaling(cx, operator.name),
         "Attention" if !cx.node.domain.is_empty() => fused_embedding(cx),
         "QuantizeLinear" if cx.type_attribute("output_dtype")? == Some(DType::I8) => {
             let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
@@ -88,6 +89,52 @@ fn fused_embedding(cx: &mut Cx) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The gain and the bias of a normalisation that is written out are told by their rank alone, and may not widen a row.
+fn fused_rescaling(cx: &mut Cx, operator: &str) -> Result<()> {
+    let (first, second) = (cx.input(0)?, cx.input(1)?);
+    let is_fused = |operand: &Tensor| match operator {
+        "Mul" => is_normalised(cx, operand),
+        _ => made_past_casts(cx, operand, "Mul").is_some_and(|own| own.iter().any(|own| is_normalised(cx, own))),
+    };
+    let is_mistaken = second.rank() == 1 && is_fused(&second);
+    let rows_and_gain = [(&first, &second), (&second, &first)]
+        .into_iter()
+        .find(|(rows, gain)| operator == "Mul" && gain.rank() == 1 && is_fused(rows));
+    let fits =
+        rows_and_gain.and_then(|(rows, gain)| Some(gain.shape[0].equals(1) | gain.shape[0].equals(rows.shape.last()?)));
+    if is_mistaken {
+        cx.may_break(Rule::Runtime, &second, &|| {
+            "ONNX Runtime's optimiser may take this normalised vector for its own gain or bias, and then refuse its own \
+             graph: swap the operands"
+                .into()
+        });
+    } else if fits.is_some_and(|fits| !cx.proves(&fits)) {
+        cx.may_break(Rule::Runtime, &first, &|| {
+            "ONNX Runtime's optimiser may fuse the normalisation before this node into a kernel that refuses a gain \
+             longer than a row"
+                .into()
+        });
+    }
+    Ok(())
+}
+
+/// Whether the tensor is a quotient by the root of a mean of powers and an epsilon.
+fn is_normalised(cx: &Cx, tensor: &Tensor) -> bool {
+    let powers = || {
+        let root = made_past_casts(cx, made_past_casts(cx, tensor, "Div")?.get(1)?, "Sqrt")?;
+        let addends = made_past_casts(cx, &root[0], "Add")?;
+        let mean = addends.iter().find_map(|addend| made_past_casts(cx, addend, "ReduceMean"))?;
+        made_past_casts(cx, &mean[0], "Pow")
+    };
+    powers().is_some()
+}
+
+fn made_past_casts(cx: &Cx, tensor: &Tensor, operator: &str) -> Option<Vec<Tensor>> {
+    // A product with 1 is the gain of a normalisation all the same, so the nearest maker counts first.
+    let mut makers = cx.maker(tensor).into_iter().chain(cx.source_past(tensor, &["Cast"]));
+    makers.find(|maker| maker.operator == operator).map(|maker| maker.inputs)
 }
 
 /// A Gather at a Range becomes a Slice, in which a negative start or end counts from the end of the axis.
