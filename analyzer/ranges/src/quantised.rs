@@ -53,9 +53,9 @@ impl Evaluator<'_> {
         if !(is_uniform && is_exact && is_finite && self.range_of(scales).is_finite()) {
             return None;
         }
-        let share = || Expr::random(DType::F32, Distribution::Uniform);
-        let real = x * share() + (share() - 0.5) * step.magnitude();
-        let body = real * weights.cast(DType::F32);
+        let share = || Expr::random(DType::F64, Distribution::Uniform);
+        let real = x.cast(DType::F64) * share() + (share() - 0.5) * step.magnitude();
+        let body = real * weights.cast(DType::F64);
         let totals = self.weighted_sum(&Fold { body, ..fold.clone() })?;
         let lost = FloatRange::within(f64::from(i32::MAX) * self.storage(DType::F32).underflow_error());
         Some(totals.zip(&others, |total, other| {

@@ -106,6 +106,28 @@ fn scales_and_shifts_may_be_folded_or_applied_last() {
 }
 
 #[test]
+fn bytes_under_a_factor_for_each_row_give_the_exact_ends() {
+    let rng = &mut Rng::with_seed(4);
+    for (dtype, least) in [(DType::I8, -128), (DType::U8, 0)] {
+        let mut bench = Bench::new();
+        let [stored, zeros] =
+            [35, 5].map(|count| (0..count).map(|_| f64::from(rng.i32(least..least + 256))).collect::<Vec<_>>());
+        let (x, sizes) =
+            (bench.input(DType::I32, &shape(&[1, 7]), 0.0, 1.0), bench.constant(DType::I32, &[7], |at| at as f64));
+        let x = bench.zip(&x, &sizes, |x, size| x * size);
+        let (codes, zero) =
+            (bench.constant(dtype, &[7, 5], |at| stored[at]), bench.constant(dtype, &[5], |at| zeros[at]));
+        let weights = bench.zip(&codes, &zero, |code, zero| code.cast(DType::I32) - zero.cast(DType::I32));
+        let y = bench.matmul(&x, &weights);
+        let end = |column: usize, side: fn(f64, f64) -> f64| {
+            (0..7).map(|row| side(row as f64 * (stored[5 * row + column] - zeros[column]), 0.0)).sum::<f64>()
+        };
+        let [low, high] = [f64::min, f64::max].map(|side| (0..5).map(|column| end(column, side)).fold(0.0, side));
+        assert_eq!(bench.range(&y), FloatRange::new(low, high));
+    }
+}
+
+#[test]
 fn a_product_that_is_scaled_back_keeps_its_small_channels() {
     let rng = &mut Rng::with_seed(3);
     for _ in 0..20 {

@@ -26,6 +26,13 @@ impl Weight for f64 {
     }
 }
 
+impl Weight for i16 {
+    #[inline(always)]
+    fn value(self) -> f64 {
+        self.into()
+    }
+}
+
 /// For factors `middle ± radius` and weights `w`: the sums of `middle * w`, of `radius * |w|` and of `|middle| * |w|`.
 pub type Sums<T> = [T; 3];
 

@@ -32,8 +32,9 @@ struct Pass<'a> {
     weight_offsets: [Vec<Vec<i64>>; 2],
     middles: Vec<f64>,
     radii: Vec<f64>,
-    /// The weights, if they are bytes that can be summed before they are multiplied.
+    /// The weights, if they are bytes whose rows are not summed.
     bytes: Option<Bytes<'a>>,
+    has_one_factor: bool,
 }
 
 /// Some outer points, some summed outer points and some columns.
@@ -55,10 +56,11 @@ impl<'a> Pass<'a> {
             (middle, (factor - FloatRange::point(middle)).magnitude())
         });
         let (middles, radii) = halves.unzip();
-        let has_one_factor = !row_is_summed && factors.cells().iter().all(|cell| *cell == factors.cells()[0]);
+        let has_one_factor = factors.cells().iter().all(|cell| *cell == factors.cells()[0]);
         Self {
             source,
-            bytes: source.as_bytes(&inner).filter(|_| has_one_factor),
+            bytes: source.as_bytes(&inner).filter(|_| !row_is_summed),
+            has_one_factor,
             axes: [&kept[..], if row_is_summed { &[] } else { row }].concat(),
             width: volume(row),
             row_is_summed,
@@ -103,7 +105,7 @@ impl<'a> Pass<'a> {
 
     fn task(&self, task: &Task) -> (Sums<Vec<f64>>, FloatRange) {
         if let Some(bytes) = &self.bytes {
-            return self.sum_bytes(bytes, task);
+            return if self.has_one_factor { self.sum_bytes(bytes, task) } else { self.scale_bytes(bytes, task) };
         }
         let [points, terms, columns] = task.clone();
         let each = if self.row_is_summed { 1 } else { columns.len() };
@@ -180,6 +182,40 @@ impl<'a> Pass<'a> {
             }
         }
         (sums, with_signs(negative, positive))
+    }
+
+    /// Under a factor for each row, the bytes are only widened, four rows at a time.
+    fn scale_bytes(&self, bytes: &Bytes, task: &Task) -> (Sums<Vec<f64>>, FloatRange) {
+        let [points, terms, columns] = task.clone();
+        let ([by_point, by_term], width) = (&self.weight_offsets, columns.len());
+        let mut sums = [(); 3].map(|()| vec![0.0; points.len() * width]);
+        let (mut rows, mut least, mut greatest) = ([(); 4].map(|()| vec![0i16; width]), 0, 0);
+        for (at, point) in points.enumerate() {
+            let zeros = self.source.zero_points(bytes, &|read| by_point[read][point], columns.clone());
+            let mut sums = sums.each_mut().map(|sums| &mut sums[at * width..][..width]);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for first in terms.clone().step_by(4) {
+                        for (row, term) in rows.iter_mut().zip(first..terms.end) {
+                            let stored = &bytes.all[(bytes.first + by_point[0][point] + by_term[0][term]) as usize..];
+                            for ((weight, byte), zero) in row.iter_mut().zip(&stored[columns.clone()]).zip(&zeros) {
+                                *weight = i16::from(byte ^ bytes.flip) - zero;
+                                (least, greatest) = (least.min(*weight), greatest.max(*weight));
+                            }
+                        }
+                        if terms.end - first >= 4 {
+                            self.add(rows.each_ref().map(|row| &row[..]), point, first, &mut sums);
+                        } else {
+                            rows.iter()
+                                .zip(first..terms.end)
+                                .for_each(|(row, term)| self.add([&row[..]], point, term, &mut sums));
+                        }
+                    }
+                },
+            );
+        }
+        (sums, with_signs(least < 0, greatest > 0))
     }
 
     /// Adds the rows of the terms from `term` on.
