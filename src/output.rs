@@ -79,6 +79,14 @@ pub fn spare_inputs(output: &Path) -> Result<(), InputError> {
     Ok(())
 }
 
+/// Refuses to replace a file that a person may have edited, unless it is empty or already holds the text.
+pub fn spare_other_text(file: &Path, text: &str, help: &str) -> Result<(), InputError> {
+    if file.is_file() && fs::read(file).is_ok_and(|old| !old.is_empty() && old != text.as_bytes()) {
+        return Err(InputError::new(file, "the output would replace this file").with_help(help));
+    }
+    Ok(())
+}
+
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }

@@ -26,19 +26,15 @@ pub fn execute(
 ) -> Result<Exit, InputError> {
     let mut project = arguments.project(vec![tensorproof_files::read_text(path)?], None)?;
     let unit = project.parse()?;
-    if let Some(file) = destination {
-        output::spare_inputs(file)?;
-        if file.is_file() && !tensorproof_files::read_text(file)?.text.starts_with(HEADING) {
-            return Err(InputError::new(file, "`infer` did not write this file, and would replace it")
-                .with_help("choose another name"));
-        }
-    }
+    destination.map(output::spare_inputs).transpose()?;
     let options = |deadline: &Deadline| arguments.options(&Default::default(), deadline);
     let found = console.while_busy("inferring contracts for", path, || {
         let found = tensorproof_programs::infer(&unit, &options(&deadline.share(SEARCH_SHARE)))?;
         confirmed(found, &mut project, arguments, &options(deadline))
     })?;
-    output::deliver(destination, &contract(&found, arguments).0)?;
+    let text = contract(&found, arguments).0;
+    destination.iter().try_for_each(|file| output::spare_other_text(file, &text, "delete it to start afresh"))?;
+    output::deliver(destination, &text)?;
     let missing = found.iter().filter(|own| own.obstacle.is_some()).count();
     if missing > 0 {
         console.say(&format!(
@@ -88,11 +84,9 @@ fn confirmed(
     Ok(found)
 }
 
-const HEADING: &str = "# Written by `tensorproof infer`.";
-
 /// Also gives the offset at which each entry starts.
 fn contract(found: &[Precondition], arguments: &CArguments) -> (String, Vec<usize>) {
-    let mut text = format!("{HEADING} `check` proves each function that has a table here.\n");
+    let mut text = "# Written by `tensorproof infer`. `check` proves each function that has a table here.\n".to_owned();
     if let Some(abi) = &arguments.abi {
         let _ = writeln!(text, "\n[target]\nabi = \"{abi}\"");
     }

@@ -215,12 +215,6 @@ fn is_start(file: &Path, subject: &Subject) -> bool {
 
 /// Any other contract would be lost.
 fn spare_other_contract(file: &Path, subject: &Subject, text: &str) -> Result<(), InputError> {
-    if !is_start(file, subject)
-        && file.is_file()
-        && std::fs::read(file).is_ok_and(|old| !old.is_empty() && old != text.as_bytes())
-    {
-        let help = format!("delete it to start afresh, or add `--contract {}` to build on it", file.display());
-        return Err(InputError::new(file, "the output would replace this file").with_help(help));
-    }
-    Ok(())
+    let help = format!("delete it to start afresh, or add `--contract {}` to build on it", file.display());
+    if is_start(file, subject) { Ok(()) } else { output::spare_other_text(file, text, &help) }
 }

@@ -158,6 +158,8 @@ def test_check_proves_what_infer_prints(tmp_path: Path) -> None:
     assert "'\\valid(y + (0 .. n - 1))'" in text and "apart = true" in text and "# `careless` has no entry" in text
     assert verdicts(product.check(source)) == dict.fromkeys(["axpy", "twice", "mark"], "proved")
     assert product.call("infer", source, "--output", source).returncode == 2
+    contract.write_text(text + "# edited\n")
+    assert product.call("infer", source, "--output", contract).returncode == 2
 
 
 @pytest.mark.parametrize(
