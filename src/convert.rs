@@ -63,7 +63,8 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     };
     // The bytes themselves are checked, so that a fault in writing them cannot slip past the proof.
     let bytes = bytes::Bytes::from(tensorproof_onnx::write_model(&conversion.model)?);
-    let written = Subject { model: tensorproof_onnx::decode(&arguments.output, bytes.clone())?, ..subject };
+    let contract = tensorproof_model::contract_in(&subject.contract, Some(to)).into_owned();
+    let written = Subject { model: tensorproof_onnx::decode(&arguments.output, bytes.clone())?, contract, ..subject };
     if console.while_busy("checking", &arguments.output, || written.analyse(&options))?.verdict() != Status::Proved {
         return refuse(&written, "the converted model was not proved");
     }

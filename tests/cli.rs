@@ -134,6 +134,14 @@ fn no_output_replaces_a_file_that_was_read() {
     }
 }
 
+#[test]
+fn a_model_is_converted_to_bfloat16_though_onnx_runtime_lacks_the_kernels() {
+    let folder = Folder::new();
+    folder.write("t.onnxtxt", "<opset_import: [\"\": 18]> g (float[4] x) => (float[4] y) { y = Tanh(x) }");
+    folder.expect("convert t.onnxtxt --range x=0..1 --precision bf16 --output b.onnx", 0);
+    folder.expect("check b.onnx --range x=0..1 --runtime standard", 0);
+}
+
 /// The files of `tests/stored` are as release 0.1 read and wrote them. They must never be edited or written again.
 #[test]
 fn the_files_of_the_first_release_still_open() {

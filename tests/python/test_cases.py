@@ -8,7 +8,7 @@ import tomllib
 from oracle.examine import examine
 
 # What ONNX Runtime cannot load, or the oracle's sampler cannot read, is left to tests/cases.rs.
-OWN_GROUND = ("com.example", "'n", "feeds", "string[", "ascending", "'*'", "target.", "waive")
+OWN_GROUND = ("com.example", "'n", "feeds", ".ranges", "string[", "ascending", "'*'", "target.", "waive")
 
 
 def runs():

@@ -39,7 +39,7 @@ use tensorproof_ranges::TableCache;
 
 pub use crate::guard::{Change, Guarded, guard};
 use crate::passes::Effort;
-pub use crate::precision::{Conversion, convert};
+pub use crate::precision::{Conversion, contract_in, convert};
 pub use crate::relational::{Tolerance, compare, compare_briefly, dependences};
 
 #[derive(Clone, Default, Debug)]

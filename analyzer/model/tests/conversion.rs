@@ -1,7 +1,7 @@
 //! Which nodes `convert` keeps in float32, and the Casts that it writes.
 
 use tensorproof_ir::{DType, Source, Status};
-use tensorproof_model::{Options, check, convert};
+use tensorproof_model::{Options, check, contract_in, convert};
 
 /// The nodes that stay in float32, and the number of Casts. The result must be proved.
 #[track_caller]
@@ -11,7 +11,10 @@ fn converted(graph: &str, contract: &str, to: DType) -> (Vec<String>, usize) {
     let model = tensorproof_onnx::parse(&source("test.onnxtxt", &text)).unwrap();
     let contract = tensorproof_contract::parse(&source("test.toml", contract), &model).unwrap();
     let conversion = convert(&model, &contract, &Options::default(), to).unwrap().unwrap();
-    assert_eq!(check(&conversion.model, &contract, &Options::default()).unwrap().verdict(), Status::Proved);
+    assert_eq!(
+        check(&conversion.model, &contract_in(&contract, Some(to)), &Options::default()).unwrap().verdict(),
+        Status::Proved
+    );
     let casts = conversion.model.graph.nodes.iter().filter(|node| node.op_type == "Cast").count();
     (conversion.choices.into_iter().filter(|choice| choice.kept.is_some()).map(|choice| choice.node).collect(), casts)
 }

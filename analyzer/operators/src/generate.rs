@@ -128,11 +128,16 @@ fn steps(cx: &mut Cx, distance: &Size, delta: &Size) -> Result<Size> {
     Ok(cx.simplify(&cx.greatest(&distance.div_ceil(delta), 0)))
 }
 
+/// A count from here on is no `int64`.
+const TOO_MANY_STEPS: f64 = (1u64 << 63) as f64;
+
 fn float_steps(cx: &mut Cx, inputs: &[Tensor; 3], delta: &Expr) -> Result<Size> {
     if let [Some(start), Some(limit), Some(delta)] = inputs.each_ref().map(|input| cx.known(input)) {
         let [start, limit, delta] = [start, limit, delta].map(|array| array.get(0).to_f64());
         let count = ((limit - start) / delta).ceil();
-        cx.require(count.is_finite().into(), || format!("steps of {delta} never get from {start} to {limit}"))?;
+        cx.require((count.is_finite() && count < TOO_MANY_STEPS).into(), || {
+            format!("steps of {delta} never get from {start} to {limit}")
+        })?;
         return Ok((count.max(0.0) as i64).into());
     }
     if let [Some(start), Some(limit), Some(delta)] = inputs.each_ref().map(|input| cx.fractions(input)?.pop()) {
@@ -145,8 +150,8 @@ fn float_steps(cx: &mut Cx, inputs: &[Tensor; 3], delta: &Expr) -> Result<Size> 
             inputs.each_ref().map(|input| input.at(&vec![Size::ZERO; input.rank()]).cast(DType::F64));
         (limit - start) / delta
     })?;
-    cx.require_true(steps.at(&[]).abs().less(f64::INFINITY), || {
-        "start, limit and delta must give a finite number of steps".into()
+    cx.require_true(steps.at(&[]).abs().less(f64::INFINITY).and(steps.at(&[]).less(TOO_MANY_STEPS)), || {
+        "start, limit and delta must give a number of steps that fits int64".into()
     })?;
     Ok(cx.data_size("range", &inputs.each_ref(), Size::ZERO, None))
 }

@@ -47,6 +47,8 @@ def main() -> int:
     parser.add_argument("--case", help="try this seed alone, as a false claim names it")
     parser.add_argument("--keep", type=Path, help="the folder for the last model and its contract")
     args = parser.parse_args()
+    if args.keep:
+        args.keep.mkdir(parents=True, exist_ok=True)
     isolated, verdicts, false = Isolated(), collections.Counter[str](), 0
     for seed in seeds(args):
         with tempfile.TemporaryDirectory() as folder:
@@ -55,6 +57,7 @@ def main() -> int:
         false += bool(faults)
         for fault in faults[:1]:
             print(f"{seed}: {fault}", flush=True)
+    isolated.worker.shutdown()
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     print(f"{args.hunter}: {verdicts.total()} cases ({counts}); {false} with a false claim")
     return int(false > 0)

@@ -129,5 +129,6 @@ def guess(drawn: Array, rng: np.random.Generator) -> Array:
                 steps = np.round(rng.normal(size=shape) * rng.choice([0, 0.3, 1, 30]))
                 if shape and rng.random() < 0.3:
                     steps = np.minimum(np.arange(shape[-1]), 1) * rng.choice([-1, 1]) + np.zeros(shape)
-                value = inner + np.spacing(inner) * steps
+                # The spacing above the largest number is infinite, and zero steps of it would be NaN.
+                value = inner + np.nan_to_num(np.spacing(inner)) * steps
         return np.asarray(np.clip(np.asarray(value).astype(drawn.dtype), low, high))

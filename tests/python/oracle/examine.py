@@ -86,12 +86,26 @@ def shows_failure(model: onnx.ModelProto, contract: Contract, rule: str, node: s
     except Exception as refusal:
         return rule == "runtime" or rule == "shape" and node in str(refusal)
     values, seen = runtime.run(contract, inputs)
+    if rule == "non-finite" and passes_on_a_constant(runtime, holder, values):
+        return True
     # ONNX Runtime's errors do not say whether the standard is on its side.
     rule = "shape" if rule == "runtime" else rule
     expected = {(rule, node), (rule, name_of(holder))}
     if not expected & seen and any(value.dtype == np.float16 for value in values.values()):
         seen = runtime.failures_in_true_float16(inputs)
     return bool(expected & seen)
+
+
+def passes_on_a_constant(runtime: Runtime, node: onnx.NodeProto, values: Arrays) -> bool:
+    """Whether the node's result is not finite, and neither is a constant that it depends on."""
+
+    def is_spoilt(value: Any) -> bool:
+        return value is not None and value.dtype.kind == "f" and not np.isfinite(value).all()
+
+    read = {name for earlier in runtime.model.graph.node for name in earlier.input}
+    return any(is_spoilt(runtime.weights.get(name)) for name in read) and any(
+        map(is_spoilt, map(values.get, node.output))
+    )
 
 
 def witness_faults(model: onnx.ModelProto, contract: Contract, report: product.Report) -> Iterator[str]:

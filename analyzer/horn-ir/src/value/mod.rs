@@ -302,7 +302,12 @@ mod tests {
         );
         let wide = Sort::BitVector(9);
         let overwritten = (0..512).fold(filled(&wide, 0), |all, at| all.store(&Bits::new(9, at).term(), &Term::int(1)));
-        assert_ne!(overwritten.equals(&filled(&wide, 1)).holds(&[]), Some(false));
+        // The term is deeper than a test's stack allows in a debug build.
+        let evaluate = move || overwritten.equals(&filled(&wide, 1)).holds(&[]);
+        assert_ne!(
+            std::thread::Builder::new().stack_size(64 << 20).spawn(evaluate).unwrap().join().unwrap(),
+            Some(false)
+        );
     }
 
     #[test]

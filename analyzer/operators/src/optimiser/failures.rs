@@ -143,11 +143,18 @@ fn gathered_range(cx: &mut Cx) -> Result<()> {
     // A Range of constants is folded first.
     let Some(maker) = maker.filter(|maker| !maker.inputs.iter().all(|input| cx.is_fixed(input))) else { return Ok(()) };
     let ends = [cx.ints(&maker.inputs[0])?, cx.ints(&maker.inputs[1])?].concat();
-    cx.machine.require(Rule::Runtime, Cond::all(ends.iter().map(|end| end.at_least(0))), &|| {
+    let are_natural = Cond::all(ends.iter().map(|end| end.at_least(0)));
+    if cx.proves(&are_natural) {
+        return Ok(());
+    }
+    // The run goes on with the other elements, so the condition may not be assumed afterwards.
+    let indices = cx.input(1)?;
+    cx.machine.may_break(Rule::Runtime, &indices, &|| {
         format!(
             "ONNX Runtime's optimiser may turn this Gather at a Range into a Slice, which takes other elements where \
              the start ({}) or the limit ({}) is negative",
             ends[0], ends[1]
         )
-    })
+    });
+    Ok(())
 }

@@ -174,14 +174,27 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
             "without a `sampling_ratio`, ONNX Runtime may run out of memory on regions up to {side:.0e} pixels wide"
         )
     })?;
+    let corner_of = |region: &Size, column: usize| {
+        regions.at(&sizes![region, column]).cast(real) * scale - if shifts { 0.5 } else { 0.0 }
+    };
+    let steps_of = |region: &Size| {
+        [0, 1].map(|axis| {
+            let length = corner_of(region, 3 - axis) - corner_of(region, 1 - axis);
+            (if shifts { length } else { length.max(1.0) }) / number(&bins[axis], real)
+        })
+    };
+    if shifts && ratio == 0 && cx.on_onnxruntime() {
+        // The kernel allocates the product of the two numbers of samples, which must not be negative.
+        let is_mirrored = cx.map(&regions.shape[..1], |i| {
+            let [rows, columns] = steps_of(&i[0]).map(|step| step.ceil());
+            rows.min(&columns).less(0.0).and(rows.max(&columns).greater(0.0))
+        })?;
+        let none_is = cx.nowhere(&is_mirrored, |is_mirrored| is_mirrored)?;
+        cx.kernel_needs(none_is, || "a region whose corners are swapped along one axis".into())?;
+    }
 
     cx.map(&sizes![&regions.shape[0], &x.shape[1], &bins[0], &bins[1]], |i| {
-        let corner =
-            |column: usize| regions.at(&sizes![&i[0], column]).cast(real) * scale - if shifts { 0.5 } else { 0.0 };
-        let steps = [0, 1].map(|axis| {
-            let length = corner(3 - axis) - corner(1 - axis);
-            (if shifts { length } else { length.max(1.0) }) / number(&bins[axis], real)
-        });
+        let (corner, steps) = (|column: usize| corner_of(&i[0], column), steps_of(&i[0]));
         let counts = steps.each_ref().map(|step| if ratio > 0 { step.like(ratio as f64) } else { step.ceil() });
         let (item_lookup, item) = i.bind(items.at(&i[..1]), &x.shape[0], LookupMode::Strict);
         let [rows, columns] =
