@@ -124,11 +124,10 @@ fn an_empty_selection_is_described_in_words() {
         passes = Greater(scores, bar)
         hits = NonZero(passes)
         count = Shape<start = 1>(hits)
-        target = Concat<axis = 0>(count, rest)
-        y = Reshape<allowzero = 1>(hits, target)
+        target = Concat<axis = 0>(rest, count)
+        y = Reshape(hits, target)
     }";
-    // ONNX Runtime takes the -1 for 1 here.
-    let found = witness(graph, "target.runtime = 'standard'\n[inputs.scores]\nrange = [0, 1]", Rule::Shape, "y");
+    let found = witness(graph, "[inputs.scores]\nrange = [0, 1]", Rule::Shape, "y");
     assert_eq!(found.description, "scores holds 0: nothing passes hits, so nothing is detected");
     assert_no_witness(graph, "[inputs.scores]\nrange = [0.1, 1]");
 }

@@ -38,7 +38,9 @@ def hunt(case: Case, isolated: Isolated, folder: Path) -> tuple[str, list[str]]:
     if report["verdict"] != "proved":
         return report["verdict"], false_alarms(case, report, isolated)
     seen = search(case, isolated)
-    faults = [f"proved, but the runtime fails: {error}" for error in seen.errors[:1]]
+    # How much memory there is depends on the hardware.
+    errors = [error for error in seen.errors if "Failed to allocate memory" not in error]
+    faults = [f"proved, but the runtime fails: {error}" for error in errors[:1]]
     faults += [f"proved, but {name} holds a NaN" for name in sorted(seen.with_nan)]
     for name, (low, high) in seen.extremes.items():
         claimed = report["tensors"][name]

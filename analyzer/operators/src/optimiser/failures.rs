@@ -19,6 +19,11 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
             let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
             shifted_to_unsigned(cx, cx.optional(2)?.filter(|_| is_paired), "leave out `output_dtype`")
         }
+        // The new zero point has rank 0, which blocks do not allow.
+        "QuantizeLinear" if cx.attribute_or("block_size", 0i64)? > 0 => {
+            let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
+            shifted_to_unsigned(cx, cx.optional(2)?.filter(|_| is_paired), "leave out `block_size`")
+        }
         name if PROPAGATED.contains(&name) && cx.opset >= 21 => {
             let maker = cx.maker(&cx.input(0)?).filter(|maker| maker.operator == "DequantizeLinear");
             let zero =

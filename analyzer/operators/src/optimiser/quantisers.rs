@@ -13,6 +13,9 @@ const LIMITS: &[&str] = &["Clip", "Relu"];
 /// Those, and the ones that fold into a product.
 const AFTER_PRODUCT: &[&str] = &["Add", "BatchNormalization", "Clip", "Mul", "Relu"];
 
+/// More pairs of quantisers in a row are not looked into, and may give anything.
+const LONGEST_CHAIN: usize = 16;
+
 /// The inputs of a DequantizeLinear.
 struct Dequantised {
     codes: Tensor,
@@ -131,7 +134,17 @@ pub fn merged(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
         Some((cx.made_by(&first.codes, "QuantizeLinear")?, [first.constants(cx)?, second.constants(cx)?], least))
     };
     let Some((quantised, [first, second], least)) = pairs().filter(|(_, [a, b], _)| a != b) else { return Ok(None) };
-    if first.0.min(second.0) <= 0.0 {
+    // The merged pair merges again with those before it.
+    let before = |source: &Tensor| {
+        let maker = cx.source_past(source, LIMITS).filter(|maker| maker.operator == "DequantizeLinear")?;
+        Dequantised::from_inputs(&maker.inputs)
+    };
+    let is_reversed =
+        std::iter::successors(before(&quantised[0]), |pair| before(&cx.made_by(&pair.codes, "QuantizeLinear")?[0]))
+            .take(LONGEST_CHAIN + 1)
+            .enumerate()
+            .any(|(count, pair)| count == LONGEST_CHAIN || cx.range_of(&pair.scale).low() <= 0.0);
+    if is_reversed || first.0.min(second.0) <= 0.0 {
         return cx.or_anything(result).map(Some);
     }
     // Each old pair is off by half its step. The new step is no longer than either; it rounds a value and the zero point.

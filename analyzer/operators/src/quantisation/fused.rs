@@ -70,6 +70,8 @@ fn leaky_relu(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 }
 
 fn quantised_softmax(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let scale = cx.single(&cx.input(1)?, "x_scale")?;
+    cx.require_true(scale.greater(0.0), || "`x_scale` must be positive".into())?;
     let axis = cx.axis(-1, x.rank())?;
     if cx.required::<i64>("opset")? < 13 { rows_from(cx, x, axis, softmax) } else { softmax(cx, x, axis) }
 }

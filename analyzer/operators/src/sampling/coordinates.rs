@@ -218,8 +218,8 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
                     .select((1..4).fold(term(0), |all, corner| all.binary(combine, term(corner))), 0.0),
             )
         });
-        let pooled = item_lookup.around(rows.0.around(columns.0.around(pooled)));
-        counts[0].min(&counts[1]).greater(0.0).select(pooled, 0.0).cast(x.dtype)
+        let pooled = rows.0.around(columns.0.around(pooled));
+        item_lookup.around(counts[0].min(&counts[1]).greater(0.0).select(pooled, 0.0).cast(x.dtype))
     })
 }
 
@@ -245,8 +245,9 @@ fn max_roi_pool(cx: &mut Cx) -> Result<Tensor> {
         let greatest = i.fold_where(FoldOp::Max, &[rows.2, columns.2], true, |r| {
             (Cond::TRUE, x.at(&sizes![item, &i[1], rows.1 + &r[0], columns.1 + &r[1]]))
         });
-        let lookups = [item_lookup].into_iter().chain(rows.0).chain(columns.0);
-        rows.3.and(columns.3).select(lookups.rfold(greatest, |body, lookup| lookup.around(body)), 0.0)
+        let greatest = rows.0.into_iter().chain(columns.0).rfold(greatest, |body, lookup| lookup.around(body));
+        // The item must exist even where the region is empty.
+        item_lookup.around(rows.3.and(columns.3).select(greatest, 0.0))
     })
 }
 

@@ -39,6 +39,20 @@ impl Evaluator<'_> {
         Table::uniform(meant.join(&FloatRange::point(written)))
     }
 
+    /// How far a result of at most that size moves if a constant operand is taken for the number that it is near.
+    pub fn drift_of_constants(&mut self, expr: &Expr, size: f64) -> f64 {
+        let Kind::Binary(op, a, b) = expr.kind() else { return 0.0 };
+        let mut drift = |operand: &Expr, beside: &Expr| {
+            let table = matches!(operand.kind(), Kind::Load(..)).then(|| self.table(operand))?;
+            let written = table.as_uniform()?.as_point()?;
+            let gap = (self.as_meant(*op, operand, beside, table).hull() - FloatRange::point(written)).magnitude();
+            // The gap is a small share of the constant, so twice the first-order change covers a quotient too.
+            let gain = if matches!(op, Binary::Add | Binary::Sub) { 1.0 } else { size / written.abs() };
+            (gap > 0.0).then_some(2.0 * gap * gain)
+        };
+        drift(a, b).unwrap_or(0.0) + drift(b, a).unwrap_or(0.0)
+    }
+
     fn is_gate(&self, expr: &Expr) -> bool {
         let own = match expr.kind() {
             Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),

@@ -46,7 +46,8 @@ impl Values {
             let table = this.table(&own);
             let drift = this.drift(step, expr, &table).map(|drift| drift.map(|drift| drift.distance));
             let most = drift.map_or(0.0, |drift| drift.cells().iter().copied().fold(0.0, f64::max));
-            if most > FEW_ROUNDINGS * table.hull().finite_part().magnitude() { most } else { reread }
+            let size = table.hull().finite_part().magnitude();
+            this.drift_of_constants(expr, size) + if most > FEW_ROUNDINGS * size { most } else { reread }
         })
     }
 }
