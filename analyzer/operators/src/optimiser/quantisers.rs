@@ -2,7 +2,7 @@
 
 use super::history::Maker;
 use crate::prelude::*;
-use crate::quantisation::kernels::{as_requantised, in_blocks_of_int8, require_global_mean};
+use crate::quantisation::kernels::{as_requantised, in_blocks_of_int8, require_global_mean, require_pooled_mean};
 use crate::quantisation::pairs::{self, Factor};
 
 /// The operators that have an integer kernel of their own, products aside.
@@ -72,6 +72,9 @@ pub fn read_by_quantiser(cx: &mut Cx) -> Result<Option<Tensor>> {
     }
     if let ("GlobalAveragePool", [_, _, pixels @ ..]) = (maker.operator.as_str(), &*maker.inputs[0].shape) {
         require_global_mean(cx, &Size::product(pixels), &operands[0].scale, &scale)?;
+    }
+    if maker.operator == "AveragePool" {
+        require_pooled_mean(cx, &maker.inputs[0], &x, &operands[0].scale, &scale)?;
     }
     let steps: Vec<_> = operands.iter().map(|operand| operand.step(cx)).collect();
     as_requantised(cx, &x, &maker.operator, &steps, &scale).map(Some)

@@ -1,6 +1,6 @@
 //! Quantised operators. Most dequantise, apply the float operator, and quantise again.
 
-use super::kernels::{as_requantised, require_global_mean, rounded_in_blocks};
+use super::kernels::{as_requantised, require_global_mean, require_pooled_mean, rounded_in_blocks};
 use super::linear::{
     Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise, require_terms,
 };
@@ -19,7 +19,7 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT;
     "QLinearSigmoid" 1 => |cx| unary(cx, |cx, x| cx.apply(x, |x| x.sigmoid())),
     "QLinearLeakyRelu" 1 => |cx| unary(cx, leaky_relu),
     "QLinearSoftmax" 1 => |cx| unary(cx, quantised_softmax),
-    "QLinearAveragePool" 1 => |cx| pooled(cx, average_pool),
+    "QLinearAveragePool" 1 => |cx| pooled(cx, windowed_average),
     "QLinearGlobalAveragePool" 1 => |cx| pooled(cx, global_average),
     "QLinearConcat" 1 => quantised_concat,
     "QLinearWhere" 1 => quantised_where,
@@ -78,6 +78,12 @@ fn quantised_softmax(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 
 fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
     unary(cx, |cx, x| channels_first(cx, x, cx.flag("channels_last", false)?, f))
+}
+
+fn windowed_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let means = average_pool(cx, x)?;
+    require_pooled_mean(cx, x, &means, &cx.input(1)?, &cx.input(3)?)?;
+    Ok(means)
 }
 
 fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {

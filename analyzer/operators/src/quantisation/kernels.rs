@@ -65,6 +65,19 @@ pub fn rounded_in_blocks(cx: &mut Cx, x: &Tensor, block: &Size) -> Result<Tensor
 
 /// The kernel for the mean of a whole image takes one factor for both scales and the count, which must be in its range.
 pub fn require_global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tensor) -> Result<()> {
+    let (fits, mean) = global_mean(cx, pixels, from, to);
+    cx.kernel_needs(fits, || mean.clone())
+}
+
+/// A pool of `x` goes to that kernel too, if one window is the whole image. `pooled` may have been reshaped since.
+pub fn require_pooled_mean(cx: &mut Cx, x: &Tensor, pooled: &Tensor, from: &Tensor, to: &Tensor) -> Result<()> {
+    let (fits, mean) = global_mean(cx, &Size::product(&x.shape[2..]), from, to);
+    let has_more_windows = pooled.count().above(Size::product(&x.shape[..2]));
+    cx.kernel_agrees_if(has_more_windows | fits, || format!("ONNX Runtime may refuse {mean}"))
+}
+
+/// The condition under which the factor is in range, and the mean in words.
+fn global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tensor) -> (Cond, String) {
     let mut ends = |scale: &Tensor| {
         let known = cx.known(scale).filter(|array| !array.is_empty()).map(|array| array.get(0).to_f64());
         known.map_or_else(|| cx.range_of(scale), FloatRange::point)
@@ -73,7 +86,8 @@ pub fn require_global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tenso
     let fewest = (ratio.high() / 256.0 * (1.0 + ROUNDING)).floor() + 1.0;
     let most = (ratio.low() * 2f64.powi(32) * (1.0 - ROUNDING)).min(f64::from((1 << 24) - 1));
     let fits = if fewest <= most { pixels.at_least(fewest as i64) & pixels.at_most(most as i64) } else { Cond::FALSE };
-    cx.kernel_needs(fits, || {
-        format!("a quantised mean of {pixels} pixels whose input's scale is {:.3e} times its output's", ratio.high())
-    })
+    (
+        fits,
+        format!("a quantised mean of {pixels} pixels whose input's scale is {:.3e} times its output's", ratio.high()),
+    )
 }
