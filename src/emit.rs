@@ -56,9 +56,10 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             InputError::new(path, cause).with_help("only a proved model is written; `check` says what to repair");
         return Ok(console.fail(&Failure { error, exit: Exit::Verdict(finding.status) }));
     }
-    let (plan, facts) = tensorproof_model::stages(&subject.model, &subject.contract)?.ok_or_else(|| {
+    let stages = tensorproof_model::stages(&subject.model, &subject.contract, &options)?.ok_or_else(|| {
         InputError::new(path, "the rank of a tensor depends on a size").with_help("fix that size with --dim")
     })?;
+    let (plan, facts) = (stages.plan, stages.entry);
     let (finite, index_bits) = (finite_tensors(&plan, &report), subject.contract.target.index_bits);
     let job = Job { plan: &plan, facts: &facts, finite, index_bits, functional: !arguments.safety_only };
     let files = tensorproof_emit::emit(&job).map_err(refused)?;

@@ -7,5 +7,6 @@ pub mod arena;
 pub mod fixpoint;
 mod layers;
 pub mod nest;
+pub mod stages;
 
 pub use layers::{Check, LayerJob, LayerProof, ProofCache, prove_layers};

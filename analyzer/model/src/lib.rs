@@ -26,14 +26,13 @@ mod witness;
 
 use std::path::PathBuf;
 
-use tensorproof_domains::size::Facts;
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{ModelFacts, Report};
-use tensorproof_ir::stage::Plan;
 use tensorproof_ir::{DType, InputError};
 use tensorproof_limits::Deadline;
 use tensorproof_loops::ProofCache;
+use tensorproof_loops::stages::Stages;
 pub use tensorproof_networks::Progress;
 use tensorproof_ranges::TableCache;
 
@@ -119,9 +118,8 @@ pub fn check(model: &Model, contract: &Contract, options: &Options) -> Result<Re
     Ok(report)
 }
 
-/// The model's stages and what the contract says of its dims, or `None` where a rank depends on a size.
-pub fn stages(model: &Model, contract: &Contract) -> Result<Option<(Plan, Facts)>, InputError> {
-    let options = Options::default();
-    let mut cases = graph::analyse(model, contract, &options, graph::Purpose::OwnKernels)?;
-    Ok(cases.pop().filter(|_| cases.is_empty()).map(|analysis| (analysis.plan, analysis.entry)))
+/// The model's stages, or `None` where a rank depends on a size.
+pub fn stages(model: &Model, contract: &Contract, options: &Options) -> Result<Option<Stages>, InputError> {
+    let mut cases = graph::analyse(model, contract, options, graph::Purpose::OwnKernels)?;
+    Ok(cases.pop().filter(|_| cases.is_empty()).map(graph::Analysis::into_stages))
 }

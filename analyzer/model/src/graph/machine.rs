@@ -12,6 +12,7 @@ use tensorproof_ir::stage::{Definition, Plan, PlanNode, Tensor, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 use tensorproof_ledger::{Evidence, Fork};
 use tensorproof_loops::LayerJob;
+use tensorproof_loops::stages::Search;
 use tensorproof_operators::{Arm, Body, History, Machine, Naming, Remark, Result, Review, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
@@ -159,6 +160,7 @@ impl<'a> Symbolic<'a> {
         log.inexact.truncate(inexact);
         log.layers.truncate(layers);
         log.skipped.truncate(skipped);
+        log.searches.split_off(&TensorId(to.steps));
         self.pending.clear();
         self.analysis.loops.relations.retain(|relation| relation.start < to.steps);
         self.contents.truncate(to.steps);
@@ -231,6 +233,7 @@ impl<'a> Symbolic<'a> {
 
     fn finish_node(&mut self, position: usize, node: &Node, outputs: &[Value]) {
         self.flush();
+        self.analysis.note_best(position, node);
         for (name, value) in node.outputs.iter().zip(outputs) {
             for tensor in value.tensors() {
                 self.analysis.plan.nodes[position].outputs.push(tensor.id);
@@ -458,6 +461,7 @@ impl Machine for Symbolic<'_> {
 
     fn positions_in(&mut self, indices: &Tensor, mask: &Tensor) {
         self.analysis.values.set_positions_in(indices.id, mask.id);
+        self.analysis.log.searches.insert(indices.id, Search::NonZero { of: mask.id });
     }
 
     fn members(&self, tensor: &Tensor) -> Option<Array> {

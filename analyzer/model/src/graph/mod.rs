@@ -11,6 +11,7 @@ mod inputs;
 mod machine;
 mod relation;
 mod repeat;
+mod stages;
 mod tables;
 mod whole;
 
@@ -33,6 +34,7 @@ use tensorproof_ir::report::{MemoryPlan, Site};
 use tensorproof_ir::stage::{Plan, Step, TensorId};
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_loops::LayerJob;
+use tensorproof_loops::stages::Search;
 use tensorproof_operators::{Remark, Value, Walk};
 use tensorproof_ranges::{Rounding, Values};
 
@@ -99,6 +101,7 @@ pub struct Log {
     /// The invariants of each layer's loop nests.
     pub invariants: Vec<(usize, Arc<[String]>)>,
     pub exhausted: Vec<(Phase, Budget)>,
+    pub searches: BTreeMap<TensorId, Search>,
 }
 
 /// Where in an analysis a budget ran out.
