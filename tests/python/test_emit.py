@@ -1,6 +1,7 @@
-"""The emitted C compiles without warnings, runs clean under sanitizers and agrees with ONNX Runtime."""
+"""The emitted C compiles without warnings, runs clean under sanitizers and agrees with ONNX Runtime and `run`."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,51 @@ HOSTILE = """(float["int */ n", 2] "for") => (float[?, 2] "*/ #error ??/") {
     ["*/ #error \\\\"] "*/ #error ??/" = Sigmoid("for")
 }"""
 
+# Each product overflows float16 but their sum does not. The table has the ties and the ends of both formats.
+HALVES = """(float16[batch, 6] x) => (float16[batch, 3] y, float16[batch, 1] sum, float[12] half, float[12] brain)
+    <float[6, 1] signs = {60000, -60000, 60000, -60000, 60000, -60000}, float16 two = {16384},
+     double[12] table = {1.00048828125, 1.000488281250001, 1.00146484375, 1.003906250000001, 65519.9, -65504, 6.1e-5,
+                         2.98023223876953125e-8, 2.9802323e-8, -1.7e-7, -0.0, 1e-40}> {
+    weights = Cast <to = 10> (w_6x3)
+    product = MatMul(x, weights)
+    y = Softmax(product)
+    twos = Max(x, two)
+    large = Cast <to = 10> (signs)
+    sum = MatMul(twos, large)
+    rounded = Cast <to = 10> (table)
+    half = Cast <to = 1> (rounded)
+    shortened = Cast <to = 16> (table)
+    brain = Cast <to = 1> (shortened)
+}"""
+
+INT8 = """(float[batch, 1, 6, 6] x) => (int8[batch, 2, 2, 2] y, int8[batch, 2, 2, 2] z)
+    <float step = {0.0078125}, float coarse = {0.03125}, float[2] steps = {0.0078125, 0.00390625}, int8 zero = {-3},
+     int8[2] zeros = {0, 0}, int32[2] bias = {900, -700},
+     int8[2, 1, 3, 3] filters = {127, -128, 5, 60, -7, 99, 31, 0, -64, 12, 127, 127, -90, 45, 3, -1, 88, -128}> {
+    codes = QuantizeLinear(x, step, zero)
+    linear = QLinearConv(codes, step, zero, filters, steps, zeros, coarse, zero, bias)
+    y = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (linear)
+    image = DequantizeLinear(codes, step, zero)
+    weights = DequantizeLinear <axis = 0> (filters, steps, zeros)
+    sums = Conv <strides = [2, 2]> (image, weights)
+    active = Relu(sums)
+    z = QuantizeLinear(active, coarse, zero)
+}"""
+
+SELECTED = """(float[batch, 5] x, int64[1] k)
+    => (int64[2, ?] where, float[?] kept, float[batch, ?] best, int64[batch, ?] worst)
+    <int64[1] flat = {-1}, float zero = {0.0}> {
+    mask = Greater(x, zero)
+    where = NonZero(mask)
+    condition = Reshape(mask, flat)
+    kept = Compress(x, condition)
+    best, positions = TopK(x, k)
+    tied = Round(x)
+    least, worst = TopK <largest = 0> (tied, k)
+}"""
+
+RANGES = {"ids": "[-9, 8]", "k": "[1, 4]"}
+
 CASES = {"cnn": CNN, "attention": ATTENTION, "views": VIEWS, "scatter": SCATTER, "hostile": HOSTILE}
 
 
@@ -81,7 +127,7 @@ def save(graph: str, folder: Path) -> None:
     onnx.save(model, folder / "m.onnx")
     lines = ["[dims]", *(f'"{name}" = [4, 40]' for name in dims_of(model))]
     for value in model.graph.input:
-        lines += [f'[inputs."{value.name}"]', "range = [-9, 8]" if value.name == "ids" else "range = [-1.0, 1.0]"]
+        lines += [f'[inputs."{value.name}"]', f"range = {RANGES.get(value.name, '[-1.0, 1.0]')}"]
     (folder / "m.contract.toml").write_text("\n".join(lines))
 
 
@@ -95,7 +141,9 @@ def inputs_for(model: onnx.ModelProto, sizes: dict[str, int]) -> dict[str, NDArr
     inputs: dict[str, NDArray[Any]] = {}
     for value in model.graph.input:
         shape = [dim.dim_value or sizes[dim.dim_param] for dim in value.type.tensor_type.shape.dim]
-        inputs[value.name] = rng.integers(-9, 9, shape) if value.name == "ids" else rng.random(shape, np.float32) - 0.3
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        whole = {"ids": (-9, 9), "k": (2, 5)}.get(value.name)
+        inputs[value.name] = (rng.integers(*whole, shape) if whole else rng.random(shape) - 0.3).astype(dtype)
     return inputs
 
 
@@ -117,31 +165,111 @@ def test_check_proves_what_the_emitted_kernels_compute(tmp_path: Path) -> None:
     assert product.check(source)["verdict"] == "proved"
 
 
+def build(folder: Path, compiler: str = "cc") -> None:
+    subprocess.run([compiler, *CFLAGS, *folder.glob("*.c"), "-lm", "-o", "driver"], cwd=folder, check=True)
+
+
+def drive(folder: Path, sizes: dict[str, int], inputs: dict[str, NDArray[Any]], outputs: int):
+    """Runs the driver, which leaves out0, out1 and so on."""
+    for position, array in enumerate(inputs.values()):
+        array.tofile(folder / f"in{position}")
+    usage = subprocess.run([folder / "driver"], capture_output=True, text=True).stderr
+    files = [*re.findall(r"weights_\w+\.bin", usage), *(f"in{n}" for n in range(len(inputs)))]
+    words = [*map(str, sizes.values()), *files, *(f"out{n}" for n in range(outputs))]
+    return subprocess.run([folder / "driver", *words], cwd=folder, capture_output=True, text=True)
+
+
 def compare(source: Path, trials: list[list[int]], tmp_path: Path) -> None:
     model = onnx.load(source)
     emitted = product.call("emit", source, "--out", tmp_path)
     assert emitted.returncode == 0, emitted.stderr
-    subprocess.run(["cc", *CFLAGS, "model.c", "driver.c", "-lm", "-o", "driver"], cwd=tmp_path, check=True)
+    build(tmp_path)
     session = onnxruntime.InferenceSession(source)
     for values in trials:
         sizes = dict(zip(dims_of(model), values, strict=False))
         inputs = inputs_for(model, sizes)
-        for position, array in enumerate(inputs.values()):
-            array.tofile(tmp_path / f"in{position}")
         expected = session.run(None, inputs)
-        files = [*sorted(tmp_path.glob("weights_*.bin")), *(tmp_path / f"in{n}" for n in range(len(inputs)))]
-        outputs = [tmp_path / f"out{position}" for position in range(len(expected))]
-        subprocess.run([tmp_path / "driver", *map(str, sizes.values()), *files, *outputs], check=True)
-        for path, array in zip(outputs, expected, strict=True):
-            np.testing.assert_allclose(np.fromfile(path, array.dtype), array.ravel(), rtol=1e-3, atol=1e-4)
+        driven = drive(tmp_path, sizes, inputs, len(expected))
+        assert driven.returncode == 0, driven.stderr
+        for position, array in enumerate(expected):
+            got = np.fromfile(tmp_path / f"out{position}", array.dtype)
+            np.testing.assert_allclose(got, array.ravel(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("graph", [HALVES, INT8, SELECTED], ids=["halves", "int8", "selected"])
+def test_c_for_a_microcontroller_is_proved_and_agrees_with_run(graph: str, tmp_path: Path) -> None:
+    save(graph, tmp_path)
+    source, sizes = tmp_path / "m.onnx", {"batch": 5}
+    emitted = product.call("emit", source, "--out", tmp_path, "--static", "--abi", "ilp32")
+    assert emitted.returncode == 0, emitted.stderr
+    assert product.check(tmp_path / "model.c", "--abi", "ilp32")["verdict"] == "proved"
+    assert not any("alloc" in path.read_text() for path in tmp_path.glob("*.c"))
+    if shutil.which("clang"):
+        subprocess.run(["clang", *CFLAGS, "-fsyntax-only", *tmp_path.glob("*.c")], check=True)
+    build(tmp_path)
+    model = onnx.load(source)
+    inputs = inputs_for(model, sizes)
+    np.savez(tmp_path / "in.npz", **inputs)
+    ran = product.call("run", source, "--runtime", "standard", "--inputs", tmp_path / "in.npz", "--outputs", tmp_path)
+    driven = drive(tmp_path, sizes, inputs, len(model.graph.output))
+    assert (ran.returncode, driven.returncode) == (0, 0), ran.stderr + driven.stderr
+    for position, output in enumerate(model.graph.output):
+        expected = onnx.numpy_helper.to_array(onnx.load_tensor(tmp_path / f"output_{position}.pb"))
+        assert (tmp_path / f"out{position}").read_bytes() == expected.tobytes(), output.name
+        shape = [int(dim) for dim in re.findall(rf"shape_{output.name}\[\d\] = (\d+)", driven.stdout)]
+        assert shape == (list(expected.shape) if graph == SELECTED else [])
+
+
+def test_an_int8_model_keeps_no_wide_tensor(tmp_path: Path) -> None:
+    save(INT8, tmp_path)
+    assert product.call("emit", tmp_path / "m.onnx", "--out", tmp_path).returncode == 0
+    assert re.findall(r"#define MODEL_ARENA_(\w+)", (tmp_path / "model.h").read_text()) == ["INT8"]
+
+
+def test_a_size_beyond_its_bound_ends_the_run(tmp_path: Path) -> None:
+    save(SELECTED, tmp_path)
+    assert product.call("emit", tmp_path / "m.onnx", "--out", tmp_path, "--max-data-size", "7").returncode == 0
+    assert "#define MODEL_OUT_KEPT 7\n" in (tmp_path / "model.h").read_text()
+    build(tmp_path)
+    for positive, k, is_refused in [(0, 1, False), (7, 4, False), (8, 4, True), (7, 5, True), (7, -(2**63), True)]:
+        inputs = {"x": (np.arange(20) < positive).astype(np.float32), "k": np.array([k], np.int64)}
+        driven = drive(tmp_path, {"batch": 4}, inputs, 4)
+        assert (driven.returncode, "out of bounds" in driven.stderr) == (2 * is_refused, is_refused), driven.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "target", "status", "cause"),
+    [
+        (["--abi", "ilp32", "--dim", "batch=1..40000"], "", 2, "does not fit in the 2 GiB of a 32-bit target"),
+        (["--static", "--dim", "batch=1..400000"], "", 2, "does not fit in the 2 GiB of static memory"),
+        ([], "memory = 1000", 2, "but `[target] memory` is 1000"),
+        (["--timeout", "0"], "", 3, "the time ran out"),
+    ],
+)
+def test_nothing_is_written_past_a_limit(options, target: str, status: int, cause: str, tmp_path: Path) -> None:
+    save(CNN, tmp_path)
+    contract = tmp_path / "m.contract.toml"
+    contract.write_text(f"{contract.read_text()}\n[target]\n{target}")
+    emitted = product.call("emit", tmp_path / "m.onnx", "--dim", "width=4..200", *options, "--out", tmp_path / "c")
+    assert (emitted.returncode, cause in emitted.stderr, (tmp_path / "c").exists()) == (status, True, False)
+
+
+def test_no_file_is_replaced_unless_all_are(tmp_path: Path) -> None:
+    save(CNN, tmp_path)
+    out = tmp_path / "c"
+    (out / "weights_float32.bin").mkdir(parents=True)
+    (out / "model.c").write_text("old")
+    assert product.call("emit", tmp_path / "m.onnx", "--out", out).returncode == 2
+    assert sorted(path.name for path in out.iterdir()) == ["model.c", "weights_float32.bin"]
+    assert (out / "model.c").read_text() == "old"
 
 
 @pytest.mark.parametrize(
     ("graph", "cause"),
     [
-        ("(float[n] x) => (int64[1, ?] y) { [find] y = NonZero(x) }", "find"),
+        ("(float[n] x) => (float[?] y) { [find] y = Unique(x) }", "find"),
         ("(float[n] x) => (float[n] y) { [draw] y = RandomUniformLike(x) }", "random"),
-        ("(float16[n] x) => (float16[n] y) { y = Relu(x) }", "no type for float16"),
+        ("(float[n] x) => (float8e4m3fn[n] y) { y = Cast <to = 17> (x) }", "no type for float8"),
         ("(float[n] x) => (float[n] y) { [sum] y = Add(x, w_7) }", "`shape` is violated at sum"),
     ],
 )

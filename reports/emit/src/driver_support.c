@@ -18,25 +18,15 @@ long number(const char *word, long least, long most) {
   return value;
 }
 
-void *allocate(size_t bytes) {
-  void *memory = malloc(bytes > 0 ? bytes : 1);
-  if (memory == NULL) {
-    fail("malloc", "out of memory");
-  }
-  return memory;
-}
-
-void *load(const char *path, size_t bytes) {
+void load(const char *path, void *memory, size_t bytes) {
   FILE *file = fopen(path, "rb");
   if (file == NULL) {
     fail(path, "cannot open it");
   }
-  void *memory = allocate(bytes);
   if (fread(memory, 1, bytes, file) != bytes || fgetc(file) != EOF) {
     fail(path, "its length does not match the sizes");
   }
   fclose(file);
-  return memory;
 }
 
 void save(const char *path, const void *memory, size_t bytes) {

@@ -1,11 +1,14 @@
 //! The small functions that kernels call, each written once and only if it is used.
 
-use tensorproof_domains::Interval;
-use tensorproof_ir::{DType, Scalar};
+use tensorproof_ir::DType;
 
 use crate::Result;
 use crate::sizes::Notation;
-use crate::syntax::{Text, c_type, grouped, literal, mentions};
+use crate::syntax::{Text, c_type, grouped, mentions};
+
+/// Functions with their contracts, a blank line between two. Each calls only earlier ones, and a `$word` is a blank.
+const LIBRARY: &str = include_str!("library.c.in");
+const PURE: &str = "assigns \\nothing";
 
 #[derive(Default)]
 pub struct Helpers {
@@ -34,7 +37,7 @@ impl Helpers {
         let contract = [
             format!("requires {}", inside.join(" && ")),
             format!("requires {count} <= {}", notation.index_limit()),
-            "assigns \\nothing".into(),
+            PURE.into(),
             format!("ensures \\result == {}", flat(&positions, &dims)),
             format!("ensures 0 <= \\result < {count}"),
         ];
@@ -52,36 +55,53 @@ impl Helpers {
 
     /// A function of `a`, and of `b` if the formula has it. The formula is both its body and its contract.
     pub fn pure(&mut self, name: &str, dtype: DType, formula: &str) -> Result<String> {
-        let contract = ["assigns \\nothing".into(), format!("ensures \\result == ({formula})")];
-        self.of_operands(name, dtype, &contract, formula)
+        let contract = [PURE.into(), format!("ensures \\result == ({formula})")];
+        self.of_operands(&c_type(dtype)?, name, dtype, &contract, formula)
     }
 
     /// The same for a formula that ACSL would read otherwise than C does.
     pub fn opaque(&mut self, name: &str, dtype: DType, formula: &str) -> Result<String> {
-        self.of_operands(name, dtype, &["assigns \\nothing".into()], formula)
+        self.giving(&c_type(dtype)?, name, dtype, formula)
     }
 
-    /// A conversion to an integer that is defined for every operand.
-    pub fn saturation(&mut self, from: DType, to: DType) -> Result<String> {
-        let (source, target) = (c_type(from)?, c_type(to)?);
-        let limits = to.limits().into_iter().flat_map(|limits| [("<=", limits.low()), (">=", limits.high())]);
-        let mut formula = if from.is_float() { "a != a ? 0 : ".to_owned() } else { String::new() };
-        for (sign, end) in limits.filter_map(|(sign, end)| Some((sign, end?))) {
-            let exceeds = |own: Interval| own.contains(end + if sign == "<=" { -1 } else { 1 });
-            if from.limits().is_none_or(exceeds) {
-                let end = literal(to, Scalar::Int(end), true);
-                formula += &format!("a {sign} ({source}){end} ? ({target}){end} : ");
+    /// The same for a result of another type.
+    pub fn giving(&mut self, returns: &str, name: &str, dtype: DType, formula: &str) -> Result<String> {
+        self.of_operands(returns, name, dtype, &[PURE.into()], formula)
+    }
+
+    pub fn conversion(&mut self, name: String, from: &str, to: &str, formula: &str) -> String {
+        self.define(name, to, &[format!("{from} a")], &[PURE.into()], &[format!("return {formula};")])
+    }
+
+    /// A function of the library, with its blanks filled in.
+    pub fn listed(&mut self, name: &str, words: &[(&str, &str)]) -> String {
+        let filled = |text: &str| words.iter().fold(text.to_owned(), |text, (blank, word)| text.replace(blank, word));
+        let own = filled(name);
+        if !self.names.contains(&own) {
+            let text = filled(library().find(|(listed, _)| *listed == name).expect("the library has it").1);
+            for (callee, _) in library().take_while(|(listed, _)| *listed != name) {
+                if mentions(&text, callee) {
+                    self.listed(callee, &[]);
+                }
             }
+            self.text.text += &format!("{}\n\n", text.trim_end());
+            self.names.push(own.clone());
         }
-        let (name, contract) = (format!("{from}_to_{to}"), ["assigns \\nothing".to_owned()]);
-        Ok(self.define(name, &target, &[format!("{source} a")], &contract, &[format!("return {formula}({target})a;")]))
+        own
     }
 
-    fn of_operands(&mut self, name: &str, dtype: DType, contract: &[String], formula: &str) -> Result<String> {
+    fn of_operands(
+        &mut self,
+        returns: &str,
+        name: &str,
+        dtype: DType,
+        contract: &[String],
+        formula: &str,
+    ) -> Result<String> {
         let own = c_type(dtype)?;
         let used = ["a", "b"].into_iter().filter(|operand| mentions(formula, operand));
         let parameters: Vec<_> = used.map(|operand| format!("{own} {operand}")).collect();
-        Ok(self.define(format!("{name}_{dtype}"), &own, &parameters, contract, &[format!("return {formula};")]))
+        Ok(self.define(format!("{name}_{dtype}"), returns, &parameters, contract, &[format!("return {formula};")]))
     }
 
     fn define(
@@ -102,4 +122,12 @@ impl Helpers {
         }
         name
     }
+}
+
+/// The name and the text of each function.
+fn library() -> impl Iterator<Item = (&'static str, &'static str)> {
+    LIBRARY.split("\n\n").filter_map(|text| {
+        let (head, _) = text.lines().find(|line| line.starts_with("static"))?.split_once('(')?;
+        Some((head.rsplit(' ').next()?, text))
+    })
 }

@@ -12,7 +12,7 @@ use tensorproof_loops::nest::Nest;
 
 use crate::helpers::flat;
 use crate::sizes::Notation;
-use crate::syntax::{c_type, greatest, grouped, literal, mentions};
+use crate::syntax::{c_type, greatest, grouped, is_half, literal, mentions};
 use crate::value::{axes, infix, tensor_name};
 
 pub struct Meaning {
@@ -108,6 +108,7 @@ impl Writer<'_> {
         let mut part = |expr: &Expr| Some(grouped(&self.term(expr, notation)?));
         let real = expr.dtype.is_float();
         Some(match expr.kind() {
+            _ if is_half(expr.dtype) => return None,
             Kind::Literal(Literal(value)) if value.to_f64().is_finite() => literal(expr.dtype, *value, false),
             Kind::Size(size) => notation.size(size).ok()?,
             Kind::Load(tensor, at) => {

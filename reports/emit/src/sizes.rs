@@ -4,26 +4,34 @@ use std::collections::BTreeMap;
 
 use tensorproof_domains::size::{Atom, Cond, Facts, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice, div_ceil};
+use tensorproof_ir::DType;
 
 use crate::syntax::{Identifiers, grouped};
 use crate::{Job, Refusal, Result};
 
-/// The model's dims, which become parameters.
+pub const UNMEASURED: &str = "one of its sizes depends on data in a way that the C cannot follow";
+/// No tensor has more elements, so that its bytes can be counted in 64 bits.
+const MOST_ELEMENTS: u64 = 1 << 56;
+
+/// The model's dims, which become parameters, and the sizes that have been taken from data so far.
+#[derive(Clone)]
 pub struct Dims {
-    /// What each of the model's symbols is in C: a parameter, or the constant that the contract fixes.
+    /// What each of the model's symbols is in C: a parameter, a variable, or the constant that the contract fixes.
     values: BTreeMap<Symbol, Size>,
     pub parameters: Vec<Symbol>,
-    /// Its facts are the contract, over the parameters.
+    measured: usize,
+    /// Its facts are the contract and the tests that the run has passed, over the names in C.
     pub notation: Notation,
 }
 
 impl Dims {
     pub fn of(job: &Job) -> Result<Self> {
         let (mut values, mut parameters, mut identifiers) = (BTreeMap::new(), Vec::new(), Identifiers::default());
-        let shapes = job.plan.inputs.iter().flat_map(|(_, id)| job.plan[*id].tensor.shape.iter());
-        let tied = job.facts.conditions_on(&shapes.clone().flat_map(Size::symbols).collect());
+        let (plan, facts) = (&job.stages.plan, &job.stages.entry);
+        let shapes = plan.inputs.iter().flat_map(|(_, id)| plan[*id].tensor.shape.iter());
+        let tied = facts.conditions_on(&shapes.clone().flat_map(Size::symbols).collect());
         for symbol in shapes.flat_map(Size::symbols).chain(tied.iter().flat_map(Cond::symbols)) {
-            let range = job.facts.bounds(&symbol.clone().into());
+            let range = facts.bounds(&symbol.clone().into());
             if range.high().is_none_or(|high| high > i32::MAX.into()) {
                 let help =
                     format!("limit it in the contract, or with --dim {}=1..N", symbol.name().unwrap_or_default());
@@ -42,15 +50,61 @@ impl Dims {
             });
         }
         let conds: Vec<_> = tied.iter().map(|cond| cond.substitute(&|symbol| values.get(symbol).cloned())).collect();
-        let bits = if job.index_bits <= 32 { 32 } else { 64 };
+        let bits = if job.index_bits.min(job.pointer_bits) <= 32 { 32 } else { 64 };
         Ok(Self {
             values,
             parameters,
+            measured: 0,
             notation: Notation { facts: conds.iter().collect(), bits, names: BTreeMap::new() },
         })
     }
 
-    /// A size of the plan over the parameters. It is lost if it depends on data.
+    pub fn knows(&self, symbol: &Symbol) -> bool {
+        self.values.contains_key(symbol)
+    }
+
+    /// These and one more size from data, its name in C, and the tests that it must pass: its range, then its relations.
+    pub fn measuring(&self, job: &Job, symbol: &Symbol) -> Result<(Self, Symbol, Vec<String>)> {
+        let (passed, name) = (&job.stages.passed, Symbol::named(&format!("m{}", self.measured)));
+        let allowed = job.max_data_size.map_or(Interval::ALL, |most| Interval::new(-i128::from(most), most.into()));
+        let range = passed.bounds(&symbol.clone().into()).meet(&allowed);
+        // The ends of the index type are left for the values that saturate.
+        if !range.abs().leq(&Interval::at_most(i128::from(i32::MAX) - 1)) {
+            return Err(Refusal::new(format!("the size {symbol} depends on data, and has no limit below 2^31"))
+                .with_help("narrow the range of the inputs that decide it, or give --max-data-size"));
+        }
+        let ends = range.low().zip(range.high());
+        let mut tests = Vec::from_iter(ends.map(|(low, high)| format!("{low} <= {name} && {name} <= {high}")));
+        let mut dims = self.clone();
+        dims.measured += 1;
+        dims.values.insert(symbol.clone(), name.clone().into());
+        dims.notation.facts.restrict(&name, range);
+        for cond in passed.conditions() {
+            let symbols = cond.symbols();
+            if symbols.contains(symbol) && symbols.iter().all(|own| dims.knows(own)) {
+                let cond = cond.substitute(&|own| dims.values.get(own).cloned());
+                // A test is written before it is assumed, since it must be safe on the values that fail it.
+                if let (false, Ok(test)) = (dims.notation.facts.proves(&cond), dims.notation.cond(&cond)) {
+                    dims.notation.facts.assume(&cond);
+                    tests.push(test);
+                }
+            }
+        }
+        if range.is_bottom() || dims.notation.facts.is_contradictory() {
+            return Err(Refusal::new(format!("the size {symbol} is beyond --max-data-size in every run")));
+        }
+        Ok((dims, name, tests))
+    }
+
+    /// The most elements of a shape of the plan.
+    pub fn most_elements(&self, shape: &[Size]) -> Result<u64> {
+        let count = Size::product(&self.shape(shape));
+        let most = self.notation.facts.bounds(&count).high().and_then(|most| u64::try_from(most.max(0)).ok());
+        let cause = if count.is_lost() { UNMEASURED } else { "it has too many elements" };
+        most.filter(|most| *most <= MOST_ELEMENTS && !count.is_lost()).ok_or_else(|| Refusal::new(cause))
+    }
+
+    /// A size of the plan over the names in C. It is lost if it depends on data that has not been measured.
     pub fn translate(&self, size: &Size) -> Size {
         let value = |symbol: &Symbol| symbol.name().map(|_| self.values.get(symbol).cloned().unwrap_or(Size::LOST));
         self.notation.facts.simplify(&size.substitute(&value))
@@ -73,6 +127,10 @@ pub struct Notation {
 impl Notation {
     pub fn index_type(&self) -> String {
         format!("int{}_t", self.bits)
+    }
+
+    pub fn index_dtype(&self) -> DType {
+        if self.bits == 32 { DType::I32 } else { DType::I64 }
     }
 
     pub fn index_limit(&self) -> String {
@@ -160,7 +218,7 @@ impl Notation {
     /// No partial sum or product can overflow, in whatever order C works them out.
     fn check_fits(&self, size: &Size) -> Result<()> {
         if size.is_lost() {
-            return Err(Refusal::new("one of its sizes depends on data"));
+            return Err(Refusal::new(UNMEASURED));
         }
         let magnitude = |atom: &Atom| self.facts.bounds(&atom.clone().into()).abs().max(Interval::point(1));
         let total = size.terms().iter().fold(Interval::point(size.constant_term().abs()), |sum, term| {
@@ -171,7 +229,8 @@ impl Notation {
         });
         match total.leq(&Interval::at_most((1 << (self.bits - 1)) - 1)) {
             true => Ok(()),
-            false => Err(Refusal::new(format!("the size {size} may not fit in {}", self.index_type()))),
+            false => Err(Refusal::new(format!("the size {size} may not fit in {}", self.index_type()))
+                .with_help("lower the largest sizes in the contract, or with --dim")),
         }
     }
 }

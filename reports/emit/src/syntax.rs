@@ -1,19 +1,26 @@
 //! C's types, literals, names and layout.
 
-use tensorproof_ir::{DType, Scalar};
+use tensorproof_ir::{DType, Scalar, encoding};
 
 use crate::{Refusal, Result};
 
+pub const HEAD: &str = "/* Written by tensorproof emit. */\n";
 const WIDTH: usize = 110;
 
 pub fn c_type(dtype: DType) -> Result<String> {
     match dtype {
         DType::F32 => Ok("float".into()),
         DType::F64 => Ok("double".into()),
+        DType::F16 | DType::BF16 => Ok("uint16_t".into()),
         DType::Bool => Ok("uint8_t".into()),
         _ if dtype.is_integer() && dtype.bits() >= 8 => Ok(format!("{dtype}_t")),
         _ => Err(Refusal::new(format!("C99 has no type for {dtype}"))),
     }
+}
+
+/// Whether it is a 16-bit float, which C99 lacks, and which is held as its bits.
+pub fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
 }
 
 /// What ends the literals and libm's functions of a float type.
@@ -23,7 +30,7 @@ pub fn float_suffix(dtype: DType) -> &'static str {
 
 /// The last finite number of a float type.
 pub fn greatest(dtype: DType) -> f64 {
-    if dtype == DType::F32 { f32::MAX.into() } else { f64::MAX }
+    dtype.format().map_or(f64::MAX, |format| format.largest)
 }
 
 /// Floats are written with every digit, so that C and ACSL's reals read the same number.
@@ -31,6 +38,7 @@ pub fn literal(dtype: DType, value: Scalar, suffixed: bool) -> String {
     let suffix = float_suffix(dtype);
     let signed = |negative: bool, text: String| if negative { format!("(-{text})") } else { text };
     match value {
+        _ if is_half(dtype) => format!("{:#06x}", encoding::encode(dtype, value)),
         Scalar::Int(value) if value == i64::MIN.into() => "INT64_MIN".into(),
         Scalar::Int(value) if value > i64::MAX.into() => format!("{value}u"),
         Scalar::Int(value) => signed(value < 0, value.abs().to_string()),
@@ -57,6 +65,7 @@ pub fn literal(dtype: DType, value: Scalar, suffixed: bool) -> String {
 }
 
 /// Hands out identifiers for names from the model. The prefix keeps them apart from C's and ACSL's own.
+/// They differ in upper case too, since macros are named after them.
 #[derive(Default)]
 pub struct Identifiers(Vec<String>);
 
@@ -65,7 +74,7 @@ impl Identifiers {
         let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let stem: String = format!("{prefix}_{}", words.join("_")).chars().take(48).collect();
         let (mut identifier, mut number) = (stem.clone(), 1);
-        while self.0.contains(&identifier) {
+        while self.0.iter().any(|taken| taken.eq_ignore_ascii_case(&identifier)) {
             number += 1;
             identifier = format!("{stem}_{number}");
         }
@@ -192,7 +201,7 @@ mod tests {
     #[test]
     fn names_that_differ_get_identifiers_that_differ() {
         let mut identifiers = Identifiers::default();
-        assert_eq!(["a.b", "a/b", "é"].map(|name| identifiers.fresh("in", name)), ["in_a_b", "in_a_b_2", "in_"]);
+        assert_eq!(["a.b", "A/b", "é"].map(|name| identifiers.fresh("in", name)), ["in_a_b", "in_A_b_2", "in_"]);
     }
 
     #[test]

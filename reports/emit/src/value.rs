@@ -1,13 +1,14 @@
 //! Scalar expressions as C. None has undefined behaviour, whatever the data.
 
 use tensorproof_domains::size::Size;
-use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, Literal, Tensor, Unary};
-use tensorproof_ir::{Class, DType};
+use tensorproof_ir::stage::{Binary, Expr, Kind, Literal, Tensor, Unary};
+use tensorproof_ir::{Class, DType, Scalar};
 use tensorproof_loops::nest::Nest;
 
+use crate::conversion::{converted, wrapped};
 use crate::helpers::Helpers;
 use crate::sizes::Notation;
-use crate::syntax::{c_type, float_suffix, greatest, grouped, literal};
+use crate::syntax::{c_type, float_suffix, grouped, is_half, literal};
 use crate::{Refusal, Result};
 
 pub struct Values<'a> {
@@ -51,26 +52,31 @@ impl Values<'_> {
     }
 
     pub fn value(&mut self, expr: &Expr) -> Result<String> {
-        let own = c_type(expr.dtype)?;
+        c_type(expr.dtype)?;
         match expr.kind() {
             Kind::Literal(Literal(value)) => Ok(literal(expr.dtype, *value, true)),
-            Kind::Size(size) => self.notation.size(size),
+            Kind::Size(size) => match size.as_constant() {
+                Some(value) => Ok(literal(expr.dtype, Scalar::Int(value), true)),
+                None => self.notation.size(size),
+            },
             Kind::Load(tensor, at) => self.element(tensor, at),
+            // Rounding to `float` on the way changes no sum, product, quotient or root.
+            Kind::Unary(op, a) if is_half(a.dtype) => self.value(&a.widened().unary(*op).cast(expr.dtype)),
+            Kind::Binary(op, a, b) if is_half(a.dtype) => {
+                self.value(&a.widened().binary(*op, b.widened()).cast(expr.dtype))
+            }
             Kind::Unary(op, a) => self.unary(*op, a),
             Kind::Binary(op, a, b) => self.binary(*op, a, b),
             Kind::Select(cond, a, b) => {
                 Ok(format!("{} ? {} : {}", self.operand(cond)?, self.operand(a)?, self.operand(b)?))
             }
-            Kind::Cast(CastMode::Bits, _) => Err(Refusal::new("it reads bits as another type")),
-            Kind::Cast(_, a) if expr.dtype == DType::Bool => Ok(format!("{} != 0", self.operand(a)?)),
-            Kind::Cast(mode, a) if expr.dtype.is_integer() && (a.dtype.is_float() || *mode == CastMode::Saturate) => {
-                Ok(format!("{}({})", self.helpers.saturation(a.dtype, expr.dtype)?, self.value(a)?))
-            }
-            Kind::Cast(CastMode::Saturate, a) if a.dtype == DType::F64 => {
-                let most = greatest(expr.dtype);
-                self.value(&a.max(-most).min(most).cast(expr.dtype))
-            }
-            Kind::Cast(_, a) => Ok(format!("({own}){}", self.operand(a)?)),
+            Kind::Cast(mode, a) => match a.as_literal().filter(|_| is_half(a.dtype) && expr.dtype == DType::F32) {
+                Some(value) => Ok(literal(expr.dtype, value, true)),
+                None => {
+                    let value = self.value(a)?;
+                    converted(self.helpers, &value, a.dtype, expr.dtype, *mode)
+                }
+            },
             Kind::Random(_) => Err(Refusal::new("it draws random numbers")),
             Kind::Guard(..) | Kind::Fold(_) | Kind::Lookup(..) => {
                 unreachable!("a nest has loops and branches for these")
@@ -87,6 +93,7 @@ impl Values<'_> {
         let suffix = float_suffix(dtype);
         let function = match (op, dtype.class()) {
             (Unary::Not, Class::Bool) => return Ok(format!("!{}", self.operand(a)?)),
+            (Unary::Not, Class::Signed) => return self.value(&(a.like(-1.0) - a)),
             (Unary::Not, _) => return Ok(format!("({})~{}", c_type(dtype)?, self.operand(a)?)),
             (Unary::Neg, Class::Float(_)) => return Ok(format!("-{}", self.operand(a)?)),
             (Unary::Neg, _) => return self.value(&(zero - a)),
@@ -118,6 +125,7 @@ impl Values<'_> {
             true => format!("b == 0 ? 0 : b == -1 ? {by_minus_one} : a {sign} b"),
             false => format!("b == 0 ? 0 : a {sign} b"),
         };
+        let name = format!("{op:?}").to_lowercase();
         let (name, formula) = match (op, infix(op)) {
             (Binary::Min | Binary::Max, _) => {
                 let (name, sign) = if op == Binary::Min { ("min", '<') } else { ("max", '>') };
@@ -137,17 +145,12 @@ impl Values<'_> {
                 ("mod", "b == 0 || b == -1 ? 0 : a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b".into())
             }
             (Binary::Rem | Binary::Mod, _) => ("rem", unless_bad("%", "0")),
-            (Binary::Div, _) if !float => ("div", unless_bad("/", &format!("({own})(0 - (uint64_t)a)"))),
-            (Binary::Add | Binary::Sub | Binary::Mul, Some(sign)) if !float => {
-                let name = if op == Binary::Add {
-                    "add"
-                } else if op == Binary::Sub {
-                    "sub"
-                } else {
-                    "mul"
-                };
-                (name, format!("({own})((uint64_t)a {sign} (uint64_t)b)"))
-            }
+            (Binary::Div, _) if !float => ("div", {
+                let negated = format!("a == INT{}_MIN ? a : -a", dtype.bits());
+                unless_bad("/", &grouped(&negated))
+            }),
+            (Binary::Add | Binary::Sub | Binary::Mul, Some(sign)) if !float => (&*name, self.wrapping(dtype, sign)?),
+            (Binary::And | Binary::Or | Binary::Xor, Some(sign)) if signed => (&*name, self.wrapping(dtype, sign)?),
             (_, Some(sign)) => return Ok(format!("{} {sign} {}", self.operand(a)?, self.operand(b)?)),
             (Binary::ShiftLeft, _) => {
                 ("shl", format!("(uint64_t)b < {} ? ({own})((uint64_t)a << b) : 0", dtype.bits()))
@@ -157,6 +160,12 @@ impl Values<'_> {
             }
         };
         Ok(format!("{}({}, {})", self.helpers.opaque(name, dtype, &formula)?, self.value(a)?, self.value(b)?))
+    }
+
+    /// An operation on the integers `a` and `b`, in unsigned arithmetic that is no wider than it must be.
+    fn wrapping(&mut self, dtype: DType, sign: &str) -> Result<String> {
+        let bits = dtype.bits().max(32);
+        wrapped(self.helpers, &format!("(uint{bits}_t)a {sign} (uint{bits}_t)b"), dtype)
     }
 }
 

@@ -6,12 +6,12 @@ use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Atom, Cond, Facts, Size, Symbol};
 use tensorproof_ir::Scalar;
 use tensorproof_ir::program::LoopId;
-use tensorproof_ir::stage::{Definition, Expr, FoldOp, Kind, Lookup, Scatter, Step, Tensor, TensorId};
+use tensorproof_ir::stage::{Definition, Expr, Fold, FoldOp, Kind, Lookup, Scatter, Step, Tensor, TensorId};
 use tensorproof_loops::fixpoint::solve;
 use tensorproof_loops::nest::{Nest, Op};
 
 use crate::schedule::is_inlined;
-use crate::sizes::{Dims, Notation, is_range};
+use crate::sizes::{Dims, Notation, UNMEASURED, is_range};
 use crate::syntax::greatest;
 use crate::{Job, Refusal, Result};
 
@@ -38,7 +38,7 @@ impl Closure {
         let mut cutter = Cutter { job, dims, derived: Vec::new(), lost: false };
         let step = cutter.step(step);
         let lowered = Nest::lower(&step).filter(|_| !cutter.lost);
-        let (mut nest, sources) = lowered.ok_or_else(|| Refusal::new("one of its sizes depends on data"))?;
+        let (mut nest, sources) = lowered.ok_or_else(|| Refusal::new(UNMEASURED))?;
         let expr = match step.definition {
             Definition::Map(expr) => start_finite(&expr, &mut nest, &cutter).then_some(expr),
             _ => None,
@@ -125,6 +125,7 @@ fn start_finite(expr: &Expr, nest: &mut Nest, cutter: &Cutter) -> bool {
             possible &= fold.inhabited || fold.guard == Cond::TRUE && fold.loops.iter().all(runs);
             possible &= matches!(fold.body.kind(), Kind::Load(tensor, _) if job.finite.contains(&tensor.id));
         }
+        Kind::Fold(Fold { op: FoldOp::ArgMax { .. } | FoldOp::ArgMin { .. }, .. }) => possible = false,
         _ => possible &= part.as_literal().is_none_or(|value| value.to_f64().is_finite()),
     });
     if extremes && possible {
@@ -187,7 +188,7 @@ impl Cutter<'_> {
     fn expr(&mut self, expr: &Expr) -> Expr {
         let with_sizes = expr.rebuild(&mut Expr::clone, &mut |size| self.size(size));
         match (expr.kind(), with_sizes.kind()) {
-            (Kind::Load(tensor, _), Kind::Load(_, at)) => match &self.job.plan[tensor.id] {
+            (Kind::Load(tensor, _), Kind::Load(_, at)) => match &self.job.stages.plan[tensor.id] {
                 step @ Step { definition: Definition::Constant(array), .. } if is_inlined(step) => {
                     Expr::literal(expr.dtype, array.get(0))
                 }

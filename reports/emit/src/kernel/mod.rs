@@ -4,6 +4,7 @@ mod closure;
 
 pub use closure::Closure;
 use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_ir::DType;
 use tensorproof_ir::program::LoopId;
 use tensorproof_ir::stage::{Lookup, LookupMode, Tensor};
 use tensorproof_loops::nest::Op;
@@ -166,9 +167,9 @@ impl Body<'_> {
     fn bind(&mut self, lookup: &Lookup, body: &[Op], depth: usize) -> Result<()> {
         let notation = self.values.notation;
         let (variable, extent) = (&lookup.variable, grouped(&notation.size(&lookup.extent)?));
-        let (index, value) = (format!("v{variable}"), grouped(&self.values.value(&lookup.index)?));
+        let (index, value) = (format!("v{variable}"), self.values.value(&lookup.index.cast(DType::I64))?);
         self.out.open("");
-        self.out.line(format!("int64_t {index} = (int64_t){value};"));
+        self.out.line(format!("int64_t {index} = {value};"));
         match lookup.mode {
             LookupMode::Strict => {}
             LookupMode::FromEnd => self.out.line(format!("if ({index} < 0) {index} += {extent};")),
