@@ -73,6 +73,7 @@ pub fn report(
         formula,
     });
     report.program = Some(ProgramFacts {
+        sources: vec![source.clone()],
         invariants: folds.into_iter().chain(invariants).filter(|_| proves_something).collect(),
         solver_calls: solver.map_or(0, |solver| solver.calls()) + solution.spacer_calls,
         ..ProgramFacts::default()

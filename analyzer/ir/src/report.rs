@@ -10,7 +10,7 @@ use crate::contract::Stated;
 use crate::graph::Origin;
 pub use crate::restriction::Restriction;
 pub use crate::source::Site;
-use crate::{Array, DType, Place, Rule, Scalar, Status};
+use crate::{Array, DType, Place, Rule, Scalar, Source, Status};
 
 #[derive(Clone, Default, Debug)]
 pub struct Report {
@@ -29,6 +29,8 @@ pub struct Report {
     pub model: Option<ModelFacts>,
     /// Where the model was held against another.
     pub comparison: Option<Comparison>,
+    /// Where `guard` wrote the model, or tried to.
+    pub guarding: Option<Guarding>,
     /// For C and Horn clauses.
     pub program: Option<ProgramFacts>,
     /// What is wrong with the contract but does not stop the check, such as a waiver that matches nothing.
@@ -135,6 +137,8 @@ pub struct Finding {
     pub causes: Vec<Note>,
     /// In the syntax of contracts, or of ACSL for C.
     pub safe_when: Option<String>,
+    /// In C, the function that `safe_when` is a precondition of, which may be a caller of the site's.
+    pub safe_when_of: Option<Place>,
     /// The changes to the contract that make `safe_when` true.
     pub restrictions: Vec<Restriction>,
     pub repair: Option<String>,
@@ -158,6 +162,7 @@ impl Finding {
             details: Vec::new(),
             causes: Vec::new(),
             safe_when: None,
+            safe_when_of: None,
             restrictions: Vec::new(),
             repair: None,
             contract_place: None,
@@ -344,7 +349,25 @@ pub struct AddedError {
 }
 
 #[derive(Clone, Default, Debug)]
+pub struct Guarding {
+    pub original: PathBuf,
+    pub guards: Vec<Guard>,
+    pub comparison: Option<Comparison>,
+    /// Why no model was written.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    /// Such as "clipped `x` to [-1e20, 1e20]".
+    pub what: String,
+    pub why: String,
+}
+
+#[derive(Clone, Default, Debug)]
 pub struct ProgramFacts {
+    /// The texts that were checked, without built-in headers.
+    pub sources: Vec<Source>,
     pub invariants: Vec<Invariant>,
     pub solver_calls: usize,
     /// In C, those that were checked.

@@ -36,7 +36,7 @@ use tensorproof_loops::stages::Stages;
 pub use tensorproof_networks::Progress;
 use tensorproof_ranges::TableCache;
 
-pub use crate::guard::{Change, Guarded, guard};
+pub use crate::guard::{Guarded, guard};
 use crate::passes::Effort;
 pub use crate::precision::{Conversion, contract_in, convert};
 pub use crate::relational::{Tolerance, compare, compare_briefly, dependences};

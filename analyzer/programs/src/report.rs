@@ -1,6 +1,6 @@
 //! Joins the checks of a unit's functions into one report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tensorproof_c_ir::{Abi, ExprKind, Function, FunctionId, Loc, Origin, Type};
 use tensorproof_ir::report::{self, Finding, FunctionVerdict, Invariant, Note, ProgramFacts, Report};
@@ -21,6 +21,9 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
     let mut loops: BTreeMap<Loc, Vec<String>> = BTreeMap::new();
     let mut bytes = BTreeMap::new();
     program.functions = verdicts(context, &checks);
+    let files = unit.sources.iter().zip(&unit.origins).filter(|(_, origin)| **origin != Origin::Library);
+    let mut paths = BTreeSet::new();
+    program.sources = files.filter(|(own, _)| paths.insert(&own.path)).map(|(own, _)| own.clone()).collect();
     for (function, checked) in checks {
         if let Some(hint) = function.and_then(|function| overlapping_bytes(context, function)) {
             bytes.extend(
@@ -76,6 +79,7 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         if let Some((condition, Some(function))) = conditions.remove(&site) {
             finding.repair = Some(format!("give `{}` the clause `requires {condition};`", function.name));
             finding.safe_when = Some(condition);
+            finding.safe_when_of = Some(unit.place(function.loc));
         }
         report.add(finding);
     }
@@ -186,7 +190,7 @@ fn assumptions(context: &Context) -> Vec<String> {
         let name = &function.name;
         all.extend(match (context.callers.roots.contains(&id), &function.contract, &function.body) {
             (_, Some(_), None) if context.callers.is_live(id) => {
-                Some(format!("`{name}`, whose body is not given, keeps its contract and writes what it assigns."))
+                Some(format!("`{name}`, whose body is not given, keeps its contract."))
             }
             (true, None, Some(_)) if has_arrays => {
                 Some(format!("The arrays passed to `{name}` have their declared lengths."))

@@ -4,11 +4,11 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_ir::graph::{Attribute, Graph, Model, Node};
-use tensorproof_ir::{Array, DType, Scalar};
+use tensorproof_ir::{Array, DType, Scalar, report};
 use tensorproof_operators::limiter;
 
+use super::Level;
 use super::samples::Samples;
-use super::{Change, Level};
 
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -49,7 +49,7 @@ impl Limits {
 }
 
 impl Guard {
-    pub fn describe(&self, model: &Model, samples: &Samples) -> Change {
+    pub fn describe(&self, model: &Model, samples: &Samples) -> report::Guard {
         let reader = self.reader.map_or(String::new(), |top| format!(", for {}", model.graph.nodes[top].label()));
         let what = match (&self.limits, self.limits.ends(self.dtype)) {
             (Limits::Sizes(floors), _) => {
@@ -72,7 +72,7 @@ impl Guard {
         let sampled = sampled.map_or(String::new(), |(low, high)| {
             format!("; on ordinary inputs it lay in [{}, {}]", short(Scalar::Float(low)), short(Scalar::Float(high)))
         });
-        Change { what, why: format!("{}{sampled}", self.reason) }
+        report::Guard { what, why: format!("{}{sampled}", self.reason) }
     }
 
     fn nodes(&self, opset: i64, tensor: &str, result: &str) -> Option<Vec<Node>> {

@@ -9,6 +9,7 @@ mod samples;
 
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
+use tensorproof_ir::report;
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_limits::Deadline;
 
@@ -24,13 +25,7 @@ const MOST_REFINEMENTS: usize = 160;
 
 pub struct Guarded {
     pub model: Model,
-    pub changes: Vec<Change>,
-}
-
-pub struct Change {
-    /// Such as "clipped `x` to [-1e20, 1e20]".
-    pub what: String,
-    pub why: String,
+    pub changes: Vec<report::Guard>,
 }
 
 /// The inner error says what no guard could be found for.
