@@ -5,9 +5,9 @@ mod script;
 mod session;
 mod spacer;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fmt};
 
 use process::Process;
 pub use session::Session;
@@ -50,7 +50,7 @@ pub enum Answer {
 
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub enum SolverError {
-    /// No program was named, and there is no `z3` on `PATH`.
+    /// No program was named, and there is no `z3` on `PATH` or beside this program.
     NotInstalled,
     Unusable {
         program: PathBuf,
@@ -59,9 +59,9 @@ pub enum SolverError {
 }
 
 impl Solver {
-    /// Starts `program`, or `z3` from `PATH`. Once the deadline has passed, every answer is `Unknown`.
+    /// Starts `program`, or else the Z3 that is installed. Once the deadline has passed, every answer is `Unknown`.
     pub fn start(program: Option<&Path>, deadline: &Deadline) -> Result<Self, SolverError> {
-        let path = program.unwrap_or(Path::new("z3")).to_owned();
+        let path = program.map_or_else(installed, Path::to_owned);
         let unusable = |cause: String| SolverError::Unusable { program: path.clone(), cause };
         let mut process = Process::spawn(&path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound if program.is_none() => SolverError::NotInstalled,
@@ -159,6 +159,14 @@ impl Solver {
         self.process = Some(process);
         Some(reply)
     }
+}
+
+/// `z3` on `PATH`, or else the one beside this program, where pip puts it in an environment that need not be active.
+fn installed() -> PathBuf {
+    let name = PathBuf::from(format!("z3{}", env::consts::EXE_SUFFIX));
+    let is_on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|own| own.join(&name).is_file());
+    let beside = env::current_exe().and_then(|own| own.canonicalize()).map(|own| own.with_file_name(&name));
+    beside.ok().filter(|beside| !is_on_path && beside.is_file()).unwrap_or(name)
 }
 
 impl fmt::Display for SolverError {
