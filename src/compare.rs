@@ -75,11 +75,15 @@ fn compare(arguments: &Arguments) -> Result<Report, InputError> {
     Ok(report)
 }
 
-/// For a command that wrote a model: how that differs from the original, as the last part of what it prints.
-pub fn changes(original: &Model, written: &Subject, options: &Options, console: Console) -> String {
+/// For a command that wrote a model: how that differs from the original.
+pub fn briefly(original: &Model, written: &Subject, options: &Options, console: Console) -> Option<Report> {
     let compare = || tensorproof_model::compare_briefly(original, &written.model, &written.contract, options);
-    let report = console.while_busy("comparing", &written.model.path, compare);
-    report.map(|report| format!("\n{}", terminal::changes(&report, console.colors(None)))).unwrap_or_default()
+    console.while_busy("comparing", &written.model.path, compare).ok()
+}
+
+/// What [`briefly`] found, as the last part of what such a command prints.
+pub fn changes(report: Option<&Report>, console: Console) -> String {
+    report.map(|report| format!("\n{}", terminal::changes(report, console.colors(None)))).unwrap_or_default()
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

@@ -70,7 +70,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     }
     output::save(&arguments.output, &bytes)?;
     output::print(&account(&conversion, &arguments.output.to_string_lossy(), to))?;
-    output::print(&compare::changes(&subject.model, &written, &options, console))?;
+    output::print(&compare::changes(compare::briefly(&subject.model, &written, &options, console).as_ref(), console))?;
     Ok(Exit::SUCCESS)
 }
 

@@ -142,6 +142,13 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// What was read besides the model's own file, each with its part in the check.
+    pub fn files(&self) -> impl Iterator<Item = (&'static str, &PathBuf)> {
+        let data = self.model.external_files.iter().map(|file| ("external data", file));
+        let contract = self.contract.path.iter().map(|file| ("contract", file));
+        data.chain(contract).chain(self.configuration.iter().map(|file| ("configuration", file)))
+    }
+
     pub fn analyse(&self, options: &Options) -> Result<Report, InputError> {
         // From inside the pool, a parallel step starts without waking another thread first.
         rayon::scope(|_| tensorproof_model::check(&self.model, &self.contract, options))

@@ -68,10 +68,7 @@ pub fn check(
     let mut report = subject.analyse(&options)?;
     report.audit.contract_options = arguments.contract.words(&subject);
     report.audit.analysis_options = arguments.model.words();
-    let data = subject.model.external_files.iter().map(|file| ("external data", file));
-    let contract = subject.contract.path.iter().map(|file| ("contract", file));
-    let configuration = subject.configuration.iter().map(|file| ("configuration", file));
-    report.audit.files = audit::digests(data.chain(contract).chain(configuration), arguments.report.format())?;
+    report.audit.files = audit::digests(subject.files(), arguments.report.format())?;
     report.audit.stated.clone_from(&subject.contract.stated);
     if let Some(envelope) = report.model.as_mut().and_then(|model| model.envelope.as_mut()) {
         envelope.text = infer::first_contract(&subject, &envelope.limits);

@@ -49,7 +49,11 @@ pub fn program() -> Report {
     finding.witness = Some(Witness { description: "n = 0".into(), trace: vec!["i = 0".into()], ..Witness::default() });
     let invariant =
         Invariant { place: Some(place("fill.c", text, "for")), predicate: None, formula: "0 <= i <= n + 1".into() };
-    let program = ProgramFacts { invariants: vec![invariant], ..ProgramFacts::default() };
+    let program = ProgramFacts {
+        sources: vec![Source::new("fill.c", text)],
+        invariants: vec![invariant],
+        ..ProgramFacts::default()
+    };
     let mut report = Report { path: "fill.c".into(), program: Some(program), ..Report::default() };
     report.add(finding);
     report

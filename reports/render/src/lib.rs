@@ -3,6 +3,7 @@
 
 mod baseline;
 pub mod chc;
+pub mod comments;
 mod comparison;
 mod digest;
 mod fingerprint;

@@ -1,65 +1,65 @@
 //! Findings, waivers and notes.
 
 use maud::{Markup, html};
-use tensorproof_ir::Place;
 use tensorproof_ir::report::Finding;
+use tensorproof_ir::{Place, Status};
 
+use super::lists::{items, listed};
 use super::neighbourhood::Neighbours;
-use super::tables::searchable;
-use super::{View, badge, prose};
+use super::source;
+use super::view::{View, badge, prose};
 use crate::overview::{origin, witness_description};
 use crate::text::{escaped, excerpt, site_name};
 use crate::{replay, rules};
 
-/// How many findings start unfolded, and how many are listed before a search or a click shows more.
+/// How many findings start unfolded, and how many are shown, with a drawing, before a search or a click shows more.
 const UNFOLDED: usize = 3;
-const LISTED: usize = 15;
+const SHOWN: usize = 15;
 
 pub fn open(view: &View) -> Option<Markup> {
     let findings = &view.report.findings;
     let neighbours = Neighbours::new(view);
-    let entries = html! {
-        @for (number, finding) in findings.iter().enumerate() {
-            details.entry.finding id=(view.numbered_id("finding", number)) open[number < UNFOLDED] hidden[number >= LISTED] {
+    let entries = findings.iter().enumerate().map(|(number, finding)| {
+        html! {
+            details.entry.finding id=(view.finding_id(number)) open[number < UNFOLDED] {
                 (heading(finding))
                 (body(view, finding))
-                (neighbours.draw(finding).unwrap_or_default())
+                @if number < SHOWN { (neighbours.draw(finding).unwrap_or_default()) }
             }
         }
-    };
-    match findings.len() {
-        0 => None,
-        count if count <= LISTED => Some(entries),
-        _ => Some(searchable("findings", LISTED, entries)),
-    }
+    });
+    (!findings.is_empty()).then(|| listed("findings", SHOWN, entries))
 }
 
 pub fn waived(view: &View) -> Option<Markup> {
-    (!view.report.waived.is_empty()).then(|| {
+    let entries = view.report.waived.iter().map(|waived| {
         html! {
-            p.muted { "The contract accepts these findings, so they do not count toward the verdict." }
-            @for waived in &view.report.waived {
+            div.entry {
                 details.finding { (heading(&waived.finding)) (body(view, &waived.finding)) }
                 p.reason { "Reason: " (prose(&waived.reason)) }
             }
+        }
+    });
+    (!view.report.waived.is_empty()).then(|| {
+        html! {
+            p.muted { "The contract accepts these findings, so they do not count toward the verdict." }
+            (listed("waived findings", SHOWN, entries))
         }
     })
 }
 
 pub fn notes(view: &View) -> Option<Markup> {
     let report = view.report;
+    let warnings = report.warnings.iter();
+    let warnings = warnings.map(|own| html! { b.unknown { "Warning. " } (view.located(&own.site, &own.message)) });
+    let notes = report.notes.iter().map(|note| view.located(&note.site, &note.message));
     (report.warnings.len() + report.notes.len() + report.harmless.len() > 0).then(|| {
         html! {
-            ul {
-                @for warning in &report.warnings {
-                    li { b.unknown { "Warning. " } (view.located(&warning.site, &warning.message)) }
-                }
-                @for note in &report.notes { li { (view.located(&note.site, &note.message)) } }
-            }
+            (items("notes", SHOWN, warnings.chain(notes)))
             @if !report.harmless.is_empty() {
                 h3 { "Harmless" }
                 p.muted { "These NaNs, infinities and wrapped casts provably change no output." }
-                ul { @for entry in &report.harmless { li { (view.located(&entry.site, &entry.message)) } } }
+                (items("harmless values", SHOWN, report.harmless.iter().map(|own| view.located(&own.site, &own.message))))
             }
         }
     })
@@ -82,7 +82,7 @@ fn body(view: &View, finding: &Finding) -> Markup {
             dt { "obligation" } dd { (prose(rules::summary(finding.rule))) }
             @if let Some(node) = &finding.site.node { dt { "at" } dd { (view.node_link(node)) } }
             @for (label, text) in origin(finding) { dt { "exported " (label) } dd { code { (escaped(&text)) } } }
-            @if let Some(place) = &finding.site.place { dt { "source" } dd { (source_line(place)) } }
+            @if let Some(place) = &finding.site.place { dt { "source" } dd { (in_context(view, place, finding.status)) } }
             @if let Some(place) = &finding.contract_place { dt { "contract" } dd { (source_line(place)) } }
             @if !finding.details.is_empty() {
                 dt { "details" } dd { @for detail in &finding.details { div { (prose(detail)) } } }
@@ -106,6 +106,11 @@ fn body(view: &View, finding: &Finding) -> Markup {
 
 fn lines(lines: &[String]) -> Markup {
     html! { pre { @for line in lines { (escaped(line)) "\n" } } }
+}
+
+fn in_context(view: &View, place: &Place, status: Status) -> Markup {
+    let Some(lines) = source::quoted(view, place, status) else { return source_line(place) };
+    html! { a.name href=[view.place_href(place)] { (escaped(&place.path.to_string_lossy())) ":" (place.line) } (lines) }
 }
 
 fn source_line(place: &Place) -> Markup {

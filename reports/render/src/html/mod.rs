@@ -1,157 +1,131 @@
-//! The audit report: one HTML file that needs no network. Names reach the page only through maud, which escapes them,
-//! and never stand in a script, a style or an id.
+//! The audit report: one HTML file that needs no network.
+//!
+//! The verdict, the first findings and the plots are plain markup. What grows with the input is [`packed`], and the script
+//! unpacks it. Names reach the page through maud, which escapes them, or as JSON, which the script only ever sets as
+//! text. They never stand in a script, a style or an id.
 
 mod comparison;
 mod findings;
+mod graph;
+mod guards;
+mod lists;
 mod neighbourhood;
-mod plots;
+mod packed;
+mod plot;
+mod source;
 mod summary;
-mod tables;
-
-use std::collections::HashMap;
+mod tracks;
+mod view;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tensorproof_ir::report::{Report, Site};
+use tensorproof_ir::report::Report;
 use tensorproof_ir::{InputError, Status};
 
-use crate::overview::Index;
-use crate::text::{escaped, site_name};
+use self::view::{View, badge, prose};
+use crate::overview::tally;
+use crate::text::escaped;
 use crate::{TOOL, VERSION};
 
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+const SCRIPT: &str = concat!(
+    "\"use strict\";\n",
+    include_str!("assets/lists.js"),
+    include_str!("assets/layout.js"),
+    include_str!("assets/graph.js"),
+    include_str!("assets/explorer.js"),
+    include_str!("assets/page.js"),
+);
 
 /// One page, with the reports below each other, after the errors of the files that could not be checked.
 pub fn render(reports: &[Report], errors: &[InputError]) -> String {
+    let views: Vec<_> = reports.iter().enumerate().map(|(number, report)| View::new(report, number)).collect();
     let titles: Vec<_> =
         reports.iter().map(|report| format!("{}: {}", report.verdict(), report.path.display())).collect();
+    // HTML's parser makes every line end a `\n`, whatever the checkout did, before the browser takes the digest.
+    let script = SCRIPT.replace('\r', "");
+    let policy = format!(
+        "default-src 'none'; style-src 'unsafe-inline'; script-src '{}'; img-src data:",
+        packed::digest(&script)
+    );
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="generator" content={ (TOOL) " " (VERSION) };
                 link rel="icon" href="data:,";
-                title { (titles.join(", ")) }
-                style { (PreEscaped(include_str!("report.css"))) }
-                noscript { style { ".entry[hidden] { display: revert } .controls { display: none }" } }
+                title { (escaped(&titles.join(", "))) }
+                style { (PreEscaped(include_str!("assets/report.css"))) }
             }
             body {
-                @for error in errors { article { p { (badge(Status::Violated, "not checked")) " " (prose(&error.to_string())) } } }
-                @for (number, report) in reports.iter().enumerate() { (article(&View::new(report, number))) }
-                script { (PreEscaped(include_str!("report.js"))) }
+                main {
+                    @if views.len() + errors.len() > 1 { (contents(&views, errors)) }
+                    @for view in &views { (article(view)) }
+                }
+                script { (PreEscaped(script)) }
             }
         }
     };
     page.into_string() + "\n"
 }
 
-/// A part of the page. One without content is left out.
-struct Section {
-    key: &'static str,
-    title: &'static str,
-    content: Option<Markup>,
+fn contents(views: &[View], errors: &[InputError]) -> Markup {
+    html! {
+        article.contents {
+            h1 { "Files" }
+            table { tbody {
+                @for error in errors {
+                    tr { td { (badge(Status::Violated, "not checked")) } td colspan="2" { (prose(&error.to_string())) } }
+                }
+                @for view in views {
+                    @let verdict = view.report.verdict();
+                    tr {
+                        td { (badge(verdict, verdict.name())) }
+                        td { a.name href={ "#" (view.id("report")) } { (escaped(&view.report.path.to_string_lossy())) } }
+                        td.muted { (tally(view.report)) }
+                    }
+                }
+            } }
+        }
+    }
 }
 
 fn article(view: &View) -> Markup {
-    let section = |key, title, content| Section { key, title, content };
-    let mut sections = vec![
-        section("findings", "Findings", findings::open(view)),
-        section("comparison", "Comparison", comparison::section(view)),
-        section("waived", "Waived", findings::waived(view)),
-        section("notes", "Notes", findings::notes(view)),
-        section("invariants", "Invariants", tables::invariants(view)),
-        section("ranges", "Ranges", plots::ranges(view)),
-        section("rounding", "Rounding", plots::rounding(view)),
-        section("memory", "Memory", plots::arena(view)),
-        section("tensors", "Tensors", tables::tensors(view)),
-        section("layers", "Layers", tables::layers(view)),
-        section("assumptions", "Assumptions", summary::assumptions(view.report)),
-        section("audit", "Audit", Some(summary::audit(view.report))),
+    let sections = [
+        ("Guards", guards::section(view)),
+        ("Findings", findings::open(view)),
+        ("Comparison", comparison::section(view)),
+        ("Waived", findings::waived(view)),
+        ("Source", source::section(view)),
+        ("Invariants", source::invariants(view)),
+        ("Graph", graph::section(view)),
+        ("Ranges", tracks::ranges(view)),
+        ("Rounding", tracks::rounding(view)),
+        ("Memory", tracks::arena(view)),
+        ("Tensors", graph::tensors(view)),
+        ("Notes", findings::notes(view)),
+        ("Assumptions", summary::assumptions(view.report)),
+        ("Audit", Some(summary::audit(view.report))),
     ];
-    sections.retain(|section| section.content.is_some());
+    let sections: Vec<_> = (sections.into_iter())
+        .filter_map(|(title, content)| Some((view.id(&title.to_lowercase()), title, content?)))
+        .collect();
     html! {
-        article {
+        article id=(view.id("report")) data-prefix=(view.id("")) {
             (summary::header(view.report))
-            nav { @for section in &sections { a href={ "#" (view.id(section.key)) } { (section.title) } } }
+            nav aria-label="Sections" { @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } } }
+            p.unscripted { "The graph, the search and the ends of long lists appear where scripts may run." }
             (summary::overview(view))
-            @for Section { key, title, content } in sections {
-                section id=(view.id(key)) { h2 { (title) } (content.unwrap_or_default()) }
-            }
+            @for (id, title, content) in sections { section id=(id) { h2 { (title) } (content) } }
         }
     }
-}
-
-/// A report, with what it takes to link its parts.
-struct View<'a> {
-    report: &'a Report,
-    index: Index<'a>,
-    /// Keeps the ids of several reports apart.
-    prefix: String,
-    layer_numbers: HashMap<&'a str, usize>,
-    tensor_numbers: HashMap<&'a str, usize>,
-}
-
-impl<'a> View<'a> {
-    fn new(report: &'a Report, number: usize) -> Self {
-        let model = report.model.as_ref();
-        let layers = model.iter().flat_map(|model| model.layers.iter().enumerate().rev());
-        let tensors = model.iter().flat_map(|model| model.tensors.iter().enumerate());
-        Self {
-            report,
-            index: Index::new(report),
-            prefix: if number == 0 { String::new() } else { format!("file-{number}-") },
-            layer_numbers: layers.map(|(number, layer)| (layer.node.as_str(), number)).collect(),
-            tensor_numbers: tensors.map(|(number, tensor)| (tensor.name.as_str(), number)).collect(),
-        }
-    }
-
-    fn id(&self, key: &str) -> String {
-        format!("{}{key}", self.prefix)
-    }
-
-    fn numbered_id(&self, kind: &str, number: usize) -> String {
-        format!("{}{kind}-{number}", self.prefix)
-    }
-
-    fn layer_href(&self, node: &str) -> Option<String> {
-        Some(format!("#{}", self.numbered_id("layer", *self.layer_numbers.get(node)?)))
-    }
-
-    fn tensor_href(&self, name: &str) -> Option<String> {
-        Some(format!("#{}", self.numbered_id("tensor", *self.tensor_numbers.get(name)?)))
-    }
-
-    fn node_link(&self, node: &str) -> Markup {
-        html! { a.name href=[self.layer_href(node)] { (escaped(node)) } }
-    }
-
-    fn tensor_link(&self, name: &str) -> Markup {
-        html! { a.name href=[self.tensor_href(name)] { (escaped(name)) } }
-    }
-
-    /// A message after a link to its site.
-    fn located(&self, site: &Site, message: &str) -> Markup {
-        html! { @if let Some(name) = site_name(site) { (self.node_link(&name)) ": " } (prose(message)) }
-    }
-}
-
-/// A sentence whose `backticks` mark code.
-fn prose(text: &str) -> Markup {
-    let text = escaped(text);
-    if !text.matches('`').count().is_multiple_of(2) {
-        return html! { (text) };
-    }
-    html! { @for (position, part) in text.split('`').enumerate() { @if position % 2 == 1 { code { (part) } } @else { (part) } } }
-}
-
-fn badge(status: Status, text: &str) -> Markup {
-    html! { span class={ "badge " (status) } { (text) } }
 }
 
 #[cfg(test)]
 mod tests {
+    use tensorproof_ir::report::TensorFacts;
+
     use super::*;
     use crate::fixtures;
 
@@ -174,9 +148,26 @@ mod tests {
     fn every_link_has_one_target() {
         let page = render(&[fixtures::model(), fixtures::program(), fixtures::model()], &[]);
         let targets: Vec<_> = page.split("href=\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-        assert!(targets.contains(&"file-2-layer-1"));
-        for target in targets {
+        assert!(targets.contains(&"file-2-node-1") && targets.contains(&"file-1-source-0-line-2"));
+        // The script leads those into the graph.
+        for target in targets.iter().filter(|target| !target.contains("node-") && !target.contains("tensor-")) {
             assert_eq!(page.matches(&format!(" id=\"{target}\"")).count(), 1, "{target}");
         }
+    }
+
+    #[test]
+    fn five_thousand_nodes_that_all_fail_fit_in_a_megabyte_and_a_half() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut name = || format!("/model/{:032x}", rng.u128(..));
+        let mut report = fixtures::model();
+        let (facts, finding) = (report.model.as_mut().unwrap(), report.findings[0].clone());
+        for _ in 0..5000 {
+            let (node, output, input) = (name(), name(), facts.tensors.last().unwrap().name.clone());
+            facts.layers.push(fixtures::layer(&node, "Add", &input, &output));
+            facts.tensors.push(TensorFacts { name: output, ..facts.tensors[1].clone() });
+            report.findings.push(finding.clone());
+            report.findings.last_mut().unwrap().site = fixtures::node(&node);
+        }
+        assert!(render(&[report], &[]).len() < 1_500_000);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use tensorproof_ir::report::{Finding, Layer};
 
-use super::View;
+use super::view::View;
 use crate::text::{clipped, escaped, role_name, shape, tensor_range};
 
 const BOX: (usize, usize) = (290, 76);
@@ -16,7 +16,6 @@ const CHARACTERS: usize = 40;
 
 pub struct Neighbours<'a> {
     view: &'a View<'a>,
-    writers: HashMap<&'a str, &'a Layer>,
     readers: HashMap<&'a str, Vec<&'a Layer>>,
 }
 
@@ -30,13 +29,12 @@ struct Tile<'a> {
 
 impl<'a> Neighbours<'a> {
     pub fn new(view: &'a View<'a>) -> Self {
-        let (mut writers, mut readers) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut readers = HashMap::<_, Vec<_>>::new();
         for layer in view.report.model.iter().flat_map(|model| &model.layers) {
-            writers.extend(layer.outputs.iter().map(|name| (name.as_str(), layer)));
             let inputs = layer.inputs.iter().filter(|name| !name.is_empty());
             inputs.for_each(|name| readers.entry(name.as_str()).or_default().push(layer));
         }
-        Self { view, writers, readers }
+        Self { view, readers }
     }
 
     /// `None` for a finding that is not at a node of the top-level graph.
@@ -67,8 +65,8 @@ impl<'a> Neighbours<'a> {
             _ => "",
         };
         Some(html! {
-            figure {
-                svg.graph viewBox={ "0 0 " (3 * pitch.0 - GAP.0 + 4) " " (height) } role="group" aria-label="The node's neighbours" {
+            figure.scroll {
+                svg.neighbours viewBox={ "0 0 " (3 * pitch.0 - GAP.0 + 4) " " (height) } role="group" aria-label="The node's neighbours" {
                     @for row in 0..columns[0].len() { (edge(corner(0, row), corner(1, 0))) }
                     @for row in 0..columns[2].len() { (edge(corner(1, 0), corner(2, row))) }
                     @for (column, tiles) in columns.iter().enumerate() {
@@ -82,13 +80,13 @@ impl<'a> Neighbours<'a> {
 
     fn tile(&self, layer: &'a Layer, tensor: Option<&'a str>) -> Tile<'a> {
         let tensor = tensor.or(layer.outputs.first().map(String::as_str));
-        Tile { kind: &layer.operator, name: &layer.node, tensor, href: self.view.layer_href(&layer.node) }
+        Tile { kind: &layer.operator, name: &layer.node, tensor, href: self.view.node_href(&layer.node) }
     }
 
     fn source(&self, name: &'a str) -> Option<Tile<'a>> {
         let tensor = self.view.index.tensor(name)?;
-        Some(match self.writers.get(name) {
-            Some(writer) => self.tile(writer, Some(name)),
+        Some(match self.view.writer(name) {
+            Some(writer) => self.tile(&self.view.report.model.as_ref()?.layers[writer], Some(name)),
             None => Tile { kind: role_name(tensor.role), name, tensor: Some(name), href: self.view.tensor_href(name) },
         })
     }

@@ -1,22 +1,26 @@
 //! The first screen, and the facts that close an audit.
 
 use maud::{Markup, html};
-use tensorproof_ir::report::{ModelFacts, Report, Restriction};
+use tensorproof_ir::report::{FunctionVerdict, ModelFacts, Report, Restriction, Role, TensorFacts};
 use tensorproof_ir::{Rule, Status};
 
-use super::{View, prose};
+use super::lists::{items, listed};
+use super::view::{View, badge, prose};
 use crate::comparison::against;
 use crate::overview::{baseline_tally, check_command, infer_command, limit_reason, tally};
-use crate::text::{bytes, counted, escaped, grouped};
+use crate::text::{bytes, counted, escaped, grouped, tensor_summary};
 use crate::{TOOL, VERSION, rules};
 
-/// How many conditions the first screen shows before the rest are folded.
-const CONDITIONS: usize = 8;
+/// How many entries of a list the first screen shows.
+const SHOWN: usize = 10;
 
 pub fn header(report: &Report) -> Markup {
     html! {
         header class=(report.verdict()) {
             h1 { span.verdict { (report.verdict()) } " " span.name { (escaped(&report.path.to_string_lossy())) (escaped(&against(report))) } }
+            @if let Some(guarding) = report.guarding.as_ref().filter(|guarding| guarding.refusal.is_none()) {
+                p { span.name { (escaped(&guarding.original.to_string_lossy())) } " with " (counted(guarding.guards.len(), "guard")) "." }
+            }
             p.tally { (tally(report)) "." }
             @if report.timed_out { p { "The time limit passed, and what was still open is unknown." } }
             @if let Some(comparison) = baseline_tally(report) { p { "Baseline: " (comparison) "." } }
@@ -33,12 +37,34 @@ pub fn header(report: &Report) -> Markup {
 }
 
 pub fn overview(view: &View) -> Markup {
+    let report = view.report;
     html! {
         div.overview {
-            @if let Some(model) = &view.report.model { div.card { (envelope(view, model)) } }
+            @if let Some(model) = &report.model { div.card { (envelope(view, model)) (outputs(view, model)) } }
+            @if let Some(program) = report.program.as_ref().filter(|program| !program.functions.is_empty()) {
+                div.card { (functions(view, &program.functions)) }
+            }
             div.card { (counts(view)) }
         }
     }
+}
+
+fn outputs(view: &View, model: &ModelFacts) -> Markup {
+    let outputs = model.tensors.iter().filter(|tensor| tensor.role == Role::Output);
+    let entry = |tensor: &TensorFacts| html! { (view.tensor_link(&tensor.name)) " " code { (escaped(&tensor_summary(tensor))) } };
+    html! { h3 { "Outputs" } (conditions("outputs", outputs.map(entry))) }
+}
+
+fn functions(view: &View, functions: &[FunctionVerdict]) -> Markup {
+    let mut worst_first: Vec<_> = functions.iter().collect();
+    worst_first.sort_by_key(|function| std::cmp::Reverse(function.verdict));
+    let entries = worst_first.into_iter().map(|FunctionVerdict { name, place, verdict }| {
+        html! {
+            (badge(*verdict, verdict.name())) " " a.name href=[view.place_href(place)] { (escaped(name)) } " "
+            span.muted { (escaped(&place.path.to_string_lossy())) ":" (place.line) }
+        }
+    });
+    html! { h2 { "Functions" } (conditions("functions", entries)) }
 }
 
 fn envelope(view: &View, model: &ModelFacts) -> Markup {
@@ -49,13 +75,13 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
     html! {
         @if !limits.is_empty() {
             h2 { @if obstacles.is_empty() { "Safe when" } @else { "Safe, but for what stays open, when" } }
-            (folded(limits.iter().map(|limit| html! {
+            (conditions("limits", limits.iter().map(|limit| html! {
                 code.limit { (escaped(&limit.restriction.to_string())) } " " span.muted { (escaped(&limit_reason(limit))) }
             })))
             pre { (escaped(&infer_command(view.report))) }
         }
         @if is_proved { h2 { @if view.report.comparison.is_some() { "Equal" } @else { "Safe" } @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
-        (folded(model.contract.iter().map(given)))
+        (conditions("the contract", model.contract.iter().map(given)))
         p.muted {
             "Where nothing here or in the assumptions says otherwise, a dim is any size from 1 up, and an input holds any "
             "finite value."
@@ -63,23 +89,20 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
         @if !obstacles.is_empty() {
             h3 { "Open under every contract that was tried" }
             details { summary { (counted(obstacles.len(), "reason")) }
-                ul { @for obstacle in obstacles { li { (view.located(&obstacle.site, &obstacle.message)) } } }
+                (items("reasons", SHOWN, obstacles.iter().map(|own| view.located(&own.site, &own.message))))
             }
         }
     }
 }
 
-fn folded(entries: impl Iterator<Item = Markup>) -> Markup {
-    let entries: Vec<_> = entries.collect();
-    let (first, rest) = entries.split_at(entries.len().min(CONDITIONS));
-    let list = |entries: &[Markup]| html! { ul.conditions { @for entry in entries { li { (entry) } } } };
-    html! { (list(first)) @if !rest.is_empty() { details { summary { (grouped(rest.len())) " more" } (list(rest)) } } }
+fn conditions(what: &str, entries: impl Iterator<Item = Markup>) -> Markup {
+    listed(what, SHOWN, entries.map(|entry| html! { p.entry.condition { (entry) } }))
 }
 
 fn counts(view: &View) -> Markup {
     let cell = |rule, status: Status, count: usize| {
         let first = view.report.findings.iter().position(|finding| finding.rule == rule && finding.status == status);
-        let href = first.map(|number| format!("#{}", view.numbered_id("finding", number)));
+        let href = first.map(|number| format!("#{}", view.finding_id(number)));
         html! { td.number { @if count == 0 { span.muted { "–" } } @else { a class=(status) href=[href] { (grouped(count)) } } } }
     };
     html! {
