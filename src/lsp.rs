@@ -49,6 +49,6 @@ fn analyse(subject: Subject, recent: &Recent, deadline: &Deadline) -> Result<Rep
             let options = Options { deadline: deadline.clone(), cache: recent.cache_for(model), ..Options::default() };
             rayon::scope(|_| tensorproof_model::check(model, contract, &options))
         }
-        Subject::Program(source) => check::program(source, deadline),
+        Subject::Program(source, contract) => check::program(source, contract, deadline),
     }
 }

@@ -54,12 +54,10 @@ fn is_database(path: &Path) -> bool {
 
 impl CArguments {
     /// Each source is C or a compilation database.
-    pub fn project(&self, sources: Vec<Source>, contract: Option<&Path>) -> Result<Project, InputError> {
+    pub fn project(&self, sources: Vec<Source>, contract: Option<Source>) -> Result<Project, InputError> {
         let given = Options { include_dirs: self.include.clone(), defines: self.define.clone(), ..Options::default() };
-        let mut read: BTreeSet<_> = contract.iter().map(|path| ("contract", path.to_path_buf())).collect();
-        let contracts = contract
-            .map(|path| tensorproof_files::read_text(path).and_then(tensorproof_contract::read_functions))
-            .transpose()?;
+        let mut read: BTreeSet<_> = contract.iter().map(|own| ("contract", own.path.clone())).collect();
+        let contracts = contract.map(tensorproof_contract::read_functions).transpose()?;
         let named = self.abi.as_deref().and_then(Abi::named);
         let mut abi = named.or(contracts.as_ref().and_then(|own| own.abi)).unwrap_or_default();
         let (mut files, mut signs) = (Vec::new(), BTreeSet::new());

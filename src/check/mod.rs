@@ -146,12 +146,12 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
 }
 
 /// C or Horn clauses under the default options, as an editor has them checked.
-pub fn program(source: &Source, deadline: &Deadline) -> Result<Report, InputError> {
+pub fn program(source: &Source, contract: Option<&Source>, deadline: &Deadline) -> Result<Report, InputError> {
     let solver = horn::SolverArguments::default();
     match Kind::of(&source.path) {
         Kind::C => {
             let arguments = c::CArguments::default();
-            let project = arguments.project(vec![source.clone()], contract_beside(&source.path).as_deref())?;
+            let project = arguments.project(vec![source.clone()], contract.cloned())?;
             c::check(&project, &arguments, &solver, deadline)
         }
         Kind::Horn => horn::check(source, &solver, deadline),
@@ -176,7 +176,8 @@ fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Pr
             let paths = if arguments.c.link { &arguments.files[..] } else { &[path.to_owned()] };
             let sources = paths.iter().map(|path| tensorproof_files::read_text(path)).collect::<Result<_, _>>()?;
             let contract = arguments.contract.contract.clone().or_else(|| contract_beside(path));
-            let project = arguments.c.project(sources, contract.as_deref())?;
+            let contract = contract.as_deref().map(tensorproof_files::read_text).transpose()?;
+            let project = arguments.c.project(sources, contract)?;
             let mut report = c::check(&project, &arguments.c, &arguments.solver, &deadline)?;
             let read = project.files_read();
             arguments.report.spare_inputs()?;

@@ -1,4 +1,4 @@
-//! Quick fixes, which all edit the contract: narrow it to what is safe, or waive a finding.
+//! Quick fixes. For a model they narrow its contract or waive a finding, and for a program they write what was inferred.
 
 use serde_json::{Value, json};
 use tensorproof_contract::Editor;
@@ -7,8 +7,8 @@ use tensorproof_ir::contract::Waiver;
 use tensorproof_ir::report::{Finding, Restriction};
 
 use crate::check::Checked;
-use crate::diagnostics;
 use crate::document::{Document, Range};
+use crate::{diagnostics, inferred};
 
 /// Many findings may share a line, and a menu of all their fixes would be of no use.
 const MOST_FINDINGS: usize = 8;
@@ -16,6 +16,29 @@ const REASON: &str = "say here why this is acceptable";
 
 /// `can_create` tells whether the editor lets a fix make a contract that does not exist yet.
 pub fn at(checked: &Checked, document: &Document, range: Range, can_create: bool) -> Vec<Value> {
+    match checked.model {
+        Some(_) => for_model(checked, document, range, can_create),
+        None => for_program(checked, document, range),
+    }
+}
+
+/// A fix is offered on its hint's line, and on each finding that it closes.
+fn for_program(checked: &Checked, document: &Document, range: Range) -> Vec<Value> {
+    let all = checked.report.iter().flat_map(|report| inferred::in_document(report, document));
+    let actions = all.filter_map(|own| {
+        let fix = own.fix?;
+        let is_here = |finding: &&Finding| diagnostics::finding_range(checked, finding, document).shares_a_line_with(range);
+        let closed = fix.closes.iter().copied().filter(is_here).take(MOST_FINDINGS);
+        let closed: Vec<_> = closed.map(|finding| diagnostics::of_finding(checked, finding, document)).collect();
+        (!closed.is_empty() || (range.start.line..=range.end.line).contains(&own.line)).then(|| {
+            let edit = json!({"changes": {&document.uri: [fix.edit]}});
+            json!({"title": fix.title, "kind": "quickfix", "isPreferred": !closed.is_empty(), "diagnostics": closed, "edit": edit})
+        })
+    });
+    actions.collect()
+}
+
+fn for_model(checked: &Checked, document: &Document, range: Range, can_create: bool) -> Vec<Value> {
     let Some(report) = checked.report.as_ref().filter(|_| can_create || checked.contract_document().is_some()) else {
         return Vec::new();
     };

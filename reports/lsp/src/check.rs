@@ -15,16 +15,26 @@ use crate::document::Document;
 use crate::{Analysis, Subject};
 
 const CONTRACT_SUFFIX: &str = ".contract.toml";
+/// The extensions of models.
+const BINARY: [&str; 2] = ["onnx", "ONNX"];
+const TEXT: [&str; 2] = ["onnxtxt", "ONNXTXT"];
 
 pub type Documents = HashMap<PathBuf, Arc<Document>>;
 
-/// What a document is checked as part of: a program by its own path, and a model or contract by the contract's.
+/// What a document is checked as part of: a program, by its own path, or a model, by its contract's.
 pub fn target_of(path: &Path) -> Option<PathBuf> {
     match path.extension()?.to_str()?.to_lowercase().as_str() {
         "c" | "smt2" | "vnnlib" => Some(path.to_owned()),
         "onnxtxt" => Some(tensorproof_contract::default_path(path)),
-        _ => is_contract(path).then(|| path.to_owned()),
+        _ if !is_contract(path) => None,
+        _ if [BINARY, TEXT].as_flattened().iter().any(|own| beside(path, own).exists()) => Some(path.to_owned()),
+        _ => ["c", "C"].map(|own| beside(path, own)).into_iter().find(|code| code.exists()).or(Some(path.to_owned())),
     }
+}
+
+/// The file with this extension that a contract belongs to.
+fn beside(contract: &Path, extension: &str) -> PathBuf {
+    contract.with_extension("").with_extension(extension)
 }
 
 pub fn is_contract(path: &Path) -> bool {
@@ -82,13 +92,33 @@ impl Checked {
         let result = if is_contract(target) {
             checked.check_model(target, analysis, deadline)
         } else {
-            checked.read(target).and_then(|program| analysis(Subject::Program(&program.source), deadline))
+            checked.check_program(target, analysis, deadline)
         };
         match result {
             Ok(report) => checked.report = Some(Arc::new(report)),
             Err(error) => checked.error = Some(error),
         }
         checked
+    }
+
+    fn check_program(&mut self, target: &Path, analysis: &Analysis, deadline: &Deadline) -> Result<Report, InputError> {
+        self.exists(target);
+        let (program, path) = (self.read(target)?, tensorproof_contract::default_path(target));
+        let has_contract = self.exists(&path) && target_of(&path).as_deref() == Some(target);
+        let contract = has_contract.then(|| self.read(&path)).transpose()?;
+        let result = analysis(Subject::Program(&program.source, contract.as_ref().map(|own| &own.source)), deadline);
+        // Headers are watched too, and findings may point into them.
+        match &result {
+            Ok(report) => {
+                for source in report.program.iter().flat_map(|program| &program.sources) {
+                    self.exists(&source.path);
+                    let closed = || Arc::new(Document::closed(source.clone()));
+                    self.documents.entry(source.path.clone()).or_insert_with(closed);
+                }
+            }
+            Err(error) => _ = self.exists(&error.path),
+        }
+        result
     }
 
     fn check_model(&mut self, target: &Path, analysis: &Analysis, deadline: &Deadline) -> Result<Report, InputError> {
@@ -101,17 +131,20 @@ impl Checked {
 
     /// A text that is open comes first, then the binary file, then a text on disk.
     fn load_model(&mut self, contract: &Path) -> Result<Arc<Model>, InputError> {
-        let beside = |extension: &str| contract.with_extension("").with_extension(extension);
+        let beside = |extension: &str| beside(contract, extension);
         let mut text = self.documents.keys().find(|path| !is_contract(path)).cloned();
         if text.is_none() {
-            if let Some(binary) = ["onnx", "ONNX"].map(beside).into_iter().find(|path| self.exists(path)) {
+            if let Some(binary) = BINARY.map(beside).into_iter().find(|path| self.exists(path)) {
                 return self.load_binary(&binary);
             }
-            text = ["onnxtxt", "ONNXTXT"].map(beside).into_iter().find(|path| self.exists(path));
+            text = TEXT.map(beside).into_iter().find(|path| self.exists(path));
         }
         let text = text.ok_or_else(|| {
-            let name = beside("onnx").file_name().unwrap_or_default().display().to_string();
-            InputError::new(contract, format!("there is no `{name}` or `{name}txt` beside this contract"))
+            let name = beside("onnx").file_stem().unwrap_or_default().display().to_string();
+            InputError::new(
+                contract,
+                format!("there is no `{name}.onnx`, `{name}.onnxtxt` or `{name}.c` beside this contract"),
+            )
         })?;
         Ok(Arc::new(tensorproof_onnx::parse(&self.read(&text)?.source)?))
     }
@@ -132,6 +165,7 @@ impl Checked {
         Ok(self.loaded.insert(loaded).model.clone())
     }
 
+    /// A file that is not open is watched from here on.
     fn exists(&mut self, path: &Path) -> bool {
         self.documents.contains_key(path) || self.stamps.push_mut(Stamp::of(path)).state.is_some()
     }

@@ -23,7 +23,7 @@ const KEYS: [(&str, &[&str]); 6] = [
         &["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores", "may_be_nan"],
     ),
     ("random", &["max_deviations"]),
-    ("target", &["index_bits", "memory", "accumulate", "flush_subnormals"]),
+    ("target", &["runtime", "int8", "index_bits", "memory", "accumulate", "flush_subnormals"]),
     ("waive", &["rule", "node", "reason"]),
 ];
 

@@ -66,6 +66,11 @@ impl Document {
         Span { start, end: start + self.text()[start..next].trim_end_matches(['\r', '\n']).len() }
     }
 
+    /// The line end for text that is added.
+    pub fn newline(&self) -> &'static str {
+        if self.text()[self.line(0).end..].starts_with("\r\n") { "\r\n" } else { "\n" }
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = Span> {
         (0..self.line_starts.len()).map(|line| self.line(line))
     }

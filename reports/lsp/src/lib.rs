@@ -1,13 +1,15 @@
 //! The language server, for contracts, models in text, C and Horn clauses.
 //!
-//! One thread answers the editor and never analyses. Each *target*, a model with its contract or a program, is checked
+//! One thread answers the editor and never analyses. Each *target*, a model or a program with its contract, is checked
 //! on a thread of its own, which the next edit cancels.
 
 mod actions;
+mod annotation;
 mod check;
 mod completion;
 mod diagnostics;
 mod document;
+mod inferred;
 mod names;
 mod server;
 #[cfg(test)]
@@ -28,8 +30,8 @@ use tensorproof_limits::Deadline;
 pub enum Subject<'a> {
     /// The model is the same one for as long as its file stays as it is.
     Model(&'a Arc<Model>, &'a Contract),
-    /// C or Horn clauses, by the path's extension.
-    Program(&'a Source),
+    /// C or Horn clauses, by the path's extension. C may have a contract file.
+    Program(&'a Source, Option<&'a Source>),
 }
 
 /// The analysis, which should return soon after its deadline passes.

@@ -9,11 +9,15 @@ use tensorproof_render::text::{escaped, tensor_summary};
 
 use crate::check::{Checked, is_contract};
 use crate::document::{Document, Position, Range};
+use crate::inferred;
 
 /// `report` may be older than the text, which matters little to a search by name.
-pub fn hover(model: &Model, report: &Report, document: &Document, position: Position) -> Option<Value> {
-    let facts = report.model.as_ref()?;
+pub fn hover(model: Option<&Model>, report: &Report, document: &Document, position: Position) -> Option<Value> {
     let describe = |name: &str| {
+        if let Some(program) = &report.program {
+            return inferred::describe(program, name);
+        }
+        let (model, facts) = (model?, report.model.as_ref()?);
         let tensor = tensor(report, name).map(|tensor| format!("{name}: {}", tensor_summary(tensor)));
         let dim = || {
             let users: Vec<_> = inputs_with(model, name).map(|input| input.name.as_str()).collect();
@@ -33,9 +37,18 @@ pub fn hover(model: &Model, report: &Report, document: &Document, position: Posi
 
 /// A dim is defined by its entry in the contract, and that entry by the input that declares the dim.
 pub fn definition(checked: &Checked, document: &Document, position: Position) -> Option<Value> {
-    let model = checked.model.as_ref()?;
-    let graph = &model.graph;
     let location = |document: &Document, span: Span| json!({"uri": document.uri, "range": document.range(span)});
+    let mut names = names_at(document, position).map(|span| document.slice(span));
+    let Some(model) = &checked.model else {
+        let (functions, predicates) =
+            (&checked.report.as_ref()?.program.as_ref()?.functions, inferred::declarations(document));
+        let function = |name| {
+            let place = &functions.iter().find(|own| own.name == name)?.place;
+            Some(location(checked.documents.get(&place.path)?, place.span))
+        };
+        return names.find_map(|name| function(name).or_else(|| Some(location(document, *predicates.get(name)?))));
+    };
+    let graph = &model.graph;
     let in_contract = |name: &str| {
         let (contract, entry) =
             (checked.contract_document()?, checked.contract.as_ref()?.dims.get(name)?.place.as_ref()?);
@@ -50,12 +63,10 @@ pub fn definition(checked: &Checked, document: &Document, position: Position) ->
         let span = node.and_then(|node| node.span).or_else(|| input()?.span).or_else(weight)?;
         Some(location(checked.documents.get(&model.path)?, span))
     };
-    names_at(document, position)
-        .map(|span| document.slice(span))
-        .find_map(|name| in_contract(name).or_else(|| in_model(name)))
+    names.find_map(|name| in_contract(name).or_else(|| in_model(name)))
 }
 
-/// A tensor's type and range behind its node or its table, and an invariant behind its loop.
+/// A tensor's type and range behind its node or its table, and what was inferred behind a function, loop or predicate.
 pub fn inlay_hints(checked: &Checked, document: &Document, range: Range) -> Vec<Value> {
     let Some(report) = &checked.report else { return Vec::new() };
     let summary = |name: &str| tensor(report, name).map(tensor_summary);
@@ -69,20 +80,18 @@ pub fn inlay_hints(checked: &Checked, document: &Document, range: Range) -> Vec<
                 Some((node.span?.end, results.join(", ")))
             })
             .collect(),
-        None => (report.program.iter().flat_map(|program| &program.invariants))
-            .filter_map(|invariant| {
-                let place = invariant.place.as_ref().filter(|place| place.path == document.path())?;
-                let line = document.line(document.position(place.span.start).line);
-                Some((line.end, invariant.formula.split_whitespace().collect::<Vec<_>>().join(" ")))
-            })
-            .collect(),
+        None => {
+            let all = inferred::in_document(report, document).into_iter();
+            all.map(|own| (document.line(own.line).end, own.hint)).collect()
+        }
     };
     let hints = labels.into_iter().map(|(offset, label)| (document.position(offset), label));
     hints
         .filter(|(position, label)| {
             !label.is_empty() && range.shares_a_line_with(Range { start: *position, end: *position })
         })
-        .map(|(position, label)| json!({"position": position, "label": escaped(&label), "paddingLeft": true}))
+        // An editor may cut a long label short.
+        .map(|(position, label)| json!({"position": position, "label": escaped(&label), "tooltip": escaped(&label), "paddingLeft": true}))
         .collect()
 }
 
@@ -106,7 +115,7 @@ fn inputs_with<'a>(model: &'a Model, dim: &str) -> impl Iterator<Item = &'a Valu
     model.graph.inputs.iter().filter(move |input| dims_of(input).iter().any(|own| own == dim))
 }
 
-/// What the cursor may be on: the text in backticks or quotes around it, then the word.
+/// What the cursor may be on: the text in backticks, quotes or bars around it, then the word, then SMT-LIB's symbol.
 fn names_at(document: &Document, position: Position) -> impl Iterator<Item = Span> {
     let (line, offset) = (document.line(position.line), document.offset(position));
     let (before, after) = (&document.text()[line.start..offset], &document.text()[offset..line.end]);
@@ -114,11 +123,12 @@ fn names_at(document: &Document, position: Position) -> impl Iterator<Item = Spa
         let start = before.rfind(quote).filter(|_| before.matches(quote).count() % 2 == 1)?;
         Some(Span { start: line.start + start + 1, end: offset + after.find(quote)? })
     };
-    let word = Span {
-        start: line.start + before.trim_end_matches(is_word).len(),
-        end: line.end - after.trim_start_matches(is_word).len(),
+    let run = |belongs: fn(char) -> bool| Span {
+        start: line.start + before.trim_end_matches(belongs).len(),
+        end: line.end - after.trim_start_matches(belongs).len(),
     };
-    ['`', '"', '\''].into_iter().filter_map(quoted).chain([word])
+    let symbol = run(|c| !c.is_whitespace() && !"()".contains(c));
+    ['`', '"', '\'', '|'].into_iter().filter_map(quoted).chain([run(is_word), symbol])
 }
 
 pub fn is_word(c: char) -> bool {

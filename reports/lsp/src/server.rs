@@ -148,8 +148,11 @@ impl Server {
     fn poll_files(&mut self) {
         let is_outdated =
             |target: &Target| target.running.is_none() && !target.checked.stamps.iter().all(Stamp::is_current);
-        let outdated: Vec<_> =
+        let mut outdated: Vec<_> =
             self.targets.iter().filter(|(_, target)| is_outdated(target)).map(|(key, _)| key.clone()).collect();
+        // A contract changes its target when the C that it is for appears.
+        outdated
+            .extend(self.open.keys().filter_map(|path| target_of(path)).filter(|key| !self.targets.contains_key(key)));
         outdated.iter().for_each(|key| self.changed(key));
     }
 
@@ -204,7 +207,8 @@ impl Server {
         let waiting = std::mem::take(&mut target.waiting);
 
         let checked = &self.targets[key].checked;
-        for document in checked.documents.values().filter(|document| self.open.contains_key(document.path())) {
+        let is_shown = |path: &Path| self.open.contains_key(path) && target_of(path).as_deref() == Some(key);
+        for document in checked.documents.values().filter(|document| is_shown(document.path())) {
             self.publish(&document.uri, document.version, diagnostics::of_document(checked, document));
         }
         waiting.into_iter().for_each(|request| self.request(request));
@@ -266,7 +270,7 @@ impl Question {
     fn answer(self, target: &Target, document: &Document, params: &Value, can_create: bool) -> Option<Value> {
         let (position, range, checked) = (field(params, "position"), field(params, "range"), &target.checked);
         match self {
-            Self::Hover => names::hover(target.model.as_ref()?, target.report.as_ref()?, document, position?),
+            Self::Hover => names::hover(target.model.as_deref(), target.report.as_ref()?, document, position?),
             Self::Definition => names::definition(checked, document, position?),
             Self::InlayHints => Some(names::inlay_hints(checked, document, range?).into()),
             Self::Completion => Some(completion::at(target.model.as_ref()?, document, position?).into()),
