@@ -5,10 +5,10 @@
 'proved'
 """
 
-from ._api import check, check_programs, compare, explain, infer, show
+from ._api import check, check_folder, check_programs, compare, explain, infer, show
 from ._binary import InputError
 from ._contract import Contract
-from ._report import AddedError, ComparedOutput, Comparison, Finding, Report, Tensor
+from ._report import AddedError, ComparedOutput, Comparison, Finding, Function, Invariant, Report, Reports, Tensor
 from ._run import Run, run
 from ._write import Written, convert, emit, guard
 
@@ -18,12 +18,16 @@ __all__ = [
     "Comparison",
     "Contract",
     "Finding",
+    "Function",
     "InputError",
+    "Invariant",
     "Report",
+    "Reports",
     "Run",
     "Tensor",
     "Written",
     "check",
+    "check_folder",
     "check_programs",
     "compare",
     "convert",

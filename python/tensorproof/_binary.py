@@ -15,7 +15,7 @@ class InputError(ValueError):
 
 
 def run(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([_find(), *arguments], capture_output=True, encoding="utf-8", check=False)
+    done = subprocess.run([find(), *arguments], capture_output=True, encoding="utf-8", check=False)
     if done.returncode == BAD_INPUT_STATUS:
         raise InputError(done.stderr.strip())
     if done.returncode not in VERDICT_STATUSES:
@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
     return done
 
 
-def _find() -> str:
+def find() -> str:
     # The wheel puts the binary beside the interpreter's scripts, which a notebook may not have on PATH.
     schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
     folders = [*(sysconfig.get_path("scripts", scheme) for scheme in schemes), os.environ.get("PATH", "")]

@@ -22,6 +22,7 @@ File = str | os.PathLike[str]
 Model = File | ModelProto
 AnyContract = File | Mapping[str, Any] | Contract | None
 Precision = Literal["f16", "bf16"]
+Abi = Literal["lp64", "ilp32", "llp64"]
 Runtime = Literal["onnxruntime", "standard"]
 
 

@@ -34,6 +34,9 @@ class Finding:
     repair: str | None = None
     fails_with: str | None = None
     _contents: tuple[bytes | None, bytes | None] = field(default=(None, None), repr=False)
+    file: Path | None = None
+    """With `line`, where it is in a text."""
+    line: int | None = None
 
     @property
     def inputs(self) -> Arrays | None:
@@ -45,8 +48,12 @@ class Finding:
         """Those of the second run, under the rule `depends`."""
         return _arrays(self._contents[1])
 
+    @property
+    def _site(self) -> str | None:
+        return self.node or (f"{self.file}:{self.line}" if self.line else None)
+
     def __str__(self) -> str:
-        place = f" at {self.node}" if self.node else ""
+        place = f" at {self._site}" if self._site else ""
         condition = f"; safe when {self.safe_when}" if self.safe_when else ""
         return f"{self.status}[{self.rule}]{place}: {self.message}{condition}"
 
@@ -68,6 +75,25 @@ class Tensor:
     shape: tuple[int | str | None, ...] | None
     range: tuple[float, float] | None
     may_be_nan: bool
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function of C that was checked."""
+
+    name: str
+    file: Path
+    line: int
+    verdict: Status
+
+
+@dataclass(frozen=True)
+class Invariant:
+    """In ACSL for the loop at `line`, or in SMT-LIB for `predicate`."""
+
+    formula: str
+    line: int | None
+    predicate: str | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +135,10 @@ class Report:
         return cls(data, witnesses)
 
     @property
+    def file(self) -> Path:
+        return Path(self.data["file"])
+
+    @property
     def verdict(self) -> Status:
         verdict: Status = self.data["verdict"]
         return verdict
@@ -136,6 +166,8 @@ class Report:
             found.get("repair"),
             found.get("fails_with"),
             (contents[0], contents[1]),
+            Path(found.get("file", self.file)) if "line" in found else None,
+            found.get("line"),
         )
 
     @cached_property
@@ -149,16 +181,30 @@ class Report:
 
         return {name: tensor(facts) for name, facts in self.data.get("tensors", {}).items()}
 
+    @property
+    def functions(self) -> tuple[Function, ...]:
+        functions = self.data.get("functions", ())
+        return tuple(Function(own["name"], Path(own["file"]), own["line"], own["verdict"]) for own in functions)
+
+    @property
+    def invariants(self) -> tuple[Invariant, ...]:
+        """Those that the proofs of C or Horn clauses used."""
+        invariants = self.data.get("invariants", ())
+        return tuple(Invariant(own["formula"], own.get("line"), own.get("predicate")) for own in invariants)
+
     def require(self) -> None:
         """Raises `AssertionError` with every finding, unless the verdict is `proved`. For tests."""
         __tracebackhide__ = True
         if not self.proved:
-            lines = [self._headline()]
-            for finding in self.findings:
-                remarks = {"fails with": finding.fails_with, "help": finding.repair}
-                lines += [str(finding), *(f"  note: {detail}" for detail in finding.details)]
-                lines += [f"  {label}: {text}" for label, text in remarks.items() if text]
-            raise AssertionError("\n".join(lines))
+            raise AssertionError(self._account())
+
+    def _account(self) -> str:
+        lines = [self._headline()]
+        for finding in self.findings:
+            remarks = {"fails with": finding.fails_with, "help": finding.repair}
+            lines += [str(finding), *(f"  note: {detail}" for detail in finding.details)]
+            lines += [f"  {label}: {text}" for label, text in remarks.items() if text]
+        return "\n".join(lines)
 
     def __bool__(self) -> bool:
         """True only when proved, so that `assert check(model)` is a real gate."""
@@ -173,9 +219,26 @@ class Report:
         return f"{self.verdict}: {sum(count['proved'] for count in counts):,} of {total:,} obligations are proved"
 
     def _repr_html_(self) -> str:
-        rows = [(f.status, f.rule, f.node, f.message, f.fails_with, f.safe_when, f.repair) for f in self.findings]
-        table = _table(("status", "rule", "node", "finding", "fails with", "safe when", "help"), rows)
+        rows = [(f.status, f.rule, f._site, f.message, f.fails_with, f.safe_when, f.repair) for f in self.findings]
+        table = _table(("status", "rule", "at", "finding", "fails with", "safe when", "help"), rows)
         return f'<p style="color:{COLOURS[self.verdict]}"><b>{escape(self._headline())}</b></p>{table}'
+
+
+class Reports(list[Report]):
+    """One for each file. Unlike a plain list it is true only when all are proved, so that `assert` is a real gate."""
+
+    def require(self) -> None:
+        """As `Report.require`, with the findings of every file."""
+        __tracebackhide__ = True
+        failures = [f"{report.file}: {report._account()}" for report in self if not report]
+        if failures:
+            raise AssertionError("\n".join(failures))
+
+    def __bool__(self) -> bool:
+        return len(self) > 0 and all(self)
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p><code>{escape(str(report.file))}</code></p>{report._repr_html_()}" for report in self)
 
 
 class Comparison(Report):

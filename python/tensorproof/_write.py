@@ -4,7 +4,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._call import AnyContract, File, Model, Precision, Runtime, calling
+from ._call import Abi, AnyContract, File, Model, Precision, Runtime, calling
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ def convert(
     contract: AnyContract = None,
     *,
     precision: Precision = "f16",
+    folder: File | None = None,
     runtime: Runtime | None = None,
     timeout: float | None = None,
 ) -> Written:
     """Writes the model in 16-bit floats, keeping in float32 only what the proof needs."""
     with calling("convert") as call:
-        return _written(
-            call([model], contract, output=output, precision=precision, runtime=runtime, timeout=timeout), output
-        )
+        options = {"precision": precision, "folder": folder, "runtime": runtime, "timeout": timeout}
+        return _written(call([model], contract, output=output, **options), output)
 
 
 def guard(
@@ -42,18 +42,32 @@ def guard(
     output: File,
     contract: AnyContract = None,
     *,
+    report: File | None = None,
+    folder: File | None = None,
     runtime: Runtime | None = None,
     timeout: float | None = None,
 ) -> Written:
-    """Writes a model that is proved, by adding Clips and floors that ordinary inputs never reach."""
+    """Writes a model that is proved, by adding Clips and floors that ordinary inputs never reach. `report` is HTML."""
     with calling("guard") as call:
-        return _written(call([model], contract, output=output, runtime=runtime, timeout=timeout), output)
+        options = {"report": report, "folder": folder, "runtime": runtime, "timeout": timeout}
+        return _written(call([model], contract, output=output, **options), output)
 
 
-def emit(model: Model, folder: File, contract: AnyContract = None, *, safety_only: bool = False) -> Written:
+def emit(
+    model: Model,
+    folder: File,
+    contract: AnyContract = None,
+    *,
+    safety_only: bool = False,
+    static: bool = False,
+    abi: Abi | None = None,
+    max_data_size: int | None = None,
+    timeout: float | None = None,
+) -> Written:
     """Writes the model as C with ACSL contracts."""
     with calling("emit") as call:
-        return _written(call([model], contract, out=folder, safety_only=safety_only), folder)
+        options = {"safety_only": safety_only, "static": static, "abi": abi, "max_data_size": max_data_size}
+        return _written(call([model], contract, out=folder, timeout=timeout, **options), folder)
 
 
 def _written(done: subprocess.CompletedProcess[str], path: File) -> Written:

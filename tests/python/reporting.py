@@ -1,4 +1,4 @@
-"""A small model that fails for long inputs, and a way to check it, for the tests of reports and editors."""
+"""A model and a kernel that fail, Horn clauses that hold, and a way to check them, for tests of reports and editors."""
 
 import subprocess
 from pathlib import Path
@@ -23,6 +23,21 @@ length = [1, 6]  # tokens
 
 [inputs.ids]
 range = [0, 2]
+"""
+KERNEL = r"""/*@ requires 0 < n <= 64 && \valid_read(x + (0 .. n - 1)); */
+int rises(const int *x, int n) {
+  int count = 0;
+  for (int k = 0; k < n; k++)
+    count += x[k] < x[k + 1];
+  return count;
+}
+"""
+CLAUSES = """(set-logic HORN) ; (declare-fun count
+(declare-fun count (Int) Bool)
+(assert (count 0))
+(assert (forall ((n Int)) (=> (and (count n) (< n 9)) (count (+ n 1)))))
+(assert (forall ((n Int)) (=> (and (count n) (> n 9)) false)))
+(check-sat)
 """
 
 

@@ -3,6 +3,7 @@
 import onnx
 import pytest
 import tensorproof
+from reporting import CLAUSES, KERNEL, MODEL
 
 TOO_TALL = {"dims": {"height": [28, 32], "width": 28}, "inputs": {"image": {"range": [0.0, 1.0]}}}
 
@@ -78,7 +79,7 @@ def test_a_converted_model_is_written_and_compared(lenet, tmp_path):
 
 
 def test_nothing_is_written_without_a_proof(lenet, tmp_path):
-    refused = tensorproof.emit(lenet[0], tmp_path / "c", {"dims": {"batch": 1, "height": 32, "width": 32}})
+    refused = tensorproof.emit(lenet[0], tmp_path / "c", {"dims": {"batch": 1, "height": 32, "width": 32}}, static=True)
     assert not refused and not (tmp_path / "c").exists()
 
 
@@ -98,5 +99,40 @@ def test_a_guard_says_what_it_changed(tmp_path):
     model = onnx.parser.parse_model(
         '<ir_version: 10, opset_import: ["": 18]> g (float[n] x) => (float[n] y) { y = Exp(x) }'
     )
-    written = tensorproof.guard(model, tmp_path / "guarded.onnx")
+    written = tensorproof.guard(model, tmp_path / "guarded.onnx", report=tmp_path / "guards.html")
+    assert "with 1 guard" in (tmp_path / "guards.html").read_text("utf-8")
     assert tensorproof.check(written.path) and "not in the runs tried" in written.text
+
+
+def test_a_folder_states_the_limits_of_each_of_its_models(tmp_path):
+    for name, places in [("a", "float[4] positions = {"), ("b", "float[5] positions = {0.0, ")]:
+        model = (
+            MODEL.replace("ids", "input_ids").replace("[length]", "[1, length]").replace("Shape(", "Shape<start = 1>(")
+        )
+        (tmp_path / f"{name}.onnxtxt").write_text(model.replace("float[4] positions = {", places))
+    (tmp_path / "config.json").write_text('{"vocab_size": 3}')
+    (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": 5}')
+    reports = tensorproof.check_folder(tmp_path)
+    assert {report.file.stem: report.verdict for report in reports} == {"a": "violated", "b": "proved"}
+    with pytest.raises(AssertionError, match=r"a\.onnxtxt: violated"):
+        reports.require()
+    assert not reports and tensorproof.check_folder(tmp_path, {"dims": {"length": [1, 4]}})
+    assert tensorproof.check(tmp_path / "b.onnxtxt", folder=tmp_path) and not tensorproof.check(tmp_path / "b.onnxtxt")
+    with pytest.raises(tensorproof.InputError, match="check_folder"):
+        tensorproof.check(tmp_path)
+
+
+def test_an_inferred_precondition_proves_c(tmp_path):
+    (tmp_path / "a.c").write_text("void fill(T *y, int n) { for (int k = 0; k < n; k++) y[k] = 0; }\n")
+    contract = tensorproof.infer(tmp_path / "a.c", define=["T=long"], abi="ilp32")
+    assert contract.proves and not tensorproof.check_programs(tmp_path / "a.c", define=["T=long"])
+    assert tensorproof.check_programs(tmp_path / "a.c", contract, define=["T=long"])
+
+
+def test_programs_have_lines_functions_and_invariants(tmp_path):
+    (tmp_path / "k.c").write_text(KERNEL)
+    (tmp_path / "h.smt2").write_text(CLAUSES)
+    kernel, clauses = tensorproof.check_programs([tmp_path / "k.c", tmp_path / "h.smt2"])
+    assert kernel.functions == (tensorproof.Function("rises", tmp_path / "k.c", 2, "violated"),)
+    assert "k.c:5: " in str(kernel.findings[0]) and kernel.invariants[0].line == 4
+    assert [invariant.predicate for invariant in clauses.invariants] == ["count"]
