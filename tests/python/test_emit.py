@@ -86,7 +86,7 @@ HALVES = """(float16[batch, 6] x) => (float16[batch, 3] y, float16[batch, 1] sum
     brain = Cast <to = 1> (shortened)
 }"""
 
-INT8 = """(float[batch, 1, 6, 6] x) => (int8[batch, 2, 2, 2] y, int8[batch, 2, 2, 2] z)
+INT8 = """(float[batch, 1, 6, 6] x) => (int8[batch, 2, 2, 2] y, int8[batch, 8] z)
     <float step = {0.0078125}, float coarse = {0.03125}, float[2] steps = {0.0078125, 0.00390625}, int8 zero = {-3},
      int8[2] zeros = {0, 0}, int32[2] bias = {900, -700},
      int8[2, 1, 3, 3] filters = {127, -128, 5, 60, -7, 99, 31, 0, -64, 12, 127, 127, -90, 45, 3, -1, 88, -128}> {
@@ -97,7 +97,10 @@ INT8 = """(float[batch, 1, 6, 6] x) => (int8[batch, 2, 2, 2] y, int8[batch, 2, 2
     weights = DequantizeLinear <axis = 0> (filters, steps, zeros)
     sums = Conv <strides = [2, 2]> (image, weights)
     active = Relu(sums)
-    z = QuantizeLinear(active, coarse, zero)
+    small = QuantizeLinear(active, coarse, zero)
+    wide = DequantizeLinear(small, coarse, zero)
+    rows = Flatten(wide)
+    z = QuantizeLinear(rows, step, zero)
 }"""
 
 SELECTED = """(float[batch, 5] x, int64[1] k)

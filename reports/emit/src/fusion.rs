@@ -2,7 +2,7 @@
 
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{
-    Binary, CastMode, Definition, Expr, Fold, FoldOp, Kind, Literal, Lookup, Plan, Step, Tensor, TensorId,
+    Binary, CastMode, Definition, Expr, Fold, FoldOp, Index, Kind, Literal, Lookup, Plan, Step, Tensor, TensorId,
     axis_variable,
 };
 use tensorproof_loops::stages::Stages;
@@ -23,16 +23,45 @@ pub fn fused(stages: &Stages) -> Plan {
         }
     }
     let reads = reads(stages);
+    for id in (0..plan.steps.len()).map(TensorId) {
+        reshape_first(&mut plan, id, &reads, stages);
+    }
     let merge = |step: &Step| match &step.definition {
         Definition::Map(expr) => {
             let (result, variables) = (&step.tensor, variables(expr, step.tensor.rank()));
-            Definition::Map(Fuser { plan: &plan, reads: &reads, result, variables }.expr(expr, true, 0))
+            let mut fuser = Fuser { plan: &plan, reads: &reads, result, variables, node: step.node };
+            (Definition::Map(fuser.expr(expr, true, 0)), fuser.node)
         }
-        other => other.clone(),
+        other => (other.clone(), step.node),
     };
-    let definitions: Vec<_> = plan.steps.iter().map(merge).collect();
-    plan.steps.iter_mut().zip(definitions).for_each(|(step, definition)| step.definition = definition);
+    let merged: Vec<_> = plan.steps.iter().map(merge).collect();
+    plan.steps.iter_mut().zip(merged).for_each(|(step, merged)| (step.definition, step.node) = merged);
     plan
+}
+
+/// Where the step reshapes a conversion that treats all positions alike, the two swap places. The conversion is then
+/// next to its readers.
+fn reshape_first(plan: &mut Plan, id: TensorId, reads: &[usize], stages: &Stages) -> Option<()> {
+    let Step { tensor: result, definition: Definition::Reshape(wide), .. } = &plan[id] else { return None };
+    let Definition::Map(expr) = &plan[wide.id].definition else { return None };
+    let mut varying = loads(expr).into_iter().filter(|(_, at)| at.iter().any(|position| *position != Size::ZERO));
+    let (narrow, at) = varying.next()?;
+    // A size that depends on data may not be known yet at the earlier step.
+    let is_measured = result.shape.iter().flat_map(Size::symbols).any(|symbol| stages.measures.contains_key(&symbol));
+    let is_uniform = varying.next().is_none() && is_aligned(narrow, at, wide) && only_widens(plan, wide, expr);
+    if !is_uniform || is_measured || reads[wide.id.0] != 1 {
+        return None;
+    }
+    let view = Tensor { id: wide.id, dtype: narrow.dtype, shape: result.shape.clone() };
+    let converted = replaced(expr, &narrow.at(at), &view.at(&Index::new(view.rank())));
+    let (reshaped, first) = (Definition::Reshape(narrow.clone()), view.id.0);
+    (plan.steps[first].tensor, plan.steps[first].definition) = (view, reshaped);
+    plan.steps[id.0].definition = Definition::Map(converted);
+    Some(())
+}
+
+fn replaced(expr: &Expr, old: &Expr, new: &Expr) -> Expr {
+    if expr == old { new.clone() } else { expr.rebuild(&mut |child| replaced(child, old, new), &mut Size::clone) }
 }
 
 /// Spells out that narrow floats are `float32` inside a sum or a product, which is what `carrying` says.
@@ -73,6 +102,8 @@ struct Fuser<'a> {
     result: &'a Tensor,
     /// The number of the first loop variable that is free.
     variables: usize,
+    /// The node that the kernel is named after: the one that brings a fold, if any does.
+    node: Option<usize>,
 }
 
 impl Fuser<'_> {
@@ -85,30 +116,30 @@ impl Fuser<'_> {
         let step = computing(self.plan, tensor.id);
         let Definition::Map(inner) = &step.definition else { return expr.clone() };
         let once = once && self.reads[step.tensor.id.0] == 1 && is_aligned(tensor, at, self.result);
-        let is_narrowed = once && tensor.dtype.bits() > self.result.dtype.bits();
-        if depth == MOST_DEPTH || !(is_narrowed || self.only_widens(&step.tensor, inner)) || !is_writable(inner) {
+        let is_narrowed = once && tensor.dtype != self.result.dtype && tensor.dtype.bits() >= self.result.dtype.bits();
+        if depth == MOST_DEPTH || !(is_narrowed || only_widens(self.plan, &step.tensor, inner)) || !is_writable(inner) {
             return expr.clone();
         }
+        inner.visit(&mut |part| self.node = if matches!(part.kind(), Kind::Fold(_)) { step.node } else { self.node });
         let placed = placed(inner, at, self.variables);
         self.variables += variables(inner, at.len()) - at.len();
         self.expr(&placed, once, depth + 1)
     }
+}
 
-    /// Whether a stage is a conversion, such as a dequantisation, that is better repeated at each load than stored.
-    fn only_widens(&self, result: &Tensor, expr: &Expr) -> bool {
-        let (mut is_cheap, mut converts) = (true, false);
-        expr.visit(&mut |part| match part.kind() {
-            Kind::Cast(..) => converts = true,
-            Kind::Literal(_) | Kind::Load(..) | Kind::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..) => {}
-            _ => is_cheap = false,
-        });
-        let mut whole = loads(expr).into_iter().filter(|(tensor, at)| is_aligned(tensor, at, result)).peekable();
-        let is_cheaper_kept = |(tensor, _): (&Tensor, _)| {
-            tensor.dtype.bits() < result.dtype.bits()
-                || matches!(self.plan[tensor.id].definition, Definition::Constant(_))
-        };
-        is_cheap && converts && whole.peek().is_some() && whole.all(is_cheaper_kept)
-    }
+/// Whether a stage is a conversion, such as a dequantisation, that is better repeated at each load than stored.
+fn only_widens(plan: &Plan, result: &Tensor, expr: &Expr) -> bool {
+    let (mut is_cheap, mut converts) = (true, false);
+    expr.visit(&mut |part| match part.kind() {
+        Kind::Cast(..) => converts = true,
+        Kind::Literal(_) | Kind::Load(..) | Kind::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..) => {}
+        _ => is_cheap = false,
+    });
+    let mut whole = loads(expr).into_iter().filter(|(tensor, at)| is_aligned(tensor, at, result)).peekable();
+    let is_cheaper_kept = |(tensor, _): (&Tensor, _)| {
+        tensor.dtype.bits() < result.dtype.bits() || matches!(plan[tensor.id].definition, Definition::Constant(_))
+    };
+    is_cheap && converts && whole.peek().is_some() && whole.all(is_cheaper_kept)
 }
 
 /// The step behind a tensor's lemmas.

@@ -55,7 +55,12 @@ impl Helpers {
 
     /// A function of `a`, and of `b` if the formula has it. The formula is both its body and its contract.
     pub fn pure(&mut self, name: &str, dtype: DType, formula: &str) -> Result<String> {
-        let contract = [PURE.into(), format!("ensures \\result == ({formula})")];
+        self.meaning(name, dtype, formula, formula)
+    }
+
+    /// The same with a contract of its own, over the reals.
+    pub fn meaning(&mut self, name: &str, dtype: DType, formula: &str, term: &str) -> Result<String> {
+        let contract = [PURE.into(), format!("ensures \\result == ({term})")];
         self.of_operands(&c_type(dtype)?, name, dtype, &contract, formula)
     }
 

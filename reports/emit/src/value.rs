@@ -106,7 +106,10 @@ impl Values<'_> {
             (Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Round, _) if !dtype.is_float() => return self.value(a),
             _ if !dtype.is_float() => return self.value(&a.cast(DType::F64).unary(op).cast(dtype)),
             (Unary::Round, _) => format!("nearbyint{suffix}"),
-            (Unary::Sigmoid, _) => self.helpers.opaque("sigmoid", dtype, &format!("1 / (1 + exp{suffix}(-a))"))?,
+            (Unary::Sigmoid, _) => {
+                let formula = format!("1 / (1 + exp{suffix}(-a))");
+                self.helpers.meaning("sigmoid", dtype, &formula, "1.0 / (1.0 + \\exp(-a))")?
+            }
             (Unary::Softplus, _) => {
                 let formula = format!("(a > 0 ? a : 0) + log1p{suffix}(exp{suffix}(-fabs{suffix}(a)))");
                 self.helpers.opaque("softplus", dtype, &formula)?
@@ -151,6 +154,9 @@ impl Values<'_> {
             }),
             (Binary::Add | Binary::Sub | Binary::Mul, Some(sign)) if !float => (&*name, self.wrapping(dtype, sign)?),
             (Binary::And | Binary::Or | Binary::Xor, Some(sign)) if signed => (&*name, self.wrapping(dtype, sign)?),
+            (Binary::And | Binary::Or, Some(sign)) if dtype == DType::Bool => {
+                return Ok(format!("{} {sign}{sign} {}", self.operand(a)?, self.operand(b)?));
+            }
             (_, Some(sign)) => return Ok(format!("{} {sign} {}", self.operand(a)?, self.operand(b)?)),
             (Binary::ShiftLeft, _) => {
                 ("shl", format!("(uint64_t)b < {} ? ({own})((uint64_t)a << b) : 0", dtype.bits()))
