@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
-use tensorproof_model::Progress;
+use tensorproof_limits::Progress;
 use tensorproof_render::terminal;
 use tensorproof_render::text::escaped;
 
@@ -55,7 +55,7 @@ impl Console {
         self.while_searching(doing, path, &Progress::default(), work)
     }
 
-    /// The same, with a bar for as long as a search tells its progress.
+    /// The same, with a bar for as long as a search tells its progress, and a line for each thing that it finds.
     pub fn while_searching<T>(self, doing: &str, path: &Path, progress: &Progress, work: impl FnOnce() -> T) -> T {
         if !io::stderr().is_terminal() || is_dumb() {
             return work();
@@ -67,7 +67,8 @@ impl Console {
                 let spinner = ProgressBar::new(100).with_message(message);
                 let mut wait = QUIET_START;
                 while done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    let share = progress.get();
+                    progress.take_news().iter().for_each(|line| spinner.println(escaped(line)));
+                    let share = progress.share();
                     let template = match share {
                         Some(_) => "{spinner} {elapsed:>3} {bar:20} {percent:>3}% {wide_msg}",
                         None => "{spinner} {elapsed:>3} {wide_msg}",

@@ -93,5 +93,5 @@ fn main() {
     let console = Console::new(cli.color);
     trace::start();
     let exit = process::run(cli.jobs, || cli.command.execute(console)).unwrap_or_else(|failure| console.fail(&failure));
-    std::process::exit(exit.code());
+    std::process::exit(if process::was_interrupted() { Exit::Interrupted } else { exit }.code());
 }

@@ -8,14 +8,13 @@ use tensorproof_ir::InputError;
 
 use crate::process;
 
-/// Writes to the file, or else to standard output.
+/// Writes to the file, or else to standard output, which is also where the result of interrupted work goes.
 pub fn deliver(file: Option<&Path>, text: &str) -> Result<(), InputError> {
-    file.map_or_else(|| print(text), |file| save(file, text.as_bytes()))
+    file.filter(|_| !process::was_interrupted()).map_or_else(|| print(text), |file| save(file, text.as_bytes()))
 }
 
 /// A reader that has stopped reading, as `head` does, is no error: the exit status still gives the verdict.
 pub fn print(text: &str) -> Result<(), InputError> {
-    drop(process::defer_interrupt());
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -51,7 +50,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<(), InputError> {
 }
 
 fn replace(path: &Path, mut contents: impl io::Read, permissions: Option<fs::Permissions>) -> io::Result<()> {
-    let _whole_or_nothing = process::defer_interrupt();
+    let _whole_or_nothing = process::defer_interrupt().ok_or(io::ErrorKind::Interrupted)?;
     let (draft, mut file) = draft_beside(path)?;
     let written =
         io::copy(&mut contents, &mut file).and_then(|_| permissions.map_or(Ok(()), |old| file.set_permissions(old)));

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -16,11 +17,12 @@ use crate::exit::{Exit, Failure};
 const STACK_BYTES: usize = 128 << 20;
 const HEAP_BYTES: usize = 16 << 20;
 const MAX_THREADS: usize = 256;
-/// The time that cancelled work gets to end its solver.
-const GRACE: Duration = Duration::from_millis(100);
+/// The time that cancelled work gets to end its solver, and to print what it knows.
+const GRACE: Duration = Duration::from_secs(1);
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 static DEADLINES: Mutex<Vec<Deadline>> = Mutex::new(Vec::new());
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static WRITING: Mutex<()> = Mutex::new(());
 
 /// Runs a command on a large stack, with a pool of threads for it to use.
@@ -90,18 +92,27 @@ fn internal_error(path: &Path) -> Failure {
 pub fn deadline(limit: Option<Duration>) -> Deadline {
     let deadline = limit.map(Deadline::after).unwrap_or_default();
     lock(&DEADLINES).push(deadline.clone());
+    if was_interrupted() {
+        deadline.cancel();
+    }
     deadline
 }
 
-/// An interrupt waits for the guard to be dropped. After an interrupt, this never returns.
-pub fn defer_interrupt() -> MutexGuard<'static, ()> {
-    lock(&WRITING)
+pub fn was_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::SeqCst)
+}
+
+/// An interrupt waits for the guard to be dropped. Work that was cut short must replace no file, so there is no guard
+/// after one.
+pub fn defer_interrupt() -> Option<MutexGuard<'static, ()>> {
+    Some(lock(&WRITING)).filter(|_| !was_interrupted())
 }
 
 fn interrupt() {
-    let _no_more_output = defer_interrupt();
+    INTERRUPTED.store(true, Ordering::SeqCst);
     lock(&DEADLINES).iter().for_each(Deadline::cancel);
     thread::sleep(GRACE);
+    let _no_file_is_half_written = lock(&WRITING);
     std::process::exit(Exit::Interrupted.code());
 }
 

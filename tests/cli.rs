@@ -258,6 +258,23 @@ fn an_interrupt_leaves_no_report() {
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
 }
 
+#[cfg(unix)]
+#[test]
+fn an_interrupt_prints_what_is_known() {
+    use std::io::Write;
+    let folder = Folder::new();
+    let mut command = folder.command("check m.onnxtxt --contract /dev/stdin --output report.json");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut contract = child.stdin.take().unwrap();
+    contract.write_all(&vec![b'\n'; 1 << 17]).unwrap();
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}; sleep 0.2", child.id())]).status().unwrap().success());
+    drop(contract);
+    let ended = child.wait_with_output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&ended.stdout).unwrap();
+    assert_eq!((ended.status.code(), &report["verdict"]), (Some(130), &"unknown".into()));
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
+}
+
 #[test]
 fn help_has_examples_and_completions_know_the_options() {
     let folder = Folder::new();

@@ -31,6 +31,11 @@ impl Budget {
         steps <= self.steps
     }
 
+    /// For work that counts its steps as it goes.
+    pub fn fuel(self) -> Fuel {
+        Fuel { budget: self, spent: 0 }
+    }
+
     /// Records that work was given up for want of steps.
     #[cold]
     pub fn run_out(self) {
@@ -39,6 +44,20 @@ impl Budget {
                 exhausted.push(self);
             }
         });
+    }
+}
+
+/// What one piece of work has spent of a budget.
+pub struct Fuel {
+    budget: Budget,
+    spent: usize,
+}
+
+impl Fuel {
+    /// Whether the budget covers one more step.
+    pub fn step(&mut self) -> bool {
+        self.spent += 1;
+        self.budget.covers(self.spent)
     }
 }
 
@@ -61,6 +80,13 @@ mod tests {
 
     const CASES: Budget = Budget::new(2, "cases");
     const ROUNDS: Budget = Budget::new(3, "rounds");
+
+    #[test]
+    fn fuel_runs_out_one_step_past_its_budget() {
+        let mut fuel = CASES.fuel();
+        assert_eq!(watch(|| [fuel.step(), fuel.step()]), ([true; 2], vec![]));
+        assert_eq!(watch(|| fuel.step()), (false, vec![CASES]));
+    }
 
     #[test]
     fn only_the_innermost_watch_hears_of_a_budget_and_only_once() {

@@ -13,8 +13,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tensorproof_ir::report::Report;
 use tensorproof_ir::{InputError, Source};
-use tensorproof_limits::Deadline;
-use tensorproof_model::Progress;
+use tensorproof_limits::{Deadline, Progress};
 
 pub use self::audit::digests;
 pub use self::format::Format;
@@ -132,6 +131,9 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
             let gap = if format == Format::Text && verdicts.len() > 1 && models.files().len() > 1 { "\n" } else { "" };
             output::print(&format!("{gap}{}", format.render(&printed, &[], style)))?;
             rayon::spawn(|| drop(printed));
+        }
+        if process::was_interrupted() {
+            break;
         }
     }
     let has_several = format == Format::Text && named.iter().any(|models| models.files().len() > 1);

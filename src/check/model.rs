@@ -5,8 +5,8 @@ use std::path::Path;
 use clap::{Args, ValueEnum};
 use tensorproof_ir::InputError;
 use tensorproof_ir::report::Report;
-use tensorproof_limits::Deadline;
-use tensorproof_model::{Options, Progress};
+use tensorproof_limits::{Deadline, Progress};
+use tensorproof_model::Options;
 
 use super::{Arguments, audit};
 use crate::infer;

@@ -186,8 +186,8 @@ impl<'a> Executor<'a> {
     fn check_outputs(&mut self, node: &Node, outputs: &[Value]) {
         let is_output = |name: &String| self.finite_outputs.iter().any(|output| output.name == *name);
         let given = outputs.iter().zip(&node.outputs).filter(|(_, name)| is_output(name));
-        let is_spoilt = |tensor: &Tensor| non_finite(self.array(tensor.id)) != (false, false);
-        if given.flat_map(|(value, _)| value.tensors()).any(is_spoilt)
+        let is_non_finite = |tensor: &Tensor| non_finite(self.array(tensor.id)) != (false, false);
+        if given.flat_map(|(value, _)| value.tensors()).any(is_non_finite)
             && self.warnings.iter().all(|warning| warning.rule != Rule::NonFinite)
         {
             self.warn(Rule::NonFinite, "a NaN or an infinity from a constant gets into an output".into());

@@ -29,6 +29,9 @@ fn run(analysis: &mut Analysis) -> Outcome {
         batches.iter().flat_map(|batch| batch.nodes.iter().zip(&batch.facts).zip(batch.proofs()))
     {
         analysis.log.invariants.push((node, proof.invariants.clone()));
+        if proof.checks.iter().any(|check| !check.proved) {
+            proof.exhausted.iter().for_each(|budget| budget.run_out());
+        }
         parts.extend(proof.checks.iter().map(|check| match check.proved {
             true => Part::Proved(check.rule, Some(node), Evidence::Invariants(proof.invariants.clone())),
             false => Part::Open(Obligation {

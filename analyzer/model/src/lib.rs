@@ -30,10 +30,9 @@ use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{ModelFacts, Report};
 use tensorproof_ir::{DType, InputError};
-use tensorproof_limits::Deadline;
+use tensorproof_limits::{Deadline, Progress};
 use tensorproof_loops::ProofCache;
 use tensorproof_loops::stages::Stages;
-pub use tensorproof_networks::Progress;
 use tensorproof_ranges::TableCache;
 
 pub use crate::guard::{Guarded, guard};
@@ -57,7 +56,7 @@ pub struct Options {
     /// Seek neither witnesses nor limits, so that what is not proved stays unknown.
     pub ranges_only: bool,
     pub deadline: Deadline,
-    /// Where the search for a property's proof tells how far it is.
+    /// Where searches tell how far they are, and what they have found.
     pub progress: Progress,
     pub cache: Cache,
 }

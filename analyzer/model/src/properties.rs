@@ -1,5 +1,6 @@
 //! Decides properties, and the range promises that intervals left open, by linear relaxation.
 
+use tensorproof_domains::Budget;
 use tensorproof_interpreter::{Selection, Settings, floats, run_selection};
 use tensorproof_ir::contract::{Inequality, Property, Region};
 use tensorproof_ir::report::Witness;
@@ -21,8 +22,7 @@ const RANGE_STEPS: u64 = 4_000_000_000;
 const STEPS_PER_TERM: u64 = 128;
 const MOST_TERMS: u64 = 1 << 28;
 
-/// The most elements in a row of a tensor with a range promise.
-const MOST_PROMISED: usize = 1 << 10;
+const PROMISED: Budget = Budget::new(1 << 10, "elements in a row of a tensor whose range is searched");
 
 /// The runs that are tried on a model that cannot be relaxed.
 const BLIND_RUNS: usize = 16;
@@ -42,7 +42,7 @@ pub const PASS: Pass = Pass {
 fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
     let claim = open.claim.as_ref().filter(|claim| matches!(claim, Claim::Range(..) | Claim::Property(_)))?;
     let outcome = attempt(analysis, claim);
-    analysis.options.progress.clear();
+    analysis.options.progress.set_share(None);
     Some(match (outcome, claim) {
         (Ok(None), _) => Judgement::Proved(Evidence::Decided("linear relaxation")),
         (Ok(refuted), Claim::Range(..)) => Judgement::Restated(Obligation { refuted, ..open.clone() }),
@@ -134,7 +134,7 @@ fn unfinished(Standing { parts, shortfall }: Standing) -> String {
 /// Forbids each element to pass each end that intervals do not already keep it from.
 fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)) -> Option<Property> {
     let id = *analysis.plan.names.get(name)?;
-    let count = Some(row_length(analysis, id)).filter(|count| *count <= MOST_PROMISED)?;
+    let count = Some(row_length(analysis, id)).filter(|count| PROMISED.covers(*count))?;
     let (least, most) = analysis.values.hull(&analysis.plan, id).range?;
     let sides = [(1.0, low, low.at_most(least)), (-1.0, high, most.at_most(high))];
     let mut forbidden = Vec::new();

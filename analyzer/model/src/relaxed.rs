@@ -1,6 +1,7 @@
 //! A small model as a network for linear relaxation, and the ranges and rounding errors that this gives.
 
 use rustc_hash::FxHashMap;
+use tensorproof_domains::Budget;
 use tensorproof_domains::float::{FloatRange, Format};
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Definition, Tensor, TensorId};
@@ -22,8 +23,7 @@ const SURVEY_TERMS: usize = 1 << 25;
 /// The rules whose obligations follow from ranges.
 const RULES: [Rule; 5] = [Rule::NonFinite, Rule::Range, Rule::Index, Rule::IntOverflow, Rule::DivZero];
 
-/// The most elements of the inputs.
-const MOST_INPUTS: usize = 1 << 18;
+const INPUTS: Budget = Budget::new(1 << 18, "elements of the inputs of a linear relaxation");
 
 pub const PASS: Pass = Pass {
     name: "linear relaxation",
@@ -134,7 +134,7 @@ impl Inputs {
             let is_plain = matches!(tensor.dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16);
             let Some(format) = tensor.dtype.format().filter(|_| is_plain) else { continue };
             let shape: Vec<_> = tensor.shape.iter().map(|size| analysis.extent(size).unwrap_or(1)).collect();
-            let count = Array::count(&shape).filter(|count| *count <= MOST_INPUTS - inputs.ends.len())?;
+            let count = Array::count(&shape).filter(|count| INPUTS.covers(count.saturating_add(inputs.ends.len())))?;
             let spec = analysis.contract.inputs.get(name).map(|entry| entry.value.clone()).unwrap_or_default();
             // Linear bounds say nothing of a run with NaN in it.
             (!spec.may_be_nan).then_some(())?;
@@ -207,7 +207,7 @@ impl Inputs {
         let array = |(name, tensor): &(String, Tensor)| {
             let shape = tensor.shape.iter().map(|size| size.evaluate(&least)?.try_into().ok());
             let shape = shape.collect::<Option<Vec<usize>>>()?;
-            Array::count(&shape).filter(|count| *count <= MOST_INPUTS)?;
+            Array::count(&shape).filter(|count| INPUTS.covers(*count))?;
             let rows = tensor.shape.iter().position(|size| analysis.extent(size).is_none());
             let (copies, inner) = rows.map_or((1, 1), |axis| (shape[axis], shape[axis + 1..].iter().product()));
             let row: Vec<_> = elements.by_ref().take(shape.iter().product::<usize>().checked_div(copies)?).collect();

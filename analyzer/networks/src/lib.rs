@@ -17,7 +17,7 @@ mod tests;
 
 pub use enclose::{Aim, Enclosure, enclose};
 pub use extract::{Declined, Extracted, Source, extract};
-pub use limits::{Limits, Progress};
+pub use limits::Limits;
 pub use network::Network;
 pub use region::samples;
 pub use search::{Standing, Verdict, decide};

@@ -46,7 +46,7 @@ pub use machine::{Arm, Body, History, Iteration, Machine, Naming, Remark, Result
 pub use onnxruntime::review::Review;
 pub use operator::{Domain, Operator};
 pub use registry::operators;
-pub use role::{Role, is_statistic};
+pub use role::{Role, conversion, is_statistic};
 pub use signature::accepts;
 pub use sonnx::check as sonnx;
 pub use walk::{Walk, constant};

@@ -1,6 +1,7 @@
 //! What the tools that rewrite or lay out a graph need to know of a node, beyond what its stages say.
 
-use tensorproof_ir::graph::Node;
+use tensorproof_ir::DType;
+use tensorproof_ir::graph::{Attribute, Node};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Role {
@@ -48,5 +49,17 @@ pub fn is_statistic(node: &Node, output: usize) -> bool {
         "LayerNormalization" | "SimplifiedLayerNormalization" => output > 0,
         "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => matches!(output, 1 | 2),
         _ => false,
+    }
+}
+
+/// A node that changes a tensor's element type.
+pub fn conversion(name: String, input: String, output: String, to: DType) -> Node {
+    Node {
+        name,
+        op_type: "Cast".into(),
+        inputs: vec![input],
+        outputs: vec![output],
+        attributes: vec![("to".into(), Attribute::Int(to.code()))],
+        ..Node::default()
     }
 }

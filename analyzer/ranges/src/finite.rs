@@ -93,7 +93,7 @@ impl Values {
             && self.hidden_overflow(plan, own, facts).is_none()
     }
 
-    /// A normalisation whose variance overflows has finite outputs, but they are spoilt all the same.
+    /// A normalisation whose variance overflows has finite outputs, but they are wrong all the same.
     fn divides_by_own_infinity(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> bool {
         let divides = |range: &dyn Fn(&Tensor) -> FloatRange| {
             let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && range(of).may_be_infinite());

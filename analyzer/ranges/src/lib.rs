@@ -6,6 +6,7 @@
 mod balls;
 mod cache;
 mod cellwise;
+mod constants;
 mod derive;
 mod ellipsoids;
 mod evaluate;
@@ -18,7 +19,6 @@ mod quantised;
 mod relations;
 mod rewrites;
 mod rounding;
-mod spoilt;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -29,13 +29,12 @@ use std::sync::OnceLock;
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::Table;
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Bounds, Cond, Size};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::stage::{Plan, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
 pub use crate::cache::TableCache;
-use crate::integers::Bounds;
 pub use crate::rounding::Rounding;
 
 /// What is known of the values of a plan's tensors.
@@ -128,7 +127,7 @@ impl Values {
 
     /// The least and the greatest value that an element of an integer or `bool` tensor may have.
     pub fn size_bounds(&self, plan: &Plan, id: TensorId) -> (Size, Size) {
-        let numeric = || Bounds::of_range(self.range(id), plan[id].tensor.dtype);
+        let numeric = || integers::limits::of_range(self.range(id), plan[id].tensor.dtype);
         let Bounds { low, high } = self.entries[id.0].bounds.clone().unwrap_or_else(numeric);
         (low, high)
     }

@@ -144,13 +144,13 @@ impl Arithmetic {
     }
 
     /// Rounds a sum whose every partial sum, itself included, lies in `partial`. One that overflows
-    /// spoils the total.
+    /// makes the total infinite.
     #[inline]
     pub fn accumulate(self, total: FloatRange, partial: FloatRange) -> FloatRange {
         let total = self.round(total.restricted(partial.low(), partial.high()));
-        let mut spoilt = self.round(partial).non_finite_part();
-        spoilt.nan = spoilt.minus_infinity && spoilt.plus_infinity;
-        total.join(&spoilt)
+        let mut overflows = self.round(partial).non_finite_part();
+        overflows.nan = overflows.minus_infinity && overflows.plus_infinity;
+        total.join(&overflows)
     }
 
     /// An upper bound of the value and of its roundings, or an infinity where it overflows.

@@ -3,6 +3,7 @@
 //! [`Size`] and [`Cond`] are syntax in a normal form, with structural `Eq` and `Hash`.
 //! Questions about their meaning go to [`Facts`].
 
+mod bounds;
 mod cond;
 mod divide;
 mod evaluate;
@@ -13,6 +14,7 @@ mod print;
 mod rewrite;
 mod symbol;
 
+pub use bounds::{Bounds, ordered};
 pub use cond::Cond;
 pub use facts::Facts;
 pub use polynomial::{Atom, Size, Term};

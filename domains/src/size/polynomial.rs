@@ -142,6 +142,14 @@ impl Size {
             return if (difference > 0) == greatest { self.clone() } else { other };
         }
         let (a, b) = if *self > other { (self.clone(), other) } else { (other, self.clone()) };
+        // max(max(x, c) + k, d) is max(x + k, max(c + k, d)), so a size that is clamped again and again stays short.
+        if let ([Term { factors, coefficient: 1 }], Some(_)) = (a.terms(), b.as_constant())
+            && let ([Atom::Max(x, c)], true) | ([Atom::Min(x, c)], false) = (&factors[..], greatest)
+            && c.as_constant().is_some()
+        {
+            let shift = a.constant_term();
+            return (x + shift).extreme((c + shift).extreme(b, greatest), greatest);
+        }
         match (a.as_atom(), greatest) {
             (Some(Atom::Max(x, y)), true) | (Some(Atom::Min(x, y)), false) if *x == b || *y == b => a,
             (_, true) => Atom::Max(a, b).into(),

@@ -45,6 +45,18 @@ impl Size {
         changed
     }
 
+    /// With each minimum and maximum written through `max(a - b, 0)`, if that makes terms cancel: `n - min(n, 1)` is
+    /// `max(n - 1, 0)`. A size that names its operand twice would double with each layer.
+    pub(super) fn with_ramps(self) -> Self {
+        let ramped = self.with_factors(&mut |atom| {
+            let (Atom::Min(a, b) | Atom::Max(a, b)) = atom else { return None };
+            let (a, b) = if (a - b).terms().first()?.coefficient > 0 { (a, b) } else { (b, a) };
+            let ramp = (a - b).maximum(0);
+            Some(if matches!(atom, Atom::Min(..)) { a - ramp } else { b + ramp })
+        });
+        ramped.filter(|ramped| !ramped.is_lost() && ramped.parts() < self.parts()).unwrap_or(self)
+    }
+
     pub fn substitute(&self, value_of: &dyn Fn(&Symbol) -> Option<Size>) -> Self {
         self.rewrite(&mut |atom| if let Atom::Symbol(symbol) = atom { value_of(symbol) } else { None })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
-use tensorproof_domains::{Interval, Lattice};
+use tensorproof_domains::{Budget, Interval, Lattice, budget};
 use tensorproof_ir::Rule;
 use tensorproof_ir::program::LoopId;
 use tensorproof_ir::stage::Step;
@@ -28,6 +28,8 @@ pub struct LayerProof {
     /// Each check that is not proved, then one for each rule whose checks all are.
     pub checks: Vec<Check>,
     pub invariants: Arc<[String]>,
+    /// They are kept here, since any thread may find the proof, and any analysis may take it from the cache.
+    pub exhausted: Vec<Budget>,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -179,7 +181,7 @@ fn too_late() -> LayerProof {
 
 fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32) -> LayerProof {
     let skeleton = nest.skeleton((index_bits < 64).then(|| index_range(index_bits)));
-    let solution = solve(&skeleton.program, facts);
+    let (solution, exhausted) = budget::watch(|| solve(&skeleton.program, facts));
     let failed = |obligation: &Obligation, cond| open(obligation.rule(), cond, obligation.describe(index_bits));
     let mut checks: Vec<_> =
         solution.open.into_iter().map(|(id, cond)| failed(&skeleton.obligations[id.0], cond)).collect();
@@ -192,7 +194,7 @@ fn prove_nest(nest: &Nest, facts: &Facts, index_bits: u32) -> LayerProof {
         invariants.extend(conds.map(|conds| format!("loop {variable}: {}", Cond::all(conds.iter().cloned()))));
         loops += 1;
     });
-    LayerProof { checks, invariants: invariants.into() }
+    LayerProof { checks, invariants: invariants.into(), exhausted }
 }
 
 fn gather<'a>(proofs: impl Iterator<Item = &'a LayerProof> + Clone) -> LayerProof {
@@ -204,17 +206,18 @@ fn gather<'a>(proofs: impl Iterator<Item = &'a LayerProof> + Clone) -> LayerProo
             }
         }
     }
+    let exhausted = proofs.clone().flat_map(|proof| &proof.exhausted).copied().collect();
     // Most layers have one nest, whose text they can share.
     let mut with_loops = proofs.clone().filter(|proof| !proof.invariants.is_empty());
     if let (Some(only), None) = (with_loops.next(), with_loops.next()) {
-        return LayerProof { checks, invariants: only.invariants.clone() };
+        return LayerProof { checks, invariants: only.invariants.clone(), exhausted };
     }
     for invariant in proofs.flat_map(|proof| proof.invariants.iter()) {
         if !invariants.contains(invariant) {
             invariants.push(invariant.clone());
         }
     }
-    LayerProof { checks, invariants: invariants.into() }
+    LayerProof { checks, invariants: invariants.into(), exhausted }
 }
 
 fn proved(rule: Rule) -> Check {

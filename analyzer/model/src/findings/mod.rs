@@ -110,7 +110,11 @@ impl Searcher<'_> {
             return NOT_SOUGHT;
         }
         let outcome = self.witnesses.search(obligation);
-        if matches!(outcome, Outcome::Found { .. }) && !analysis.is_waived(obligation) {
+        if let Outcome::Found { message, .. } = &outcome
+            && !analysis.is_waived(obligation)
+        {
+            let at = analysis.site(obligation.node).node.map(|node| format!(" at {node}")).unwrap_or_default();
+            analysis.options.progress.announce(format!("found a failing input for {rule}{at}: {message}"));
             self.tainted
                 .extend(obligation.tensor.filter(|_| consequences::flows_on(rule)).map(|tensor| (rule, tensor)));
             self.shown.extend(root);

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use tensorproof_domains::size::{Cond, Facts, Size, Symbol, Term};
-use tensorproof_domains::{Interval, Lattice};
+use tensorproof_domains::{Budget, Interval, Lattice};
 use tensorproof_interpreter::scalar;
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Fold, FoldOp, Kind, Lookup, LookupMode, Tensor, Unary};
 use tensorproof_ir::{DType, Scalar};
 
 use super::LARGEST_SIZE;
 
-/// The most terms that one fold may have.
-const MOST_TERMS: usize = 256;
+const TERMS: Budget = Budget::new(256, "terms of a sum over sizes");
 
 #[derive(Clone, Debug)]
 pub enum Element {
@@ -188,7 +187,7 @@ impl Evaluator<'_> {
         let mut total =
             matches!(op, Binary::Add | Binary::Mul).then(|| Element::Int(i32::from(op == Binary::Mul).into()));
         let depth = self.bound.len();
-        for position in 0..(count <= MOST_TERMS).then_some(count)? {
+        for position in 0..(TERMS.covers(count)).then_some(count)? {
             self.bind_point(loops.iter().cloned(), position);
             let Cond::Constant(included) = self.cond(&fold.guard) else { return None };
             if included {

@@ -155,12 +155,12 @@ fn first_failures(case: &Analysis) -> Vec<(usize, String)> {
         case.unwaived().filter_map(|open| Some((case.plan.nodes[open.node?].top, &open.message))).collect();
     let may_be_infinite =
         |name: &str| case.plan.names.get(name).is_none_or(|id| case.values.range(*id).may_be_infinite());
-    let (mut spoilt, mut firsts) = (rustc_hash::FxHashSet::default(), Vec::new());
+    let (mut tainted, mut firsts) = (rustc_hash::FxHashSet::default(), Vec::new());
     for (top, node) in case.model.graph.nodes.iter().enumerate() {
-        let inherited = node.reads().iter().any(|name| spoilt.contains(name));
+        let inherited = node.reads().iter().any(|name| tainted.contains(name));
         firsts.extend(open.get(&top).filter(|_| !inherited).map(|message| (top, (*message).clone())));
         if inherited || open.contains_key(&top) {
-            spoilt.extend(node.outputs.iter().map(String::as_str).filter(|name| may_be_infinite(name)));
+            tainted.extend(node.outputs.iter().map(String::as_str).filter(|name| may_be_infinite(name)));
         }
     }
     firsts

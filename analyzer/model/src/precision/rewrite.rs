@@ -189,14 +189,7 @@ impl<'a> Rewriter<'a> {
         }
         let version =
             if dtype == DType::F32 && self.outputs.contains(name) { name.to_owned() } else { self.fresh(name, dtype) };
-        let cast = Node {
-            name: self.fresh(&format!("{name}/Cast"), dtype),
-            op_type: "Cast".into(),
-            inputs: vec![made],
-            outputs: vec![version.clone()],
-            attributes: vec![("to".into(), Attribute::Int(dtype.code()))],
-            ..Node::default()
-        };
+        let cast = tensorproof_operators::conversion(self.fresh(&format!("{name}/Cast"), dtype), made, version.clone(), dtype);
         self.graph.nodes.push(cast);
         self.versions.insert((name, dtype), version.clone());
         version

@@ -55,7 +55,7 @@ impl Search<'_> {
                     None => _ = stuck_since.get_or_insert(round),
                 }
             }
-            self.limits.progress.set(1.0 - waiting.volume());
+            self.limits.progress.set_share(Some(1.0 - waiting.volume()));
 
             guesses.sort_by(|a, b| a.margin.total_cmp(&b.margin));
             credit += spent / ATTACK_SHARE;

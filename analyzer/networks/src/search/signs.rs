@@ -105,7 +105,7 @@ impl Search<'_> {
                 self.limits.spend(steps);
                 (spent, credit) = (spent + steps, credit + steps);
             }
-            self.limits.progress.set(1.0 - waiting.volume() / roots as f64);
+            self.limits.progress.set_share(Some(1.0 - waiting.volume() / roots as f64));
             if is_root {
                 self.keep_open(&waiting, &stuck);
             }

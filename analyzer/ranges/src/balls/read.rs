@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Table, volume};
@@ -17,8 +18,7 @@ use crate::syntax::{is_pointwise, mentions, number, variables_in};
 
 /// The most channels of a row.
 pub const MOST_CHANNELS: usize = 1 << 14;
-/// How many tensors are followed back at once.
-const DEEPEST: usize = 32;
+const DEPTH: Budget = Budget::new(32, "tensors followed back for a norm ball");
 /// A running mean that errs by less than this share of the deviation only makes a row's ball larger.
 const SLIGHT: f64 = 0.1;
 /// A block of a running mean's steps is this many times shorter than the row before it.
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
             return known.clone();
         }
         let entry = &values.entries[tensor.id.0];
-        if entry.constant || entry.overridden || self.depth == DEEPEST {
+        if entry.constant || entry.overridden || !DEPTH.covers(self.depth + 1) {
             return None;
         }
         let scope = std::mem::take(&mut self.evaluator.scope);

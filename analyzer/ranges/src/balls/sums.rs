@@ -1,6 +1,6 @@
 //! Folds over forms: products with weights, attention's scores and means, and a row's mean and variance.
 
-use tensorproof_domains::Lattice;
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Table, offsets, volume};
@@ -12,10 +12,8 @@ use super::read::{MOST_CHANNELS, Reader};
 use crate::evaluate::binds;
 use crate::syntax::{mentions, number};
 
-/// The most numbers in the weights of one product, or in the generators that it makes.
-const MOST_ENTRIES: usize = 1 << 22;
-/// The most multiplications of one product, which cannot be cut short.
-const MOST_PRODUCTS: usize = 1 << 33;
+const ENTRIES: Budget = Budget::new(1 << 22, "weights of one product under a norm ball");
+const PRODUCTS: Budget = Budget::new(1 << 33, "multiplications of one product under a norm ball");
 /// The most balls into which attention's heads split one.
 const MOST_HEADS: usize = 64;
 
@@ -66,7 +64,7 @@ impl Reader<'_> {
         filters.sort_unstable();
         let is_one_row = filters.iter().all(|axis| !mentions(factor, &Symbol::Loop(axis.0)));
         let entries = volume(&filters).saturating_mul(volume(&summed).max(form.dimension()));
-        let is_dear = entries > MOST_ENTRIES || volume(&filters).saturating_mul(form.entries()) > MOST_PRODUCTS;
+        let is_dear = !ENTRIES.covers(entries) || !PRODUCTS.covers(volume(&filters).saturating_mul(form.entries()));
         if form.axes != summed || !is_one_row || is_dear || volume(&filters) > MOST_CHANNELS {
             return None;
         }

@@ -4,6 +4,7 @@
 //! values, for each value of the others. What fits no layer is a box, and its table bounds it.
 
 use rustc_hash::FxHashMap;
+use tensorproof_domains::Budget;
 use tensorproof_domains::ellipsoid::Filters;
 use tensorproof_domains::grid::{Axis, volume};
 use tensorproof_domains::matrix::Matrix;
@@ -17,8 +18,7 @@ use crate::syntax::{is_pointwise, number, variables_in};
 const MOST_CHANNELS: usize = 1 << 12;
 const MOST_TAPS: usize = 1 << 8;
 
-/// How many tensors are followed back at once.
-const DEEPEST: usize = 64;
+const DEPTH: Budget = Budget::new(64, "tensors followed back for an ellipsoid");
 
 pub struct Layer {
     pub place: Place,
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
         self.depth += 1;
         let layer = match &step.definition {
             Definition::Scatter(_) => None,
-            _ if entry.constant || entry.overridden || self.depth > DEEPEST => None,
+            _ if entry.constant || entry.overridden || !DEPTH.covers(self.depth) => None,
             Definition::Map(expr) if is_pointwise(expr) => match values.shared_source(expr) {
                 Some(source) => self.activation(&place, expr, source),
                 None => self.layer(&place, expr).or_else(|| self.activation(&place, expr, entry.links.parent?)),

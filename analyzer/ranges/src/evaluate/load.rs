@@ -3,7 +3,7 @@
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Grid, Table, union, volume};
 use tensorproof_domains::size::Size;
-use tensorproof_domains::{Interval, Lattice};
+use tensorproof_domains::{Budget, Interval, Lattice};
 use tensorproof_ir::Array;
 use tensorproof_ir::stage::{Expr, Kind, Tensor, TensorId};
 
@@ -12,8 +12,7 @@ use crate::Content;
 use crate::syntax::number;
 use crate::weights::Window;
 
-/// The most cells that one load may join.
-const MOST_JOINS: usize = 1 << 20;
+const JOINS: Budget = Budget::new(1 << 20, "ranges joined for one load");
 
 impl Evaluator<'_> {
     pub fn load(&mut self, load: &Expr) -> Table {
@@ -99,7 +98,7 @@ fn gather(table: &Table, positions: Vec<(Grid<Interval>, usize)>) -> Table {
     let spread: Vec<_> = positions.iter().map(|(position, extent)| (position.spread(&axes), *extent)).collect();
     let length = |cell: Interval| span(cell).map_or(0, |(start, end)| end - start);
     let joins = (0..volume(&axes)).map(|point| spread.iter().map(|(cells, _)| length(cells[point])).product::<usize>());
-    if joins.sum::<usize>() > MOST_JOINS {
+    if !JOINS.covers(joins.sum()) {
         return Table::uniform(table.hull());
     }
     let cells: Vec<_> = (0..volume(&axes)).map(|point| join_box(table.cells(), &spread, point)).collect();

@@ -1,5 +1,6 @@
 //! Reads through tensors to the expressions that define them.
 
+use tensorproof_domains::budget::Fuel;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{CastMode, Definition, Expr, Kind, Lookup, Tensor, TensorId};
 
@@ -56,10 +57,9 @@ impl Evaluator<'_> {
     }
 
     /// Inlines the loads of the chosen tensors, and of those that they lead to, while `fuel` lasts.
-    pub fn inline(&self, expr: &Expr, chosen: &dyn Fn(&Tensor) -> bool, fuel: &mut usize) -> Expr {
+    pub fn inline(&self, expr: &Expr, chosen: &dyn Fn(&Tensor) -> bool, fuel: &mut Fuel) -> Expr {
         match expr.kind() {
-            Kind::Load(tensor, _) if *fuel > 0 && chosen(tensor) => {
-                *fuel -= 1;
+            Kind::Load(tensor, _) if chosen(tensor) && fuel.step() => {
                 self.open(expr).map_or_else(|| expr.clone(), |opened| self.inline(&opened, chosen, fuel))
             }
             // One spelling for each element, so that equal loads compare equal.

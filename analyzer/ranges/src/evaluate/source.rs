@@ -1,5 +1,6 @@
 //! Recognises the expressions that only rearrange, convert or scale weights.
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{Binary, CastMode, Expr, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, DType};
@@ -12,8 +13,7 @@ use crate::weights::{Read, Source, Term};
 /// How many parts the expression may have.
 const MOST_PARTS: usize = 32;
 
-/// The most values of one variable.
-const LONGEST_AXIS: usize = 1 << 22;
+const AXIS: Budget = Budget::new(1 << 22, "weights along one axis");
 
 impl Evaluator<'_> {
     /// `extent_of` gives the extent of each variable that may be used.
@@ -112,7 +112,7 @@ impl Builder<'_> {
         let first = at(u32::MAX, 0).filter(|_| is_separable)?;
         let (mut shares, mut least, mut most) = (Vec::new(), first, first);
         for variable in variables {
-            let extent = (self.extent_of)(variable).filter(|extent| (1..=LONGEST_AXIS).contains(extent))?;
+            let extent = (self.extent_of)(variable).filter(|extent| *extent > 0 && AXIS.covers(*extent))?;
             let own: Vec<i64> = if offset.terms().iter().all(|term| term.factors[0].operands().is_none()) {
                 let step = at(variable, 1)?.checked_sub(first)?;
                 (0..extent as i64).map(|position| position.saturating_mul(step)).collect()

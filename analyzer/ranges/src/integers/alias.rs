@@ -1,6 +1,7 @@
 //! Whether the writes of a scatter go to distinct elements.
 
 use rustc_hash::FxHashSet;
+use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::grid::{Axis, volume};
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::Rule;
@@ -11,8 +12,7 @@ use crate::evaluate::{Evaluator, MOST_CHANNELS};
 use crate::syntax::{number, substitute, variables_in};
 use crate::{Check, Distinct};
 
-/// How many definitions are opened to find an index as a size.
-const MOST_OPENED: usize = 256;
+const OPENED: Budget = Budget::new(256, "definitions opened to find a scatter's index");
 
 /// The obligation of a scatter that leaves the order of its writes open.
 pub fn check(evaluator: &mut Evaluator, step: &Step, scatter: &Scatter) -> Option<Check> {
@@ -38,7 +38,7 @@ fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatt
     let (mut looked_up, mut opaque) = (Vec::new(), Vec::new());
     for lookup in &scatter.lookups {
         let exact =
-            as_size(evaluator, &lookup.index, &mut MOST_OPENED.clone()).map(|size| substitute(&size, &looked_up));
+            as_size(evaluator, &lookup.index, &mut OPENED.fuel()).map(|size| substitute(&size, &looked_up));
         // Counting from the end, two indices of different signs may name one element.
         let is_one_to_one = |size: &Size| {
             let bounds = Walk::new(evaluator, loops.to_vec()).bounds(&Expr::size(size));
@@ -96,7 +96,8 @@ fn positions_of_distinct(evaluator: &Evaluator, scatter: &Scatter) -> Vec<(Size,
 /// The element of a tensor of distinct entries that an index is a copy of.
 fn as_distinct(evaluator: &Evaluator, index: &Expr) -> Option<(Tensor, Vec<Size>, Distinct)> {
     let mut expr = index.clone();
-    for _ in 0..MOST_OPENED {
+    let mut fuel = OPENED.fuel();
+    while fuel.step() {
         expr = match expr.kind() {
             Kind::Load(tensor, at) => match evaluator.values.entries[tensor.id.0].distinct {
                 Some(distinct) => {
@@ -116,8 +117,8 @@ fn as_distinct(evaluator: &Evaluator, index: &Expr) -> Option<(Tensor, Vec<Size>
 }
 
 /// An integer as a size over dims and loop variables, in the runs in which nothing overflows.
-fn as_size(evaluator: &Evaluator, expr: &Expr, fuel: &mut usize) -> Option<Size> {
-    *fuel = fuel.checked_sub(1).filter(|_| expr.dtype.is_integer())?;
+fn as_size(evaluator: &Evaluator, expr: &Expr, fuel: &mut Fuel) -> Option<Size> {
+    (expr.dtype.is_integer() && fuel.step()).then_some(())?;
     let mut of = |part: &Expr| as_size(evaluator, part, fuel);
     match expr.kind() {
         Kind::Literal(value) => Some(value.0.to_i128().into()),

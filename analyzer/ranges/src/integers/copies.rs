@@ -1,21 +1,20 @@
 //! Follows an element back through the stages that only copy it, to learn what the contract says of its source.
 
+use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::Lattice;
-use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
+use tensorproof_domains::size::{Bounds, Cond, Facts, Size, Symbol};
 use tensorproof_ir::contract::{Ascending, InputSpec};
 use tensorproof_ir::stage::{
     CastMode, Definition, Expr, Fold, FoldOp, Index, Kind, Lookup, LookupMode, Plan, Tensor, TensorId, axis_variable,
 };
 use tensorproof_ir::{Array, DType, Scalar};
 
-use super::bounds::Bounds;
 use super::walk::Walk;
 use crate::evaluate::Evaluator;
 use crate::syntax::mentions;
 use crate::{Content, Values};
 
-/// How many parts are looked into for one element.
-const MOST_PARTS: usize = 512;
+const PARTS: Budget = Budget::new(512, "steps in following an element back to its source");
 /// The most values that are listed for an integer of which only the range is known.
 const MOST_LISTED: i128 = 4096;
 
@@ -36,7 +35,7 @@ impl Values {
         let position = |(at, dim): (&Size, &Size)| if *dim == Size::ONE { Size::ZERO } else { at.clone() };
         let index: Vec<_> = index.iter().zip(&*tensor.shape).map(position).collect();
         let inside = Cond::all(index.iter().zip(&*tensor.shape).map(|(at, dim)| at.indexes(dim)));
-        let cases = evaluator.cases(&tensor.at(&index), &inside, &mut MOST_PARTS.clone())?;
+        let cases = evaluator.cases(&tensor.at(&index), &inside, &mut PARTS.fuel())?;
         let lists = cases.iter().map(|case| evaluator.listed(&case.source, &case.when)).collect::<Option<Vec<_>>>()?;
         if tensor.dtype == DType::String {
             let strings: Vec<_> = lists.iter().flat_map(|list| list.strings().unwrap_or_default()).cloned().collect();
@@ -50,10 +49,10 @@ impl Values {
     pub fn gap(&self, plan: &Plan, facts: &Facts, lower: &Expr, upper: &Expr) -> Option<i128> {
         let evaluator = Evaluator::new(self, plan, facts);
         let (lowers, mut gaps, mut is_by_order) =
-            (evaluator.cases(lower, &Cond::TRUE, &mut MOST_PARTS.clone())?, Vec::new(), false);
+            (evaluator.cases(lower, &Cond::TRUE, &mut PARTS.fuel())?, Vec::new(), false);
         let ascends = |case: &Case| matches!(without_widening(&case.source).kind(), Kind::Load(of, _) if evaluator.order_of(of).is_some());
         for below in lowers.iter().any(ascends).then_some(&lowers)? {
-            for above in evaluator.cases(upper, &below.when, &mut MOST_PARTS.clone())? {
+            for above in evaluator.cases(upper, &below.when, &mut PARTS.fuel())? {
                 (below.is_exact && above.is_exact).then_some(())?;
                 is_by_order |= ascends(&above);
                 gaps.push(evaluator.gap(&below.source, &above.source, &facts.with(&above.when))?);
@@ -65,8 +64,8 @@ impl Values {
 
 impl Evaluator<'_> {
     /// The cases that may arise where `when` holds. Together they cover it.
-    fn cases(&self, expr: &Expr, when: &Cond, fuel: &mut usize) -> Option<Vec<Case>> {
-        *fuel = fuel.checked_sub(1)?;
+    fn cases(&self, expr: &Expr, when: &Cond, fuel: &mut Fuel) -> Option<Vec<Case>> {
+        fuel.step().then_some(())?;
         let itself = |source: Expr| Some(vec![Case { when: when.clone(), source, is_exact: true }]);
         match expr.kind() {
             Kind::Load(tensor, index) => match (self.known_element(tensor, index), self.open(expr)) {

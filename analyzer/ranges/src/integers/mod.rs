@@ -1,15 +1,14 @@
 //! Bounds of integers over the dims, and the obligations of lookups and integer arithmetic.
 
 mod alias;
-mod bounds;
 mod copies;
+pub mod limits;
 mod walk;
 
 use tensorproof_domains::float::FloatRange;
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Bounds, Cond, Size};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Scatter, Step};
 
-pub use self::bounds::Bounds;
 use self::walk::Walk;
 use crate::Check;
 use crate::evaluate::Evaluator;
@@ -43,17 +42,17 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
         Definition::Drawn(sources) => {
             let filled = sources.iter().filter(|source| source.count() != Size::ZERO);
             let all = filled.map(|source| walk.stored(source)).reduce(|a, b| a.join(&b, facts));
-            all.unwrap_or_else(|| Bounds::of_type(dtype))
+            all.unwrap_or_else(|| limits::of_type(dtype))
         }
         Definition::Input(name) => {
             let spec = evaluator.values.contract.inputs.get(name).map(|entry| entry.value.clone()).unwrap_or_default();
             let Bounds { low, high } =
-                spec.range.map_or(Bounds::of_type(dtype), |(low, high)| Bounds::new(low.to_i128(), high.to_i128()));
+                spec.range.map_or(limits::of_type(dtype), |(low, high)| Bounds::new(low.to_i128(), high.to_i128()));
             let named =
                 Bounds::new(spec.at_least.unwrap_or_else(|| low.clone()), spec.at_most.unwrap_or_else(|| high.clone()));
             named.meet(&Bounds { low, high }, facts)
         }
-        Definition::Constant(_) | Definition::Unknown => Bounds::of_type(dtype),
+        Definition::Constant(_) | Definition::Unknown => limits::of_type(dtype),
     };
     let mut checks = walk.checks;
     if let Definition::Scatter(scatter) = &step.definition {
@@ -65,7 +64,7 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
         check.safe = facts.simplify_cond(&(check.safe.clone() | idle));
     }
     let bounds = exact.unwrap_or(bounds);
-    (dtype.limits().map(|_| bounds.tightened(Bounds::of_range(hull, dtype), facts)), checks)
+    (dtype.limits().map(|_| bounds.tightened(limits::of_range(hull, dtype), facts)), checks)
 }
 
 fn scattered(walk: &mut Walk, scatter: &Scatter) -> Bounds {
@@ -82,6 +81,6 @@ fn scattered(walk: &mut Walk, scatter: &Scatter) -> Bounds {
         Some(Binary::Mul) if dtype.is_integer() => {
             walk.fitted(dtype, Bounds::ANY, Some(combined), None, "a scattered product")
         }
-        Some(_) => Bounds::of_type(dtype),
+        Some(_) => limits::of_type(dtype),
     }
 }

@@ -1,14 +1,14 @@
 //! Walks an expression for the bounds of its integer parts, and states their obligations.
 
 use tensorproof_domains::float::FloatRange;
-use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
+use tensorproof_domains::size::{Atom, Bounds, Cond, Size, Symbol, ordered};
 use tensorproof_domains::{Interval, Lattice};
 use tensorproof_ir::stage::{
     Binary, CastMode, Definition, Expr, Fold, FoldOp, Kind, Lookup, LookupMode, Tensor, TensorId, Unary,
 };
 use tensorproof_ir::{DType, Rule};
 
-use super::bounds::{Bounds, ordered};
+use super::limits;
 use crate::evaluate::{Evaluator, MOST_CELLS};
 use crate::syntax::{contains, number, substitute, variables_in};
 use crate::{Check, Content};
@@ -46,7 +46,7 @@ impl<'a> Walk<'a> {
         let bounds = match fault {
             Some(what) => self.fitted(dtype, bounds, numeric, first_load(expr), what),
             None => {
-                bounds.tightened(numeric.map_or(Bounds::of_type(dtype), |range| Bounds::of_range(range, dtype)), facts)
+                bounds.tightened(numeric.map_or(limits::of_type(dtype), |range| limits::of_range(range, dtype)), facts)
             }
         };
         let known = self.known.iter().filter(|(part, _)| part == expr);
@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
                 array.iter().fold(Interval::EMPTY, |all, element| all.join(&Interval::point(element.to_i128()))).into()
             }
             Content::Stored(array) if array.len() > MOST_CELLS && tensor.dtype.bits() <= 8 => {
-                Bounds::of_type(tensor.dtype)
+                limits::of_type(tensor.dtype)
             }
             _ => {
                 let (low, high) = values.size_bounds(self.evaluator.plan, tensor.id);
@@ -84,7 +84,7 @@ impl<'a> Walk<'a> {
         operand: Option<TensorId>,
         what: &str,
     ) -> Bounds {
-        let (facts, limits) = (self.evaluator.facts, Bounds::of_type(dtype));
+        let (facts, limits) = (self.evaluator.facts, limits::of_type(dtype));
         let is_finite = numeric.is_none_or(FloatRange::is_finite);
         let exact = numeric.map_or(exact.clone(), |range| exact.tightened(range.integers().into(), facts));
         let safe = if is_finite { exact.inside(&limits, facts) } else { Cond::FALSE };
@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
             Kind::Binary(op, a, b) => return self.binary(*op, a, b),
             Kind::Cast(mode, a) => {
                 let (from, checked) = (self.bounds(a), *mode == CastMode::Plain && expr.dtype.is_integer());
-                let keeps = expr.dtype.is_integer() && from.inside(&Bounds::of_type(expr.dtype), facts) == Cond::TRUE;
+                let keeps = expr.dtype.is_integer() && from.inside(&limits::of_type(expr.dtype), facts) == Cond::TRUE;
                 return (if checked || keeps { from } else { Bounds::ANY }, checked.then_some("a cast"));
             }
             Kind::Select(cond, a, b) => self.select(cond, a, b),

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use tensorproof_domains::Lattice;
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::{Cond, Size, Symbol};
@@ -12,8 +12,7 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor
 use crate::evaluate::Evaluator;
 use crate::syntax::{contains, mentions};
 
-/// How many definitions are opened in search of the known term.
-const MOST_OPENED: usize = 32;
+const OPENED: Budget = Budget::new(32, "definitions opened in search of a known term");
 
 impl Evaluator<'_> {
     /// Raises the low end of a maximum, or of a sum of natural terms, to that of a term that it surely has.
@@ -64,7 +63,7 @@ impl Evaluator<'_> {
             is_opened
         };
         let body = contains(&fold.body, is_promising)
-            .then(|| self.inline(&fold.body, &is_on_the_way, &mut MOST_OPENED.clone()))?;
+            .then(|| self.inline(&fold.body, &is_on_the_way, &mut OPENED.fuel()))?;
         self.within_tracking(&fold.loops, &[], |this| {
             let (part, value) = this.find_attained(&body, fold)?;
             Some(this.with_pin(part, Table::uniform(value), |this| this.table(&body).hull()))
@@ -128,7 +127,7 @@ impl Evaluator<'_> {
         let may_mask = |tensor: &Tensor| !tensor.dtype.is_float() || self.hull_of(tensor).minus_infinity;
         let first =
             fold.body.substitute(&|symbol| fold.loops.iter().any(|(own, _)| own == symbol).then_some(Size::ZERO));
-        let inlined = self.inline(&first, &may_mask, &mut MOST_OPENED.clone());
+        let inlined = self.inline(&first, &may_mask, &mut OPENED.fuel());
         Some(self.range_of(&inlined).meet(&self.range_of(&first)))
     }
 }

@@ -6,21 +6,20 @@
 
 use std::collections::BTreeSet;
 
-use tensorproof_domains::Lattice;
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Facts;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, PlanNode, Tensor, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
 
-use super::pieces::MOST_OPENED;
+use super::pieces::OPENED;
 use crate::Values;
 use crate::evaluate::Evaluator;
 use crate::primitive::{anything, wrap};
 use crate::syntax::{contains, is_pointwise, load_of};
 
-/// How many steps a fault is followed through.
-const MOST_STEPS: usize = 24;
+const FOLLOWED: Budget = Budget::new(24, "stages through which a fault is followed");
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -115,7 +114,7 @@ impl Trace<'_> {
                     Definition::Map(expr) => is_pointwise(expr),
                     other => matches!(other, Definition::Reshape(_) | Definition::Lemma { .. }),
                 };
-                if !is_elementwise || self.tainted.len() > MOST_STEPS {
+                if !is_elementwise || !FOLLOWED.covers(self.tainted.len()) {
                     return None;
                 }
                 self.tainted.push(id);
@@ -149,7 +148,7 @@ impl Trace<'_> {
         };
         let element = tensor.at(&Index::new(tensor.rank()));
         let chain =
-            self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut MOST_OPENED.clone());
+            self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut OPENED.fuel());
         let Some(faulty) = load_of(&chain, origin).cloned() else {
             return !self.reads_tainted(&chain);
         };

@@ -3,7 +3,7 @@
 //! Plain ranges forget that both sides of `x * sigmoid(x)`, or a `Where` and its condition, read one
 //! `x`. On a short piece that hardly matters.
 
-use tensorproof_domains::Lattice;
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Table, join_all};
 use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
@@ -11,8 +11,7 @@ use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
 use crate::evaluate::Evaluator;
 use crate::syntax::{contains, find_part, is_pointwise, load_of};
 
-/// How many definitions make up a chain.
-pub const MOST_OPENED: usize = 48;
+pub const OPENED: Budget = Budget::new(48, "definitions opened to relate two values");
 
 /// A range cut up.
 pub struct Pieces {
@@ -39,7 +38,7 @@ impl Evaluator<'_> {
 
     /// The expression as a function of the source, and the largest part of it through which it reads the source.
     pub fn chain(&self, expr: &Expr, source: TensorId) -> Option<(Expr, Expr)> {
-        let chain = self.inline(expr, &|tensor| self.values.descends_from(tensor.id, source), &mut MOST_OPENED.clone());
+        let chain = self.inline(expr, &|tensor| self.values.descends_from(tensor.id, source), &mut OPENED.fuel());
         let mut pivot = load_of(&chain, source)?;
         while let Some(parent) = sole_parent(&chain, pivot).filter(|parent| **parent != chain) {
             pivot = parent;

@@ -5,7 +5,7 @@ use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::Size;
 use tensorproof_ir::stage::{Definition, Expr, Kind, Lookup, Tensor};
 
-use super::pieces::MOST_OPENED;
+use super::pieces::OPENED;
 use crate::evaluate::Evaluator;
 use crate::syntax::is_pointwise;
 
@@ -18,7 +18,7 @@ impl Evaluator<'_> {
             load = body;
         }
         let mask = self.mask_behind(&lookups)?;
-        let element = self.inline(&self.origin(load), &|_| false, &mut 0);
+        let element = self.inline(&self.origin(load), &|_| false, &mut OPENED.fuel());
         let Kind::Load(source, _) = element.kind() else { return None };
         // A runtime may test a narrow float before it rounds it.
         if source.dtype.is_float() && source.dtype.bits() < 32 {
@@ -28,7 +28,7 @@ impl Evaluator<'_> {
             tensor.id > source.id
                 && !matches!(&self.plan[tensor.id].definition, Definition::Map(own) if !is_pointwise(own))
         };
-        let test = self.inline(&mask, &is_on_the_way, &mut MOST_OPENED.clone());
+        let test = self.inline(&mask, &is_on_the_way, &mut OPENED.fuel());
         let pieces = self.pieces(&test, &element, self.hull_of(source)).table;
         let outcomes = self.with_pin(&element, pieces.clone(), |this| this.table(&test));
         Some(

@@ -3,6 +3,7 @@
 //! There are two forms. Scalars on the factors or on the result are multiplied together and applied last. Scales and
 //! shifts after a product with weights are folded into the weights and the bias, as `(x - mean) * gain` is multiplied out.
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::float::{Arithmetic, FloatRange};
 use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_ir::stage::{Binary, CastMode, Definition, Distribution, Expr, Fold, FoldOp, Kind, Step, Tensor};
@@ -12,8 +13,7 @@ use crate::Values;
 use crate::evaluate::Evaluator;
 use crate::syntax::contains;
 
-/// How many definitions of a chain are followed. A longer one has no bound.
-const LONGEST_CHAIN: usize = 256;
+const CHAIN: Budget = Budget::new(256, "scales and shifts in a row");
 
 /// How a tensor comes from a sum of products, by nothing but copies and arithmetic with constants.
 #[derive(Clone, Copy, Default)]
@@ -119,7 +119,8 @@ impl Evaluator<'_> {
     /// `None` if it is too long.
     fn chain_of(&self, expr: &Expr, across_steps: bool) -> Option<Chain> {
         let (mut base, mut links) = (expr.clone(), Vec::new());
-        for _ in 0..LONGEST_CHAIN {
+        let mut fuel = CHAIN.fuel();
+        while fuel.step() {
             let inner = match base.kind() {
                 Kind::Cast(CastMode::Plain, a) if a.dtype.is_float() => Some(a.clone()),
                 Kind::Load(..) if across_steps => self.open(&base),

@@ -45,10 +45,10 @@ impl Question {
             return None;
         }
         let bound = Bound::new(&self, weights);
-        let mut spoilt = specials * weights;
-        spoilt.nan |= spoilt.minus_infinity && spoilt.plus_infinity;
+        let mut non_finite = specials * weights;
+        non_finite.nan |= non_finite.minus_infinity && non_finite.plus_infinity;
         let is_hull = self.source.as_stored().is_some() && self.source.is_permutation();
-        let table = sums.par_map(|sums| bound.of(sums).join(&spoilt.non_finite_part()));
+        let table = sums.par_map(|sums| bound.of(sums).join(&non_finite.non_finite_part()));
         Some(Totals { table, hull: is_hull.then_some(weights) })
     }
 

@@ -1,5 +1,6 @@
 //! The primitives of stages, on normal forms.
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::Size;
 use tensorproof_interpreter::scalar::Outcome;
 use tensorproof_ir::stage::{Binary, Literal, Unary};
@@ -16,7 +17,7 @@ use crate::scope::{Scope, any_loop_in};
 pub const LARGEST_INTEGER: i128 = 1 << 40;
 /// The largest whole power that is written as a product, and the most factors of one.
 const LARGEST_POWER: f64 = 8.0;
-const MOST_FACTORS: usize = 32;
+const FACTORS: Budget = Budget::new(32, "factors of one product");
 
 /// Arithmetic in one type, at the positions of one scope.
 pub struct Algebra<'a> {
@@ -83,7 +84,7 @@ impl Algebra<'_> {
             _ => {
                 let (a, b) = (self.product(a), self.product(b));
                 let product = Sum::new(a.times(&b, roundoff, self.scope), 0.0);
-                if a.monomial.factors.len() + b.monomial.factors.len() <= MOST_FACTORS {
+                if FACTORS.covers(a.monomial.factors.len() + b.monomial.factors.len()) {
                     product
                 } else {
                     self.apply(Head::Identity, &[product])

@@ -4,6 +4,7 @@
 //! Anything else becomes a function. A term that cancels keeps its place with a coefficient of 0, because what it
 //! calls may be undefined.
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 
 use super::coefficient::Coefficient;
@@ -249,14 +250,13 @@ impl Term {
     }
 }
 
-/// The most cases into which one condition is split.
-const MOST_CASES: usize = 16;
+const CASES: Budget = Budget::new(16, "cases of one condition on positions");
 
 /// Lists of guards, of which exactly one holds where the condition does, and none elsewhere.
 fn cases(cond: &Cond) -> Option<Vec<Vec<Size>>> {
     let both = |a: Vec<Vec<Size>>, b: Vec<Vec<Size>>| {
         let pairs = a.iter().flat_map(|a| b.iter().map(move |b| [&a[..], b].concat()));
-        (a.len() * b.len() <= MOST_CASES).then(|| pairs.collect::<Vec<_>>())
+        (CASES.covers(a.len() * b.len())).then(|| pairs.collect::<Vec<_>>())
     };
     Some(match cond {
         Cond::Constant(truth) => vec![Vec::new(); usize::from(*truth)],

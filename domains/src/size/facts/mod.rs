@@ -119,7 +119,7 @@ impl Facts {
             return size.clone();
         }
         self.0.simplified.get(size, || {
-            let resolved = resolve::resolve(size, &mut &*self).collapsed();
+            let resolved = resolve::resolve(size, &mut &*self).collapsed().with_ramps();
             let canonical = self.store().in_given_symbols(&self.store().normal(&resolved));
             let plainest =
                 if canonical.parts() <= resolved.parts() && !canonical.is_lost() { canonical } else { resolved };

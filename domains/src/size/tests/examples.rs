@@ -125,3 +125,12 @@ fn smallest_models() {
     assert_eq!(model("n >= 1", cond("n + k == 0"), &["n", "k"]), Some(vec![1, -1]));
     assert_eq!(model("1 <= n <= 512", cond("min(n, 512) != n"), &["n"]), None);
 }
+
+#[test]
+fn a_size_that_loses_one_again_and_again_stays_short() {
+    let n = Size::named("n");
+    let facts = Facts::default().with(&n.at_least(0));
+    let left = (0..50).fold(n.clone(), |size, _| facts.simplify(&(&size - size.minimum(1))));
+    assert_eq!(left, (&n - 50).maximum(0));
+    assert_eq!(facts.simplify(&(left + n.minimum(50))), n);
+}

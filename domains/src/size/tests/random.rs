@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::python;
-use crate::size::{Cond, Facts, Size, Symbol};
+use crate::size::{Bounds, Cond, Facts, Size, Symbol};
 use crate::{Interval, div_floor};
 
 const NAMES: [&str; 3] = ["x", "y", "z"];
@@ -156,4 +156,33 @@ fn models_satisfy_the_facts_and_are_found() {
         }
     }
     assert!(missed <= 2, "{missed} models were missed");
+}
+
+#[test]
+fn symbolic_bounds_lose_no_value() {
+    let rng = &mut Rng::with_seed(4);
+    for _ in 0..150 {
+        let (facts, inside) = any_facts(rng);
+        let mut end = || if rng.u8(..8) == 0 { Size::LOST } else { any_size(rng, 1, [0; 3]).0 };
+        let (a, b) = (Bounds::new(end(), end()), Bounds::new(end(), end()));
+        let (join, meet, is_inside) = (a.join(&b, &facts), a.meet(&b, &facts), a.inside(&b, &facts));
+        let (tightened, interval) = (a.clone().tightened(Bounds::new(-2, 3), &facts), a.interval(&facts));
+        let results = [a.plus(&b), a.times(&b, &facts), a.min(&b, &facts), a.max(&b, &facts), a.negated()];
+        for &point in inside.iter().step_by(7) {
+            let holds = |bounds: &Bounds, value: i128| {
+                let [low, high] = [&bounds.low, &bounds.high].map(|end| end.evaluate(&at(point)));
+                low.is_none_or(|low| low <= value) && high.is_none_or(|high| value <= high)
+            };
+            let (x, y) = (rng.i128(-6..=6), rng.i128(-6..=6));
+            let case = || format!("{x} in {a} and {y} in {b} at {point:?} under {facts:?}");
+            assert!(!(holds(&a, x) || holds(&b, x)) || holds(&join, x), "join: {}", case());
+            assert!(!(holds(&a, x) && holds(&b, x)) || holds(&meet, x), "meet: {}", case());
+            if holds(&a, x) {
+                assert!(interval.contains(x) && (holds(&tightened, x) || !(-2..=3).contains(&x)), "{}", case());
+                assert!(holds(&b, x) || is_inside.evaluate(&at(point)) != Some(true), "order: {}", case());
+                let mut values = results.iter().zip([x + y, x * y, x.min(y), x.max(y), -x]);
+                assert!(!holds(&b, y) || values.all(|(bounds, value)| holds(bounds, value)), "{}", case());
+            }
+        }
+    }
 }

@@ -1,11 +1,9 @@
-//! Intervals whose ends are sizes.
+//! Intervals whose ends are sizes. Their order depends on facts, so each operation of the lattice takes those.
 
 use std::fmt;
 
-use tensorproof_domains::float::FloatRange;
-use tensorproof_domains::size::{Cond, Facts, Size};
-use tensorproof_domains::{Interval, Lattice};
-use tensorproof_ir::DType;
+use super::{Cond, Facts, Size};
+use crate::{Interval, Lattice};
 
 /// An end with more atoms than this is replaced by a number.
 const MOST_PARTS: u32 = 16;
@@ -22,19 +20,6 @@ impl Bounds {
 
     pub fn new(low: impl Into<Size>, high: impl Into<Size>) -> Self {
         Self { low: low.into(), high: high.into() }
-    }
-
-    pub fn of_type(dtype: DType) -> Self {
-        dtype.limits().map_or(Self::ANY, Self::from)
-    }
-
-    /// The values of the type that lie in the range. One that lies wholly outside, as the `f64` nearest to the end of a
-    /// 64-bit type does, says nothing.
-    pub fn of_range(range: FloatRange, dtype: DType) -> Self {
-        let (all, limits) =
-            (range.integers(), dtype.limits().unwrap_or(Interval::new(i64::MIN.into(), i64::MAX.into())));
-        let inside = all.meet(&limits);
-        if inside.is_bottom() && !all.is_bottom() { limits } else { inside }.into()
     }
 
     pub fn interval(&self, facts: &Facts) -> Interval {

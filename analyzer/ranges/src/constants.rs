@@ -15,7 +15,7 @@ use crate::{Check, Values};
 impl Values {
     /// The open obligation of an output of the model that such a constant may get into.
     pub fn constant_in_output(&self, plan: &Plan, id: TensorId) -> Option<Check> {
-        self.spoilt_output(plan, id).map(|(_, constant)| self.blame(plan, constant))
+        self.non_finite_output(plan, id).map(|(_, constant)| self.blame(plan, constant))
     }
 
     pub(crate) fn blame(&self, plan: &Plan, constant: TensorId) -> Check {
@@ -35,13 +35,13 @@ impl Values {
             |id| {
                 let found = self.range(*id).non_finite_part();
                 let nan = found.nan.then(|| self.nan_read_by(plan, node)).flatten();
-                nan.map(|constant| (FloatRange::NAN, constant)).or_else(|| self.spoilt_output(plan, *id))
+                nan.map(|constant| (FloatRange::NAN, constant)).or_else(|| self.non_finite_output(plan, *id))
             },
         )
     }
 
     /// What an output of the model may hold of such constants against its contract, and one of those constants.
-    fn spoilt_output(&self, plan: &Plan, id: TensorId) -> Option<(FloatRange, TensorId)> {
+    fn non_finite_output(&self, plan: &Plan, id: TensorId) -> Option<(FloatRange, TensorId)> {
         let (name, _) = plan.outputs.iter().find(|(_, output)| *output == id && plan[id].tensor.dtype.is_float())?;
         let promised = self.contract.outputs.get(name).and_then(|entry| entry.value.range);
         let mut found = self.range(id).non_finite_part();
