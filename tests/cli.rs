@@ -267,7 +267,9 @@ fn an_interrupt_prints_what_is_known() {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut contract = child.stdin.take().unwrap();
     contract.write_all(&vec![b'\n'; 1 << 17]).unwrap();
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}; sleep 0.2", child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -INT {}; sleep 0.2", child.id())]).status().unwrap().success()
+    );
     drop(contract);
     let ended = child.wait_with_output().unwrap();
     let report: serde_json::Value = serde_json::from_slice(&ended.stdout).unwrap();

@@ -1,6 +1,6 @@
 //! Plans the activations' arena for the contract's largest sizes, and has the plan checked.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::Size;
 use tensorproof_ir::graph::Node;
 use tensorproof_ir::report::{Buffer, MemoryPlan};
@@ -164,15 +164,15 @@ fn reuse(analysis: &Analysis, node: &Node, name: &str, index_of: &FxHashMap<&str
     };
     let is_own_stage =
         owner.holder.is_none() && owner.label == node.label() && owner.steps.len() == 1 && node.outputs.len() == 1;
+    let mut read_elsewhere = FxHashSet::default();
+    expr.visit(&mut |part| match part.kind() {
+        Kind::Load(of, _) if copied(part, &step.tensor.shape).is_none() => _ = read_elsewhere.insert(of.id),
+        _ => {}
+    });
     let overwritable = node.inputs.iter().filter(|_| is_own_stage).filter_map(|input| {
         let operand = &plan[*plan.names.get(input)?].tensor;
-        let mut in_step = operand.dtype.bits() == step.tensor.dtype.bits() && operand.shape == step.tensor.shape;
-        expr.visit(&mut |part| {
-            if matches!(part.kind(), Kind::Load(of, _) if of.id == operand.id) {
-                in_step &= copied(part, &step.tensor.shape).is_some();
-            }
-        });
-        index_of.get(input.as_str()).copied().filter(|_| in_step)
+        let fits = operand.dtype.bits() == step.tensor.dtype.bits() && operand.shape == step.tensor.shape;
+        index_of.get(input.as_str()).copied().filter(|_| fits && !read_elsewhere.contains(&operand.id))
     });
     Some(Reuse::InPlace(overwritable.collect()))
 }

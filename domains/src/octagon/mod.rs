@@ -119,6 +119,14 @@ impl Octagon {
 
     /// `variable := terms + offset`, for any offset in the interval. The terms may mention the variable.
     pub fn assign(&mut self, variable: usize, terms: &Terms, offset: Interval) {
+        match terms {
+            [] => {
+                self.forget(variable);
+                return self.assume(&[(variable, 1)], offset);
+            }
+            [(own, 1)] if *own == variable && !offset.is_bottom() => return self.shift(variable, offset),
+            _ => {}
+        }
         let value = self.range(terms) + offset;
         let mut relations = Vec::new();
         for other in (0..self.variables).filter(|&other| other != variable) {
@@ -140,6 +148,20 @@ impl Octagon {
         let twice = |range: Interval| range.high().map_or(INF, |high| add(weaken(high), weaken(high)));
         (m[plus * side + minus], m[minus * side + plus]) = (twice(value), twice(-value));
         if value.is_bottom() { self.bounds = None } else { self.close_after_changing(variable) }
+    }
+
+    /// Every bound stays the least one, since the offset is independent of the variables. So the matrix stays closed.
+    fn shift(&mut self, variable: usize, offset: Interval) {
+        let side = 2 * self.variables;
+        let Some(m) = &mut self.bounds else { return };
+        for (signed, offset) in [(Signed::plus(variable), offset), (Signed::minus(variable), -offset)] {
+            let (a, most) = (signed.0, offset.high().map_or(INF, weaken));
+            for b in (0..side).filter(|&b| b != a) {
+                m[a * side + b] = add(m[a * side + b], most);
+                m[(b ^ 1) * side + (a ^ 1)] = add(m[(b ^ 1) * side + (a ^ 1)], most);
+            }
+        }
+        self.widened = None;
     }
 
     /// Lets the variable hold any value.

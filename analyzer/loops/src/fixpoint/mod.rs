@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tensorproof_domains::size::{Cond, Facts, Symbol};
+use tensorproof_domains::size::{Cond, Facts, Size, Symbol};
 use tensorproof_domains::{Lattice, fixpoint};
 use tensorproof_ir::program::{CheckId, LoopId, Program, Statement};
 
@@ -61,6 +61,28 @@ struct Loop<'p> {
     step: &'p [Statement],
 }
 
+impl Loop<'_> {
+    /// Reads `for (; slack >= 0; counter += 1)`, where the slack falls by one on each trip, and the body assigns only
+    /// variables that it leaves with any value. Nearly every loop of a layer is one, and needs no iteration.
+    fn counter(&self, assigned: &BTreeSet<Symbol>) -> Option<(&Symbol, &Size)> {
+        let (Cond::NonNegative(slack), [Statement::Assign(counter, next)]) = (self.cond, self.step) else {
+            return None;
+        };
+        let limit = slack + counter.clone();
+        let mut others = BTreeSet::new();
+        let mut forgotten = BTreeSet::new();
+        for statement in self.body {
+            statement.visit(&mut |inner| {
+                others.extend(inner.assigned().cloned());
+                forgotten.extend(inner.assigned().filter(|_| matches!(inner, Statement::Havoc(_))).cloned());
+            });
+        }
+        let counts = next - counter.clone() == Size::ONE && !others.contains(counter);
+        let is_fixed = !limit.is_lost() && !assigned.iter().any(|variable| limit.mentions(variable));
+        (counts && is_fixed && others == forgotten).then_some((counter, slack))
+    }
+}
+
 impl<'a> Engine<'a> {
     fn block(&mut self, block: &[Statement], state: State<'a>, jumps: &mut Jumps<'a>) -> State<'a> {
         block.iter().fold(state, |state, statement| self.statement(statement, state, jumps))
@@ -101,7 +123,10 @@ impl<'a> Engine<'a> {
             return entry;
         }
         assigned.iter().for_each(|variable| entry.drop_guards_on(variable));
-        let head = self.invariant(repeated, &entry);
+        let head = match repeated.counter(&assigned) {
+            Some((counter, slack)) => entry.counted(counter, slack, &assigned),
+            None => self.invariant(repeated, &entry),
+        };
         if self.checking {
             self.record(id, &head, &assigned);
         }

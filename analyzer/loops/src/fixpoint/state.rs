@@ -1,5 +1,7 @@
 //! What is known at one point of a loop program.
 
+use std::collections::BTreeSet;
+
 use tensorproof_domains::octagon::{Constraint, Octagon};
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_domains::{Interval, Lattice};
@@ -41,6 +43,19 @@ impl<'a> State<'a> {
         if !value.mentions(variable) && !is_octagonal(&linear, 1) {
             self.guards.push(value.equals(variable.clone()));
         }
+    }
+
+    /// The invariant of a loop that adds 1 to the counter for as long as the slack, which then falls by 1, is not negative.
+    pub fn counted(mut self, counter: &Symbol, slack: &Size, assigned: &BTreeSet<Symbol>) -> Self {
+        let starts_in_time = self.shows(&Cond::NonNegative(slack + 1));
+        assigned.iter().filter(|variable| *variable != counter).for_each(|variable| self.forget(variable));
+        if let Some(axis) = self.space.axis(counter) {
+            self.octagon.assign(axis, &[(axis, 1)], Interval::at_least(0));
+        }
+        if starts_in_time {
+            self.constrain(slack, Interval::at_least(-1));
+        }
+        self
     }
 
     pub fn forget(&mut self, variable: &Symbol) {

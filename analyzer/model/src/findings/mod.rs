@@ -13,6 +13,7 @@ pub use consequences::fold_consequences;
 pub use huge::set_huge_inputs_apart;
 pub use repair::bound_inputs;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::Cond;
 use tensorproof_ir::report::{Finding, Harmless, Report, Restriction};
 use tensorproof_ir::stage::TensorId;
@@ -26,6 +27,8 @@ use crate::restrictions::{categories, direct, tidy};
 use crate::witness;
 use crate::witness::Outcome;
 
+/// Each search goes over the graph however soon it ends, so without this, time would grow with the square of its size.
+const SEARCHES: Budget = Budget::new(250_000, "nodes passed in searches under one rule");
 const NOT_SOUGHT: Outcome = Outcome::NotFound { largest: None };
 
 /// Everything but the facts about the model.
@@ -65,15 +68,20 @@ fn findings(cases: &[Analysis], is_wanted: fn(Rule) -> bool) -> Vec<Finding> {
             witnesses: witness::Searcher::new(analysis).among(cases.len()),
             tainted: Vec::new(),
             shown: Vec::new(),
+            nodes_passed: FxHashMap::default(),
         };
         for obligation in open {
             let key =
                 (obligation.rule, analysis.site(obligation.node).node.unwrap_or_else(|| obligation.message.clone()));
             match positions.get(&key).map(|position: &usize| &mut findings[*position]) {
+                Some(known) if searcher.skips(obligation) => (known.safe_when, known.restrictions) = (None, Vec::new()),
                 Some(known) => merge(known, analysis, obligation, &mut searcher),
                 None => {
                     positions.insert(key, findings.len());
-                    findings.push(describe(analysis, obligation, searcher.search(analysis, obligation)));
+                    findings.push(match searcher.skips(obligation) {
+                        true => unexamined(analysis, obligation),
+                        false => describe(analysis, obligation, searcher.search(analysis, obligation)),
+                    });
                 }
             }
         }
@@ -88,9 +96,15 @@ struct Searcher<'a> {
     tainted: Vec<(Rule, TensorId)>,
     /// The roots that have a witness.
     shown: Vec<Root>,
+    nodes_passed: FxHashMap<Rule, usize>,
 }
 
 impl Searcher<'_> {
+    fn skips(&self, obligation: &Obligation) -> bool {
+        let passed = self.nodes_passed.get(&obligation.rule);
+        obligation.refuted.is_none() && passed.is_some_and(|passed| *passed > SEARCHES.steps)
+    }
+
     fn search(&mut self, analysis: &Analysis, obligation: &Obligation) -> Outcome {
         if let Some((witness, message)) = obligation.refuted.clone() {
             return Outcome::Found { witness, message };
@@ -109,6 +123,7 @@ impl Searcher<'_> {
         if root.as_ref().is_some_and(|root| self.shown.contains(root)) {
             return NOT_SOUGHT;
         }
+        *self.nodes_passed.entry(rule).or_default() += analysis.model.graph.nodes.len();
         let outcome = self.witnesses.search(obligation);
         if let Outcome::Found { message, .. } = &outcome
             && !analysis.is_waived(obligation)
@@ -129,6 +144,12 @@ fn may_fail_apart(analysis: &Analysis, obligation: &Obligation, tainted: TensorI
     let (step, operator) = (&analysis.plan[tainted], |node: Option<usize>| Some(&analysis.plan.nodes[node?].op_type));
     let is_narrow = step.tensor.dtype != step.tensor.dtype.widened();
     is_narrow && !analysis.contract.inputs.is_empty() && operator(step.node) != operator(obligation.node)
+}
+
+fn unexamined(analysis: &Analysis, obligation: &Obligation) -> Finding {
+    let details = vec![format!("The analysis used up its budget of {SEARCHES}. Repair the earlier findings first.")];
+    let site = analysis.site(obligation.node);
+    Finding { details, ..Finding::new(obligation.rule, Status::Unknown, site, &obligation.message) }
 }
 
 fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> Finding {

@@ -16,6 +16,7 @@ use tensorproof_loops::stages::Search;
 use tensorproof_operators::{Arm, Body, History, Machine, Naming, Remark, Result, Review, Stop, Trips, Value};
 use tensorproof_ranges::Check;
 
+use super::nest::Nest;
 use super::tables::{Contents, Symbols};
 use super::{Analysis, CASES, Phase, Purpose};
 use crate::obligation::{Claim, Obligation};
@@ -40,6 +41,7 @@ pub struct Symbolic<'a> {
     pub dead: bool,
     /// How many loop bodies are running with a symbolic trip.
     pub loop_depth: usize,
+    pub nest: Nest,
     /// The stages of the current node that no layer job has yet.
     pending: Vec<TensorId>,
     /// The element counts of tensors that exist, each of which fits in the address space.
@@ -88,6 +90,7 @@ impl<'a> Symbolic<'a> {
             assumed: Vec::new(),
             dead: false,
             loop_depth: 0,
+            nest: Nest::default(),
             pending: Vec::new(),
             counts: BTreeSet::new(),
             work: 0,

@@ -9,6 +9,7 @@ mod data;
 mod element;
 mod inputs;
 mod machine;
+mod nest;
 mod relation;
 mod repeat;
 mod stages;

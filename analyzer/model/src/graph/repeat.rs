@@ -30,10 +30,12 @@ pub fn analyse(machine: &mut Symbolic, trips: &Trips, state: Vec<Value>, body: &
     let going = trips.going.as_ref().map_or(Ok(Cond::TRUE), |flag| machine.truth(flag))?;
     let most = trips.most.as_ref().map(|most| machine.simplify(most));
     let mut looped = Loop { trips, going, most, body, start: machine.analysis.plan.steps.len() };
-    match looped.unroll(machine, state.clone())? {
-        Some(outcome) => Ok(outcome),
-        None => looped.by_invariant(machine, state).inspect_err(|_| machine.analysis.loops.was_abandoned = true),
-    }
+    machine.nest.enter(machine.work);
+    let outcome = looped.unroll(machine, state.clone()).transpose().unwrap_or_else(|| {
+        looped.by_invariant(machine, state).inspect_err(|_| machine.analysis.loops.was_abandoned = true)
+    });
+    machine.nest.leave();
+    outcome
 }
 
 struct Loop<'a, 'b> {
@@ -78,6 +80,7 @@ impl Loop<'_, '_> {
             if !certain(machine, &going)
                 || !UNROLLED_TRIPS.covers(results.len() + 1)
                 || !EXTRA_STAGES.covers(machine.work - work)
+                || machine.nest.is_spent(machine.work)
             {
                 break Ok(false);
             }
@@ -142,7 +145,11 @@ impl Loop<'_, '_> {
                 carried.range = *ascent.value();
             }
         };
-        let mut ascents = ascend(WIDENING_DELAY);
+        let (is_spent, label) = (machine.nest.is_spent(machine.work), machine.label());
+        let mut ascents = ascend(if is_spent { 0 } else { WIDENING_DELAY });
+        if is_spent {
+            grow(&mut guess, &mut ascents, machine.nest.last_invariant(label.clone()));
+        }
         let mut rounds = 0;
         let mut round = loop {
             let (round, within) = run(self, machine, &mut guess)?;
@@ -155,6 +162,10 @@ impl Loop<'_, '_> {
             }
             grow(&mut guess, &mut ascents, &round.ranges);
         };
+        *machine.nest.last_invariant(label) = guess.iter().map(|carried| carried.range).collect();
+        if machine.nest.is_spent(machine.work) {
+            return self.finish(machine, &trip, &state, &guess, round);
+        }
         // The start joined with one trip from an invariant is an invariant too, and usually a tighter one.
         let widened = ascents.iter().any(Ascent::was_widened);
         if widened || round.again.as_ref().is_some_and(|again| *again != Cond::TRUE) {
@@ -348,6 +359,10 @@ impl Loop<'_, '_> {
 }
 
 impl Symbolic<'_> {
+    fn label(&self) -> String {
+        self.node.map(|node| self.analysis.plan.nodes[node].label.clone()).unwrap_or_default()
+    }
+
     fn in_loop<T>(&mut self, start: usize, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.loop_depth == 0 {
             self.symbols.loop_start = start;

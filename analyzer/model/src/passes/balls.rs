@@ -7,6 +7,7 @@ use tensorproof_ir::stage::{Definition, TensorId};
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
 use crate::pass::{Outcome, Pass};
+use crate::restrictions::draws;
 
 pub const PASS: Pass = Pass { name: "norm balls", rules: &[Rule::NonFinite, Rule::Range], run };
 
@@ -18,8 +19,8 @@ fn run(analysis: &mut Analysis) -> Outcome {
     )
 }
 
-/// The tensors whose ranges decide the open obligations on floats. Past a node that overflows because an input has
-/// no range, the model cannot be proved, and tighter ranges would change no finding.
+/// The tensors whose ranges decide the open obligations on floats. Past a node that overflows because an input or a
+/// random number has no range, the model cannot be proved, and tighter ranges would change no finding.
 fn tensors_in_doubt(analysis: &Analysis) -> Vec<TensorId> {
     let plan = &analysis.plan;
     let is_huge = |id: TensorId| {
@@ -27,6 +28,8 @@ fn tensors_in_doubt(analysis: &Analysis) -> Vec<TensorId> {
         plan[id].tensor.dtype.format().is_some_and(|format| range.magnitude() > format.largest.sqrt())
     };
     let is_free = |name: &String| !analysis.contract.inputs.contains_key(name);
+    let noise = draws(analysis).filter(|_| analysis.contract.noise.is_none());
+    let noise: FxHashSet<_> = noise.map(|step| step.tensor.id).collect();
     let overflows = analysis.unwaived().filter(|open| open.rule == Rule::NonFinite);
     let overflowing: FxHashSet<_> = overflows.filter_map(|open| open.node).collect();
     let (mut unbounded, mut hopeless) = (Vec::new(), Vec::new());
@@ -34,6 +37,7 @@ fn tensors_in_doubt(analysis: &Analysis) -> Vec<TensorId> {
         let operands = step.definition.operands();
         let inherits = |flags: &[bool]| operands.iter().any(|operand| flags[operand.id.0]);
         let is_source = matches!(&step.definition, Definition::Input(name) if is_free(name));
+        let is_source = is_source || noise.contains(&step.tensor.id);
         hopeless.push(
             inherits(&hopeless) || inherits(&unbounded) && step.node.is_some_and(|node| overflowing.contains(&node)),
         );

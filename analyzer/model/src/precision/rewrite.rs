@@ -189,7 +189,8 @@ impl<'a> Rewriter<'a> {
         }
         let version =
             if dtype == DType::F32 && self.outputs.contains(name) { name.to_owned() } else { self.fresh(name, dtype) };
-        let cast = tensorproof_operators::conversion(self.fresh(&format!("{name}/Cast"), dtype), made, version.clone(), dtype);
+        let cast =
+            tensorproof_operators::conversion(self.fresh(&format!("{name}/Cast"), dtype), made, version.clone(), dtype);
         self.graph.nodes.push(cast);
         self.versions.insert((name, dtype), version.clone());
         version

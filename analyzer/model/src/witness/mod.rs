@@ -30,6 +30,7 @@ use self::probe::Survey;
 use self::space::Space;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
+use crate::restrictions::draws;
 
 // The steps of each phase, for all obligations together.
 const REPLAY_STEPS: u64 = 16_000_000_000;
@@ -157,12 +158,17 @@ impl<'a> Searcher<'a> {
         keys.extend(falsifier.key.filter(|key| !keys.contains(key)));
         // An overflow of a wide type that no pattern shows is seldom within reach.
         let share = if rule == Rule::NonFinite && !is_narrow { 0.2 } else { 0.7 };
+        // A witness must fail under several draws, and a gradient is that of one.
+        let follows_noise = || {
+            let cone = analysis.cone(obligation);
+            draws(analysis).any(|step| cone[step.tensor.id.0])
+        };
         let wasted = fruitless.entry(rule).or_default();
         let found = (pools.replay.lend(falsifier, 0.5, probe::replay))
             .or_else(|| pools.glance.lend(falsifier, 0.8, |falsifier| survey.glance(falsifier)))
             .or_else(|| pools.probe.lend(falsifier, 0.4, |falsifier| survey.probe(falsifier)))
             .or_else(|| {
-                (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS))
+                (!is_follower && (is_narrow || *wasted < FRUITLESS_STEPS && !follows_noise()))
                     .then(|| pools.climb(falsifier, share, wasted))?
             });
         let Some(found) = found else {

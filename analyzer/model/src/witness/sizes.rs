@@ -62,19 +62,20 @@ impl Falsifier<'_> {
 
     /// Grants each preference that is possible with those before it.
     fn solve(&self, needed: Cond, preferences: &[Cond]) -> Option<Dims> {
-        let mut goal = needed.clone() & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
+        let goal = needed.clone() & self.failing().unwrap_or_else(|| !self.obligation.safe.clone());
         // Showing that there are no such sizes takes the solver's whole budget, and every scale would ask again.
         let start = || self.first_solution(&goal);
         let (mut dims, facts) = if needed == Cond::TRUE { self.smallest.get_or_init(start).clone() } else { start() }?;
-        let mut tries = 0;
+        let (mut granted, mut tries) = (vec![&goal], 0);
         for preference in preferences {
-            let preferred = goal.clone() & preference.clone();
             if preference.evaluate(&|dim| dims.get(dim).copied()) == Some(true) {
-                goal = preferred;
+                granted.push(preference);
             } else if tries < MOST_PREFERENCES {
                 tries += 1;
+                let preferred = Cond::all(granted.iter().copied().chain([preference]).cloned());
                 if let Some(better) = self.solution(&facts, &preferred) {
-                    (dims, goal) = (better, preferred);
+                    dims = better;
+                    granted.push(preference);
                 }
             }
         }

@@ -1,6 +1,11 @@
 //! Broadcasting, as NumPy does it.
 
+use tensorproof_domains::Budget;
+
 use crate::prelude::*;
+
+/// Each further dim that may or may not be stretched doubles the cases of every later question.
+const DIMS: Budget = Budget::new(8, "dims, any of which may be 1");
 
 /// How to index a shape by a position in the larger shape that it is broadcast to.
 pub struct Spread(Vec<Stretch>);
@@ -79,6 +84,9 @@ impl Cx<'_> {
             () if self.proves(&a.equals(b)) => plainer.clone(),
             () if self.proves(&(a.equals(b) | b.equals(1))) => a.clone(),
             () if self.proves(&(a.equals(b) | a.equals(1))) => b.clone(),
+            () if !DIMS.covers(a.maximum(b).symbols().len()) => {
+                return unsupported(format!("a size that is broadcast depends on more than {DIMS}"));
+            }
             // 0 with 1 gives 0.
             () => a.maximum(b) * self.least(&a.minimum(b), 1),
         })

@@ -1,11 +1,11 @@
 //! Folds over forms: products with weights, attention's scores and means, and a row's mean and variance.
 
-use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::balls::Form;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Table, offsets, volume};
 use tensorproof_domains::matrix::{Matrix, norm, sum_error};
 use tensorproof_domains::size::{Cond, Symbol};
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Step};
 
 use super::read::{MOST_CHANNELS, Reader};

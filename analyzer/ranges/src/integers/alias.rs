@@ -37,8 +37,7 @@ fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatt
     let mut open: Vec<_> = loops.iter().filter(may_repeat).map(|(variable, _)| number(variable)).collect();
     let (mut looked_up, mut opaque) = (Vec::new(), Vec::new());
     for lookup in &scatter.lookups {
-        let exact =
-            as_size(evaluator, &lookup.index, &mut OPENED.fuel()).map(|size| substitute(&size, &looked_up));
+        let exact = as_size(evaluator, &lookup.index, &mut OPENED.fuel()).map(|size| substitute(&size, &looked_up));
         // Counting from the end, two indices of different signs may name one element.
         let is_one_to_one = |size: &Size| {
             let bounds = Walk::new(evaluator, loops.to_vec()).bounds(&Expr::size(size));

@@ -1,7 +1,7 @@
 //! Follows an element back through the stages that only copy it, to learn what the contract says of its source.
 
-use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::Lattice;
+use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::size::{Bounds, Cond, Facts, Size, Symbol};
 use tensorproof_ir::contract::{Ascending, InputSpec};
 use tensorproof_ir::stage::{

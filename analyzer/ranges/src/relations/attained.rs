@@ -3,10 +3,10 @@
 
 use std::cell::Cell;
 
-use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::Table;
 use tensorproof_domains::size::{Cond, Size, Symbol};
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
@@ -62,8 +62,8 @@ impl Evaluator<'_> {
             }
             is_opened
         };
-        let body = contains(&fold.body, is_promising)
-            .then(|| self.inline(&fold.body, &is_on_the_way, &mut OPENED.fuel()))?;
+        let body =
+            contains(&fold.body, is_promising).then(|| self.inline(&fold.body, &is_on_the_way, &mut OPENED.fuel()))?;
         self.within_tracking(&fold.loops, &[], |this| {
             let (part, value) = this.find_attained(&body, fold)?;
             Some(this.with_pin(part, Table::uniform(value), |this| this.table(&body).hull()))

@@ -6,10 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Grid, Table};
 use tensorproof_domains::size::Facts;
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Index, Kind, Plan, PlanNode, Tensor, TensorId, Unary};
 use tensorproof_ir::{DType, Rule};
 
@@ -118,7 +118,9 @@ impl Trace<'_> {
                     return None;
                 }
                 self.tainted.push(id);
-                if self.is_clean(&plan[id].tensor) {
+                // A later sum or product is clean only if its operands are, and those were looked at.
+                let may_end = self.tainted.len() == 2 || !is_arithmetic(&plan[id].definition);
+                if may_end && self.is_clean(&plan[id].tensor) {
                     ends.extend(self.tainted.pop());
                     continue;
                 }
@@ -147,8 +149,7 @@ impl Trace<'_> {
             self.tainted.contains(&own.id) || source.is_some_and(|source| values.descends_from(own.id, source))
         };
         let element = tensor.at(&Index::new(tensor.rank()));
-        let chain =
-            self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut OPENED.fuel());
+        let chain = self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut OPENED.fuel());
         let Some(faulty) = load_of(&chain, origin).cloned() else {
             return !self.reads_tainted(&chain);
         };
@@ -221,6 +222,13 @@ impl Trace<'_> {
     fn reads_tainted(&self, part: &Expr) -> bool {
         contains(part, |own| matches!(own.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
     }
+}
+
+fn is_arithmetic(definition: &Definition) -> bool {
+    let is_other = |part: &Expr| {
+        !matches!(part.kind(), Kind::Load(..) | Kind::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..))
+    };
+    matches!(definition, Definition::Map(expr) if !contains(expr, is_other))
 }
 
 /// Whether an operation's result is unchanged, given each operand's range and whether it is changed.

@@ -3,9 +3,9 @@
 //! Plain ranges forget that both sides of `x * sigmoid(x)`, or a `Where` and its condition, read one
 //! `x`. On a short piece that hardly matters.
 
-use tensorproof_domains::{Budget, Lattice};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Table, join_all};
+use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
 
 use crate::evaluate::Evaluator;

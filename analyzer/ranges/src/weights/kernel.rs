@@ -1,7 +1,7 @@
 //! The inner loops of the passes over weights.
 //!
-//! Each is written once, over lanes that the compiler can map to vectors, and compiled both for the
-//! baseline and for AVX2. No operation is fused or reordered, so both give the same bits.
+//! Each is written once, over lanes that the compiler can map to vectors, and compiled for the baseline,
+//! AVX2 and AVX-512. No operation is fused or reordered, so all give the same bits.
 
 use std::array;
 
@@ -41,11 +41,18 @@ pub type Sums<T> = [T; 3];
 pub fn vectorised<T>(job: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     {
+        #[target_feature(enable = "avx512bw")]
+        fn widest<T>(job: impl FnOnce() -> T) -> T {
+            job()
+        }
         #[target_feature(enable = "avx2")]
         fn wide<T>(job: impl FnOnce() -> T) -> T {
             job()
         }
-        if is_x86_feature_detected!("avx2") {
+        if is_x86_feature_detected!("avx512bw") {
+            // SAFETY: the processor has this part of AVX-512, and so its foundation.
+            return unsafe { widest(job) };
+        } else if is_x86_feature_detected!("avx2") {
             // SAFETY: the processor has AVX2, as was just checked.
             return unsafe { wide(job) };
         }
@@ -105,6 +112,14 @@ pub fn add_bytes(row: &[u8], flip: u8, zeros: &[i16], [sums, sizes]: [&mut [i16]
     for (((byte, zero), sum), size) in row.iter().zip(zeros).zip(sums).zip(sizes) {
         let weight = i16::from(byte ^ flip) - zero;
         (*sum, *size) = (*sum + weight, *size + weight.abs());
+    }
+}
+
+/// A row of bytes, less their zero points. `flip` is as for [`add_bytes`].
+#[inline(always)]
+pub fn centre_bytes(row: &[u8], flip: u8, zeros: &[i16], weights: &mut [i16]) {
+    for ((weight, byte), zero) in weights.iter_mut().zip(row).zip(zeros) {
+        *weight = i16::from(byte ^ flip) - zero;
     }
 }
 

@@ -189,7 +189,7 @@ impl<'a> Pass<'a> {
         let [points, terms, columns] = task.clone();
         let ([by_point, by_term], width) = (&self.weight_offsets, columns.len());
         let mut sums = [(); 3].map(|()| vec![0.0; points.len() * width]);
-        let (mut rows, mut least, mut greatest) = ([(); 4].map(|()| vec![0i16; width]), 0, 0);
+        let (mut rows, mut ends) = ([(); 4].map(|()| vec![0i16; width]), (0, 0));
         for (at, point) in points.enumerate() {
             let zeros = self.source.zero_points(bytes, &|read| by_point[read][point], columns.clone());
             let mut sums = sums.each_mut().map(|sums| &mut sums[at * width..][..width]);
@@ -199,10 +199,8 @@ impl<'a> Pass<'a> {
                     for first in terms.clone().step_by(4) {
                         for (row, term) in rows.iter_mut().zip(first..terms.end) {
                             let stored = &bytes.all[(bytes.first + by_point[0][point] + by_term[0][term]) as usize..];
-                            for ((weight, byte), zero) in row.iter_mut().zip(&stored[columns.clone()]).zip(&zeros) {
-                                *weight = i16::from(byte ^ bytes.flip) - zero;
-                                (least, greatest) = (least.min(*weight), greatest.max(*weight));
-                            }
+                            kernel::centre_bytes(&stored[columns.clone()], bytes.flip, &zeros, row);
+                            ends = kernel::widen_ends(row, |weight| weight, ends);
                         }
                         if terms.end - first >= 4 {
                             self.add(rows.each_ref().map(|row| &row[..]), point, first, &mut sums);
@@ -215,7 +213,7 @@ impl<'a> Pass<'a> {
                 },
             );
         }
-        (sums, with_signs(least < 0, greatest > 0))
+        (sums, with_signs(ends.0 < 0, ends.1 > 0))
     }
 
     /// Adds the rows of the terms from `term` on.
