@@ -1,0 +1,58 @@
+//! Graphs whose analysis would grow much faster than they do, were it not for a budget or a normal form.
+
+use tensorproof_ir::report::Report;
+use tensorproof_ir::{Rule, Source, Status};
+use tensorproof_model::{Options, check};
+
+fn report(graph: &str, contract: &str) -> Report {
+    let text = format!("<ir_version: 10, opset_import: [\"\" : 21]> main {graph}");
+    let model = tensorproof_onnx::parse(&Source::new("test.onnxtxt", text.as_str())).unwrap();
+    let contract = tensorproof_contract::parse(&Source::new("test.toml", contract), &model).unwrap();
+    check(&model, &contract, &Options { ranges_only: true, ..Options::default() }).unwrap()
+}
+
+/// Loops of three trips around one node, which makes `y{depth}` of `x{depth}`.
+fn nested_loops(depth: usize, node: &str) -> String {
+    let nest = (1..=depth).rev().fold(node.to_owned(), |body, level| {
+        let outer = level - 1;
+        format!(
+            "y{outer} = Loop(three, , x{outer}) <body = body{level} (int64 i{level}, bool c{level}, float[2] x{level})
+                => (bool d{level}, float[2] y{level}) {{ d{level} = Identity(c{level}) {body} }}>"
+        )
+    });
+    format!("(float[2] x0) => (float[2] y0) <int64 three = {{3}}, float one = {{1}}> {{ {nest} }}")
+}
+
+#[test]
+fn the_loops_of_a_deep_nest_share_one_budget() {
+    let contract = "inputs.x0.range = [-1, 1]\noutputs.y0.range = [-2, 1e6]";
+    assert_eq!(report(&nested_loops(16, "y16 = Tanh(x16)"), contract).verdict(), Status::Proved);
+    // The result is 3^13 more than the input.
+    let counting = report(&nested_loops(13, "y13 = Add(x13, one)"), contract);
+    assert!(counting.findings.iter().any(|finding| finding.rule == Rule::Range));
+    assert!(counting.findings.iter().all(|finding| finding.rule != Rule::Unsupported));
+}
+
+#[test]
+fn a_size_that_is_sliced_again_and_again_is_followed() {
+    let slices: String = (0..40).map(|k| format!("x{} = Slice(x{k}, one, end)\n", k + 1)).collect();
+    let graph = format!(
+        "(float[n] x0) => (float y) <int64[1] one = {{1}}, int64[1] end = {{9223372036854775807}}, int64 first = {{0}}> {{
+            {slices} y = Gather(x40, first)
+        }}"
+    );
+    assert_eq!(report(&graph, "dims.n = [41, 99]").verdict(), Status::Proved);
+    let short = report(&graph, "dims.n = [1, 99]");
+    assert!(short.findings.iter().map(|finding| finding.safe_when.as_deref()).eq([Some("n >= 41")]));
+}
+
+#[test]
+fn a_broadcast_among_too_many_free_dims_is_given_up() {
+    let inputs: Vec<_> = (0..12).map(|k| format!("float[d{k}] x{k}")).collect();
+    let sums: String = (1..12).map(|k| format!("s{k} = Add(s{}, x{k})\n", k - 1)).collect();
+    let graph = format!("({}) => (float[?] s11) {{ s0 = Identity(x0) {sums} }}", inputs.join(", "));
+    let ranges = "inputs.\"*\".range = [0, 1]";
+    assert!(report(&graph, ranges).findings.iter().any(|finding| finding.rule == Rule::Unsupported));
+    let equal: Vec<_> = (1..12).map(|k| format!("\"d{k} == d0\"")).collect();
+    assert_eq!(report(&graph, &format!("require = [{}]\n{ranges}", equal.join(", "))).verdict(), Status::Proved);
+}
