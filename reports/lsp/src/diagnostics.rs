@@ -5,7 +5,7 @@ use tensorproof_ir::report::{Finding, Note};
 use tensorproof_ir::{InputError, Place, Status};
 use tensorproof_render::finding_text;
 
-use crate::check::{Checked, is_contract};
+use crate::check::Checked;
 use crate::document::{Document, Range};
 
 const ERROR: u8 = 1;
@@ -50,14 +50,12 @@ pub fn of_finding(checked: &Checked, finding: &Finding, document: &Document) -> 
     diagnostic
 }
 
-/// In a contract, the entry at fault. A finding that no entry accounts for stands on the first line.
+/// The site, or else the entry at fault in a contract. A finding that has neither here stands on the first line.
 pub fn finding_range(checked: &Checked, finding: &Finding, document: &Document) -> Range {
     let entry = |restriction| checked.contract.as_ref()?.place_of(restriction);
-    let place = match is_contract(document.path()) {
-        true => finding.contract_place.as_ref().or_else(|| finding.restrictions.iter().find_map(entry)),
-        false => finding.site.place.as_ref(),
-    };
-    range_in(document, place).unwrap_or_else(|| first_line(document))
+    let in_contract = || finding.contract_place.as_ref().or_else(|| finding.restrictions.iter().find_map(entry));
+    let range = range_in(document, finding.site.place.as_ref());
+    range.or_else(|| range_in(document, in_contract())).unwrap_or_else(|| first_line(document))
 }
 
 fn of_error(error: &InputError, document: &Document) -> Value {
