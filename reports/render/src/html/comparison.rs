@@ -49,7 +49,7 @@ fn added_errors(view: &View, errors: &[AddedError]) -> Markup {
             figure.dots {
                 (log_plot("The distance from the original", nodes, &dots))
                 figcaption {
-                    span.key.wide { "added by the node" } " " span.key.fits { "so far" } " "
+                    span.key.wide { "added by the node" } " " span.key.fits { "so far" } br;
                     "The distance from the original's tensor, as a share of that tensor's length."
                 }
             }

@@ -38,7 +38,8 @@ pub fn section(view: &View) -> Option<Markup> {
             aside { div.matches hidden {} div.inspector aria-live="polite" {} }
             p.keys.muted {
                 "Click the graph to scroll it, or drag it. " kbd { "↑" } kbd { "↓" } " follow the data, " kbd { "←" } kbd { "→" }
-                " go sideways, " kbd { "n" } " goes to the next node that is not proved, and " kbd { "/" } " searches."
+                " go sideways, " kbd { "n" } " goes to the next node that is not proved, and " kbd { "/" } " searches. "
+                "A dotted end is an edge to a distant node."
             }
         }
     })
@@ -63,12 +64,13 @@ pub fn tensors(view: &View) -> Option<Markup> {
 
 /// What the script reads. Nodes, tensors, findings and invariants are known by their positions.
 #[derive(Serialize)]
-struct Facts<'a> {
+struct Facts {
     nodes: Vec<Node>,
     tensors: Vec<Tensor>,
     /// Equal layers have equal invariants.
     invariants: Vec<String>,
-    findings: Vec<(&'a str, String)>,
+    /// Their messages.
+    findings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -94,8 +96,8 @@ struct Tensor {
     constant: bool,
 }
 
-impl<'a> Facts<'a> {
-    fn new(view: &View<'a>, model: &'a ModelFacts) -> Self {
+impl Facts {
+    fn new<'a>(view: &View<'a>, model: &'a ModelFacts) -> Self {
         let (mut invariants, mut known) = (Vec::new(), HashMap::<&[String], usize>::new());
         let numbers = |names: &[String]| names.iter().filter_map(|name| view.tensor_number(name)).collect();
         let node = |layer: &'a Layer| Node {
@@ -114,7 +116,7 @@ impl<'a> Facts<'a> {
         let mut nodes: Vec<_> = model.layers.iter().map(node).collect();
         let mut findings = Vec::new();
         for (number, finding) in view.report.findings.iter().enumerate() {
-            findings.push((finding.status.name(), escaped(&finding.message).into()));
+            findings.push(escaped(&finding.message).into());
             if let Some(node) = finding.site.node.as_ref().and_then(|node| view.node_number(node)) {
                 nodes[node].findings.push(number);
             }

@@ -124,7 +124,8 @@ fn article(view: &View) -> Markup {
 
 #[cfg(test)]
 mod tests {
-    use tensorproof_ir::report::TensorFacts;
+    use tensorproof_ir::Rule;
+    use tensorproof_ir::report::{TensorFacts, Waived};
 
     use super::*;
     use crate::fixtures;
@@ -153,6 +154,19 @@ mod tests {
         for target in targets.iter().filter(|target| !target.contains("node-") && !target.contains("tensor-")) {
             assert_eq!(page.matches(&format!(" id=\"{target}\"")).count(), 1, "{target}");
         }
+    }
+
+    #[test]
+    fn a_node_has_the_colour_of_its_worst_obligation_that_is_not_waived() {
+        let mut report = fixtures::model();
+        let finding = report.findings.remove(0);
+        let mut layer = report.model.as_ref().unwrap().layers[1].clone();
+        layer.obligations = vec![(Rule::Bounds, Status::Proved), (finding.rule, Status::Unknown)];
+        assert_eq!(View::new(&report, 0).verdict(&layer), "unknown");
+        report.waived.push(Waived { finding, reason: String::new() });
+        assert_eq!(View::new(&report, 0).verdict(&layer), "waived");
+        layer.obligations.push((Rule::Index, Status::Unknown));
+        assert_eq!(View::new(&report, 0).verdict(&layer), "unknown");
     }
 
     #[test]

@@ -17,6 +17,7 @@ const SHORT: usize = 300;
 const AROUND: usize = 6;
 /// The lines before and after a finding's own, where it is quoted.
 const QUOTED: usize = 2;
+const LONGEST_QUOTED_LINE: usize = 300;
 
 pub fn section(view: &View) -> Option<Markup> {
     let program = view.report.program.as_ref().filter(|program| !program.sources.is_empty())?;
@@ -28,14 +29,17 @@ pub fn section(view: &View) -> Option<Markup> {
     })
 }
 
-/// The lines around a place, if the report holds its file.
+/// The lines around a place, if the report holds its file and they are short.
 pub fn quoted(view: &View, place: &Place, status: Status) -> Option<Markup> {
     let source = &view.report.program.as_ref()?.sources[view.source_number(place)?];
     let start = source.text.floor_char_boundary(place.span.start);
     let from = source.text[..start].rmatch_indices('\n').nth(QUOTED).map_or(0, |(at, _)| at + 1);
     let first = place.line.saturating_sub(QUOTED).max(1);
     let listing = Listing { source, comments: Vec::new(), marks: vec![(place.span, status)] };
-    let lines = (first..=place.line + QUOTED).zip(lines_from(&source.text, from));
+    let lines: Vec<_> = (first..=place.line + QUOTED).zip(lines_from(&source.text, from)).collect();
+    if lines.iter().any(|(_, line)| line.end - line.start > LONGEST_QUOTED_LINE) {
+        return None;
+    }
     Some(
         html! { div.listing { @for (number, line) in lines { div.line data-line=(number) { (listing.line(line)) } } } },
     )

@@ -81,6 +81,7 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
             pre { (escaped(&infer_command(view.report))) }
         }
         @if is_proved { h2 { @if view.report.comparison.is_some() { "Equal" } @else { "Safe" } @if !view.report.waived.is_empty() { ", but for what is waived," } " for" } } @else if limits.is_empty() { h2 { "Checked for" } } @else { h3 { "On top of the contract" } }
+        @if model.contract.is_empty() { p { "Every input: the contract restricts nothing." } }
         (conditions("the contract", model.contract.iter().map(given)))
         p.muted {
             "Where nothing here or in the assumptions says otherwise, a dim is any size from 1 up, and an input holds any "

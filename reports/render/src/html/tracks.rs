@@ -63,7 +63,7 @@ fn bars(nodes: usize, tensors: &[(usize, &TensorFacts)]) -> Markup {
         figure.tall {
             (plot::frame("Each tensor's range", nodes, rows.chain([Row::new(0.5, "0")]).chain(limits), plot::marks(nodes, marks)))
             figcaption {
-                span.key.fits { "fits float16" } " " span.key.wide { "fits float32" } " " span.key.unbounded { "beyond" } " "
+                span.key.fits { "fits float16" } " " span.key.wide { "fits float32" } " " span.key.unbounded { "beyond" } br;
                 "Each bar is a tensor's proved range, which real values may stay far inside."
                 @if largest > 1e6 { " The log scale is compressed beyond 1e6." }
             }
@@ -80,9 +80,7 @@ fn headroom(view: &View, nodes: usize, tensors: &[(usize, &TensorFacts)]) -> Mar
     let mut spare: Vec<_> =
         tensors.iter().filter_map(|&(node, tensor)| Some((node, tensor, spare_bits(tensor)?))).collect();
     spare.sort_by(|a, b| a.2.total_cmp(&b.2));
-    let is_narrow = spare.iter().all(|(_, tensor, _)| tensor.dtype.is_some_and(|dtype| dtype.bits() < 32))
-        && spare.iter().all(|(.., bits)| *bits <= 32.0 || bits.is_infinite());
-    let scale = Scale((0..=4).map(|step| f64::from(step) * if is_narrow { 8.0 } else { 32.0 }).collect());
+    let scale = Scale(vec![0.0, 4.0, 16.0, 64.0, 96.0, 128.0]);
     let rows = scale.0.iter().map(|bits| Row::new(scale.share(*bits), format!("{bits} bits")));
     let marks = spare.iter().map(|&(node, tensor, bits)| {
         let class = match bits {
@@ -96,17 +94,17 @@ fn headroom(view: &View, nodes: usize, tensors: &[(usize, &TensorFacts)]) -> Mar
         figure.dots {
             (plot::frame("Each tensor's headroom", nodes, rows, plot::marks(nodes, marks)))
             figcaption {
-                span.key.fits { "has room" } " " span.key.wide { "under 1 bit" } " " span.key.unbounded { "may be infinite" } " "
+                span.key.fits { "has room" } " " span.key.wide { "under 1 bit" } " " span.key.unbounded { "may be infinite" } br;
                 "Each dot says how often a tensor's bound could double and still fit the tensor's own type."
             }
         }
         div.scroll { table {
-            thead { tr { th { "least headroom" } th { "type" } th { "proved range" } th.number { "bits" } } }
+            thead { tr { th { "least headroom" } th.number { "bits" } th { "type" } th { "proved range" } } }
             tbody { @for (_, tensor, bits) in spare.iter().take(TIGHTEST) { tr {
                 td { (view.tensor_link(&tensor.name)) }
+                td.number { ((bits * 10.0).floor() / 10.0) }
                 td.whole { (tensor.dtype.map_or("?", |dtype| dtype.name())) }
                 td.whole { code { (tensor_range(tensor).as_deref().unwrap_or("?")) } }
-                td.number { ((bits * 10.0).floor() / 10.0) }
             } } }
         } }
     }

@@ -9,12 +9,13 @@ class Explorer {
     Object.assign(this, facts, { article, prefix: article.dataset.prefix, root: article.querySelector(".explorer") });
     const vertices = this.connect();
     const canvas = this.root.querySelector(".canvas");
+    this.unproved = this.nodes.filter((node) => !["proved", "plain"].includes(node.verdict));
     this.graph = new Graph(canvas, vertices, (vertex) => this.select(vertex));
     this.steer(canvas);
     this.offerSearch();
     this.listTensors();
     for (const plot of article.querySelectorAll(".plot")) this.followPointer(plot);
-    const worst = ["violated", "unknown"].map((verdict) => this.nodes.find((node) => node.verdict === verdict));
+    const worst = ["violated", "unknown"].map((verdict) => this.unproved.find((node) => node.verdict === verdict));
     const start = this.tensors.find((tensor) => tensor.role === "input" && tensor.readers.length > 0)?.writer;
     this.select(worst[0] ?? worst[1] ?? start ?? vertices[0], true);
   }
@@ -78,7 +79,8 @@ class Explorer {
       const facts = [`${own.dtype}${own.shape}`, own.range && `in ${own.range}`, own.error && `error at most ${own.error}`];
       return element("p", { class: "name" }, name, facts.map((fact) => fact && element("span", { class: "muted" }, fact)));
     };
-    const finding = (number) => element("p", {}, this.link(`finding-${number}`, this.findings[number][1]));
+    const finding = (number) => element("p", {}, this.link(`finding-${number}`, prose(this.findings[number])));
+    const follows = ["unknown", "violated"].includes(vertex.verdict) && vertex.findings.length === 0;
     // A green "unsupported" would read as the opposite of what it means.
     const badges = vertex.obligations.map(([rule, standing]) => {
       const text = standing !== "proved" ? `${standing} · ${rule}` : rule === "unsupported" ? "understood" : rule;
@@ -91,6 +93,7 @@ class Explorer {
     return [
       element("h3", {}, vertex.operator, " ", badgeOf(vertex)),
       element("p", { class: "name" }, vertex.name),
+      follows && element("p", { class: "muted" }, "No finding is listed here: see the earlier node or the inner one with the same cause."),
       group("Findings", vertex.findings.map(finding)),
       group("Writes", vertex.writes.map(tensor)),
       group("Reads", vertex.reads.map(tensor)),
@@ -101,18 +104,17 @@ class Explorer {
   }
 
   steer(canvas) {
-    const { graph } = this;
+    const { graph, unproved } = this;
     const nearest = (vertices) => {
       const distance = (own) => Math.abs(own.rank - graph.selected.rank) * 1e4 + Math.abs(own.x - graph.selected.x);
       return vertices.reduce((best, own) => (distance(own) < distance(best) ? own : best), vertices[0]);
     };
-    const open = this.nodes.filter((node) => !["proved", "plain"].includes(node.verdict));
     const actions = {
       ArrowUp: () => this.select(nearest(graph.selected.sources)),
       ArrowDown: () => this.select(nearest(graph.selected.targets)),
       ArrowLeft: () => this.select(graph.beside(graph.selected, -1)),
       ArrowRight: () => this.select(graph.beside(graph.selected, 1)),
-      next: () => this.select(open.find((node) => node.number > (this.selected.number ?? -1)) ?? open[0], true),
+      next: () => this.select(unproved.find((node) => node.number > (this.selected.number ?? -1)) ?? unproved[0], true),
       in: () => graph.zoomBy(1),
       out: () => graph.zoomBy(-1),
     };
@@ -171,7 +173,6 @@ class Explorer {
   followPointer(plot) {
     const outlines = [...plot.querySelectorAll(".marks")].map((path) => path.getAttribute("d")).join("");
     const marks = [...outlines.matchAll(/M(\d+)\.5 (\d+)V(\d+)/g)].map((match) => match.slice(1).map(Number));
-    const open = this.nodes.filter((node) => !["proved", "plain"].includes(node.verdict));
     const nodeAt = (event) => {
       const { left, top, width, height } = plot.getBoundingClientRect();
       const step = width / this.nodes.length;
@@ -179,7 +180,7 @@ class Explorer {
       const distance = ([node, high, low]) => Math.hypot((node - x) * step, (Math.max(high - y, y - low, 0) * height) / 1000);
       if (marks.length > 0) return this.nodes[marks.reduce((best, own) => (distance(own) < distance(best) ? own : best))[0]];
       // One node among thousands is too thin to hit.
-      return open.find((node) => Math.abs(node.number - x) * step < 4) ?? this.nodes[Math.round(x)];
+      return this.unproved.find((node) => Math.abs(node.number - x) * step < 4) ?? this.nodes[Math.round(x)];
     };
     const tip = plot.appendChild(element("div", { class: "tip name" }));
     plot.addEventListener("pointermove", (event) => {
@@ -193,6 +194,11 @@ class Explorer {
       if (node) visit(`#${this.prefix}${node.id}`);
     });
   }
+}
+
+/** A sentence whose `backticks` mark code. */
+function prose(text) {
+  return text.split(/`([^`]*)`/).map((part, position) => (position % 2 === 1 ? element("code", {}, part) : part));
 }
 
 function badgeOf({ verdict }) {

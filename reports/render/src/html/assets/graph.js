@@ -108,7 +108,7 @@ function topOf(point) {
 
 function boxOf(vertex) {
   // Names differ most at their ends.
-  const name = vertex.name.length > 25 ? `…${vertex.name.slice(-24)}` : vertex.name;
+  const name = vertex.name.length > 24 ? `…${vertex.name.slice(-23)}` : vertex.name;
   const attributes = { class: `vertex ${vertex.verdict}`, title: vertex.name };
   const box = element("div", attributes, element("b", {}, vertex.operator), element("span", {}, name));
   box.style.cssText = `left:${vertex.x - BOX.width / 2}px;top:${topOf(vertex)}px;width:${BOX.width}px;height:${BOX.height}px`;

@@ -60,8 +60,9 @@ function assignRanks(vertices) {
 function arrange(rank, side) {
   for (const point of rank) {
     const mean = point[side].reduce((sum, own) => sum + own.x, 0) / point[side].length;
-    // A slight pull keeps a long model from drifting sideways.
-    point.wish = point[side].length === 0 ? point.x : point.bendOf ? mean : mean * 0.9;
+    // A slight pull on what is far out keeps a long model from drifting sideways.
+    const pull = point.bendOf ? 0 : 0.2 * Math.sign(mean) * Math.max(0, Math.abs(mean) - 2 * BOX.width);
+    point.wish = point[side].length === 0 ? point.x : mean - pull;
     point.weight = point[side].length === 0 ? 0.1 : point.bendOf && point[side][0].bendOf ? 8 : 1;
   }
   rank.sort((a, b) => a.wish - b.wish);
