@@ -54,7 +54,12 @@ impl Callers {
                 roots.push(id);
             }
         }
+        roots.sort();
         Self { roots, ..callers }
+    }
+
+    pub fn is_root(&self, id: FunctionId) -> bool {
+        self.roots.binary_search(&id).is_ok()
     }
 
     pub fn is_live(&self, id: FunctionId) -> bool {

@@ -5,6 +5,7 @@ use tensorproof_c_ir::{
     Builtin, Clause, DefinitionId, Expr, ExprKind, Function, FunctionId, Label, Loc, Loop, Origin, Statement, Storage,
     Type, Unit, VariableId,
 };
+use tensorproof_ir::{Place, Source, Span};
 use tensorproof_limits::Deadline;
 
 use crate::Options;
@@ -116,6 +117,16 @@ impl<'a> Context<'a> {
         self.line_starts[loc.source as usize].partition_point(|start| *start < loc.start as usize) + 1
     }
 
+    /// As [`Unit::place`], without counting the lines before it.
+    pub fn place(&self, loc: Loc) -> Place {
+        let (source, line) = (&self.unit.sources[loc.source as usize], self.line(loc));
+        let ends = &self.line_starts[loc.source as usize];
+        let start = line.checked_sub(2).map_or(0, |before| ends[before] + 1);
+        let text = &source.text[start..ends.get(line - 1).map_or(source.text.len(), |end| end + 1)];
+        let at = loc.span().start - start;
+        Place { line, span: loc.span(), ..Source::new(&source.path, text).place(Span { start: at, end: at }) }
+    }
+
     pub fn needs_exact_inputs(&self, function: &Function) -> bool {
         function.contract.is_some() && self.exact.contains(&function.loc)
     }
@@ -154,6 +165,15 @@ impl<'a> Context<'a> {
             };
         });
         reads
+    }
+
+    /// Whether it is taken to write all of each buffer that it assigns and of whose values it says nothing.
+    pub fn fills_its_outputs(&self, function: &Function) -> bool {
+        let assigns = function.contract.as_ref().and_then(|contract| contract.assigns.as_ref());
+        function.body.is_none()
+            && function.result == Type::Void
+            && assigns.is_some_and(|own| !own.regions.is_empty())
+            && !function.clauses().any(|clause| self.reader.traits(&clause.condition).initializes)
     }
 
     /// Whether the body plainly writes no memory but its own variables.

@@ -17,9 +17,9 @@ mod report;
 mod run;
 mod site;
 mod symbolic;
+mod threads;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensorproof_c_ir::{Clause, Function, FunctionId, Unit};
 use tensorproof_ir::report::Report;
@@ -27,9 +27,7 @@ use tensorproof_ir::{InputError, Status};
 
 use self::context::Context;
 use self::function::Checked;
-
-/// Terms nest as deep as the paths that they describe.
-const STACK_BYTES: usize = 1 << 30;
+use self::threads::Threads;
 
 #[derive(Clone, Default, Debug)]
 pub struct Options {
@@ -43,14 +41,17 @@ pub struct Options {
 
 /// Checks the unit's lemmas, and each function that has a contract or no caller, in parallel.
 pub fn check(unit: &Unit, options: &Options) -> Result<Report, InputError> {
-    let threads = rayon::current_num_threads();
-    on_large_stack(unit, || {
+    on_large_stack(unit, |threads| {
         let mut context = Context::new(unit, options);
         let has_lemmas = !context.lemmas.is_empty() || !unit.axioms.is_empty();
         let roots = context.callers.roots.iter().map(|id| Some(&unit[*id]));
-        let subjects: Vec<Option<&Function>> = roots.chain(has_lemmas.then_some(None)).collect();
-        let mut checks: Vec<_> =
-            subjects.iter().copied().zip(each(&subjects, threads, |own| function::check(&context, *own))?).collect();
+        let subjects = roots.chain(has_lemmas.then_some(None));
+        // Under a deadline, the small ones should not wait for the large.
+        let mut queue: Vec<(usize, Option<&Function>)> = subjects.enumerate().collect();
+        queue.sort_by_key(|(_, subject)| subject.map_or(0, |own| own.extent.end.saturating_sub(own.extent.start)));
+        let mut checks = threads.map(&queue, |(at, own)| (*at, (*own, function::check(&context, *own))))?;
+        checks.sort_by_key(|(at, _)| *at);
+        let mut checks: Vec<_> = checks.into_iter().map(|(_, check)| check).collect();
         retry_with_included_lemmas(&mut context, &mut checks, threads)?;
         Ok(report::assemble(&context, checks))
     })
@@ -69,19 +70,17 @@ pub struct Precondition {
 
 /// Looks for what each function that other files can call needs, beyond its contract, in order to be proved.
 pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputError> {
-    let threads = rayon::current_num_threads();
-    on_large_stack(unit, || {
+    on_large_stack(unit, |threads| {
         let context = Context::new(unit, options);
         let ids = (0..unit.functions.len()).map(FunctionId).filter(|id| context.callers.is_live(*id));
-        let ids =
-            ids.filter(|id| context.callers.roots.contains(id) || (!unit[*id].is_static && unit[*id].body.is_some()));
+        let ids = ids.filter(|id| context.callers.is_root(*id) || (!unit[*id].is_static && unit[*id].body.is_some()));
         // A contract file cannot tell apart two static functions of one name.
         let mut names = std::collections::BTreeSet::new();
         let mut queue: Vec<FunctionId> = ids.filter(|id| names.insert(&unit[*id].name)).collect();
         // Under a deadline, the small ones should not wait for the large.
         let length = |id: FunctionId| unit[id].extent.span().end - unit[id].extent.span().start;
         queue.sort_by_cached_key(|id| context.callers.reach(vec![*id]).into_iter().map(length).sum::<usize>());
-        let found = each(&queue, threads, |id| {
+        let found = threads.map(&queue, |id| {
             let function = &unit[*id];
             let (name, found) = (function.name.clone(), precondition::of_function(&context, function));
             logic::forget_terms();
@@ -102,17 +101,19 @@ pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputE
     })
 }
 
-fn on_large_stack<T: Send>(unit: &Unit, work: impl Fn() -> std::io::Result<T> + Sync) -> Result<T, InputError> {
-    let cannot_start =
-        |error: std::io::Error| InputError::new(&unit.sources[0].path, format!("cannot start a thread: {error}"));
-    in_threads(1, work).and_then(|mut results| results.remove(0)).map_err(cannot_start)
+fn on_large_stack<T: Send>(
+    unit: &Unit,
+    work: impl FnOnce(Threads) -> std::io::Result<T> + Send,
+) -> Result<T, InputError> {
+    Threads::start(work)
+        .map_err(|error| InputError::new(&unit.sources[0].path, format!("cannot start a thread: {error}")))
 }
 
 /// The lemmas of included files are a library. They are looked at only for what stays open, and used once proved.
 fn retry_with_included_lemmas(
     context: &mut Context,
     checks: &mut [(Option<&Function>, Checked)],
-    threads: usize,
+    threads: Threads,
 ) -> std::io::Result<()> {
     let open: Vec<usize> = (0..checks.len()).filter(|at| checks[*at].1.verdict() == Status::Unknown).collect();
     if open.is_empty() || context.lemmas.len() == context.unit.lemmas.len() {
@@ -129,35 +130,10 @@ fn retry_with_included_lemmas(
         .lemmas
         .retain(|lemma| own.iter().any(|known| std::ptr::eq(*known, *lemma)) || (is_trusted && is_proved(lemma)));
     if context.lemmas.len() > own.len() {
-        let again = each(&open, threads, |at| function::check(context, checks[*at].0))?;
+        let again = threads.map(&open, |at| function::check(context, checks[*at].0))?;
         for (at, checked) in open.into_iter().zip(again).filter(|(_, checked)| checked.verdict() == Status::Proved) {
             checks[at].1 = checked;
         }
     }
     Ok(())
-}
-
-/// Maps the items in parallel.
-fn each<T: Sync, U: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> U + Sync) -> std::io::Result<Vec<U>> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let positions =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < items.len());
-        positions.map(|at| (at, map(&items[at]))).collect::<Vec<_>>()
-    };
-    let mut results: Vec<_> = in_threads(threads.min(items.len()), work)?.into_iter().flatten().collect();
-    results.sort_by_key(|(at, _)| *at);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
-}
-
-/// Threads of its own have large stacks, and each has a table of terms to itself.
-fn in_threads<T: Send>(count: usize, work: impl Fn() -> T + Sync) -> std::io::Result<Vec<T>> {
-    std::thread::scope(|scope| {
-        let start = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &work);
-        let threads = (0..count).map(start).collect::<Result<Vec<_>, _>>()?;
-        Ok(threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect())
-    })
 }

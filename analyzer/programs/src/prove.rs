@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use tensorproof_c_ir::Function;
 
 use crate::Context;
-use crate::logic::{Number, Op, Term, TermMap};
+use crate::logic::{Address, Number, Op, Term, TermMap};
 use crate::prover::{Answer, Effort, Question};
 use crate::site::{Check, Role, Site};
 use crate::symbolic::{self, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise, Purpose};
@@ -74,6 +74,7 @@ pub fn prove(context: &Context, function: Option<&Function>, attempt: Attempt, i
         if failed.is_empty() {
             return proof;
         }
+        tracing::debug!(wrong_guesses = ?failed);
         wrong.extend(failed);
     }
 }
@@ -91,6 +92,7 @@ impl Proof {
                     if wrong.is_empty() && (forbids_wrapping || claim.site().is_some()) =>
                 {
                     if let Err(values) = self.establish(&goal) {
+                        tracing::debug!(open = ?self.outcome.claims[tag].site());
                         self.open.insert(tag, values);
                     }
                 }
@@ -165,7 +167,10 @@ impl Proof {
         };
         let question =
             Question { known: goal.known, is_enabled: &is_enabled, guard: &goal.guard, goal: goal.formula, effort };
-        match self.outcome.prover.prove(&question) {
+        let wasted = self.outcome.prover.wasted;
+        let answer = self.outcome.prover.prove(&question);
+        tracing::trace!(?effort, wasted = self.outcome.prover.wasted - wasted, is_proved = matches!(answer, Answer::Proved(_)), goal = ?goal.formula);
+        match answer {
             Answer::Proved(tags) => Ok(tags.into_iter().filter(is_candidate).collect()),
             Answer::Open(values) => Err(values),
         }
@@ -184,12 +189,19 @@ impl Proof {
             if let Purpose::Candidate(_, candidate) = claim.purpose {
                 candidate.formula.walk(&mut |term| {
                     is_deep |= matches!(term.op(), Some(Op::Forall(_) | Op::Fold(_)));
+                    // Which block a loop's pointer is in is known through quantifiers.
+                    is_deep |= !candidate.is_speculative
+                        && term.address() == Some(Address::Other)
+                        && term.range().low().is_none();
                     !is_deep
                 });
             }
             let effort = if is_deep { Effort::Usual } else { Effort::Quick };
             let support: Result<Vec<_>, _> = claim.goals.clone().iter().map(|goal| self.ask(goal, effort)).collect();
             self.states[tag] = support.map_or(State::Dropped, |support| State::Supported(support.concat()));
+            if let Purpose::Candidate(_, candidate) = self.outcome.claims[tag].purpose {
+                tracing::debug!(is_kept = self.states[tag] != State::Dropped, candidate = ?candidate.formula);
+            }
             if self.states[tag] == State::Dropped {
                 let rests_on_it =
                     |state: &&mut State| matches!(state, State::Supported(support) if support.contains(&tag));

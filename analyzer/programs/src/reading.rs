@@ -14,6 +14,8 @@ pub struct Reader<'a> {
 pub struct Traits {
     pub has_floats: bool,
     pub classifies: bool,
+    /// Whether it says which cells are written.
+    pub initializes: bool,
     computes: bool,
     /// Whether it equates what is computed from floats.
     equates: bool,
@@ -37,12 +39,14 @@ impl<'a> Reader<'a> {
         let mut traits = expr.children().into_iter().map(|child| self.traits(child)).fold(own, |a, b| Traits {
             has_floats: a.has_floats || b.has_floats,
             classifies: a.classifies || b.classifies,
+            initializes: a.initializes || b.initializes,
             computes: a.computes || b.computes,
             equates: a.equates || b.equates,
         });
         traits.has_floats |= expr.ty.is_fractional();
         match &expr.kind {
             ExprKind::Math(math, _) if math.classifies() => traits.classifies = true,
+            ExprKind::Initialized(_) => traits.initializes = true,
             ExprKind::Arithmetic(..) | ExprKind::Math(..) | ExprKind::Apply(..) | ExprKind::Sum(..) => {
                 traits.computes |= expr.ty.is_fractional();
             }

@@ -12,7 +12,7 @@ use crate::site::{Check, Site};
 
 pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) -> Report {
     let unit = context.unit;
-    let at = |loc: Loc| report::Site { node: None, place: Some(unit.place(loc)) };
+    let at = |loc: Loc| report::Site { node: None, place: Some(context.place(loc)) };
     let mut report = Report { path: unit.sources[0].path.clone(), ..Report::default() };
     let unsupported =
         unit.unsupported.iter().map(|(loc, what)| (Site::new(*loc, Check::Unsupported(what.clone())), false));
@@ -67,7 +67,7 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         let failure = failures.remove(&site);
         let status = if failure.is_some() { Status::Violated } else { Status::Unknown };
         let mut finding = Finding::new(site.rule(), status, at(site.loc), site.message(unit, failure.is_some()));
-        finding.contract_place = site.clause().map(|loc| unit.place(loc));
+        finding.contract_place = site.clause().map(|loc| context.place(loc));
         finding.repair = site.repair().map(str::to_owned);
         if let Some(failure) = failure {
             finding.details.extend(failure.detail.map(|detail| sentence(&detail)));
@@ -79,12 +79,12 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         if let Some((condition, Some(function))) = conditions.remove(&site) {
             finding.repair = Some(format!("give `{}` the clause `requires {condition};`", function.name));
             finding.safe_when = Some(condition);
-            finding.safe_when_of = Some(unit.place(function.loc));
+            finding.safe_when_of = Some(context.place(function.loc));
         }
         report.add(finding);
     }
     for (loc, formulas) in loops.into_iter().filter(|(loc, _)| unit.origin(*loc) != Origin::Library) {
-        let place = unit.place(loc);
+        let place = context.place(loc);
         let fresh = formulas.iter().enumerate().filter(|(position, own)| !formulas[..*position].contains(own));
         let invariant = |(_, formula): (usize, &String)| Invariant {
             place: Some(place.clone()),
@@ -129,7 +129,7 @@ fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<F
         // A check that was cut short may not have got to the callees.
         let is_whole = !checked.is_vacuous
             && checked.sites.iter().all(|(site, is_proved)| *is_proved || site.loc != unit[*root].loc);
-        for id in context.callers.reach(vec![*root]).into_iter().filter(|id| !context.callers.roots.contains(id)) {
+        for id in context.callers.reach(vec![*root]).into_iter().filter(|id| !context.callers.is_root(*id)) {
             let extent = unit[id].extent;
             let inside = open
                 .range(Loc { end: 0, ..extent }..)
@@ -146,7 +146,7 @@ fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<F
     listed.sort_by_key(|(function, _)| function.loc);
     listed
         .into_iter()
-        .map(|(own, verdict)| FunctionVerdict { name: own.name.clone(), place: unit.place(own.loc), verdict })
+        .map(|(own, verdict)| FunctionVerdict { name: own.name.clone(), place: context.place(own.loc), verdict })
         .collect()
 }
 
@@ -188,9 +188,14 @@ fn assumptions(context: &Context) -> Vec<String> {
     for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
         let has_arrays = function.parameters.iter().any(|own| unit[*own].declared_array.is_some());
         let name = &function.name;
-        all.extend(match (context.callers.roots.contains(&id), &function.contract, &function.body) {
+        all.extend(match (context.callers.is_root(id), &function.contract, &function.body) {
             (_, Some(_), None) if context.callers.is_live(id) => {
-                Some(format!("`{name}`, whose body is not given, keeps its contract."))
+                let fills = if context.fills_its_outputs(function) {
+                    ", and fills each buffer that it assigns and says no more of"
+                } else {
+                    ""
+                };
+                Some(format!("`{name}`, whose body is not given, keeps its contract{fills}."))
             }
             (true, None, Some(_)) if has_arrays => {
                 Some(format!("The arrays passed to `{name}` have their declared lengths."))

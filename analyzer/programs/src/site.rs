@@ -95,7 +95,7 @@ impl Site {
         let rule = match conjunct.kind {
             ExprKind::Valid { .. } => Rule::Bounds,
             ExprKind::Separated(_) => Rule::Alias,
-            ExprKind::Initialized(_) => Rule::Uninit,
+            _ if reader.traits(conjunct).initializes => Rule::Uninit,
             _ if reader.traits(conjunct).classifies => Rule::NonFinite,
             _ => Rule::Assert,
         };

@@ -34,12 +34,15 @@ macro_rules! cases {
 }
 
 cases! {
+    arrays false,
     bytes false,
     constructs false,
     floats false,
     functions false,
+    heap false,
     ideal true,
     indices false,
+    initial false,
     integers false,
     labels false,
     language false,

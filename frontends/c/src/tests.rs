@@ -107,6 +107,9 @@ fn errors_name_their_place_and_cause() {
         let found = read(text).unwrap_err().to_string();
         assert!(found.starts_with(message), "{found}");
     }
+    for (open, inner, close) in [("(", "n", ")"), ("{", "n++;", "}"), ("if (n) ", "n++", "")] {
+        read(&format!("void f(int n) {{ {}{inner}{}; }}", open.repeat(1000), close.repeat(1000))).unwrap();
+    }
     for deep in ["(".repeat(10_000), "1 + ".repeat(10_000), "-".repeat(10_000), "(int)".repeat(10_000)] {
         assert!(read(&format!("int x = {deep}1;")).unwrap_err().cause.contains("nested too deeply"));
     }

@@ -3,6 +3,7 @@
 use tensorproof_c_ir::{Arithmetic, FloatType};
 
 use super::Cache;
+use super::literal::sides;
 use super::reasons::Reasons;
 use super::search::Search;
 use crate::logic::float::{self, FloatOp, is_nan, may_be_unrounded};
@@ -13,8 +14,8 @@ pub struct Fold {
     pub value: Term,
     height: u32,
     pub initial: Term,
-    count: Term,
-    step: Term,
+    pub count: Term,
+    pub step: Term,
 }
 
 /// One addition inside a sum of floats, perhaps nested: its least and greatest operands, which are zero where it is
@@ -34,7 +35,7 @@ impl Fold {
         Some(Self { value, height, initial, count, step })
     }
 
-    fn step(&self, done: Term, accumulator: Term) -> Term {
+    pub fn step(&self, done: Term, accumulator: Term) -> Term {
         self.step.instantiate(self.height, &[done, accumulator])
     }
 
@@ -47,7 +48,7 @@ impl Fold {
     }
 
     /// Symbols for the steps so far and for the accumulator. Different `uses` get different ones.
-    fn symbols(&self, cache: &mut Cache, uses: u32) -> [Term; 2] {
+    pub fn symbols(&self, cache: &mut Cache, uses: u32) -> [Term; 2] {
         let domains = [(0, Domain::INTEGER), (1, self.value.sort().domain())];
         domains.map(|(position, domain)| cache.witness([self.value; 2], 2 * uses + position, domain))
     }
@@ -119,6 +120,30 @@ impl Fold {
         let [floor, ceiling] = plain_bounds(term, done, cache).unwrap_or([least, greatest]);
         lemma = lemma & total.within(floor * self.count, ceiling * self.count);
         Some(self.count.above(0).implies(lemma))
+    }
+
+    /// For a search, which counts up to the first element that stops it and then stays: any fold of integers counts for
+    /// some steps, takes another kind of step, and keeps that value unless a later step changes it.
+    fn search(&self, cache: &mut Cache) -> Option<Term> {
+        let [done, accumulator] = self.symbols(cache, 0);
+        let step = self.step(done, accumulator);
+        let is_on_position = |test: Term| {
+            test.mentions(&[accumulator])
+                && test.mentions(&[done])
+                && sides(test).iter().all(|side| side.strides(&[done]).is_some())
+        };
+        let chooses =
+            step.polynomial().atoms().any(|atom| atom.operands_of(Op::Ite).is_some_and(|own| is_on_position(own[0])));
+        (self.value.sort() == Sort::Int && chooses).then_some(())?;
+        let [stop, later] = [3, 4].map(|uses| self.symbols(cache, uses)[0]);
+        let counts = |at: Term| self.step(at, self.initial + at).equals(self.initial + at + 1);
+        let kept = self.step(stop, self.initial + stop);
+        let changes = later.within(stop + 1, self.count - 1) & !self.step(later, kept).equals(kept);
+        let end = stop
+            .below(self.count)
+            .ite(!counts(stop) & (self.value.equals(kept) | changes), self.value.equals(self.initial + stop));
+        let so_far = Term::forall(&[done], done.indexes(stop).implies(counts(done)));
+        Some(self.count.above(0).implies(stop.within(0, self.count) & so_far & end))
     }
 
     /// A sum of floats that are not negative is at least each of them.
@@ -311,14 +336,14 @@ impl Search<'_> {
         values
     }
 
-    fn folds(&self) -> Vec<Fold> {
+    pub fn folds(&self) -> Vec<Fold> {
         self.atoms.iter().filter(|atom| !self.restated.contains(*atom)).filter_map(|atom| Fold::of(*atom)).collect()
     }
 
     /// Sums of reals are mostly compared with others, so their bounds wait for `is_late`.
     pub fn add_fold_lemmas(&mut self, is_late: bool) -> bool {
         let folds = self.folds();
-        let mut lemmas = Vec::new();
+        let mut lemmas = self.equal_stretches(&folds);
         for (position, fold) in folds.iter().enumerate() {
             self.steps += 20;
             let is_compared = is_late || !matches!(fold.step.op(), Some(Op::Float(..)));
@@ -328,6 +353,7 @@ impl Search<'_> {
             let cache = &mut self.prover.cache;
             lemmas.extend(fold.addends(cache).into_iter().flatten().map(|addend| addend.lemma));
             lemmas.extend(fold.extreme(cache).or_else(|| fold.float_sum(cache)));
+            lemmas.extend(fold.search(cache));
             lemmas.extend((is_late || fold.value.sort() == Sort::Int).then(|| fold.sum(cache)).flatten());
         }
         lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)

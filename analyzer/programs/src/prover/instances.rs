@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::family;
 use super::reasons::Reasons;
 use super::search::Search;
 use super::simplex::Value;
@@ -9,6 +10,7 @@ use crate::logic::float::FloatOp;
 use crate::logic::{Domain, Op, Sort, Term};
 
 const MOST_INSTANCES: usize = 48;
+const MOST_GUESSED: usize = 6;
 
 impl Search<'_> {
     /// Adds a lemma for atoms that the solution tells apart although their operands have the same values.
@@ -33,7 +35,9 @@ impl Search<'_> {
                 Some(Op::Ite) => continue,
                 Some(Op::Fold(_)) => operands.pop(),
                 // Cells of blocks with different names are seldom the same cell.
-                Some(Op::Symbol(_)) if !self.progress.is_thorough && operands.len() == 2 => Some(operands[0]),
+                Some(Op::Symbol(_)) if !self.progress.is_thorough && operands.len() == 2 => {
+                    Some(self.oldest_name(operands[0]))
+                }
                 None if atom.sort() == Sort::Int && !self.progress.is_thorough => continue,
                 None => {
                     operands.sort_by_cached_key(|factor| self.simplex.value(*factor));
@@ -58,6 +62,18 @@ impl Search<'_> {
         lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
     }
 
+    /// Of those that the present case gives to a block.
+    fn oldest_name(&self, block: Term) -> Term {
+        let is_alias = |other: &&Term| {
+            other.address().is_some() && **other < block && self.asserted.contains_key(&other.equals(block))
+        };
+        if self.atoms.contains(&block) {
+            self.atoms.iter().filter(is_alias).min().copied().unwrap_or(block)
+        } else {
+            block
+        }
+    }
+
     fn outcome(&self, atom: Term) -> Value {
         match atom.sort() {
             Sort::Bool => Value::exactly(i128::from(self.asserted.contains_key(&atom)).into()),
@@ -73,9 +89,47 @@ impl Search<'_> {
         };
         let mut any = false;
         for (height, operands, reasons) in self.asserted.iter().filter_map(quantified).collect::<Vec<_>>() {
+            let chained = chained_cells(operands[0], &operands[1..]);
             for values in self.matches(operands[0], &operands[1..], divides) {
                 self.steps += 10;
+                let cells: Vec<Term> = chained.iter().map(|cell| cell.instantiate(height, &values)).collect();
+                if !self.progress.is_thorough && !self.may_extend(&cells) {
+                    continue;
+                }
                 any |= self.add(operands[0].instantiate(height, &values), reasons.clone());
+            }
+        }
+        any
+    }
+
+    /// Each instance about neighbouring cells asks for the next, so a chain goes only one cell beyond those in play.
+    fn may_extend(&mut self, cells: &[Term]) -> bool {
+        let (known, new): (Vec<Term>, Vec<Term>) = cells.iter().partition(|cell| self.atoms.contains(*cell));
+        let is_anchored =
+            new.is_empty() || known.is_empty() || known.iter().any(|cell| !self.neighbours.contains(cell));
+        self.neighbours.extend(new.into_iter().filter(|_| is_anchored));
+        is_anchored
+    }
+
+    /// Induction: where the last variable of a quantifier in the goal has a lower bound, its example is the least there is.
+    pub fn add_least_examples(&mut self) -> bool {
+        let mut any = false;
+        let of_goal = self.examples.iter().filter(|(quantifier, _)| self.question.goal.mentions(&[*quantifier]));
+        for (quantifier, example) in of_goal.cloned().collect::<Vec<_>>() {
+            let (Some(Op::Forall(height)), Some((&last, others))) = (quantifier.op(), example.split_last()) else {
+                continue;
+            };
+            let at = |value: Term| quantifier.children()[0].instantiate(height, &[others, &[value]].concat());
+            let is_lower_bound = |part: &Term| {
+                let strides = part.operands_of(Op::NonNegative).and_then(|side| side[0].strides(&[last]));
+                strides.is_some_and(|(_, strides)| strides.first().is_some_and(|(_, slope)| slope.as_int() > Some(0)))
+            };
+            let reasons = self.asserted.get(&!quantifier).cloned();
+            if let Some(reasons) =
+                reasons.filter(|_| last.sort() == Sort::Int && (!at(last)).conjuncts().iter().any(is_lower_bound))
+            {
+                let lower = self.prover.cache.witness([last; 2], 0, Domain::INTEGER);
+                any |= self.add(at(last - 1) & Term::forall(&[lower], lower.below(last).implies(at(lower))), reasons);
             }
         }
         any
@@ -94,9 +148,13 @@ impl Search<'_> {
         }
         let mut found: Vec<Vec<Term>> = partial.iter().filter_map(|values| values.iter().copied().collect()).collect();
         if variables.len() > 1 || found.is_empty() {
-            let fits = |example: &&Vec<Term>| example.iter().map(|e| e.sort()).eq(variables.iter().map(|v| v.sort()));
+            let fits = |example: &Vec<Term>| example.iter().map(|e| e.sort()).eq(variables.iter().map(|v| v.sort()));
             let is_wanted = self.progress.is_thorough || (!partial.is_empty() && (divides || found.is_empty()));
-            found.extend(self.examples.iter().filter(fits).filter(|_| is_wanted).cloned());
+            // With no cell to go by, a quantifier is tried where one of the same depth fails.
+            let is_alike = |denied: Term| patterns.is_empty() && denied.height() == variables[0].height();
+            let examples =
+                self.examples.iter().filter(|(denied, example)| fits(example) && (is_wanted || is_alike(*denied)));
+            found.extend(examples.map(|(_, example)| example.clone()));
         }
         // Where no one atom binds every variable, each takes the values that any atom gave it.
         let mut mixed = vec![Vec::new()];
@@ -119,6 +177,9 @@ impl Search<'_> {
         }
         found.extend(mixed);
         if let &[variable] = variables {
+            if divides && patterns.is_empty() && body.height() == variable.height() && has_inner_quantifier(body) {
+                found.extend(self.program_integers().take(MOST_GUESSED).map(|value| vec![value]));
+            }
             found.extend(self.fold_matches(body, variable).into_iter().map(|value| vec![value]));
             found.extend(
                 edges(body, variable).into_iter().filter(|_| divides && patterns.is_empty()).map(|value| vec![value]),
@@ -128,7 +189,16 @@ impl Search<'_> {
         found
     }
 
-    /// The integers in play at which a fold in the body is one that is in play.
+    /// The integers in play that the search did not make up itself, the newest first.
+    fn program_integers(&self) -> impl Iterator<Item = Term> {
+        let is_plain = |atom: &Term| atom.sort() == Sort::Int && atom.children().is_empty() && atom.address().is_none();
+        let mut found: Vec<Term> = self.atoms.iter().copied().filter(is_plain).collect();
+        found.retain(|atom| !self.prover.cache.witnesses.values().any(|own| own == atom));
+        found.sort_unstable();
+        found.into_iter().rev()
+    }
+
+    /// The integers in play at which a fold in the body is one that is in play, or has the step of one.
     fn fold_matches(&self, body: Term, variable: Term) -> Vec<Term> {
         let (Some(Op::Bound(height, ..)), mut folds) = (variable.op(), Vec::new()) else { return Vec::new() };
         body.walk(&mut |term| {
@@ -137,7 +207,15 @@ impl Search<'_> {
             !is_fold && term.height() >= height && (term == body || !matches!(term.op(), Some(Op::Forall(_))))
         });
         let is_constant = |atom: &Term| atom.sort() == variable.sort() && atom.children().is_empty();
-        let fits = |value: &Term| folds.iter().any(|fold| self.atoms.contains(&fold.instantiate(height, &[*value])));
+        let step = |fold: Term| matches!(fold.op(), Some(Op::Fold(_))).then(|| fold.children()[2]);
+        let steps: Vec<Term> = self.atoms.iter().filter(|_| !folds.is_empty()).filter_map(|atom| step(*atom)).collect();
+        let fits = |value: &Term| {
+            folds.iter().any(|fold| {
+                let own = fold.instantiate(height, &[*value]);
+                self.atoms.contains(&own)
+                    || step(own).is_some_and(|own| Some(own) != step(*fold) && steps.contains(&own))
+            })
+        };
         self.atoms.iter().copied().filter(|atom| !folds.is_empty() && is_constant(atom)).filter(fits).collect()
     }
 
@@ -149,7 +227,10 @@ impl Search<'_> {
                     .into_iter()
                     .flat_map(|known| self.solve(own, theirs, variables, known, divides))
                     .collect();
-            } else if own != theirs && !(self.progress.is_thorough && self.asserted.contains_key(&own.equals(theirs))) {
+            } else if own != theirs
+                && !((self.progress.is_thorough || self.atoms.contains(&own))
+                    && self.asserted.contains_key(&own.equals(theirs)))
+            {
                 return Vec::new();
             }
         }
@@ -236,10 +317,36 @@ fn patterns(body: Term, variables: &[Term]) -> Vec<Term> {
         match term.op() {
             Some(Op::Symbol(_) | Op::Math(_)) if is_open => found.push(term),
             Some(Op::Fold(_)) if is_open && !term.children()[2].mentions(variables) => found.push(term),
+            Some(Op::Forall(_)) if is_open => {
+                let inner = term.children();
+                found.extend(patterns(inner[0], variables).into_iter().filter(|own| !own.mentions(&inner[1..])));
+                return false;
+            }
             Some(Op::Fold(_) | Op::Forall(_)) => return false,
             _ => {}
         }
         is_open
+    });
+    found
+}
+
+/// The cells of the body, if one variable picks several of one array.
+fn chained_cells(body: Term, variables: &[Term]) -> Vec<Term> {
+    let mut cells = if variables.len() == 1 { patterns(body, variables) } else { Vec::new() };
+    // The nodes of a list count as one array.
+    let array = |cell: &Term| {
+        family(*cell).map(|_| (cell.op(), Some(cell.children()[0]).filter(|block| !block.mentions(variables))))
+    };
+    let arrays: Vec<_> = cells.iter().filter_map(array).collect();
+    cells.retain(|cell| array(cell).is_some_and(|own| arrays.iter().filter(|other| **other == own).count() > 1));
+    cells
+}
+
+fn has_inner_quantifier(body: Term) -> bool {
+    let mut found = false;
+    body.walk(&mut |term| {
+        found |= matches!(term.op(), Some(Op::Forall(_)));
+        !found && term.sort() == Sort::Bool
     });
     found
 }

@@ -16,6 +16,7 @@ mod resolution;
 mod search;
 mod simplex;
 mod strategy;
+mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -89,6 +90,7 @@ struct Cache {
     /// The witnesses that stand for the digits of flat indices.
     digits: TermSet,
     definitions: TermMap<Term>,
+    split_sums: TermMap<Option<Term>>,
     products: FxHashMap<Vec<Term>, bool>,
 }
 
@@ -104,6 +106,8 @@ enum Subject {
     Function(Symbol),
     /// The cells of one block.
     Cells(Symbol, Term),
+    /// The same, for integers, which matter to each other only where nothing else gives a proof.
+    Integers(Symbol, Term),
     /// The folds with this step.
     Step(Term),
 }
@@ -201,6 +205,13 @@ fn subjects(formula: Term) -> Vec<Subject> {
     found.extend(
         atoms.iter().flat_map(|atom| [Some(Subject::Atom(*atom)), family(*atom).filter(|_| is_data(*atom))]).flatten(),
     );
+    found.extend(atoms.iter().filter_map(|atom| integer_family(*atom)));
+    // What describes a block that is known by name describes any other that turns out to be that block.
+    for atom in atoms.iter().filter(|atom| atom.address().is_some()) {
+        if let (Some(Op::Symbol(symbol)), [block]) = (atom.op(), &atom.children()[..]) {
+            found.extend(block.as_int().map(|_| Subject::Function(symbol)));
+        }
+    }
     found.dedup();
     found
 }
@@ -212,4 +223,10 @@ fn family(atom: Term) -> Option<Subject> {
         (Op::Symbol(symbol), [block, _]) => Some(Subject::Cells(symbol, *block)),
         _ => None,
     }
+}
+
+fn integer_family(atom: Term) -> Option<Subject> {
+    let Subject::Cells(symbol, block) = family(atom).filter(|_| atom.sort() == Sort::Int)? else { return None };
+    let is_indexed = atom.children()[1].polynomial().atoms().any(|own| own.address().is_none());
+    is_indexed.then_some(Subject::Integers(symbol, block))
 }

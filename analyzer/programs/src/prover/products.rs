@@ -6,7 +6,7 @@ use super::reasons::{Reason, Reasons};
 use super::resolution::{self, Outcome};
 use super::search::Search;
 use super::simplex::Value;
-use crate::logic::{Number, Op, Polynomial, Sort, Term, TermMap, TermSet};
+use crate::logic::{Domain, Number, Op, Polynomial, Sort, Term, TermMap, TermSet};
 
 const STEPS_FOR_A_QUESTION: usize = 300;
 
@@ -142,21 +142,7 @@ impl Search<'_> {
         // The same count of steps either way, so that one question's answer does not depend on those before it.
         self.steps += STEPS_FOR_A_QUESTION;
         *self.prover.cache.products.entry(terms).or_insert_with_key(|terms| {
-            let mut atoms: Vec<Term> = group.iter().flat_map(|side| side.atoms.clone()).collect();
-            atoms.sort_unstable();
-            atoms.dedup();
-            let mut facts = Facts::default();
-            atoms.iter().for_each(|atom| facts.restrict(&symbol(*atom), atom.range()));
-            for term in &terms[1..] {
-                let is_equation = terms[1..].contains(&-*term);
-                match is_equation {
-                    true if *term < -*term => facts.assume(&size(*term).equals(0)),
-                    true => {}
-                    false => facts.assume(&size(*term).at_least(0)),
-                }
-            }
-            let goal: Cond = size(terms[0]).below(0);
-            facts.proves(&goal)
+            is_refuted(terms, &[]) || in_digits(terms).is_some_and(|(terms, quotients)| is_refuted(&terms, &quotients))
         })
     }
 
@@ -218,6 +204,59 @@ impl Search<'_> {
             cofactors.filter(is_plain).flat_map(|own| [own.above(0), own.below(0)]).find(|case| self.is_open(*case))
         })
     }
+}
+
+/// Whether the first polynomial is negative wherever none of the others is.
+fn is_refuted(terms: &[Term], quotients: &[Term]) -> bool {
+    let mut atoms: Vec<Term> = terms.iter().flat_map(|term| term.polynomial().atoms().collect::<Vec<_>>()).collect();
+    atoms.sort_unstable();
+    atoms.dedup();
+    let mut facts = Facts::default();
+    atoms.iter().for_each(|atom| facts.restrict(&symbol(*atom), atom.range()));
+    for term in &terms[1..] {
+        let is_equation = terms[1..].contains(&-*term);
+        match is_equation {
+            true if *term < -*term => facts.assume(&size(*term).equals(0)),
+            true => {}
+            false => facts.assume(&size(*term).at_least(0)),
+        }
+    }
+    // Where `stride * room + rest` is not negative although `rest` is, `room` is positive.
+    for (term, quotient) in terms[1..].iter().flat_map(|term| quotients.iter().map(move |own| (*term, *own))) {
+        let stride = -term.divide(quotient).0;
+        let (room, rest) = term.divide(stride);
+        if stride.as_int().is_none() && facts.proves(&size(stride).at_least(0)) && facts.proves(&size(rest).below(0)) {
+            facts.assume(&size(room).at_least(1));
+        }
+    }
+    let goal: Cond = size(terms[0]).below(0);
+    facts.proves(&goal)
+}
+
+/// The polynomials in other variables: each atom that is divided by a size becomes `quotient * size + remainder`, so
+/// that an index which is taken apart and put together again is a sum of digits. Also gives the quotients.
+fn in_digits(terms: &[Term]) -> Option<(Vec<Term>, Vec<Term>)> {
+    let atoms = terms.iter().flat_map(|term| term.polynomial().atoms().collect::<Vec<_>>());
+    let mut quotients: Vec<Term> = atoms
+        .filter(|atom| {
+            atom.operands_of(Op::Quotient).is_some_and(|own| own[0].op().is_some() && own[1].as_int().is_none())
+        })
+        .collect();
+    quotients.sort_unstable();
+    quotients.dedup_by_key(|own| own.children()[0]);
+    let mut terms = terms.to_vec();
+    for quotient in &quotients {
+        let [whole, divisor] = quotient.children()[..] else { continue };
+        let remainder = whole - *quotient * divisor;
+        let is_exact = terms[1..].contains(&remainder) && terms[1..].contains(&-remainder);
+        let digits =
+            *quotient * divisor + if is_exact { Term::int(0) } else { Term::fresh("remainder", Domain::INTEGER) };
+        terms.extend(whole.range().low().map(|low| whole - low));
+        // Other atoms stay as they are, though they may be made of this one.
+        let replace = |part: Term| if part == whole { Some(digits) } else { part.op().map(|_| part) };
+        terms.iter_mut().for_each(|term| *term = term.rewrite(&mut { replace }));
+    }
+    (!quotients.is_empty()).then_some((terms, quotients))
 }
 
 fn symbol(atom: Term) -> Symbol {

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::literal::inequality;
 use super::reasons::{Reason, Reasons};
 use super::simplex::{Bound, Simplex, Value, product};
-use super::{Prover, Question, Subject, definitions, family, subjects};
+use super::{Prover, Question, Subject, definitions, family, integer_family, subjects};
 use crate::logic::{Address, Number, Op, Term, TermMap, TermSet};
 
 const DEEPEST: usize = 600;
@@ -41,7 +41,9 @@ pub struct Search<'a> {
     /// Folds that are known to equal a plainer one, which stands for them.
     pub restated: IndexSet<Term, FxBuildHasher>,
     /// For each quantifier that is denied, values at which its body fails.
-    pub examples: Vec<Vec<Term>>,
+    pub examples: Vec<(Term, Vec<Term>)>,
+    /// Cells that came into play as the neighbours of others, in an instance such as `a[k] <= a[k + 1]`.
+    pub neighbours: TermSet,
     limits: TermMap<Option<(Term, bool, Value)>>,
     pub progress: Progress,
     pub steps: usize,
@@ -88,6 +90,7 @@ impl<'a> Search<'a> {
             derived: TermSet::default(),
             restated: IndexSet::default(),
             examples: Vec::new(),
+            neighbours: TermSet::default(),
             limits: TermMap::default(),
             progress: Progress::default(),
             steps: 0,
@@ -317,7 +320,7 @@ impl<'a> Search<'a> {
                 };
                 let example: Vec<Term> = (0..).zip(&inner[1..]).map(example).collect();
                 self.add(!inner[0].instantiate(height, &example), reasons);
-                self.examples.push(example);
+                self.examples.push((operands[0], example));
             }
             (Some(Op::Not), _) => self.notice(operands[0])?,
             (Some(Op::Symbol(_)), _) => self.notice(formula)?,
@@ -385,6 +388,13 @@ impl<'a> Search<'a> {
         let known: Vec<usize> =
             positions.iter().copied().take_while(|position| *position < self.question.known).collect();
         known.into_iter().for_each(|position| self.use_hypothesis(position));
+    }
+
+    /// Brings in what is known of other cells of the arrays of integers in play. Gives whether there was any.
+    pub fn wake_integer_arrays(&mut self) -> bool {
+        let arrays: Vec<Subject> = self.atoms.iter().filter_map(|atom| integer_family(*atom)).collect();
+        arrays.into_iter().for_each(|array| self.wake(array));
+        !self.agenda.is_empty()
     }
 
     pub fn wake_all(&mut self) {

@@ -2,6 +2,7 @@
 
 use super::Effort;
 use super::literal::{is_about_data, is_about_integers, is_float, sides};
+use super::reasons::Reasons;
 use super::search::{Next, Progress, Search};
 use super::simplex::{Value, product};
 use crate::logic::{Number, Op, Sort, Term};
@@ -21,7 +22,7 @@ impl Search<'_> {
         {
             return Next::Contradiction(reasons);
         }
-        if self.add_unfoldings() {
+        if self.add_split_sums() || self.add_unfoldings() {
             return Next::Propagate;
         }
         let undecided = self.undecided();
@@ -64,12 +65,18 @@ impl Search<'_> {
             self.progress.rounds += 1;
             return Next::Propagate;
         }
+        if self.wake_integer_arrays() || self.add_least_examples() {
+            return Next::Propagate;
+        }
         // Ranges and products are read off what is asserted, so in the end each disjunction needs a case.
         if let Some(cases) = undecided.last() {
             return Next::Split(cases.iter().copied().find(|case| self.holds_now(*case)).unwrap_or(cases[0]));
         }
         if !has_true_products && let Some(reasons) = self.refute_products() {
             return Next::Contradiction(reasons);
+        }
+        if self.fractional_split().is_some() && self.add_tightenings() {
+            return Next::Propagate;
         }
         if self.progress.guesses < MOST_GUESSES
             && let Some(case) = self.fractional_split().or_else(|| self.product_split())
@@ -108,6 +115,33 @@ impl Search<'_> {
             Some(Op::NonNegative | Op::Zero) => self.holds_now(formula) && is_in_play(comparison.children()[0]),
             _ => false,
         }
+    }
+
+    /// Puts equations such as `k == 2 * q` into inequalities, which then round to tighter ones. No split finds those.
+    fn add_tightenings(&mut self) -> bool {
+        let side = |literal: &Term| {
+            Some(literal.operands_of(Op::NonNegative)?[0])
+                .filter(|side| side.sort() == Sort::Int && side.polynomial().degree() == 1)
+        };
+        let sides: Vec<(Term, Reasons)> =
+            self.asserted.iter().filter_map(|(literal, reasons)| Some((side(literal)?, reasons.clone()))).collect();
+        let mut any = false;
+        for (equation, reasons) in &sides {
+            let polynomial = equation.polynomial();
+            let (units, multiples): (Vec<_>, Vec<_>) =
+                polynomial.varying().iter().partition(|(_, own)| own.abs() == Number::ONE);
+            let ([(atom, sign)], [_, ..]) = (&units[..], &multiples[..]) else { continue };
+            let opposite = self.asserted.get(&equation.at_most(0)).filter(|_| !sign.is_negative());
+            let Some(opposite) = opposite.map(|own| own.union(reasons)) else { continue };
+            self.steps += sides.len();
+            for (side, own) in &sides {
+                let new = *side - side.divide(atom[0]).0 * *equation;
+                if new != *side && new.at_least(0).children() != [new] {
+                    any |= self.add(new.at_least(0), own.union(&opposite));
+                }
+            }
+        }
+        any
     }
 
     fn fractional_split(&self) -> Option<Term> {

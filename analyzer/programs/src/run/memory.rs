@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{Expr, Initializer, Loc, Scalar, Storage, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Initializer, Loc, Scalar, Storage, Type, VariableId};
 
 use super::block::{Block, Cell, Datum, Fill, Origin, decode};
 use super::inputs::Key;
@@ -93,8 +93,12 @@ impl Machine<'_> {
     pub fn initialize(&mut self, start: Pointer, parts: &Initializer) -> Ran<()> {
         self.fill(Span { start, bytes: self.block(start).extent.end }, Fill::Byte(0));
         parts.iter().try_for_each(|(offset, part)| {
+            let start = start.plus((*offset).into())?;
+            if let ExprKind::Unspecified = part.kind {
+                return self.size_of(&part.ty).map(|bytes| self.fill(Span { start, bytes }, Fill::Opaque));
+            }
             let value = self.evaluate(part)?;
-            self.put(start.plus((*offset).into())?, &part.ty, value)
+            self.put(start, &part.ty, value)
         })
     }
 

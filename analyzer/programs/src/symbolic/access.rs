@@ -1,10 +1,10 @@
 //! Loads and stores, with their obligations.
 
-use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, Loc, Storage, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, Loc, Origin, Storage, Type, VariableId};
 use tensorproof_domains::Interval;
 
-use super::aliasing::is_given;
-use super::layers::{Kind, Range, Source};
+use super::aliasing::{by_cases, is_given};
+use super::layers::{Kind, Range, Source, Written};
 use super::memory::{Block, global_block};
 use super::value::{Cell, Pointer, Value};
 use super::{Executor, Goal};
@@ -123,7 +123,13 @@ impl Executor<'_> {
         let values: Vec<Value> = parts.iter().map(|(_, part)| self.evaluate(part)).collect();
         self.write_bytes(Range { start, bytes }, &variable.ty, Source::Repeated(Term::int(0)));
         for ((offset, part), value) in parts.iter().zip(values) {
-            self.put(start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
+            let start = start.plus(i128::from(*offset));
+            if let ExprKind::Unspecified = part.kind {
+                let bytes = self.size_of(&part.ty);
+                self.write_bytes(Range { start, bytes }, &Type::Void, Source::Arbitrary(Written::All));
+            } else {
+                self.put(start, &part.ty, &value, part.loc);
+            }
         }
     }
 
@@ -169,7 +175,16 @@ impl Executor<'_> {
         // Any store to a struct may change its padding.
         let is_unsteady = matches!(expr.kind, ExprKind::Volatile(_))
             || matches!(place, Place::Memory(start) if may_be_padding(start));
-        if is_unsteady && !self.logic.is_active { self.any_value("sample", &expr.ty) } else { value }
+        let is_arbitrary = (is_unsteady && !self.logic.is_active)
+            || matches!(place, Place::Memory(start) if self.may_be_library_state(start.block));
+        if is_arbitrary { self.any_value("sample", &expr.ty) } else { value }
+    }
+
+    /// Whether any call of the library may change the block, as it may `errno`.
+    fn may_be_library_state(&self, block: Term) -> bool {
+        let unit = self.context.unit;
+        let is_state = |id: VariableId| unit[id].is_volatile && unit.origin(unit[id].loc) == Origin::Library;
+        !by_cases(block, &|own| Term::bool(self.global(own).is_some_and(is_state))).is(false)
     }
 
     fn contents(&mut self, place: Place, expr: &Expr) -> Value {
@@ -178,6 +193,9 @@ impl Executor<'_> {
             Place::Register(id) => self.register(id),
             Place::Memory(start) => {
                 self.require_access(start, expr, false);
+                if let Some(loads) = &mut self.logic.loads {
+                    loads.push((self.state.memory, start.dereferenced().block));
+                }
                 let Some(layout) = self.context.unit.cells(&expr.ty) else {
                     self.unsupported(expr.loc, "copying so large a struct");
                     return Value::VOID;

@@ -1,6 +1,7 @@
 //! Writes to ranges of bytes, and cells that are read as another kind than they were written as.
 //!
-//! A value is kept exactly only where C defines it: through bytes, and between integers that differ in sign. Any other
+//! A value is kept exactly only where C defines it: through bytes, between integers that differ in sign, and
+//! between the integers of a union that no pointer reaches. Any other
 //! view gives an arbitrary value, which also covers what a compiler makes of breaking the rules on aliasing.
 
 use tensorproof_c_ir::{IntType, Scalar, Type};
@@ -114,6 +115,7 @@ impl Executor<'_> {
         let (fresh, is_whole) =
             (self.fresh_cell(store.contents, kind, at), !own.is_bit_field() && !scalar.is_bit_field());
         let is_inside = shift.within(ours.0 - theirs.0, ours.1 - theirs.1).is(true) || (is_whole && theirs.1 <= ours.1);
+        let is_named = self.memory.block(at.block).is_some_and(|block| block.is_private);
         let cell = match (own, scalar, store.cell.value.as_int().zip(shift.as_int())) {
             (_, Scalar::Int(IntType { is_bool: true, shift: None, .. }), _) => fresh,
             (_, Scalar::Int(int), _) if own.is_twin_of(scalar) && is_whole => {
@@ -122,10 +124,20 @@ impl Executor<'_> {
             (Scalar::Int(_), Scalar::Int(int), Some((value, shift))) if is_inside && is_whole && scalar.is_byte() => {
                 Cell { value: int.wrap(value >> shift).into(), ..store.cell }
             }
+            (Scalar::Int(from), Scalar::Int(int), _)
+                if is_named
+                    && is_inside
+                    && from.fills_its_bytes()
+                    && int.fills_its_bytes()
+                    && let Some(shift @ 0..64) = shift.as_int() =>
+            {
+                let (high, modulus) = (store.cell.value.quotient_down(1 << shift), 1 << int.bits);
+                Cell { value: high - (high - int.least()).quotient_down(modulus) * modulus, ..store.cell }
+            }
             _ if is_inside => Cell { written: store.cell.written, ..fresh },
             _ if is_whole && store.at.block == at.block => {
                 let joined = self.assemble(version, scalar, at, fresh);
-                if own.is_byte() { joined } else { Cell { written: joined.written, ..fresh } }
+                if own.is_byte() || is_named { joined } else { Cell { written: joined.written, ..fresh } }
             }
             _ => Cell { written: store.cell.written & self.read(below, kind, at).written, ..fresh },
         };

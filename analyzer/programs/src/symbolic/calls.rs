@@ -105,25 +105,17 @@ impl<'a> Executor<'a> {
         let result = self.inline(function, arguments, call);
         self.proved_elsewhere -= 1;
         self.logic.before = before;
-        self.with_parameters(function, arguments, |own| own.assume_postcondition(contract, &result));
+        self.with_parameters(function, arguments, |own| {
+            let outer = own.state.result.replace(result.clone());
+            for clause in &contract.ensures {
+                if own.speaks_of_writing(clause) {
+                    own.require_clause(clause, Role::Ensures, None);
+                }
+            }
+            own.state.result = outer;
+            own.assume_postcondition(contract, &result);
+        });
         result
-    }
-
-    /// Without a body to look at, all is input but what the callee may write, unless its contract says what it needs.
-    fn require_inputs_written(&mut self, function: &Function, contract: &Contract, given: &[Valid], call: &Expr) {
-        let assigned = contract.assigns.as_ref().map(|assigns| self.ranges(assigns));
-        let is_output = |own: &Valid| {
-            let block = own.range.start.dereferenced().block;
-            let is_assigned =
-                assigned.as_ref().is_none_or(|all| all.iter().any(|range| range.start.dereferenced().block == block));
-            (own.is_writable && is_assigned)
-                || contract.requires.iter().any(|clause| speaks_of_writing(&clause.condition))
-        };
-        let inputs = given.iter().filter(|own| function.body.is_some() || !is_output(own));
-        let holds = Term::all(inputs.map(|own| self.is_initialized(own.range, &own.element) | !own.formula));
-        if !holds.is(true) {
-            self.require(call.loc, Check::UnsetInput, holds);
-        }
     }
 
     fn inline(&mut self, function: &'a Function, arguments: &[Value], call: &Expr) -> Value {
@@ -147,13 +139,10 @@ impl<'a> Executor<'a> {
     fn rely_on(&mut self, function: &Function, contract: &Contract, call: &Expr) -> Value {
         match &contract.assigns {
             Some(assigns) => {
-                let says_which = contract.ensures.iter().any(|clause| speaks_of_writing(&clause.condition));
-                let written = if says_which || function.body.is_some() && self.is_recording() {
-                    Written::IfBefore
-                } else {
-                    Written::All
-                };
-                for (range, region) in self.ranges(assigns).into_iter().zip(&assigns.regions) {
+                let ranges = self.ranges(assigns);
+                let written: Vec<Written> =
+                    ranges.iter().map(|range| self.written_by(function, contract, *range)).collect();
+                for ((range, written), region) in ranges.into_iter().zip(written).zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
                     self.write_bytes(range, region.element(), Source::Arbitrary(written));
                 }
@@ -170,7 +159,10 @@ impl<'a> Executor<'a> {
         {
             self.assume(result.cell().value.within(int.least(), int.greatest()));
         }
+        self.logic.implies_writing =
+            function.body.is_none() && !function.clauses().any(|clause| self.speaks_of_writing(clause));
         self.assume_postcondition(contract, &result);
+        self.logic.implies_writing = false;
         result
     }
 
@@ -203,8 +195,4 @@ impl<'a> Executor<'a> {
         })?;
         Some(self.in_logic(|own| own.evaluate(value)))
     }
-}
-
-fn speaks_of_writing(condition: &Expr) -> bool {
-    condition.has(&|part| matches!(part.kind, ExprKind::Initialized(_)))
 }

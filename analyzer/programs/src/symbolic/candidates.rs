@@ -71,6 +71,7 @@ impl Executor<'_> {
             likely.extend(change.closed.map(|closed| change.head.value.equals(closed)));
         }
         likely.extend(self.about_pointers(summary, head));
+        likely.extend(self.about_lists(summary, head));
         let mut guessed = self.about_variables(summary, head);
         guessed.extend(self.about_records(summary));
         if head.allocates {
@@ -136,6 +137,11 @@ impl Executor<'_> {
                 let is_small = |end: &i128| end.abs() < 1 << 24 && *end != 0;
                 found.extend(gain.low().filter(is_small).map(|least| (value - start).at_least(counter * least)));
                 found.extend(gain.high().filter(is_small).map(|most| (value - start).at_most(counter * most)));
+                // One that counts every few iterations keeps pace with them.
+                for period in periods(change.update, counter) {
+                    let lead = (value - start) * period - counter;
+                    found.extend((0..period).flat_map(|slack| [lead.at_most(slack), lead.at_least(-slack)]));
+                }
             }
             // It is what it was, or lies among the values that it is given.
             for given in branches(change.next.value, 3)
@@ -352,4 +358,15 @@ fn branches(term: Term, depth: usize) -> Vec<Term> {
     let Some(choice) = choice.filter(|_| depth > 0) else { return vec![term] };
     let sides = choice.children().into_iter().skip(1).map(|side| term.substitute(&[(choice, side)]));
     sides.flat_map(|side| branches(side, depth - 1)).collect()
+}
+
+/// The small constants by which the term divides the counter.
+fn periods(term: Term, counter: Term) -> Vec<i128> {
+    let mut found = Vec::new();
+    term.walk(&mut |part| {
+        let operands = part.operands_of(Op::Quotient).filter(|own| own[0].polynomial().atoms().eq([counter]));
+        found.extend(operands.and_then(|own| own[1].as_int()).filter(|period| (2..=8).contains(period)));
+        true
+    });
+    found
 }

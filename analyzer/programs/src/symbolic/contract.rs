@@ -187,6 +187,7 @@ impl<'a> Executor<'a> {
         let mut rounds = 0..3;
         let (arguments, formula) = loop {
             let arguments: Vec<Value> = function.parameters.iter().map(|id| self.input(*id)).collect();
+            self.with_parameters(function, &arguments, |own| own.find_outputs(function));
             self.logic.mentions.clear();
             let formula = self.with_parameters(function, &arguments, |own| own.precondition(function, &arguments));
             let (mut aliases, count) = (self.aliases.clone(), equations.len());

@@ -31,9 +31,10 @@ impl Executor<'_> {
                 .map(|cell| cell.block)
                 .filter(|block| matches!(block.op(), Some(Op::Symbol(_))));
             let is_new = Term::all(older.map(|block| !block.equals(start.block)));
-            let described = self.describe(start.block);
-            self.assume(is_new & succeeds.implies(described));
+            self.assume(is_new);
         }
+        let described = self.describe(start.block);
+        self.assume(succeeds.implies(described));
         Pointer { block: succeeds.ite(start.block, 0.into()), ..start }
     }
 
@@ -115,7 +116,9 @@ impl Executor<'_> {
                 !is_null,
                 start.block.equals(change.entry.block) | start.block.below(summary.since().lowest_block()),
             ]);
-            found.extend(numbers.iter().map(|(count, _)| (*count * size).at_most(is_null.ite(Term::int(0), bytes))));
+            for used in numbers.iter().map(|(count, _)| *count * size) {
+                found.extend([is_null | used.at_most(bytes), !is_null | used.at_most(0)]);
+            }
         }
         for (room, first) in numbers.iter().filter(|_| !found.is_empty()).collect::<Vec<_>>() {
             found.extend(

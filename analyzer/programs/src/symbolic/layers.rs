@@ -30,6 +30,8 @@ pub enum Layer {
     Forget(Forgotten),
     /// The version below where the condition holds, and else the other.
     Unless(Term, Version),
+    /// No block below this number is alive yet.
+    Unborn(i128),
     /// Shows a probe which numbers are read from memory as it is at the loop's head.
     Mark(usize),
     /// What a probe expects an inner loop to leave.

@@ -36,12 +36,17 @@ pub struct Scope {
     /// The lengths of the strings in each version of memory.
     pub lengths: FxHashMap<Version, Symbol>,
     pub remainder_by_zero: Option<Symbol>,
+    /// While they are wanted, the blocks that are read, each with the version of memory.
+    pub loads: Option<Vec<(Version, Term)>>,
+    /// Whether the postcondition being read is taken to say that each cell whose value it bounds is written.
+    pub implies_writing: bool,
 }
 
 #[derive(Clone)]
 pub enum Mention {
     Valid(Valid),
     Separated(Term, Range, Range),
+    Initialized(Range),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,11 +119,16 @@ impl Executor<'_> {
                     Floats::Machine => is_on_machine,
                     Floats::Real => !is_on_machine || usage == Use::Assume,
                 };
-                match &expr.kind {
-                    _ if !is_wanted => Term::bool(true),
-                    ExprKind::Valid { region, writable } => self.valid_region(region, *writable, usage == Use::Prove),
-                    _ => self.truth(expr),
-                }
+                let written =
+                    if self.logic.implies_writing { self.bounded_cells_written(expr) } else { Term::bool(true) };
+                written
+                    & match &expr.kind {
+                        _ if !is_wanted => Term::bool(true),
+                        ExprKind::Valid { region, writable } => {
+                            self.valid_region(region, *writable, usage == Use::Prove)
+                        }
+                        _ => self.truth(expr),
+                    }
             }
         }
     }
@@ -230,6 +240,7 @@ impl Executor<'_> {
 
     pub fn initialized(&mut self, region: &Region) -> Term {
         let range = self.range(region);
+        self.logic.mentions.push(Mention::Initialized(range));
         self.is_initialized(range, region.element().element())
     }
 
@@ -237,7 +248,10 @@ impl Executor<'_> {
     pub fn is_initialized(&mut self, Range { start, bytes }: Range, element: &Type) -> Term {
         let (index, stride) = (Term::fresh("index", Domain::INTEGER), self.size_of_element(element));
         let count = bytes.quotient(stride);
-        if self.state.memory == Version::default() && super::aliasing::is_given(start.block) {
+        if self.state.memory == Version::default()
+            && super::aliasing::is_given(start.block)
+            && self.memory.outputs.is_empty()
+        {
             return Term::bool(true);
         }
         let Some(layout) = self.context.unit.cells(element) else {

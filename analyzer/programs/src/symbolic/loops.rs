@@ -96,6 +96,12 @@ impl<'a> Executor<'a> {
     }
 
     fn cut(&mut self, inner: &'a Loop, summary: &Summary) {
+        let allocates = self
+            .context
+            .may_call(inner, |builtin| matches!(builtin, Builtin::Malloc | Builtin::Calloc | Builtin::Realloc));
+        if allocates {
+            self.begin_growth(summary);
+        }
         let (entry, on_entry) = (self.state.clone(), self.goal(Term::bool(true)));
         let counter = self.choice("iterations", Domain::Int(Interval::at_least(0))).of(&[]);
         self.nest.push(Enclosing {
@@ -112,7 +118,7 @@ impl<'a> Executor<'a> {
         });
         inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantOnEntry, None));
         let listed = inner.assigns.as_ref().map(|assigns| self.ranges(assigns));
-        let head = self.head(inner, summary, counter);
+        let head = self.head(inner, summary, counter, allocates);
         let fixed = inner.assigns.as_ref().filter(|assigns| Some(self.ranges(assigns)) == listed);
         if let Some((assigns, ranges)) = fixed.zip(listed) {
             let (depth, since) = (self.nest.len() - 1, self.now());
@@ -186,7 +192,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn head(&mut self, inner: &Loop, summary: &Summary, counter: Term) -> Head {
+    fn head(&mut self, inner: &Loop, summary: &Summary, counter: Term, allocates: bool) -> Head {
         let has_steps = self.may_guess(Guess::Steps(inner.loc));
         for (id, change) in &summary.variables {
             let variable = &self.context.unit[*id];
@@ -212,7 +218,10 @@ impl<'a> Executor<'a> {
         // A write through a pointer that changes its block may go to any that such a pointer starts in.
         let moving = summary.variables.values().filter(|change| change.next.block != change.entry.block);
         let starts: Vec<Term> = moving.map(|change| change.entry.pointer().dereferenced().block).collect();
-        frame = frame.filter(|_| self.may_guess(Guess::Blocks(inner.loc)));
+        // One that frees what it walks over gets to blocks that have no name.
+        let frees_walk =
+            |frame: &[(Kind, Term)]| !allocates && starts.iter().any(|start| frame.contains(&(Kind::Life, *start)));
+        frame = frame.filter(|frame| self.may_guess(Guess::Blocks(inner.loc)) && !frees_walk(frame));
         if let Some(frame) = &mut frame {
             let kinds: Vec<Kind> =
                 frame.iter().filter(|(_, block)| starts.contains(block)).map(|(kind, _)| *kind).collect();
@@ -222,9 +231,6 @@ impl<'a> Executor<'a> {
         }
         let since = self.now();
         let contents = self.memory.new_contents();
-        let allocates = self
-            .context
-            .may_call(inner, |builtin| matches!(builtin, Builtin::Malloc | Builtin::Calloc | Builtin::Realloc));
         let foreign = summary.effects.iter().filter(|effect| effect.write.native.is(false));
         let foreign: Vec<Term> = foreign.map(|effect| effect.write.at.block).collect();
         let everything = if self.context.may_call(inner, Builtin::frees) { Scope::Everything } else { Scope::Cells };

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::aliasing::{Layout, is_given, type_of};
+use super::aliasing::{Layout, by_cases, is_given, type_of};
 use super::bytes::with_sign;
 use super::layers::{Forgotten, Kind, Layer, Range, Scope, Store, Version, Write, Written};
 use super::value::{Cell, Pointer};
@@ -43,7 +43,13 @@ pub struct Memory {
     pub apart: FxHashSet<(Term, Term)>,
     /// The blocks whose windows are not empty.
     pub not_null: FxHashSet<Term>,
+    /// The blocks that the function promises to write, and so is not given written.
+    pub outputs: Vec<Term>,
     pub layouts: TermMap<Layout>,
+    /// Whether a loop that allocates has been met.
+    pub has_grown: bool,
+    /// The blocks below this number were made since the first loop that builds a list began.
+    pub nodes_below: Option<i128>,
     contents: FxHashMap<(usize, Kind), [Symbol; 3]>,
     /// For each symbol of fresh contents: whose it is, and whether it gives values, blocks or what is written.
     pub owners: FxHashMap<Symbol, (usize, Kind, usize)>,
@@ -98,8 +104,13 @@ impl Executor<'_> {
     }
 
     pub fn allocate(&mut self, block: Block) -> Pointer {
+        let must_be_born = self.memory.nodes_below.is_some() && !block.is_private;
         self.memory.blocks.push(block);
-        Pointer { block: Term::int(-(self.memory.blocks.len() as i128)), offset: Term::int(0) }
+        let start = Pointer { block: Term::int(-(self.memory.blocks.len() as i128)), offset: Term::int(0) };
+        if must_be_born {
+            self.write(Kind::Life, start, Term::int(0).into());
+        }
+        start
     }
 
     pub fn global(&self, block: Term) -> Option<VariableId> {
@@ -150,6 +161,11 @@ impl Executor<'_> {
         }
         let (mut seen, mut below) = (Vec::new(), version);
         let mut cell = loop {
+            below = self.latest_nearby(below, kind, at);
+            if below != Version::default() && self.context.deadline().has_passed() {
+                self.is_cut_short = true;
+                return self.fresh_cell(0, kind, at);
+            }
             let Some((next, layer)) = below.0.checked_sub(1).map(|position| self.memory.layers[position].clone())
             else {
                 break self.read_entry(kind, at);
@@ -165,6 +181,26 @@ impl Executor<'_> {
         }
         self.memory.reads.insert((version, kind, at), cell);
         cell
+    }
+
+    /// Passes over the stores that are at other constant places, as most are where large structs are copied.
+    fn latest_nearby(&self, mut version: Version, kind: Kind, at: Pointer) -> Version {
+        let (block, offset, size) = (at.block.as_int(), at.offset.as_int(), self.size(kind));
+        let is_own = self.memory.block(at.block).is_some();
+        let is_elsewhere = |store: &Store| match store.at.block.as_int() {
+            Some(own) if Some(own) == block => store.at.offset.as_int().zip(offset).is_some_and(|(ours, theirs)| {
+                ours.saturating_add(self.size(store.kind)) <= theirs || theirs.saturating_add(size) <= ours
+            }),
+            Some(own) => block.is_some() || (own < 0 && is_given(at.block)),
+            None => is_own && is_given(store.at.block),
+        };
+        while let Some((next, Layer::Store(store))) =
+            version.0.checked_sub(1).map(|position| &self.memory.layers[position])
+            && is_elsewhere(store)
+        {
+            version = *next;
+        }
+        version
     }
 
     /// When the layer decides the cell, and what it then holds. The versions are those with and without the layer.
@@ -196,7 +232,10 @@ impl Executor<'_> {
                 let test = if strides.is_empty() { base.equals(at.offset) } else { inside.substitute(&digits) };
                 (possible(test)?, cell.map(|term| term.substitute(&digits)))
             }
-            Layer::Expect(..) => return None,
+            Layer::Unborn(lowest) if kind == Kind::Life && at.block.as_int().is_none() => {
+                (possible(at.block.below(*lowest))?, Term::int(1).into())
+            }
+            Layer::Expect(..) | Layer::Unborn(_) => return None,
             Layer::Forget(forgotten) => self.read_forgotten(forgotten, versions, kind, at)?,
         })
     }
@@ -304,12 +343,19 @@ impl Executor<'_> {
             }
             _ => self.inputs.values.entry(scalar).or_insert_with(|| Symbol::new("input", domain)).of(&place).into(),
         };
-        cell.written = at.block.at_least(0) | Term::bool(self.context.options.ideal);
-        if at.block.as_int().is_none() {
+        let is_input =
+            by_cases(at.block, &|block| block.at_least(0) & Term::bool(!self.memory.outputs.contains(&block)));
+        cell.written = is_input | Term::bool(self.context.options.ideal);
+        if at.block.as_int().is_none_or(|block| block > 0) {
             cell.written = cell.written
                 | self.inputs.written.entry(scalar).or_insert_with(|| Symbol::new("written", Domain::Bool)).of(&place);
         }
         cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term))
+    }
+
+    pub fn set_outputs(&mut self, blocks: Vec<Term>) {
+        self.memory.reads.clear();
+        self.memory.outputs = blocks;
     }
 
     pub fn set_aliases(&mut self, aliases: TermMap<Term>) {

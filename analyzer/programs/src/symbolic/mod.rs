@@ -16,6 +16,7 @@ mod heap;
 mod labels;
 mod layers;
 mod library;
+mod lists;
 mod logic;
 mod loops;
 mod memory;
@@ -26,6 +27,7 @@ mod state;
 mod statement;
 mod summary;
 mod value;
+mod written;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{Function, Loc, Scalar, Type, VariableId};
@@ -182,9 +184,13 @@ pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: 
         occasions: floats::Occasions::default(),
         probes: 0,
         steps: 0,
+        is_cut_short: false,
         has_real_claims: false,
     };
     let (precondition, names) = executor.verify(function);
+    if executor.is_cut_short {
+        executor.claim_unfinished(function);
+    }
     let Executor { prover, claims, loops, has_real_claims, .. } = executor;
     Outcome { prover, claims, loops, names, precondition, has_real_claims }
 }
@@ -228,6 +234,8 @@ struct Executor<'a> {
     /// While positive, the run only looks at what a loop does, and records nothing.
     probes: usize,
     steps: usize,
+    /// Whether a read gave up at the deadline, so that the claims are not those of the code.
+    is_cut_short: bool,
     has_real_claims: bool,
 }
 
@@ -283,6 +291,14 @@ impl Executor<'_> {
             let formula = goal.formula;
             let tag = self.claim(Purpose::Obligation(site), goal);
             self.assume_tagged(formula, tag);
+        }
+    }
+
+    fn claim_unfinished(&mut self, function: Option<&Function>) {
+        self.state = State::default();
+        let lemmas = self.context.lemmas.iter().map(|lemma| lemma.loc).filter(|_| function.is_none());
+        for loc in function.map(|own| own.loc).into_iter().chain(lemmas) {
+            self.claim(Purpose::Obligation(Site::new(loc, Check::Unfinished)), self.goal(Term::bool(false)));
         }
     }
 

@@ -1,13 +1,13 @@
 //! Candidate invariants that are generalised from the postcondition.
 
-use tensorproof_c_ir::{Scalar, VariableId};
+use tensorproof_c_ir::{Type, VariableId};
 
 use super::Executor;
 use super::candidates::Candidate;
 use super::logic::Use;
 use super::loops::Head;
 use super::summary::Summary;
-use super::value::Value;
+use super::value::{Cell, Value};
 use crate::logic::{Op, Term};
 use crate::site::Role;
 
@@ -37,10 +37,17 @@ impl Executor<'_> {
             let Some(spans) = self.spans(summary, kind, block) else { continue };
             let moving = spans.iter().flat_map(|span| [(span.end(), 1), (span.start.offset, -1)]);
             let further = |a: (Term, i128), b: (Term, i128)| if ((b.0 - a.0) * a.1).as_int() > Some(0) { b } else { a };
-            let Some((end, sign)) = moving.filter(|(end, _)| end.mentions(&[summary.counter])).reduce(further) else {
-                continue;
+
+            let is_behind = |(end, sign): (Term, i128)| if sign > 0 { offset.below(end) } else { offset.at_least(end) };
+            // A loop may work inward from both ends.
+            let furthest = |sign: i128| {
+                moving.clone().filter(|own| own.1 == sign && own.0.mentions(&[summary.counter])).reduce(further)
             };
-            let is_passed = if sign > 0 { offset.below(end) } else { offset.at_least(end) };
+            let ends: Vec<Term> = [1, -1].into_iter().filter_map(furthest).map(is_behind).collect();
+            if ends.is_empty() {
+                continue;
+            }
+            let is_passed = Term::any(ends);
             let mut is_of_one_cell = symbols.len() == 1;
             body.walk(&mut |term| {
                 is_of_one_cell &= term == cell
@@ -76,24 +83,31 @@ impl Executor<'_> {
     /// The postcondition, with the loop's bound replaced by its counter and the result by one of its variables.
     pub fn like_postcondition(&mut self, summary: &Summary, head: &Head) -> Vec<Term> {
         let [function] = self.calls[..] else { return Vec::new() };
-        let is_result = |id: VariableId| {
-            self.context.unit[id].ty.scalar().is_some_and(|own| own != Scalar::Pointer)
-                && self.context.unit[id].ty.is_integer() == function.result.is_integer()
-        };
-        let loose = summary.variables.iter().filter(|(id, change)| change.step.is_none() && is_result(**id));
-        let mut results: Vec<_> = loose.map(|(id, _)| Some(head.state.registers[id].into())).collect();
+        let unit = self.context.unit;
+        // Each member of a struct takes the same variable.
+        let cells = unit.cells(&function.result).filter(|_| matches!(function.result, Type::Struct(_)));
+        let is_integer =
+            cells.as_ref().map_or(function.result.is_integer(), |own| own.iter().any(|(_, ty)| ty.is_integer()));
+        let as_result = |cell: Cell| cells.as_ref().map_or(cell.into(), |own| Value::Struct(vec![cell; own.len()]));
+        let fits = |id: &VariableId| unit[*id].ty.is_number() && unit[*id].ty.is_integer() == is_integer;
+        // A search returns its index.
+        let is_search = summary.conditions.len() > 1;
+        let variables =
+            summary.variables.iter().filter(|(id, change)| fits(id) && (change.step.is_none() || is_search));
+        let mut results: Vec<_> =
+            variables.map(|(id, change)| (Some(as_result(head.state.registers[id])), change.step.is_some())).collect();
         let has_gaps = summary.effects.iter().any(|effect| effect.value.or(effect.accumulated).is_none());
-        results.extend((results.is_empty() && has_gaps && self.nest.len() == 1).then_some(None));
+        results.extend((results.is_empty() && has_gaps && self.nest.len() == 1).then_some((None, false)));
         let bound = summary.count.and_then(|count| {
             let atom = count.polynomial().atoms().max().filter(|atom| count.divide(*atom).0.as_int() == Some(1))?;
             Some([(atom, summary.counter - count + atom)])
         });
         let mut found = Vec::new();
-        for result in results {
+        for (result, is_index) in results {
             let formulas = self.postcondition(result);
             for formula in formulas.into_iter().filter(|formula| !self.is_closed(*formula, summary.since(), &[])) {
-                found.extend(bound.map(|bound| formula.substitute(&bound)));
-                found.push(formula);
+                found.extend(bound.filter(|_| !is_index).map(|bound| formula.substitute(&bound)));
+                found.extend((!is_index || formula.height() > 0).then_some(formula));
             }
         }
         found

@@ -1,7 +1,7 @@
 //! An object that an expression changes may not be touched again before the next sequence point (C11 6.5).
 
 use rustc_hash::FxHashMap;
-use tensorproof_c_ir::{Expr, ExprKind, Type};
+use tensorproof_c_ir::{Expr, ExprKind, Type, VariableId};
 
 use super::Executor;
 use super::access::Place;
@@ -33,7 +33,7 @@ impl Executor<'_> {
         let accesses = std::mem::replace(&mut self.accesses, outer).unwrap_or_default();
 
         let mut paths = FxHashMap::default();
-        list_paths(expr, &mut Vec::new(), &mut paths);
+        list_paths(expr, None, &mut Vec::new(), &mut paths);
         // A store is the work of its assignment.
         let path =
             |access: &Access| paths.get(&access.object).map(|own| &own[..own.len() - usize::from(access.writes)]);
@@ -70,13 +70,36 @@ impl Executor<'_> {
     }
 }
 
-/// For each part of the expression, those that it lies in, outermost first, and itself.
-fn list_paths<'e>(expr: &'e Expr, path: &mut Vec<&'e Expr>, paths: &mut FxHashMap<*const Expr, Vec<&'e Expr>>) {
+/// A variable in which the front end holds an operand, and those that were bound before it.
+struct Held<'e, 'h> {
+    variable: VariableId,
+    operand: &'e Expr,
+    outer: Option<&'h Held<'e, 'h>>,
+}
+
+/// For each part of the expression, those that it lies in, outermost first, and itself. An operand that was moved
+/// into a variable counts as standing where the source has it, which is where the variable is last used.
+fn list_paths<'e>(
+    expr: &'e Expr,
+    held: Option<&Held<'e, '_>>,
+    path: &mut Vec<&'e Expr>,
+    paths: &mut FxHashMap<*const Expr, Vec<&'e Expr>>,
+) {
+    let is_named = |own: &&Held| matches!(expr.kind, ExprKind::Variable(id) if id == own.variable);
+    if let Some(own) = std::iter::successors(held, |own| own.outer).find(is_named) {
+        return list_paths(own.operand, own.outer, path, paths);
+    }
     path.push(expr);
     if expr.is_lvalue() {
         paths.insert(expr, path.clone());
     }
-    expr.children().into_iter().for_each(|child| list_paths(child, path, paths));
+    if let ExprKind::Let(variable, operand, body) = &expr.kind {
+        list_paths(operand, held, path, paths);
+        let inner = Held { variable: *variable, operand, outer: held };
+        list_paths(body, Some(&inner), path, paths);
+    } else {
+        expr.children().into_iter().for_each(|child| list_paths(child, held, path, paths));
+    }
     path.pop();
 }
 

@@ -250,3 +250,14 @@ void padding_may_be_copied(void) {
   unsigned char *source = (void *)&from, *target = (void *)&to;
   for (int k = 0; k < 8; k++) target[k] = source[k]; // unknown: uninit
 }
+
+union halves { long long whole; struct { unsigned low; int high; } part; };
+
+void integers_of_one_union(int x) {
+  union halves both;
+  both.part.low = 1 << 30, both.part.high = 0;
+  assert(both.whole == 1 << 30);
+  both.whole = x;
+  assert(both.part.high == (x < 0 ? -1 : 0) && both.part.low == (unsigned)x);
+  assert(both.part.high == 0); // violated: assert
+}

@@ -127,3 +127,15 @@ void all_before_a_break(const int *x, int n) {
   while (k < n && x[k] != 5) k++;
   //@ assert \forall integer j; 0 <= j < k ==> x[j] != 5;
 }
+
+/*@ requires 1 <= w <= 64 && 1 <= depth <= 256 && 1 <= side <= 4 && depth % (side * side) == 0;
+    requires \valid(y + (0 .. w * depth - 1)); */
+void depth_to_space(float *y, int w, int depth, int side) {
+  int planes = depth / (side * side);
+  for (int k = 0; k < depth; k++)
+    for (int x = 0; x < w; x++) {
+      int cell = k / planes;
+      y[((k % planes) * side + cell / side) * w * side + x * side + cell % side] = 0;
+      y[((k % planes) * side + cell % side) * w * side + x * side + cell] = 0; // violated: bounds
+    }
+}

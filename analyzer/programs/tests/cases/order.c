@@ -97,3 +97,19 @@ static int waits_for(int x) {
 int a_loop_that_may_not_end(unsigned char x) {
   return waits_for(x) + 8 / x; // violated: div-zero
 }
+
+static int first_of(int a, int b) { return a; }
+static int *shared;
+static int touches(void) { return shared = 0, 0; }
+
+int through_a_pointer(void) {
+  int (*call)(int, int) = first_of, k = 0;
+  k = call(k++, 1);
+  return call(k++, k++); // unknown: alias
+}
+
+/*@ requires \valid(a + (0 .. 1)) && 0 <= i <= 1 && 0 <= j <= 1; */
+unsigned beside_a_call(unsigned *a, int i, int j) {
+  a[i] = a[j] + touches();
+  return a[i]++ + a[j]++ + touches(); // unknown: alias
+}

@@ -189,5 +189,5 @@ int an_initializer_reads_its_own_object(void) {
 
 void the_last_member_of_a_union_replaces_the_others(void) {
   union { char c; int i; } both = {.i = 0x500, .c = 1};
-  assert(both.i == 0x501); // violated: assert
+  assert(both.i == 0x501); // unknown: assert
 }

@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
     }
 
     fn binary(&mut self, weakest: u8) -> Parsed<Expr> {
-        self.nested(|parser| {
+        self.level(|parser| {
             let start = parser.peek().loc;
             let mut left = parser.unary()?;
             // The right operand of the last comparison, which the next link of a chain compares again.
@@ -161,7 +161,7 @@ impl<'a> Parser<'a> {
         }
         if !matches!(token.text, "-" | "+" | "!" | "~" | "*" | "&" | "++" | "--") {
             let primary = self.primary()?;
-            return self.nested(|parser| parser.postfix(primary));
+            return self.level(|parser| parser.postfix(primary));
         }
         self.next();
         let operand = self.nested(Self::unary)?;

@@ -1,8 +1,9 @@
 //! Initializers, with designators and with braces left out.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Type, VariableId};
+use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, IntType, Loc, Scalar, Storage, Type, VariableId};
 
 use super::Parser;
 use crate::lexer::Kind;
@@ -33,6 +34,11 @@ impl Parser<'_> {
             parts.push((0, self.convert(value, &ty)?));
             1
         };
+        // An object that lasts for the whole run starts as zeros, whichever member of a union it is given.
+        if matches!(self.unit[id].storage, Storage::Static(_)) || self.scopes.len() == 1 {
+            parts.retain(|(_, part)| !matches!((&part.kind, &part.ty), (ExprKind::Unspecified, Type::Array(..))));
+        }
+        self.doubt_overridden(&mut parts);
         if let Type::Array(element, Extent::Unknown) = ty {
             self.unit[id].ty = Type::Array(element, Extent::Fixed(count));
         }
@@ -50,15 +56,15 @@ impl Parser<'_> {
         let mut chosen = Vec::new();
         self.nested(|parser| {
             parser.list("}", |parser| {
-                if parser.designators(&mut path)? && (parser.sees("{") || parser.peek().kind == Kind::String) {
-                    // The new value replaces the whole member.
-                    let (ty, start) = parser.current(&path)?;
-                    let member = start..start + parser.unit.fixed_size(&ty).unwrap_or(0);
-                    parts.retain(|(offset, _)| !member.contains(offset));
+                parser.designators(&mut path)?;
+                let (is_whole, mut latest) = (parser.sees("{") || parser.peek().kind == Kind::String, Vec::new());
+                parser.member_value(&mut path, &mut latest)?;
+                let (ty, start) = parser.current(&path)?;
+                if is_whole && path[0].position < count && ty.scalar().is_none() {
+                    erase(parts, parser.bytes_of(&ty, start));
                 }
-                let earlier = parts.len();
-                parser.member_value(&mut path, parts)?;
-                parser.drop_other_members(&path, &mut chosen, parts, earlier);
+                parser.choose_members(&path, &mut chosen, parts);
+                parts.append(&mut latest);
                 count = count.max(path[0].position + 1);
                 while let Some(last) = path.last_mut() {
                     // A union takes one value.
@@ -75,26 +81,58 @@ impl Parser<'_> {
         Ok(count)
     }
 
-    /// A value for another member of a union replaces what the `earlier` parts gave that union. `chosen` has the
-    /// member that each union was last given.
-    fn drop_other_members(&self, path: &[Cursor], chosen: &mut Vec<Cursor>, parts: &mut Initializer, earlier: usize) {
-        let latest = parts.split_off(earlier.min(parts.len()));
-        for own in path.iter().filter(|own| matches!(own.ty, Type::Struct(id) if self.unit[id].is_union)) {
-            match chosen.iter_mut().rfind(|known| known.offset == own.offset && known.ty == own.ty) {
-                Some(known) if known.position != own.position => {
-                    known.position = own.position;
-                    let bytes = own.offset..own.offset + self.unit.fixed_size(&own.ty).unwrap_or(0);
-                    parts.retain(|(offset, _)| !bytes.contains(offset));
-                }
-                Some(_) => {}
-                None => chosen.push(Cursor { ty: own.ty.clone(), ..*own }),
-            }
-        }
-        parts.extend(latest);
+    fn bytes_of(&self, ty: &Type, offset: u64) -> Range<u64> {
+        offset..offset + self.unit.fixed_size(ty).unwrap_or(0)
     }
 
-    /// Gives whether there were any.
-    fn designators(&mut self, path: &mut Vec<Cursor>) -> Parsed<bool> {
+    /// A value for another member of a union replaces what that union had, and leaves its other bytes unspecified.
+    /// `chosen` has the member that each union was last given.
+    fn choose_members(&self, path: &[Cursor], chosen: &mut Vec<Cursor>, parts: &mut Initializer) {
+        for own in path.iter().filter(|own| matches!(own.ty, Type::Struct(id) if self.unit[id].is_union)) {
+            let bytes = self.bytes_of(&own.ty, own.offset);
+            match chosen.iter_mut().rfind(|known| known.offset == own.offset && known.ty == own.ty) {
+                Some(known) if known.position == own.position => continue,
+                Some(known) => {
+                    known.position = own.position;
+                    erase(parts, bytes.clone());
+                }
+                None => chosen.push(Cursor { ty: own.ty.clone(), ..*own }),
+            }
+            let is_dense = |ty: &Type| !self.unit.has_padding(ty) && !ty.scalar().is_some_and(Scalar::is_bit_field);
+            let member = self.member(own).filter(|(ty, _)| is_dense(ty));
+            let rest = member.map_or(bytes.start, |(ty, offset)| self.bytes_of(&ty, offset).end);
+            if rest < bytes.end {
+                let ty = text_type(Extent::Fixed(bytes.end - rest), IntType::BYTE);
+                parts.push((rest, Expr::new(ExprKind::Unspecified, ty, self.peek().loc)));
+            }
+        }
+    }
+
+    /// Compilers differ on what is left of a struct's value once a member is given again, and on whether a value that is
+    /// replaced is evaluated.
+    fn doubt_overridden(&self, parts: &mut Initializer) {
+        let bits = |(offset, part): &(u64, Expr)| {
+            let own = part.ty.scalar().map(|scalar| self.unit.abi.bits(scalar));
+            let own = own.unwrap_or_else(|| 0..8 * self.unit.fixed_size(&part.ty).unwrap_or(0));
+            8 * offset + own.start..8 * offset + own.end
+        };
+        let mut later = u64::MAX;
+        for at in (0..parts.len()).rev() {
+            let (own, part) = (bits(&parts[at]), &parts[at].1);
+            let overlaps = |other: Range<u64>| other.start < own.end && own.start < other.end;
+            let is_doubtful = later < own.end && (acts(part) || matches!(part.ty, Type::Struct(_)));
+            if is_doubtful && parts[at + 1..].iter().map(bits).any(overlaps) {
+                parts[at].1 = if acts(part) {
+                    replaced(part.loc)
+                } else {
+                    Expr::new(ExprKind::Unspecified, part.ty.clone(), part.loc)
+                };
+            }
+            later = later.min(own.start);
+        }
+    }
+
+    fn designators(&mut self, path: &mut Vec<Cursor>) -> Parsed<()> {
         let mut is_first = true;
         while self.sees(".") || self.sees("[") {
             if std::mem::take(&mut is_first) {
@@ -124,7 +162,7 @@ impl Parser<'_> {
                 path[last].position = position;
             }
         }
-        if is_first { Ok(false) } else { self.expect("=").map(|()| true) }
+        if is_first { Ok(()) } else { self.expect("=") }
     }
 
     fn member_value(&mut self, path: &mut Vec<Cursor>, parts: &mut Initializer) -> Parsed<()> {
@@ -199,6 +237,25 @@ impl Parser<'_> {
         }
         bytes.len() as u64 + 1
     }
+}
+
+fn acts(part: &Expr) -> bool {
+    part.has(&|inner| {
+        matches!(
+            inner.kind,
+            ExprKind::Assign { .. } | ExprKind::Call(..) | ExprKind::CallThrough(..) | ExprKind::Unsupported(_)
+        )
+    })
+}
+
+fn replaced(loc: Loc) -> Expr {
+    super::unsupported("replacing an initial value that has side effects", loc)
+}
+
+/// Takes out the values that start in these bytes.
+fn erase(parts: &mut Initializer, bytes: Range<u64>) {
+    let erased: Initializer = parts.extract_if(.., |(offset, _)| bytes.contains(offset)).collect();
+    parts.extend(erased.iter().filter(|(_, part)| acts(part)).map(|(offset, part)| (*offset, replaced(part.loc))));
 }
 
 pub fn text_type(extent: Extent, char: IntType) -> Type {

@@ -23,7 +23,8 @@ use crate::lexer::{Kind, Token};
 use crate::{Parsed, fail};
 
 /// How deep expressions, statements and types may nest. Those who walk the result rely on it.
-const DEEPEST: usize = 1000;
+/// It leaves room for the function and the statement around 1,000 levels.
+const DEEPEST: usize = 1010;
 
 /// The truth of the condition of an `#if`.
 pub fn condition(tokens: &[Token]) -> Parsed<bool> {
@@ -192,17 +193,26 @@ impl<'a> Parser<'a> {
         if self.depth > DEEPEST { fail(self.peek().loc, "this is nested too deeply") } else { Ok(()) }
     }
 
-    /// Reads one level further in. Calls of [`Self::deeper`] by `read` end with it.
-    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+    /// Calls of [`Self::deeper`] by `read` end with it.
+    fn level<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         let depth = self.depth;
-        let result = self.deeper().and_then(|()| read(self));
+        let result = read(self);
         self.depth = depth;
         result
     }
 
+    /// Reads one level further in.
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.level(|parser| parser.deeper().and_then(|()| read(parser)))
+    }
+
     fn scoped<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.nested(|parser| parser.in_scope(read))
+    }
+
+    fn in_scope<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         self.scopes.push(Scope::default());
-        let result = self.nested(read);
+        let result = read(self);
         self.scopes.pop();
         result
     }

@@ -45,7 +45,7 @@ impl<'a> Parser<'a> {
 
     /// A statement where only one may stand, with the annotations before it.
     fn statement(&mut self) -> Parsed<Statement> {
-        self.scoped(|parser| {
+        self.in_scope(|parser| {
             let mut statements = Vec::new();
             while !parser.item(&mut statements)? {}
             let is_plain = matches!(statements[..], [ref only] if !matches!(only, Statement::Declare(..)));
@@ -88,18 +88,18 @@ impl<'a> Parser<'a> {
     fn plain_statement(&mut self) -> Parsed<Statement> {
         let token = self.peek();
         if token.kind == Kind::AnnotationStart || matches!(token.text, "for" | "while" | "do") {
-            return self.scoped(Self::iteration);
+            return self.in_scope(Self::iteration);
         }
         self.next();
         let statement = match token.text {
-            "{" => return self.scoped(Self::block),
+            "{" => return self.in_scope(Self::block),
             "if" => {
                 let test = self.parenthesized_test()?;
                 let then = self.statement()?;
                 let otherwise = if self.eat("else") { self.statement()? } else { Statement::EMPTY };
                 return Ok(Statement::If(test, then.into(), otherwise.into()));
             }
-            "switch" => return self.scoped(Self::switch),
+            "switch" => return self.in_scope(Self::switch),
             ";" => return Ok(Statement::EMPTY),
             "break" if self.body.loops + self.body.switches.len() > 0 => Statement::Break,
             "continue" if self.body.loops > 0 => Statement::Continue,
