@@ -82,11 +82,8 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         Ok(false) => {
             console.say("warning: the model's values are not all proved finite and in range; `check` says where")
         }
-        Err(failure) => {
-            // An interrupt ends the deadline too, but has its own exit status.
-            drop(process::defer_interrupt());
-            return Ok(console.fail(&failure));
-        }
+        Err(_) if process::was_interrupted() => return Ok(Exit::Interrupted),
+        Err(failure) => return Ok(console.fail(&failure)),
     }
     Ok(Exit::SUCCESS)
 }
@@ -174,8 +171,8 @@ fn save_all(arguments: &Arguments, files: &[File], deadline: &Deadline) -> Resul
         true => out_of_time(&arguments.model),
         false => InputError::new(path, format!("cannot write the file: {error}")).into(),
     };
-    let (_whole_or_nothing, is_new) = (process::defer_interrupt(), !folder.exists());
-    let mut drafts = Vec::new();
+    let _whole_or_nothing = process::defer_interrupt().ok_or_else(|| out_of_time(&arguments.model))?;
+    let (mut drafts, is_new) = (Vec::new(), !folder.exists());
     let drafted = files.iter().try_for_each(|file| {
         let path = folder.join(&file.name);
         let written = fs::create_dir_all(folder).and_then(|()| draft(&path, &file.bytes, deadline, &mut drafts));

@@ -111,7 +111,8 @@ SELECTED = """(float[batch, 5] x, int64[1] k)
     condition = Reshape(mask, flat)
     kept = Compress(x, condition)
     best, positions = TopK(x, k)
-    tied = Round(x)
+    smooth = Sigmoid(x)
+    tied = Round(smooth)
     least, worst = TopK <largest = 0> (tied, k)
 }"""
 
@@ -221,6 +222,14 @@ def test_c_for_a_microcontroller_is_proved_and_agrees_with_run(graph: str, tmp_p
         assert (tmp_path / f"out{position}").read_bytes() == expected.tobytes(), output.name
         shape = [int(dim) for dim in re.findall(rf"shape_{output.name}\[\d\] = (\d+)", driven.stdout)]
         assert shape == (list(expected.shape) if graph == SELECTED else [])
+
+
+def test_a_long_model_runs_in_parts_that_are_proved(tmp_path: Path) -> None:
+    steps = [f"t{n + 1} = {'Compress(t13, mask)' if n == 13 else f'Neg(t{n})'}" for n in range(28)]
+    save(f"(float[n] t0) => (float[?] t28) {{ mask = Less(t0, w_1) {' '.join(steps)} }}", tmp_path)
+    compare(tmp_path / "m.onnx", [[9]], tmp_path)
+    assert "model_part_1" in (tmp_path / "model.c").read_text()
+    assert product.check(tmp_path / "model.c", "--abi", "ilp32")["verdict"] == "proved"
 
 
 def test_an_int8_model_keeps_no_wide_tensor(tmp_path: Path) -> None:

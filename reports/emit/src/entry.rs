@@ -1,5 +1,7 @@
 //! The model's source: the kernels, and the function that calls them in order.
 
+use std::mem;
+
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{CastMode, Plan, Step, TensorId};
 use tensorproof_loops::stages::{Measure, Search};
@@ -14,15 +16,21 @@ use crate::sizes::Dims;
 use crate::syntax::{HEAD, Text, grouped, in_comment};
 use crate::{Job, Result};
 
+/// Provers slow down faster than a function grows, so a model of more calls is run in parts.
+const MOST_CALLS: usize = 24;
+
 pub fn source(job: &Job, plan: &Plan, schedule: &Schedule, interface: &Interface) -> Result<String> {
     let (kernels, sizes, helpers, functions, body) = Default::default();
     let mut calls = Calls { job, plan, dims: &schedule.entry, schedule, kernels, sizes, helpers, functions, body };
     for arena in interface.arrays.iter().filter(|array| array.is_static && array.role == Role::Arena) {
-        calls.body.line(format!("{};\n", arena.declaration()));
+        calls.functions.line(format!("{};\n", arena.declaration()));
     }
-    calls.body.open(interface.signature());
+    calls.body.open(interface.signature("model_run"));
     let start = calls.body.text.len();
-    schedule.calls.iter().try_for_each(|call| calls.add(call))?;
+    match schedule.calls.len() {
+        ..=MOST_CALLS => schedule.calls.iter().try_for_each(|call| calls.add(call))?,
+        count => calls.add_in_parts(interface.clone(), count.isqrt().max(MOST_CALLS / 2))?,
+    }
     calls.finish()?;
     calls.body.mark_unused(start, interface.names().map(str::to_owned));
     calls.body.close();
@@ -53,6 +61,38 @@ impl<'a> Calls<'a> {
             Work::Measure(name, measure, tests) => (measure.of, self.measure(name, *measure, tests)),
         };
         written.map_err(|refusal| refusal.at(self.plan, tensor))
+    }
+
+    /// Sizes are measured between the parts, which take them as parameters.
+    fn add_in_parts(&mut self, mut known: Interface, length: usize) -> Result<()> {
+        let runs = self.schedule.calls.chunk_by(|a, b| !a.can_fail() && !b.can_fail());
+        for (number, calls) in runs.flat_map(|run| run.chunks(length)).enumerate() {
+            if let [call @ Call { work: Work::Measure(name, _, tests), dims }] = calls {
+                self.add(call)?;
+                known.add_size(name, dims, tests);
+            } else {
+                self.add_part(&format!("model_part_{}", number + 1), &known, calls)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_part(&mut self, name: &str, known: &Interface, calls: &'a [Call]) -> Result<()> {
+        let tensors = calls.iter().flat_map(|call| call.work.tensors(self.plan));
+        let pointers = tensors.filter_map(|tensor| self.schedule.pointers.get(&tensor.id).map(String::as_str));
+        let interface = known.part(&pointers.collect::<Vec<_>>().join(", "));
+        let (body, sizes) = (mem::take(&mut self.body), mem::take(&mut self.sizes));
+        self.body.annotation(&interface.contract());
+        self.body.open(format!("static {}", interface.signature(name)));
+        let start = self.body.text.len();
+        calls.iter().try_for_each(|call| self.add(call))?;
+        self.body.mark_unused(start, interface.names().map(str::to_owned));
+        self.body.close();
+        self.functions.text += &mem::replace(&mut self.body, body).text;
+        self.functions.blank();
+        self.sizes = sizes;
+        self.body.line(format!("{name}({});", interface.names().collect::<Vec<_>>().join(", ")));
+        Ok(())
     }
 
     fn stage(&mut self, step: &Step) -> Result<()> {

@@ -1,14 +1,16 @@
 //! The model's one public function, as its header declares it.
 
+use tensorproof_domains::size::Symbol;
 use tensorproof_ir::DType;
 
 use crate::footprint::Footprint;
 use crate::schedule::{Port, Schedule};
-use crate::sizes::is_range;
-use crate::syntax::{HEAD, Text, c_type, cells, elements};
+use crate::sizes::{Dims, is_range};
+use crate::syntax::{HEAD, Text, c_type, cells, elements, mentions};
 use crate::{Job, Result};
 
 /// The parameters of `model_run` are the dims, then the arrays that are not static.
+#[derive(Clone)]
 pub struct Interface {
     pub index_type: String,
     /// Each with its least and greatest value.
@@ -22,6 +24,7 @@ pub struct Interface {
     promises: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Array {
     pub name: String,
     pub role: Role,
@@ -51,14 +54,10 @@ pub enum Role {
 impl Interface {
     pub fn of(job: &Job, schedule: &Schedule) -> Result<Self> {
         let notation = &schedule.entry.notation;
-        let ranges = schedule.entry.parameters.iter().map(|symbol| {
-            let range = notation.facts.bounds(&symbol.clone().into());
-            (symbol.to_string(), range.low().unwrap_or(0), range.high().unwrap_or(0))
-        });
         let relations = notation.facts.conditions().iter().filter(|cond| !is_range(cond));
         let mut interface = Self {
             index_type: notation.index_type(),
-            dims: ranges.collect(),
+            dims: schedule.entry.parameters.iter().map(|symbol| ranged(symbol, &schedule.entry)).collect(),
             relations: relations.map(|cond| notation.cond(cond)).collect::<Result<_>>()?,
             arrays: Vec::new(),
             can_fail: schedule.can_fail(),
@@ -133,11 +132,23 @@ impl Interface {
         }
         out.line(" */");
         out.annotation(&self.contract());
-        out.line(format!("{};", self.signature()));
+        out.line(format!("{};", self.signature("model_run")));
         out.text + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
     }
 
-    fn contract(&self) -> Vec<String> {
+    /// Adds a size that the caller has measured and tested.
+    pub fn add_size(&mut self, name: &Symbol, dims: &Dims, tests: &[String]) {
+        self.dims.push(ranged(name, dims));
+        self.relations.extend_from_slice(tests);
+    }
+
+    /// That of a function which does some of the work, on the arrays that these pointers are into.
+    pub fn part(&self, pointers: &str) -> Self {
+        let arrays = self.arrays.iter().filter(|array| mentions(pointers, &array.name)).cloned().collect();
+        Self { arrays, can_fail: false, promises: Vec::new(), ..self.clone() }
+    }
+
+    pub fn contract(&self) -> Vec<String> {
         let mut clauses: Vec<_> =
             self.dims.iter().map(|(name, low, high)| format!("requires {low} <= {name} <= {high}")).collect();
         clauses.extend(self.relations.iter().map(|relation| format!("requires {relation}")));
@@ -161,12 +172,17 @@ impl Interface {
         self.dims.iter().map(|dim| dim.0.as_str()).chain(self.parameters().map(|array| array.name.as_str()))
     }
 
-    pub fn signature(&self) -> String {
+    pub fn signature(&self, name: &str) -> String {
         let dims = self.dims.iter().map(|(name, ..)| format!("{} {name}", self.index_type));
         let arrays = self.parameters().map(|array| format!("{} *{}", array.qualified(), array.name));
         let parameters = Some(dims.chain(arrays).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());
-        format!("{} model_run({})", if self.can_fail { "int" } else { "void" }, parameters.as_deref().unwrap_or("void"))
+        format!("{} {name}({})", if self.can_fail { "int" } else { "void" }, parameters.as_deref().unwrap_or("void"))
     }
+}
+
+fn ranged(symbol: &Symbol, dims: &Dims) -> (String, i128, i128) {
+    let range = dims.notation.facts.bounds(&symbol.clone().into());
+    (symbol.to_string(), range.low().unwrap_or(0), range.high().unwrap_or(0))
 }
 
 impl Array {

@@ -104,7 +104,7 @@ impl Schedule {
 
     /// Whether a run may end early, on a size that breaks its bounds.
     pub fn can_fail(&self) -> bool {
-        self.calls.iter().any(|call| matches!(call.work, Work::Measure(..)))
+        self.calls.iter().any(Call::can_fail)
     }
 
     fn push(&mut self, work: Work) {
@@ -173,9 +173,15 @@ impl Schedule {
     }
 }
 
+impl Call {
+    pub fn can_fail(&self) -> bool {
+        matches!(self.work, Work::Measure(..))
+    }
+}
+
 impl Work {
     /// Those that it reads or writes.
-    fn tensors<'a>(&'a self, plan: &'a Plan) -> Vec<&'a Tensor> {
+    pub fn tensors<'a>(&'a self, plan: &'a Plan) -> Vec<&'a Tensor> {
         match self {
             Self::Stage(step) => step.definition.operands().into_iter().chain([&step.tensor]).collect(),
             Self::Search(result, search) => vec![&plan[search.of()].tensor, &plan[*result].tensor],
