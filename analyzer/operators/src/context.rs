@@ -31,8 +31,7 @@ pub trait Surroundings {
     /// The node's attribute, which may refer to one of the function's call.
     fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute>;
 
-    /// All of its nodes.
-    fn nodes(&self) -> &[Node];
+    fn graph(&self) -> &Graph;
 
     /// Runs a subgraph, which also sees the names around the node.
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>>;

@@ -7,7 +7,7 @@ use crate::indexing::gather::gather_nd;
 use crate::layout::reorder::triangle;
 use crate::parts::microsoft::plus_bias;
 use crate::prelude::*;
-use crate::products::matrix::{gemm, matmul, scaled};
+use crate::products::matrix::{gemm, is_row_or_column, matmul, scaled};
 use crate::quantisation::linear::{dequantize_linear, quantize_linear};
 use crate::windows::convolution::float_convolution;
 
@@ -90,5 +90,10 @@ fn fused_matmul(cx: &mut Cx) -> Result<Tensor> {
     };
     let (a, b) = (factor(0, "A")?, factor(1, "B")?);
     let product = matmul(cx, &a, &b)?;
+    if b.rank() == 1 && cx.flag("transA", false)? {
+        cx.kernel_agrees_if(is_row_or_column(&a), || {
+            "ONNX Runtime reads a transposed matrix in the wrong order if the second factor is a vector".into()
+        })?;
+    }
     if alpha == 1.0 { Ok(product) } else { cx.apply(&product, |product| scaled(product, alpha).cast(dtype)) }
 }

@@ -48,7 +48,8 @@ pub fn attribute_tensor(cx: &mut Cx, attribute: &Attribute) -> Result<Tensor> {
 }
 
 fn constant_of_shape(cx: &mut Cx) -> Result<Tensor> {
-    let shape = cx.required_list("input", 0, 0)?;
+    // ONNX Runtime reads the elements of a shape of any higher rank.
+    let shape = cx.unchecked_if((cx.input(0)?.rank() > 1).into(), |cx| cx.required_list("input", 0, 0))?;
     cx.require_extents(&shape)?;
     let Some(value) = cx.attribute("value")? else { return cx.fill(&shape, DType::F32, 0.0) };
     let value = attribute_tensor(cx, value)?;
@@ -75,6 +76,11 @@ pub fn range(cx: &mut Cx) -> Result<Tensor> {
     ensure(inputs.iter().all(|input| input.dtype == dtype), || "start, limit and delta must have one type".into())?;
     let [start, limit, delta] =
         [cx.single(&inputs[0], "start")?, cx.single(&inputs[1], "limit")?, cx.single(&inputs[2], "delta")?];
+    let has_vector = cx.node.domain.is_empty() && cx.is_analysis() && inputs.iter().any(|input| input.rank() > 0);
+    let is_refused = has_vector && inputs.iter().all(|input| cx.known(input).is_some());
+    cx.kernel_agrees_if((!is_refused).into(), || {
+        "ONNX Runtime refuses a Range of constants unless all three have rank 0".into()
+    })?;
     if !dtype.is_float() {
         let (start, limit, delta) = (cx.size_of(start)?, cx.size_of(limit)?, cx.size_of(delta)?);
         let count = steps(cx, &(limit - &start), &delta)?;

@@ -82,6 +82,11 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
     let batch_first = cx.flag("layout", false)?;
     let layer = Layer::read(cx, cell, backward.len(), batch_first)?;
     let (activations, are_default) = activations(cx, cell, backward.len())?;
+    if cell.gates == 1 {
+        let names: Vec<&str> = cx.attribute("activations")?.unwrap_or_default();
+        let is_spelt = names.iter().take(backward.len()).all(|name| ACTIVATIONS.contains(name));
+        cx.kernel_needs(is_spelt.into(), || "an activation's name with other capitals".into())?;
+    }
     // ONNX Runtime aborts on these.
     let [steps, batch, features] = &dims(&layer.x, "the input")?;
     let needed = match cx.node.op_type.as_str() {

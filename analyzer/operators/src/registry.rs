@@ -34,6 +34,7 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("normalisation", crate::normalisation::normalise::OPERATORS),
     ("products", crate::products::einsum::OPERATORS),
     ("products", crate::products::matrix::OPERATORS),
+    ("quantisation", crate::quantisation::blocks::OPERATORS),
     ("quantisation", crate::quantisation::fused::OPERATORS),
     ("quantisation", crate::quantisation::linear::OPERATORS),
     ("quantisation", crate::quantisation::pack::OPERATORS),

@@ -230,8 +230,8 @@ impl Surroundings for Scope<'_> {
         call.scope.attribute(call.node, name).or_else(default)
     }
 
-    fn nodes(&self) -> &[Node] {
-        &self.graph.nodes
+    fn graph(&self) -> &Graph {
+        self.graph
     }
 
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {

@@ -1,8 +1,10 @@
 """Random valid uses of quantised operators, and of those in com.microsoft and ai.onnx.ml."""
 
+import math
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from .draw import MICROSOFT, ML, Draw, recipe
 from .standard_recipes import window
@@ -97,6 +99,32 @@ def blockwise_product(d: Draw) -> None:
     zeros = d.maybe(lambda: d.constant(d.numbers.integers(0, 256, (n, -(-blocks * bits // 8))), np.uint8))
     inputs = d.floats(*d.shape(1, 2), k), packed, d.weights(n, blocks, low=0, high=0.1), zeros
     d.node("MatMulNBits", *inputs, K=k, N=n, bits=bits, block_size=16, domain=MICROSOFT)
+
+
+@recipe
+def quantised_table(d: Draw) -> None:
+    code = d.pick(TensorProto.UINT8, TensorProto.UINT8, TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT8E4M3FN)
+    dtype, is_packed = helper.tensor_dtype_to_np_dtype(code), code == TensorProto.UINT8
+    bits, shape = d.pick(2, 4, 8) if is_packed else 4, d.shape(2, 3)
+    axis, along = (0, -1) if is_packed else (d.axis(len(shape)), d.axis(len(shape)))
+    shape[along] = d.pick(3, 16, 20)
+    in_byte, blocks = 8 // bits if is_packed else 1, list(shape)
+    blocks[along] = math.ceil(shape[along] * in_byte / 16)
+    zeros = list(blocks)
+    zeros[along] = math.ceil(blocks[along] / in_byte)
+    table, zero = (d.numbers.integers(0, 256 if is_packed else 8, own) for own in (shape, zeros))
+    # Some of the indices lie outside the table.
+    inputs = [d.constant(table, dtype), d.integers(d.shape(0, 2), -6, 6), d.weights(*blocks)]
+    inputs.append(d.maybe(lambda: d.constant(zero, dtype)) if code != TensorProto.FLOAT8E4M3FN else "")
+    d.node(
+        "GatherBlockQuantized",
+        *inputs,
+        bits=bits,
+        block_size=16,
+        gather_axis=axis,
+        quantize_axis=along,
+        domain=MICROSOFT,
+    )
 
 
 @recipe

@@ -2,7 +2,7 @@
 
 use super::multi_head::with_attention_bias;
 use super::rotary::Angles;
-use super::scaled::{Heads, Weights, capped, hide, merge_heads, split_heads};
+use super::scaled::{Heads, Weights, capped, held_as_inputs, hide, merge_heads, split_heads};
 use crate::layout::slice::{concat, cut};
 use crate::parts::microsoft::without;
 use crate::prelude::*;
@@ -11,6 +11,11 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT; "GroupQueryAttention" 1 => 
 
 fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     without(cx, 12..cx.values.len(), &["qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
+    for name in ["k_quant_type", "v_quant_type"] {
+        if !cx.attribute_or(name, "NONE")?.eq_ignore_ascii_case("NONE") {
+            return unsupported(format!("GroupQueryAttention with `{name}`"));
+        }
+    }
     let [mut query, mut key, value] = operands(cx)?;
     let [batch, _, fresh, features] = &dims(&query, "the query")?;
     cx.require_shape(&key, &replaced(&query.shape, 1, &key.shape[1]), "the key")?;
@@ -29,7 +34,7 @@ fn group_query_attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
 
     // `seqlens_k` holds each sequence's last position. A first prompt starts at 0, and is padded at its end.
     let lasts = cx.input(5)?;
-    cx.require(lasts.count().equals(batch), || {
+    cx.require(lasts.count().equals(batch) & (lasts.rank() > 0).into(), || {
         format!("`seqlens_k` has shape {:?} for a batch of {batch}", lasts.shape)
     })?;
     let lasts = cx.reshape(&lasts, &sizes![batch])?;
@@ -78,6 +83,10 @@ fn require_kernel_limits(cx: &mut Cx, [batch, fresh, features]: [&Size; 3], cach
         format!("after a past, {fresh} new tokens in a batch of {batch} are refused: one of the two must be 1")
     })?;
     cx.divide(features, &8.into(), "the size of a head")?;
+    ensure(cx.wants(1) == cx.wants(2), || "`present_key` and `present_value` must come together".into())?;
+    ensure(cx.optional(7)?.is_some() == cx.optional(8)?.is_some(), || {
+        "`cos_cache` and `sin_cache` must come together".into()
+    })?;
     if let Some(cosines) = cx.optional(7)? {
         let [rows, pairs] = &dims(&cosines, "`cos_cache`")?;
         cx.divide(features, &16.into(), "the size of a rotated head")?;
@@ -107,9 +116,12 @@ fn operands(cx: &mut Cx) -> Result<[Tensor; 3]> {
 /// The masked scores. A sink is one more of them, past the last key, that takes weight and gives nothing.
 fn scores(cx: &mut Cx, heads: &Heads, starts: &Tensor, lasts: &Tensor) -> Result<Tensor> {
     let scores = heads.scores(cx)?;
+    // The kernel for Arm keeps 16-bit scores.
+    let scores = held_as_inputs(cx, &scores, false)?;
     let scores = capped(cx, &scores)?;
     let scores = with_attention_bias(cx, &scores, cx.optional(10)?)?;
     let (window, causal) = (cx.attribute_or("local_window_size", -1i64)?, cx.flag("causal", true)?);
+    ensure(causal || window == -1, || "`local_window_size` needs `causal`".into())?;
     let scores = hide(cx, &scores, |i| {
         let (key, own) = (Expr::size(&i[3]), starts.at(&i[..1]) + Expr::size(&i[2]));
         let shown = key.less_equal(if causal { own.min(lasts.at(&i[..1])) } else { lasts.at(&i[..1]) });

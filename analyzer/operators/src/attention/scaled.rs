@@ -79,6 +79,16 @@ impl Heads {
     }
 }
 
+/// The scores in a kernel that keeps them in `float16`, as its inputs are, where they may overflow. An execution follows
+/// only a kernel that does so on every processor.
+pub fn held_as_inputs(cx: &mut Cx, scores: &Tensor, is_certain: bool) -> Result<Tensor> {
+    if cx.input(0)?.dtype != DType::F16 || !cx.on_onnxruntime() || !is_certain && !cx.is_analysis() {
+        return Ok(scores.clone());
+    }
+    let held = cx.cast(scores, DType::F16)?;
+    cx.widen(&held)
+}
+
 /// Applies the `softcap` attribute.
 pub fn capped(cx: &mut Cx, scores: &Tensor) -> Result<Tensor> {
     match cx.attribute_or("softcap", 0.0)? {
@@ -160,9 +170,13 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
 
     let heads = Heads::new(cx, &query, &key, &value)?;
     let raw = heads.scores(cx)?;
+    let raw = held_as_inputs(cx, &raw, !is_inlined(cx, &raw))?;
     require_kernel(cx, &raw, &value)?;
     let capped = capped(cx, &raw)?;
     let mask = cx.optional(3)?.map(|mask| padded_mask(cx, mask, &key.shape[2])).transpose()?;
+    if let Some(mask) = mask.as_ref().filter(|mask| mask.dtype.is_float()) {
+        require_room_for_mask(cx, &capped, mask)?;
+    }
     let biased = biased(cx, &capped, mask)?;
     let masked = by_position(cx, &biased, &key.shape[2] - fresh)?;
     let precision = cx.type_attribute("softmax_precision")?.filter(|precision| *precision == DType::F64);
@@ -183,10 +197,25 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     Ok(outputs)
 }
 
+/// Whether ONNX Runtime runs the standard's function, for lack of a kernel.
+fn is_inlined(cx: &Cx, scores: &Tensor) -> bool {
+    cx.opset >= 25 || scores.dtype == DType::F64
+}
+
+/// The kernel adds the mask in its own type, and the function does not notice a row that overflows to `-inf`.
+fn require_room_for_mask(cx: &mut Cx, scores: &Tensor, mask: &Tensor) -> Result<()> {
+    let [own, added] = [scores, mask].map(|addend| cx.kernel_range(addend).finite_part());
+    let overflows = |dtype: DType, score: f64, bias: f64| {
+        dtype.format().is_some_and(|format| format.round(score).is_finite() && format.round(score + bias).is_infinite())
+    };
+    let gives_nan = overflows(mask.dtype, own.high().max(0.0), added.high().max(0.0))
+        || is_inlined(cx, scores) && overflows(scores.dtype, own.low().min(0.0), added.low().min(0.0));
+    cx.kernel_agrees_if((!gives_nan).into(), || "ONNX Runtime gives NaN where a score and its mask overflow".into())
+}
+
 fn require_kernel(cx: &mut Cx, scores: &Tensor, value: &Tensor) -> Result<()> {
     let (is_filled, scale) = (filled(&scores.shape) & filled(&value.shape[3..]), cx.attribute_or("scale", 1.0)?);
-    // ONNX Runtime runs these as the standard's function, which takes the root of the scale.
-    if cx.opset >= 25 || scores.dtype == DType::F64 {
+    if is_inlined(cx, scores) {
         cx.kernel_agrees_if(is_filled, || "ONNX Runtime may refuse an empty query, key or value".into())?;
         return cx.kernel_agrees_if((scale > 0.0).into(), || {
             "ONNX Runtime takes the root of `scale`, which must be positive".into()

@@ -12,7 +12,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "HardSwish" 14 => by_name,
     "LeakyRelu" 1 => by_name,
     "Mish" 18 => by_name,
-    "Softsign" 1 => by_name,
+    "Softsign" 1 => softsign,
     "Swish" 24 => by_name,
     "ThresholdedRelu" 1 => by_name,
     "Selu" 1 => selu,
@@ -91,6 +91,17 @@ fn by_name(cx: &mut Cx) -> Result<Tensor> {
     activate(cx, &cx.input(0)?, f)
 }
 
+/// ONNX Runtime multiplies by a reciprocal, which is subnormal for the largest numbers, and so may pass 1.
+fn softsign(cx: &mut Cx) -> Result<Tensor> {
+    let (x, result) = (cx.input(0)?, by_name(cx)?);
+    match x.dtype.widened().format() {
+        Some(format) if cx.kernel_range(&x).finite_part().magnitude() > format.largest / 8.0 => {
+            cx.blurred(&result, 8.0 * format.unit_roundoff())
+        }
+        _ => Ok(result),
+    }
+}
+
 fn selu(cx: &mut Cx) -> Result<Tensor> {
     let defaults = if cx.opset < 6 { (1.6732, 1.0507) } else { (1.673_263_192_176_818_8, 1.050_701_022_148_132_3) };
     let (alpha, gamma) = (cx.attribute_or("alpha", defaults.0)?, cx.attribute_or("gamma", defaults.1)?);
@@ -126,8 +137,11 @@ fn parametric_relu(cx: &mut Cx) -> Result<Tensor> {
 
 fn shrink(cx: &mut Cx) -> Result<Tensor> {
     let (x, bias, limit): (_, f64, f64) = (cx.input(0)?, cx.attribute_or("bias", 0.0)?, cx.attribute_or("lambd", 0.5)?);
-    cx.apply(&x, |element| {
-        let real = if x.dtype.is_float() { element.widened() } else { element.cast(DType::F64) };
+    let shrunk = |real: Expr| {
         real.less(-limit).select(&real + bias, real.greater(limit).select(&real - bias, 0.0)).cast(x.dtype)
-    })
+    };
+    let real = if x.dtype.is_float() { x.dtype.widened() } else { DType::F64 };
+    let result = cx.apply(&x, |element| shrunk(element.cast(real)))?;
+    // ONNX Runtime computes in `float32`, whatever the type.
+    if real == DType::F32 { Ok(result) } else { cx.or_kernel(&result, |i| shrunk(x.at(i).cast(DType::F32))) }
 }

@@ -1,5 +1,8 @@
 //! Arithmetic, logic and comparisons of single elements.
 
+use tensorproof_domains::Lattice;
+use tensorproof_domains::float::FloatRange;
+
 use super::activation::plain_softplus;
 use crate::onnxruntime::differences::WHOLE_IN_FLOAT64;
 use crate::prelude::*;
@@ -152,6 +155,11 @@ fn shift(cx: &mut Cx) -> Result<Tensor> {
 
 fn variadic(cx: &mut Cx, op: Binary) -> Result<Tensor> {
     let first = cx.input(0)?;
+    if cx.opset < 8 {
+        cx.inputs()?
+            .iter()
+            .try_for_each(|operand| cx.require_shape(operand, &first.shape, "before opset 8, each operand"))?;
+    }
     cx.inputs()?[1..].iter().try_fold(first, |total, next| cx.zip([&total, next], |[a, b]| a.binary(op, b)))
 }
 
@@ -179,15 +187,18 @@ fn clip(cx: &mut Cx) -> Result<Tensor> {
         let raised = low.as_ref().map_or(x.clone(), |low| x.max(low));
         high.as_ref().map_or(raised.clone(), |high| raised.min(high))
     })?;
-    let Some(largest) = x.dtype.format().filter(|_| low.is_none() || high.is_none()).map(|format| format.largest)
-    else {
-        return Ok(result);
-    };
-    // For a limit that is left out, ONNX Runtime takes the largest finite number.
-    let range = cx.kernel_range(&x);
-    if !(low.is_none() && range.minus_infinity || high.is_none() && range.plus_infinity) {
+    let Some(format) = x.dtype.format() else { return Ok(result) };
+    // For a limit that is left out, ONNX Runtime takes the largest finite number. It passes over one that is NaN.
+    let limits = [cx.optional(1)?, cx.optional(2)?].into_iter().flatten();
+    let limits = limits.fold(FloatRange::EMPTY, |hull, limit| hull.join(&cx.kernel_range(&limit)));
+    let all = if low.is_some() && high.is_some() { limits } else { limits.join(&cx.kernel_range(&x)) };
+    if !(limits.nan || low.is_none() && all.minus_infinity || high.is_none() && all.plus_infinity) {
         return Ok(result);
     }
-    let or = |limit: Option<Expr>, default: f64| limit.unwrap_or(Expr::number(x.dtype, default));
-    cx.or_kernel(&result, |i| x.at(i).max(or(low, -largest)).min(or(high, largest)))
+    let or = |limit: Option<Expr>, default: f64| match limit {
+        Some(limit) if limits.nan => limit.unary(Unary::IsNan).select(limit.like(default * f64::INFINITY), &limit),
+        Some(limit) => limit,
+        None => Expr::number(x.dtype, default),
+    };
+    cx.or_kernel(&result, |i| x.at(i).max(or(low, -format.largest)).min(or(high, format.largest)))
 }

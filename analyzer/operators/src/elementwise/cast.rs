@@ -24,12 +24,23 @@ fn target(cx: &Cx) -> Result<DType> {
 fn cast(cx: &mut Cx, to: DType) -> Result<Tensor> {
     let x = cx.input(0)?;
     let saturate = cx.flag("saturate", true)?;
+    let has_no_option = (saturate || to.is_float() && to.bits() == 8)
+        && (to == DType::F8E8M0 || cx.attribute_or("round_mode", "up")? == "up");
+    cx.kernel_needs(has_no_option.into(), || format!("a `saturate` or `round_mode` that does not apply to {to}"))?;
     match to {
         _ if to == x.dtype => Ok(x),
         _ if [to, x.dtype].contains(&DType::String) => crate::text::cast(cx, &x, to),
         DType::F8E8M0 => {
             let carry = cx.choice("round_mode", &[("up", 0x7f_ffff), ("nearest", 0x40_0000), ("down", 0)])?;
             cx.apply(&x, |x| power_of_two(&x, carry, saturate))
+        }
+        // ONNX Runtime rounds to these types, with halves away from zero.
+        _ if x.dtype.is_float() && to.is_integer() && to.bits() < 8 => {
+            let truncated = cx.cast(&x, to)?;
+            cx.or_kernel(&truncated, |i| {
+                let real = x.at(i).cast(DType::F64);
+                real.less(0.0).select(&real - 0.5, &real + 0.5).cast(to)
+            })
         }
         _ => cx.apply(&x, |x| x.convert(to, narrowing(to, saturate))),
     }

@@ -11,6 +11,9 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "Trilu" 14 => triangle,
 ];
 
+/// The most bytes that ONNX Runtime's Tile writes.
+const LARGEST_TILING: i64 = 1 << 32;
+
 fn transpose(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     let Some(order) = cx.attribute::<&[i64]>("perm")? else {
@@ -41,6 +44,9 @@ fn tile(cx: &mut Cx) -> Result<Tensor> {
     ensure(repeats.len() == x.rank(), || format!("there are {} repeats for shape {:?}", repeats.len(), x.shape))?;
     let is_count = Cond::all(repeats.iter().map(|count| count.at_least(0)));
     cx.require(is_count, || format!("the repeats are {repeats:?}, and none may be negative"))?;
+    let shape: Vec<_> = repeats.iter().zip(&*x.shape).map(|(count, dim)| count * dim).collect();
+    let most = LARGEST_TILING / x.dtype.bits().div_ceil(8).max(1) as i64;
+    cx.kernel_needs(Size::product(&shape).at_most(most), || format!("a result of shape {shape:?}, above 4 GiB"))?;
     // Each repeated axis gets an axis of copies in front of it.
     let (mut copies, mut own) = (Vec::new(), Vec::new());
     for (count, dim) in repeats.iter().zip(&*x.shape) {
@@ -49,7 +55,7 @@ fn tile(cx: &mut Cx) -> Result<Tensor> {
         copies.push(dim.clone());
     }
     let copies = cx.map(&copies, |i| x.at(&own.iter().map(|axis| i[*axis].clone()).collect::<Vec<_>>()))?;
-    cx.reshape(&copies, &repeats.iter().zip(&*x.shape).map(|(count, dim)| count * dim).collect::<Vec<_>>())
+    cx.reshape(&copies, &shape)
 }
 
 /// The block size, and whether the position in a block varies more slowly than the channel.

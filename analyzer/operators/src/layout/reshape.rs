@@ -67,7 +67,13 @@ fn flatten(cx: &mut Cx) -> Result<Tensor> {
 
 fn squeeze(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
-    let axes = cx.moved_axes(13, 1)?.filter(|axes| !axes.is_empty());
+    let axes = cx.moved_axes(13, 1)?;
+    if axes.as_ref().is_some_and(Vec::is_empty) {
+        cx.kernel_agrees_if(Cond::all(x.shape.iter().map(|dim| dim.differs(1))), || {
+            "for an empty list of axes, ONNX Runtime's kernel drops each size of 1, but its optimiser drops none".into()
+        })?;
+    }
+    let axes = axes.filter(|axes| !axes.is_empty());
     let axes =
         axes.map(|axes| axes.iter().map(|axis| axis_of(*axis, x.rank())).collect::<Result<Vec<_>>>()).transpose()?;
     let mut shape = Vec::new();

@@ -21,6 +21,7 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
         format!("the inputs have shapes {:?} and {:?}, but must have rank 2 or 3", x.shape, skip.shape)
     })?;
     let (last, epsilon) = (x.rank() - 1, cx.attribute_or("epsilon", EPSILON)?);
+    ensure(epsilon >= 0.0, || format!("`epsilon` must not be negative, but is {epsilon}"))?;
     cx.require(x.shape[last].at_least(1), || format!("shape {:?} has nothing to normalise", x.shape))?;
     cx.require_shape(&skip, &joined(&[&skip.shape[..skip.rank() - 2], &x.shape[last - 1..]]), "the skip input")?;
     let skip = cx.stretch(&skip, &x.shape, "the skip input")?;

@@ -192,7 +192,11 @@ fn layer_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let axes = trailing_axes(cx, &x)?;
     let (normalised, mean) = standardise(cx, &x, &axes, epsilon(cx)?)?;
-    let mut outputs = vec![rescale(cx, &normalised.values, &cx.input(1)?, cx.optional(2)?.as_ref(), x.dtype)?];
+    let (scale, bias) = (cx.input(1)?, cx.optional(2)?);
+    // ONNX Runtime takes an empty constant for no bias.
+    let is_left_out = bias.as_ref().map_or(Cond::FALSE, is_empty);
+    let mut outputs =
+        vec![cx.unchecked_if(is_left_out, |cx| rescale(cx, &normalised.values, &scale, bias.as_ref(), x.dtype))?];
     if cx.wants(1) || cx.wants(2) {
         outputs.push(cx.cast(&mean, cx.attribute_or("stash_type", DType::F32)?)?);
     }
@@ -235,7 +239,9 @@ fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
     if cx.opset >= 21 {
         result = cx.reshape(&result, &x.shape)?;
     }
-    let parameters = of_channels(cx, &result)?;
+    // ONNX Runtime runs the standard's function, which reshapes the parameters and lets them broadcast.
+    let fits = |parameter: Tensor| parameter.count().equals(1) | parameter.count().equals(&result.shape[1]);
+    let parameters = cx.unchecked_if(fits(cx.input(1)?) & fits(cx.input(2)?), |cx| of_channels(cx, &result))?;
     let result = cx.map(&result.shape, |i| {
         let [scale, bias] = parameters(i);
         (result.at(i) * scale + bias).cast(x.dtype)
@@ -261,6 +267,7 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         return Ok(vec![cx.map(&x.shape, result)?]);
     }
     ensure(cx.opset < 14 || cx.node.outputs.len() == 3, || "in training mode there must be 3 outputs".into())?;
+    cx.kernel_needs(cx.flag("spatial", true)?.into(), || "training without `spatial`".into())?;
     let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
     cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
     let statistics = standardise(cx, &x, &axes, epsilon)?;

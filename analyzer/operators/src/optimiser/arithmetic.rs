@@ -1,5 +1,6 @@
 //! Rewrites that hold for real numbers, or for the graphs that exporters write, but not for every graph that they match.
 
+use super::history::LOSES_AXES;
 use crate::prelude::*;
 
 /// A longer tensor is no shape.
@@ -13,24 +14,32 @@ pub fn rewritten(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
             left_out(cx, result, &inputs)
         }
         ("Mul", [a, b]) => {
-            let quotient = [(a, b), (b, a)].into_iter().find_map(|(inverse, z)| Some((z, inverted(cx, inverse)?)));
+            let orders = [(a, b), (b, a)];
+            let quotient = orders.into_iter().find_map(|(inverse, z)| Some((inverse, z, inverted(cx, inverse)?)));
+            let rank = match &quotient {
+                Some((inverse, z, x)) => {
+                    let is_unmoved = cx.maker(inverse).is_some_and(|maker| maker.operator == "Div");
+                    is_unmoved.then(|| z.rank().max(x.rank()))
+                }
+                None => orders.into_iter().find(|(x, gate)| is_gate_of(cx, gate, x)).map(|(x, _)| x.rank()),
+            };
+            if rank.is_some_and(|rank| rank < result.rank()) {
+                cx.optimiser_may(result, LOSES_AXES);
+            }
             match quotient {
-                Some((z, x)) if result.dtype.is_integer() => as_quotient(cx, result, z, &x).map(Some),
-                Some((z, x)) => as_quotient_of_sizes(cx, result, z, &x),
+                Some((_, z, x)) if result.dtype.is_integer() => as_quotient(cx, result, z, &x).map(Some),
+                Some((inverse, z, x)) => as_quotient_of_sizes(cx, result, z, &x, &inverse.shape),
                 None => Ok(None),
             }
         }
-        ("Div", [centred, deviation]) if is_mistaken_for_normalisation(cx, centred, deviation) => {
-            cx.may_break(Rule::Runtime, centred, &|| {
-                "ONNX Runtime's optimiser may put a LayerNormalization in place of the nodes up to this one, though \
-                 they compute something else: subtract the mean, square the differences, keep the dims of both means, \
-                 and divide by the root"
-                    .into()
-            });
-            cx.or_anything(result).map(Some)
-        }
         _ => Ok(None),
     }
+}
+
+/// Whether `gate` is `sigmoid(c * x)`, which becomes a QuickGelu with the product after it.
+fn is_gate_of(cx: &Cx, gate: &Tensor, x: &Tensor) -> bool {
+    let scaled = || cx.maker(&cx.made_by(gate, "Sigmoid")?[0]).filter(|maker| maker.operator == "Mul");
+    gate.rank() > x.rank() && scaled().is_some_and(|scaled| scaled.inputs.contains(x))
 }
 
 /// A `float64` constant that `float32` rounds to 0 or 1 is taken to change nothing.
@@ -60,34 +69,56 @@ fn as_quotient(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -> Result<
 }
 
 /// For floats, a range holds the quotient anyway. But sizes are followed exactly, and `(1 / 41) * 41` is below 1.
-fn as_quotient_of_sizes(cx: &mut Cx, product: &Tensor, z: &Tensor, x: &Tensor) -> Result<Option<Tensor>> {
+///
+/// `inverse` is the shape in which the product reads the elements of `x`.
+fn as_quotient_of_sizes(
+    cx: &mut Cx,
+    product: &Tensor,
+    z: &Tensor,
+    x: &Tensor,
+    inverse: &[Size],
+) -> Result<Option<Tensor>> {
+    // A node that repeats or drops elements in between keeps the two apart.
+    if x.count() != Size::product(inverse) {
+        return Ok(None);
+    }
+    let shapes = [&*z.shape, inverse];
     let is_small = |tensor: &&Tensor| tensor.count().as_usize().is_some_and(|count| (1..=MOST_SIZES).contains(&count));
     let known = [product, z, x].map(|tensor| Some(tensor).filter(is_small).and_then(|tensor| cx.known(tensor)));
     let (Some(format), [Some(products), Some(z), Some(x)]) = (product.dtype.format(), known) else { return Ok(None) };
-    let element = |array: &Array, at: usize| array.get(at % array.len()).to_f64();
-    let differs = |at: usize| format.round(element(&z, at) / element(&x, at)) != element(&products, at);
+    let element =
+        |array: &Array, shape: &[Size], at: usize| array.get(broadcast_from(shape, products.shape(), at)).to_f64();
+    let differs =
+        |at: usize| format.round(element(&z, shapes[0], at) / element(&x, shapes[1], at)) != products.get(at).to_f64();
     let is_either = (0..products.len()).any(differs);
     is_either.then(|| cx.give_or_take(product, |i| product.at(i).abs() * (4.0 * format.unit_roundoff()))).transpose()
 }
 
-/// The optimiser looks neither at the power, nor at the order of operands, nor at whether the means keep their dims.
-fn is_mistaken_for_normalisation(cx: &Cx, dividend: &Tensor, divisor: &Tensor) -> bool {
-    departs_from_normalisation(cx, dividend, divisor) == Some(true)
-        || departs_from_normalisation(cx, divisor, dividend).is_some()
+/// The row-major place in a small shape that a place in a larger one is broadcast from.
+fn broadcast_from(shape: &[Size], larger: &[usize], mut place: usize) -> usize {
+    let (mut source, mut stride) = (0, 1);
+    for (dim, full) in shape.iter().rev().zip(larger.iter().rev()) {
+        if *dim != Size::ONE {
+            source += place % full * stride;
+            stride *= full;
+        }
+        place /= full;
+    }
+    source
 }
 
-/// `None` if the operators are not those of a normalisation.
-fn departs_from_normalisation(cx: &Cx, centred: &Tensor, deviation: &Tensor) -> Option<bool> {
-    let made_by = |tensor: &Tensor, operator: &str| {
-        cx.source_past(tensor, &["Cast"]).filter(|maker| maker.operator == operator).map(|maker| maker.inputs)
-    };
-    let ([x, mean], root) = (<[_; 2]>::try_from(made_by(centred, "Sub")?).ok()?, made_by(deviation, "Sqrt")?);
-    // A mean is computed after its operand.
-    let is_swapped = x.id > mean.id && made_by(&x, "ReduceMean").is_some();
-    (is_swapped || made_by(&mean, "ReduceMean").is_some()).then_some(())?;
-    let variance = made_by(&root[0], "Add")?.into_iter().find(|addend| !cx.is_fixed(addend))?;
-    let [_, power] = made_by(&made_by(&variance, "ReduceMean")?[0], "Pow")?.try_into().ok()?;
-    // A statistic of the whole tensor is broadcast rightly without its dims.
-    let is_kept = |statistic: &Tensor| statistic.rank() == x.rank() || statistic.count() == Size::ONE;
-    Some(is_swapped || cx.scalar(&power) != Some(2.0) || !is_kept(&mean) || !is_kept(&variance))
+/// A Relu before a Clip is dropped, whichever input it is, and the lower limit is raised to 0.
+pub fn fused_with_relu(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
+    let is_rectified = |input: &Tensor| !cx.is_fixed(input) && cx.made_by(input, "Relu").is_some();
+    if cx.optional(2)?.as_ref().is_some_and(is_rectified) {
+        return cx
+            .mistaken(result, "drop the Relu of this Clip's upper limit, and raise its lower one: use a Max with 0");
+    }
+    let (x, is_usual) = (cx.input(0)?, matches!(result.dtype, DType::F32 | DType::F16 | DType::BF16));
+    let is_refused =
+        cx.optional(1)?.is_some_and(|low| cx.is_fixed(&low) && !is_usual) || cx.attribute_or("max", 0.0)? < 0.0;
+    if is_refused && cx.made_by(&x, "Relu").is_some() {
+        cx.optimiser_may(&x, "fail to fuse this Clip with the Relu before it, and not load the model: merge the two");
+    }
+    Ok(None)
 }

@@ -1,7 +1,10 @@
 //! Rewrites after which the model does not load, or a node does not run.
 
+use rustc_hash::FxHashSet;
+use tensorproof_ir::graph::Graph;
 use tensorproof_ir::stage::Step;
 
+use super::normalisation;
 use crate::prelude::*;
 
 /// The operators that a pair of quantisers is copied across.
@@ -10,11 +13,22 @@ const PROPAGATED: &[&str] = &["MaxPool", "Reshape", "Slice", "Squeeze", "Transpo
 const MOST_SHARED: usize = 8;
 
 pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
+    if operator.name == "Reshape" {
+        lost_output(cx, ["MatMul", "BatchNormalization"])?;
+        inferred_size(cx)?;
+    }
     match operator.name {
         "Gather" => gathered_range(cx),
         "BatchNormalization" if cx.wants(1) => shared_statistics(cx),
-        "Add" | "Mul" => fused_rescaling(cx, operator.name),
-        "Attention" if !cx.node.domain.is_empty() => fused_embedding(cx),
+        "Add" | "Mul" => normalisation::rescaling(cx),
+        "SkipLayerNormalization" => normalisation::biased_addends(cx, &[cx.input(0)?, cx.input(1)?]),
+        "Attention" if !cx.node.domain.is_empty() => cx.input(0).map(|x| normalisation::before_attention(cx, &x)),
+        "Softmax" => normalisation::written_attention(cx),
+        "AveragePool" | "Conv" => fused_padding(cx),
+        "Gemm" => lost_output(cx, ["Transpose", "Transpose"]),
+        "Sum" => fused_sum(cx),
+        "If" => inlined_branch(cx),
+        "LabelEncoder" => fused_encoders(cx),
         "QuantizeLinear" if cx.type_attribute("output_dtype")? == Some(DType::I8) => {
             let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
             shifted_to_unsigned(cx, cx.optional(2)?.filter(|_| is_paired), "leave out `output_dtype`")
@@ -74,86 +88,22 @@ fn shared_statistics(cx: &mut Cx) -> Result<()> {
     Ok(())
 }
 
-/// The embeddings and the normalisation before an Attention become one kernel, which takes no index from the end.
-fn fused_embedding(cx: &mut Cx) -> Result<()> {
-    let normalised = cx.made_by(&cx.input(0)?, "LayerNormalization");
-    let mut waiting = normalised.map_or_else(Vec::new, |inputs| vec![(inputs[0].clone(), 0)]);
-    while let Some((addend, depth)) = waiting.pop() {
-        match cx.maker(&addend) {
-            Some(sum) if sum.operator == "Add" && depth < 2 => {
-                waiting.extend(sum.inputs.into_iter().map(|addend| (addend, depth + 1)));
-            }
-            Some(rows) if rows.operator == "Gather" && cx.range_of(&rows.inputs[1]).low() < 0.0 => {
-                cx.may_break(Rule::Runtime, &rows.inputs[1], &|| {
-                    "ONNX Runtime's optimiser may fuse the embeddings before this node into a kernel that refuses \
-                     negative ids"
-                        .into()
-                });
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// The gain and the bias of a normalisation that is written out are told by their rank alone, and may not widen a row.
-fn fused_rescaling(cx: &mut Cx, operator: &str) -> Result<()> {
-    let (first, second) = (cx.input(0)?, cx.input(1)?);
-    let is_fused = |operand: &Tensor| match operator {
-        "Mul" => is_normalised(cx, operand),
-        _ => made_past_casts(cx, operand, "Mul").is_some_and(|own| own.iter().any(|own| is_normalised(cx, own))),
-    };
-    let is_mistaken = second.rank() == 1 && is_fused(&second);
-    let rows_and_gain = [(&first, &second), (&second, &first)]
-        .into_iter()
-        .find(|(rows, gain)| operator == "Mul" && gain.rank() == 1 && is_fused(rows));
-    let fits =
-        rows_and_gain.and_then(|(rows, gain)| Some(gain.shape[0].equals(1) | gain.shape[0].equals(rows.shape.last()?)));
-    if is_mistaken {
-        cx.may_break(Rule::Runtime, &second, &|| {
-            "ONNX Runtime's optimiser may take this normalised vector for its own gain or bias, and then refuse its own \
-             graph: swap the operands"
-                .into()
-        });
-    } else if fits.is_some_and(|fits| !cx.proves(&fits)) {
-        cx.may_break(Rule::Runtime, &first, &|| {
-            "ONNX Runtime's optimiser may fuse the normalisation before this node into a kernel that refuses a gain \
-             longer than a row"
-                .into()
-        });
-    }
-    Ok(())
-}
-
-/// Whether the tensor is a quotient by the root of a mean of powers and an epsilon.
-fn is_normalised(cx: &Cx, tensor: &Tensor) -> bool {
-    let powers = || {
-        let root = made_past_casts(cx, made_past_casts(cx, tensor, "Div")?.get(1)?, "Sqrt")?;
-        let addends = made_past_casts(cx, &root[0], "Add")?;
-        let mean = addends.iter().find_map(|addend| made_past_casts(cx, addend, "ReduceMean"))?;
-        made_past_casts(cx, &mean[0], "Pow")
-    };
-    powers().is_some()
-}
-
-fn made_past_casts(cx: &Cx, tensor: &Tensor, operator: &str) -> Option<Vec<Tensor>> {
-    // A product with 1 is the gain of a normalisation all the same, so the nearest maker counts first.
-    let mut makers = cx.maker(tensor).into_iter().chain(cx.source_past(tensor, &["Cast"]));
-    makers.find(|maker| maker.operator == operator).map(|maker| maker.inputs)
-}
-
 /// A Gather at a Range becomes a Slice, in which a negative start or end counts from the end of the axis.
 fn gathered_range(cx: &mut Cx) -> Result<()> {
     let maker = cx.maker(&cx.input(1)?).filter(|maker| maker.operator == "Range");
     // A Range of constants is folded first.
     let Some(maker) = maker.filter(|maker| !maker.inputs.iter().all(|input| cx.is_fixed(input))) else { return Ok(()) };
+    let indices = cx.input(1)?;
+    if maker.inputs.iter().any(|input| input.rank() > 0) {
+        let harm = "turn this Gather at a Range into a Slice that it refuses: give the Range inputs of rank 0";
+        cx.optimiser_may(&indices, harm);
+    }
     let ends = [cx.ints(&maker.inputs[0])?, cx.ints(&maker.inputs[1])?].concat();
     let are_natural = Cond::all(ends.iter().map(|end| end.at_least(0)));
     if cx.proves(&are_natural) {
         return Ok(());
     }
     // The run goes on with the other elements, so the condition may not be assumed afterwards.
-    let indices = cx.input(1)?;
     cx.machine.may_break(Rule::Runtime, &indices, &|| {
         format!(
             "ONNX Runtime's optimiser may turn this Gather at a Range into a Slice, which takes other elements where \
@@ -161,5 +111,97 @@ fn gathered_range(cx: &mut Cx) -> Result<()> {
             ends[0], ends[1]
         )
     });
+    Ok(())
+}
+
+/// A Pad is taken into the node that reads it, whichever input it is.
+fn fused_padding(cx: &mut Cx) -> Result<()> {
+    let is_pool = cx.node.op_type == "AveragePool";
+    let padded = cx.input(usize::from(!is_pool))?;
+    let Some(inputs) = cx.made_past_casts(&padded, "Pad").filter(|_| !cx.is_fixed(&padded)) else { return Ok(()) };
+    if is_pool {
+        return cx.kernel_agrees_if(filled(inputs[0].shape.get(2..).unwrap_or_default()), || {
+            "ONNX Runtime's optimiser may take the Pad into this pool, which refuses an empty image".into()
+        });
+    }
+    cx.optimiser_may(&padded, "take the Pad of these weights for the image's, and then refuse its own graph");
+    Ok(())
+}
+
+/// A Sum becomes the addend of a Gemm, by a rule that stops at a factor that is a node's third output or a later one.
+fn fused_sum(cx: &mut Cx) -> Result<()> {
+    let is_late = |factor: &Tensor| {
+        let mut on_the_way = vec![factor.clone()];
+        on_the_way.extend(cx.makers(factor, &[]).filter_map(|maker| maker.inputs.first().cloned()));
+        on_the_way
+            .iter()
+            .any(|own| cx.maker(own).is_some_and(|maker| maker.outputs.iter().skip(2).any(|late| late == own)))
+    };
+    let addends = cx.inputs()?;
+    let factors = addends.iter().filter_map(|addend| cx.made_by(addend, "Gemm")).filter(|factors| factors.len() == 2);
+    if let Some(factor) = factors.flatten().find(is_late).filter(|_| addends.len() == 2) {
+        cx.optimiser_may(&factor, "fail to fuse this Sum with the Gemm before it, and not load the model: use an Add");
+    }
+    Ok(())
+}
+
+/// Two fusions remove a tensor without asking whether the graph returns it. Each is named by the nodes on either side.
+fn lost_output(cx: &mut Cx, [before, after]: [&str; 2]) -> Result<()> {
+    if !cx.is_returned() || cx.optional(2)?.is_some() || cx.readers().all(|reader| reader != after) {
+        return Ok(());
+    }
+    let follows = |input: &Tensor| !cx.is_fixed(input) && cx.makers(input, &[]).any(|maker| maker.operator == before);
+    if let Some(input) = cx.inputs()?.into_iter().find(follows) {
+        cx.optimiser_may(
+            &input,
+            &format!("fuse this node with the {after} after it, lose its output, and not load the model"),
+        );
+    }
+    Ok(())
+}
+
+/// In a target that is put together from the input's own sizes, constants and one more size, that one becomes -1.
+fn inferred_size(cx: &mut Cx) -> Result<()> {
+    let (x, Some(target)) = (cx.input(0)?, cx.optional(1)?) else { return Ok(()) };
+    let Some(parts) = cx.made_by(&target, "Concat").filter(|_| !cx.is_fixed(&target)) else { return Ok(()) };
+    let sizes = cx.ints(&target)?;
+    let is_computed =
+        parts.iter().flat_map(|part| vec![!cx.is_fixed(part); part.count().as_usize().unwrap_or(0).min(sizes.len())]);
+    let computed =
+        sizes.iter().enumerate().zip(is_computed).filter_map(|(size, is_computed)| is_computed.then_some(size));
+    let (own, others): (Vec<_>, Vec<_>) = computed.partition(|(axis, size)| x.shape.get(*axis) == Some(size));
+    // Sizes that are the same in every run may be folded first.
+    let is_one_more = !others.is_empty() && others.iter().filter(|(_, size)| size.as_constant().is_none()).count() <= 1;
+    if !is_one_more || sizes.contains(&Size::from(-1)) || cx.flag("allowzero", false)? {
+        return Ok(());
+    }
+    cx.kernel_agrees_if(Cond::all(own.iter().map(|(_, size)| size.at_least(1))), || {
+        "ONNX Runtime's optimiser may put -1 in place of a computed size, which it cannot infer beside a 0".into()
+    })
+}
+
+/// The branch that a constant chooses takes the node's place, and each of its results gets one name.
+fn inlined_branch(cx: &mut Cx) -> Result<()> {
+    let cond = cx.input(0)?;
+    let Some(truth) = cx.scalar(&cond) else { return Ok(()) };
+    let results = &cx.required::<&Graph>(if truth == 0.0 { "else_branch" } else { "then_branch" })?.outputs;
+    let names: FxHashSet<_> = results.iter().map(|result| &result.name).collect();
+    if names.len() < results.len() {
+        let harm = "inline a branch that returns one tensor twice, and not load the model: copy it with an Identity";
+        cx.optimiser_may(&cond, harm);
+    }
+    Ok(())
+}
+
+/// Two LabelEncoders become one, by a rule that does not read `default_tensor`.
+fn fused_encoders(cx: &mut Cx) -> Result<()> {
+    let x = cx.input(0)?;
+    let Some(first) = cx.source(&x).filter(|maker| maker.operator == "LabelEncoder" && cx.opset >= 4) else {
+        return Ok(());
+    };
+    if cx.node.attribute("default_tensor").is_some() || !matches!(cx.attribute_of(&first, "default_tensor"), Some(None))
+    {
+        cx.optimiser_may(&x, "fuse this LabelEncoder with the one before it, and overlook their `default_tensor`");
+    }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! What the analysis knows of the tensors before a node.
 
 use tensorproof_domains::float::FloatRange;
-use tensorproof_ir::graph::Node;
+use tensorproof_ir::graph::{Attribute, Node};
+use tensorproof_ir::stage::TensorId;
 
 use crate::History;
 use crate::prelude::*;
@@ -22,11 +23,18 @@ const MOVERS: &[&str] = &[
     "Unsqueeze",
 ];
 
+/// What a fusion does that keeps only the value of a constant of one element.
+pub const LOSES_AXES: &str =
+    "fuse the nodes up to this one, and lose the axes that a constant of one element adds: make that constant a scalar";
+
 /// The node that made a tensor.
 pub struct Maker {
     pub operator: String,
     /// Without those that were left out.
     pub inputs: Vec<Tensor>,
+    pub outputs: Vec<Tensor>,
+    /// Among the plan's nodes.
+    position: usize,
 }
 
 impl Cx<'_> {
@@ -50,15 +58,40 @@ impl Cx<'_> {
 
     pub fn maker(&self, tensor: &Tensor) -> Option<Maker> {
         let plan = self.history()?.plan();
-        let node = &plan.nodes[plan[tensor.id].node?];
-        let inputs = node.inputs.iter().map(|id| plan[*id].tensor.clone()).collect();
-        Some(Maker { operator: node.op_type.clone(), inputs })
+        let position = plan[tensor.id].node?;
+        let (node, tensors) =
+            (&plan.nodes[position], |ids: &[TensorId]| ids.iter().map(|id| plan[*id].tensor.clone()).collect());
+        Some(Maker {
+            operator: node.op_type.clone(),
+            inputs: tensors(&node.inputs),
+            outputs: tensors(&node.outputs),
+            position,
+        })
     }
 
-    /// The operators of the nodes that read this node's first output.
+    /// An attribute of an earlier node. The outer `None` is for a node of another graph, whose attributes are not at hand.
+    pub fn attribute_of(&self, maker: &Maker, name: &str) -> Option<Option<&Attribute>> {
+        let nodes = &self.history()?.plan().nodes;
+        let (planned, current) = (&nodes[maker.position], nodes.last()?);
+        let is_it = |node: &&Node| node.op_type == planned.op_type && node.label() == planned.label;
+        let node = self.scope.graph().nodes.iter().find(is_it).filter(|_| planned.holder == current.holder)?;
+        Some(self.scope.attribute(node, name))
+    }
+
+    /// The operators of the nodes that read this node's outputs.
     pub fn readers(&self) -> impl Iterator<Item = &str> {
-        let reads = |node: &&Node| self.node.outputs.first().is_some_and(|output| node.inputs.contains(output));
-        self.scope.nodes().iter().filter(reads).map(|node| node.op_type.as_str())
+        self.readers_of(self.node).map(|node| node.op_type.as_str())
+    }
+
+    pub fn readers_of<'n>(&'n self, maker: &'n Node) -> impl Iterator<Item = &'n Node> {
+        let reads =
+            |node: &&Node| maker.outputs.iter().any(|output| !output.is_empty() && node.inputs.contains(output));
+        self.scope.graph().nodes.iter().filter(reads)
+    }
+
+    /// Whether this node's first output is one of its graph's.
+    pub fn is_returned(&self) -> bool {
+        self.scope.graph().outputs.iter().any(|output| self.node.outputs.first() == Some(&output.name))
     }
 
     /// The node that made the tensor's elements, past those that only move them or do nothing.
@@ -68,17 +101,27 @@ impl Cx<'_> {
 
     /// Also goes past those operators, where they have one operand that varies.
     pub fn source_past(&self, tensor: &Tensor, others: &[&str]) -> Option<Maker> {
-        let mut maker = self.maker(tensor)?;
-        loop {
-            let mut varying = maker.inputs.iter().filter(|input| !self.is_fixed(input));
-            let passed = match maker.operator.as_str() {
-                name if MOVERS.contains(&name) => maker.inputs.first(),
-                name if others.contains(&name) => varying.next().filter(|_| varying.next().is_none()),
-                name => self.operand_left_as_it_is(name, &maker.inputs),
-            };
-            let Some(passed) = passed else { return Some(maker) };
-            maker = self.maker(passed)?;
+        self.makers(tensor, others).find(|maker| self.passed_on(maker, others).is_none())
+    }
+
+    /// The nodes from the tensor's maker back to its source.
+    pub fn makers(&self, tensor: &Tensor, others: &[&str]) -> impl Iterator<Item = Maker> {
+        std::iter::successors(self.maker(tensor), |maker| self.maker(self.passed_on(maker, others)?))
+    }
+
+    fn passed_on<'m>(&self, maker: &'m Maker, others: &[&str]) -> Option<&'m Tensor> {
+        let mut varying = maker.inputs.iter().filter(|input| !self.is_fixed(input));
+        match maker.operator.as_str() {
+            name if MOVERS.contains(&name) => maker.inputs.first(),
+            name if others.contains(&name) => varying.next().filter(|_| varying.next().is_none()),
+            name => self.operand_left_as_it_is(name, &maker.inputs),
         }
+    }
+
+    /// As [`Self::made_by`], past casts too.
+    pub fn made_past_casts(&self, tensor: &Tensor, operator: &str) -> Option<Vec<Tensor>> {
+        // A product with 1 may be part of a pattern all the same, so the nearest maker counts first.
+        self.makers(tensor, &["Cast"]).find(|maker| maker.operator == operator).map(|maker| maker.inputs)
     }
 
     /// The inputs of the tensor's source, if that is the operator.
@@ -101,6 +144,17 @@ impl Cx<'_> {
             [a, b] if commutes && is_neutral(a) => Some(b),
             _ => None,
         }
+    }
+
+    /// A `runtime` obligation that stays open. The words go on from "ONNX Runtime's optimiser may".
+    pub fn optimiser_may(&mut self, operand: &Tensor, harm: &str) {
+        self.may_break(Rule::Runtime, operand, &|| format!("ONNX Runtime's optimiser may {harm}"));
+    }
+
+    /// [`Self::optimiser_may`] for a rewrite after which the run goes on with other values. Gives a result that holds them.
+    pub fn mistaken(&mut self, result: &Tensor, harm: &str) -> Result<Option<Tensor>> {
+        self.optimiser_may(result, harm);
+        result.dtype.is_float().then(|| self.or_anything(result)).transpose()
     }
 
     /// The tensor, where each element may be off by the expression at its position.

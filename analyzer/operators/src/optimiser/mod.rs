@@ -7,7 +7,9 @@
 mod arithmetic;
 mod failures;
 pub mod history;
+mod normalisation;
 mod quantisers;
+pub mod transposes;
 
 use crate::Value;
 use crate::prelude::*;
@@ -31,14 +33,29 @@ pub fn define(cx: &mut Cx, operator: &Operator) -> Result<Vec<Value>> {
     };
     failures::check(cx, operator)?;
     let Some(Value::Tensor(result)) = outputs.first_mut() else { return Ok(outputs) };
-    let either = match operator.name {
-        "Add" | "Sub" | "Mul" | "Div" => arithmetic::rewritten(cx, result)?,
-        "MatMul" | "Gemm" | "Conv" => quantisers::integer_product(cx, result)?,
-        "DequantizeLinear" => quantisers::merged(cx, result)?,
-        _ => None,
-    };
-    if let Some(either) = either {
-        *result = either;
+    for rewrite in rewrites(operator) {
+        if let Some(either) = rewrite(cx, result)? {
+            *result = either;
+        }
     }
     Ok(outputs)
+}
+
+/// Given the node's first result, it gives one that holds the other form too, if that may differ.
+type Rewrite = fn(&mut Cx, &Tensor) -> Result<Option<Tensor>>;
+
+/// The rewrites that end at a node of the operator.
+fn rewrites(operator: &Operator) -> &'static [Rewrite] {
+    match operator.name {
+        "Add" | "Mul" => &[arithmetic::rewritten, quantisers::rescaled_sums],
+        "Sub" => &[arithmetic::rewritten],
+        "Div" => &[arithmetic::rewritten, normalisation::quotient],
+        "Clip" => &[arithmetic::fused_with_relu],
+        "MatMul" => &[quantisers::integer_product, transposes::times_vector],
+        "Gemm" | "Conv" => &[quantisers::integer_product],
+        "DequantizeLinear" => &[quantisers::merged],
+        "Pad" | "Resize" => &[transposes::with_axes],
+        "LayerNormalization" => &[normalisation::after_sum],
+        _ => &[],
+    }
 }

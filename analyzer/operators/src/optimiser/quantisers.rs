@@ -1,8 +1,11 @@
 //! Quantisers that merge, and float operators beside them that become integer kernels.
 
+use tensorproof_ir::graph::Attribute;
+
 use super::history::Maker;
 use crate::prelude::*;
 use crate::quantisation::kernels::{as_requantised, in_blocks_of_int8, require_global_mean, require_pooled_mean};
+use crate::quantisation::linear::{are_applied_at_once, is_single};
 use crate::quantisation::pairs::{self, Factor};
 
 /// The operators that have an integer kernel of their own, products aside.
@@ -46,6 +49,25 @@ impl Dequantised {
         Some((cx.scalar(&self.scale)?, self.zero.as_ref().map_or(Some(0.0), |zero| cx.scalar(zero))?))
     }
 
+    /// How far a bias moves when a kernel adds its codes to those of a product, without its own scale and zero point.
+    fn error_in_steps_of(&self, cx: &mut Cx, [a, b]: [&Self; 2]) -> f64 {
+        let (codes, own) = (cx.range_of(&self.codes).magnitude(), self.step(cx));
+        let offset = self.zero.as_ref().map_or(0.0, |zero| cx.range_of(zero).magnitude());
+        let scales = [self, a, b].map(|part| cx.known(&part.scale).filter(|array| !array.is_empty()));
+        let difference = match scales {
+            [Some(own), Some(a), Some(b)] => {
+                let differences = (0..own.len().max(a.len()).max(b.len())).map(|k| {
+                    let [own, a, b] = [&own, &a, &b].map(|scale| scale.get(k.min(scale.len() - 1)).to_f64());
+                    // A quantiser rounds the product that it gives the bias.
+                    Some((own - a * b).abs()).filter(|by| *by > own.abs() * 2.0 * f64::from(f32::EPSILON))
+                });
+                differences.flatten().fold(0.0, f64::max)
+            }
+            _ => own + a.step(cx) * b.step(cx),
+        };
+        codes * difference + offset * own
+    }
+
     fn is_of_bytes(&self) -> bool {
         self.codes.dtype.bits() == 8
     }
@@ -55,6 +77,9 @@ impl Dequantised {
 pub fn read_by_quantiser(cx: &mut Cx) -> Result<Option<Tensor>> {
     let (x, scale) = (cx.input(0)?, cx.input(1)?);
     let to = cx.optional(2)?.map(|zero| zero.dtype).or(cx.type_attribute("output_dtype")?);
+    if let Some(harm) = unfit_for_kernel(cx, &x, to.unwrap_or(DType::U8))? {
+        return cx.mistaken(&x, &format!("turn the node before this one into an integer kernel that {harm}"));
+    }
     if !x.dtype.is_float() || !cx.is_fixed(&scale) || cx.is_fixed(&x) || to.is_some_and(|to| to.is_float()) {
         return Ok(None);
     }
@@ -74,10 +99,44 @@ pub fn read_by_quantiser(cx: &mut Cx) -> Result<Option<Tensor>> {
         require_global_mean(cx, &Size::product(pixels), &operands[0].scale, &scale)?;
     }
     if maker.operator == "AveragePool" {
-        require_pooled_mean(cx, &maker.inputs[0], &x, &operands[0].scale, &scale)?;
+        require_pooled_mean(cx, &maker.inputs[0], &maker.outputs[0], &operands[0].scale, &scale)?;
     }
     let steps: Vec<_> = operands.iter().map(|operand| operand.step(cx)).collect();
     as_requantised(cx, &x, &maker.operator, &steps, &scale).map(Some)
+}
+
+/// What the kernel for the node between quantisers cannot do, though the optimiser chooses it.
+fn unfit_for_kernel(cx: &Cx, x: &Tensor, to: DType) -> Result<Option<&'static str>> {
+    let Some(maker) = cx.source_past(x, LIMITS).filter(|maker| FUSED.contains(&maker.operator.as_str())) else {
+        return Ok(None);
+    };
+    let floats = maker.inputs.iter().filter(|input| input.dtype.is_float());
+    let operands: Option<Vec<_>> =
+        floats.map(|input| Dequantised::of(cx, input).filter(|own| own.codes.dtype == to)).collect();
+    let Some(operands) = operands.filter(|_| to.bits() == 8 && !cx.is_fixed(x)) else { return Ok(None) };
+    let own = [cx.optional(1)?, cx.optional(2)?];
+    let parameters = operands.iter().flat_map(|operand| [Some(operand.scale.clone()), operand.zero.clone()]);
+    let parameters: Vec<_> = parameters.chain(own).flatten().collect();
+    let scale = cx.input(1)?;
+    let are_positive =
+        operands.iter().map(|operand| &operand.scale).chain([&scale]).all(|scale| cx.range_of(scale).low() > 0.0);
+    let varies = |operand: &Dequantised| operand.zero.as_ref().is_some_and(|zero| !cx.is_fixed(zero));
+    Ok(match maker.operator.as_str() {
+        "Concat" if x.dtype != DType::F32 => Some("takes only float32 scales"),
+        "Add" | "Concat" | "Mul" => None,
+        _ if parameters.iter().any(|parameter| !cx.proves(&is_single(parameter))) => {
+            Some("takes no scale for each channel")
+        }
+        "AveragePool" if parameters.iter().any(|parameter| parameter.rank() > 0) => {
+            Some("takes only scales and zero points of rank 0")
+        }
+        "AveragePool" if cx.opset >= 19 && !matches!(cx.attribute_of(&maker, "dilations"), Some(None)) => {
+            Some("has no attribute `dilations`, even of ones")
+        }
+        "AveragePool" | "GlobalAveragePool" if !are_positive => Some("takes only positive scales"),
+        "Where" if operands.iter().any(varies) => Some("crashes unless the zero points are constants"),
+        _ => None,
+    })
 }
 
 /// Between quantisers, a product's float weights are rounded to `int8`, and its float bias to `int32`.
@@ -103,10 +162,17 @@ pub fn integer_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     let Some((a, b)) = both.filter(|(a, b)| a.is_of_bytes() && b.is_of_bytes()) else { return Ok(None) };
     // Weights that were moved after they were dequantised are paired in another order than they are stored in.
     let is_in_place = cx.maker(&second).is_some_and(|maker| maker.operator == "DequantizeLinear");
+    if is_in_place && has_scales_across(cx, &a, &b)? {
+        return cx.mistaken(
+            result,
+            "turn this product into an integer kernel that takes one scale for the first factor, and at most one for each \
+             column of the second",
+        );
+    }
     let laid_out = Tensor { shape: second.shape.clone(), ..b.codes.clone() };
     let signed = match cx.node.op_type.as_str() {
         "Conv" => Factor::filters(&laid_out, true),
-        _ => Factor::matrix(&laid_out, if cx.flag("transB", false)? { 1 } else { 2 }),
+        _ => Factor::matrix(&laid_out, if cx.attribute_or("transB", false)? { 1 } else { 2 }),
     };
     let terms = signed.terms(cx);
     let is_paired = b.codes.dtype == DType::I8 && !(cx.node.op_type == "Conv" && pairs::is_depthwise(cx, &second)?);
@@ -116,11 +182,68 @@ pub fn integer_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     let excess = is_paired.then(|| pairs::excess(cx, &a.codes, most, &signed, is_in_place)).flatten();
 
     let bias = cx.optional(2)?.and_then(|bias| Dequantised::of(cx, &bias));
-    let sum = terms * 255.0 * 255.0 + bias.map_or(0.0, |bias| cx.range_of(&bias.codes).magnitude());
+    let sum = terms * 255.0 * 255.0 + bias.as_ref().map_or(0.0, |bias| cx.range_of(&bias.codes).magnitude());
     let wrapped = if sum > f64::from(i32::MAX) { 2.0 * sum } else { 0.0 };
     let codes = wrapped + excess.map_or(0.0, |(down, up)| up.max(-down));
-    let error = codes * a.step(cx) * b.step(cx) * cx.attribute_or("alpha", 1.0f64)?.abs() * 1.001;
+    let rescaled = bias.map_or(0.0, |bias| bias.error_in_steps_of(cx, [&a, &b]));
+    let error = (codes * a.step(cx) * b.step(cx) * cx.attribute_or("alpha", 1.0f64)?.abs() + rescaled) * 1.001;
     (error > 0.0).then(|| cx.give_or_take(result, |_| Expr::number(result.dtype, error))).transpose()
+}
+
+/// Whether a matrix product's scales run along other axes than its kernel takes them for. The optimiser checks that only
+/// for a Gemm's first factor, and for a MatMul whose result is quantised.
+fn has_scales_across(cx: &Cx, a: &Dequantised, b: &Dequantised) -> Result<bool> {
+    let is_by_axis = |factor: &Dequantised| factor.scale.rank() == 1 && factor.scale.count() != Size::ONE;
+    let is_checked = || !cx.is_returned() && cx.readers().all(|reader| reader == "QuantizeLinear");
+    match cx.node.op_type.as_str() {
+        _ if !is_by_axis(a) && !is_by_axis(b) => return Ok(false),
+        "Conv" => return Ok(false),
+        "MatMul" if is_checked() => return Ok(false),
+        "MatMul" if is_by_axis(a) => return Ok(true),
+        _ => {}
+    }
+    let axis = match cx.maker(&cx.input(1)?).and_then(|maker| cx.attribute_of(&maker, "axis")) {
+        Some(Some(Attribute::Int(axis))) => Some(*axis),
+        Some(_) => Some(1),
+        None => None,
+    };
+    let columns = i64::from(!cx.attribute_or("transB", false)?);
+    Ok(is_by_axis(b) && (b.codes.rank() != 2 || axis.is_none_or(|axis| axis.rem_euclid(2) != columns)))
+}
+
+/// A MatMulInteger, its Cast, the product with two scales and a bias become one kernel, whatever their shapes.
+pub fn rescaled_sums(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
+    let (operands, is_bias) = (cx.inputs()?, cx.node.op_type == "Add");
+    let scaled = match is_bias {
+        true => operands
+            .iter()
+            .find_map(|operand| cx.maker(operand).filter(|maker| maker.operator == "Mul"))
+            .map(|maker| maker.inputs),
+        false => Some(operands.clone()),
+    };
+    let parts = scaled.and_then(|factors| {
+        let sums = factors.iter().find_map(|factor| {
+            cx.maker(&cx.made_by(factor, "Cast")?[0]).filter(|maker| maker.operator == "MatMulInteger")
+        })?;
+        let scales =
+            factors.iter().filter(|factor| !cx.is_fixed(factor)).find_map(|factor| cx.made_by(factor, "Mul"))?;
+        Some((sums, scales))
+    });
+    let Some((sums, scales)) = parts.filter(|_| !is_bias || operands.iter().any(|bias| cx.is_fixed(bias))) else {
+        return Ok(None);
+    };
+    let keeps_shape = cx.proves(&Cond::all(result.shape.iter().zip(&*sums.outputs[0].shape).map(|(a, b)| a.equals(b))));
+    let weights = &sums.inputs[1];
+    let is_in_order =
+        !is_bias || weights.rank() > 1 && cx.proves(&are_applied_at_once([&scales[0], &scales[1]], weights));
+    if keeps_shape && result.rank() == sums.outputs[0].rank() && is_in_order {
+        return Ok(None);
+    }
+    cx.mistaken(
+        result,
+        "fuse the nodes from the MatMulInteger to this one into a kernel that keeps the shape of its sums, and that scales \
+         the bias too unless one scale is a number and the other is by column",
+    )
 }
 
 /// Two pairs of quantisers in a row become one, over the range that they share.

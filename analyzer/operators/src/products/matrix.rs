@@ -26,6 +26,11 @@ pub fn matmul(cx: &mut Cx, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     })
 }
 
+/// Whether transposing each matrix leaves its elements in their order.
+pub fn is_row_or_column(matrices: &Tensor) -> Cond {
+    Cond::any(matrices.shape.iter().rev().take(2).map(|dim| dim.at_most(1))) | (matrices.rank() < 2).into()
+}
+
 /// The length of the sum.
 fn agree(cx: &mut Cx, (a, columns): (&Tensor, &Size), (b, rows): (&Tensor, &Size)) -> Result<Size> {
     cx.require(columns.equals(rows), || {

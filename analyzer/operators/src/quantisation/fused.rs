@@ -1,15 +1,17 @@
 //! Quantised operators. Most dequantise, apply the float operator, and quantise again.
 
-use super::kernels::{as_requantised, require_global_mean, require_pooled_mean, rounded_in_blocks};
+use super::kernels::{as_requantised, require_global_mean, require_pooled_mean};
 use super::linear::{
-    Parameter, centred, dequantised, integer_matmul, quantise_dynamically, real_product, requantise, require_terms,
+    Parameter, are_applied_at_once, centred, dequantised, integer_matmul, quantise_dynamically, real_product,
+    requantise, require_terms,
 };
 use super::pairs;
+use crate::Value;
 use crate::layout::slice::concat;
 use crate::normalisation::normalise::{rows_from, softmax};
-use crate::parts::microsoft::{channels_first, plus_bias, without};
+use crate::parts::microsoft::{channels_first, plus_bias};
 use crate::prelude::*;
-use crate::products::matrix::{matmul, matrix_product, scaled};
+use crate::products::matrix::{matrix_product, scaled};
 use crate::reduction::reduce::{Kept, Over};
 use crate::windows::pool::{Pool, average_pool, require_image};
 
@@ -30,7 +32,6 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT;
         let [a, scale, zero] = quantise_dynamically(cx, &cx.input(0)?)?;
         to_float(cx, [a, scale], Some(zero), [2, 3, 4])
     },
-    "MatMulNBits" 1 => matmul_of_blocks,
 ];
 
 /// The input at that position, by the scale and zero point that follow it.
@@ -81,6 +82,8 @@ fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tens
 }
 
 fn windowed_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
+    let are_scalars = cx.values[1..].iter().flat_map(Value::tensors).all(|parameter| parameter.rank() == 0);
+    ensure(are_scalars, || "each scale and zero point must have rank 0".into())?;
     let means = average_pool(cx, x)?;
     require_pooled_mean(cx, x, &means, &cx.input(1)?, &cx.input(3)?)?;
     Ok(means)
@@ -96,6 +99,10 @@ fn quantised_concat(cx: &mut Cx) -> Result<Tensor> {
     let first = cx.input(2)?;
     ensure(cx.values.len() % 3 == 2, || "each part must come with its scale and zero point".into())?;
     let parts = (2..cx.values.len()).step_by(3).map(|position| real(cx, position)).collect::<Result<Vec<_>>>()?;
+    let mut coded = cx.values.iter().flat_map(Value::tensors).filter(|input| input.dtype.is_integer());
+    ensure(coded.all(|input| input.dtype == first.dtype), || {
+        format!("each part and zero point must be {}, as the first part is", first.dtype)
+    })?;
     let joined = concat(cx, &parts, axis_of(cx.required("axis")?, first.rank())?)?;
     requantise(cx, &joined, 0, first.dtype)
 }
@@ -108,7 +115,11 @@ fn quantised_where(cx: &mut Cx) -> Result<Tensor> {
 
 fn quantised_gemm(cx: &mut Cx) -> Result<Tensor> {
     let columns = if cx.flag("transB", false)? { 0 } else { 1 };
+    cx.single(&cx.input(1)?, "the scale of A")?;
     cx.optional_single(2, "the zero point of A")?;
+    let scale = cx.input(4)?;
+    ensure(scale.rank() <= 1, || format!("the scale of B has shape {:?}, but must have rank 0 or 1", scale.shape))?;
+    cx.optional_shaped(5, &scale.shape, "the zero point of B")?;
     let mut factor = |position: usize| {
         let x = cx.input(position)?;
         let zero =
@@ -141,54 +152,13 @@ fn to_float(
     [scale, zero, bias]: [usize; 3],
 ) -> Result<Tensor> {
     let sums = integer_matmul(cx, &a, a_zero, &cx.input(1)?, cx.optional(zero)?)?;
-    let product = real_product(cx, &sums, a_scale, cx.input(scale)?)?;
+    let (b_scale, is_biased) = (cx.input(scale)?, cx.optional(bias)?.is_some());
+    cx.kernel_agrees_if(are_applied_at_once([&a_scale, &b_scale], &cx.input(1)?) | (!is_biased).into(), || {
+        "ONNX Runtime scales the bias too, unless one scale is a number and the other is by column".into()
+    })?;
+    // It takes a vector for the columns' scale, whichever input it is.
+    let is_swapped = Cond::from(a_scale.rank() == 1) & a_scale.count().above(1);
+    let product = cx.unchecked_if(is_swapped, |cx| real_product(cx, &sums, a_scale, b_scale))?;
     let result = plus_bias(cx, &product, bias)?;
     cx.cast(&result, cx.input(scale)?.dtype)
-}
-
-/// Each column of the weights is packed into bytes, low bits first, and has a scale for each block of rows.
-fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
-    without(cx, [4], &["weight_prepacked"])?;
-    let (a, bits, block) = (cx.input(0)?, cx.attribute_or("bits", 4i64)?, cx.positive("block_size", None)?);
-    ensure([2, 4, 8].contains(&bits), || format!("`bits` must be 2, 4 or 8, but is {bits}"))?;
-    ensure(block.as_usize().is_some_and(|block| block >= 16 && block.is_power_of_two()), || {
-        format!("`block_size` must be a power of two from 16 up, but is {block}")
-    })?;
-    let (rows, columns, in_byte) = (cx.positive("K", None)?, cx.positive("N", None)?, 8 / bits);
-    let (blocks, bytes) = (rows.div_ceil(&block), cx.divide(&block, &in_byte.into(), "`block_size`")?);
-    let packed = cx.unchecked_if(Cond::TRUE, |cx| cx.shaped(1, &sizes![&columns, &blocks, &bytes], "B"))?;
-    let packed = cx.reshape(&packed, &sizes![&columns, &blocks * bytes])?;
-    let (scales, zeros) = (cx.input(2)?, cx.optional(3)?);
-    let mut by_column = |tensor: &Tensor, length: Size, what: &str| {
-        let fits = match &*tensor.shape {
-            [count] => count.equals(&columns * &length),
-            [rows, each] => rows.equals(&columns) & each.equals(&length),
-            _ => Cond::FALSE,
-        };
-        cx.require(fits, || {
-            format!("{what} have shape {:?}, but there must be {length} for each of {columns} columns", tensor.shape)
-        })?;
-        cx.reshape(tensor, &sizes![&columns, length])
-    };
-    let scales = by_column(&scales, blocks.clone(), "the scales")?;
-    let zero_count = |zeros: &Tensor| if zeros.dtype.is_float() { blocks.clone() } else { blocks.div_ceil(in_byte) };
-    let zeros = zeros.map(|zeros| by_column(&zeros, zero_count(&zeros), "the zero points")).transpose()?;
-    let unpack = |bytes: &Tensor, column: &Size, k: &Size| {
-        let shifted = bytes
-            .at(&sizes![column, k.div_floor(in_byte)])
-            .binary(Binary::ShiftRight, number(k.rem_floor(in_byte) * bits, DType::U8));
-        shifted.and(f64::from((1 << bits) - 1))
-    };
-    let weights = cx.map(&[rows, columns], |i| {
-        let (column, own) = (&i[1], i[0].div_floor(&block));
-        let zero = match zeros {
-            Some(zeros) if zeros.dtype.is_float() => zeros.at(&sizes![column, &own]),
-            Some(zeros) => unpack(&zeros, column, &own),
-            None => Expr::number(DType::U8, f64::from(1 << (bits - 1))),
-        };
-        dequantised(unpack(&packed, column, &i[0]), scales.at(&sizes![column, own]), Some(zero)).cast(a.dtype)
-    })?;
-    let a = if cx.attribute_or("accuracy_level", 0i64)? == 4 { rounded_in_blocks(cx, &a, &block)? } else { a };
-    let product = matmul(cx, &a, &weights)?;
-    plus_bias(cx, &product, 5)
 }

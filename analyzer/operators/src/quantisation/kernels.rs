@@ -69,7 +69,7 @@ pub fn require_global_mean(cx: &mut Cx, pixels: &Size, from: &Tensor, to: &Tenso
     cx.kernel_needs(fits, || mean.clone())
 }
 
-/// A pool of `x` goes to that kernel too, if one window is the whole image. `pooled` may have been reshaped since.
+/// A pool of `x` goes to that kernel too, if one window is the whole image.
 pub fn require_pooled_mean(cx: &mut Cx, x: &Tensor, pooled: &Tensor, from: &Tensor, to: &Tensor) -> Result<()> {
     let (fits, mean) = global_mean(cx, &Size::product(&x.shape[2..]), from, to);
     let has_more_windows = pooled.count().above(Size::product(&x.shape[..2]));

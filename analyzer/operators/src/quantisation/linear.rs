@@ -14,8 +14,8 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "DynamicQuantizeLinear" 11 => |cx| quantise_dynamically(cx, &cx.input(0)?).map(Vec::from),
     "MatMulInteger" 10 => |cx| integer_matmul(cx, &cx.input(0)?, cx.optional(2)?, &cx.input(1)?, cx.optional(3)?),
     "ConvInteger" 10 => |cx| {
-        let is_single = cx.optional(3)?.map_or(Cond::TRUE, |zero| zero.count().equals(1));
-        cx.kernel_needs(is_single, || "a zero point for each filter".into())?;
+        let is_shared = cx.optional(3)?.map_or(Cond::TRUE, |zero| zero.count().equals(1));
+        cx.kernel_needs(is_shared, || "a zero point for each filter".into())?;
         integer_convolution(cx, [0, 2, 1, 3], None)
     },
     "QLinearMatMul" 10 => quantised_matmul,
@@ -81,6 +81,7 @@ pub fn dequantised(x: Expr, scale: Expr, zero: Option<Expr>) -> Expr {
 
 fn scale_and_zero(cx: &mut Cx, x: &Tensor) -> Result<(Parameter, Option<Parameter>)> {
     let (axis, block) = (cx.attribute_or("axis", 1)?, cx.attribute_or("block_size", 0)?);
+    cx.kernel_needs((block >= 0).into(), || "a negative `block_size`".into())?;
     let (scale, zero) = (cx.input(1)?, cx.optional(2)?);
     if let Some(zero) = &zero {
         cx.require(zero.count().equals(scale.count()), || {
@@ -97,11 +98,10 @@ pub fn quantize_linear(cx: &mut Cx) -> Result<Tensor> {
     let asked = cx.type_attribute("output_dtype")?;
     let to = zero.as_ref().map(|zero| zero.0.dtype).or(asked).unwrap_or(DType::U8);
     ensure(asked.is_none_or(|asked| asked == to), || format!("`output_dtype` must be {to}, as the zero point is"))?;
-    let real = cx.type_attribute("precision")?.unwrap_or(if scale.0.dtype.is_float() {
-        scale.0.dtype.widened()
-    } else {
-        DType::F64
-    });
+    let precision = cx.type_attribute("precision")?;
+    let has_kernel = matches!(precision, None | Some(DType::F32 | DType::F16));
+    cx.kernel_needs(has_kernel.into(), || "a `precision` other than float32 and float16".into())?;
+    let real = precision.unwrap_or(if scale.0.dtype.is_float() { scale.0.dtype.widened() } else { DType::F64 });
     let saturate = cx.flag("saturate", true)?;
     cx.map(&x.shape, |i| {
         let scaled = x.at(i).cast(real) / scale.at(i).cast(real);
@@ -115,6 +115,13 @@ pub fn dequantize_linear(cx: &mut Cx) -> Result<Tensor> {
     ensure(zero.iter().all(|zero| zero.0.dtype == x.dtype), || {
         format!("the zero point must be {}, as the input is", x.dtype)
     })?;
+    if let Some(Parameter(zero, _)) = zero.as_ref().filter(|_| x.dtype.is_float() || x.dtype == DType::I32) {
+        let (codes, offset) = (cx.kernel_range(&x).magnitude(), cx.kernel_range(zero).magnitude());
+        let is_subtracted = x.dtype == DType::I32 && codes + offset <= f64::from(i32::MAX);
+        cx.kernel_agrees_if((offset <= 0.0 || is_subtracted).into(), || {
+            format!("the zero point of {} must be 0, or ONNX Runtime may refuse it or wrap the difference", x.dtype)
+        })?;
+    }
     let to = cx.type_attribute("output_dtype")?.unwrap_or(scale.0.dtype);
     cx.map(&x.shape, |i| dequantised(x.at(i), scale.at(i), zero.map(|zero| zero.at(i))).cast(to))
 }
@@ -147,7 +154,7 @@ pub fn integer_matmul(
     b_zero: Option<Tensor>,
 ) -> Result<Tensor> {
     if let Some(zero) = &a_zero {
-        cx.kernel_needs(zero.count().equals(1) & (zero.rank() <= 1).into(), || "a zero point for each row".into())?;
+        cx.kernel_needs(is_single(zero), || "a zero point for each row".into())?;
     }
     if let Some(zero) = &b_zero {
         require_by_column(cx, zero, b)?;
@@ -166,16 +173,29 @@ pub fn require_terms(cx: &mut Cx, terms: &[Size]) -> Result<()> {
     cx.kernel_agrees_if(filled(terms), || "ONNX Runtime may leave a quantised product with no terms unwritten".into())
 }
 
+/// Whether ONNX Runtime takes the parameter for one number.
+pub fn is_single(parameter: &Tensor) -> Cond {
+    parameter.count().equals(1) & (parameter.rank() <= 1).into()
+}
+
 /// ONNX Runtime broadcasts a parameter of the second factor only if it is one number.
-fn require_by_column(cx: &mut Cx, parameter: &Tensor, b: &Tensor) -> Result<()> {
-    let fits = match parameter.rank() {
+fn is_by_column(parameter: &Tensor, b: &Tensor) -> Cond {
+    match parameter.rank() {
         0 | 1 => parameter.count().equals(1) | (b.rank() <= 2).into(),
         rank if rank == b.rank() => {
             Cond::all(parameter.shape.iter().zip(replaced(&b.shape, rank - 2, &Size::ONE)).map(|(a, b)| a.equals(b)))
         }
         _ => Cond::FALSE,
-    };
-    cx.kernel_needs(fits, || {
+    }
+}
+
+/// Whether ONNX Runtime applies both scales of a product with `b` as it multiplies. It applies others after the bias.
+pub fn are_applied_at_once([first, second]: [&Tensor; 2], b: &Tensor) -> Cond {
+    is_single(first) & is_by_column(second, b) | is_single(second) & is_by_column(first, b)
+}
+
+fn require_by_column(cx: &mut Cx, parameter: &Tensor, b: &Tensor) -> Result<()> {
+    cx.kernel_needs(is_by_column(parameter, b), || {
         format!("a scale or zero point of shape {:?} for matrices of shape {:?}", parameter.shape, b.shape)
     })
 }
@@ -203,8 +223,7 @@ fn quantised_matmul(cx: &mut Cx) -> Result<Tensor> {
         return unsupported(format!("QLinearMatMul of {}", a.dtype));
     }
     let sums = integer_matmul(cx, &a, cx.optional(2)?, &b, cx.optional(5)?)?;
-    let row_scale = cx.input(1)?;
-    cx.kernel_needs(row_scale.count().equals(1) & (row_scale.rank() <= 1).into(), || "a scale for each row".into())?;
+    cx.kernel_needs(is_single(&cx.input(1)?), || "a scale for each row".into())?;
     require_by_column(cx, &cx.input(4)?, &b)?;
     let product = real_product(cx, &sums, cx.input(1)?, cx.input(4)?)?;
     requantise(cx, &product, 6, a.dtype)

@@ -259,6 +259,7 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
     let convolution = Convolution::new(cx, &x, &weights, bias.as_ref())?;
     let (rank, kernel, image) = (x.rank() - 2, &weights.shape[2..], &convolution.shape[2..]);
     cx.kernel_needs((rank == 2).into(), || format!("a deformable convolution along {rank} axes"))?;
+    cx.kernel_needs_filled(&weights.shape[..1], "a deformable convolution without filters")?;
     let (members, taps) = (cx.divide(&x.shape[1], &groups, "the number of channels")?, Size::product(kernel));
     let offsets = cx.shaped(2, &joined(&[&sizes![&x.shape[0], &groups * &taps * rank], image]), "`offset`")?;
     let mask = cx.optional_shaped(4, &joined(&[&sizes![&x.shape[0], groups * &taps], image]), "`mask`")?;

@@ -2,6 +2,7 @@
 
 use tensorproof_ir::stage::Kind;
 
+use crate::optimiser::transposes;
 use crate::parts::build::loosened;
 use crate::prelude::*;
 
@@ -91,16 +92,33 @@ fn require_kernel(cx: &mut Cx, x: &Tensor, mode: Mode, stretches: &[Stretch]) ->
     let may_exclude = mode == Mode::Cubic || antialias || !cx.flag("exclude_outside", false)?;
     cx.kernel_needs(may_exclude.into(), || "`exclude_outside` without `cubic` or `antialias`".into())?;
 
-    let along = |axes: [usize; 2]| stretches.iter().filter(move |stretch| axes.contains(&stretch.axis));
-    let keeps = |axes| Cond::all(along(axes).map(Stretch::is_unscaled));
-    let grows = Cond::all(along([1, 2]).map(|stretch| stretch.output.at_least(&stretch.input)));
-    let has_kernel = match (mode, rank) {
-        (Mode::Nearest, _) | (_, 2) | (Mode::Linear, 3) => Cond::TRUE,
-        (_, 4) => keeps([0, 1]) | keeps([0, 3]) & (grows | (mode == Mode::Linear || antialias).into()),
-        (Mode::Linear, 5) => keeps([0, 1]),
-        _ => Cond::FALSE,
+    let has_kernel = |order: &[usize]| {
+        let along = |axes: [usize; 2]| stretches.iter().filter(move |stretch| axes.contains(&order[stretch.axis]));
+        let keeps = |axes| Cond::all(along(axes).map(Stretch::is_unscaled));
+        let grows = Cond::all(along([1, 2]).map(|stretch| stretch.output.at_least(&stretch.input)));
+        match (mode, rank) {
+            (Mode::Nearest, _) | (_, 2) | (Mode::Linear, 3) => Cond::TRUE,
+            (_, 4) => keeps([0, 1]) | keeps([0, 3]) & (grows | (mode == Mode::Linear || antialias).into()),
+            (Mode::Linear, 5) => keeps([0, 1]),
+            _ => Cond::FALSE,
+        }
     };
-    cx.kernel_needs(has_kernel, || format!("this interpolation along these axes of a tensor of rank {rank}"))?;
+    cx.kernel_needs(has_kernel(&Vec::from_iter(0..rank)), || {
+        format!("this interpolation along these axes of a tensor of rank {rank}")
+    })?;
+    for order in transposes::LAYOUTS.iter().filter(|_| rank == 4 && mode != Mode::Nearest) {
+        if transposes::may_cross(cx, x, Some(order)) {
+            cx.kernel_agrees_if(has_kernel(order), || {
+                "ONNX Runtime's optimiser may move a change of layout past this node, and then has no kernel for this \
+                 interpolation along the new axes"
+                    .into()
+            })?;
+        }
+    }
+    let is_clipped = antialias && x.dtype == DType::I8 && (mode == Mode::Cubic || cx.kernel_range(x).low() < 0.0);
+    cx.kernel_agrees_if((!is_clipped).into(), || {
+        "with `antialias`, ONNX Runtime clips int8 to the range of uint8".into()
+    })?;
     let is_copy = Cond::all(stretches.iter().map(|stretch| stretch.output.equals(&stretch.input)));
     let is_idle = is_copy | x.count().equals(0) | Cond::any(stretches.iter().map(|stretch| stretch.output.equals(0)));
     let takes_type = mode != Mode::Cubic || antialias || x.dtype.is_float();

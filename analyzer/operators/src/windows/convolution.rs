@@ -166,6 +166,7 @@ fn columns_to_image(cx: &mut Cx) -> Result<Tensor> {
         (cx.input(0)?, cx.required_list("image_shape", 0, 1)?, cx.required_list("block_shape", 0, 2)?);
     let [batch, depth, columns] = &dims(&x, "the input")?;
     cx.require_extents(&image)?;
+    cx.kernel_needs_filled(&inserted(&image, 0, depth), "an image without pixels or channels")?;
     let slides = window::slides(cx, &image, &block, Overhang::Refused)?;
     let channels = cx.divide(depth, &Size::product(&block), "the size of axis 1")?;
     let windows = each(&slides, |slide| &slide.output);

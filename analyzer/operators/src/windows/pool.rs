@@ -36,6 +36,12 @@ pub fn or_lowest(cx: &mut Cx, greatest: Tensor) -> Result<Tensor> {
     cx.or_some_kernels(&greatest, "a window of nothing but -inf", |i| greatest.at(i).max(lowest))
 }
 
+fn require_narrow_pads(cx: &mut Cx, kernel: &[Size]) -> Result<()> {
+    let pads = window::setting(cx, "pads", 2 * kernel.len(), 0)?;
+    let is_narrow = Cond::all(pads.iter().zip(kernel.iter().cycle()).map(|(pad, size)| pad.below(size)));
+    cx.require(is_narrow, || format!("the pads {pads:?} must be smaller than the kernel {kernel:?}"))
+}
+
 pub struct Pool {
     x: Tensor,
     slides: Vec<Slide>,
@@ -50,9 +56,7 @@ impl Pool {
         require_pooled_rank(cx, x)?;
         let kernel = cx.required_list("kernel_shape", i64::MAX, 0)?;
         let slides = window::slides(cx, &x.shape[2..], &kernel, Overhang::Tolerated)?;
-        let pads = window::setting(cx, "pads", 2 * kernel.len(), 0)?;
-        let is_narrow = Cond::all(pads.iter().zip(kernel.iter().cycle()).map(|(pad, size)| pad.below(size)));
-        cx.require(is_narrow, || format!("the pads {pads:?} must be smaller than the kernel {kernel:?}"))?;
+        require_narrow_pads(cx, &kernel)?;
         let is_dense = !AutoPad::read(cx)?.is_same() || slides.iter().all(|slide| slide.reach() == slide.kernel);
         cx.kernel_agrees_if(is_dense.into(), || {
             "ONNX Runtime leaves the dilation out of `SAME` padding, so its result is smaller than the standard's"
@@ -174,12 +178,16 @@ fn max_unpool(cx: &mut Cx) -> Result<Tensor> {
     let spread =
         slides.iter().map(|slide| (&slide.input - 1) * &slide.stride + &slide.kernel - &slide.before - &slide.after);
     let least = joined(&[&x.shape[..2], &spread.collect::<Vec<_>>()]);
+    require_narrow_pads(cx, &kernel)?;
     cx.require_extents(&least)?;
+    cx.kernel_needs_filled(&least[2..], "windows that spread to an empty image")?;
     let shape = cx.list(2)?.unwrap_or(least.clone());
     let holds_result = Cond::all(shape.iter().zip(&least).map(|(asked, size)| asked.at_least(size)));
     cx.require(holds_result & (shape.len() == least.len()).into(), || {
         format!("`output_shape` is {shape:?}, which does not hold shape {least:?}")
     })?;
+    let keeps_images = Cond::all(shape.iter().zip(&least[..2]).map(|(asked, size)| asked.equals(size)));
+    cx.kernel_needs(keeps_images, || "an `output_shape` with more items or channels".into())?;
     let count = Size::product(&shape);
     let zeros = cx.fill(&sizes![&count], x.dtype, 0.0)?;
     let written = cx.scatter(&zeros, &x.shape, Writes::Ordered, |i| {
