@@ -107,6 +107,27 @@ impl Term {
         initial - start + Term::fold_at(height, start, count, step)
     }
 
+    /// Bounds that types give a term of a sum, whatever the steps so far. The term may have sums of its own.
+    pub fn plain_bounds(self, done: Term) -> Option<[Term; 2]> {
+        let as_fold = |atom: Term| match (atom.op()?, &atom.children()[..]) {
+            (Op::Fold(height), &[initial, count, step]) if !count.mentions(&[done]) => {
+                Some((atom, height, [initial, count, step]))
+            }
+            _ => None,
+        };
+        let Some((inner, height, [initial, count, step])) = self.polynomial().atoms().find_map(as_fold) else {
+            let is_small = |end: &i128| end.abs() < 1 << 20;
+            return Some([self.range().low().filter(is_small)?.into(), self.range().high().filter(is_small)?.into()]);
+        };
+        let [own, accumulator] = [Sort::Int, inner.sort()].map(|sort| Term::fresh("any", sort.domain()));
+        let added = Some(step.instantiate(height, &[own, accumulator]) - accumulator)
+            .filter(|added| !added.mentions(&[accumulator]))?;
+        let rest = Some(self - inner).filter(|rest| !rest.mentions(&[inner]))? + initial;
+        let (each, rest) = (added.plain_bounds(own)?, rest.plain_bounds(done)?);
+        let bounds = [0, 1].map(|end| rest[end] + each[end] * count.maximum(0));
+        bounds.iter().all(|bound| !bound.mentions(&[done])).then_some(bounds)
+    }
+
     pub(super) fn fold_at(height: u32, initial: Term, count: Term, step: Term) -> Term {
         match count.as_int().filter(|count| *count <= 1 || (*count <= MOST_UNROLLED && is_product(step, height))) {
             Some(count) => (0..count).fold(initial, |value, done| step.instantiate(height, &[done.into(), value])),

@@ -117,7 +117,7 @@ impl Fold {
         let mut lemma = low.indexes(self.count)
             & high.indexes(self.count)
             & least.at_least(0).implies(total.at_least(0) & dominates);
-        let [floor, ceiling] = plain_bounds(term, done, cache).unwrap_or([least, greatest]);
+        let [floor, ceiling] = term.plain_bounds(done).unwrap_or([least, greatest]);
         lemma = lemma & total.within(floor * self.count, ceiling * self.count);
         Some(self.count.above(0).implies(lemma))
     }
@@ -163,21 +163,6 @@ impl Fold {
         let is_natural = least.at_least(0) & !is_nan(greatest) & self.initial.at_least(0);
         (is_plain && step.children().contains(&accumulator)).then(|| is_natural.implies(each))
     }
-}
-
-/// Bounds that types give a term of a sum, whatever the steps so far. The term may have sums of its own.
-fn plain_bounds(term: Term, done: Term, cache: &mut Cache) -> Option<[Term; 2]> {
-    let inner = term.polynomial().atoms().find_map(Fold::of).filter(|inner| !inner.count.mentions(&[done]));
-    let Some(inner) = inner else {
-        let is_small = |end: &i128| end.abs() < 1 << 20;
-        return Some([term.range().low().filter(is_small)?.into(), term.range().high().filter(is_small)?.into()]);
-    };
-    let [own, accumulator] = inner.symbols(cache, 0);
-    let added = Some(inner.step(own, accumulator) - accumulator).filter(|added| !added.mentions(&[accumulator]))?;
-    let rest = Some(term - inner.value).filter(|rest| !rest.mentions(&[inner.value]))? + inner.initial;
-    let (each, rest) = (plain_bounds(added, own, cache)?, plain_bounds(rest, done, cache)?);
-    let bounds = [0, 1].map(|end| rest[end] + each[end] * inner.count.maximum(0));
-    bounds.iter().all(|bound| !bound.mentions(&[done])).then_some(bounds)
 }
 
 #[derive(Clone)]

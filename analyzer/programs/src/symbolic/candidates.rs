@@ -66,13 +66,18 @@ impl Executor<'_> {
         self.nest[depth].about_memory = about_memory.iter().map(|own| own.formula.substitute(&to_head)).collect();
 
         let (mut likely, so_far) = self.about_conditions(summary);
+        let mut guessed = Vec::new();
         for (id, change) in summary.variables.iter().filter(|(_, change)| change.step.is_none() || !head.has_steps) {
             likely.push(summary.counter.at_most(0) | head.state.registers[id].written);
-            likely.extend(change.closed.map(|closed| change.head.value.equals(closed)));
+            // How often floats pass a test is dear to reason about, and mostly it is enough how often they can.
+            let limits = self.limits_of_count(change, summary);
+            if limits.is_some() { &mut guessed } else { &mut likely }
+                .extend(change.closed.map(|closed| change.head.value.equals(closed)));
+            likely.extend(limits);
         }
         likely.extend(self.about_pointers(summary, head));
         likely.extend(self.about_lists(summary, head));
-        let mut guessed = self.about_variables(summary, head);
+        guessed.extend(self.about_variables(summary, head));
         guessed.extend(self.about_records(summary));
         if head.allocates {
             guessed.extend(self.about_growth(summary, head));
@@ -122,6 +127,18 @@ impl Executor<'_> {
         let by_equation = summary.conditions.iter().any(|own| own.op() == Some(Op::Not));
         found.extend(summary.count.filter(|_| by_equation).map(|count| counter.at_most(count)));
         (found, so_far)
+    }
+
+    /// For an integer whose gain depends on floats: it has gained between the least and the most in each iteration.
+    fn limits_of_count(&self, change: &Change, summary: &Summary) -> Option<Term> {
+        let (value, gain, mut has_floats) = (change.head.value, change.next.value - change.head.value, false);
+        gain.walk(&mut |part| {
+            has_floats |= part.sort() == Sort::Real;
+            !has_floats
+        });
+        let ends = (gain.sort() == Sort::Int && has_floats).then(|| gain.plain_bounds(summary.counter))??;
+        let is_fixed = ends.iter().all(|end| self.is_closed(*end, summary.since(), &[]));
+        is_fixed.then(|| (value - change.entry.value).within(ends[0] * summary.counter, ends[1] * summary.counter))
     }
 
     fn about_variables(&self, summary: &Summary, head: &Head) -> Vec<Term> {

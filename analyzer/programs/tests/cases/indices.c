@@ -139,3 +139,15 @@ void depth_to_space(float *y, int w, int depth, int side) {
       y[((k % planes) * side + cell % side) * w * side + x * side + cell] = 0; // violated: bounds
     }
 }
+
+/*@ requires 0 < rows <= 999 && 0 < n <= 999 && \valid_read(x + (0 .. rows * n - 1)) && \valid(y + (0 .. rows - 1)); */
+int records(const float *x, float *y, int rows, int n) {
+  int count = 0;
+  for (int i = 0; i < rows; i++) {
+    float best = 0;
+    for (int j = 0; j < n; j++)
+      if (x[i * n + j] > best) best = x[i * n + j], count++;
+    y[i] = best;
+  }
+  return count;
+}
