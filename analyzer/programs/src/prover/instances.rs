@@ -34,6 +34,14 @@ impl Search<'_> {
                 _ if operands.is_empty() => continue,
                 Some(Op::Ite) => continue,
                 Some(Op::Fold(_)) => operands.pop(),
+                // A pointer that moves from block to block may be in any.
+                Some(Op::Symbol(_))
+                    if operands.len() == 2
+                        && operands[0].range().low().is_none()
+                        && operands[0].polynomial().atoms().any(is_block) =>
+                {
+                    None
+                }
                 // Cells of blocks with different names are seldom the same cell.
                 Some(Op::Symbol(_)) if !self.progress.is_thorough && operands.len() == 2 => {
                     Some(self.oldest_name(operands[0]))
@@ -349,4 +357,8 @@ fn has_inner_quantifier(body: Term) -> bool {
         !found && term.sort() == Sort::Bool
     });
     found
+}
+
+fn is_block(atom: Term) -> bool {
+    atom.address().is_some() || atom.operands_of(Op::Ite).is_some_and(|own| own[1..].iter().any(|side| is_block(*side)))
 }

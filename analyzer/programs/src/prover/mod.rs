@@ -10,6 +10,7 @@ mod folds;
 mod instances;
 mod intervals;
 mod literal;
+mod magnitudes;
 mod products;
 mod reasons;
 mod resolution;
@@ -149,7 +150,8 @@ impl Prover {
     pub fn prove(&mut self, question: &Question) -> Answer {
         let mut tags = Vec::new();
         for goal in question.goal.conjuncts() {
-            match Search::new(self, question).refute(!goal) {
+            let plain = (!self.deadline.has_passed()).then(|| magnitudes::prove(self, question, goal)).flatten();
+            match plain.map_or_else(|| Search::new(self, question).refute(!goal), Ok) {
                 Ok(reasons) => tags.extend(reasons.all().iter().filter_map(|reason| match reason {
                     Reason::Tag(tag) => Some(*tag),
                     Reason::Case(_) | Reason::Sign(_) => None,

@@ -25,6 +25,13 @@ int frees_as_it_walks(int n) {
 }
 
 /*@ requires 0 <= n; */
+int only_walks(int n) {
+  int cost = 0;
+  for (struct job *job = jobs(n); job; job = job->rest) cost = job->cost;
+  return cost;
+}
+
+/*@ requires 0 <= n; */
 void frees_too_early(int n) {
   for (struct job *job = jobs(n); job; job = job->rest) free(job); // violated: bounds
 }

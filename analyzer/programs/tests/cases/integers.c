@@ -80,3 +80,17 @@ short sums_in_too_few_bits(const signed char *x, int n) {
   for (int k = 0; k < n; k++) sum += x[k]; // violated: int-overflow
   return sum;
 }
+
+static int rescale(int value, int factor, int shift) {
+  int high = (int)(((long long)value * factor + (1 << 30)) >> 31), mask = (1 << shift) - 1;
+  return (high >> shift) + ((high & mask) > (mask >> 1) + (high < 0));
+}
+
+/*@ requires -4096 <= from && to <= 4096 && 0 <= n <= 64 && 0 <= factor && 0 <= shift <= 30;
+    requires \valid_read(x + (0 .. n - 1)); */
+int a_rescaled_window(const signed char *x, int n, int from, int to, int factor, int shift) {
+  int sum = 0;
+  for (int k = from > 0 ? from : 0; k < (to < n ? to : n); k++) sum += x[k] * 4096;
+  sum = rescale(rescale(sum, factor, shift) + rescale(sum, factor, 1), factor, shift) + 127;
+  return sum * 4096; // violated: int-overflow
+}
