@@ -1,5 +1,7 @@
 //! Derives one step's entry from those before it.
 
+use std::sync::OnceLock;
+
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Table, volume};
 use tensorproof_domains::size::{Facts, Size};
@@ -21,9 +23,32 @@ impl Values {
     pub fn derive(&mut self, plan: &Plan, id: TensorId, facts: &Facts) -> Vec<Check> {
         self.truncate(id.0);
         let (entry, checks) = self.entry(plan, id, facts);
+        self.push(id, entry);
+        checks
+    }
+
+    /// Derives the last step again, knowing the elements of an operand. Those may hold only where this step runs, so
+    /// the operand's own entry stays as it is.
+    pub fn derive_given(
+        &mut self,
+        plan: &Plan,
+        id: TensorId,
+        facts: &Facts,
+        (operand, elements): (TensorId, Array),
+    ) -> Vec<Check> {
+        self.truncate(id.0);
+        let (content, hull) = (Content::Stored(elements), OnceLock::new());
+        let given = Entry { content, hull, bounds: None, ..self.entries[operand.0].clone() };
+        let derived = std::mem::replace(&mut self.entries[operand.0], given);
+        let (entry, checks) = self.entry(plan, id, facts);
+        self.entries[operand.0] = derived;
+        self.push(id, entry);
+        checks
+    }
+
+    fn push(&mut self, id: TensorId, entry: Entry) {
         entry.operands.iter().for_each(|operand| self.entries[operand.0].readers.push(id));
         self.entries.push(entry);
-        checks
     }
 
     pub(crate) fn entry(&self, plan: &Plan, id: TensorId, facts: &Facts) -> (Entry, Vec<Check>) {

@@ -9,7 +9,7 @@ from typing import Any
 
 Report = dict[str, Any]
 
-BINARY = os.environ.get("TENSORPROOF", "target/release/tensorproof")
+BINARY = os.environ.get("TENSORPROOF", "target/debug/tensorproof")
 EXIT_STATUS = {"proved": 0, "violated": 1, "unknown": 3}
 NAME = re.compile(r"`([^`]+)`|\b(?!(?:min|max|and|or|not)\b)([A-Za-z_]\w*)")
 

@@ -213,6 +213,20 @@ impl<'a> Symbolic<'a> {
         done
     }
 
+    /// Indices that the graph computes from constants, as a table of relative positions is, are worked out if their
+    /// ranges do not suffice.
+    fn derive_range(&mut self, id: TensorId, in_range: bool) -> Vec<Check> {
+        let Analysis { plan, values, facts, .. } = &mut self.analysis;
+        let checks = values.derive(plan, id, facts);
+        let open = checks.iter().find(|check| !in_range && check.rule == Rule::Index && check.safe != Cond::TRUE);
+        let Some(indices) = open.and_then(|check| check.operand).map(|id| plan[id].tensor.clone()) else {
+            return checks;
+        };
+        let Some(elements) = self.fold_constant(&indices) else { return checks };
+        let Analysis { plan, values, facts, .. } = &mut self.analysis;
+        values.derive_given(plan, id, facts, (indices.id, elements))
+    }
+
     fn record(&mut self, claim: Claim, check: Check, tensor: &Tensor) {
         let Check { rule, safe, message, operand } = check;
         if self.proves(&safe) || self.proves(&(safe.clone() | tensor.count().equals(0))) && rule != Rule::Index {
@@ -323,9 +337,7 @@ impl Machine for Symbolic<'_> {
         }
         // Contents are derived only where every index and every operation is in range.
         let in_range = self.derive_contents(&tensor);
-        let Analysis { plan, values, facts, .. } = &mut self.analysis;
-        let checks = values.derive(plan, tensor.id, facts);
-        for check in checks {
+        for check in self.derive_range(tensor.id, in_range) {
             let safe = if in_range && check.rule != Rule::Alias { Cond::TRUE } else { check.safe };
             self.record(Claim::Integers, Check { safe, ..check }, &tensor);
         }

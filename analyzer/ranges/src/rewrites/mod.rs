@@ -21,6 +21,8 @@ use crate::Values;
 use crate::evaluate::{Evaluator, MOST_CELLS};
 use crate::primitive::stored;
 
+/// A drift below this share of a step's range comes from scales that are applied to each term of a sum. The other domains
+/// charge each term for that, which is far tighter than a share of a range.
 const FEW_ROUNDINGS: f64 = 1.0 / 262_144.0;
 
 /// How far the other form's result may be from the range of the stages as written.
