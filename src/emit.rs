@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -35,8 +34,6 @@ Examples:
 
 /// How long after the deadline the work has to stop by itself, and to end its solver.
 const GRACE: Duration = Duration::from_millis(300);
-/// The bytes that are written between two looks at the deadline.
-const CHUNK: usize = 1 << 20;
 
 /// Write a model as C with ACSL contracts and loop invariants
 #[derive(Args)]
@@ -76,7 +73,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let (path, deadline) = (&arguments.model, process::deadline(arguments.timeout));
     let translated =
         kept_to(&deadline, console, path, || console.while_busy("checking", path, || translate(arguments, &deadline)));
-    let written = translated.and_then(|own| save_all(arguments, &own.files, &deadline).map(|()| own.is_proved));
+    let written = translated.and_then(|own| save(arguments, &own.files, &deadline).map(|()| own.is_proved));
     match written {
         Ok(true) => {}
         Ok(false) => {
@@ -163,49 +160,13 @@ fn kept_to<T>(deadline: &Deadline, console: Console, model: &Path, work: impl Fn
     })
 }
 
-/// The files only make sense together, so none replaces an old one until all are written.
-fn save_all(arguments: &Arguments, files: &[File], deadline: &Deadline) -> Result<(), Failure> {
-    let folder = &arguments.out;
-    files.iter().try_for_each(|file| output::spare_inputs(&folder.join(&file.name)))?;
-    let failed = |path: &Path, error: io::Error| match deadline.has_passed() {
-        true => out_of_time(&arguments.model),
-        false => InputError::new(path, format!("cannot write the file: {error}")).into(),
-    };
-    let _whole_or_nothing = process::defer_interrupt().ok_or_else(|| out_of_time(&arguments.model))?;
-    let (mut drafts, is_new) = (Vec::new(), !folder.exists());
-    let drafted = files.iter().try_for_each(|file| {
-        let path = folder.join(&file.name);
-        let written = fs::create_dir_all(folder).and_then(|()| draft(&path, &file.bytes, deadline, &mut drafts));
-        written.map_err(|error| failed(&path, error))
-    });
-    let rename = |(draft, path): &(PathBuf, PathBuf)| fs::rename(draft, path).map_err(|error| failed(path, error));
-    drafted.and_then(|()| drafts.iter().try_for_each(rename)).inspect_err(|_| {
-        drafts.iter().for_each(|(draft, _)| drop(fs::remove_file(draft)));
+fn save(arguments: &Arguments, files: &[File], deadline: &Deadline) -> Result<(), Failure> {
+    let (folder, is_new) = (&arguments.out, !arguments.out.exists());
+    let files: Vec<_> = files.iter().map(|file| (folder.join(&file.name), &file.bytes[..])).collect();
+    output::save_all(&files, deadline).map_err(|error| {
         if is_new {
             fs::remove_dir(folder).ok();
         }
+        if deadline.has_passed() { out_of_time(&arguments.model) } else { error.into() }
     })
-}
-
-/// Writes beside the file that the path leads to, and adds the draft and that file to the list.
-fn draft(path: &Path, bytes: &[u8], deadline: &Deadline, drafts: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    let target = match &old {
-        Some(old) if !old.is_file() => return Err(io::Error::other("something else has its name")),
-        Some(old) if old.permissions().readonly() => return Err(io::ErrorKind::PermissionDenied.into()),
-        Some(_) => path.canonicalize()?,
-        None => path.to_owned(),
-    };
-    let draft = target.with_file_name(format!(".tensorproof-{}-{}.tmp", std::process::id(), drafts.len()));
-    // A killed run may have left one, since containers repeat process ids.
-    fs::remove_file(&draft).ok();
-    let mut file = fs::File::create_new(&draft)?;
-    drafts.push((draft, target));
-    for chunk in bytes.chunks(CHUNK) {
-        if deadline.has_passed() {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        file.write_all(chunk)?;
-    }
-    old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))
 }

@@ -4,9 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
 use tensorproof_ir::InputError;
+use tensorproof_limits::Deadline;
 
 use crate::process;
+
+/// The bytes that are written between two looks at the deadline.
+const CHUNK: usize = 1 << 20;
 
 /// Writes to the file, or else to standard output, which is also where the result of interrupted work goes.
 pub fn deliver(file: Option<&Path>, text: &str) -> Result<(), InputError> {
@@ -32,41 +37,70 @@ pub fn save(path: &Path, contents: &[u8]) -> Result<(), InputError> {
 
 /// Saves contents that hold all that the file held, so that it may be one of the inputs.
 pub fn update(path: &Path, contents: &[u8]) -> Result<(), InputError> {
-    let written = match fs::metadata(path) {
-        // Renaming would replace a device or a pipe itself.
-        Ok(old) if !old.is_file() => fs::write(path, contents),
-        Ok(old) if old.permissions().readonly() => Err(io::ErrorKind::PermissionDenied.into()),
-        Ok(old) => path.canonicalize().and_then(|target| replace(&target, contents, Some(old.permissions()))),
-        Err(_) => path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, contents, None)),
-    };
-    written.map_err(|error| InputError::new(path, format!("cannot write the file: {error}")))
+    // Renaming would replace a device or a pipe itself.
+    if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
+        return fs::write(path, contents).map_err(cannot_write(path));
+    }
+    replace(path, |file| file.write_all(contents)).map_err(cannot_write(path))
 }
 
 /// Copies a file to a path where there is none yet.
 pub fn copy(from: &Path, to: &Path) -> Result<(), InputError> {
-    let folder = to.parent().map_or(Ok(()), fs::create_dir_all);
-    let written = folder.and_then(|()| File::open(from)).and_then(|source| replace(to, source, None));
-    written.map_err(|error| InputError::new(to, format!("cannot write the file: {error}")))
+    replace(to, |file| io::copy(&mut File::open(from)?, file).map(drop)).map_err(cannot_write(to))
 }
 
-fn replace(path: &Path, mut contents: impl io::Read, permissions: Option<fs::Permissions>) -> io::Result<()> {
+/// For files that only make sense together: none replaces an old one unless all are written in time.
+pub fn save_all(files: &[(PathBuf, &[u8])], deadline: &Deadline) -> Result<(), InputError> {
+    let (_whole_or_nothing, mut drafts) = (process::defer_interrupt(), Vec::new());
+    for (path, contents) in files {
+        spare_inputs(path)?;
+        let fill = |file: &mut File| {
+            contents.chunks(CHUNK).try_for_each(|chunk| match deadline.has_passed() {
+                true => Err(io::ErrorKind::TimedOut.into()),
+                false => file.write_all(chunk),
+            })
+        };
+        drafts.push(Draft::of(path, fill).map_err(cannot_write(path))?);
+    }
+    drafts.into_iter().zip(files).try_for_each(|(draft, (path, _))| draft.keep().map_err(cannot_write(path)))
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let _whole_or_nothing = process::defer_interrupt().ok_or(io::ErrorKind::Interrupted)?;
-    let (draft, mut file) = draft_beside(path)?;
-    let written =
-        io::copy(&mut contents, &mut file).and_then(|_| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
-    drop(file);
-    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    Draft::of(path, fill)?.keep()
 }
 
-/// Containers repeat process ids, so a name may be taken, by another run or by what a killed one left.
-fn draft_beside(path: &Path) -> io::Result<(PathBuf, File)> {
-    let mut number = u64::from(std::process::id());
-    loop {
-        let draft = path.with_file_name(format!(".tensorproof-{number}.tmp"));
-        match File::create_new(&draft) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            file => return Ok((draft, file?)),
-        }
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> InputError {
+    move |error| InputError::new(path, format!("cannot write the file: {error}"))
+}
+
+/// A file beside the one that it is to replace. It is deleted unless it is kept.
+struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Draft {
+    fn of(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<Self> {
+        let old = fs::metadata(path).ok();
+        let target = match &old {
+            Some(old) if !old.is_file() => return Err(io::Error::other("something else has its name")),
+            Some(old) if old.permissions().readonly() => return Err(io::ErrorKind::PermissionDenied.into()),
+            Some(_) => path.canonicalize()?,
+            None => std::path::absolute(path)?,
+        };
+        let folder = target.parent().unwrap_or(&target);
+        fs::create_dir_all(folder)?;
+        // Created this way, it has the permissions of any new file, and not those of a secret.
+        let mut file =
+            tempfile::Builder::new().prefix(".tensorproof-").make_in(folder, |name| File::create_new(name))?;
+        fill(file.as_file_mut())?;
+        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+        Ok(Self { file, target })
+    }
+
+    fn keep(self) -> io::Result<()> {
+        Ok(self.file.persist(self.target).map(drop)?)
     }
 }
 
@@ -100,11 +134,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_draft_that_was_left_behind_is_no_obstacle() {
+    fn files_that_belong_together_are_replaced_together_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("report.txt");
-        draft_beside(&path).unwrap();
-        save(&path, b"new").unwrap();
-        assert_eq!(fs::read(&path).unwrap(), b"new");
+        let [first, second] = ["first", "second"].map(|name| folder.path().join(name));
+        let files = [(first.clone(), &b"new"[..]), (second.clone(), b"new")];
+        save(&first, b"old").unwrap();
+        fs::create_dir(&second).unwrap();
+        assert!(save_all(&files, &Deadline::default()).is_err());
+        assert_eq!((fs::read(&first).unwrap(), fs::read_dir(&folder).unwrap().count()), (b"old".to_vec(), 2));
+        fs::remove_dir(&second).unwrap();
+        save_all(&files, &Deadline::default()).unwrap();
+        assert_eq!([first, second].map(|path| fs::read(path).unwrap()), [b"new"; 2]);
     }
 }

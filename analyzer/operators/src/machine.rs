@@ -234,6 +234,9 @@ pub trait Machine {
     /// is one element or, with `across`, the tuple along that other axis.
     fn distinct(&mut self, _indices: &Tensor, _along: usize, _across: Option<usize>) {}
 
+    /// A lemma on a described tensor of indices: along the axis, they are those of the largest or smallest elements, best first.
+    fn ranks(&mut self, _indices: &Tensor, _of: &Tensor, _axis: usize, _largest: bool) {}
+
     /// A lemma on a described matrix: each column holds the coordinates of an element of the mask that is not zero.
     fn positions_in(&mut self, _indices: &Tensor, _mask: &Tensor) {}
 

@@ -250,7 +250,6 @@ impl<'a> Symbolic<'a> {
 
     fn finish_node(&mut self, position: usize, node: &Node, outputs: &[Value]) {
         self.flush();
-        self.analysis.note_best(position, node);
         for (name, value) in node.outputs.iter().zip(outputs) {
             for tensor in value.tensors() {
                 self.analysis.plan.nodes[position].outputs.push(tensor.id);
@@ -472,6 +471,11 @@ impl Machine for Symbolic<'_> {
 
     fn distinct(&mut self, indices: &Tensor, along: usize, across: Option<usize>) {
         self.analysis.values.set_distinct(indices.id, along, across);
+    }
+
+    fn ranks(&mut self, indices: &Tensor, of: &Tensor, axis: usize, largest: bool) {
+        self.distinct(indices, axis, None);
+        self.analysis.log.searches.insert(indices.id, Search::Best { of: of.id, axis, largest });
     }
 
     fn positions_in(&mut self, indices: &Tensor, mask: &Tensor) {

@@ -77,7 +77,7 @@ fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
         None => {
             cx.observe(&[&x]);
             let indices = cx.indices_below(&shape, dim)?;
-            cx.machine.distinct(&indices, axis, None);
+            cx.machine.ranks(&indices, &x, axis, largest);
             indices
         }
     };

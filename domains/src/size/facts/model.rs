@@ -23,10 +23,19 @@ impl Facts {
         let mut conds = self.conditions_on(&goal.symbols().into_iter().chain(symbols.iter().cloned()).collect());
         conds.push(goal.clone());
         let tied: BTreeSet<_> = conds.iter().flat_map(Cond::symbols).filter(|own| !symbols.contains(own)).collect();
-        let order: Vec<_> = symbols.iter().cloned().chain(tied).collect();
+        let mut order: Vec<_> = symbols.iter().cloned().chain(tied).collect();
         let mut store = Store::default();
         conds.iter().for_each(|cond| store.assume(cond));
-        let mut search = Search { conds, values: BTreeMap::new(), questions: QUESTIONS };
+        // A symbol of which only a range is known needs no search.
+        let (entangled, mut values) = (store.entangled(), BTreeMap::new());
+        order.retain(|symbol| {
+            let range = store.range_of(symbol);
+            let least = range.meet(&Interval::at_least(0)).low().filter(|least| range.contains(*least));
+            let free = least.filter(|_| !entangled.contains(symbol));
+            values.extend(free.map(|least| (symbol.clone(), least)));
+            free.is_none()
+        });
+        let mut search = Search { conds, values, questions: QUESTIONS };
         (!self.store().contradictory && !search.is_impossible(&store) && search.assign(&store, &order))
             .then_some(search.values)
     }

@@ -4,7 +4,7 @@
 
 use std::mem::take;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::resolve::{Oracle, resolve};
 use crate::gcd;
@@ -169,6 +169,13 @@ impl Store {
     /// Every size that a relation or a choice compares.
     pub fn sizes(&self) -> impl Iterator<Item = &Size> {
         self.relations.iter().chain(self.choices.iter().flat_map(Cond::sizes))
+    }
+
+    /// The symbols of which more than a range is known.
+    pub fn entangled(&self) -> FxHashSet<Symbol> {
+        let solved = self.solved.iter().flat_map(|(atom, value)| [atom.clone().into(), value.clone()]);
+        let sizes = solved.chain(self.sizes().chain(self.quotients.iter().map(|(_, meaning)| meaning)).cloned());
+        sizes.flat_map(|size| size.symbols()).collect()
     }
 
     fn touch(&mut self, symbol: &Symbol) {
