@@ -12,7 +12,7 @@ use crate::Context;
 use crate::logic::{Address, Number, Op, Term, TermMap};
 use crate::prover::{Answer, Effort, Question};
 use crate::site::{Check, Role, Site};
-use crate::symbolic::{self, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise, Purpose};
+use crate::symbolic::{self, Claim, Floats, Goal, Guess, Inputs, Outcome, Plan, Premise, Purpose};
 
 /// After this many runs with wrong guesses, none is made.
 const MOST_RUNS: usize = 5;
@@ -130,7 +130,7 @@ impl Proof {
             1 => effort.min(Effort::Usual),
             _ => Effort::Quick,
         };
-        let is_waiting = |tag: usize| self.is_speculative(tag) && self.states[tag] == State::Unchecked;
+        let is_waiting = |tag: usize| is_waiting(&self.outcome.claims[tag], &self.states[tag]);
         let hypotheses = self.outcome.prover.hypotheses()[..goal.known].iter();
         let waiting: FxHashSet<usize> = hypotheses.filter_map(|own| own.tag).filter(|tag| is_waiting(*tag)).collect();
         let (none, usual) = (FxHashSet::default(), effort.min(Effort::Usual));
@@ -142,10 +142,6 @@ impl Proof {
             return answer;
         }
         answer.or_else(|_| self.ask_without(&waiting, goal, effort)).or_else(|_| self.ask_without(&none, goal, effort))
-    }
-
-    fn is_speculative(&self, tag: usize) -> bool {
-        matches!(self.outcome.claims[tag].purpose, Purpose::Candidate(_, candidate) if candidate.is_speculative)
     }
 
     fn ask_without(
@@ -168,10 +164,13 @@ impl Proof {
         let question =
             Question { known: goal.known, is_enabled: &is_enabled, guard: &goal.guard, goal: goal.formula, effort };
         let wasted = self.outcome.prover.wasted;
-        let answer = self.outcome.prover.prove(&question);
+        // Intervals would seize on any bound that a template offers, and each wrong one is dear to refute.
+        let is_likely = |tag: usize| is_enabled(tag) && !is_waiting(&claims[tag], &states[tag]);
+        let (rest, used) = self.outcome.prover.narrow(&Question { is_enabled: &is_likely, ..question });
+        let answer = self.outcome.prover.prove(&Question { goal: rest, ..question });
         tracing::trace!(?effort, wasted = self.outcome.prover.wasted - wasted, is_proved = matches!(answer, Answer::Proved(_)), goal = ?goal.formula);
         match answer {
-            Answer::Proved(tags) => Ok(tags.into_iter().filter(is_candidate).collect()),
+            Answer::Proved(tags) => Ok(tags.into_iter().chain(used).filter(is_candidate).collect()),
             Answer::Open(values) => Err(values),
         }
     }
@@ -181,7 +180,7 @@ impl Proof {
         // Those from templates go first, so that no likely one is proved from a false one, and then again.
         let next = |own: &Self| {
             let unchecked = own.closure(wanted).into_iter().filter(|tag| own.states[*tag] == State::Unchecked);
-            unchecked.min_by_key(|tag| !own.is_speculative(*tag))
+            unchecked.min_by_key(|tag| !is_speculative(&own.outcome.claims[*tag]))
         };
         while let Some(tag) = next(self) {
             let claim = &self.outcome.claims[tag];
@@ -252,4 +251,12 @@ impl Proof {
             .enumerate()
             .filter_map(|(tag, claim)| Some((claim.site()?, !self.open.contains_key(&tag))))
     }
+}
+
+fn is_speculative(claim: &Claim) -> bool {
+    matches!(claim.purpose, Purpose::Candidate(_, candidate) if candidate.is_speculative)
+}
+
+fn is_waiting(claim: &Claim, state: &State) -> bool {
+    is_speculative(claim) && *state == State::Unchecked
 }

@@ -24,7 +24,6 @@ mod tests;
 use rustc_hash::FxHashMap;
 use tensorproof_limits::Deadline;
 
-use self::reasons::Reason;
 use self::search::{Search, Stop};
 use crate::logic::{Domain, Number, Op, Sort, Symbol, Term, TermMap, TermSet};
 
@@ -146,16 +145,24 @@ impl Prover {
         }
     }
 
+    /// The conjuncts of the goal that interval arithmetic leaves open, and the tags that it used for the others.
+    pub fn narrow(&mut self, question: &Question) -> (Term, Vec<usize>) {
+        let (mut open, mut tags) = (Vec::new(), Vec::new());
+        for goal in question.goal.conjuncts() {
+            match (!self.deadline.has_passed()).then(|| magnitudes::prove(self, question, goal)).flatten() {
+                Some(reasons) => tags.extend(reasons.tags()),
+                None => open.push(goal),
+            }
+        }
+        (Term::all(open), tags)
+    }
+
     /// Each conjunct of the goal is a search of its own.
     pub fn prove(&mut self, question: &Question) -> Answer {
         let mut tags = Vec::new();
         for goal in question.goal.conjuncts() {
-            let plain = (!self.deadline.has_passed()).then(|| magnitudes::prove(self, question, goal)).flatten();
-            match plain.map_or_else(|| Search::new(self, question).refute(!goal), Ok) {
-                Ok(reasons) => tags.extend(reasons.all().iter().filter_map(|reason| match reason {
-                    Reason::Tag(tag) => Some(*tag),
-                    Reason::Case(_) | Reason::Sign(_) => None,
-                })),
+            match Search::new(self, question).refute(!goal) {
+                Ok(reasons) => tags.extend(reasons.tags()),
                 Err(Stop(values)) => return Answer::Open(values),
             }
         }

@@ -21,6 +21,10 @@ impl Reasons {
         self.0.as_deref().unwrap_or_default()
     }
 
+    pub fn tags(&self) -> impl Iterator<Item = usize> {
+        self.all().iter().filter_map(|reason| if let Reason::Tag(tag) = reason { Some(*tag) } else { None })
+    }
+
     pub fn contains(&self, reason: Reason) -> bool {
         self.all().binary_search(&reason).is_ok()
     }
