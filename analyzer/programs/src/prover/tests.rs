@@ -1,6 +1,7 @@
 use tensorproof_c_ir::{Arithmetic, Comparison, FloatType, Math};
 use tensorproof_domains::Interval;
 
+use super::reasons::Reason;
 use super::resolution::{Outcome, Side};
 use super::*;
 use crate::logic::Polynomial;
