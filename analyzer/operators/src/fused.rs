@@ -52,11 +52,36 @@ fn bias_add(cx: &mut Cx) -> Result<Tensor> {
     cx.map(&sum.shape, |i| sum.at(i) + skip.at(i))
 }
 
-fn then_activate(cx: &mut Cx, x: Tensor, parameter: impl FnMut(&str, f64) -> Result<f64>) -> Result<Tensor> {
-    match cx.attribute_or("activation", "")? {
-        "" => Ok(x),
-        name => activate(cx, &x, activation::named(name, parameter)?),
+/// The activations that each kernel has.
+const AFTER_CONVOLUTION: &[&str] = &["Clip", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Sigmoid", "Tanh"];
+const AFTER_GEMM: &[&str] = &[
+    "Celu",
+    "Elu",
+    "HardSigmoid",
+    "LeakyRelu",
+    "Relu",
+    "ScaledTanh",
+    "Sigmoid",
+    "Softplus",
+    "Softsign",
+    "Tanh",
+    "ThresholdedRelu",
+];
+
+/// The parameters have no defaults here.
+fn then_activate(
+    cx: &mut Cx,
+    x: &Tensor,
+    names: &[&str],
+    mut parameter: impl FnMut(&str) -> Option<f64>,
+) -> Result<Tensor> {
+    let name: &str = cx.required("activation")?;
+    if matches!(name, "ParametricSoftplus" | "Selu") {
+        return unsupported(format!("{} with {name}", cx.node.op_type));
     }
+    ensure(names.contains(&name), || format!("the activation {name:?} is none of {}", names.join(", ")))?;
+    let given = |own: &str, _| parameter(own).map_or_else(|| invalid(format!("the `{own}` of {name} is missing")), Ok);
+    activate(cx, x, activation::named(name, given)?)
 }
 
 fn fused_convolution(cx: &mut Cx) -> Result<Tensor> {
@@ -64,13 +89,19 @@ fn fused_convolution(cx: &mut Cx) -> Result<Tensor> {
     if let Some(residual) = cx.optional_shaped(3, &sum.shape, "Z")? {
         sum = cx.map(&sum.shape, |i| sum.at(i) + residual.at(i))?;
     }
-    let mut parameters = cx.attribute_or::<&[f32]>("activation_params", &[])?.iter();
-    then_activate(cx, sum, |_, default| Ok(parameters.next().map_or(default, |value| f64::from(*value))))
+    if cx.attribute::<&str>("activation")?.is_none() {
+        return Ok(sum);
+    }
+    let given = cx.attribute_or::<&[f32]>("activation_params", &[])?;
+    let mut unused = given.iter();
+    let result = then_activate(cx, &sum, AFTER_CONVOLUTION, |_| unused.next().map(|value| f64::from(*value)))?;
+    ensure([0, given.len()].contains(&unused.len()), || format!("`activation_params` is too long: {given:?}"))?;
+    Ok(result)
 }
 
 fn fused_gemm(cx: &mut Cx) -> Result<Tensor> {
     let (sum, alpha, beta) = (gemm(cx)?, cx.attribute("activation_alpha")?, cx.attribute("activation_beta")?);
-    then_activate(cx, sum, |name, default| Ok(if name == "alpha" { alpha } else { beta }.unwrap_or(default)))
+    then_activate(cx, &sum, AFTER_GEMM, |name| if name == "alpha" { alpha } else { beta })
 }
 
 fn fused_matmul(cx: &mut Cx) -> Result<Tensor> {

@@ -18,7 +18,7 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
     "OneHot" 9 => one_hot,
     "HannWindow" 17 => |cx| cosine_window(cx, &[0.5, -0.5]),
     "HammingWindow" 17 => hamming_window,
-    "BlackmanWindow" 17 => |cx| cosine_window(cx, &[0.42, -0.5, 0.08]),
+    "BlackmanWindow" 17 => blackman_window,
     "RandomNormal" 1 => |cx| random(cx, None, Distribution::Normal),
     "RandomNormalLike" 1 => |cx| random(cx, Some(cx.input(0)?), Distribution::Normal),
     "RandomUniform" 1 => |cx| random(cx, None, Distribution::Uniform),
@@ -186,6 +186,12 @@ fn hamming_window(cx: &mut Cx) -> Result<Tensor> {
     cosine_window(cx, &[cx.attribute_or("alpha", alpha)?, -cx.attribute_or("beta", beta)?])
 }
 
+fn blackman_window(cx: &mut Cx) -> Result<Tensor> {
+    let window = cosine_window(cx, &[0.42, -0.5, 0.08])?;
+    // ONNX Runtime's weights are `float32`.
+    if window.dtype == DType::F64 { cx.blurred(&window, f32::EPSILON.into()) } else { Ok(window) }
+}
+
 /// The sum over `k` of `weights[k] * cos(2πkn / period)`.
 fn cosine_window(cx: &mut Cx, weights: &[f64]) -> Result<Tensor> {
     let (length, dtype) = (cx.size_input(0, "the size")?, cx.attribute_or("output_datatype", DType::F32)?);
@@ -248,5 +254,11 @@ fn dropout(cx: &mut Cx) -> Result<Vec<Tensor>> {
     cx.require_true(is_share, || "the ratio must be from 0 to below 1".into())?;
     let mask = cx.map(&x.shape, |_| Expr::random(real, Distribution::Uniform).greater_equal(&ratio))?;
     let kept = |i: &Index| (x.at(i).widened() / (ratio.like(1.0) - &ratio)).cast(x.dtype);
-    Ok(vec![cx.map(&x.shape, |i| mask.at(i).select(kept(i), 0.0))?, mask])
+    let mut result = cx.map(&x.shape, |i| mask.at(i).select(kept(i), 0.0))?;
+    // ONNX Runtime multiplies by the mask, and keeps the ratio in `float32`.
+    if real == DType::F64 || !cx.kernel_range(&x).is_finite() {
+        let share = (Expr::number(DType::F32, 1.0) - ratio.cast(DType::F32)).cast(real);
+        result = cx.or_kernel(&result, |i| (mask.at(i).cast(real) * x.at(i).widened() / share).cast(x.dtype))?;
+    }
+    Ok(vec![result, mask])
 }

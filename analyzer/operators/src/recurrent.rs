@@ -136,24 +136,47 @@ fn activations(cx: &Cx, cell: &Cell, directions: usize) -> Result<(Vec<Activatio
     })?;
     let mut alphas = cx.attribute_or::<&[f32]>("activation_alpha", &[])?.iter();
     let mut betas = cx.attribute_or::<&[f32]>("activation_beta", &[])?.iter();
-    let function = |name: &&str| {
+    let function = |(position, name): (usize, &&str)| {
         let is_among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
         ensure(is_among(&ACTIVATIONS), || format!("the activation {name} is none of {}", ACTIVATIONS.join(", ")))?;
-        if cell.gates > 1 && cx.on_onnxruntime() && name.eq_ignore_ascii_case("Softplus") {
-            return Ok(Box::new(activation::plain_softplus) as Activation);
-        }
-        activation::named(name, |parameter, default| {
-            match if parameter == "alpha" { alphas.next() } else { betas.next() } {
-                Some(value) => Ok(f64::from(*value)),
-                None if is_among(&WITHOUT_DEFAULTS) => {
-                    unsupported(format!("runtimes disagree on the default `{parameter}` of {name}"))
-                }
-                None => Ok(default),
+        let parameter = |parameter: &str, default| match if parameter == "alpha" { alphas.next() } else { betas.next() }
+        {
+            Some(value) => Ok(f64::from(*value)),
+            None if is_among(&WITHOUT_DEFAULTS) => {
+                unsupported(format!("runtimes disagree on the default `{parameter}` of {name}"))
             }
-        })
+            None => Ok(default),
+        };
+        as_in_kernel(cx, cell, position % cell.activations.len(), name, parameter)
     };
-    let functions = names.iter().map(function).collect::<Result<_>>()?;
+    let functions = names.iter().enumerate().map(function).collect::<Result<_>>()?;
     Ok((functions, names.iter().zip(defaults).all(|(name, default)| name.eq_ignore_ascii_case(default))))
+}
+
+/// The activation at that position of a cell's list, spelt so that its rounding covers that of ONNX Runtime's own.
+fn as_in_kernel(
+    cx: &Cx,
+    cell: &Cell,
+    position: usize,
+    name: &str,
+    mut parameter: impl FnMut(&str, f64) -> Result<f64>,
+) -> Result<Activation> {
+    // This errs by roundoffs of 1, however small the result is.
+    let tanh = |x: Expr| (x * 2.0).sigmoid() * 2.0 - 1.0;
+    let (is_analysed, are_plain_gates) = (cx.analysed_for_onnxruntime().is_some(), cell.gates == 4 && position == 0);
+    Ok(match name.to_ascii_lowercase().as_str() {
+        "softplus" if cx.on_onnxruntime() => Box::new(activation::plain_softplus),
+        "tanh" if is_analysed && cell.gates == 1 => Box::new(tanh),
+        "scaledtanh" if is_analysed => {
+            let (alpha, beta) = (parameter("alpha", 1.0)?, parameter("beta", 1.0)?);
+            Box::new(move |x| tanh(x * beta) * alpha)
+        }
+        // Where the kernel merges a sigmoid with a product, it may fall just below 0.
+        "sigmoid" if is_analysed && cell.gates > 1 && !are_plain_gates => {
+            Box::new(|x| (x.sigmoid() - (-x).sigmoid()) * 0.5 + 0.5)
+        }
+        _ => activation::named(name, parameter)?,
+    })
 }
 
 impl Layer {
@@ -170,8 +193,8 @@ impl Layer {
         })?;
         let hidden = hidden.map_or(width, Size::from);
         let clip: Option<f64> = cx.attribute("clip")?;
-        if clip.is_some_and(|clip| clip < 0.0) {
-            return unsupported("runtimes disagree on a negative `clip`");
+        if clip.is_some_and(|clip| clip < 0.0 || clip.is_nan()) {
+            return unsupported("runtimes disagree on a `clip` that is negative or NaN");
         }
         let units = &hidden * cell.gates;
         let real = |cx: &mut Cx, position: usize, shape: &[Size], what: &str| {

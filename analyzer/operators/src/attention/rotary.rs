@@ -62,7 +62,7 @@ fn embed(cx: &mut Cx, heads: Option<Size>, angles: impl FnOnce(&mut Cx, &Tensor)
 }
 
 fn given(cx: &Cx, name: &str) -> Result<Option<Size>> {
-    Ok(cx.attribute::<i64>(name)?.filter(|value| *value != 0).map(Size::from))
+    (cx.attribute_or(name, 0i64)? != 0).then(|| cx.positive(name, None)).transpose()
 }
 
 fn rotary_embedding(cx: &mut Cx) -> Result<Tensor> {

@@ -169,7 +169,11 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (key, value) = (after_past(cx, past_key, key)?, after_past(cx, past_value, value)?);
 
     let heads = Heads::new(cx, &query, &key, &value)?;
-    let raw = heads.scores(cx)?;
+    let mut raw = heads.scores(cx)?;
+    if dtype == DType::F64 && cx.analysed_for_onnxruntime().is_some() {
+        // The standard's function takes the root of the scale in `float32`.
+        raw = cx.give_or_take(&raw, |i| raw.at(i).abs() * (4.0 * f64::from(f32::EPSILON)))?;
+    }
     let raw = held_as_inputs(cx, &raw, !is_inlined(cx, &raw))?;
     require_kernel(cx, &raw, &value)?;
     let capped = capped(cx, &raw)?;

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::scores::{class_labels, first_given, float_samples, one_of, samples};
+use super::scores::{class_labels, float_samples, listed, one_of, samples};
 use crate::Value;
 use crate::indexing::gather::gather;
 use crate::indexing::select::positions;
 use crate::layout::slice::{concat, pad_with};
+use crate::normalisation::normalise::within_norm;
 use crate::prelude::*;
-use crate::reduction::reduce::{Kept, Over, raised, root};
+use crate::reduction::reduce::{Kept, Over, raised};
 use crate::text::text;
 
 pub const OPERATORS: &[Operator] = table![ML;
@@ -42,18 +43,38 @@ fn scale(cx: &mut Cx) -> Result<Tensor> {
 fn normalise(cx: &mut Cx) -> Result<Tensor> {
     let (x, rows) = (float_samples(cx)?, Over(&[1], Kept::IfFilled));
     let p = cx.choice("norm", &[("MAX", None), ("L1", Some(1.0)), ("L2", Some(2.0))])?;
+    require_room_for_terms(cx, p)?;
     let totals = match p {
         Some(p) => rows.fold(cx, &x, FoldOp::Sum, |x| raised(x, p))?,
         None => rows.fold(cx, &x, FoldOp::Max, |x| x)?,
     };
     let result = cx.map(&x.shape, |i| {
         let total = totals.at(&rows.row(i));
-        let quotient = p.map_or(x.at(i) / &total, |p| {
-            crate::normalisation::normalise::within_norm(x.at(i), &root(total.clone(), p))
-        });
+        let quotient = match p {
+            None => x.at(i) / &total,
+            Some(1.0) => within_norm(x.at(i), &total),
+            // The root is taken last, so a square that underflows gives 0, and one that overflows gives NaN.
+            Some(p) => {
+                let size = within_norm(raised(x.at(i), p), &total).min(1.0).max(0.0).sqrt();
+                x.at(i).less(0.0).select(-size.clone(), size)
+            }
+        };
         total.equal(0.0).select(if p.is_some() { x.at(i).max(-1.0).min(1.0) } else { x.at(i) }, quotient)
     })?;
     cx.reshape(&result, &cx.input(0)?.shape)
+}
+
+/// ONNX Runtime takes the size or the square of an integer in its own type.
+fn require_room_for_terms(cx: &mut Cx, p: Option<f64>) -> Result<()> {
+    let x = cx.input(0)?;
+    let Some(p) = p.filter(|_| x.dtype.is_integer()) else { return Ok(()) };
+    let fits = cx.kernel_range(&x).magnitude().powf(p) < 2f64.powi(x.dtype.bits() as i32 - 1);
+    cx.kernel_agrees_if(fits.into(), || {
+        format!(
+            "ONNX Runtime takes each term of this norm in {}, where it may wrap: cast the input to float32",
+            x.dtype
+        )
+    })
 }
 
 fn binarise(cx: &mut Cx) -> Result<Tensor> {
@@ -113,17 +134,17 @@ fn side_by_side(cx: &mut Cx) -> Result<Tensor> {
 /// The position of each element among the keys, or their number where it is none of them.
 fn find(cx: &mut Cx, x: &Tensor, keys: &Tensor) -> Result<Tensor> {
     ensure(x.dtype == keys.dtype, || format!("the input is {}, but the keys are {}", x.dtype, keys.dtype))?;
-    let Some(listed) = cx.known(keys) else {
+    let Some(known) = cx.known(keys) else {
         cx.observe(&[x]);
         return cx.indices_below(&x.shape, &(keys.count() + 1));
     };
     // Of a key that is listed twice, a LabelEncoder takes the first place and the others the last.
-    let mut places: Vec<_> = (0..listed.len()).collect();
+    let mut places: Vec<_> = (0..known.len()).collect();
     if cx.node.op_type == "LabelEncoder" {
         places.reverse();
     }
-    let by_text: FxHashMap<_, _> = places.into_iter().map(|k| (text(&listed, k), k)).collect();
-    let position = |array: &Array, k: usize| by_text.get(&text(array, k)).copied().unwrap_or(listed.len());
+    let by_text: FxHashMap<_, _> = places.into_iter().map(|k| (text(&known, k), k)).collect();
+    let position = |array: &Array, k: usize| by_text.get(&text(array, k)).copied().unwrap_or(known.len());
     if let Some(array) = cx.known(x) {
         return positions(cx, array.shape().to_vec(), |k| position(&array, k));
     }
@@ -131,7 +152,7 @@ fn find(cx: &mut Cx, x: &Tensor, keys: &Tensor) -> Result<Tensor> {
     let members = cx.machine.members(x).filter(|members| members.iter().all(|value| !value.to_f64().is_nan()));
     let last = members.and_then(|members| (0..members.len()).map(|k| position(&members, k)).max());
     cx.observe(&[x]);
-    cx.indices_below(&x.shape, &(last.unwrap_or(listed.len()) + 1).into())
+    cx.indices_below(&x.shape, &(last.unwrap_or(known.len()) + 1).into())
 }
 
 fn one_hot(cx: &mut Cx) -> Result<Tensor> {
@@ -156,7 +177,8 @@ fn translate(cx: &mut Cx, keys: &Tensor, values: Tensor) -> Result<Tensor> {
         dtype if dtype.is_float() => ("default_float", Some(Array::floats(&[-0.0]))),
         _ => ("default_int64", Some(Array::ints(&[-1]))),
     };
-    let default = match (first_given(cx, &["default_tensor", name])?, standard) {
+    let given = listed(cx, &["default_tensor"])?.map_or_else(|| listed(cx, &[name]), |given| Ok(Some(given)))?;
+    let default = match (given, standard) {
         (Some(given), _) => given,
         (None, Some(standard)) => cx.constant(standard)?,
         (None, None) => return invalid("there is no default"),

@@ -1,6 +1,6 @@
 //! Linear models and support vector machines.
 
-use super::scores::{Transform, best_labels, class_labels, first_given, float_samples, one_of, with_complement};
+use super::scores::{Transform, best_labels, class_labels, float_samples, listed, one_of, with_complement};
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![ML;
@@ -28,7 +28,7 @@ fn rows_like(cx: &mut Cx, name: &str, rows: &Size, x: &Tensor) -> Result<Tensor>
 fn affine(cx: &mut Cx, x: &Tensor, rows: &Size, offsets: &str) -> Result<Tensor> {
     let weights = rows_like(cx, "coefficients", rows, x)?;
     let shape = sizes![&x.shape[0], rows];
-    let offsets = first_given(cx, &[offsets])?;
+    let offsets = listed(cx, &[offsets])?;
     offsets.iter().try_for_each(|offsets| cx.require_shape(offsets, &shape[1..], "the list of intercepts"))?;
     cx.map(&shape, |i| {
         let sum = i.sum(&weights.shape[1], |k| x.at(&sizes![&i[0], k]) * weights.at(&sizes![&i[1], k]));
@@ -47,7 +47,7 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (x, labels) = (float_samples(cx)?, class_labels(cx)?);
-    let (intercepts, transform) = (first_given(cx, &["intercepts"])?, Transform::read(cx)?);
+    let (intercepts, transform) = (listed(cx, &["intercepts"])?, Transform::read(cx)?);
     cx.kernel_needs(labels.count().above(1) & intercepts.is_some().into(), || {
         "one class, and leaving out `intercepts`".into()
     })?;
@@ -65,11 +65,18 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     Ok(vec![best_labels(cx, &labels, &signed)?, scores])
 }
 
+/// Gamma, the offset and the degree.
+fn kernel_parameters(cx: &mut Cx) -> Result<[f64; 3]> {
+    let given = cx.attribute::<&[f32]>("kernel_params")?;
+    cx.kernel_needs(given.is_some().into(), || "leaving out `kernel_params`".into())?;
+    let given = given.unwrap_or_default();
+    ensure(matches!(given.len(), 0 | 3), || format!("`kernel_params` must have 3 values, but is {given:?}"))?;
+    Ok([0, 1, 2].map(|k| given.get(k).map_or(0.0, |value| f64::from(*value))))
+}
+
 /// The kernel of each sample and each support vector.
-fn kernels(cx: &mut Cx, x: &Tensor, count: &Size) -> Result<Tensor> {
+fn kernels(cx: &mut Cx, x: &Tensor, count: &Size, [gamma, offset, degree]: [f64; 3]) -> Result<Tensor> {
     let vectors = rows_like(cx, "support_vectors", count, x)?;
-    let parameters = cx.attribute_or::<&[f32]>("kernel_params", &[])?;
-    let [gamma, offset, degree] = [0, 1, 2].map(|k| parameters.get(k).map_or(0.0, |value| f64::from(*value)));
     let kind = cx.choice("kernel_type", &["LINEAR", "POLY", "RBF", "SIGMOID"].map(|name| (name, name)))?;
     cx.map(&sizes![&x.shape[0], count], |i| {
         let sum = i.sum(&vectors.shape[1], |k| match (x.at(&sizes![&i[0], k]), vectors.at(&sizes![&i[1], k])) {
@@ -86,9 +93,12 @@ fn kernels(cx: &mut Cx, x: &Tensor, count: &Size) -> Result<Tensor> {
 }
 
 fn regress_by_support(cx: &mut Cx) -> Result<Tensor> {
-    let mut x = float_samples(cx)?;
+    let (mut x, parameters, has_offset) = (float_samples(cx)?, kernel_parameters(cx)?, listed(cx, &["rho"])?.is_some());
+    cx.kernel_needs(has_offset.into(), || "leaving out `rho`".into())?;
+    // ONNX Runtime checks the transform's name, though it applies none.
+    Transform::read(cx)?;
     if let count @ 1.. = cx.attribute_or("n_supports", 0i64)? {
-        x = kernels(cx, &x, &count.into())?;
+        x = kernels(cx, &x, &count.into(), parameters)?;
     }
     let scores = affine(cx, &x, &Size::ONE, "rho")?;
     if !cx.flag("one_class", false)? {
@@ -110,7 +120,8 @@ fn classify_by_support(cx: &mut Cx) -> Result<Vec<Tensor>> {
     cx.require_extents(&counts)?;
     let starts: Vec<_> =
         (0..=classes).map(|class| counts[..class].iter().fold(Size::ZERO, |sum, count| sum + count)).collect();
-    let kernels = kernels(cx, &x, &starts[classes])?;
+    let parameters = kernel_parameters(cx)?;
+    let kernels = kernels(cx, &x, &starts[classes], parameters)?;
     let weights = rows_like(cx, "coefficients", &(classes - 1).into(), &kernels)?;
     let pairs: Vec<_> = (0..classes).flat_map(|a| (a + 1..classes).map(move |b| (a, b))).collect();
     let offsets = one_of(cx, &["rho"])?;
@@ -136,15 +147,20 @@ fn classify_by_support(cx: &mut Cx) -> Result<Vec<Tensor>> {
         })
     })?;
     let transform = Transform::read(cx)?;
-    let scores = match first_given(cx, &["prob_a"])? {
+    let [slopes, shifts] =
+        [cx.attribute_or::<&[f32]>("prob_a", &[])?, cx.attribute_or::<&[f32]>("prob_b", &[])?].map(<[_]>::len);
+    ensure(slopes == shifts && (slopes == 0 || slopes >= pairs.len()), || {
+        format!("`prob_a` and `prob_b` have {slopes} and {shifts} values for {} pairs of classes", pairs.len())
+    })?;
+    let scores = match slopes {
         // Pairwise coupling is an iteration, whose result is only described.
-        Some(_) => {
+        1.. => {
             cx.observe(&[&scores]);
             cx.between(&votes.shape, |_| (Expr::number(DType::F32, 0.0), Expr::number(DType::F32, 1.001)))?
         }
-        None if classes > 2 => scores,
-        None if matches!(transform, Transform::None | Transform::Logistic) => with_complement(cx, &scores, 0.0)?,
-        None => return transform.disputed("one score for two classes"),
+        0 if classes > 2 => scores,
+        0 if matches!(transform, Transform::None | Transform::Logistic) => with_complement(cx, &scores, 0.0)?,
+        0 => return transform.disputed("one score for two classes"),
     };
     Ok(vec![best_labels(cx, &labels, &votes)?, transform.apply(cx, &scores)?])
 }

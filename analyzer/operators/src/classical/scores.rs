@@ -6,19 +6,21 @@ use crate::normalisation::normalise::softmax;
 use crate::prelude::*;
 use crate::reduction::reduce::{Kept, Over};
 
-/// The first of these attributes that is given and not empty.
-pub fn first_given(cx: &mut Cx, names: &[&str]) -> Result<Option<Tensor>> {
+/// The one of these attributes that is given and not empty.
+pub fn listed(cx: &mut Cx, names: &[&str]) -> Result<Option<Tensor>> {
+    let mut lists = Vec::new();
     for name in names {
         let given = cx.attribute(name)?.map(|attribute| attribute_tensor(cx, attribute)).transpose()?;
-        if let Some(tensor) = given.filter(|tensor| tensor.count() != Size::ZERO) {
-            return cx.reshape(&tensor, &[tensor.count()]).map(Some);
-        }
+        lists.extend(given.filter(|tensor| tensor.count() != Size::ZERO).map(|tensor| (name, tensor)));
     }
-    Ok(None)
+    if let [(first, _), (second, _), ..] = lists[..] {
+        cx.require(Cond::FALSE, || format!("only one of `{first}` and `{second}` may be given"))?;
+    }
+    lists.first().map(|(_, tensor)| cx.reshape(tensor, &[tensor.count()])).transpose()
 }
 
 pub fn one_of(cx: &mut Cx, names: &[&str]) -> Result<Tensor> {
-    first_given(cx, names)?.map_or_else(|| invalid(format!("attribute `{}` is missing", names.join("` or `"))), Ok)
+    listed(cx, names)?.map_or_else(|| invalid(format!("attribute `{}` is missing", names.join("` or `"))), Ok)
 }
 
 /// The input as a matrix of samples and features. A vector is one sample.
@@ -100,7 +102,11 @@ pub fn probit(chance: Expr) -> Expr {
 }
 
 pub fn class_labels(cx: &mut Cx) -> Result<Tensor> {
-    one_of(cx, &["classlabels_strings", "classlabels_ints", "classlabels_int64s"])
+    let names = ["classlabels_strings", "classlabels_ints", "classlabels_int64s"];
+    // Given strings and numbers, these two kernels take the strings.
+    let takes_both = matches!(cx.node.op_type.as_str(), "SVMClassifier" | "TreeEnsembleClassifier")
+        && cx.node.attribute(names[0]).is_some();
+    cx.unchecked_if(takes_both.into(), |cx| one_of(cx, &names))
 }
 
 /// The label of each sample's first greatest score.

@@ -1,9 +1,9 @@
 //! Ensembles of decision trees. Known samples walk the trees; the scores of others lie between the sums of
 //! each tree's least and greatest leaves.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::scores::{Transform, best_labels, class_labels, first_given, with_complement};
+use super::scores::{Transform, best_labels, class_labels, listed, with_complement};
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![ML;
@@ -13,6 +13,8 @@ pub const OPERATORS: &[Operator] = table![ML;
 ];
 
 const MOST_TARGETS: usize = 1 << 20;
+
+const BASE_VALUES: [&str; 2] = ["base_values", "base_values_as_tensor"];
 
 /// The tests of a feature against a threshold, in the order of their numbers. Membership comes after them.
 const TESTS: [&str; 6] = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"];
@@ -58,7 +60,7 @@ impl Aggregate {
 
 /// An attribute's numbers, whether it is a list or a tensor. None if it is missing.
 fn numbers(cx: &mut Cx, name: &str) -> Result<Vec<f64>> {
-    let Some(tensor) = first_given(cx, &[name, &format!("{name}_as_tensor")])? else { return Ok(Vec::new()) };
+    let Some(tensor) = listed(cx, &[name, &format!("{name}_as_tensor")])? else { return Ok(Vec::new()) };
     cx.known(&tensor).map_or_else(
         || unsupported(format!("`{name}` is too large")),
         |array| Ok(array.iter().map(Scalar::to_f64).collect()),
@@ -89,6 +91,7 @@ impl Forest {
             columns(cx, "nodes", ["treeids", "nodeids", "featureids", "values", "falsenodeids", "truenodeids"])?;
         let (modes, missing) =
             (cx.required::<Vec<&str>>("nodes_modes")?, numbers(cx, "nodes_missing_value_tracks_true")?);
+        listed(cx, &["nodes_hitrates", "nodes_hitrates_as_tensor"])?;
         ensure(modes.len() == ids.len(), || "`nodes_modes` and `nodes_nodeids` differ in length".into())?;
         let positions: FxHashMap<_, _> = (0..ids.len()).map(|k| ([trees[k], ids[k]].map(index), k)).collect();
         ensure(positions.len() == ids.len(), || "two nodes of a tree have one number".into())?;
@@ -196,6 +199,28 @@ impl Forest {
         self.nodes.iter().flat_map(|node| if let Node::Leaf(gifts) = node { &gifts[..] } else { &[] })
     }
 
+    /// The targets that get a weight whatever the sample is, because each leaf of some tree names them.
+    fn always_scored(&self) -> Result<FxHashSet<usize>> {
+        let named = |gifts: &&[Gift]| FxHashSet::from_iter(gifts.iter().map(|(target, _)| *target));
+        let in_all = |leaves: &Vec<&[Gift]>| leaves.iter().map(named).reduce(|all, next| &all & &next);
+        Ok(self.leaves()?.iter().filter_map(in_all).flatten().collect())
+    }
+
+    /// Without base values, ONNX Runtime chooses among the classes that the sample's leaves name, and fails on none.
+    fn require_candidates(&self, cx: &mut Cx, classes: usize) -> Result<()> {
+        if !cx.on_onnxruntime() || listed(cx, &BASE_VALUES)?.is_some() {
+            return Ok(());
+        }
+        let names_some = self.leaves()?.iter().any(|leaves| leaves.iter().all(|gifts| !gifts.is_empty()));
+        let agrees =
+            names_some && self.gifts().all(|(_, weight)| *weight >= 0.0) || self.always_scored()?.len() == classes;
+        cx.kernel_agrees_if(agrees.into(), || {
+            "ONNX Runtime passes over a class that none of a sample's leaves names, and fails if they name none: give \
+             `base_values` of 0"
+                .into()
+        })
+    }
+
     fn scores(&self, cx: &mut Cx, targets: usize, aggregate: Aggregate, dtype: DType) -> Result<Tensor> {
         let (x, trees) = (cx.input(0)?, self.leaves()?);
         dims::<2>(&x, "the input")?;
@@ -284,7 +309,7 @@ fn bounds(trees: &[Vec<&[Gift]>], targets: usize, aggregate: Aggregate) -> Vec<[
 
 /// Adds the first of the base values, of which there may be `spare` more than scores.
 fn plus_base(cx: &mut Cx, scores: Tensor, spare: i32) -> Result<Tensor> {
-    let Some(base) = first_given(cx, &["base_values", "base_values_as_tensor"])? else { return Ok(scores) };
+    let Some(base) = listed(cx, &BASE_VALUES)? else { return Ok(scores) };
     let (found, needed) = (&base.shape[0], &scores.shape[1]);
     cx.require(found.at_least(needed) & found.at_most(needed + spare), || {
         format!("there are {found} base values for {needed} scores")
@@ -297,8 +322,14 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
     let aggregate =
         cx.choice("aggregate_function", &[("SUM", Sum), ("AVERAGE", Average), ("MIN", Min), ("MAX", Max)])?;
     let targets = cx.fixed(&cx.positive("n_targets", None)?, "`n_targets`")?;
-    let scores = Forest::by_ids(cx, "target")?.scores(cx, targets, aggregate, DType::F32)?;
-    let scores = plus_base(cx, scores, 0)?;
+    let forest = Forest::by_ids(cx, "target")?;
+    let sums = forest.scores(cx, targets, aggregate, DType::F32)?;
+    let mut scores = plus_base(cx, sums.clone(), 0)?;
+    if targets > 1 && scores != sums && forest.always_scored()?.len() < targets {
+        // Of several targets, one that gets no weight gets no base value either.
+        let kernel = |i: &Index| sums.at(i).equal(0.0).select(sums.at(i), scores.at(i));
+        scores = cx.or_some_kernels(&scores, "a target that none of a sample's leaves names", kernel)?;
+    }
     // ONNX Runtime transforms a lone target by PROBIT only.
     match Transform::read(cx)? {
         Transform::Logistic if targets == 1 => Ok(scores),
@@ -314,6 +345,7 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
         return unsupported("runtimes disagree on one class, and on two if the second has weights");
     }
     if classes > 2 {
+        forest.require_candidates(cx, classes)?;
         scores = plus_base(cx, scores, 0)?;
         return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);
     }

@@ -103,13 +103,15 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
     ensure((1..=inputs.len()).contains(&scanned), || format!("there are not {scanned} inputs to scan"))?;
     let carried = inputs.len() - scanned;
     ensure(body.outputs.len() >= carried, || format!("the body must give {carried} carried values"))?;
-    let setting = |cx: &Cx, name: &str, position: usize| -> Result<i64> {
-        Ok(cx.attribute_or::<&[i64]>(name, &[])?.get(position).copied().unwrap_or(0))
-    };
+    let stacks = body.outputs.len() - carried;
+    let (input_axes, output_axes) =
+        (settings(cx, "scan_input_axes", scanned)?, settings(cx, "scan_output_axes", stacks)?);
+    let (reads_backward, writes_backward) =
+        (are_backward(cx, directions, scanned)?, are_backward(cx, "scan_output_directions", stacks)?);
     let mut sources = Vec::new();
     for (position, input) in inputs.split_off(carried).into_iter().enumerate() {
-        let axis = axis_of(setting(cx, "scan_input_axes", position)?, input.rank())?;
-        sources.push((input, axis, setting(cx, directions, position)? != 0));
+        let axis = axis_of(input_axes[position], input.rank())?;
+        sources.push((input, axis, reads_backward[position]));
     }
     let length = common_length(cx, sources.iter().map(|(input, axis, _)| (input, *axis)))?;
     let along = |position: &Size, backward: bool| if backward { &length - 1 - position } else { position.clone() };
@@ -128,8 +130,8 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
         })?;
     let mut outputs = tensors(state)?;
     for (position, stacked) in results.iter().enumerate() {
-        let axis = axis_of(setting(cx, "scan_output_axes", position)?, stacked.rank())?;
-        let backward = setting(cx, "scan_output_directions", position)? != 0;
+        let axis = axis_of(output_axes[position], stacked.rank())?;
+        let backward = writes_backward[position];
         let mut shape = stacked.shape.to_vec();
         shape[..=axis].rotate_left(1);
         outputs.push(cx.map(&shape, |i| {
@@ -139,6 +141,20 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
         })?);
     }
     Ok(outputs)
+}
+
+/// A list with one number for each scanned input, or for each stacked output. They are 0 by default.
+fn settings(cx: &Cx, name: &str, count: usize) -> Result<Vec<i64>> {
+    let values = cx.attribute::<&[i64]>(name)?.map_or(vec![0; count], <[_]>::to_vec);
+    ensure(values.len() == count, || format!("`{name}` must have {count} numbers, but is {values:?}")).map(|()| values)
+}
+
+fn are_backward(cx: &Cx, name: &str, count: usize) -> Result<Vec<bool>> {
+    let directions = settings(cx, name, count)?;
+    ensure(directions.iter().all(|direction| matches!(direction, 0 | 1)), || {
+        format!("`{name}` must hold only 0 and 1, but is {directions:?}")
+    })?;
+    Ok(directions.into_iter().map(|direction| direction == 1).collect())
 }
 
 fn common_length<'t>(cx: &mut Cx, axes: impl Iterator<Item = (&'t Tensor, usize)>) -> Result<Size> {

@@ -66,7 +66,14 @@ pub fn gelu(x: Expr) -> Expr {
 }
 
 pub fn gelu_by_tanh(x: Expr) -> Expr {
-    &x * 0.5 * (((&x + x.pow(3.0) * 0.044715) * FRAC_2_PI.sqrt()).tanh() + 1.0)
+    gelu_by_tanh_with(x, GELU_CONSTANTS)
+}
+
+/// The weight of the cube, and the square of the slope.
+const GELU_CONSTANTS: [f64; 2] = [0.044715, FRAC_2_PI];
+
+fn gelu_by_tanh_with(x: Expr, [weight, square]: [f64; 2]) -> Expr {
+    &x * 0.5 * (((&x + x.pow(3.0) * weight) * square.sqrt()).tanh() + 1.0)
 }
 
 /// Softplus as the standard spells it, which overflows long before its result would.
@@ -112,7 +119,12 @@ fn gaussian(cx: &mut Cx) -> Result<Tensor> {
     let (x, gelu) = (cx.input(0)?, approximation(cx)?);
     let has_kernel = x.dtype != DType::F64 || cx.attribute("approximate")? == Some("tanh");
     cx.kernel_needs(has_kernel.into(), || "the exact Gelu of `float64`".into())?;
-    activate(cx, &x, gelu)
+    let result = activate(cx, &x, gelu)?;
+    if x.dtype != DType::F64 || !has_kernel {
+        return Ok(result);
+    }
+    // ONNX Runtime runs the standard's function, whose constants are `float32`.
+    cx.or_kernel(&result, |i| gelu_by_tanh_with(x.at(i), GELU_CONSTANTS.map(|constant| (constant as f32).into())))
 }
 
 fn approximation(cx: &Cx) -> Result<fn(Expr) -> Expr> {

@@ -47,6 +47,13 @@ fn tile(cx: &mut Cx) -> Result<Tensor> {
     let shape: Vec<_> = repeats.iter().zip(&*x.shape).map(|(count, dim)| count * dim).collect();
     let most = LARGEST_TILING / x.dtype.bits().div_ceil(8).max(1) as i64;
     cx.kernel_needs(Size::product(&shape).at_most(most), || format!("a result of shape {shape:?}, above 4 GiB"))?;
+    if !cx.proves(&filled(&shape)) {
+        // The kernel also checks each size, and the product so far, so a later 0 does not help.
+        let fits = |axis: usize| shape[axis].at_most(most) & Size::product(&shape[..=axis]).at_most(most);
+        cx.kernel_needs(Cond::all((0..shape.len()).map(fits)), || {
+            format!("an empty result of shape {shape:?}, whose other sizes are above 4 GiB")
+        })?;
+    }
     // Each repeated axis gets an axis of copies in front of it.
     let (mut copies, mut own) = (Vec::new(), Vec::new());
     for (count, dim) in repeats.iter().zip(&*x.shape) {

@@ -11,8 +11,11 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT;
     "EmbedLayerNormalization" 1 => embed_normalization,
 ];
 
-/// The default of `epsilon` here, which is not the standard's.
-const EPSILON: f64 = 1e-12;
+/// Its default here is not the standard's.
+fn epsilon(cx: &Cx) -> Result<f64> {
+    let epsilon = cx.attribute_or("epsilon", 1e-12)?;
+    ensure(epsilon >= 0.0, || format!("`epsilon` must not be negative, but is {epsilon}")).map(|()| epsilon)
+}
 
 fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
     let (x, skip) = (cx.input(0)?, cx.input(1)?);
@@ -20,8 +23,7 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
     ensure(is_rows, || {
         format!("the inputs have shapes {:?} and {:?}, but must have rank 2 or 3", x.shape, skip.shape)
     })?;
-    let (last, epsilon) = (x.rank() - 1, cx.attribute_or("epsilon", EPSILON)?);
-    ensure(epsilon >= 0.0, || format!("`epsilon` must not be negative, but is {epsilon}"))?;
+    let (last, epsilon) = (x.rank() - 1, epsilon(cx)?);
     cx.require(x.shape[last].at_least(1), || format!("shape {:?} has nothing to normalise", x.shape))?;
     cx.require_shape(&skip, &joined(&[&skip.shape[..skip.rank() - 2], &x.shape[last - 1..]]), "the skip input")?;
     let skip = cx.stretch(&skip, &x.shape, "the skip input")?;
@@ -71,7 +73,7 @@ fn embed_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let sum = cx.map(&parts[0].shape, |i| {
         parts[1..].iter().fold(parts[0].at(i).widened(), |sum, part| sum + part.at(i).widened())
     })?;
-    let (normalised, _) = standardise(cx, &sum, &[2], cx.attribute_or("epsilon", EPSILON)?)?;
+    let (normalised, _) = standardise(cx, &sum, &[2], epsilon(cx)?)?;
     let (scale, shift) = (cx.shaped(5, &sizes![width], "gamma")?, cx.shaped(6, &sizes![width], "beta")?);
     let result = rescale(cx, &normalised.values, &scale, Some(&shift), table.dtype)?;
     let counts = match cx.optional_shaped(7, &words.shape, "the mask")? {

@@ -232,6 +232,9 @@ fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
     let (x, groups) = (cx.input(0)?, cx.positive("num_groups", None)?);
     min_rank(&x, 2, "the input")?;
     cx.kernel_needs_filled(&x.shape, "an empty input")?;
+    cx.kernel_agrees_if(matches!(cx.attribute_or("stash_type", DType::F32)?, DType::F32 | DType::F64).into(), || {
+        "ONNX Runtime keeps the statistics in the `stash_type`, or has no kernel for it: use float32".into()
+    })?;
     let members = cx.divide(&x.shape[1], &groups, "the number of channels")?;
     let grouped = cx.reshape(&x, &joined(&[&sizes![&x.shape[0], groups, members], &x.shape[2..]]))?;
     let mut result = standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;

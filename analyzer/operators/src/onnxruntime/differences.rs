@@ -75,6 +75,16 @@ impl Cx<'_> {
         self.or_kernel(standard, kernel)
     }
 
+    /// The result of a kernel that may multiply any element of the operand by a zero that the standard does not have, so
+    /// that an infinity gives NaN. An execution keeps the standard's.
+    pub fn or_nan_after_infinity(&mut self, result: Tensor, operand: &Tensor) -> Result<Tensor> {
+        if !self.is_analysis() || !operand.dtype.is_float() || !self.kernel_range(operand).may_be_infinite() {
+            return Ok(result);
+        }
+        let zero = self.map(&[], |i| i.fold(FoldOp::Sum, &operand.shape, |at| operand.at(at) * 0.0))?;
+        self.or_kernel(&result, |i| result.at(i) + zero.at(&[]).cast(result.dtype))
+    }
+
     /// A tensor whose elements the kernel may miss by up to the radius. An execution keeps them.
     pub fn blurred(&mut self, x: &Tensor, radius: f64) -> Result<Tensor> {
         if !self.on_onnxruntime() || !self.is_analysis() {

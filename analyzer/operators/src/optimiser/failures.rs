@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use tensorproof_ir::graph::Graph;
 use tensorproof_ir::stage::Step;
 
-use super::normalisation;
+use super::{attention, normalisation};
 use crate::prelude::*;
 
 /// The operators that a pair of quantisers is copied across.
@@ -22,8 +22,8 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
         "BatchNormalization" if cx.wants(1) => shared_statistics(cx),
         "Add" | "Mul" => normalisation::rescaling(cx),
         "SkipLayerNormalization" => normalisation::biased_addends(cx, &[cx.input(0)?, cx.input(1)?]),
-        "Attention" if !cx.node.domain.is_empty() => cx.input(0).map(|x| normalisation::before_attention(cx, &x)),
-        "Softmax" => normalisation::written_attention(cx),
+        "Attention" if !cx.node.domain.is_empty() => cx.input(0).map(|x| attention::after_embeddings(cx, &x)),
+        "Softmax" => attention::written_out(cx),
         "AveragePool" | "Conv" => fused_padding(cx),
         "Gemm" => lost_output(cx, ["Transpose", "Transpose"]),
         "Sum" => fused_sum(cx),

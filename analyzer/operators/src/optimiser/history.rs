@@ -69,13 +69,17 @@ impl Cx<'_> {
         })
     }
 
-    /// An attribute of an earlier node. The outer `None` is for a node of another graph, whose attributes are not at hand.
-    pub fn attribute_of(&self, maker: &Maker, name: &str) -> Option<Option<&Attribute>> {
+    /// `None` for a node of another graph, which is not at hand.
+    pub fn node_of(&self, maker: &Maker) -> Option<&Node> {
         let nodes = &self.history()?.plan().nodes;
         let (planned, current) = (&nodes[maker.position], nodes.last()?);
         let is_it = |node: &&Node| node.op_type == planned.op_type && node.label() == planned.label;
-        let node = self.scope.graph().nodes.iter().find(is_it).filter(|_| planned.holder == current.holder)?;
-        Some(self.scope.attribute(node, name))
+        self.scope.graph().nodes.iter().find(is_it).filter(|_| planned.holder == current.holder)
+    }
+
+    /// An attribute of an earlier node. The outer `None` is for a node of another graph.
+    pub fn attribute_of(&self, maker: &Maker, name: &str) -> Option<Option<&Attribute>> {
+        Some(self.scope.attribute(self.node_of(maker)?, name))
     }
 
     /// The operators of the nodes that read this node's outputs.

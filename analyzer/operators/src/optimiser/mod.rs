@@ -5,6 +5,7 @@
 //! also count each tensor's readers. Rewrites that only round otherwise are in `tensorproof_ranges`.
 
 mod arithmetic;
+mod attention;
 mod failures;
 pub mod history;
 mod normalisation;
@@ -22,6 +23,7 @@ pub fn define(cx: &mut Cx, operator: &Operator) -> Result<Vec<Value>> {
     let first = match operator.name {
         "QuantizeLinear" => quantisers::read_by_quantiser(cx)?,
         "MatMul" | "Gemm" => quantisers::read_by_product(cx)?,
+        "Softmax" => attention::read_by_softmax(cx)?,
         _ => None,
     };
     let mut outputs = match first {

@@ -163,55 +163,10 @@ pub fn biased_addends(cx: &mut Cx, addends: &[Tensor]) -> Result<()> {
 }
 
 /// What a LayerNorm reads, in either spelling, given its result.
-fn read_by_normalisation(cx: &Cx, result: &Tensor) -> Option<Tensor> {
+pub fn read_by_normalisation(cx: &Cx, result: &Tensor) -> Option<Tensor> {
     let last = cx.source_past(result, &["Add", "Cast", "Mul"])?;
     match last.operator.as_str() {
         "LayerNormalization" => last.inputs.first().cloned(),
         _ => Some(Centred::of(cx, &normalised(cx, last.outputs.first()?)?)?.x),
     }
-}
-
-/// The embeddings and the normalisation before an Attention become one kernel, which takes no index from the end.
-pub fn before_attention(cx: &mut Cx, normalised: &Tensor) {
-    let mut waiting = Vec::from_iter(read_by_normalisation(cx, normalised).map(|sum| (sum, 0)));
-    while let Some((addend, depth)) = waiting.pop() {
-        match cx.maker(&addend) {
-            Some(sum) if sum.operator == "Add" && depth < 2 => {
-                waiting.extend(sum.inputs.into_iter().map(|addend| (addend, depth + 1)));
-            }
-            Some(rows) if rows.operator == "Gather" && cx.range_of(&rows.inputs[1]).low() < 0.0 => {
-                let harm = "fuse the embeddings before this node into a kernel that refuses negative ids";
-                cx.optimiser_may(&rows.inputs[1], harm);
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Up to opset 13, BERT's attention is recognised where it is written out. This is asked at its Softmax.
-pub fn written_attention(cx: &mut Cx) -> Result<()> {
-    let scores = cx.input(0)?;
-    let masked = cx.source(&scores).filter(|maker| matches!(maker.operator.as_str(), "Add" | "Where"));
-    let Some(masked) = masked.filter(|_| cx.opset <= 13 && scores.rank() == 4) else { return Ok(()) };
-    let product = |tensor: &Tensor, past: &[&str]| {
-        cx.source_past(tensor, past).filter(|maker| maker.operator == "MatMul").map(|maker| maker.inputs[0].clone())
-    };
-    let projected = |operand: &Tensor| product(&product(operand, &["Div"])?, &["Add", "Div"]);
-    let normalised = masked.inputs.iter().find_map(projected);
-    let Some(normalised) = normalised.filter(|own| read_by_normalisation(cx, own).is_some()) else { return Ok(()) };
-    before_attention(cx, &normalised);
-    let is_padding = |mask: &&Tensor| {
-        let is_inverted = cx.source_past(mask, &["Mul"]).is_some_and(|maker| maker.operator == "Sub");
-        cx.opset <= 12
-            && is_inverted
-            && !cx.is_fixed(mask)
-            && mask.rank() == 4
-            && mask.shape[1..3] == [Size::ONE, Size::ONE]
-    };
-    let covers =
-        masked.inputs.iter().find(is_padding).map_or(Cond::TRUE, |mask| mask.shape[0].equals(&scores.shape[0]));
-    cx.kernel_agrees_if(covers, || {
-        "ONNX Runtime's optimiser may fuse this attention into a kernel that needs a mask for each item of the batch"
-            .into()
-    })
 }

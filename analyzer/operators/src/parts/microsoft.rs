@@ -10,7 +10,7 @@ pub fn without(cx: &Cx, inputs: impl IntoIterator<Item = usize>, attributes: &[&
         }
     }
     for name in attributes {
-        if cx.attribute_or(name, 0i64)? > 0 {
+        if cx.attribute_or(name, 0i64)? != 0 {
             return unsupported(format!("{} with `{name}`", cx.node.op_type));
         }
     }

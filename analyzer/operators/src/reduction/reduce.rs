@@ -202,10 +202,16 @@ fn log_sum_exp(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
     let greatest = rows.fold(cx, x, FoldOp::Max, real)?;
     let term = |at: &[Size]| (real(x.at(at)) - shift(greatest.at(&rows.row(at)))).min(0.0).exp();
     let sum = over.fold_at(cx, &x.shape, FoldOp::Sum, term)?;
-    let greatest = cx.reshape(&greatest, &sum.shape)?;
-    let result = cx.zip([&sum, &greatest], |[sum, greatest]| unshifted(sum, greatest).cast(x.dtype))?;
-    if cx.opset != 28 || !cx.on_onnxruntime() {
+    let offsets = cx.reshape(&greatest, &sum.shape)?;
+    let result = cx.zip([&sum, &offsets], |[sum, offset]| unshifted(sum, offset).cast(x.dtype))?;
+    if !cx.on_onnxruntime() || cx.opset != 28 && x.dtype.is_float() {
         return Ok(result);
+    }
+    if cx.opset != 28 {
+        // ONNX Runtime truncates each power to an integer, so only the greatest terms count.
+        let is_greatest = |at: &[Size]| real(x.at(at)).equal(greatest.at(&rows.row(at))).cast(DType::F64);
+        let count = over.fold_at(cx, &x.shape, FoldOp::Sum, is_greatest)?;
+        return cx.or_kernel(&result, |i| unshifted(count.at(i), offsets.at(i)).cast(x.dtype));
     }
     // ONNX Runtime has no kernel for this opset, and runs the standard's function, which subtracts nothing.
     let sum = over.fold(cx, x, FoldOp::Sum, |x| x.cast(DType::F64).exp())?;

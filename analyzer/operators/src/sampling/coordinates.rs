@@ -1,7 +1,7 @@
 //! Operators that read an image at coordinates taken from data.
 
 use super::resize::cubic_weight;
-use crate::parts::build::flat;
+use crate::parts::build::{flat, loosened};
 use crate::prelude::*;
 use crate::windows::convolution::{Convolution, with_bias};
 use crate::windows::pool::require_image;
@@ -21,6 +21,9 @@ const MOST_SAMPLING_RATIO: i64 = 256;
 
 /// ONNX Runtime keeps 32 bytes for each pixel of a region that it samples once a pixel, so this one takes 8 GiB.
 const WIDEST_REGION: f64 = 16384.0;
+
+/// `float32` holds each whole coordinate up to this.
+const FARTHEST_POINT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
 /// The pixel of an item and channel that is nearest to whole coordinates.
 fn pixel(i: &Index, x: &Tensor, leading: [&Size; 2], coordinates: &[Expr]) -> Expr {
@@ -97,7 +100,7 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
             &at.into_iter().enumerate().map(|(axis, at)| reflected(at, axis)).collect::<Vec<_>>(),
         ),
     };
-    cx.map(&joined(&[&x.shape[..2], points]), |i| {
+    let result = cx.map(&joined(&[&x.shape[..2], points]), |i| {
         let along = |axis: usize| {
             (grid.at(&joined(&[&i[..1], &i[2..], &sizes![rank - 1 - axis]])).cast(real) + 1.0) * 0.5 * span(axis)
                 - margin
@@ -113,7 +116,25 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
             read(i, at).cast(real) * weight
         });
         sum.cast(x.dtype)
-    })
+    })?;
+    or_elsewhere(cx, &result, [&x, &grid], radius == 2)
+}
+
+/// Where `float32` does not tell a point's neighbours apart, ONNX Runtime may give both a weight of 0. It moves a point
+/// that is not finite, or that is beyond `int64`, to the image's corner.
+fn or_elsewhere(cx: &mut Cx, samples: &Tensor, [x, grid]: [&Tensor; 2], is_cubic: bool) -> Result<Tensor> {
+    let sides = x.shape[2..].iter().map(|side| cx.bounds(side).high().map_or(FARTHEST_POINT, |most| most as f64));
+    let (side, points) = (sides.fold(1.0, f64::max).min(FARTHEST_POINT), cx.kernel_range(grid));
+    if !x.dtype.is_float() || !points.nan && points.magnitude() * side <= FARTHEST_POINT {
+        return Ok(samples.clone());
+    }
+    let any = cx.between(&samples.shape, |i| {
+        let extreme = |op| i.fold_where(op, &x.shape[2..], true, |at| (Cond::TRUE, x.at(&joined(&[&i[..2], at]))));
+        let (low, high) = (extreme(FoldOp::Min).min(0.0), extreme(FoldOp::Max).max(0.0));
+        // Cubic weights may be negative, and their sizes add up to less than 2.
+        if is_cubic { ((&low - &high) * 2.0, (high - low) * 2.0) } else { loosened(&low, &high) }
+    })?;
+    cx.or_some_kernels(samples, "a point that is not finite, or is millions of pixels away", |i| any.at(i))
 }
 
 fn affine_grid(cx: &mut Cx) -> Result<Tensor> {
@@ -264,6 +285,8 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
     let offsets = cx.shaped(2, &joined(&[&sizes![&x.shape[0], &groups * &taps * rank], image]), "`offset`")?;
     let mask = cx.optional_shaped(4, &joined(&[&sizes![&x.shape[0], groups * &taps], image]), "`mask`")?;
 
+    // ONNX Runtime takes a point that is not finite to be outside the image. A range holds that 0 anyway.
+    let skips_points = !cx.kernel_range(&offsets).is_finite() && !cx.is_analysis();
     let columns = cx.map(&joined(&[&x.shape[..2], kernel, image]), |i| {
         let (tap, position) = i[2..].split_at(rank);
         let row = i[1].div_floor(&members) * &taps + flat(tap, kernel);
@@ -277,6 +300,8 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
             let (at, weight) = neighbour(&point, corner, 1, linear_weight);
             pixel_or_zero(i, &x, [&i[0], &i[1]], &at) * weight
         });
+        let is_finite = |sample, at: &Expr| at.abs().less(f64::INFINITY).select(sample, 0.0);
+        let sample = if skips_points { point.iter().fold(sample, is_finite) } else { sample };
         mask.iter().fold(sample, |sample, mask| sample * read(mask, row.clone())).cast(x.dtype)
     })?;
     cx.map(&convolution.shape, |i| {

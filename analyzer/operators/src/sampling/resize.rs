@@ -64,8 +64,14 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
             _ => interpolate(cx, &result, stretch, transform, mode)?,
         };
     }
+    if mode != Mode::Nearest {
+        // ONNX Runtime also weighs the neighbours along an axis that keeps its size.
+        result = cx.or_nan_after_infinity(result, &x)?;
+    }
     if transform == Transform::Crop {
         let outside: f64 = cx.attribute_or("extrapolation_value", 0.0)?;
+        let fits = x.dtype.limits().is_none_or(|limits| outside.is_finite() && limits.contains(outside as i128));
+        cx.kernel_agrees_if(fits.into(), || format!("ONNX Runtime wraps an `extrapolation_value` beyond {}", x.dtype))?;
         let is_inside = |i: &Index, stretch: &Stretch| {
             let source = stretch.source(&i[stretch.axis], transform);
             source.greater_equal(0.0).and(source.less_equal(number(&stretch.input - 1, REAL)))
@@ -153,10 +159,12 @@ fn transform(cx: &Cx) -> Result<Transform> {
 fn stretches(cx: &mut Cx, x: &Tensor, transform: Transform) -> Result<Vec<Stretch>> {
     let axes = cx.attribute("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
     let inputs: Vec<_> = axes.iter().map(|axis| x.shape[*axis].clone()).collect();
+    let policies = [("stretch", None), ("not_larger", Some(true)), ("not_smaller", Some(false))];
+    let shrinks = cx.choice("keep_aspect_ratio_policy", &policies)?;
     // ONNX Runtime counts the elements of `scales` and `sizes`, whatever their rank.
     let changes = match (scales(cx)?, cx.unchecked_if(Cond::TRUE, |cx| cx.list(3))?.filter(|sizes| !sizes.is_empty())) {
         (Some(scales), None) => by_scales(cx, &inputs, &scales)?,
-        (None, Some(sizes)) => by_sizes(cx, &inputs, sizes)?,
+        (None, Some(sizes)) => by_sizes(cx, &inputs, sizes, shrinks)?,
         _ => return invalid("exactly one of `scales` and `sizes` must be given"),
     };
     let region = (transform == Transform::Crop).then(|| cx.shaped(1, &sizes![2 * axes.len()], "`roi`")).transpose()?;
@@ -258,7 +266,8 @@ fn too_large(size: &Size) -> String {
     format!("ONNX Runtime scales the size {size} in float32, which gives other results once it is in the millions")
 }
 
-fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size, Expr)>> {
+/// To keep the aspect ratio, `shrinks` says whether the result lies within the sizes, or covers them.
+fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>, shrinks: Option<bool>) -> Result<Vec<(Size, Expr)>> {
     ensure(sizes.len() == inputs.len(), || format!("there are {} sizes for {} axes", sizes.len(), inputs.len()))?;
     let is_kept = Cond::all(inputs.iter().zip(&sizes).map(|(a, b)| b.at_least(0) & (a.equals(0) | b.at_least(1))));
     cx.require(is_kept, || format!("sizes {inputs:?} cannot be resized to {sizes:?}"))?;
@@ -267,8 +276,7 @@ fn by_sizes(cx: &mut Cx, inputs: &[Size], sizes: Vec<Size>) -> Result<Vec<(Size,
         (Some(output), Some(input)) => Expr::number(REAL, output as f64 / input.max(1) as f64),
         _ => number(cx.greatest(output, 1), REAL) / number(cx.greatest(input, 1), REAL),
     };
-    let policies = [("stretch", None), ("not_larger", Some(true)), ("not_smaller", Some(false))];
-    let Some(shrinks) = cx.choice("keep_aspect_ratio_policy", &policies)? else {
+    let Some(shrinks) = shrinks else {
         return Ok(sizes
             .iter()
             .zip(inputs)

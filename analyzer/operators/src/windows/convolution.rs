@@ -10,8 +10,11 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 ];
 
 pub fn float_convolution(cx: &mut Cx) -> Result<Tensor> {
-    floats_only(&cx.input(0)?)?;
-    convolve(cx, &cx.input(0)?, &cx.input(1)?, cx.optional(2)?)
+    let (x, weights) = (cx.input(0)?, cx.input(1)?);
+    floats_only(&x)?;
+    let result = convolve(cx, &x, &weights, cx.optional(2)?)?;
+    // ONNX Runtime pads the image with zeros, and the filters to whole blocks, whose results the next convolution reads.
+    [x, weights].iter().try_fold(result, |result, factor| cx.or_nan_after_infinity(result, factor))
 }
 
 /// The sizes of a convolution whose requirements have been stated.

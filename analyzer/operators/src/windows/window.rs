@@ -89,11 +89,14 @@ pub fn read(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<(Vec<Slide>,
 }
 
 /// A list attribute whose default is also its least value.
-pub fn setting(cx: &Cx, name: &str, length: usize, least: i64) -> Result<Vec<Size>> {
-    let values = cx.attribute_or::<&[i64]>(name, &[])?;
-    if values.is_empty() {
+pub fn setting(cx: &mut Cx, name: &str, length: usize, least: i64) -> Result<Vec<Size>> {
+    let given = cx.attribute::<&[i64]>(name)?;
+    let Some(values) = given.filter(|values| !values.is_empty()) else {
+        cx.kernel_agrees_if(given.is_none().into(), || {
+            format!("ONNX Runtime may refuse an empty `{name}`: leave it out")
+        })?;
         return Ok(vec![least.into(); length]);
-    }
+    };
     let fits = values.len() == length && values.iter().all(|value| *value >= least);
     ensure(fits, || format!("`{name}` must be {length} numbers of at least {least}, but is {values:?}"))?;
     Ok(values.iter().map(|value| Size::from(*value)).collect())
