@@ -39,7 +39,8 @@ def layers(count: int) -> onnx.GraphProto:
 def dims(count: int) -> onnx.GraphProto:
     """Each input has a dim of its own, so each Add may fail."""
     nodes = [helper.make_node("Add", [f"t{k}", f"x{k}"], [f"t{k + 1}"]) for k in range(count)]
-    return graph(nodes, {"t0": ["n", 4]} | {f"x{k}": [f"d{k}", 4] for k in range(count)}, [])
+    addends: dict[str, Shape] = {f"x{k}": [f"d{k}", 4] for k in range(count)}
+    return graph(nodes, {"t0": ["n", 4], **addends}, [])
 
 
 def nested_loops(depth: int) -> onnx.GraphProto:

@@ -137,12 +137,12 @@ impl<'a> Executor<'a> {
     }
 
     fn rely_on(&mut self, function: &Function, contract: &Contract, call: &Expr) -> Value {
+        let ranges = contract.assigns.as_ref().map(|assigns| self.ranges(assigns)).unwrap_or_default();
         match &contract.assigns {
             Some(assigns) => {
-                let ranges = self.ranges(assigns);
                 let written: Vec<Written> =
                     ranges.iter().map(|range| self.written_by(function, contract, *range)).collect();
-                for ((range, written), region) in ranges.into_iter().zip(written).zip(&assigns.regions) {
+                for ((range, written), region) in ranges.iter().copied().zip(written).zip(&assigns.regions) {
                     self.require_in_frame(Some(range), call.loc);
                     self.write_bytes(range, region.element(), Source::Arbitrary(written));
                 }
@@ -159,10 +159,11 @@ impl<'a> Executor<'a> {
         {
             self.assume(result.cell().value.within(int.least(), int.greatest()));
         }
-        self.logic.implies_writing =
-            function.body.is_none() && !function.clauses().any(|clause| self.speaks_of_writing(clause));
+        if function.body.is_none() && !function.clauses().any(|clause| self.speaks_of_writing(clause)) {
+            self.logic.implies_writing = ranges;
+        }
         self.assume_postcondition(contract, &result);
-        self.logic.implies_writing = false;
+        self.logic.implies_writing.clear();
         result
     }
 

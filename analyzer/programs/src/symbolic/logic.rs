@@ -38,8 +38,8 @@ pub struct Scope {
     pub remainder_by_zero: Option<Symbol>,
     /// While they are wanted, the blocks that are read, each with the version of memory.
     pub loads: Option<Vec<(Version, Term)>>,
-    /// Whether the postcondition being read is taken to say that each cell whose value it bounds is written.
-    pub implies_writing: bool,
+    /// The ranges in which the postcondition being read is taken to say that each cell whose value it bounds is written.
+    pub implies_writing: Vec<Range>,
 }
 
 #[derive(Clone)]
@@ -119,9 +119,7 @@ impl Executor<'_> {
                     Floats::Machine => is_on_machine,
                     Floats::Real => !is_on_machine || usage == Use::Assume,
                 };
-                let written =
-                    if self.logic.implies_writing { self.bounded_cells_written(expr) } else { Term::bool(true) };
-                written
+                self.bounded_cells_written(expr)
                     & match &expr.kind {
                         _ if !is_wanted => Term::bool(true),
                         ExprKind::Valid { region, writable } => {

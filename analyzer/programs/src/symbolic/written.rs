@@ -11,7 +11,7 @@ use super::access::Place;
 use super::aliasing::Valid;
 use super::layers::{Kind, Layer, Range, Written};
 use super::logic::Mention;
-use crate::logic::Term;
+use crate::logic::{Op, Term};
 use crate::site::Check;
 
 impl Executor<'_> {
@@ -32,7 +32,7 @@ impl Executor<'_> {
         let block = |mention| {
             if let Mention::Initialized(range) = mention { Some(range.start.dereferenced().block) } else { None }
         };
-        let blocks = self.logic.mentions.drain(..).filter_map(block).collect();
+        let blocks = self.logic.mentions.drain(..).filter_map(block).flat_map(alternatives).collect();
         self.set_outputs(blocks);
     }
 
@@ -93,6 +93,7 @@ impl Executor<'_> {
     pub fn bounded_cells_written(&mut self, condition: &Expr) -> Term {
         let is_cell = |side: &&Expr| side.is_lvalue() && side.root_variable().is_none();
         let (sides, is_equation) = match &condition.without_casts().kind {
+            _ if self.logic.implies_writing.is_empty() => return Term::bool(true),
             ExprKind::Compare(comparison, a, b) => {
                 (vec![a.without_casts(), b.without_casts()], *comparison == Comparison::Equal)
             }
@@ -104,10 +105,23 @@ impl Executor<'_> {
         if (cells.len() > 1 && !is_equation) || (!is_equation && self.truth(condition).is(true)) {
             return Term::bool(true);
         }
+        let assigned = self.logic.implies_writing.clone();
         let written = |cell: &Expr| match (self.locate(cell, false), cell.ty.scalar()) {
-            (Place::Memory(at), Some(scalar)) => self.read(self.state.memory, Kind::Cells(scalar), at).written,
+            // Of a cell that the callee may not assign, this would be false wherever the caller has not written it.
+            (Place::Memory(at), Some(scalar)) => {
+                let bytes = Range { start: at, bytes: self.size(Kind::Cells(scalar)).into() };
+                bytes.lies_in(&assigned).implies(self.read(self.state.memory, Kind::Cells(scalar), at).written)
+            }
             _ => Term::bool(true),
         };
         Term::all(cells.into_iter().map(written))
+    }
+}
+
+/// The blocks between which a choice is made.
+fn alternatives(block: Term) -> Vec<Term> {
+    match block.operands_of(Op::Ite).as_deref() {
+        Some(&[_, then, otherwise]) => [alternatives(then), alternatives(otherwise)].concat(),
+        _ => vec![block],
     }
 }

@@ -95,3 +95,31 @@ void one_object_as_two_types(float *x, int *n) {
   *x = 1;
   assert(*n == 0); // unknown: assert
 }
+
+/*@ requires \valid(p + (0 .. 1)); assigns p[0]; ensures p[0] == p[1]; */
+void copies_down(int *p);
+
+int a_cell_outside_the_frame_stays_unwritten(void) {
+  int y[2];
+  copies_down(y);
+  return y[1]; // unknown: uninit
+}
+
+/*@ requires \valid(p) && \valid(q); assigns *p, *q;
+    ensures \initialized(c ? p : q); // unknown: uninit
+*/
+void writes_neither(int *p, int *q, int c) {}
+
+struct ends { struct { int a, b; } first; int middle; struct { int a, b; } last; };
+
+void braces_cut_a_struct_value(void) {
+  struct ends other = {{1, 2}, 3, {4, 5}};
+  struct { struct ends s; } outer = {.s = other, .s.last = {}};
+  assert(outer.s.last.a == 4); // unknown: assert
+}
+
+void inner_braces_chose_another_member(void) {
+  struct { union { long long w; struct { int low, high; } s; } u; } h = {.u = {.w = -1}, .u.s.low = 2};
+  assert(h.u.s.low == 2);
+  assert(h.u.s.high == -1); // unknown: assert
+}

@@ -61,7 +61,9 @@ impl Parser<'_> {
                 parser.member_value(&mut path, &mut latest)?;
                 let (ty, start) = parser.current(&path)?;
                 if is_whole && path[0].position < count && ty.scalar().is_none() {
-                    erase(parts, parser.bytes_of(&ty, start));
+                    let bytes = parser.bytes_of(&ty, start);
+                    chosen.retain(|union: &Cursor| !bytes.contains(&union.offset));
+                    parser.erase(parts, bytes);
                 }
                 parser.choose_members(&path, &mut chosen, parts);
                 parts.append(&mut latest);
@@ -85,6 +87,22 @@ impl Parser<'_> {
         offset..offset + self.unit.fixed_size(ty).unwrap_or(0)
     }
 
+    /// Takes out the values inside these bytes. Compilers differ on what is left of a struct's value that reaches beyond.
+    fn erase(&self, parts: &mut Initializer, bytes: Range<u64>) {
+        parts.retain_mut(|(offset, part)| {
+            let held = self.bytes_of(&part.ty, *offset);
+            let overlaps = part.ty.scalar().is_none() && held.start < bytes.end && bytes.start < held.end;
+            let is_cut = overlaps && (held.start < bytes.start || bytes.end < held.end);
+            match (is_cut || bytes.contains(offset), acts(part)) {
+                (false, _) => {}
+                (true, true) => *part = replaced(part.loc),
+                (true, false) if is_cut => *part = Expr::new(ExprKind::Unspecified, part.ty.clone(), part.loc),
+                (true, false) => return false,
+            }
+            true
+        });
+    }
+
     /// A value for another member of a union replaces what that union had, and leaves its other bytes unspecified.
     /// `chosen` has the member that each union was last given.
     fn choose_members(&self, path: &[Cursor], chosen: &mut Vec<Cursor>, parts: &mut Initializer) {
@@ -94,9 +112,16 @@ impl Parser<'_> {
                 Some(known) if known.position == own.position => continue,
                 Some(known) => {
                     known.position = own.position;
-                    erase(parts, bytes.clone());
+                    self.erase(parts, bytes.clone());
                 }
-                None => chosen.push(Cursor { ty: own.ty.clone(), ..*own }),
+                None => {
+                    // Inner braces may have given it another member.
+                    if parts.iter().any(|(at, part)| bytes.contains(at) && !matches!(part.kind, ExprKind::Unspecified))
+                    {
+                        parts.push((bytes.start, Expr::new(ExprKind::Unspecified, own.ty.clone(), self.peek().loc)));
+                    }
+                    chosen.push(Cursor { ty: own.ty.clone(), ..*own });
+                }
             }
             let is_dense = |ty: &Type| !self.unit.has_padding(ty) && !ty.scalar().is_some_and(Scalar::is_bit_field);
             let member = self.member(own).filter(|(ty, _)| is_dense(ty));
@@ -250,12 +275,6 @@ fn acts(part: &Expr) -> bool {
 
 fn replaced(loc: Loc) -> Expr {
     super::unsupported("replacing an initial value that has side effects", loc)
-}
-
-/// Takes out the values that start in these bytes.
-fn erase(parts: &mut Initializer, bytes: Range<u64>) {
-    let erased: Initializer = parts.extract_if(.., |(offset, _)| bytes.contains(offset)).collect();
-    parts.extend(erased.iter().filter(|(_, part)| acts(part)).map(|(offset, part)| (*offset, replaced(part.loc))));
 }
 
 pub fn text_type(extent: Extent, char: IntType) -> Type {
