@@ -102,7 +102,7 @@ impl Executor<'_> {
         };
         let cells: Vec<&Expr> = sides.into_iter().filter(is_cell).collect();
         // Writing either of two cells puts them in order, and a type's own range holds of every value.
-        if (cells.len() > 1 && !is_equation) || (!is_equation && self.truth(condition).is(true)) {
+        if !is_equation && (cells.len() > 1 || self.truth(condition).is(true)) {
             return Term::bool(true);
         }
         let assigned = self.logic.implies_writing.clone();
