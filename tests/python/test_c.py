@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hunters import c_programs
+from hunt import c_programs
 from oracle import product
 
 EXAMPLE = Path(__file__).parent.parent.parent / "examples" / "kernels.c"

@@ -1,1 +1,1 @@
-"""Hunters of false claims on models. `python -m hunt --help`, in tests/python, runs them for long."""
+"""Hunters of false claims. In tests/python, `python -m hunt` runs those on models, and `hunt.c_programs` that on C."""

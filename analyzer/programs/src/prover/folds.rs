@@ -53,6 +53,19 @@ impl Fold {
         domains.map(|(position, domain)| cache.witness([self.value; 2], 2 * uses + position, domain))
     }
 
+    /// What holds of it whatever else is known. Every case of every goal asks, and each lemma copies the step.
+    fn lemmas(&self, with_bounds: bool, cache: &mut Cache) -> Vec<Term> {
+        if let Some(known) = cache.fold_lemmas.get(&(self.value, with_bounds)) {
+            return known.clone();
+        }
+        let mut lemmas: Vec<_> = self.addends(cache).into_iter().flatten().map(|addend| addend.lemma).collect();
+        lemmas.extend(self.extreme(cache).or_else(|| self.float_sum(cache)));
+        lemmas.extend(self.search(cache));
+        lemmas.extend(with_bounds.then(|| self.sum(cache)).flatten());
+        cache.fold_lemmas.insert((self.value, with_bounds), lemmas.clone());
+        lemmas
+    }
+
     /// The additions that make up a sum of floats.
     pub fn addends(&self, cache: &mut Cache) -> Option<Vec<Addend>> {
         let [done, accumulator] = self.symbols(cache, 0);
@@ -335,11 +348,7 @@ impl Search<'_> {
             for other in folds[..position].iter().filter(|other| is_compared && other.step != fold.step) {
                 lemmas.extend(self.sameness(fold, other));
             }
-            let cache = &mut self.prover.cache;
-            lemmas.extend(fold.addends(cache).into_iter().flatten().map(|addend| addend.lemma));
-            lemmas.extend(fold.extreme(cache).or_else(|| fold.float_sum(cache)));
-            lemmas.extend(fold.search(cache));
-            lemmas.extend((is_late || fold.value.sort() == Sort::Int).then(|| fold.sum(cache)).flatten());
+            lemmas.extend(fold.lemmas(is_late || fold.value.sort() == Sort::Int, &mut self.prover.cache));
         }
         lemmas.into_iter().fold(false, |any, lemma| self.add_lemma(lemma) | any)
     }

@@ -91,6 +91,7 @@ struct Cache {
     digits: TermSet,
     definitions: TermMap<Term>,
     split_sums: TermMap<Option<Term>>,
+    fold_lemmas: FxHashMap<(Term, bool), Vec<Term>>,
     products: FxHashMap<Vec<Term>, bool>,
 }
 

@@ -3,7 +3,7 @@
 Each function is run on all its inputs. Half then claim that one result which was seen cannot occur, and the others that
 no result occurs but those seen. Nothing `proved` may trap or break its claim, and each `violated` must, on its witness.
 
-    PYTHONPATH=tests/python python -m hunters.c_programs --minutes 30
+    PYTHONPATH=tests/python python -m hunt.c_programs --minutes 30
 """
 
 import argparse
@@ -18,8 +18,9 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from hunters import c_sources
 from oracle import product
+
+from hunt import c_sources
 
 BUILDS = [
     ["gcc", "-fsanitize=address,undefined"],
