@@ -38,15 +38,33 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
             let is_paired = cx.readers().any(|reader| reader == "DequantizeLinear");
             shifted_to_unsigned(cx, cx.optional(2)?.filter(|_| is_paired), "leave out `block_size`")
         }
-        name if PROPAGATED.contains(&name) && cx.opset >= 21 => {
-            let maker = cx.maker(&cx.input(0)?).filter(|maker| maker.operator == "DequantizeLinear");
-            let zero =
-                maker.filter(|maker| !cx.is_fixed(&maker.inputs[0])).and_then(|maker| maker.inputs.get(2).cloned());
-            let is_copied = cx.readers().all(|reader| reader != "QuantizeLinear");
-            shifted_to_unsigned(cx, zero.filter(|_| is_copied), "quantise this node's result too, or use opset 20")
-        }
+        name if PROPAGATED.contains(&name) => copied_quantisers(cx),
         _ => Ok(()),
     }
+}
+
+/// The optimiser quantises and dequantises the result of a node that moves dequantised elements. Before opset 21, only a
+/// zero point tells the new quantiser its type, and none gives `int32`.
+fn copied_quantisers(cx: &mut Cx) -> Result<()> {
+    let maker = cx.maker(&cx.input(0)?).filter(|maker| maker.operator == "DequantizeLinear");
+    let is_copied = cx.readers().all(|reader| reader != "QuantizeLinear");
+    let Some(maker) = maker.filter(|maker| is_copied && !cx.is_fixed(&maker.inputs[0])) else { return Ok(()) };
+    let (codes, zero) = (&maker.inputs[0], maker.inputs.get(2).cloned());
+    let becomes_unsigned = cx.opset < 21 && zero.is_none() && codes.dtype != DType::U8;
+    if (becomes_unsigned || codes.dtype == DType::I32) && cx.scalar(&maker.inputs[1]).is_some() {
+        cx.may_break(Rule::Runtime, codes, &|| {
+            let repair = if codes.dtype == DType::I32 {
+                "dequantise after this node"
+            } else {
+                "give the DequantizeLinear a zero point"
+            };
+            format!(
+                "ONNX Runtime's optimiser may quantise this result again, in another type than {}: {repair}",
+                codes.dtype
+            )
+        });
+    }
+    shifted_to_unsigned(cx, zero.filter(|_| cx.opset >= 21), "quantise this node's result too, or use opset 20")
 }
 
 /// On x86, a pair of quantisers of `int8` is shifted to `uint8`, but an `output_dtype` is left as it was. From opset 21,
