@@ -81,6 +81,10 @@ impl Cx<'_> {
         if !self.is_analysis() || !operand.dtype.is_float() || !self.kernel_range(operand).may_be_infinite() {
             return Ok(result);
         }
+        // The intervals of a deep network overflow, and a later pass needs its plain sums to show that it does not.
+        if self.kernel_range(&result).nan {
+            return Ok(result);
+        }
         let zero = self.map(&[], |i| i.fold(FoldOp::Sum, &operand.shape, |at| operand.at(at) * 0.0))?;
         self.or_kernel(&result, |i| result.at(i) + zero.at(&[]).cast(result.dtype))
     }
