@@ -111,6 +111,7 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
     let mut sources = Vec::new();
     for (position, input) in inputs.split_off(carried).into_iter().enumerate() {
         let axis = axis_of(input_axes[position], input.rank())?;
+        require_transposable(cx, &input, axis)?;
         sources.push((input, axis, reads_backward[position]));
     }
     let length = common_length(cx, sources.iter().map(|(input, axis, _)| (input, *axis)))?;
@@ -131,6 +132,7 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
     let mut outputs = tensors(state)?;
     for (position, stacked) in results.iter().enumerate() {
         let axis = axis_of(output_axes[position], stacked.rank())?;
+        require_transposable(cx, stacked, axis)?;
         let backward = writes_backward[position];
         let mut shape = stacked.shape.to_vec();
         shape[..=axis].rotate_left(1);
@@ -141,6 +143,14 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
         })?);
     }
     Ok(outputs)
+}
+
+/// The kernel moves the scanned axis by a routine that divides by the sizes around it.
+fn require_transposable(cx: &mut Cx, tensor: &Tensor, axis: usize) -> Result<()> {
+    let filled = tensor.shape.iter().map(|dim| dim.at_least(1));
+    cx.kernel_agrees_if(Cond::from(axis == 0) | Cond::all(filled), || {
+        format!("ONNX Runtime may crash on a Scan along axis {axis} of an empty tensor")
+    })
 }
 
 /// A list with one number for each scanned input, or for each stacked output. They are 0 by default.

@@ -21,8 +21,8 @@ use crate::Values;
 use crate::evaluate::{Evaluator, MOST_CELLS};
 use crate::primitive::stored;
 
-/// A drift below this share of a step's range comes from scales that are applied to each term of a sum. The other domains
-/// charge each term for that, which is far tighter than a share of a range.
+/// Underflow aside, a drift below this share of a step's range comes from scales that are applied to each term of a sum.
+/// The other domains charge each term for that, which is far tighter than a share of a range.
 const FEW_ROUNDINGS: f64 = 1.0 / 262_144.0;
 
 /// How far the other form's result may be from the range of the stages as written.
@@ -30,6 +30,8 @@ const FEW_ROUNDINGS: f64 = 1.0 / 262_144.0;
 pub struct Drift {
     /// Infinite where the other form may overflow.
     pub distance: f64,
+    /// The part of it that is due to underflow, and so is no share of any term.
+    lost: f64,
     /// No result of the other form is larger.
     largest: f64,
     /// Whether no terms cancel, so that both forms have one sign.
@@ -46,10 +48,11 @@ impl Values {
         let own = step.tensor.at(&Index::new(step.tensor.rank()));
         evaluator.within(&step.loops(), &[expr, &own], MOST_CELLS, |this| {
             let table = this.table(&own);
-            let drift = this.drift(step, expr, &table).map(|drift| drift.map(|drift| drift.distance));
-            let most = drift.map_or(0.0, |drift| drift.cells().iter().copied().fold(0.0, f64::max));
+            let drifts = this.drift(step, expr, &table);
+            let largest = |part: fn(&Drift) -> f64| drifts.iter().flat_map(Grid::cells).map(part).fold(0.0, f64::max);
+            let (most, lost) = (largest(|drift| drift.distance), largest(|drift| drift.lost));
             let size = table.hull().finite_part().magnitude();
-            this.drift_of_constants(expr, size) + if most > FEW_ROUNDINGS * size { most } else { reread }
+            this.drift_of_constants(expr, size) + if most > FEW_ROUNDINGS * size { most } else { reread + lost }
         })
     }
 }

@@ -52,6 +52,7 @@ impl Evaluator<'_> {
         let Some(running) = self.running_in(&quotient) else {
             let drift = |cell: FloatRange| Drift {
                 distance: rounded * cell.magnitude(),
+                lost: 0.0,
                 largest: f64::INFINITY,
                 keeps_sign: true,
             };
@@ -61,7 +62,7 @@ impl Evaluator<'_> {
         let largest = places.zip(&self.table(&running.element), |place, element| running.largest(place, element));
         Some(written.zip(&largest, |cell, largest| {
             let size = cell.finite_part().magnitude();
-            Drift { distance: running.error * (1.0 + size) + rounded * size, largest, keeps_sign: false }
+            Drift { distance: running.error * (1.0 + size) + rounded * size, lost: 0.0, largest, keeps_sign: false }
         }))
     }
 

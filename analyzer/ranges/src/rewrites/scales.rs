@@ -162,7 +162,7 @@ impl Evaluator<'_> {
             let lost = roundings * (count * (size(x_hull) + 1.0) + 1.0) * storage.underflow_error() * boost;
             let distance = storage.sum_error(roundings) * reach + sums.sum_error(count) * shift + lost;
             let overflows = size(weights_hull) * peak > storage.format.largest || reach > sums.format.largest;
-            Drift::unless(overflows, distance, shift == 0.0 && has_one_sign)
+            Drift { lost, ..Drift::unless(overflows, distance, shift == 0.0 && has_one_sign) }
         })
     }
 
@@ -198,7 +198,7 @@ impl Evaluator<'_> {
         let lost = underflows * arithmetic.underflow_error() * scalars.greatest;
         // A scalar is rounded once as a reciprocal, and once into the product.
         let share = arithmetic.sum_error(2.0 * scalars.count);
-        Some(written.map(|cell| Drift::unless(overflows, share * size(cell) + lost, true)))
+        Some(written.map(|cell| Drift { lost, ..Drift::unless(overflows, share * size(cell) + lost, true) }))
     }
 
     /// The tensor that a factor is a copy of, but for the scalars that it was scaled by.
@@ -247,7 +247,7 @@ impl Scalars {
 }
 
 impl Drift {
-    const UNBOUNDED: Self = Self { distance: f64::INFINITY, largest: f64::INFINITY, keeps_sign: false };
+    const UNBOUNDED: Self = Self { distance: f64::INFINITY, lost: 0.0, largest: f64::INFINITY, keeps_sign: false };
 
     fn unless(overflows: bool, distance: f64, keeps_sign: bool) -> Self {
         if overflows || distance.is_nan() { Self::UNBOUNDED } else { Self { distance, keeps_sign, ..Self::UNBOUNDED } }
@@ -255,7 +255,8 @@ impl Drift {
 
     /// One rewrite may follow the other.
     fn or(self, other: Self) -> Self {
-        Self::unless(false, self.distance + other.distance, self.keeps_sign && other.keeps_sign)
+        let both = Self::unless(false, self.distance + other.distance, self.keeps_sign && other.keeps_sign);
+        Self { lost: self.lost + other.lost, ..both }
     }
 }
 

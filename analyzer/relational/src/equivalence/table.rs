@@ -76,13 +76,14 @@ impl Table {
         order.sort_by_key(|old| match (axes[*old].position.as_symbol(), parameters.find(&axes[*old].position)) {
             (Some(Symbol::Loop(bound @ BINDER..)), _) => (0, i128::from(*bound)),
             (_, Some((parameter, _))) => (1, parameter as i128),
-            _ => (2, ends[*old].1 - ends[*old].0),
+            _ => (2, ends[*old].1.saturating_sub(ends[*old].0)),
         });
         let table = table.substitute(&|symbol| {
             let new = order.iter().position(|old| variable(SCRATCH, *old) == *symbol)?;
             Some(Size::from(axis_variable(new)) + ends[order[new]].0)
         });
-        let extents = order.iter().map(|old| usize::try_from(ends[*old].1 - ends[*old].0 + 1).ok());
+        let extents =
+            order.iter().map(|old| usize::try_from(ends[*old].1.checked_sub(ends[*old].0)?).ok()?.checked_add(1));
         let table = Self {
             coefficient: Coefficient { table: Some(renumbered(&table, &mut order.len())), ..*coefficient },
             extents: extents.collect::<Option<_>>()?,
