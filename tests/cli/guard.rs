@@ -48,6 +48,23 @@ fn an_empty_detection_gets_its_shape_spelled_out() {
 }
 
 #[test]
+fn a_computed_shape_is_hidden_from_the_optimiser() {
+    let folder = folder_with(
+        "(float[n, k, 4] x) => (float[n, ?, 2] y) <int64[1] two = {2}> {
+            batch = Shape <end = 1> (x)
+            length = Shape <start = 1, end = 2> (x)
+            longer = Mul (length, two)
+            shape = Concat <axis = 0> (batch, longer, two)
+            y = Reshape (x, shape)
+        }",
+    );
+    folder.expect("check g.onnxtxt --dim n=0..4", 3);
+    assert!(
+        folder.expect("guard g.onnxtxt --dim n=0..4 -o out.onnx", 0).stdout.contains("sizes in `shape` at 0 or more")
+    );
+}
+
+#[test]
 fn nothing_is_written_where_a_guard_would_change_results() {
     let folder = folder_with("(float[n] x) => (float[n] y) { y = Neg (x) }");
     folder.write("c.toml", "inputs.x.range = [0, 1]\noutputs.y.range = [-0.5, 0]");

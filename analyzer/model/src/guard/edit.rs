@@ -52,6 +52,12 @@ impl Guard {
     pub fn describe(&self, model: &Model, samples: &Samples) -> report::Guard {
         let reader = self.reader.map_or(String::new(), |top| format!(", for {}", model.graph.nodes[top].label()));
         let what = match (&self.limits, self.limits.ends(self.dtype)) {
+            (Limits::Sizes(floors), _) if floors.iter().all(|floor| *floor == 0) => {
+                format!(
+                    "kept the sizes in `{}` at 0 or more{reader}, which only hides them from the optimiser",
+                    self.tensor
+                )
+            }
             (Limits::Sizes(floors), _) => {
                 let size = floors.iter().max().unwrap_or(&0);
                 format!("raised the -1 in `{}` to {size}, the size that it stands for", self.tensor)

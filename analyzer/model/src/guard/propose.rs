@@ -40,7 +40,9 @@ pub fn guards(model: &Model, case: &Analysis, open: &Obligation, samples: &Sampl
     // A divisor comes last, and is likelier at fault than its dividend.
     operands.reverse();
     // A run that would stop here has no results to keep, so every reader may share the guard.
-    let reader = reader.filter(|_| !open.rule.stops_a_run() || open.rule == Rule::Shape || node.holder.is_some());
+    let reader = reader.filter(|_| {
+        !open.rule.stops_a_run() || matches!(open.rule, Rule::Shape | Rule::Runtime) || node.holder.is_some()
+    });
     let alone = |limits: &dyn Fn(&Operand) -> Vec<Limits>| {
         let guards = operands
             .iter()
@@ -63,8 +65,9 @@ pub fn guards(model: &Model, case: &Analysis, open: &Obligation, samples: &Sampl
         Rule::Index => {
             alone(&|operand| index_limits(case, open).filter(|_| operand.dtype.is_integer()).into_iter().collect())
         }
-        Rule::Shape => {
-            let shapes = holder.inputs.iter().filter_map(|name| Some((name, spelled_out(case, open, name)?)));
+        Rule::Shape | Rule::Runtime => {
+            let floors = if open.rule == Rule::Shape { spelled_out } else { hidden };
+            let shapes = holder.inputs.iter().filter_map(|name| Some((name, floors(case, open, name)?)));
             let guard = |(name, floors): (&String, _)| {
                 let (tensor, reason) = (original(model, name).to_owned(), proposer.reason.clone());
                 vec![Guard { tensor, dtype: DType::I64, limits: Limits::Sizes(floors), reader, reason }]
@@ -211,4 +214,11 @@ fn spelled_out(case: &Analysis, open: &Obligation, name: &str) -> Option<Vec<i64
         target.iter().position(|size| *size == Size::constant(-1)).filter(|_| target.len() == result.rank())?;
     let size = i64::try_from(open.facts.with(&open.safe).bounds(&result.shape[inferred]).as_point()?).ok()?;
     Some((0..target.len()).map(|axis| if axis == inferred { size } else { 0 }).collect())
+}
+
+/// Floors that change no size of a computed shape, but hide from an optimiser how it was put together.
+fn hidden(case: &Analysis, open: &Obligation, name: &str) -> Option<Vec<i64>> {
+    let step = &case.plan[*case.plan.names.get(name).filter(|id| !case.values.is_fixed(**id))?];
+    let sizes = step.contents.as_ref().filter(|_| step.tensor.dtype == DType::I64 && step.tensor.rank() == 1)?;
+    sizes.iter().all(|size| open.facts.proves(&size.at_least(0))).then(|| vec![0; sizes.len()])
 }
