@@ -140,7 +140,11 @@ impl Evaluator<'_> {
                 })
             }
             Definition::Between(low, high) => self.within(&loops, &[low, high], MOST_CELLS, |this| {
-                this.between(low, high).map(|cell| cell.meet(&anything(tensor.dtype)))
+                // Ends that cross would leave no value, and whatever reads the tensor would be proved of nothing.
+                let has_values =
+                    tensor.dtype.is_float() && [low, high].iter().all(|end| !this.range_of(end).is_bottom());
+                let any = anything(tensor.dtype);
+                this.between(low, high).map(|cell| if has_values && cell.is_bottom() { any } else { cell.meet(&any) })
             }),
             Definition::Scatter(scatter) => self.scatter(step, scatter),
             Definition::Drawn(sources) => {

@@ -276,6 +276,7 @@ pub fn merged(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     // Each old pair is off by half its step. The new step is no longer than either; it rounds a value and the zero point.
     let error = ((first.0 + second.0) / 2.0 + first.0.min(second.0)) * 1.001;
     let is_natural = first.1 == least || second.1 == least || cx.range_of(&quantised[0]).low() >= 0.0;
-    let floor = if is_natural { 0.0 } else { f64::NEG_INFINITY };
+    // A Clip between the pairs may take natural numbers below zero.
+    let floor = if is_natural && cx.range_of(result).low() >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
     cx.between(&result.shape, |i| ((result.at(i) - error).max(floor), result.at(i) + error)).map(Some)
 }
