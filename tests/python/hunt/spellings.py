@@ -94,6 +94,10 @@ def hunt(case: Case, isolated: Isolated, folder: Path) -> tuple[str, list[str]]:
     # A fused graph may avoid an overflow of the graph as written, so it is only a proof that must carry over.
     if first == "proved" and (fused := isolated.call(runtime.optimised, case.model.SerializeToString())):
         others["fused"] = onnx.load_from_string(fused)
+        # The runtime declares the shapes that it inferred, which are wrong for some pools.
+        for output in others["fused"].graph.output:
+            if output.type.HasField("tensor_type"):
+                output.type.tensor_type.ClearField("shape")
     opposite = {"proved": "violated", "violated": "proved"}[first]
     return first, [
         f"{first}, but {opposite} when {how}"

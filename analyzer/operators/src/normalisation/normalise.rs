@@ -223,6 +223,9 @@ fn of_channels(cx: &mut Cx, x: &Tensor) -> Result<impl Fn(&Index) -> [Expr; 2] +
 fn instance_normalization(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 3, "the input")?;
+    cx.kernel_agrees_if(Cond::from(x.dtype != DType::F16) | filled(&x.shape[2..]), || {
+        "ONNX Runtime crashes on a float16 image without pixels".into()
+    })?;
     let axes: Vec<_> = (2..x.rank()).collect();
     let (statistics, parameters) = (standardise(cx, &x, &axes, epsilon(cx)?)?, of_channels(cx, &x)?);
     rescale_in_one_step(cx, &x, &axes, &statistics, parameters)

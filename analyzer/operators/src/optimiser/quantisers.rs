@@ -4,7 +4,9 @@ use tensorproof_ir::graph::Attribute;
 
 use super::history::Maker;
 use crate::prelude::*;
-use crate::quantisation::kernels::{as_requantised, in_blocks_of_int8, require_global_mean, require_pooled_mean};
+use crate::quantisation::kernels::{
+    as_requantised, in_blocks_of_int8, require_global_mean, require_pooled_mean, with_zero_points_apart,
+};
 use crate::quantisation::linear::{are_applied_at_once, is_single};
 use crate::quantisation::pairs::{self, Factor};
 
@@ -149,10 +151,23 @@ fn gets_its_constants_quantised(cx: &Cx, maker: &Maker, result: &Tensor) -> bool
 
 /// A matrix product with dequantised weights becomes a MatMulNBits, which quantises its other factor.
 pub fn read_by_product(cx: &mut Cx) -> Result<Option<Tensor>> {
+    let a = cx.input(0)?;
+    packed_weights(cx)?.map(|_| in_blocks_of_int8(cx, &a)).transpose()
+}
+
+/// The result of that MatMulNBits.
+pub fn packed_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
+    let (a, b, Some(weights)) = (cx.input(0)?, cx.input(1)?, packed_weights(cx)?) else { return Ok(None) };
+    let reach =
+        weights.step(cx) * 2f64.powi(weights.codes.dtype.bits() as i32) * cx.attribute_or("alpha", 1.0f64)?.abs();
+    let terms = &b.shape[usize::from(cx.attribute_or("transB", false)?)];
+    with_zero_points_apart(cx, result, &a, terms, reach).map(Some)
+}
+
+fn packed_weights(cx: &Cx) -> Result<Option<Dequantised>> {
     let (a, b) = (cx.input(0)?, cx.input(1)?);
-    let is_packed = Dequantised::of(cx, &b).is_some_and(|weights| weights.codes.dtype.bits() <= 8);
-    let is_fused = is_packed && b.rank() == 2 && cx.is_fixed(&b) && a.dtype.is_float() && a.rank() > 0;
-    is_fused.then(|| in_blocks_of_int8(cx, &a)).transpose()
+    let is_fused = b.rank() == 2 && cx.is_fixed(&b) && a.dtype.is_float() && a.rank() > 0;
+    Ok(Dequantised::of(cx, &b).filter(|weights| is_fused && weights.codes.dtype.bits() <= 8))
 }
 
 /// A product of two dequantised tensors becomes one of their codes, whose pairs may saturate, and whose sum may wrap.

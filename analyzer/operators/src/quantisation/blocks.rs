@@ -1,6 +1,6 @@
 //! ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
 
-use super::kernels::rounded_in_blocks;
+use super::kernels::{rounded_in_blocks, with_zero_points_apart};
 use super::linear::dequantised;
 use crate::parts::broadcast::Stretched;
 use crate::parts::microsoft::{plus_bias, without};
@@ -73,8 +73,14 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
         dequantised(unpacked(&packed, &sizes![column, &i[0]], bits), scales.at(&sizes![column, own]), Some(zero))
             .cast(a.dtype)
     })?;
-    let a = if cx.attribute_or("accuracy_level", 0i64)? == 4 { rounded_in_blocks(cx, &a, &block)? } else { a };
-    let product = matmul(cx, &a, &weights)?;
+    let product = if cx.attribute_or("accuracy_level", 0i64)? == 4 {
+        let (rounded, reach) =
+            (rounded_in_blocks(cx, &a, &block)?, cx.range_of(&scales).magnitude() * 2f64.powi(bits as i32));
+        let product = matmul(cx, &rounded, &weights)?;
+        with_zero_points_apart(cx, &product, &a, &weights.shape[0], reach)?
+    } else {
+        matmul(cx, &a, &weights)?
+    };
     plus_bias(cx, &product, 5)
 }
 
