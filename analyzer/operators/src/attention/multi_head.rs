@@ -130,6 +130,7 @@ fn attend(
 ) -> Result<Tensor> {
     cx.require_shape(key, &replaced(&query.shape, 2, &key.shape[2]), "the key")?;
     let heads = Heads::new(cx, query, key, value)?;
+    cx.kernel_agrees_if(filled(&value.shape[3..]), || "ONNX Runtime crashes on heads of values of size 0".into())?;
     let mut scores = heads.scores(cx)?;
     if let Some(mask) = mask {
         scores = filtered(cx, &scores, &mask)?;
