@@ -72,7 +72,9 @@ fn by_fast_transform(cx: &mut Cx, result: &Tensor, largest: f64, length: &Size, 
     let is_radix_two = length.as_usize().is_some_and(usize::is_power_of_two);
     // A complex sample has two parts, and a one-sided spectrum counts each twice.
     let (total, roundings) = (4.0 * largest * n, if is_radix_two { n.log2() + 1.0 } else { n });
-    let error = total * (8.0 * roundings * format.unit_roundoff()).min(2.0) / if inverse { n } else { 1.0 };
+    // For other lengths, even a `float64` result is only as good as `float32`.
+    let roundoff = if is_radix_two { format.unit_roundoff() } else { f64::from(f32::EPSILON) / 2.0 };
+    let error = total * (8.0 * roundings * roundoff).min(2.0) / if inverse { n } else { 1.0 };
     let greatest_term = if is_radix_two { total } else { 6.0 * n * total };
     cx.blurred(result, if greatest_term < format.largest { error } else { f64::INFINITY })
 }
