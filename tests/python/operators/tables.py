@@ -1,6 +1,8 @@
 """What the generators of the operators' tables share."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import onnx
 import onnxruntime
@@ -33,3 +35,10 @@ def load_error(
     except Exception as error:  # noqa: BLE001 - its errors share no narrower base
         return str(error)
     return None
+
+
+def assert_current(table: Path, text: str) -> None:
+    """With UPDATE set, the table is written again first."""
+    if os.environ.get("UPDATE"):
+        table.write_text(text)
+    assert table.read_text() == text, f"{table.name} is out of date: run this test with UPDATE=1"

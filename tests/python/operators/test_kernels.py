@@ -1,7 +1,6 @@
 """Keeps the table of ONNX Runtime's CPU kernels true to the installed package. `UPDATE=1` rewrites it."""
 
 import itertools
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema, get_all_opkernel_def
 
 from .draw import MICROSOFT, ML
-from .tables import element_types, load_error
+from .tables import assert_current, element_types, load_error
 
 TABLE = Path(__file__).parents[3] / "analyzer/operators/src/onnxruntime/kernels.txt"
 HEADER = f"""\
@@ -165,7 +164,4 @@ def table() -> str:
 
 
 def test_table_is_current() -> None:
-    current = table()
-    if os.environ.get("UPDATE"):
-        TABLE.write_text(current)
-    assert TABLE.read_text() == current
+    assert_current(TABLE, table())

@@ -1,6 +1,5 @@
 """Keeps the table of signatures true to the onnx and onnxruntime packages. `UPDATE=1` rewrites it."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import onnx
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from .draw import MICROSOFT, ML
-from .tables import element_types, load_error
+from .tables import assert_current, element_types, load_error
 
 TABLE = Path(__file__).parents[3] / "analyzer/operators/src/signatures.txt"
 HEADER = """\
@@ -65,7 +64,4 @@ def table() -> str:
 
 
 def test_table_is_current() -> None:
-    current = table()
-    if os.environ.get("UPDATE"):
-        TABLE.write_text(current)
-    assert TABLE.read_text() == current
+    assert_current(TABLE, table())
