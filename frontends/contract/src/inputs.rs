@@ -8,12 +8,9 @@ use tensorproof_ir::contract::{Ascending, Entry, InputSpec, Slices};
 use tensorproof_ir::graph::{Model, ValueInfo};
 use tensorproof_ir::{Array, DType, Scalar};
 
-use crate::expression;
 use crate::field::{End, Field, Resolved};
 use crate::names::Names;
-
-const KEYS: [&str; 9] =
-    ["range", "at_least", "at_most", "ranges", "axis", "nonzero_along", "one_of", "may_be_nan", "ascending"];
+use crate::{expression, keys};
 
 type Specs = BTreeMap<String, Entry<InputSpec>>;
 
@@ -37,7 +34,7 @@ impl<'a> Inputs<'a> {
                 return Err(field.error("an input's entry must be a table").with_help(help));
             }
             let [range, at_least, at_most, ranges, axis, nonzero_along, one_of, may_be_nan, ascending] =
-                field.keys(KEYS)?;
+                field.keys(keys::INPUT)?;
             if let (Some(axis), None) = (axis, ranges) {
                 return Err(axis.at_key().error("`axis` belongs to `ranges`, which is missing"));
             }

@@ -8,6 +8,7 @@ mod field;
 mod folder;
 mod functions;
 mod inputs;
+mod keys;
 mod names;
 mod outputs;
 mod overrides;
@@ -25,6 +26,7 @@ use tensorproof_ir::{InputError, Source};
 pub use crate::edit::Editor;
 pub use crate::folder::{Configuration, Defaults, models_in};
 pub use crate::functions::read_functions;
+pub use crate::keys::keys_of;
 pub use crate::overrides::{Override, Overrides};
 pub use crate::resolve::{Surroundings, resolve, resolve_in};
 

@@ -5,7 +5,7 @@ use tensorproof_ir::graph::Model;
 
 use crate::field::{Field, Resolved};
 use crate::names::{self, Names};
-use crate::{comparison, dependence};
+use crate::{comparison, dependence, keys};
 
 pub fn read(table: Option<Field>, model: &Model, others: &[Model], contract: &mut Contract) -> Resolved<()> {
     let Contract { outputs: promises, properties, .. } = contract;
@@ -19,16 +19,7 @@ pub fn read(table: Option<Field>, model: &Model, others: &[Model], contract: &mu
             names if names.is_empty() || tensors.contains(field.key) => tensors.find(field.key, &field.at_key())?,
             names => names,
         };
-        let [range, max_error, feeds, asserted, independent, causal, ignores, may_be_nan] = field.keys([
-            "range",
-            "max_error",
-            "feeds",
-            "assert",
-            "independent_along",
-            "causal_along",
-            "ignores",
-            "may_be_nan",
-        ])?;
+        let [range, max_error, feeds, asserted, independent, causal, ignores, may_be_nan] = field.keys(keys::OUTPUT)?;
         let depends = dependence::read([independent, causal, ignores], model)?;
         let place = range.or(max_error).or(feeds).unwrap_or(field).place();
         let range = range.map(|range| range.numbers()).transpose()?;

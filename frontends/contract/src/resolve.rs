@@ -8,7 +8,7 @@ use tensorproof_ir::{InputError, Source};
 use crate::field::{self, Field, Origin, Resolved};
 use crate::inputs::Inputs;
 use crate::names::{self, Names};
-use crate::{Configuration, Defaults, Overrides, expression, outputs, satisfiable, settings};
+use crate::{Configuration, Defaults, Overrides, expression, keys, outputs, satisfiable, settings};
 
 /// The folder that a model is checked as a part of.
 #[derive(Clone, Copy, Default)]
@@ -35,8 +35,7 @@ pub fn resolve_in(
     if let Some(source) = source {
         let document = field::document(source)?;
         let [require, dim_table, input_table, output_table, random, target, waive] =
-            Field::root(source, document.as_table())
-                .keys(["require", "dims", "inputs", "outputs", "random", "target", "waive"])?;
+            Field::root(source, document.as_table()).keys(keys::ROOT)?;
         for condition in require.iter().flat_map(Field::items) {
             let cond = expression::condition(&condition, &dims.with_those_elsewhere())?;
             if cond.symbols().iter().filter_map(|dim| dim.name()).all(|dim| dims.contains(dim)) {

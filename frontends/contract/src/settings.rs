@@ -4,12 +4,12 @@ use tensorproof_ir::Rule;
 use tensorproof_ir::contract::{Entry, Int8, Runtime, Target, Waiver};
 
 use crate::field::{Field, Resolved};
+use crate::keys;
 use crate::names::Names;
 use crate::suggestion::suggestion;
 
 pub fn target(table: &Field) -> Resolved<Target> {
-    let [runtime, int8, index_bits, memory, accumulate, flush_subnormals] =
-        table.keys(["runtime", "int8", "index_bits", "memory", "accumulate", "flush_subnormals"])?;
+    let [runtime, int8, index_bits, memory, accumulate, flush_subnormals] = table.keys(keys::TARGET)?;
     let mut target = Target::default();
     if let Some(runtime) = runtime {
         target.runtime = Runtime::from_name(runtime.text()?)
@@ -67,7 +67,7 @@ fn bytes(field: &Field) -> Resolved<u64> {
 }
 
 pub fn noise(table: &Field) -> Resolved<f64> {
-    let [max_deviations] = table.keys(["max_deviations"])?;
+    let [max_deviations] = table.keys(keys::RANDOM)?;
     let bound = table.needs("max_deviations", max_deviations)?;
     let deviations = Some(bound.number()?.to_f64()).filter(|deviations| deviations.is_finite() && *deviations > 0.0);
     deviations.ok_or_else(|| bound.error("`max_deviations` must be finite and above 0"))
@@ -76,7 +76,7 @@ pub fn noise(table: &Field) -> Resolved<f64> {
 pub fn waivers(list: &Field, nodes: &Names) -> Resolved<Vec<Entry<Waiver>>> {
     let mut waivers = Vec::new();
     for table in list.items() {
-        let [rule, node, reason] = table.keys(["rule", "node", "reason"])?;
+        let [rule, node, reason] = table.keys(keys::WAIVER)?;
         let (rule, reason) = (table.needs("rule", rule)?, table.needs("reason", reason)?);
         let (name, text) = (rule.text()?, reason.text()?);
         let rule = Rule::from_name(name).ok_or_else(|| {

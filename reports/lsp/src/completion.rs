@@ -11,22 +11,6 @@ use crate::check::is_contract;
 use crate::document::{Document, Position};
 use crate::names::{dims_of, is_word};
 
-/// The keys that each table of a contract may have.
-const KEYS: [(&str, &[&str]); 6] = [
-    ("", &["require"]),
-    (
-        "inputs",
-        &["range", "at_least", "at_most", "ranges", "axis", "nonzero_along", "one_of", "may_be_nan", "ascending"],
-    ),
-    (
-        "outputs",
-        &["range", "max_error", "feeds", "assert", "independent_along", "causal_along", "ignores", "may_be_nan"],
-    ),
-    ("random", &["max_deviations"]),
-    ("target", &["runtime", "int8", "index_bits", "memory", "accumulate", "flush_subnormals"]),
-    ("waive", &["rule", "node", "reason"]),
-];
-
 /// How a name must be written to be read back.
 #[derive(Clone, Copy)]
 enum Spelling {
@@ -89,9 +73,7 @@ fn expected(model: &Model, table: &str, before: &str) -> (Vec<String>, Spelling)
         ("waive", Some("node")) if is_quoted => {
             (model.graph.nodes.iter().map(|node| node.label().to_owned()).collect(), Spelling::Quoted)
         }
-        (_, None) => {
-            (KEYS.iter().find(|(name, _)| *name == table).map_or(Vec::new(), |(_, keys)| words(keys)), key_spelling)
-        }
+        (_, None) => (words(tensorproof_contract::keys_of(table)), key_spelling),
         _ => (Vec::new(), key_spelling),
     }
 }
@@ -158,7 +140,8 @@ mod tests {
 
     #[test]
     fn every_key_that_is_offered_is_one_that_contracts_have() {
-        for (table, keys) in KEYS {
+        for table in ["", "inputs", "outputs", "random", "target", "waive"] {
+            let keys = tensorproof_contract::keys_of(table);
             let header = match table {
                 "" => String::new(),
                 "inputs" | "outputs" => format!("[{table}.\"past.0\"]"),
@@ -168,7 +151,7 @@ mod tests {
                 let source = Source::new("/m.contract.toml", format!("{header}\n{key} = 1"));
                 tensorproof_contract::parse(&source, &model()).is_err_and(|error| error.cause.contains("not a key"))
             };
-            assert!(is_refused("other") && !keys.iter().any(|key| is_refused(key)), "{table}");
+            assert!(is_refused("other") && !keys.is_empty() && !keys.iter().any(|key| is_refused(key)), "{table}");
         }
     }
 }
