@@ -13,6 +13,8 @@ mod lattice;
 pub mod linear;
 pub mod matrix;
 pub mod octagon;
+mod product;
+mod simd;
 pub mod size;
 
 pub use budget::Budget;
@@ -20,3 +22,5 @@ pub use congruence::Congruence;
 pub use equalities::Equalities;
 pub use interval::{Interval, div_ceil, div_floor, gcd};
 pub use lattice::Lattice;
+pub use product::Product;
+pub use simd::vectorised;

@@ -112,26 +112,15 @@ pub struct Tap {
     pub neuron: u32,
 }
 
-/// Defines functions that are compiled once for each width of vector, and run in the widest that the processor has.
+/// Defines functions whose bodies are vectorised.
 macro_rules! kernels {
     ($($(#[$doc:meta])* $scope:vis fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
         $(#[$doc])*
         $scope fn $name($($argument: $type),*) {
-            #[cfg(target_arch = "x86_64")]
-            {
-                #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
-                fn widest($($argument: $type),*) $body
-                #[target_feature(enable = "avx2")]
-                fn wide($($argument: $type),*) $body
-                if is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl") {
-                    // SAFETY: the processor has these parts of AVX-512, and so its foundation.
-                    return unsafe { widest($($argument),*) };
-                } else if is_x86_feature_detected!("avx2") {
-                    // SAFETY: the processor has AVX2.
-                    return unsafe { wide($($argument),*) };
-                }
-            }
-            $body
+            // Only as a function's parameters are the references known not to alias.
+            #[inline(always)]
+            fn body($($argument: $type),*) $body
+            tensorproof_domains::vectorised(#[inline(always)] move || body($($argument),*))
         }
     )*};
 }

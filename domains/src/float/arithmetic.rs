@@ -11,6 +11,10 @@ use crate::{Interval, Lattice};
 /// No smaller number is near the end of `float32`.
 const BELOW_OVERFLOW: f64 = 3e38;
 
+/// The factor on a bound of first order. Rounding to `float32` or `float64` first adds at most 2^-13 of a narrower
+/// format's roundoff, and the `f64` arithmetic on the bound itself adds far less.
+const ROOM: f64 = 1.001;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Arithmetic {
     pub format: Format,
@@ -33,6 +37,7 @@ impl Arithmetic {
             Some((low, high)) if self.is_plain_f32() && -BELOW_OVERFLOW < low && high < BELOW_OVERFLOW => {
                 exact.with_finite(-f32_above(-low), f32_above(high))
             }
+            _ if self.format.fraction_bits > Format::F32.fraction_bits && !self.flush_subnormals => exact,
             _ => self.round_anything(exact),
         }
     }
@@ -103,7 +108,12 @@ impl Arithmetic {
     /// the rest is room for rounding twice, and for a factor applied to each term.
     #[inline]
     pub fn sum_error(self, count: f64) -> f64 {
-        (count + 2.0) * self.format.unit_roundoff() * 1.001
+        (count + 2.0) * self.format.unit_roundoff() * ROOM
+    }
+
+    /// The largest relative error of one result of normal size, though it be rounded to a wider format first.
+    pub fn relative_error(self) -> f64 {
+        self.format.unit_roundoff() * ROOM
     }
 
     /// Sums, in any order, of a number of terms in `count`, each of them in `term`.

@@ -1,11 +1,12 @@
 //! Invariants without a solver: abstract interpretation of the rules.
 
+mod formula;
 mod space;
-mod state;
 
+use formula::formula;
 use space::Space;
-use state::State;
 use tensorproof_domains::Lattice;
+use tensorproof_domains::Product;
 use tensorproof_domains::fixpoint::{self, Ascent, Edge};
 use tensorproof_horn_ir::{Sort, Term};
 use tensorproof_limits::Deadline;
@@ -59,33 +60,33 @@ impl Iteration<'_> {
                 Some((rule, Edge { sources, target: rule.head.as_ref()?.predicate.0, is_cyclic: flow.loops(rule) }))
             })
             .unzip();
-        let start = |tracked: &Vec<Term>| Ascent::new(State::bottom(tracked.len()), WIDENING_DELAY);
+        let start = |tracked: &Vec<Term>| Ascent::new(Product::bottom(tracked.len()), WIDENING_DELAY);
         let mut ascents: Vec<_> = self.tracked.iter().map(start).collect();
         fixpoint::solve(&mut ascents, &edges, |edge, ascents| {
             for &source in &edges[edge].sources {
-                self.formulas[source] = ascents[source].value().formula(&self.tracked[source]);
+                self.formulas[source] = formula(ascents[source].value(), &self.tracked[source]);
             }
             self.post(derivations[edge], deadline)
         })?;
         let mut states: Vec<_> = ascents.iter().map(|ascent| ascent.value().clone()).collect();
-        self.formulas = states.iter().zip(&self.tracked).map(|(state, tracked)| state.formula(tracked)).collect();
+        self.formulas = states.iter().zip(&self.tracked).map(|(state, tracked)| formula(state, tracked)).collect();
         // Meeting an inductive invariant with what it derives leaves it inductive.
         for predicate in (0..NARROWING_PASSES)
             .flat_map(|_| self.program.predicates())
             .filter(|predicate| edges.iter().any(|edge| edge.is_cyclic && edge.target == predicate.0))
             .collect::<Vec<_>>()
         {
-            let mut derived = State::bottom(self.tracked[predicate.0].len());
+            let mut derived = Product::bottom(self.tracked[predicate.0].len());
             for rule in rules.iter().filter(|rule| rule.head.as_ref().is_some_and(|head| head.predicate == predicate)) {
                 derived = derived.join(&self.post(rule, deadline)?);
             }
             states[predicate.0] = states[predicate.0].meet(&derived);
-            self.formulas[predicate.0] = states[predicate.0].formula(&self.tracked[predicate.0]);
+            self.formulas[predicate.0] = formula(&states[predicate.0], &self.tracked[predicate.0]);
         }
         Some(())
     }
 
-    fn post(&self, rule: &Rule, deadline: &Deadline) -> Option<State> {
+    fn post(&self, rule: &Rule, deadline: &Deadline) -> Option<Product> {
         let head = rule.head.as_ref().filter(|_| !deadline.has_passed())?;
         let tracked = &self.tracked[head.predicate.0];
         let first_unused = rule.terms().map(Term::variable_limit).fold(rule.variables.len(), usize::max);
@@ -98,6 +99,6 @@ impl Iteration<'_> {
             .map(|(result, parameter)| result.equals(&parameter.instantiate(&head.arguments)));
         let formula = Term::and(rule.premises(&self.formulas).into_iter().chain(assigned));
         let cases = Space::new(&results, std::slice::from_ref(&formula)).cases(&formula);
-        Some(cases.iter().fold(State::bottom(results.len()), |all, case| all.join(&case.truncate(results.len()))))
+        Some(cases.iter().fold(Product::bottom(results.len()), |all, case| all.join(&case.truncate(results.len()))))
     }
 }

@@ -6,10 +6,9 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 
-use tensorproof_domains::{Congruence, Interval, Lattice};
+use tensorproof_domains::{Congruence, Interval, Lattice, Product};
 use tensorproof_horn_ir::{Kind, Op, Sort, Term};
 
-use super::state::State;
 use crate::polynomial::Polynomial;
 
 const MAX_DIMENSIONS: usize = 56;
@@ -57,8 +56,8 @@ impl Space {
         Self { dimensions, splits: Cell::new(0) }
     }
 
-    pub fn cases(&self, formula: &Term) -> Vec<State> {
-        let mut state = State::top(self.dimensions.len());
+    pub fn cases(&self, formula: &Term) -> Vec<Product> {
+        let mut state = Product::top(self.dimensions.len());
         for (dimension, _) in self.dimensions.iter().enumerate().filter(|(_, product)| *product[0].sort() == Sort::Bool)
         {
             state.assume_range(&[(dimension, 1)], 0, Interval::new(0, 1));
@@ -73,7 +72,7 @@ impl Space {
     }
 
     /// What is left of the cases when the formula has the given truth value. None of the results is empty.
-    pub fn assume(&self, cases: Vec<State>, formula: &Term, truth: bool) -> Vec<State> {
+    pub fn assume(&self, cases: Vec<Product>, formula: &Term, truth: bool) -> Vec<Product> {
         self.splits.set(0);
         let mut cases = self.restrict(cases, formula, truth);
         for case in &mut cases {
@@ -85,7 +84,7 @@ impl Space {
         cases
     }
 
-    fn restrict(&self, mut cases: Vec<State>, formula: &Term, truth: bool) -> Vec<State> {
+    fn restrict(&self, mut cases: Vec<Product>, formula: &Term, truth: bool) -> Vec<Product> {
         cases.retain(|case| !case.is_bottom());
         let is_truth = |term: &Term, truth: bool| if truth { term.clone() } else { !term.clone() };
         match formula.kind() {
@@ -130,7 +129,7 @@ impl Space {
         }
     }
 
-    fn split(&self, cases: Vec<State>, condition: &Term, [then, otherwise]: [Term; 2]) -> Vec<State> {
+    fn split(&self, cases: Vec<Product>, condition: &Term, [then, otherwise]: [Term; 2]) -> Vec<Product> {
         if self.splits.replace(self.splits.get() + 1) >= MAX_SPLITS {
             return cases;
         }
@@ -138,7 +137,7 @@ impl Space {
         few(taken.into_iter().chain(self.restrict(self.restrict(cases, condition, false), &otherwise, true)))
     }
 
-    fn compare(&self, mut cases: Vec<State>, op: &Op, sides: &[Term], truth: bool) -> Vec<State> {
+    fn compare(&self, mut cases: Vec<Product>, op: &Op, sides: &[Term], truth: bool) -> Vec<Product> {
         let (left, right) = (&sides[0], &sides[1]);
         match (op, truth) {
             (Op::Eq, false) => return self.restrict(cases, &Term::or([left.below(right), right.below(left)]), true),
@@ -156,7 +155,7 @@ impl Space {
     }
 
     /// Ties a product, quotient or remainder to its operands.
-    fn interpret(&self, state: &mut State, dimension: usize) {
+    fn interpret(&self, state: &mut Product, dimension: usize) {
         let own = [(dimension, 1)];
         match &self.dimensions[dimension][..] {
             [unknown] => {
@@ -223,8 +222,8 @@ fn branches(term: &Term, choice: &Term) -> [Term; 2] {
     [1, 2].map(|side| term.rewrite(&mut |part| taken(part, &choice.children()[side])))
 }
 
-fn few(cases: impl Iterator<Item = State>) -> Vec<State> {
-    let mut kept: Vec<State> = Vec::new();
+fn few(cases: impl Iterator<Item = Product>) -> Vec<Product> {
+    let mut kept: Vec<Product> = Vec::new();
     for mut case in cases.filter(|case| !case.is_bottom()) {
         if kept.len() == MAX_CASES {
             case.exchange();
@@ -242,6 +241,7 @@ mod tests {
     use tensorproof_horn_ir::Value;
 
     use super::*;
+    use crate::fixpoint;
 
     fn number(rng: &mut Rng, depth: u32) -> Term {
         match rng.u8(..if depth == 0 { 3 } else { 9 }) {
@@ -276,7 +276,7 @@ mod tests {
         for _ in 0..700 {
             let formula = formula(rng, 3);
             let cases = Space::new(&variables, std::slice::from_ref(&formula)).cases(&formula);
-            let described = Term::or(cases.iter().map(|case| case.truncate(4).formula(&variables)));
+            let described = Term::or(cases.iter().map(|case| fixpoint::formula(&case.truncate(4), &variables)));
             for _ in 0..60 {
                 let mut point: Vec<_> = (0..3).map(|_| Some(Value::Int(rng.i128(-3..=3)))).collect();
                 point.push(Some(Value::Bool(rng.bool())));

@@ -120,7 +120,7 @@ pub fn binary(op: Binary, arithmetic: Arithmetic, [a, b, result]: [FloatRange; 3
         // A kernel may multiply by the rounded reciprocal.
         Binary::Div => {
             let (least, size) = (b.abs().low(), result.magnitude());
-            let share = times(size, 1.001 * arithmetic.format.unit_roundoff());
+            let share = times(size, arithmetic.relative_error());
             let reciprocal = share.max(times(a.magnitude(), arithmetic.underflow_error()));
             times(of_a + times(size, of_b), 1.0 / least.abs()) + reciprocal + own
         }

@@ -152,7 +152,7 @@ impl Pass<'_> {
             return None;
         }
         let (arithmetic, storage) = (self.ranges.accumulator(dtype), self.ranges.storage(dtype));
-        let (roundoff, lost) = (1.001 * arithmetic.format.unit_roundoff(), arithmetic.underflow_error());
+        let (roundoff, lost) = (arithmetic.relative_error(), arithmetic.underflow_error());
         let (share, mut amount) = source.error;
         amount += if storage.flush_subnormals { storage.underflow_error() } else { 0.0 };
 

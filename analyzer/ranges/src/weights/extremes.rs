@@ -1,12 +1,12 @@
 //! The least and the greatest weight, over a whole array or for each position along some axes.
 
 use rayon::prelude::*;
-use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
+use tensorproof_domains::{Lattice, vectorised};
 use tensorproof_ir::{Array, DType, encoding};
 
 use super::TASK;
-use super::kernel::{Key, ordered, vectorised, widen_ends};
+use super::kernel::{Key, ordered, widen_ends};
 use crate::primitive::of_scalar;
 
 /// The part of an axis that is read. Along a kept axis each position gets a range of its own.

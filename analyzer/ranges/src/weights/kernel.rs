@@ -1,7 +1,6 @@
 //! The inner loops of the passes over weights.
 //!
-//! Each is written once, over lanes that the compiler can map to vectors, and compiled for the baseline,
-//! AVX2 and AVX-512. No operation is fused or reordered, so all give the same bits.
+//! Each is written once, over lanes that the compiler can map to vectors, and inlined into a job that is vectorised.
 
 use std::array;
 
@@ -35,30 +34,6 @@ impl Weight for i16 {
 
 /// For factors `middle ± radius` and weights `w`: the sums of `middle * w`, of `radius * |w|` and of `|middle| * |w|`.
 pub type Sums<T> = [T; 3];
-
-/// Runs the job, which must be inlined, with the widest vectors that the processor has.
-#[inline(always)]
-pub fn vectorised<T>(job: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx512bw")]
-        fn widest<T>(job: impl FnOnce() -> T) -> T {
-            job()
-        }
-        #[target_feature(enable = "avx2")]
-        fn wide<T>(job: impl FnOnce() -> T) -> T {
-            job()
-        }
-        if is_x86_feature_detected!("avx512bw") {
-            // SAFETY: the processor has this part of AVX-512, and so its foundation.
-            return unsafe { widest(job) };
-        } else if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has AVX2, as was just checked.
-            return unsafe { wide(job) };
-        }
-    }
-    job()
-}
 
 /// Adds rows of weights, each under one factor, to the sums of their columns.
 #[inline(always)]
@@ -152,6 +127,8 @@ pub fn widen_ends<T: Copy, K: Key>(elements: &[T], key: impl Fn(T) -> K, (mut le
 
 #[cfg(test)]
 mod tests {
+    use tensorproof_domains::vectorised;
+
     use super::*;
 
     #[test]

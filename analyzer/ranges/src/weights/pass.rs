@@ -1,12 +1,12 @@
 //! The pass that sums weights under their factors.
 
 use rayon::prelude::*;
-use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::grid::{Axis, Grid, Table, offsets, volume};
+use tensorproof_domains::{Lattice, vectorised};
 
 use super::TASK;
-use super::kernel::{self, BYTE_ROWS, Key, Sums, Weight, vectorised};
+use super::kernel::{self, BYTE_ROWS, Key, Sums, Weight};
 use super::source::{Bytes, Source};
 
 /// The columns of a task, whose sums then stay in the first cache.

@@ -4,11 +4,11 @@
 use std::ops::Range;
 
 use tensorproof_domains::grid::{Axis, volume};
+use tensorproof_domains::vectorised;
 use tensorproof_ir::stage::{Binary, TensorId};
 use tensorproof_ir::{Array, DType};
 
 use super::SameArray;
-use super::kernel::vectorised;
 
 #[derive(Clone, PartialEq)]
 pub struct Source {

@@ -1,20 +1,18 @@
-//! The product of octagons, linear equalities and congruences. Intervals are the octagon's single bounds.
+//! The reduced product of octagons, linear equalities and congruences (Cousot and Cousot, 1979). Intervals are the
+//! octagon's single bounds.
 
-use tensorproof_domains::octagon::{Octagon, Terms};
-use tensorproof_domains::{Congruence, Equalities, Interval, Lattice};
-use tensorproof_horn_ir::{Sort, Term};
+use crate::octagon::{Constraint, Octagon, Terms};
+use crate::{Congruence, Equalities, Interval, Lattice};
 
-use crate::polynomial::Polynomial;
-
-/// A Boolean is a dimension that holds 0 or 1.
+/// Both operands of a lattice operation must have the same number of dimensions.
 #[derive(Clone, Debug)]
-pub(super) struct State {
+pub struct Product {
     octagon: Octagon,
     equalities: Equalities,
     congruences: Vec<Congruence>,
 }
 
-impl State {
+impl Product {
     pub fn top(dimensions: usize) -> Self {
         Self {
             octagon: Octagon::top(dimensions),
@@ -27,6 +25,7 @@ impl State {
         Self { octagon: Octagon::bottom(dimensions), ..Self::top(dimensions) }
     }
 
+    /// Keeps the first dimensions.
     pub fn truncate(&self, count: usize) -> Self {
         let octagon = self.octagon.select(&(0..count).map(Some).collect::<Vec<_>>());
         Self { octagon, equalities: self.equalities.truncate(count), congruences: self.congruences[..count].to_vec() }
@@ -96,42 +95,25 @@ impl State {
         }
     }
 
-    /// The state as a formula over one variable for each dimension, without the bounds that the rest imply.
-    pub fn formula(&self, variables: &[Term]) -> Term {
-        if self.is_bottom() {
-            return Term::bool(false);
-        }
-        let number = |variable: &Term| match variable.sort() {
-            Sort::Bool => variable.ite(&Term::int(1), &Term::int(0)),
-            _ => variable.clone(),
-        };
-        let relate = |terms: &Terms, constant: i128, relation: fn(&Term, &Term) -> Term| {
-            let sum = terms
-                .iter()
-                .fold(Term::int(constant), |sum, &(d, factor)| sum + Term::int(factor) * number(&variables[d]));
-            let (left, right) = Polynomial::of(&sum).sides();
-            relation(&left, &right)
-        };
-        let (mut said, mut parts) = (Self::top(variables.len()), Vec::new());
-        for dimension in (0..variables.len()).filter(|&dimension| *variables[dimension].sort() == Sort::Bool) {
-            said.assume_range(&[(dimension, 1)], 0, Interval::new(0, 1));
-        }
-        for (terms, constant) in self.equalities.equations() {
-            said.assume_zero(&terms, constant);
-            parts.push(relate(&terms, constant, Term::equals));
-        }
-        for constraint in self.octagon.constraints() {
-            if !said.range(&constraint.terms(), 0).leq(&Interval::at_most(constraint.bound)) {
-                said.octagon.constrain(constraint);
-                parts.push(relate(&constraint.terms(), -constraint.bound, Term::at_most));
+    pub fn equations(&self) -> impl Iterator<Item = (Vec<(usize, i128)>, i128)> {
+        self.equalities.equations()
+    }
+
+    pub fn congruences(&self) -> &[Congruence] {
+        &self.congruences
+    }
+
+    /// The octagon's constraints, less those that follow from what is known, the equations and the earlier ones.
+    pub fn constraints_beyond(&self, mut known: Self) -> Vec<Constraint> {
+        self.equations().for_each(|(terms, constant)| known.assume_zero(&terms, constant));
+        let is_news = |constraint: &Constraint| {
+            let is_news = !known.range(&constraint.terms(), 0).leq(&Interval::at_most(constraint.bound));
+            if is_news {
+                known.octagon.constrain(*constraint);
             }
-        }
-        for (variable, class) in variables.iter().zip(&self.congruences) {
-            if let Some((modulus @ 2.., residue)) = class.parts() {
-                parts.push(number(variable).rem_euclid(&Term::int(modulus)).equals(&Term::int(residue)));
-            }
-        }
-        Term::and(parts)
+            is_news
+        };
+        self.octagon.constraints().filter(is_news).collect()
     }
 
     fn pairwise(
@@ -149,7 +131,7 @@ impl State {
     }
 }
 
-impl Lattice for State {
+impl Lattice for Product {
     fn is_bottom(&self) -> bool {
         self.octagon.is_bottom() || self.equalities.is_bottom() || self.congruences.iter().any(Lattice::is_bottom)
     }
@@ -176,5 +158,68 @@ impl Lattice for State {
             return self.join(next);
         }
         self.pairwise(next, Lattice::widen, Lattice::widen, Lattice::widen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::lattice::laws;
+
+    const DIMENSIONS: usize = 3;
+    type Point = [i128; DIMENSIONS];
+
+    fn point(rng: &mut Rng) -> Point {
+        std::array::from_fn(|_| rng.i128(-4..=4))
+    }
+
+    fn value(terms: &Terms, point: &Point) -> i128 {
+        terms.iter().map(|(dimension, factor)| factor * point[*dimension]).sum()
+    }
+
+    fn holds(product: &Product, point: &Point) -> bool {
+        !product.is_bottom()
+            && product.octagon.constraints().all(|bound| value(&bound.terms(), point) <= bound.bound)
+            && product.equations().all(|(terms, constant)| value(&terms, point) + constant == 0)
+            && product.congruences.iter().zip(point).all(|(class, coordinate)| class.contains(*coordinate))
+    }
+
+    /// Assumes random facts that hold of the point.
+    fn around(rng: &mut Rng, point: &Point) -> Product {
+        let mut product = Product::top(DIMENSIONS);
+        for _ in 0..rng.usize(..5) {
+            let mut terms: Vec<_> = (0..DIMENSIONS).map(|dimension| (dimension, rng.i128(-2..=2))).collect();
+            terms.retain(|(_, factor)| *factor != 0);
+            let sum = value(&terms, point);
+            match rng.u8(..4) {
+                0 => product.assume_zero(&terms, -sum),
+                1 => product.assume_at_most_zero(&terms, -sum - rng.i128(0..3)),
+                2 => product.assume_congruence(&terms, 1, Congruence::new(rng.i128(2..5), sum + 1)),
+                _ => product.assume_range(&terms, 1, Interval::new(sum - rng.i128(-1..3), sum + rng.i128(1..4))),
+            }
+        }
+        product
+    }
+
+    #[test]
+    fn products_keep_the_laws() {
+        let element = |rng: &mut Rng| {
+            let centre = point(rng);
+            around(rng, &centre)
+        };
+        laws::check(element, point, holds);
+    }
+
+    #[test]
+    fn no_fact_and_no_exchange_loses_a_point_that_satisfies_them() {
+        let rng = &mut Rng::with_seed(2);
+        for _ in 0..3000 {
+            let point = point(rng);
+            let mut product = around(rng, &point);
+            product.exchange();
+            assert!(holds(&product, &point), "{point:?} is not in {product:?}");
+        }
     }
 }
