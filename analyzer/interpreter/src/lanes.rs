@@ -43,6 +43,16 @@ impl Lanes {
         }
     }
 
+    /// Sets the chosen lanes to those of a shorter row.
+    pub fn place(&mut self, chosen: &[usize], part: &Self) {
+        match (&mut *self, part) {
+            (Self::Float(values), Self::Float(part)) => {
+                chosen.iter().zip(part.iter().cycle()).for_each(|(lane, value)| values[*lane] = *value);
+            }
+            _ => chosen.iter().enumerate().for_each(|(from, to)| self.set(*to, part.at(from))),
+        }
+    }
+
     pub fn filled(value: Scalar, lanes: usize) -> Self {
         match value {
             Scalar::Float(value) => Self::Float(vec![value; lanes]),

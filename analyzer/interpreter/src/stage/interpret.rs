@@ -87,9 +87,9 @@ impl Interpreter<'_> {
                 continue;
             }
             let part = self.row(side, &mut points.subset(&chosen))?;
-            for (from, to) in chosen.into_iter().enumerate() {
-                row.values.set(to, part.values.at(from));
-                row.record(to, part.mishap(from));
+            row.values.place(&chosen, &part.values);
+            if !part.mishaps.is_empty() {
+                chosen.into_iter().enumerate().for_each(|(from, to)| row.record(to, part.mishap(from)));
             }
         }
         Ok(row)

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytemuck::Pod;
+use rayon::prelude::*;
 use tensorproof_ir::{Array, DType};
 use tensorproof_limits::Deadline;
 
@@ -10,6 +11,9 @@ use crate::storage;
 
 /// The multiplications between two looks at the clock.
 const BLOCK_WORK: usize = 1 << 31;
+/// The columns of a product that are one task, and the fewest multiplications that are worth a second thread.
+const BAND: usize = 192;
+const SHARED_WORK: usize = 1 << 19;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -34,7 +38,7 @@ impl Layout {
 type Gemm<T> =
     unsafe fn(usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize);
 
-pub trait Element: Pod + Send + From<f32> {
+pub trait Element: Pod + Send + Sync + From<f32> {
     const GEMM: Gemm<Self>;
 
     /// Copies only what is of another type or not aligned.
@@ -61,6 +65,30 @@ impl Element for f64 {
 
 /// Writes the product in row-major order. `None` if the deadline passes first.
 pub fn multiply<T: Element>(
+    (left, a): (&[T], Layout),
+    (right, b): (&[T], Layout),
+    result: &mut [T],
+    deadline: &Deadline,
+) -> Option<()> {
+    if b.columns < 2 * BAND || result.len().saturating_mul(a.columns) < SHARED_WORK {
+        return multiply_alone((left, a), (right, b), result, deadline);
+    }
+    let band = |first: usize| {
+        let part = Layout { columns: BAND.min(b.columns - first), ..b };
+        let mut cells = vec![T::zeroed(); a.rows * part.columns];
+        (!deadline.has_passed()).then_some(())?;
+        multiply_alone((left, a), (&right[first * b.column_stride..], part), &mut cells, deadline).map(|()| cells)
+    };
+    let bands: Vec<_> = (0..b.columns).into_par_iter().step_by(BAND).map(band).collect::<Option<_>>()?;
+    for (row, result) in result.chunks_exact_mut(b.columns).enumerate() {
+        for (part, cells) in result.chunks_mut(BAND).zip(&bands) {
+            part.copy_from_slice(&cells[row * part.len()..][..part.len()]);
+        }
+    }
+    Some(())
+}
+
+fn multiply_alone<T: Element>(
     (left, a): (&[T], Layout),
     (right, b): (&[T], Layout),
     result: &mut [T],
@@ -95,4 +123,24 @@ pub fn multiply<T: Element>(
         }
     }
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bands_of_columns_give_the_whole_product() {
+        let (rng, deadline) = (&mut fastrand::Rng::with_seed(1), Deadline::default());
+        let (rows, terms, columns) = (7, 200, 2 * BAND + 5);
+        let [left, right] =
+            [rows, columns].map(|count| Vec::from_iter((0..count * terms).map(|_| f32::from(rng.i8(..)))));
+        let a = Layout { rows, columns: terms, row_stride: terms, column_stride: 1 };
+        let b = Layout { rows: columns, ..a }.transposed();
+        let mut result = vec![0.0; rows * columns];
+        multiply((&left, a), (&right, b), &mut result, &deadline).unwrap();
+        let cell =
+            |at: usize| (0..terms).map(|k| left[at / columns * terms + k] * right[at % columns * terms + k]).sum();
+        assert_eq!(result, Vec::<f32>::from_iter((0..rows * columns).map(cell)));
+    }
 }

@@ -184,10 +184,20 @@ impl Formula {
 
     pub fn over(&self, points: &Points) -> Result<Positions, Fault> {
         let lanes = points.lanes;
-        let mut sum = Positions::uniform(self.constant);
+        let (mut sum, mut shift) = (Positions::uniform(0), self.constant);
         for (variable, coefficient) in &self.linear {
-            sum = sum.plus(*coefficient, &points.variables[*variable], lanes)?;
+            let values = &points.variables[*variable];
+            // All but one variable are usually the same in every lane.
+            match values.as_uniform().and_then(|value| shift.checked_add(value.checked_mul(*coefficient)?)) {
+                Some(shifted) => shift = shifted,
+                None => sum = sum.plus(*coefficient, values, lanes)?,
+            }
         }
+        sum = if sum.as_uniform() == Some(0) {
+            Positions::uniform(shift)
+        } else {
+            sum.plus(1, &Positions::uniform(shift), lanes)?
+        };
         for (factors, coefficient) in &self.products {
             let mut product = factors[0].over(points)?;
             for factor in &factors[1..] {
