@@ -3,7 +3,7 @@
 use std::fmt;
 
 macro_rules! rules {
-    ($($rule:ident $name:literal,)*) => {
+    ($($rule:ident $name:literal $failure:ident,)*) => {
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
         pub enum Rule {
             $($rule,)*
@@ -17,27 +17,50 @@ macro_rules! rules {
                     $(Self::$rule => $name,)*
                 }
             }
+
+            fn failure(self) -> Failure {
+                match self {
+                    $(Self::$rule => Failure::$failure,)*
+                }
+            }
         }
     };
 }
 
 rules! {
-    Shape "shape",
-    Index "index",
-    Bounds "bounds",
-    Alias "alias",
-    Uninit "uninit",
-    IntOverflow "int-overflow",
-    DivZero "div-zero",
-    NonFinite "non-finite",
-    Range "range",
-    Rounding "rounding",
-    Assert "assert",
-    Depends "depends",
-    Differs "differs",
-    Runtime "runtime",
-    Unsupported "unsupported",
-    Profile "profile",
+    Shape "shape" Stop,
+    Index "index" Stop,
+    Bounds "bounds" Access,
+    Alias "alias" Overlap,
+    Uninit "uninit" Access,
+    IntOverflow "int-overflow" Taint,
+    DivZero "div-zero" Stop,
+    NonFinite "non-finite" Taint,
+    Range "range" Promise,
+    Rounding "rounding" Promise,
+    Assert "assert" Promise,
+    Depends "depends" Promise,
+    Differs "differs" Promise,
+    Runtime "runtime" Stop,
+    Unsupported "unsupported" Form,
+    Profile "profile" Form,
+}
+
+/// What it is to break a rule. Searches and reports treat a rule by this.
+#[derive(PartialEq)]
+enum Failure {
+    /// The run ends.
+    Stop,
+    /// The run goes on with a NaN, an infinity or a wrapped integer.
+    Taint,
+    /// A kernel touches memory that it must not.
+    Access,
+    /// Two writes go to one place.
+    Overlap,
+    /// The run is sound, but its result is not what the user stated.
+    Promise,
+    /// The file is at fault, and no run.
+    Form,
 }
 
 impl Rule {
@@ -47,12 +70,26 @@ impl Rule {
 
     /// Whether large values are what breaks the rule.
     pub fn is_of_magnitude(self) -> bool {
-        matches!(self, Self::IntOverflow | Self::NonFinite | Self::Range)
+        self.taints() || self == Self::Range
     }
 
     /// Whether a run that breaks the rule ends there, so that the analysis goes on with the runs that passed.
     pub fn stops_a_run(self) -> bool {
-        matches!(self, Self::Shape | Self::Index | Self::DivZero | Self::Runtime)
+        self.failure() == Failure::Stop
+    }
+
+    /// Whether a run goes on with a bad value after breaking the rule, so that what follows is in doubt too.
+    pub fn taints(self) -> bool {
+        self.failure() == Failure::Taint
+    }
+
+    /// Whether it is about loads and stores, which for a model are those of its loop nests.
+    pub fn is_of_accesses(self) -> bool {
+        self.failure() == Failure::Access
+    }
+
+    pub fn is_promise(self) -> bool {
+        self.failure() == Failure::Promise
     }
 }
 

@@ -5,10 +5,14 @@ use tensorproof_ir::{Rule, Source, Status};
 use tensorproof_model::{Options, check};
 
 fn report(graph: &str, contract: &str) -> Report {
+    checked(graph, contract, &Options { ranges_only: true, ..Options::default() })
+}
+
+fn checked(graph: &str, contract: &str, options: &Options) -> Report {
     let text = format!("<ir_version: 10, opset_import: [\"\" : 21]> main {graph}");
     let model = tensorproof_onnx::parse(&Source::new("test.onnxtxt", text.as_str())).unwrap();
     let contract = tensorproof_contract::parse(&Source::new("test.toml", contract), &model).unwrap();
-    check(&model, &contract, &Options { ranges_only: true, ..Options::default() }).unwrap()
+    check(&model, &contract, options).unwrap()
 }
 
 /// Loops of three trips around one node, which makes `y{depth}` of `x{depth}`.
@@ -55,4 +59,30 @@ fn a_broadcast_among_too_many_free_dims_is_given_up() {
     assert!(report(&graph, ranges).findings.iter().any(|finding| finding.rule == Rule::Unsupported));
     let equal: Vec<_> = (1..12).map(|k| format!("\"d{k} == d0\"")).collect();
     assert_eq!(report(&graph, &format!("require = [{}]\n{ranges}", equal.join(", "))).verdict(), Status::Proved);
+}
+
+#[test]
+fn inputs_with_dims_of_their_own_are_safe_when_all_are_equal() {
+    let graph = "(float[a] w, float[b] x, float[c] y, float[d] z) => (float[?] sum) {
+        two = Add(w, x) three = Add(two, y) sum = Add(three, z)
+    }";
+    let report = checked(graph, "inputs.\"*\".range = [0, 1]", &Options::default());
+    let limits = report.model.unwrap().envelope.unwrap().limits;
+    let limits = Vec::from_iter(limits.iter().map(|limit| limit.restriction.to_string()));
+    assert_eq!(limits, ["a == b", "a == c", "a == d"]);
+}
+
+#[test]
+fn the_search_for_witnesses_has_a_budget_for_each_rule() {
+    // Each Log fails, and the many other nodes make each search dear.
+    let logs: String = (0..40).map(|k| format!("log{k} = Log(x{k})\n")).collect();
+    let idle: String = (0..10_000).map(|k| format!("copy{k} = Identity(at)\n")).collect();
+    let inputs: String = (0..40).map(|k| format!("float[1] x{k}, ")).collect();
+    let outputs: String = (0..40).map(|k| format!("float[1] log{k}, ")).collect();
+    let graph = format!("({inputs} int64 at) => ({outputs} float y) {{ {logs} y = Gather(x0, at) {idle} }}");
+    let report = checked(&graph, "inputs.\"x*\".range = [-1, 1]", &Options::default());
+    let count =
+        |rule, status| report.findings.iter().filter(|found| (found.rule, found.status) == (rule, status)).count();
+    assert!(count(Rule::NonFinite, Status::Violated) > 0 && count(Rule::NonFinite, Status::Unknown) > 0);
+    assert_eq!(count(Rule::Index, Status::Violated), 1);
 }

@@ -34,9 +34,13 @@ impl Cellwise {
         match self {
             Self::Unary { op, dtype, arithmetic } => a.par_map(|a| stored(dtype, float_unary(op, arithmetic, a))),
             Self::Binary { op, arithmetic, whole } => {
-                let of_cells = |a, b| float_binary(op, arithmetic, a, b, whole);
-                // Any other takes less time than waking a thread does.
-                if op == Binary::Pow { a.par_zip(b, of_cells) } else { a.zip(b, of_cells) }
+                // Naming the common operators gives each a loop of its own. Only a power is worth waking a thread for.
+                match op {
+                    Binary::Add => a.zip(b, |a, b| float_binary(Binary::Add, arithmetic, a, b, whole)),
+                    Binary::Mul => a.zip(b, |a, b| float_binary(Binary::Mul, arithmetic, a, b, whole)),
+                    Binary::Pow => a.par_zip(b, |a, b| float_binary(Binary::Pow, arithmetic, a, b, whole)),
+                    _ => a.zip(b, |a, b| float_binary(op, arithmetic, a, b, whole)),
+                }
             }
             Self::Perturbed { dtype, error } => {
                 // Near the largest number, additions that are too small to overflow one by one leave it as it is.

@@ -58,8 +58,9 @@ impl Evaluator<'_> {
         let body = real * weights.cast(DType::F64);
         let totals = self.weighted_sum(&Fold { body, ..fold.clone() })?;
         let lost = FloatRange::within(f64::from(i32::MAX) * self.storage(DType::F32).underflow_error());
+        let offset = offset * step;
         Some(totals.zip(&others, |total, other| {
-            let exact = (total + offset * step).join(&FloatRange::ZERO) * other;
+            let exact = (total + offset).join(&FloatRange::ZERO) * other;
             if exact.is_finite() { exact * FloatRange::point(GROWTH) + lost } else { FloatRange::ALL }
         }))
     }

@@ -43,12 +43,9 @@ fn model(file: &Path) -> String {
     if is_text(file) { format!("onnx.parser.parse_model(open({path}).read()).SerializeToString()") } else { path }
 }
 
+/// A rounding error shows only beside the exact result.
 fn shows_in_a_runtime(rule: Rule) -> bool {
-    rule.stops_a_run()
-        || matches!(
-            rule,
-            Rule::NonFinite | Rule::IntOverflow | Rule::Range | Rule::Assert | Rule::Depends | Rule::Differs
-        )
+    rule.stops_a_run() || rule.taints() || rule.is_promise() && rule != Rule::Rounding
 }
 
 fn inputs(arrays: &[(String, Array)], saved: Option<&Path>) -> Option<String> {

@@ -1,7 +1,8 @@
 //! Infers the invariants of a loop program, and decides its assertions for all values of the parameters.
 //!
-//! Each loop is iterated with widening until its octagon is stable, and then narrowed. Only then is its
-//! body checked, once, and an assertion that the octagon cannot express goes to the prover of sizes.
+//! A loop that only counts has its invariant read off. Any other is iterated with widening until its octagon is stable,
+//! and then narrowed. Only then is a body checked, once, and an assertion that the octagon cannot express goes to the
+//! prover of sizes.
 
 mod space;
 mod state;

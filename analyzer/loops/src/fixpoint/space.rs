@@ -4,12 +4,13 @@
 //! taken whole, which lets an octagon state `i < (height + 1) // 2` or `i < rows * columns`.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensorproof_domains::Budget;
 use tensorproof_domains::Interval;
 use tensorproof_domains::size::{Facts, Size, Symbol, Term};
 use tensorproof_ir::program::{LoopId, Program, Statement};
 
-/// The most axes that stand for parameters. Other such expressions are known by their range alone.
-const MOST_PARAMETER_AXES: usize = 24;
+/// Further expressions of parameters are known by their range alone.
+const PARAMETER_AXES: Budget = Budget::new(24, "sizes that the invariants of one loop nest relate");
 
 pub(super) struct Space {
     /// The variables, then the expressions over parameters.
@@ -39,8 +40,8 @@ impl Space {
             for size in statement.sizes().into_iter().filter(|_| !matches!(statement, Statement::Assert(..))) {
                 let (fixed, _) = space.parameter_part(size);
                 let relates = statement.assigned().is_some() || fixed.terms().len() < size.terms().len();
-                let room = space.axes.len() < space.variables.len() + MOST_PARAMETER_AXES;
-                if relates && room && !fixed.terms().is_empty() && !space.axes.contains(&fixed) {
+                let is_new = relates && !fixed.terms().is_empty() && !space.axes.contains(&fixed);
+                if is_new && PARAMETER_AXES.covers(space.axes.len() + 1 - space.variables.len()) {
                     space.axes.push(fixed);
                 }
             }

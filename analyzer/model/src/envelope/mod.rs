@@ -26,6 +26,8 @@ use crate::{Options, witness};
 const BUDGETS: [usize; 3] = [600_000, 250_000, 60_000];
 /// Reading this many bytes of weights takes about as long as one stage.
 const BYTES_PER_STAGE: usize = 150_000;
+/// The facts of a dim, and the questions on it, take about as long as this many stages.
+const STAGES_PER_DIM: usize = 8;
 const MOST_ROUNDS: usize = 12;
 /// A normal number is further out than this once in 10^23 draws.
 const AMPLE_DEVIATIONS: u32 = 10;
@@ -47,8 +49,8 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
         .steps
         .iter()
         .map(|step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 });
-    let cost =
-        cases.iter().map(|case| case.plan.steps.len()).sum::<usize>() + weights.sum::<usize>() / BYTES_PER_STAGE + 20;
+    let stages = cases.iter().map(|case| case.plan.steps.len()).sum::<usize>();
+    let cost = stages + weights.sum::<usize>() / BYTES_PER_STAGE + first.dims.len() * STAGES_PER_DIM + 20;
     let options = first.options.for_search();
     let mut search =
         Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
@@ -65,7 +67,7 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
         search.mark_exact();
     }
     // Only the last effort looks at the loop nests.
-    let has_open_nest = cases.iter().flat_map(Analysis::unwaived).any(|open| is_of_loop_nests(open.rule));
+    let has_open_nest = cases.iter().flat_map(Analysis::unwaived).any(|open| open.rule.is_of_accesses());
     let effort = if has_open_nest { Effort::Final } else { Effort::Full };
     let remaining =
         if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], effort, notes_of)? };
@@ -195,10 +197,6 @@ impl Search<'_> {
     }
 }
 
-fn is_of_loop_nests(rule: Rule) -> bool {
-    matches!(rule, Rule::Bounds | Rule::Uninit)
-}
-
 fn as_cond(restriction: &Restriction) -> Option<Cond> {
     match restriction {
         Restriction::Require(cond) => Some(cond.clone()),
@@ -240,13 +238,26 @@ fn limits_of(case: &Analysis) -> Vec<Limit> {
     let (mut limits, mut seen) = (Vec::new(), BTreeSet::new());
     let in_time = case.unwaived().take_while(|_| !case.options.deadline.has_passed());
     for open in in_time.filter(|open| open.safe == Cond::FALSE || seen.insert(open.safe.clone())) {
-        limits.extend(limits_at(direct(case, open).unwrap_or_default(), case.site(open.node)));
+        let restrictions = given(&limits, open).map_or_else(|| direct(case, open), |open| direct(case, &open));
+        limits.extend(limits_at(restrictions.unwrap_or_default(), case.site(open.node)));
     }
     for (node, exact_if) in case.inexact_behind(case.unwaived()).filter(|(_, exact_if)| seen.insert(exact_if.clone())) {
         limits.extend(limits_at(from_cond(case, exact_if, &case.facts).unwrap_or_default(), case.site(Some(*node))));
     }
     limits.extend(noise_limit(case));
     limits
+}
+
+/// The obligation in the runs whose dims are equal as earlier limits ask. Once `a == b`, the size that the two broadcast
+/// to is `a`, and a third dim need only equal that.
+fn given(limits: &[Limit], open: &Obligation) -> Option<Obligation> {
+    let symbols = open.safe.symbols();
+    let equations = limits.iter().filter_map(|limit| match &limit.restriction {
+        Restriction::Require(cond @ Cond::Zero(_)) if !cond.symbols().is_disjoint(&symbols) => Some(cond.clone()),
+        _ => None,
+    });
+    let equations = Some(Cond::all(equations)).filter(|equations| *equations != Cond::TRUE)?;
+    Some(Obligation { facts: open.facts.with(&equations), ..open.clone() })
 }
 
 /// A normal random number may be any finite float, which makes nearly everything after it overflow.

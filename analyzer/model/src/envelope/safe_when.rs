@@ -6,7 +6,7 @@ use tensorproof_domains::size::Size;
 use tensorproof_ir::Rule;
 use tensorproof_ir::report::{Note, Report, Restriction};
 
-use super::{Key, Search, as_cond, is_of_loop_nests, key};
+use super::{Key, Search, as_cond, key};
 use crate::findings;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;
@@ -34,7 +34,7 @@ pub fn give(
         let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
         let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == own)?)));
         let Some((case, open)) = found.filter(|_| !still_open.contains(&own)) else { continue };
-        let untried = if is_of_loop_nests(own.0) { parts.len() - 1 } else { 0 };
+        let untried = if own.0.is_of_accesses() { parts.len() - 1 } else { 0 };
         let needed = parts.iter().zip(&mut left).skip(untried).find_map(|(part, left)| {
             let needed = Some(concerning(case, open, part)).filter(|needed| !needed.is_empty())?;
             let left = left.get_or_insert_with(|| search.open_with(part)).as_ref()?;

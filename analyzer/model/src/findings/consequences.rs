@@ -13,11 +13,6 @@ use crate::graph::Analysis;
 use crate::passes::{self, Effort};
 use crate::restrictions::{combined, plain_text, restricted};
 
-/// Whether a run goes on after breaking the rule, so that what follows is in doubt too.
-pub fn flows_on(rule: Rule) -> bool {
-    matches!(rule, Rule::NonFinite | Rule::IntOverflow)
-}
-
 pub fn skipped(analysis: &Analysis) -> Option<String> {
     let count = analysis.log.skipped.len();
     (count > 0).then(|| format!("Not analysed, for want of an operand: {}.", nodes(count)))
@@ -163,7 +158,7 @@ fn fold_followers(cases: &[Analysis], report: &mut Report) {
     let mut independent = FxHashSet::default();
     for analysis in cases {
         // What goes wrong for ordinary inputs does not follow from what needs huge ones.
-        let rules = Rule::ALL.iter().copied().filter(|rule| flows_on(*rule));
+        let rules = Rule::ALL.iter().copied().filter(|rule| rule.taints());
         for (rule, is_huge) in rules.flat_map(|rule| [(rule, false), (rule, true)]) {
             let open = analysis.ledger.open().filter(|open| open.rule == rule && !analysis.is_waived(open));
             let finding_at: FxHashMap<_, _> = open

@@ -12,11 +12,12 @@ use crate::passes::{self, Effort};
 use crate::restrictions::{AMPLE_DIM, AMPLE_VALUE, restricted};
 
 /// Marks the findings that are proved for ordinary inputs. The others get a witness among those, if there is one.
+/// A broken promise is not marked: it is the user's own concern, whatever input breaks it.
 pub fn set_huge_inputs_apart(cases: &[Analysis], report: &mut Report) {
     let Analysis { model, contract, options, dims, entry, .. } = &cases[0];
     let inputs = model.graph.required_inputs().filter(|input| input.dtype().is_some_and(|dtype| dtype.is_float()));
     let free: Vec<_> = inputs.map(|input| &input.name).filter(|name| !contract.bounds(name)).collect();
-    if free.is_empty() || options.ranges_only || !report.findings.iter().any(|found| is_of_magnitude(found.rule)) {
+    if free.is_empty() || options.ranges_only || !report.findings.iter().any(|found| found.rule.taints()) {
         return;
     }
     let (low, high) = (Scalar::Float(-AMPLE_VALUE), Scalar::Float(AMPLE_VALUE));
@@ -31,20 +32,19 @@ pub fn set_huge_inputs_apart(cases: &[Analysis], report: &mut Report) {
     };
     let options = options.for_search();
     let analyse = |effort| passes::analyse(model, &ordinary, &options, effort).ok();
-    let has_open =
-        |cases: &Vec<Analysis>| cases.iter().flat_map(Analysis::unwaived).any(|open| is_of_magnitude(open.rule));
+    let has_open = |cases: &Vec<Analysis>| cases.iter().flat_map(Analysis::unwaived).any(|open| open.rule.taints());
     let narrowed = analyse(Effort::Quick).filter(|cases| !has_open(cases)).or_else(|| analyse(Effort::Full));
     let Some(narrowed) = narrowed.filter(|cases| cases.iter().all(|case| !case.timed_out)) else { return };
     // A node that no ordinary run gets to has no open obligation either.
     let reached: FxHashSet<_> = narrowed.iter().flat_map(analysed_nodes).collect();
     let key = |found: &Finding| (found.rule, found.site.node.clone());
-    let found = super::findings(&narrowed, is_of_magnitude);
+    let found = super::findings(&narrowed, Rule::taints);
     let mut remaining: FxHashMap<_, _> = found.into_iter().map(|found| (key(&found), found)).collect();
     let names = Vec::from_iter(free.iter().take(MOST_NAMED).map(|name| format!("`{name}`"))).join(", ");
     let others = if free.len() > MOST_NAMED { " and the other floats" } else { "" };
     let lengths = if sizes.is_empty() { String::new() } else { format!(", at sizes up to {AMPLE_DIM}") };
     let scope = format!("with {names}{others} between -{AMPLE_VALUE} and {AMPLE_VALUE}{lengths}");
-    for finding in report.findings.iter_mut().filter(|found| is_of_magnitude(found.rule)) {
+    for finding in report.findings.iter_mut().filter(|found| found.rule.taints()) {
         match remaining.remove(&key(finding)) {
             Some(own) if own.status >= finding.status => {
                 if let Some(counts) = report.summary.get_mut(&own.rule).filter(|_| own.status > finding.status) {
@@ -66,11 +66,6 @@ pub fn set_huge_inputs_apart(cases: &[Analysis], report: &mut Report) {
 }
 
 const MOST_NAMED: usize = 3;
-
-/// A broken promise is the user's own concern, whatever input breaks it.
-fn is_of_magnitude(rule: Rule) -> bool {
-    matches!(rule, Rule::NonFinite | Rule::IntOverflow)
-}
 
 fn analysed_nodes<'a>(case: &'a Analysis) -> impl Iterator<Item = &'a str> {
     case.plan.nodes.iter().filter(|node| !node.outputs.is_empty()).map(|node| node.label.as_str())

@@ -130,8 +130,7 @@ impl Searcher<'_> {
         {
             let at = analysis.site(obligation.node).node.map(|node| format!(" at {node}")).unwrap_or_default();
             analysis.options.progress.announce(format!("found a failing input for {rule}{at}: {message}"));
-            self.tainted
-                .extend(obligation.tensor.filter(|_| consequences::flows_on(rule)).map(|tensor| (rule, tensor)));
+            self.tainted.extend(obligation.tensor.filter(|_| rule.taints()).map(|tensor| (rule, tensor)));
             self.shown.extend(root);
         }
         outcome

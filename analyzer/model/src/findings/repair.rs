@@ -27,7 +27,7 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
         Rule::NonFinite if matches!(obligation.claim, Some(Claim::NoNan(_))) => {
             "replace missing values before they are used, or give the output `may_be_nan = true`".to_owned()
         }
-        Rule::Bounds | Rule::Uninit if node.is_some() => {
+        rule if rule.is_of_accesses() && node.is_some() => {
             "this is a gap in the proof and no known fault: fix the dims that \
             the node's sizes name, with --dim, or waive it"
                 .to_owned()

@@ -16,7 +16,7 @@ const MOST_CATEGORIES: usize = 8;
 pub fn message(analysis: &Analysis, obligation: &Obligation) -> Option<(String, bool)> {
     match obligation.rule {
         Rule::Index => category(analysis, obligation).or_else(|| table(analysis, obligation)).map(|text| (text, false)),
-        Rule::Bounds | Rule::Uninit if obligation.node.is_some() => {
+        rule if rule.is_of_accesses() && obligation.node.is_some() => {
             Some(("the loops that compute this node are not proved to stay inside what was written".to_owned(), true))
         }
         _ => None,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use tensorproof_domains::Budget;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Scatter, Tensor, Unary, axis_variable};
 use tensorproof_ir::{Array, Rule};
@@ -14,10 +15,8 @@ use super::machine::Symbolic;
 /// The most elements that are followed through every node, and that an operator may ask for.
 const MOST_FOLLOWED: usize = 64;
 const MOST_ASKED: usize = 65_536;
-/// The most elements of a constant that is computed for an operator that asks for it.
-const MOST_FOLDED: usize = 1 << 22;
-/// How far back from such a request stages are looked into.
-const MOST_DEPTH: usize = 64;
+const FOLDED: Budget = Budget::new(1 << 22, "elements of a constant that is computed");
+const DEPTH: Budget = Budget::new(64, "stages followed back for a size or a constant");
 
 impl Symbolic<'_> {
     /// Follows a new tensor if it is small, and says whether its elements are known.
@@ -47,7 +46,7 @@ impl Symbolic<'_> {
         }
         let shape: Vec<_> = tensor.shape.iter().map(|dim| self.simplify(dim)).collect();
         let tensor = &Tensor { shape: shape.into(), ..tensor.clone() };
-        let elements = self.elements_or_symbols(tensor, MOST_ASKED, MOST_DEPTH).ok_or_else(|| {
+        let elements = self.elements_or_symbols(tensor, MOST_ASKED, DEPTH.steps).ok_or_else(|| {
             Stop::Unsupported(format!(
                 "sizes are taken from a tensor of shape {:?}, which is not small and fixed",
                 tensor.shape
@@ -139,15 +138,15 @@ impl Symbolic<'_> {
 
     /// The tensor's elements, if every runtime computes the same ones in every run.
     pub fn fold_constant(&mut self, tensor: &Tensor) -> Option<Array> {
-        self.fold_to_depth(tensor, MOST_DEPTH)
+        self.fold_at_depth(tensor, 1)
     }
 
-    fn fold_to_depth(&mut self, tensor: &Tensor, depth: usize) -> Option<Array> {
+    fn fold_at_depth(&mut self, tensor: &Tensor, depth: usize) -> Option<Array> {
         let definition = self.analysis.plan[tensor.id].definition.clone();
         if let Definition::Constant(array) = definition {
             return Some(array);
         }
-        let (count, shape) = small_count(tensor, MOST_FOLDED).zip(tensor.fixed_shape())?;
+        let (count, shape) = small_count(tensor, usize::MAX).zip(tensor.fixed_shape())?;
         let constant = |element: &Element| {
             element.size().map_or(element.clone(), |size| Element::Int(self.simplify(&size))).constant()
         };
@@ -160,11 +159,15 @@ impl Symbolic<'_> {
             return folded.clone();
         }
         let computed = matches!(definition, Definition::Map(_) | Definition::Reshape(_) | Definition::Scatter(_));
-        let folded = (computed && depth > 0 && is_reproducible(&definition)).then_some(()).and_then(|()| {
+        // No budget is to blame for a tensor that varies.
+        let is_fixed = self.analysis.values.is_fixed(tensor.id);
+        let fits = |budget: Budget, steps| if is_fixed { budget.covers(steps) } else { steps <= budget.steps };
+        let is_affordable = fits(FOLDED, count) && fits(DEPTH, depth);
+        let folded = (computed && is_affordable && is_reproducible(&definition)).then_some(()).and_then(|()| {
             let operands = definition
                 .operands()
                 .into_iter()
-                .map(|operand| Some((operand.id, self.fold_to_depth(operand, depth - 1)?)));
+                .map(|operand| Some((operand.id, self.fold_at_depth(operand, depth + 1)?)));
             let operands: FxHashMap<_, _> = operands.collect::<Option<_>>()?;
             let settings = tensorproof_interpreter::Settings::default();
             let result = tensorproof_interpreter::evaluate(

@@ -36,7 +36,7 @@ impl Symbolic<'_> {
         let of = of.iter().map(|tensor| self.original(tensor)).collect();
         let stem: String = what.chars().take_while(|c| c.is_ascii_alphabetic() || *c == '_').collect();
         let name = format!("{}_count", if stem.is_empty() { "data" } else { &stem }).to_lowercase();
-        let size = self.symbol(what, of, None, &name, self.loop_depth > 0);
+        let size = self.symbol(what, of, None, &name, self.symbolic_trips > 0);
         self.bound(&size, low, high.unwrap_or(&LARGEST_SIZE.into()))
     }
 
@@ -47,7 +47,7 @@ impl Symbolic<'_> {
         let owner = analysis.tensor_names.get(&tensor.id).map_or("element", String::as_str);
         let name =
             if tensor.count() == Size::ONE { format!("value({owner})") } else { format!("value({owner}, {position})") };
-        let by_trip = self.loop_depth > 0 && tensor.id.0 >= self.symbols.loop_start;
+        let by_trip = self.symbolic_trips > 0 && tensor.id.0 >= self.symbols.loop_start;
         let size = self.symbol(&format!("#{position}"), vec![tensor.id], Some(position), &name, by_trip);
         self.relate_element(&size, tensor, position);
         self.bound(&size, &low, &high)
@@ -76,7 +76,7 @@ impl Symbolic<'_> {
 
     /// A new symbol that nothing else is tied to.
     pub fn free_size(&mut self, name: &str, range: Interval) -> Size {
-        let symbol = self.declare(name, Vec::new(), None, self.loop_depth > 0);
+        let symbol = self.declare(name, Vec::new(), None, self.symbolic_trips > 0);
         let size = Size::from(symbol);
         self.assume(size.within(range));
         size

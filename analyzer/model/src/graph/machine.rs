@@ -40,7 +40,7 @@ pub struct Symbolic<'a> {
     /// Whether no run gets this far, in the innermost branch or loop body.
     pub dead: bool,
     /// How many loop bodies are running with a symbolic trip.
-    pub loop_depth: usize,
+    pub symbolic_trips: usize,
     pub nest: Nest,
     /// The stages of the current node that no layer job has yet.
     pending: Vec<TensorId>,
@@ -89,7 +89,7 @@ impl<'a> Symbolic<'a> {
             symbols: Symbols::default(),
             assumed: Vec::new(),
             dead: false,
-            loop_depth: 0,
+            symbolic_trips: 0,
             nest: Nest::default(),
             pending: Vec::new(),
             counts: BTreeSet::new(),

@@ -364,12 +364,12 @@ impl Symbolic<'_> {
     }
 
     fn in_loop<T>(&mut self, start: usize, work: impl FnOnce(&mut Self) -> T) -> T {
-        if self.loop_depth == 0 {
+        if self.symbolic_trips == 0 {
             self.symbols.loop_start = start;
         }
-        self.loop_depth += 1;
+        self.symbolic_trips += 1;
         let result = work(self);
-        self.loop_depth -= 1;
+        self.symbolic_trips -= 1;
         result
     }
 }

@@ -1,6 +1,5 @@
 //! Closes the obligations of NaNs, infinities and wrapped integers that provably change no output.
 
-use tensorproof_ir::Rule;
 use tensorproof_ledger::Evidence;
 
 use crate::graph::Analysis;
@@ -15,8 +14,7 @@ pub const PASS: Pass = Pass {
 };
 
 fn judge(analysis: &Analysis, open: &Obligation) -> Option<Judgement> {
-    let is_fault =
-        matches!(open.rule, Rule::NonFinite | Rule::IntOverflow) && !matches!(open.claim, Some(Claim::NoNan(_)));
+    let is_fault = open.rule.taints() && !matches!(open.claim, Some(Claim::NoNan(_)));
     let tensor = open.tensor.filter(|_| is_fault && !analysis.options.deadline.has_passed())?;
     let reason = analysis.values.harmless(&analysis.plan, tensor, open.rule, &analysis.facts)?;
     Some(Judgement::Proved(Evidence::Harmless { tensor, reason }))

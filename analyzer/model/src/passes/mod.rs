@@ -1,7 +1,7 @@
 //! The passes that judge what the walk over the graph left open, and the order in which they run.
 
-mod balls;
 mod harmless;
+mod norms;
 mod ranges;
 
 use tensorproof_ir::InputError;
@@ -26,7 +26,8 @@ pub enum Effort {
 const PASSES: &[(Effort, Pass)] = &[
     (Effort::Quick, harmless::PASS),
     (Effort::Quick, promises::PASS),
-    (Effort::Full, balls::PASS),
+    (Effort::Full, norms::BALLS),
+    (Effort::Full, norms::ELLIPSOIDS),
     (Effort::Full, relaxed::PASS),
     (Effort::Quick, relational::PASS),
     (Effort::Quick, rounding::PASS),

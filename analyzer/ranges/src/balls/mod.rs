@@ -25,7 +25,7 @@ impl Values {
     /// Narrows the ranges that bear on the goals, or else those of the whole plan, and tells whether any changed.
     /// The facts must hold in every run.
     pub fn tighten(&mut self, plan: &Plan, facts: &Facts, goals: Option<Vec<TensorId>>, deadline: &Deadline) -> bool {
-        let wanted = goals.map(|goals| self.bearing_on(plan, facts, goals));
+        let wanted = self.bearing_on(plan, facts, goals);
         let (mut forms, mut changed) = (BTreeMap::new(), vec![false; self.entries.len()]);
         for (at, step) in plan.steps.iter().enumerate().take(changed.len()).take_while(|_| !deadline.has_passed()) {
             let entry = &self.entries[at];
@@ -34,8 +34,7 @@ impl Values {
                 continue;
             }
             let mut reader = Reader::new(Evaluator::new(self, plan, facts), &mut forms, deadline);
-            let is_wanted = wanted.as_ref().is_none_or(|wanted| wanted[at]);
-            let pins = if is_wanted { reader.bounded_folds(step) } else { Vec::new() };
+            let pins = if wanted[at] { reader.bounded_folds(step) } else { Vec::new() };
             let mut evaluator = reader.evaluator;
             let mut table = old.clone();
             if entry.operands.iter().any(|operand| changed[operand.0]) {
@@ -53,13 +52,13 @@ impl Values {
                 forms.pop_first();
             }
         }
-        let chosen = wanted.unwrap_or_else(|| vec![true; changed.len()]);
-        self.enclose(plan, facts, &chosen, deadline) | changed.contains(&true)
+        changed.contains(&true)
     }
 
     /// For each step, whether it lies between a goal and the normalisations before that, whose bounds hold whatever
-    /// goes into them.
-    fn bearing_on(&self, plan: &Plan, facts: &Facts, mut waiting: Vec<TensorId>) -> Vec<bool> {
+    /// goes into them. Without goals, every step does.
+    pub(crate) fn bearing_on(&self, plan: &Plan, facts: &Facts, goals: Option<Vec<TensorId>>) -> Vec<bool> {
+        let Some(mut waiting) = goals else { return vec![true; self.entries.len()] };
         let (mut reached, mut evaluator) = (vec![false; self.entries.len()], Evaluator::new(self, plan, facts));
         while let Some(id) = waiting.pop() {
             if std::mem::replace(&mut reached[id.0], true) {

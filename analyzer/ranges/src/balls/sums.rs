@@ -14,8 +14,7 @@ use crate::syntax::{mentions, number};
 
 const ENTRIES: Budget = Budget::new(1 << 22, "weights of one product under a norm ball");
 const PRODUCTS: Budget = Budget::new(1 << 33, "multiplications of one product under a norm ball");
-/// The most balls into which attention's heads split one.
-const MOST_HEADS: usize = 64;
+const HEADS: Budget = Budget::new(64, "heads of attention under a norm ball");
 
 impl Reader<'_> {
     /// A range, NaN included, for a fold in the step's expression.
@@ -98,7 +97,7 @@ impl Reader<'_> {
         let form = form.filter(|form| range.low() >= 0.0 && form.axes.iter().all(|axis| !binds(fold, axis.0)))?;
         let heads: Vec<_> = form.axes.iter().filter(|axis| mentions(weights, &Symbol::Loop(axis.0))).copied().collect();
         let (share, lost) = self.errors(fold);
-        let mixed = (volume(&heads) <= MOST_HEADS).then(|| form.mixed(&offsets(&heads, &form.axes), mass))?;
+        let mixed = HEADS.covers(volume(&heads)).then(|| form.mixed(&offsets(&heads, &form.axes), mass))?;
         self.is_safe(fold, norm(&mixed.magnitudes())).then(|| mixed.widened(share, lost))
     }
 
@@ -147,7 +146,7 @@ impl Reader<'_> {
                 ((exact + FloatRange::within(error)) / count + FloatRange::within(lost)).join(&FloatRange::NAN)
             })
         };
-        let cells = (volume(&kept) <= MOST_HEADS && length <= 1 << 12)
+        let cells = (volume(&kept) <= HEADS.steps && length <= 1 << 12)
             .then(|| (0..volume(&kept)).map(cell).collect::<Option<Vec<_>>>())??;
         Some(Table::new(kept, cells))
     }

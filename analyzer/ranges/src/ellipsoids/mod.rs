@@ -28,8 +28,9 @@ const MOST_ROUNDS: usize = 4;
 const PARTS: usize = 8;
 
 impl Values {
-    /// Narrows the ranges of the chosen steps, and tells whether any range changed. The facts must hold in every run.
-    pub(crate) fn enclose(&mut self, plan: &Plan, facts: &Facts, chosen: &[bool], deadline: &Deadline) -> bool {
+    /// As [`Self::tighten`], by ellipsoids.
+    pub fn enclose(&mut self, plan: &Plan, facts: &Facts, goals: Option<Vec<TensorId>>, deadline: &Deadline) -> bool {
+        let chosen = self.bearing_on(plan, facts, goals);
         let mut reader = Reader::new(Evaluator::new(self, plan, facts));
         (0..chosen.len()).filter(|step| chosen[*step]).for_each(|step| reader.read_filters(TensorId(step)));
         let Reader { layers, tensors, .. } = reader;

@@ -14,10 +14,8 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Expr, Fold, FoldOp, In
 use crate::evaluate::{Evaluator, binds};
 use crate::syntax::{is_pointwise, number, variables_in};
 
-/// The most channels of a vector, and the most taps of a filter.
-const MOST_CHANNELS: usize = 1 << 12;
-const MOST_TAPS: usize = 1 << 8;
-
+const CHANNELS: Budget = Budget::new(1 << 12, "channels of an ellipsoid");
+const TAPS: Budget = Budget::new(1 << 8, "taps of a filter under an ellipsoid");
 const DEPTH: Budget = Budget::new(64, "tensors followed back for an ellipsoid");
 
 pub struct Layer {
@@ -95,7 +93,8 @@ impl<'a> Reader<'a> {
             return Some(*layer);
         }
         let (values, step) = (self.evaluator.values, &self.evaluator.plan[tensor.id]);
-        let channels = self.evaluator.fixed(&tensor.shape[axis]).filter(|count| (1..=MOST_CHANNELS).contains(count))?;
+        let channels =
+            self.evaluator.fixed(&tensor.shape[axis]).filter(|count| *count > 0 && CHANNELS.covers(*count))?;
         let place = Place { step: tensor.id, loops: step.loops(), channel: (axis as u32, channels) };
         let (entry, own) = (&values.entries[tensor.id.0], tensor.at(&Index::new(tensor.rank())));
         self.depth += 1;
@@ -241,7 +240,7 @@ impl<'a> Reader<'a> {
         let loops = loops.collect::<Option<Vec<_>>>()?;
         let mut choices = loops.iter().flat_map(|own| (0..index.len()).map(move |axis| (axis, *own)));
         let (axis, member, members, starts) = choices.find_map(|(axis, own)| along(axis, own))?;
-        (1..=MOST_TAPS * members).contains(&volume(&loops)).then_some(())?;
+        (volume(&loops) > 0 && members > 0 && TAPS.covers(volume(&loops).div_ceil(members))).then_some(())?;
         let mut input = self.tensor(tensor, axis)?;
         if fold.guard != Cond::TRUE {
             let Layer { place: own, expr, .. } = &self.layers[input];

@@ -1,5 +1,6 @@
 //! Reads through tensors to the expressions that define them.
 
+use tensorproof_domains::Budget;
 use tensorproof_domains::budget::Fuel;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_ir::stage::{CastMode, Definition, Expr, Kind, Lookup, Tensor, TensorId};
@@ -8,8 +9,7 @@ use super::Evaluator;
 use crate::Content;
 use crate::syntax::{contains, number, reshaped_index, substitute};
 
-/// How many loads in a row are followed.
-const LONGEST_COPY: usize = 32;
+const COPIES: Budget = Budget::new(32, "copies of a tensor in a row");
 
 impl Evaluator<'_> {
     /// The expression that defines a loaded element, with fresh variables for its folds and lookups.
@@ -37,8 +37,8 @@ impl Evaluator<'_> {
 
     /// The same value, without the copies and the widening casts that lead to it.
     pub fn origin(&self, expr: &Expr) -> Expr {
-        let mut expr = expr.clone();
-        for _ in 0..LONGEST_COPY {
+        let (mut expr, mut fuel) = (expr.clone(), COPIES.fuel());
+        while fuel.step() {
             let next = match expr.kind() {
                 Kind::Cast(..) => widened_operand(&expr).cloned(),
                 Kind::Load(tensor, _) if self.is_copy(tensor.id) => self.open(&expr),

@@ -10,9 +10,7 @@ use crate::Content;
 use crate::syntax::variables_in;
 use crate::weights::{Read, Source, Term};
 
-/// How many parts the expression may have.
-const MOST_PARTS: usize = 32;
-
+const PARTS: Budget = Budget::new(32, "operations on weights before their product");
 const AXIS: Budget = Budget::new(1 << 22, "weights along one axis");
 
 impl Evaluator<'_> {
@@ -36,7 +34,7 @@ impl Builder<'_> {
     fn term(&mut self, expr: &Expr) -> Option<Term> {
         self.parts += 1;
         let dtype = expr.dtype;
-        if self.parts > MOST_PARTS || dtype.limits().is_none() && !dtype.is_float() {
+        if !PARTS.covers(self.parts) || dtype.limits().is_none() && !dtype.is_float() {
             return None;
         }
         let term = match expr.kind() {

@@ -1,5 +1,6 @@
 //! Walks an expression for the bounds of its integer parts, and states their obligations.
 
+use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::float::FloatRange;
 use tensorproof_domains::size::{Atom, Bounds, Cond, Size, Symbol, ordered};
 use tensorproof_domains::{Interval, Lattice};
@@ -13,8 +14,7 @@ use crate::evaluate::{Evaluator, MOST_CELLS};
 use crate::syntax::{contains, number, substitute, variables_in};
 use crate::{Check, Content};
 
-/// How many definitions are opened to bound an index that its tensor's own bounds leave open.
-const MOST_OPENED: usize = 48;
+const OPENED: Budget = Budget::new(48, "definitions opened to bound an index");
 
 pub struct Walk<'a> {
     pub evaluator: &'a Evaluator<'a>,
@@ -25,14 +25,15 @@ pub struct Walk<'a> {
     /// The guards over dims under which the part is evaluated.
     reached: Cond,
     /// How many more definitions may be opened.
-    fuel: usize,
+    /// Definitions are opened only for an index that its tensor's own bounds leave open.
+    fuel: Option<Fuel>,
     pub checks: Vec<Check>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(evaluator: &'a Evaluator<'a>, loops: Vec<(Symbol, Size)>) -> Self {
         let scope = loops.iter().map(|(variable, extent)| (number(variable), Bounds::new(0, extent - 1))).collect();
-        Self { evaluator, scope, known: Vec::new(), reached: Cond::TRUE, fuel: 0, checks: Vec::new() }
+        Self { evaluator, scope, known: Vec::new(), reached: Cond::TRUE, fuel: None, checks: Vec::new() }
     }
 
     /// The bounds of an integer part over the dims; those of any other part say nothing.
@@ -105,10 +106,10 @@ impl<'a> Walk<'a> {
         let valid =
             Bounds::new(if lookup.mode == LookupMode::FromEnd { -&extent.low } else { Size::ZERO }, &extent.low - 1);
         if lookup.mode != LookupMode::Clamp {
-            if index.inside(&valid, facts) != Cond::TRUE && self.fuel == 0 {
-                self.fuel = MOST_OPENED;
+            if index.inside(&valid, facts) != Cond::TRUE && self.fuel.is_none() {
+                self.fuel = Some(OPENED.fuel());
                 index = index.meet(&self.quietly(|walk| walk.bounds(&lookup.index)), facts);
-                self.fuel = 0;
+                self.fuel = None;
             }
             self.require(Rule::Index, index.inside(&valid, facts), first_load(&lookup.index), || {
                 format!("an index in {index} may lie outside an axis of size {}", lookup.extent)
@@ -167,15 +168,15 @@ impl<'a> Walk<'a> {
         }
         let stored = self.stored(tensor);
         let is_derived = !self.evaluator.values.entries[tensor.id.0].overridden;
-        if let (Definition::Between(low, high), true) =
-            (&self.evaluator.plan[tensor.id].definition, self.fuel > 1 && is_derived)
+        let Some(fuel) = &mut self.fuel else { return stored };
+        if let Definition::Between(low, high) = &self.evaluator.plan[tensor.id].definition
+            && is_derived
+            && fuel.step()
         {
-            self.fuel -= 1;
             let [low, high] = [low, high].map(|end| self.evaluator.at(end, index));
             return self.between(&low, &high).meet(&stored, self.evaluator.facts);
         }
-        let Some(opened) = (self.fuel > 1).then(|| self.evaluator.open(load)).flatten() else { return stored };
-        self.fuel -= 1;
+        let Some(opened) = self.evaluator.open(load).filter(|_| fuel.step()) else { return stored };
         self.bounds(&opened).meet(&stored, self.evaluator.facts)
     }
 

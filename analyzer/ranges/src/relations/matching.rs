@@ -2,21 +2,21 @@
 
 use std::mem::discriminant;
 
+use tensorproof_domains::budget::{Budget, Fuel};
 use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::stage::{Expr, Fold, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
 use crate::syntax::{number, substitute, variables_in};
 
-/// How many parts are compared.
-const MOST_PARTS: usize = 32;
+const PARTS: Budget = Budget::new(32, "parts of two values that are compared");
 
 /// Compares a pattern, whose free variables may take any position, with an expression.
 struct Matcher<'a> {
     evaluator: &'a Evaluator<'a>,
     free: &'a [(Symbol, Size)],
     bound: Vec<(u32, Size)>,
-    fuel: usize,
+    fuel: Fuel,
 }
 
 impl Evaluator<'_> {
@@ -29,7 +29,7 @@ impl Evaluator<'_> {
             _ => false,
         };
         a == b
-            || may_be_one && Matcher { evaluator: self, free: &[], bound: Vec::new(), fuel: MOST_PARTS }.matches(a, b)
+            || may_be_one && Matcher { evaluator: self, free: &[], bound: Vec::new(), fuel: PARTS.fuel() }.matches(a, b)
     }
 
     /// Whether two folds run over the same terms.
@@ -44,7 +44,7 @@ impl Evaluator<'_> {
 
     /// The point of the fold's loops at which `pattern`, a part of its body, is `x`. It gives a size for each loop.
     pub fn term_of(&self, x: &Expr, fold: &Fold, pattern: &Expr) -> Option<Vec<Size>> {
-        let mut matcher = Matcher { evaluator: self, free: &fold.loops, bound: Vec::new(), fuel: MOST_PARTS };
+        let mut matcher = Matcher { evaluator: self, free: &fold.loops, bound: Vec::new(), fuel: PARTS.fuel() };
         if fold.guard != Cond::TRUE || !matcher.matches(pattern, x) {
             return None;
         }
@@ -62,10 +62,9 @@ impl Evaluator<'_> {
 
 impl Matcher<'_> {
     fn matches(&mut self, pattern: &Expr, expr: &Expr) -> bool {
-        if self.fuel == 0 {
+        if !self.fuel.step() {
             return false;
         }
-        self.fuel -= 1;
         // Behind a reshape, a plain position becomes quotients and remainders, so one tensor is compared as it is.
         if let (Kind::Load(a, at), Kind::Load(b, other)) = (pattern.kind(), expr.kind())
             && a.id == b.id

@@ -42,8 +42,8 @@ impl Bench {
         })
     }
 
-    fn tighten(&mut self) -> bool {
-        self.values.tighten(&self.plan, &self.facts, None, &Deadline::default())
+    fn enclose(&mut self) -> bool {
+        self.values.enclose(&self.plan, &self.facts, None, &Deadline::default())
     }
 }
 
@@ -61,7 +61,7 @@ fn ellipsoids_hold_every_run() {
             x = bench.random_layer(rng, &sums, &x);
         }
         let before = bench.range(&x);
-        bench.tighten();
+        bench.enclose();
         narrowed += usize::from(bench.range(&x) != before);
         bench.hold_against_runs(rng, 8);
     }
@@ -76,5 +76,5 @@ fn ellipsoids_keep_a_deep_network_finite() {
         let sums = bench.convolution(rng, &x, 1, CHANNELS);
         x = bench.apply(&sums, |x| x.max(0.0));
     }
-    assert!(bench.tighten() && bench.range(&x).is_finite(), "{}", bench.range(&x));
+    assert!(bench.enclose() && bench.range(&x).is_finite(), "{}", bench.range(&x));
 }

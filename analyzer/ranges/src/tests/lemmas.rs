@@ -315,3 +315,13 @@ fn balls_tighten_a_transformer_layer_and_hold_in_runs() {
         bench.hold_against_runs(rng, 40);
     }
 }
+
+#[test]
+fn ends_that_cross_leave_a_tensor_any_value_and_not_none() {
+    let mut bench = Bench::new();
+    let x = bench.input(DType::F32, &shape(&[2]), 1.0, 2.0);
+    let at = x.at(&tensorproof_ir::stage::Index::new(1));
+    let crossed = bench.define(DType::F32, &x.shape, Definition::Between(&at + 5.0, at.clone()));
+    let root = bench.apply(&crossed, |x| x.sqrt());
+    assert!(bench.range(&crossed).contains(-1.0) && bench.range(&root).nan);
+}

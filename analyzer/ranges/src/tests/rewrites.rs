@@ -152,3 +152,23 @@ fn a_product_that_is_scaled_back_keeps_its_small_channels() {
         bench.hold_against_runs(rng, 50);
     }
 }
+
+#[test]
+fn other_domains_hear_of_a_drift_unless_it_is_a_few_roundings_of_the_result() {
+    let drift = |mean: f32| {
+        let mut bench = Bench::new();
+        let x = bench.input(DType::F32, &shape(&[1, 1]), 1000.0, 1001.0);
+        let [weight, mean, gain] =
+            [(&[1, 1][..], 1.0), (&[], mean), (&[], 0.3)].map(|(dims, value)| bench.floats(dims, &[value]));
+        let product = bench.matmul(&x, &weight);
+        let centred = bench.zip(&product, &mean, |x, mean| x - mean);
+        let scaled = bench.zip(&centred, &gain, |x, gain| x * gain);
+        bench.values.drift(&bench.plan, scaled.id, &bench.facts)
+    };
+    // Where the mean cancels the product, the folded form errs by far more than a rounding of the small result.
+    let errors =
+        (0..1000u16).map(|step| 1000.0 + f32::from(step) / 1000.0).map(|x| x * 0.3 - 1000.0 * 0.3 - (x - 1000.0) * 0.3);
+    let largest = errors.map(f32::abs).fold(0.0, f32::max);
+    assert!(largest > 1e-5 && drift(1000.0) >= largest.into(), "{largest}");
+    assert!(drift(0.5) < 1e-30);
+}

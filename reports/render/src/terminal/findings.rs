@@ -95,8 +95,7 @@ fn in_full(page: &mut Page, report: &Report, index: &Index, finding: &Finding, v
         operands(index, layer, *rule).for_each(|operand| page.framed("", PLAIN, &brief(&operand)));
     }
     if let Some(place) = &finding.contract_place {
-        let is_promise = matches!(rule, Rule::Range | Rule::Rounding | Rule::Assert | Rule::Depends);
-        page.snippet(":::", place, FRAME, if is_promise { "promised here" } else { "allowed here" });
+        page.snippet(":::", place, FRAME, if rule.is_promise() { "promised here" } else { "allowed here" });
     }
 
     for detail in &finding.details {
