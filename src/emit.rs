@@ -73,7 +73,7 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
     let (path, deadline) = (&arguments.model, process::deadline(arguments.timeout));
     let translated =
         kept_to(&deadline, console, path, || console.while_busy("checking", path, || translate(arguments, &deadline)));
-    let written = translated.and_then(|own| save(arguments, &own.files, &deadline).map(|()| own.is_proved));
+    let written = translated.and_then(|done| save(arguments, &done.files, &deadline).map(|()| done.is_proved));
     match written {
         Ok(true) => {}
         Ok(false) => {

@@ -49,7 +49,7 @@ impl Lattice for Congruence {
     fn leq(&self, other: &Self) -> bool {
         match (self.0, other.0) {
             (Some((m, r)), Some((n, _))) => m.checked_rem(n).unwrap_or(m) == 0 && other.contains(r),
-            (own, _) => own.is_none(),
+            (parts, _) => parts.is_none(),
         }
     }
 

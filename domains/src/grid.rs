@@ -85,7 +85,7 @@ impl<T: Copy> Grid<T> {
     }
 
     pub fn varies_with(&self, variable: u32) -> bool {
-        self.axes.iter().any(|(own, _)| *own == variable)
+        self.axes.iter().any(|(number, _)| *number == variable)
     }
 
     pub fn as_uniform(&self) -> Option<T> {
@@ -235,10 +235,10 @@ pub fn union<'a>(sets: impl IntoIterator<Item = &'a [Axis]>) -> Vec<Axis> {
     axes
 }
 
-/// For each point of `over`, in row-major order, the position of its cell in a layout over `own`.
-pub fn offsets(own: &[Axis], over: &[Axis]) -> Vec<usize> {
+/// For each point of `over`, in row-major order, the position of its cell in a layout over the first axes.
+pub fn offsets(layout: &[Axis], over: &[Axis]) -> Vec<usize> {
     over.iter().fold(vec![0], |outer, &(variable, extent)| {
-        let stride = own.iter().position(|axis| axis.0 == variable).map_or(0, |at| volume(&own[at + 1..]));
+        let stride = layout.iter().position(|axis| axis.0 == variable).map_or(0, |at| volume(&layout[at + 1..]));
         let mut all = Vec::with_capacity(outer.len() * extent);
         for base in outer {
             all.extend((0..extent).map(|step| base + step * stride));
@@ -278,7 +278,7 @@ mod tests {
         let rng = &mut Rng::with_seed(1);
         for _ in 0..200 {
             let (grid, variable) = (grid(rng), rng.u32(0..2));
-            assert!(grid.leq(&grid.clone().without(|own| own == variable)), "{grid:?}");
+            assert!(grid.leq(&grid.clone().without(|number| number == variable)), "{grid:?}");
             assert_eq!(grid.clone().compacted().spread(&AXES), grid.spread(&AXES));
         }
     }

@@ -183,7 +183,7 @@ fn check_file(models: &Models, path: &Path, arguments: &Arguments, progress: &Pr
             let mut report = c::check(&project, &arguments.c, &arguments.solver, &deadline)?;
             let read = project.files_read();
             arguments.report.spare_inputs()?;
-            let others = read.iter().filter(|(_, own)| own != path).map(|(kind, own)| (*kind, own));
+            let others = read.iter().filter(|(_, file)| file != path).map(|(kind, file)| (*kind, file));
             report.audit.files.extend(audit::digests(others, arguments.report.format())?);
             Ok(Report { path: path.to_owned(), ..report })
         }

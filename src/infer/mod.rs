@@ -84,8 +84,8 @@ pub fn execute(arguments: &Arguments, console: Console) -> Result<Exit, InputErr
         Some(file) if is_start(file, &subjects[0]) => output::update(file, text.as_bytes()),
         file => output::deliver(file.as_deref(), text),
     })?;
-    let unproved = inferred.iter().filter(|own| !own.obstacles.is_empty());
-    let Some(worst) = unproved.map(|own| own.report.verdict()).max() else { return Ok(Exit::SUCCESS) };
+    let unproved = inferred.iter().filter(|model| !model.obstacles.is_empty());
+    let Some(worst) = unproved.map(|model| model.report.verdict()).max() else { return Ok(Exit::SUCCESS) };
     console.say("no contract was found that proves the model: the comments at its top say why");
     Ok(Exit::Verdict(worst.max(Status::Unknown)))
 }
@@ -110,9 +110,9 @@ impl Inferred<'_> {
 
     /// Whether one contract serves both, as it does a model and its quantised copy.
     fn is_like(&self, other: &Self) -> bool {
-        let entries = |own: &Self| {
-            let stated = own.subject.contract.stated.iter().map(|entry| entry.restriction.clone());
-            Vec::from_iter(stated.chain(own.limits().iter().map(|limit| limit.restriction.clone())))
+        let entries = |model: &Self| {
+            let stated = model.subject.contract.stated.iter().map(|entry| entry.restriction.clone());
+            Vec::from_iter(stated.chain(model.limits().iter().map(|limit| limit.restriction.clone())))
         };
         entries(self) == entries(other)
     }
@@ -133,21 +133,21 @@ fn layout(
     let (folder, each) = (&arguments.model, inferred.chunks(1));
     match arguments.output.as_deref() {
         Some(destination) if destination.is_dir() && folder.is_dir() => {
-            let file = |own: &[Inferred]| {
-                let beside = tensorproof_contract::default_path(&own[0].subject.model.path);
+            let file = |group: &[Inferred]| {
+                let beside = tensorproof_contract::default_path(&group[0].subject.model.path);
                 destination.join(beside.strip_prefix(folder).unwrap_or(&beside))
             };
-            each.map(|own| Ok((Some(file(own)), contract_text(own, options)?))).collect()
+            each.map(|group| Ok((Some(file(group)), contract_text(group, options)?))).collect()
         }
-        file if inferred.iter().all(|own| own.is_like(&inferred[0])) => {
+        file if inferred.iter().all(|model| model.is_like(&inferred[0])) => {
             Ok(vec![(file.map(Path::to_owned), contract_text(inferred, options)?)])
         }
         Some(file) => Err(InputError::new(file, "the folder's models need different contracts")
             .with_help(format!("`--output {}` writes one beside each model", folder.display()))),
         None => {
-            let titled = |own: &[Inferred]| {
-                let path = own[0].subject.model.path.to_string_lossy();
-                Ok((None, format!("# ---- {} ----\n{}\n", escaped(&path), contract_text(own, options)?)))
+            let titled = |group: &[Inferred]| {
+                let path = group[0].subject.model.path.to_string_lossy();
+                Ok((None, format!("# ---- {} ----\n{}\n", escaped(&path), contract_text(group, options)?)))
             };
             each.map(titled).collect()
         }
@@ -171,21 +171,21 @@ fn contract_text(models: &[Inferred], options: &Options) -> Result<String, Input
     let subject = models[0].subject;
     let mut editor = Editor::new(subject.source.as_ref(), &subject.contract, &subject.model)?;
     models[0].limits().iter().for_each(|limit| editor.restrict(&limit.restriction, &reason(limit)));
-    let (proved, unproved): (Vec<_>, Vec<_>) = models.iter().partition(|own| own.obstacles.is_empty());
+    let (proved, unproved): (Vec<_>, Vec<_>) = models.iter().partition(|model| model.obstacles.is_empty());
     let mut lines = Vec::new();
-    for own in unproved {
-        lines.push(format!("This contract does not prove {}. What remains:", own.name()));
-        lines.extend(own.obstacles.iter().map(|Note { site, message }| match &site.node {
+    for model in unproved {
+        lines.push(format!("This contract does not prove {}. What remains:", model.name()));
+        lines.extend(model.obstacles.iter().map(|Note { site, message }| match &site.node {
             Some(node) => format!("- {node}: {message}"),
             None => format!("- {message}"),
         }));
     }
     if !proved.is_empty() && subject.source.is_none() {
-        let names = Vec::from_iter(proved.iter().map(|own| own.name())).join(" and ");
+        let names = Vec::from_iter(proved.iter().map(|model| model.name())).join(" and ");
         lines.push(format!("Under this contract, `tensorproof check` proves {names}."));
         lines.push("A dim left out is any size from 1 up. An input left out holds any finite value.".into());
     }
-    if models.iter().any(|own| own.report.timed_out) {
+    if models.iter().any(|model| model.report.timed_out) {
         lines.push("The search was cut short by --timeout.".into());
     }
     editor.introduce(&Vec::from_iter(lines.iter().map(|line| escaped(line))).join("\n"));

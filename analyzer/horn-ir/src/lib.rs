@@ -60,7 +60,10 @@ impl HornSystem {
     /// The data types that it uses, each after those that its family needs.
     pub fn datatypes(&self) -> Vec<Datatype> {
         let mut found = Vec::new();
-        self.predicates.iter().flat_map(|own| &own.parameters).for_each(|sort| sort.collect_datatypes(&mut found));
+        self.predicates
+            .iter()
+            .flat_map(|predicate| &predicate.parameters)
+            .for_each(|sort| sort.collect_datatypes(&mut found));
         for term in self.clauses.iter().flat_map(Clause::terms) {
             term.walk(&mut |part| {
                 part.sort().collect_datatypes(&mut found);

@@ -127,7 +127,7 @@ impl Term {
     /// The operands, if the term applies `op`.
     pub fn operands_of(&self, op: &Op) -> Option<&[Term]> {
         match self.kind() {
-            Kind::Apply(own, operands) if own == op => Some(operands),
+            Kind::Apply(applied, operands) if applied == op => Some(operands),
             _ => None,
         }
     }
@@ -197,7 +197,7 @@ impl Term {
             Kind::Quantified(quantifier, bound, body) => {
                 let incoming = term.free_variables().into_iter().filter_map(|free| replacement(free.as_variable()?));
                 let incoming: Vec<_> = incoming.collect();
-                let is_bound = |free: Term| bound.iter().any(|own| own.as_variable() == free.as_variable());
+                let is_bound = |free: Term| bound.iter().any(|variable| variable.as_variable() == free.as_variable());
                 let captures = incoming.iter().flat_map(Term::free_variables).any(is_bound);
                 let fresh = incoming.iter().chain([term]).map(Term::variable_limit).max().unwrap_or(0);
                 let rename = |(offset, old): (usize, &Term)| Term::variable(fresh + offset, old.sort().clone());

@@ -33,7 +33,7 @@ impl<'a> Certificate<'a> {
         let count = system.predicates.len();
         for (predicate, invariant) in system.predicates.iter().zip(&invariants) {
             let parameters = predicate.variables();
-            invariant.iter().flat_map(Term::free_variables).all(|own| parameters.contains(&own)).then_some(())?;
+            invariant.iter().flat_map(Term::free_variables).all(|free| parameters.contains(&free)).then_some(())?;
         }
         let (mut sources, mut callers, mut waiting) =
             (vec![Vec::new(); count], vec![Vec::new(); count], vec![0; count]);
@@ -59,7 +59,8 @@ impl<'a> Certificate<'a> {
             .head
             .as_ref()
             .map(|head| Some(self.invariants[head.predicate.0].as_ref()?.instantiate(&head.arguments)));
-        let Some(conclusion) = head.unwrap_or(Some(Term::bool(false))).filter(|own| own.as_bool() != Some(true)) else {
+        let Some(conclusion) = head.unwrap_or(Some(Term::bool(false))).filter(|claim| claim.as_bool() != Some(true))
+        else {
             return true;
         };
         let mut unused = clause.terms().map(Term::variable_limit).fold(clause.variables.len(), usize::max);
@@ -90,7 +91,10 @@ impl<'a> Certificate<'a> {
             let parameters = self.system.predicates[predicate].variables();
             let case = |clause: &&Clause| {
                 let body = derivation(clause, &parameters, &mut parameters.len(), &by_name);
-                Term::exists(body.free_variables().into_iter().filter(|own| !parameters.contains(own)).collect(), body)
+                Term::exists(
+                    body.free_variables().into_iter().filter(|free| !parameters.contains(free)).collect(),
+                    body,
+                )
             };
             self.invariants[predicate].clone().unwrap_or_else(|| Term::or(self.sources[predicate].iter().map(case)))
         };
@@ -116,8 +120,12 @@ fn derivation(
     meaning: &dyn Fn(&Application, &mut usize) -> Term,
 ) -> Term {
     let results = clause.head.as_ref().map_or(&[][..], |head| &head.arguments);
-    let mut values: Vec<_> =
-        clause.variables.iter().zip(*unused..).map(|(own, id)| Term::variable(id, own.sort.clone())).collect();
+    let mut values: Vec<_> = clause
+        .variables
+        .iter()
+        .zip(*unused..)
+        .map(|(variable, id)| Term::variable(id, variable.sort.clone()))
+        .collect();
     *unused += values.len();
     for (id, argument) in
         results.iter().zip(fact).filter_map(|(result, argument)| Some((result.as_variable()?, argument)))
@@ -126,7 +134,7 @@ fn derivation(
             values[id] = argument.clone();
         }
     }
-    let premises = clause.body.iter().map(|call| meaning(&call.map(|own| own.instantiate(&values)), unused));
+    let premises = clause.body.iter().map(|call| meaning(&call.map(|argument| argument.instantiate(&values)), unused));
     let equations = results.iter().zip(fact).map(|(result, argument)| argument.equals(&result.instantiate(&values)));
     Term::and(premises.chain([clause.constraint.instantiate(&values)]).chain(equations))
 }

@@ -95,7 +95,7 @@ pub(crate) fn search(system: &HornSystem, solver: Option<&mut Solver>, options: 
 
 /// The domains split a rule into cases, which takes long and shows little when it is large or has many Booleans.
 fn suits_domains(program: &Program) -> bool {
-    let flags = |rule: &Rule| rule.variables.iter().filter(|own| *own.sort() == Sort::Bool).count();
+    let flags = |rule: &Rule| rule.variables.iter().filter(|variable| *variable.sort() == Sort::Bool).count();
     program.size() <= SMALL_PROGRAM && program.rules.iter().all(|rule| flags(rule) <= MAX_FLAGS)
 }
 
@@ -128,7 +128,8 @@ impl<'a> Search<'a> {
         let cells = cells_needed(program, self.flow);
         let (narrow, wide) = (Language::narrow(cells), Language::wide(cells));
         let is_small = plan.favours_learner
-            || program.size() <= SMALL_PROGRAM && program.parameters.iter().all(|own| own.len() <= FEW_PARAMETERS);
+            || program.size() <= SMALL_PROGRAM
+                && program.parameters.iter().all(|parameters| parameters.len() <= FEW_PARAMETERS);
         let used =
             program.rules.iter().flat_map(|rule| &rule.head).map(|head| head.predicate).collect::<BTreeSet<_>>().len();
         let (mut frames, mut deepening) = (Frames::default(), Deepening::default());
@@ -202,7 +203,8 @@ impl<'a> Search<'a> {
         });
         let (findings, calls) = outcome.unwrap_or_default();
         self.claims.spacer_calls = calls;
-        let replays = findings.derivations.iter().fold(true, |all, own| self.refute(own, Finder::Spacer) & all);
+        let replays =
+            findings.derivations.iter().fold(true, |all, derivation| self.refute(derivation, Finder::Spacer) & all);
         if let Some(invariants) = findings.invariants.filter(|_| replays && !self.open.is_empty()) {
             self.establish(program.predicates().zip(invariants), &self.goals(), Finder::Spacer);
         }

@@ -61,11 +61,12 @@ fn decide(system: &HornSystem, mut solver: Option<&mut Solver>, options: &Option
 
 fn concretized(mut claims: Claims, system: &HornSystem, abstraction: &Abstraction, solver: &mut Solver) -> Claims {
     for (predicate, invariant) in claims.invariants.iter_mut().enumerate() {
-        *invariant = invariant.as_ref().map(|own| abstraction.invariant(predicate, own));
+        *invariant = invariant.as_ref().map(|found| abstraction.invariant(predicate, found));
     }
     claims.violated.retain(|query, (trace, _)| {
-        let replayed = abstraction.trace(trace, solver).filter(|own| check::replay(system, own) == Some(*query));
-        replayed.map(|own| *trace = own).is_some()
+        let replayed =
+            abstraction.trace(trace, solver).filter(|concrete| check::replay(system, concrete) == Some(*query));
+        replayed.map(|concrete| *trace = concrete).is_some()
     });
     claims
 }
@@ -79,7 +80,7 @@ fn confirm(system: &HornSystem, claims: Claims, mut solver: Option<&mut Solver>)
         |certificate: &Certificate, clause| certificate.holds(&system.clauses[clause], solver.as_deref_mut());
     let certificate = Certificate::new(system, invariants)
         .filter(|_| queries.is_empty() || !proved.is_empty())
-        .filter(|own| others.iter().all(|&clause| holds(own, clause)));
+        .filter(|candidate| others.iter().all(|&clause| holds(candidate, clause)));
     let mut finders = BTreeSet::new();
     let outcome = |query: usize| match (violated.remove(&query), proved.get(&query), &certificate) {
         (Some((trace, finder)), ..) => {

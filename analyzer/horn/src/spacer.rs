@@ -103,7 +103,7 @@ fn derivation(
             let suppliers: Vec<_> = suppliers.collect();
             let mut demands: Vec<_> =
                 suppliers.iter().map(|all| Term::or(all.iter().map(|one| one.1.clone()))).collect();
-            demands.extend(arguments.get(position).map(|own| all_equal(rule.head_arguments(), own)));
+            demands.extend(arguments.get(position).map(|values| all_equal(rule.head_arguments(), values)));
             demands.push(rule.constraint.clone());
             let Answer::Sat(values) = solver.check(&demands, &rule.variables, STEP_EFFORT) else { return None };
             let chosen = |all: &Vec<(usize, Term)>| Some(all.iter().find(|one| one.1.holds(&values) != Some(false))?.0);

@@ -48,8 +48,8 @@ pub struct Selection {
 
 impl Run {
     pub fn tensor(&self, name: &str) -> Option<&Array> {
-        self.outputs.iter().find_map(|(own, output)| match output {
-            Output::Tensor(array) if own == name => Some(array),
+        self.outputs.iter().find_map(|(label, output)| match output {
+            Output::Tensor(array) if label == name => Some(array),
             _ => None,
         })
     }

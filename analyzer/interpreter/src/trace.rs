@@ -165,17 +165,18 @@ impl Trace {
         let Kind::Load(indices, at) = without_casts(&lookup.index).kind() else { return None };
         let shape = self.array(stage).shape();
         let axis_of = |symbol: &Symbol| (0..shape.len()).find(|axis| axis_variable(*axis) == *symbol);
-        let own: Vec<usize> = at.iter().map(|at| axis_of(at.as_symbol()?)).collect::<Option<_>>()?;
+        let kept: Vec<usize> = at.iter().map(|at| axis_of(at.as_symbol()?)).collect::<Option<_>>()?;
         let spare = variable_bound(expr).max(shape.len()) + 1;
-        let renumbered = |axis: usize| axis_variable(own.iter().position(|own| *own == axis).unwrap_or(spare + axis));
+        let renumbered =
+            |axis: usize| axis_variable(kept.iter().position(|kept| *kept == axis).unwrap_or(spare + axis));
         let element = body.cast(DType::F32).substitute(&|symbol| match axis_of(symbol) {
             Some(axis) => Some(renumbered(axis).into()),
-            None => (*symbol == lookup.variable).then(|| axis_variable(own.len()).into()),
+            None => (*symbol == lookup.variable).then(|| axis_variable(kept.len()).into()),
         });
-        let along = (0..shape.len()).filter(|axis| !own.contains(axis));
+        let along = (0..shape.len()).filter(|axis| !kept.contains(axis));
         Some(Rows {
             indices: indices.id,
-            shape: own.iter().map(|axis| shape[*axis]).chain([lookup.extent.as_usize()?]).collect(),
+            shape: kept.iter().map(|axis| shape[*axis]).chain([lookup.extent.as_usize()?]).collect(),
             loops: along.map(|axis| (renumbered(axis), shape[axis].into())).collect(),
             position: (0..shape.len()).map(|axis| renumbered(axis).into()).collect(),
             element,

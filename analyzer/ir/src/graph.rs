@@ -157,7 +157,7 @@ impl Node {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
-        self.attributes.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {

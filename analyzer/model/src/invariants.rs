@@ -60,7 +60,8 @@ fn discharge(analysis: &mut Analysis, lacks_solver: &mut bool) -> bool {
             Err(_) => *lacks_solver = true,
         }
     }
-    let is_proved = |query: usize| outcomes.iter().any(|own| own.0 == query && matches!(own.1, Outcome::Proved));
+    let is_proved =
+        |query: usize| outcomes.iter().any(|outcome| outcome.0 == query && matches!(outcome.1, Outcome::Proved));
     for (id, _) in queries.into_iter().filter(|(_, query)| is_proved(*query)) {
         analysis.ledger.record(id, Judgement::Proved(Evidence::Decided("invariants of Horn clauses")));
     }

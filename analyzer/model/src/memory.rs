@@ -59,7 +59,7 @@ impl Arena<'_> {
         let fullest = fullest(&self.requests, layout);
         let tensor = |index: &usize| Some(&analysis.plan[*analysis.plan.names.get(self.names[*index])?].tensor);
         let bits =
-            fullest.iter().filter_map(tensor).fold(Size::ZERO, |bits, own| bits + own.count() * own.dtype.bits());
+            fullest.iter().filter_map(tensor).fold(Size::ZERO, |bits, live| bits + live.count() * live.dtype.bits());
         Judgement::Restated(Obligation {
             node: fullest.last().and_then(|index| maker(analysis, &self.requests[*index])),
             message: format!("the activations need {} bytes, and the target has {limit}", layout.total),

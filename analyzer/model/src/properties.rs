@@ -75,7 +75,9 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
     }
     let count = tensors.iter().map(|id| row_length(analysis, *id)).fold(0, usize::saturating_add);
     let inequalities = property.regions.iter().flat_map(|region| &region.forbidden).flatten();
-    if let Some((element, _)) = inequalities.flat_map(|own| &own.terms).find(|(element, _)| *element >= count) {
+    if let Some((element, _)) =
+        inequalities.flat_map(|inequality| &inequality.terms).find(|(element, _)| *element >= count)
+    {
         return Err(format!("it names element {element}, but there are only {count}"));
     }
     let deadline = analysis.options.deadline.share(share);
@@ -141,7 +143,9 @@ fn range_property(analysis: &Analysis, name: &str, (low, high): (Scalar, Scalar)
     for (sign, end, _) in sides.into_iter().filter(|(_, _, is_kept)| !is_kept) {
         let nearest = Scalar::Float(end.to_f64());
         let constant = (end.at_most(nearest) && nearest.at_most(end)).then(|| -sign * end.to_f64())?;
-        forbidden.extend((0..count).map(|own| vec![Inequality { terms: vec![(own, sign)], constant, strict: true }]));
+        forbidden.extend(
+            (0..count).map(|element| vec![Inequality { terms: vec![(element, sign)], constant, strict: true }]),
+        );
     }
     Some(Property { tensors: vec![name.to_owned()], regions: vec![Region { inputs: None, forbidden }] })
 }

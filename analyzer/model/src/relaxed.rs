@@ -39,7 +39,7 @@ fn narrow(analysis: &mut Analysis, with_reals: bool) -> bool {
     let goals: Vec<_> = open().filter_map(|open| open.tensor).chain(outputs()).collect();
     let Some((inputs, mut limits, extracted)) = survey(analysis, &goals, with_reals) else { return false };
     // Ends are worth splitting for where stages outside the network read them. A claim gets a search of its own.
-    let is_read = |id: TensorId| extracted.tensors.iter().any(|(own, _)| *own == id);
+    let is_read = |id: TensorId| extracted.tensors.iter().any(|(read, _)| *read == id);
     let cone = analysis.ancestors(goals);
     let outside = analysis.plan.steps.iter().filter(|step| cone[step.tensor.id.0] && !is_read(step.tensor.id));
     let fed = open().filter(|open| matches!(open.claim, Some(Claim::Feeds { .. }))).filter_map(|open| open.tensor);
@@ -106,14 +106,16 @@ fn survey(analysis: &Analysis, goals: &[TensorId], with_reals: bool) -> Option<(
     let extracted = inputs
         .extract(analysis, &wanted, (SURVEY_TERMS, with_reals), &deadline)
         .ok()
-        .filter(|own| !own.tensors.is_empty())?;
+        .filter(|found| !found.tensors.is_empty())?;
     Some((inputs, Limits { steps: SURVEY_STEPS, deadline, ..Limits::default() }, extracted))
 }
 
 fn take_ranges(analysis: &mut Analysis, extracted: &Extracted, enclosure: &Enclosure) {
     let range = |&(low, high): &Ends| if high.is_finite() { FloatRange::new(low, high) } else { FloatRange::ALL };
-    let proved =
-        extracted.tensors.iter().map(|(id, own)| (*id, enclosure.ends[own.clone()].iter().map(range).collect()));
+    let proved = extracted
+        .tensors
+        .iter()
+        .map(|(id, outputs)| (*id, enclosure.ends[outputs.clone()].iter().map(range).collect()));
     analysis.values.narrow(&analysis.plan, &analysis.entry, &proved.collect());
 }
 

@@ -87,7 +87,11 @@ pub fn describe(cases: &[Analysis], report: &mut Report) {
         messages.push(format!(
             "the bound on the rounding error of `{name}` says no more than its range{from}: go by each node's local error"
         ));
-        model.layers.iter_mut().filter_map(|layer| layer.rounding.as_mut()).for_each(|own| own.contribution = None);
+        model
+            .layers
+            .iter_mut()
+            .filter_map(|layer| layer.rounding.as_mut())
+            .for_each(|errors| errors.contribution = None);
     }
     messages.extend(model.precision.map(|to| {
         format!("rounding errors are measured from the converted model, whose weights are already rounded to {to}")

@@ -49,7 +49,8 @@ pub fn enclose(network: &Network, region: &[Ends], aim: &Aim, limits: &mut Limit
     // These points show what the outputs reach, and whether the network can be finite at all.
     let points: Vec<_> = samples(region, 0).take(LANES).collect();
     let runs = Runs::at(network, &points).values;
-    let hull = |output: &usize| runs[*output].0.iter().fold((f64::MAX, f64::MIN), |ends, own| join(ends, (*own, *own)));
+    let hull =
+        |output: &usize| runs[*output].0.iter().fold((f64::MAX, f64::MIN), |ends, value| join(ends, (*value, *value)));
     let reached = network.outputs.iter().map(hull).collect();
     drop(runs);
     let survey = Survey { network, region, aim, reached };
@@ -87,8 +88,8 @@ pub fn enclose(network: &Network, region: &[Ends], aim: &Aim, limits: &mut Limit
     }
     let mut whole = cells[0].enclosure.clone();
     for Enclosure { ends, errors } in cells.iter().map(|cell| &cell.enclosure) {
-        whole.ends.iter_mut().zip(ends).for_each(|(all, own)| *all = join(*all, *own));
-        whole.errors.iter_mut().zip(errors).for_each(|(all, own)| *all = all.max(*own));
+        whole.ends.iter_mut().zip(ends).for_each(|(all, part)| *all = join(*all, *part));
+        whole.errors.iter_mut().zip(errors).for_each(|(all, part)| *all = all.max(*part));
     }
     whole
 }
@@ -141,7 +142,8 @@ impl Survey<'_> {
                 enclosure
                     .errors
                     .extend(outputs.iter().map(|output| drift.errors.get(*output).unwrap_or(&f64::INFINITY)));
-                let weighed = goals.iter().flat_map(|(own, most)| own.clone().map(move |output| (output, most)));
+                let weighed =
+                    goals.iter().flat_map(|(outputs, most)| outputs.clone().map(move |output| (output, most)));
                 let weighed = weighed.map(|(output, most)| (enclosure.errors[output] / most.unwrap_or(1.0), output));
                 let (badness, blame) = match weighed.max_by(|a, b| a.0.total_cmp(&b.0)) {
                     Some((badness, output)) if is_complete => (badness, drift.blame(outputs[output])),
@@ -151,8 +153,8 @@ impl Survey<'_> {
             }
         };
         if let Some(Cell { enclosure: outer, .. }) = parent {
-            enclosure.ends.iter_mut().zip(&outer.ends).for_each(|(own, outer)| *own = meet(*own, *outer));
-            enclosure.errors.iter_mut().zip(&outer.errors).for_each(|(own, outer)| *own = own.min(*outer));
+            enclosure.ends.iter_mut().zip(&outer.ends).for_each(|(inner, outer)| *inner = meet(*inner, *outer));
+            enclosure.errors.iter_mut().zip(&outer.errors).for_each(|(inner, outer)| *inner = inner.min(*outer));
         }
         let can_help = is_complete || is_finite_at(self.network, &centre(&region));
         let axis = blamed_axis(&region, self.region, &blame).filter(|_| can_help);

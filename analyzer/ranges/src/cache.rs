@@ -67,8 +67,8 @@ impl TableCache {
         }
         let parts = (rows.start / block..end.div_ceil(block)).map(|number| {
             let start = rows.start.max(number * block);
-            let own = Window { start, length: end.min((number + 1) * block) - start, kept: false };
-            self.extremes(array, [&[own], inner].concat())
+            let part = Window { start, length: end.min((number + 1) * block) - start, kept: false };
+            self.extremes(array, [&[part], inner].concat())
         });
         parts.reduce(|a, b| a.iter().zip(&*b).map(|(a, b)| a.join(b)).collect())
     }

@@ -65,8 +65,8 @@ impl Values {
 
     fn nan_read_by(&self, plan: &Plan, node: &PlanNode) -> Option<TensorId> {
         let holds_nan = |id: &TensorId| plan[*id].tensor.dtype.is_float() && self.range(*id).nan;
-        let own = node.steps.clone().map(TensorId).filter(|id| !self.is_fixed(*id) && holds_nan(id));
-        let mut read = own.flat_map(|id| self.entries[id.0].operands.iter().copied());
+        let tainted = node.steps.clone().map(TensorId).filter(|id| !self.is_fixed(*id) && holds_nan(id));
+        let mut read = tainted.flat_map(|id| self.entries[id.0].operands.iter().copied());
         read.find(|id| self.is_fixed(*id) && holds_nan(id))
     }
 }

@@ -115,7 +115,7 @@ impl Evaluator<'_> {
     /// The table of a step, from the tables of its operands.
     pub fn step(&mut self, step: &Step) -> Table {
         let Step { tensor, definition, .. } = step;
-        let (own, loops) = (Index::new(tensor.rank()), step.loops());
+        let (here, loops) = (Index::new(tensor.rank()), step.loops());
         let table = match definition {
             Definition::Constant(array) => Table::uniform(self.values.cache.hull(array)),
             Definition::Map(expr) if self.widens_quantised_weights(step, expr) => {
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
                 let written = this.stage(step, expr);
                 this.in_either_form(step, expr, written)
             }),
-            Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &own) {
+            Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &here) {
                 Some(index) => {
                     let load = of.at(&index);
                     self.within(&loops, &[&load], MOST_CELLS, |this| this.table(&load))
@@ -133,7 +133,7 @@ impl Evaluator<'_> {
                 None => Table::uniform(self.hull_of(of)),
             },
             Definition::Lemma { of, low, high } => {
-                let load = of.at(&own);
+                let load = of.at(&here);
                 self.within(&loops, &[&load, low, high], MOST_CELLS, |this| {
                     this.table(&load)
                         .zip(&this.between(low, high), |value, ends| value.restricted(ends.low(), ends.high()))
@@ -225,7 +225,7 @@ impl Evaluator<'_> {
             return Table::uniform(hull);
         };
         let cells: Vec<_> = slices.ranges.iter().map(|range| span(range).meet(&hull)).collect();
-        let covered = |(axis, _): &(u32, &Size)| slices.axis.is_none_or(|own| own == *axis as usize);
+        let covered = |(axis, _): &(u32, &Size)| slices.axis.is_none_or(|sliced| sliced == *axis as usize);
         let axes = (0..).zip(&*tensor.shape).filter(covered);
         let axes = axes.map(|(axis, dim)| Some((axis, self.fixed(dim)?))).collect::<Option<Vec<Axis>>>();
         match axes.filter(|axes| volume(axes) == cells.len() && cells.len() <= MOST_CHANNELS) {

@@ -14,18 +14,18 @@ impl Values {
     /// Whether a complete node may make an infinity from finite operands, or a NaN from operands that
     /// hold none. `None` if it does no float arithmetic.
     pub fn non_finite(&self, plan: &Plan, node: usize, facts: &Facts) -> Option<Check> {
-        let own = &plan.nodes[node];
-        let mut steps = plan.steps[own.steps.clone()].iter().filter(|step| step.node == Some(node));
-        if let Some((_, constant)) = self.passed_on(plan, own) {
+        let whole = &plan.nodes[node];
+        let mut steps = plan.steps[whole.steps.clone()].iter().filter(|step| step.node == Some(node));
+        if let Some((_, constant)) = self.passed_on(plan, whole) {
             return Some(self.blame(plan, constant));
         }
-        if float_outputs(plan, own).next().is_none() || !steps.any(computes_floats) {
+        if float_outputs(plan, whole).next().is_none() || !steps.any(computes_floats) {
             return None;
         }
-        let made = self.made_by(plan, own, facts);
-        let operands = own.inputs.iter().filter(|id| plan[**id].tensor.dtype.is_float());
+        let made = self.made_by(plan, whole, facts);
+        let operands = whole.inputs.iter().filter(|id| plan[**id].tensor.dtype.is_float());
         let operand = operands.clone().find(|id| !self.entries[id.0].constant).copied();
-        if let Some(message) = made.is_bottom().then(|| self.hidden_overflow(plan, own, facts)).flatten() {
+        if let Some(message) = made.is_bottom().then(|| self.hidden_overflow(plan, whole, facts)).flatten() {
             return Some(Check::new(Rule::NonFinite, Cond::FALSE, operand, || message));
         }
         Some(Check::new(Rule::NonFinite, Cond::from(made.is_bottom()), operand, || {
@@ -36,7 +36,7 @@ impl Values {
             };
             let ranges: Vec<_> = operands.take(3).map(|id| brief(self.range(*id))).collect();
             match ranges.len() {
-                _ if self.overflows_if_rewritten(plan, own, facts) => format!(
+                _ if self.overflows_if_rewritten(plan, whole, facts) => format!(
                     "the result may be {what} for operands in {}, as written or where the runtime moves a constant \
                      scale across a product or a difference",
                     ranges.join(" and ")
@@ -87,10 +87,10 @@ impl Values {
 
     /// Whether a node is open only because an operand may be infinite already.
     pub fn fails_only_on_infinities(&self, plan: &Plan, node: usize, facts: &Facts) -> bool {
-        let own = &plan.nodes[node];
-        self.passed_on(plan, own).is_none()
-            && self.outputs_given(plan, own, facts, FloatRange::FINITE).is_finite()
-            && self.hidden_overflow(plan, own, facts).is_none()
+        let whole = &plan.nodes[node];
+        self.passed_on(plan, whole).is_none()
+            && self.outputs_given(plan, whole, facts, FloatRange::FINITE).is_finite()
+            && self.hidden_overflow(plan, whole, facts).is_none()
     }
 
     /// A normalisation whose variance overflows has finite outputs, but they are wrong all the same.

@@ -26,11 +26,11 @@ impl Evaluator<'_> {
 
     /// A quick test that spares most products a closer look.
     fn is_integer(&self, expr: &Expr) -> bool {
-        let own = match expr.kind() {
+        let definition = match expr.kind() {
             Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),
             _ => Some(expr),
         };
-        matches!(own.map(Expr::kind), Some(Kind::Cast(_, sums)) if sums.dtype == DType::I32)
+        matches!(definition.map(Expr::kind), Some(Kind::Cast(_, sums)) if sums.dtype == DType::I32)
     }
 
     fn real_product(&mut self, sums: &Expr, scales: &Expr) -> Option<Table> {
@@ -43,7 +43,8 @@ impl Evaluator<'_> {
         let Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. }) = product.kind() else { return None };
         let Kind::Binary(Binary::Mul, codes, weights) = fold.body.kind() else { return None };
         let (x, scale) = self.quantised_from(codes)?;
-        let (_, other) = [(first, second), (second, first)].into_iter().find(|(own, _)| self.same(own, &scale))?;
+        let (_, other) =
+            [(first, second), (second, first)].into_iter().find(|(factor, _)| self.same(factor, &scale))?;
         let (step, others) = (self.range_of(&scale), self.table(other));
         let is_uniform = fold.loops.iter().all(|(variable, _)| !mentions(&scale, variable));
         // A sum that wraps is no sum of these terms.

@@ -55,17 +55,17 @@ pub fn reshaped_index(from: &[Size], to: &[Size], index: &[Size]) -> Option<Vec<
     let (mut from_end, mut to_end) = (from.len(), to.len());
     while to_end > 0 {
         // The shortest runs of trailing axes that hold as many elements on both sides.
-        let spans = |count: usize| (1..=count.min(from_end)).map(move |own| (own, count + 1 - own));
-        let equal = |&(own, other): &(usize, usize)| {
+        let spans = |count: usize| (1..=count.min(from_end)).map(move |width| (width, count + 1 - width));
+        let equal = |&(width, other): &(usize, usize)| {
             other <= to_end
-                && Size::product(&from[from_end - own..from_end]) == Size::product(&to[to_end - other..to_end])
+                && Size::product(&from[from_end - width..from_end]) == Size::product(&to[to_end - other..to_end])
         };
-        let (own, other) = match () {
+        let (width, other) = match () {
             () if to[to_end - 1] == Size::ONE => (0, 1),
             () if from_end > 0 && from[from_end - 1] == Size::ONE => (1, 0),
             () => (1..from_end + to_end).flat_map(spans).find(equal).unwrap_or((from_end, to_end)),
         };
-        let mut flat = (from_end - own..from_end).fold(Size::ZERO, |flat, axis| flat * &from[axis] + &index[axis]);
+        let mut flat = (from_end - width..from_end).fold(Size::ZERO, |flat, axis| flat * &from[axis] + &index[axis]);
         for axis in (to_end - other..to_end).rev() {
             if axis == to_end - other {
                 result[axis] = flat.clone();
@@ -73,7 +73,7 @@ pub fn reshaped_index(from: &[Size], to: &[Size], index: &[Size]) -> Option<Vec<
                 (result[axis], flat) = (flat.rem_floor(&to[axis]), flat.div_floor(&to[axis]));
             }
         }
-        (from_end, to_end) = (from_end - own, to_end - other);
+        (from_end, to_end) = (from_end - width, to_end - other);
     }
     result.iter().all(|size| !size.is_lost()).then_some(result)
 }

@@ -9,7 +9,7 @@ use tensorproof_ir::stage::{
 use tensorproof_ir::{Array, DType, Scalar};
 
 use crate::Staged;
-use crate::scope::{Scope, own_index, placed};
+use crate::scope::{Scope, identity_index, placed};
 
 /// A longer formula is left to the stage that it stands for.
 const MOST_PARTS: u32 = 48;
@@ -35,7 +35,7 @@ impl<'a> Indices<'a> {
     pub fn derive(&mut self, step: &Step, scope: &Scope) -> Option<&Formula> {
         let tensor = &step.tensor;
         tensor.dtype.limits()?;
-        let own = own_index(tensor.rank());
+        let here = identity_index(tensor.rank());
         let formula = match &step.definition {
             _ if tensor.count() == Size::ONE && step.contents.is_some() && tensor.dtype != DType::Bool => {
                 self.load(tensor, &vec![Size::ZERO; tensor.rank()], scope)
@@ -43,9 +43,9 @@ impl<'a> Indices<'a> {
             Definition::Constant(array) => return self.derive_from(tensor.id, array),
             Definition::Map(expr) => self.formula(expr, scope),
             Definition::Reshape(of) if self.formulas.contains_key(&of.id) => {
-                self.load(of, &scope.reshaped(&own, &tensor.shape, &of.shape), scope)
+                self.load(of, &scope.reshaped(&here, &tensor.shape, &of.shape), scope)
             }
-            Definition::Lemma { of, .. } => self.load(of, &own, scope),
+            Definition::Lemma { of, .. } => self.load(of, &here, scope),
             _ => None,
         };
         let formula = formula.filter(|formula| formula.parts() <= MOST_PARTS)?;

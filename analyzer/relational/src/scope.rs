@@ -36,14 +36,14 @@ impl<'a> Scope<'a> {
         let mut inner = self.clone();
         for (variable, extent) in loops {
             let extent = inner.simplify(extent);
-            inner.loops.retain(|(own, _)| own != variable);
+            inner.loops.retain(|(bound, _)| bound != variable);
             inner.loops.push((variable.clone(), extent));
         }
         inner
     }
 
     pub fn extent(&self, variable: &Symbol) -> Option<&Size> {
-        self.loops.iter().find(|(own, _)| own == variable).map(|(_, extent)| extent)
+        self.loops.iter().find(|(bound, _)| bound == variable).map(|(_, extent)| extent)
     }
 
     /// The value of each variable, which is 0 for a loop of one trip.
@@ -225,7 +225,7 @@ pub fn axes_of(shape: &[Size]) -> Vec<(Symbol, Size)> {
 }
 
 /// The position of the element being defined.
-pub fn own_index(rank: usize) -> Vec<Size> {
+pub fn identity_index(rank: usize) -> Vec<Size> {
     (0..rank).map(|axis| axis_variable(axis).into()).collect()
 }
 
@@ -261,7 +261,7 @@ fn by_loops(size: &Size) -> Vec<(Size, Size)> {
         let (moving, still) = term.factors.iter().cloned().partition(has_loops);
         let monomial = |factors, coefficient| Size::from_terms(vec![Term { factors, coefficient }], 0);
         let (position, factor) = (monomial(moving, 1), monomial(still, term.coefficient));
-        match parts.iter_mut().find(|(own, _)| *own == position) {
+        match parts.iter_mut().find(|(known, _)| *known == position) {
             Some((_, total)) => *total = &*total + factor,
             None => parts.push((position, factor)),
         }
@@ -343,20 +343,20 @@ mod tests {
                 rng.shuffle(&mut factors);
             }
             let old = grouped(&factors, &mut rng);
-            let (scope, own) = (Scope::of_shape(&facts, &new), own_index(new.len()));
-            let index = scope.reshaped(&own, &new, &old);
+            let (scope, here) = (Scope::of_shape(&facts, &new), identity_index(new.len()));
+            let index = scope.reshaped(&here, &new, &old);
             let value = point(&new, &mut rng);
             let flat = |at: &[Size], shape: &[Size]| {
                 assert!(at.iter().zip(shape).all(|(at, dim)| (0..value(dim)).contains(&value(at))));
                 at.iter().zip(shape).fold(0, |flat, (at, dim)| flat * value(dim) + value(at))
             };
-            assert_eq!(flat(&index, &old), flat(&own, &new), "{new:?} from {old:?}");
+            assert_eq!(flat(&index, &old), flat(&here, &new), "{new:?} from {old:?}");
             if keeps_order {
-                let back = Scope::of_shape(&facts, &old).reshaped(&own_index(old.len()), &old, &new);
+                let back = Scope::of_shape(&facts, &old).reshaped(&identity_index(old.len()), &old, &new);
                 let back: Vec<_> = back.iter().map(|at| scope.simplify(&at.substitute(&placed(&index)))).collect();
-                let own: Vec<_> = own.iter().map(|at| scope.simplify(at)).collect();
-                assert!(back.iter().map(&value).eq(own.iter().map(&value)), "{new:?} through {old:?}");
-                unsimplified += usize::from(back != own);
+                let here: Vec<_> = here.iter().map(|at| scope.simplify(at)).collect();
+                assert!(back.iter().map(&value).eq(here.iter().map(&value)), "{new:?} through {old:?}");
+                unsimplified += usize::from(back != here);
             }
         }
         // Quotients by two symbolic sizes in a row are not always merged, which costs a proof and no soundness.

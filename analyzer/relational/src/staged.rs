@@ -8,7 +8,7 @@ use tensorproof_ir::graph::Model;
 use tensorproof_ir::stage::{Definition, Expr, Kind, Plan, PlanNode, Step, Tensor, TensorId};
 use tensorproof_ranges::Values;
 
-use crate::scope::own_index;
+use crate::scope::identity_index;
 
 #[derive(Clone, Copy)]
 pub struct Staged<'a> {
@@ -125,7 +125,8 @@ pub(crate) fn variant_of(step: &Step) -> Option<&Expr> {
         if let Kind::Binary(_, first, _) = expr.kind() { start(first) } else { expr }
     }
     let Definition::Between(low, high) = &step.definition else { return None };
-    let is_in_place = |of: &Tensor, index: &[Size]| of.shape == step.tensor.shape && index == own_index(index.len());
+    let is_in_place =
+        |of: &Tensor, index: &[Size]| of.shape == step.tensor.shape && index == identity_index(index.len());
     let written = start(low);
     (written == start(high) && matches!(written.kind(), Kind::Load(of, index) if is_in_place(of, index)))
         .then_some(written)

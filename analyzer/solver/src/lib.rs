@@ -85,9 +85,9 @@ impl Solver {
 
     /// Does some work under an earlier deadline.
     pub fn until<T>(&mut self, deadline: &Deadline, work: impl FnOnce(&mut Self) -> T) -> T {
-        let own = std::mem::replace(&mut self.deadline, deadline.clone());
+        let outer = std::mem::replace(&mut self.deadline, deadline.clone());
         let result = work(self);
-        self.deadline = own;
+        self.deadline = outer;
         result
     }
 
@@ -164,8 +164,9 @@ impl Solver {
 /// `z3` on `PATH`, or else the one beside this program, where pip puts it in an environment that need not be active.
 fn installed() -> PathBuf {
     let name = PathBuf::from(format!("z3{}", env::consts::EXE_SUFFIX));
-    let is_on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|own| own.join(&name).is_file());
-    let beside = env::current_exe().and_then(|own| own.canonicalize()).map(|own| own.with_file_name(&name));
+    let is_on_path =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(&name).is_file());
+    let beside = env::current_exe().and_then(|binary| binary.canonicalize()).map(|binary| binary.with_file_name(&name));
     beside.ok().filter(|beside| !is_on_path && beside.is_file()).unwrap_or(name)
 }
 

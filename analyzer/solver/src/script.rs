@@ -162,8 +162,9 @@ pub(crate) fn declare_datatypes(datatypes: &[Datatype]) -> String {
         )
     };
     let command = |family: &[Datatype]| {
-        let sorts: String = family.iter().map(|own| format!("({} 0)", names.datatype(own))).collect();
-        let bodies = family.iter().map(|own| format!("({})", own.constructors().map(constructor).collect::<String>()));
+        let sorts: String = family.iter().map(|member| format!("({} 0)", names.datatype(member))).collect();
+        let bodies =
+            family.iter().map(|member| format!("({})", member.constructors().map(constructor).collect::<String>()));
         format!("(declare-datatypes ({sorts}) ({}))", bodies.collect::<String>())
     };
     datatypes.chunk_by(|a, b| a.family().any(|member| member == *b)).map(command).collect()

@@ -96,7 +96,8 @@ fn assertion(clause: &Clause) -> String {
     let body: Vec<_> = clause.body.iter().map(call).chain([print(&clause.constraint)]).collect();
     let head = clause.head.as_ref().map_or("false".to_owned(), call);
     let variables = clause.variables.iter().enumerate();
-    let binders: String = variables.map(|(id, own)| format!("(x{id} {})", Names::Numbered.sort(&own.sort))).collect();
+    let binders: String =
+        variables.map(|(id, variable)| format!("(x{id} {})", Names::Numbered.sort(&variable.sort))).collect();
     format!("(assert (forall ((unused Bool){binders}) (=> (and {}) {head})))\n", body.join(" "))
 }
 

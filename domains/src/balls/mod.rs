@@ -129,8 +129,8 @@ impl Form {
 
     pub fn plus(self, other: Self) -> Self {
         let (mut sum, other) = (self.widened(0.0, 0.0), other.widened(0.0, 0.0));
-        sum.centre.iter_mut().zip(&other.centre).for_each(|(own, other)| *own += other);
-        sum.slack.iter_mut().zip(&other.slack).for_each(|(own, other)| *own += other);
+        sum.centre.iter_mut().zip(&other.centre).for_each(|(middle, other)| *middle += other);
+        sum.slack.iter_mut().zip(&other.slack).for_each(|(radius, other)| *radius += other);
         sum.balls.extend(other.balls);
         for ball in sum.balls.drain(..sum.balls.len().saturating_sub(MOST_BALLS)) {
             sum.slack.iter_mut().enumerate().for_each(|(channel, slack)| *slack += ball.reach(channel));
@@ -171,7 +171,7 @@ impl Form {
                 .picks
                 .iter()
                 .zip(groups)
-                .map(|((row, scale), own)| (*row, if *own == group { scale * mass } else { 0.0 }));
+                .map(|((row, scale), owner)| (*row, if *owner == group { scale * mass } else { 0.0 }));
             Ball { picks: picks.collect(), shared: ball.shared.clone(), ..*ball }
         };
         let slack = self.centre.iter().zip(&self.slack).map(|(centre, slack)| (slack + centre.abs() / 2.0) * mass);
@@ -209,23 +209,23 @@ impl Form {
 
     /// Holds the exact inner product of any row of each.
     pub fn dot(&self, other: &Self) -> FloatRange {
-        let [own, others] = [self, other].map(|form| form.balls.iter().map(Ball::dense).collect::<Vec<_>>());
+        let [ours, others] = [self, other].map(|form| form.balls.iter().map(Ball::dense).collect::<Vec<_>>());
         let against = |balls: &[Matrix], centre: &[f64]| {
             let mut column = Matrix::zeros(centre.len(), 1);
             column.cells_mut().copy_from_slice(centre);
             balls.iter().map(|ball| Matrix::product(ball.transposed(), column.view()).frobenius()).sum::<f64>()
         };
         let both =
-            own.iter().flat_map(|a| others.iter().map(move |b| Matrix::spectral_norm_of_product(a, b))).sum::<f64>();
+            ours.iter().flat_map(|a| others.iter().map(move |b| Matrix::spectral_norm_of_product(a, b))).sum::<f64>();
         let inner = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         let (sizes, other_sizes) = (self.magnitudes(), other.magnitudes());
-        let of_box = |own: &Self, other: &Self, sizes: &[f64]| {
-            let plain = inner(&own.slack, sizes);
-            if own.balls.is_empty() { plain.min(norm(&own.slack) * other.norm()) } else { plain }
+        let of_box = |ours: &Self, other: &Self, sizes: &[f64]| {
+            let plain = inner(&ours.slack, sizes);
+            if ours.balls.is_empty() { plain.min(norm(&ours.slack) * other.norm()) } else { plain }
         };
         let boxes = of_box(self, other, &other_sizes) + of_box(other, self, &sizes);
-        let reach = both + against(&own, &other.centre) + against(&others, &self.centre) + boxes;
-        let error = 4.0 * sum_error(sizes.len() + own.len() * others.len()) * (reach + inner(&sizes, &other_sizes));
+        let reach = both + against(&ours, &other.centre) + against(&others, &self.centre) + boxes;
+        let error = 4.0 * sum_error(sizes.len() + ours.len() * others.len()) * (reach + inner(&sizes, &other_sizes));
         FloatRange::point(inner(&self.centre, &other.centre)) + FloatRange::within(reach + error)
     }
 
@@ -266,7 +266,7 @@ impl Ball {
         for (at, (row, scale)) in channels.iter().map(|channel| self.picks[*channel]).enumerate() {
             match &self.shared {
                 Some(shared) => {
-                    matrix.row_mut(at).iter_mut().zip(shared.rows.row(row)).for_each(|(own, x)| *own = scale * x)
+                    matrix.row_mut(at).iter_mut().zip(shared.rows.row(row)).for_each(|(cell, x)| *cell = scale * x)
                 }
                 None => matrix.row_mut(at)[row] = scale,
             }

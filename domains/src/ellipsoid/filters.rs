@@ -81,7 +81,7 @@ impl Filters {
         let mut image = Matrix::zeros(self.starts.len(), rows.columns);
         for (group, channels) in self.groups() {
             if tap.columns == 1 {
-                group.for_each(|own| add_scaled(image.row_mut(own), tap[(own, 0)], rows.row(channels.start)));
+                group.for_each(|filter| add_scaled(image.row_mut(filter), tap[(filter, 0)], rows.row(channels.start)));
                 continue;
             }
             let weights = tap.view().part(group.clone(), 0..tap.columns);

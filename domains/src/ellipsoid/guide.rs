@@ -44,7 +44,7 @@ impl Guide {
         let (turn, signs) = (rng.usize(..DIRECTIONS), [(); DIRECTIONS].map(|()| sign(rng) * factor.sqrt()));
         for channel in 0..self.0.rows {
             let turned = other.0.row(channel).iter().cycle().skip(turn).zip(signs);
-            self.0.row_mut(channel).iter_mut().zip(turned).for_each(|(own, (other, sign))| *own += sign * other);
+            self.0.row_mut(channel).iter_mut().zip(turned).for_each(|(cell, (other, sign))| *cell += sign * other);
         }
     }
 
@@ -102,8 +102,10 @@ impl Guide {
         let lengths = self.lengths(sectors);
         let response = self.worst_response(shape, sectors, &lengths);
         let entry = |at: usize| match shape[(at, at)] + LOST {
-            own if lengths[at] == 0.0 => FREE_CLEARANCE * own,
-            own => (norm(response.row(at)) / lengths[at]).min(FREE_CLEARANCE * own).max(DIAGONAL_CLEARANCE * own),
+            variance if lengths[at] == 0.0 => FREE_CLEARANCE * variance,
+            variance => {
+                (norm(response.row(at)) / lengths[at]).min(FREE_CLEARANCE * variance).max(DIAGONAL_CLEARANCE * variance)
+            }
         };
         let diagonal: Vec<_> = (0..shape.rows).map(entry).collect();
         let growth = (CLEARANCE * greatest_ratio(shape, &diagonal)).max(1.0);
@@ -135,7 +137,7 @@ impl Guide {
         for (channel, (sector, length)) in sectors.iter().zip(lengths).enumerate() {
             let scale = length / norm(pull.row(channel));
             let cells = pull.row_mut(channel).iter_mut().zip(self.0.row(channel));
-            cells.for_each(|(cell, own)| *cell = *cell * scale + sector.middle * own);
+            cells.for_each(|(cell, direction)| *cell = *cell * scale + sector.middle * direction);
         }
         pull
     }
@@ -147,7 +149,7 @@ fn greatest_ratio(shape: &Matrix, diagonal: &[f64]) -> f64 {
     let scales: Vec<_> = diagonal.iter().map(|cell| cell.sqrt().recip()).collect();
     let (mut vector, mut length): (Vec<_>, _) = (scales.iter().map(|_| rng.f64() - 0.5).collect(), 1.0);
     for _ in 0..EIGEN_STEPS {
-        let scaled: Vec<_> = vector.iter().zip(&scales).map(|(own, scale)| own * scale / length).collect();
+        let scaled: Vec<_> = vector.iter().zip(&scales).map(|(entry, scale)| entry * scale / length).collect();
         vector = scales.iter().enumerate().map(|(row, scale)| scale * dot(shape.row(row), &scaled)).collect();
         length = norm(&vector);
     }

@@ -73,8 +73,8 @@ impl Ellipsoid {
     pub fn plus(mut self, other: &Self, guide: &Guide) -> (Self, Vec<f64>) {
         let factors = factors(&[guide.extent(&self.shape), guide.extent(&other.shape)]);
         let cells = self.shape.cells_mut().iter_mut().zip(other.shape.cells());
-        cells.for_each(|(own, other)| *own = factors[0] * *own + factors[1] * other);
-        self.centre.iter_mut().zip(&other.centre).for_each(|(own, other)| *own += other);
+        cells.for_each(|(cell, other)| *cell = factors[0] * *cell + factors[1] * other);
+        self.centre.iter_mut().zip(&other.centre).for_each(|(middle, other)| *middle += other);
         self.cover_rounding(&self.radii(), 2);
         (self, factors)
     }
@@ -87,8 +87,8 @@ impl Ellipsoid {
 
     /// Also holds zero.
     pub fn with_origin(mut self) -> Self {
-        for (row, own) in self.centre.iter().enumerate() {
-            crate::matrix::add_scaled(self.shape.row_mut(row), *own, &self.centre);
+        for (row, middle) in self.centre.iter().enumerate() {
+            crate::matrix::add_scaled(self.shape.row_mut(row), *middle, &self.centre);
         }
         self.cover_rounding(&self.radii(), 2);
         self

@@ -131,7 +131,8 @@ fn slopes_are_held() {
         let sectors: Vec<_> = vector(rng, channels).into_iter().zip(vector(rng, channels)).map(sector).collect();
         let result = case.ellipsoid.clone().sloped(&sectors, &guide(rng, channels)).unwrap();
         (result, move |direction: &[f64], rng: &mut Rng| {
-            let slopes: Vec<_> = sectors.iter().map(|own| own.middle + own.spread.copysign(rng.f64() - 0.5)).collect();
+            let slopes: Vec<_> =
+                sectors.iter().map(|sector| sector.middle + sector.spread.copysign(rng.f64() - 0.5)).collect();
             let point = case.furthest(&direction.iter().zip(&slopes).map(|(a, b)| a * b).collect::<Vec<_>>());
             let centre = &case.ellipsoid.centre;
             (0..channels).map(|at| centre[at] + slopes[at] * (point[at] - centre[at])).collect()

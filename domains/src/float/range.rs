@@ -392,7 +392,7 @@ impl Lattice for FloatRange {
 
     /// Takes back the ends that widening may have set.
     fn narrow(&self, next: &Self) -> Self {
-        let end = |own: f64, new: f64| if THRESHOLDS.contains(&own.abs()) { new } else { own };
+        let end = |old: f64, new: f64| if THRESHOLDS.contains(&old.abs()) { new } else { old };
         next.with_finite(end(self.low, next.low), end(self.high, next.high))
     }
 }

@@ -47,8 +47,8 @@ impl Linear {
     /// The share of the other bound at which a mixture of the two has the greatest least value.
     fn best_share(&self, other: &Self, region: &[Ends]) -> f64 {
         let rises = |share: f64| {
-            let change = |((own, other), ends): ((&f64, &f64), &Ends)| {
-                (other - own) * lowest(own + share * (other - own), *ends)
+            let change = |((slope, other), ends): ((&f64, &f64), &Ends)| {
+                (other - slope) * lowest(slope + share * (other - slope), *ends)
             };
             other.constant - self.constant + self.slopes.iter().zip(&other.slopes).zip(region).map(change).sum::<f64>()
                 > 0.0
@@ -71,7 +71,7 @@ pub fn mixture(bounds: &[Linear], region: &[Ends]) -> Vec<f64> {
     weights[best] = 1.0;
     for (position, other) in bounds.iter().enumerate().cycle().take(2 * bounds.len()) {
         let share = mixed.best_share(other, region);
-        mixed.slopes.iter_mut().zip(&other.slopes).for_each(|(own, other)| *own += share * (other - *own));
+        mixed.slopes.iter_mut().zip(&other.slopes).for_each(|(slope, other)| *slope += share * (other - *slope));
         mixed.constant += share * (other.constant - mixed.constant);
         weights.iter_mut().for_each(|weight| *weight *= 1.0 - share);
         weights[position] += share;

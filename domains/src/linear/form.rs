@@ -24,7 +24,7 @@ pub struct Rounding {
     /// The share of the largest partial sum, for each addend that is not zero.
     addition: f64,
     /// The share of the form's value.
-    own: f64,
+    last: f64,
     fixed: f64,
     /// The sum of the magnitudes of the constants. If it is zero, the result is zero wherever all terms are.
     constants: f64,
@@ -46,7 +46,7 @@ pub struct Tally {
 
 impl Default for Rounding {
     fn default() -> Self {
-        Self { each: 0.0, addition: 0.0, own: 0.0, fixed: 0.0, constants: 0.0, spare: 0.0, ceiling: f64::INFINITY }
+        Self { each: 0.0, addition: 0.0, last: 0.0, fixed: 0.0, constants: 0.0, spare: 0.0, ceiling: f64::INFINITY }
     }
 }
 
@@ -55,7 +55,7 @@ impl Rounding {
     #[inline]
     pub fn error(&self, tally: Tally, size: f64) -> f64 {
         let additions = self.addition * (tally.count + self.spare) * self.partial(tally);
-        self.each * (tally.positive + tally.negative) + additions + self.own * size + self.fixed
+        self.each * (tally.positive + tally.negative) + additions + self.last * size + self.fixed
     }
 
     /// The sum of the magnitudes of all terms and constants.
@@ -121,8 +121,8 @@ impl Form {
     }
 
     pub fn is_exact(&self) -> bool {
-        let Rounding { each, addition, own, fixed, .. } = self.rounding;
-        each + addition + own + fixed == 0.0
+        let Rounding { each, addition, last, fixed, .. } = self.rounding;
+        each + addition + last + fixed == 0.0
     }
 
     pub fn is_zero(&self) -> bool {
@@ -131,12 +131,12 @@ impl Form {
 
     /// The account with the errors of errors. Each grows by at most the shares of the roundings that follow it.
     pub fn whole_rounding(&self) -> Option<Rounding> {
-        let Rounding { each, addition, own, fixed, spare, .. } = self.rounding;
-        let shares = each + own + addition * (self.count() as f64 + spare);
+        let Rounding { each, addition, last, fixed, spare, .. } = self.rounding;
+        let shares = each + last + addition * (self.count() as f64 + spare);
         // The numerator covers the arithmetic of the account itself, for more terms than any memory holds.
         let growth = (1.0 + sum_error(u32::MAX as usize)) / (1.0 - shares);
-        let [each, addition, own, fixed] = [each, addition, own, fixed].map(|part| part * growth);
-        (shares < 0.5).then_some(Rounding { each, addition, own, fixed, ..self.rounding })
+        let [each, addition, last, fixed] = [each, addition, last, fixed].map(|part| part * growth);
+        (shares < 0.5).then_some(Rounding { each, addition, last, fixed, ..self.rounding })
     }
 
     pub fn negated(mut self) -> Self {
@@ -149,19 +149,19 @@ impl Form {
             if other.terms.is_empty() || !self.terms.is_empty() { (self, other) } else { (other, self) };
         if let Some((value, error)) = part.as_constant() {
             part = Self::constant(value, error);
-            sum.rounding.fixed += sum.rounding.own * value.abs();
+            sum.rounding.fixed += sum.rounding.last * value.abs();
         } else {
             sum.spread_own();
             part.spread_own();
         }
-        let (own, other) = (&mut sum.rounding, part.rounding);
+        let (account, other) = (&mut sum.rounding, part.rounding);
         let folding =
             if sum.bias == 0.0 || part.bias == 0.0 { 0.0 } else { f64::EPSILON * (sum.bias + part.bias).abs() };
-        (own.each, own.addition) = (own.each.max(other.each), own.addition.max(other.addition));
-        own.fixed += other.fixed + folding;
-        own.constants += other.constants;
-        own.spare += other.spare;
-        own.ceiling = own.ceiling.min(other.ceiling);
+        (account.each, account.addition) = (account.each.max(other.each), account.addition.max(other.addition));
+        account.fixed += other.fixed + folding;
+        account.constants += other.constants;
+        account.spare += other.spare;
+        account.ceiling = account.ceiling.min(other.ceiling);
         sum.terms.extend(part.terms);
         sum.hidden += part.hidden;
         sum.bias += part.bias;
@@ -186,8 +186,8 @@ impl Form {
     pub fn sum(addends: Vec<Self>, arithmetic: Arithmetic) -> Self {
         // Adding forms merges their constants, but a run rounds each of them on its own.
         let accounts = || addends.iter().map(|addend| addend.rounding);
-        let spare: f64 = accounts().map(|own| own.spare + f64::from(own.constants != 0.0)).sum();
-        let constants: f64 = accounts().map(|own| own.constants).sum();
+        let spare: f64 = accounts().map(|account| account.spare + f64::from(account.constants != 0.0)).sum();
+        let constants: f64 = accounts().map(|account| account.constants).sum();
         let mut sum = addends.into_iter().fold(Self::default(), Self::plus);
         (sum.rounding.spare, sum.rounding.constants) = (spare, constants.max(sum.rounding.constants));
         sum.rounding.addition += roundoff(arithmetic);
@@ -197,7 +197,7 @@ impl Form {
 
     pub fn rounded(mut self, arithmetic: Arithmetic) -> Self {
         if !self.is_zero() {
-            self.rounding.own += roundoff(arithmetic);
+            self.rounding.last += roundoff(arithmetic);
             self.rounding.fixed += underflow(arithmetic);
             self.rounding.ceiling = self.rounding.ceiling.min(arithmetic.format.largest);
         }
@@ -220,9 +220,9 @@ impl Form {
 
     /// Restates the share of the value as one of each part, which still holds once other terms are added.
     fn spread_own(&mut self) {
-        let own = std::mem::take(&mut self.rounding.own);
-        self.rounding.each += own;
-        self.rounding.fixed += own * self.bias.abs();
+        let last = std::mem::take(&mut self.rounding.last);
+        self.rounding.each += last;
+        self.rounding.fixed += last * self.bias.abs();
     }
 }
 

@@ -150,8 +150,8 @@ impl Matrix {
 
     /// Multiplies each cell of a square matrix by the factors of its row and of its column.
     pub fn scale_both_sides(&mut self, factors: &[f64]) {
-        for (row, own) in factors.iter().enumerate() {
-            self.row_mut(row).iter_mut().zip(factors).for_each(|(cell, other)| *cell *= own * other);
+        for (row, of_row) in factors.iter().enumerate() {
+            self.row_mut(row).iter_mut().zip(factors).for_each(|(cell, other)| *cell *= of_row * other);
         }
     }
 

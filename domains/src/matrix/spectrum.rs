@@ -48,13 +48,13 @@ impl Matrix {
             ((1..=self.rows).map(|at| (at * at % 101) as f64 - 50.5).collect(), 0.0);
         for _ in 0..ITERATIONS {
             let mut image = vec![0.0; self.rows];
-            for (at, own) in vector.iter().enumerate() {
+            for (at, entry) in vector.iter().enumerate() {
                 let row = &self.row(at)[..=at];
-                image[..at].iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell * own);
+                image[..at].iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell * entry);
                 image[at] += dot(row, &vector[..=at]);
             }
             length = norm(&image);
-            vector = image.into_iter().map(|own| own / length).collect();
+            vector = image.into_iter().map(|entry| entry / length).collect();
         }
         length
     }

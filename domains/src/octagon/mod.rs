@@ -124,7 +124,7 @@ impl Octagon {
                 self.forget(variable);
                 return self.assume(&[(variable, 1)], offset);
             }
-            [(own, 1)] if *own == variable && !offset.is_bottom() => return self.shift(variable, offset),
+            [(source, 1)] if *source == variable && !offset.is_bottom() => return self.shift(variable, offset),
             _ => {}
         }
         let value = self.range(terms) + offset;

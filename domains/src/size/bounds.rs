@@ -47,19 +47,19 @@ impl Bounds {
 
     /// Meets with constant bounds. A symbolic end stays alone unless they cut into its values.
     pub fn tightened(self, numeric: Self, facts: &Facts) -> Self {
-        let end = |own: Size, number: Size, upper: bool| {
-            let Some(limit) = number.as_constant() else { return own };
+        let end = |symbolic: Size, number: Size, upper: bool| {
+            let Some(limit) = number.as_constant() else { return symbolic };
             let allowed = if upper { Interval::at_most(limit) } else { Interval::at_least(limit) };
             match () {
-                () if own.is_lost() || own.parts() > MOST_PARTS => number,
+                () if symbolic.is_lost() || symbolic.parts() > MOST_PARTS => number,
                 // A type's limit would only clutter a bound over open dims.
-                () if !own.terms().is_empty() && limit.unsigned_abs() >= 1 << 62
-                    || facts.bounds(&own).leq(&allowed) =>
+                () if !symbolic.terms().is_empty() && limit.unsigned_abs() >= 1 << 62
+                    || facts.bounds(&symbolic).leq(&allowed) =>
                 {
-                    own
+                    symbolic
                 }
-                () if upper => least(&own, &number, facts),
-                () => greatest(&own, &number, facts),
+                () if upper => least(&symbolic, &number, facts),
+                () => greatest(&symbolic, &number, facts),
             }
         };
         Self { low: end(self.low, numeric.low, false), high: end(self.high, numeric.high, true) }

@@ -49,7 +49,7 @@ impl Size {
             }
             let mut term = leading(&rest);
             for factor in &by.factors {
-                term.factors.remove(term.factors.iter().position(|own| own == factor)?);
+                term.factors.remove(term.factors.iter().position(|atom| atom == factor)?);
             }
             term.coefficient = (term.coefficient % by.coefficient == 0).then(|| term.coefficient / by.coefficient)?;
             let step = Self::from_terms(vec![term], 0);

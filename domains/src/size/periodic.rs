@@ -19,9 +19,9 @@ impl<'a> Periodic<'a> {
     /// `None` too for a size in which the symbol occurs once, since that is as plain as it gets.
     pub fn of(size: &'a Size) -> Option<Self> {
         let (mut symbol, mut occurrences) = (None, 0);
-        let (period, growth) = cycle(size, &mut |own| {
+        let (period, growth) = cycle(size, &mut |met| {
             occurrences += 1;
-            *symbol.get_or_insert(own) == own
+            *symbol.get_or_insert(met) == met
         })?;
         (occurrences > 1).then_some(Self { size, symbol: symbol?, period, growth })
     }

@@ -175,7 +175,7 @@ impl Size {
         let quotients = divided.filter_map(|term| {
             let mut term = term.clone();
             for factor in factors {
-                term.factors.remove(term.factors.iter().position(|own| own == factor)?);
+                term.factors.remove(term.factors.iter().position(|atom| atom == factor)?);
             }
             Some(term)
         });
@@ -247,7 +247,7 @@ impl Atom {
 
     pub fn mentions(&self, symbol: &Symbol) -> bool {
         match self {
-            Self::Symbol(own) => own == symbol,
+            Self::Symbol(named) => named == symbol,
             Self::Floor(a, b) | Self::Min(a, b) | Self::Max(a, b) => a.mentions(symbol) || b.mentions(symbol),
         }
     }

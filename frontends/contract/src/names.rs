@@ -84,8 +84,8 @@ impl Names {
         }
         let error = at.error(format!("the model has no {} `{name}`", self.kind));
         let dotted = format!("{name}.");
-        error.with_help(match self.names.iter().find(|own| own.starts_with(&dotted)) {
-            Some(own) => format!("a name with dots goes in quotes, as in \"{own}\""),
+        error.with_help(match self.names.iter().find(|longer| longer.starts_with(&dotted)) {
+            Some(longer) => format!("a name with dots goes in quotes, as in \"{longer}\""),
             None if self.names.is_empty() => format!("it has no {}s at all", self.kind),
             None => suggestion(name, self.names.iter().map(String::as_str)),
         })
@@ -106,13 +106,13 @@ pub fn why_not_a_dim(model: &Model, name: &str) -> Option<String> {
         let dim = axis.and_then(|axis| input.declared.as_ref()?.tensor()?.1?.get(axis.parse::<usize>().ok()?));
         match dim {
             Some(Dim::Fixed(size)) => return Some(format!("the model fixes that dim at {size}")),
-            Some(Dim::Named(own)) => return Some(format!("the model calls that dim `{own}`")),
+            Some(Dim::Named(called)) => return Some(format!("the model calls that dim `{called}`")),
             _ => {}
         }
     }
     let declared = model.graph.outputs.iter().chain(&model.graph.value_info);
     let mut dims = declared.filter_map(|value| value.declared.as_ref()?.tensor()?.1).flatten();
-    dims.any(|dim| matches!(dim, Dim::Named(own) if own == name))
+    dims.any(|dim| matches!(dim, Dim::Named(called) if called == name))
         .then(|| "that name labels a computed size: constrain the input dims that it comes from".to_owned())
 }
 

@@ -30,7 +30,7 @@ pub fn read(table: Option<Field>, model: &Model, others: &[Model], contract: &mu
             }
             let earlier = promises.remove(name).map(|entry| entry.value).unwrap_or_default();
             let feeds = feeds.map(|feeds| fed_input(&feeds, field.key, name, &inputs)).transpose()?;
-            let kept = earlier.depends.into_iter().filter(|own| depends.iter().all(|new| new.value != own.value));
+            let kept = earlier.depends.into_iter().filter(|old| depends.iter().all(|new| new.value != old.value));
             let value = Promise {
                 depends: kept.chain(depends.iter().cloned()).collect(),
                 range: range.or(earlier.range),

@@ -39,7 +39,7 @@ pub fn check(graph: &Graph, functions: &[Function]) -> Result<(), Flaw> {
         Expansion { depth, .. } if depth > MAX_DEPTH => {
             Err(Flaw::new(None, format!("functions and subgraphs are nested more than {MAX_DEPTH} deep")))
         }
-        Expansion { nodes, .. } if nodes - main.own.nodes > MAX_EXPANDED_NODES => {
+        Expansion { nodes, .. } if nodes - main.direct.nodes > MAX_EXPANDED_NODES => {
             Err(Flaw::new(None, format!("the functions expand to more than {MAX_EXPANDED_NODES} nodes")))
         }
         _ => Ok(()),
@@ -57,7 +57,7 @@ struct Expansion {
 /// A graph's own size, and one callee for each call.
 #[derive(Default)]
 struct Body {
-    own: Expansion,
+    direct: Expansion,
     callees: Vec<usize>,
 }
 
@@ -69,7 +69,7 @@ impl Body {
     }
 
     fn add(&mut self, graph: &Graph, depth: usize, positions: &Positions) {
-        self.own = Expansion { nodes: self.own.nodes + graph.nodes.len(), depth: self.own.depth.max(depth) };
+        self.direct = Expansion { nodes: self.direct.nodes + graph.nodes.len(), depth: self.direct.depth.max(depth) };
         for node in &graph.nodes {
             self.callees.extend(positions.get(&[node.domain.as_str(), &node.op_type, &node.overload]));
             node.attributes.iter().for_each(|(_, value)| self.add_attribute(value, depth, positions));
@@ -81,9 +81,9 @@ impl Body {
     }
 
     fn expand(&self, expansions: &[Expansion]) -> Expansion {
-        self.callees.iter().map(|callee| expansions[*callee]).fold(self.own, |total, callee| Expansion {
+        self.callees.iter().map(|callee| expansions[*callee]).fold(self.direct, |total, callee| Expansion {
             nodes: total.nodes.saturating_add(callee.nodes),
-            depth: total.depth.max(self.own.depth + callee.depth),
+            depth: total.depth.max(self.direct.depth + callee.depth),
         })
     }
 }

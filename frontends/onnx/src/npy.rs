@@ -39,7 +39,7 @@ pub fn read(reader: &mut impl Read, expected: Option<DType>) -> Result<Array, St
         Some(b'c') => (size, size / 2),
         _ => (size, size),
     };
-    let dtype = match CODES.iter().find(|(_, own)| *own == code) {
+    let dtype = match CODES.iter().find(|(_, known)| *known == code) {
         Some((dtype, _)) => Some(*dtype),
         None if code.starts_with(['U', 'S']) => Some(DType::String),
         None => expected.filter(|dtype| {
@@ -95,7 +95,7 @@ pub fn write(array: &Array) -> Vec<u8> {
 }
 
 fn code_of(dtype: DType) -> Option<&'static str> {
-    CODES.iter().find(|(own, _)| *own == dtype).map(|(_, code)| *code)
+    CODES.iter().find(|(known, _)| *known == dtype).map(|(_, code)| *code)
 }
 
 struct Header {

@@ -59,7 +59,7 @@ fn saturation(helpers: &mut Helpers, from: DType, to: DType) -> Result<String> {
     let limits = to.limits().into_iter().flat_map(|limits| [("<=", limits.low()), (">=", limits.high())]);
     let mut formula = if from.is_float() { "a != a ? 0 : ".to_owned() } else { String::new() };
     for (sign, end) in limits.filter_map(|(sign, end)| Some((sign, end?))) {
-        let exceeds = |own: Interval| own.contains(end + if sign == "<=" { -1 } else { 1 });
+        let exceeds = |values: Interval| values.contains(end + if sign == "<=" { -1 } else { 1 });
         if from.limits().is_none_or(exceeds) {
             let end = literal(to, Scalar::Int(end), true);
             formula += &format!("a {sign} ({source}){end} ? ({target}){end} : ");

@@ -117,8 +117,8 @@ impl<'a> Calls<'a> {
         let (step, of) = (&self.plan[result], search.of());
         let [mut shape, found] = [of, result].map(|id| self.dims.shape(&self.plan[id].tensor.shape));
         let [x, y] = [of, result].map(|id| &self.schedule.pointers[&id]);
-        for own in [&shape, &found] {
-            self.dims.notation.count(own)?;
+        for extents in [&shape, &found] {
+            self.dims.notation.count(extents)?;
         }
         self.label(step);
         match search {

@@ -81,8 +81,8 @@ impl Helpers {
     /// A function of the library, with its blanks filled in.
     pub fn listed(&mut self, name: &str, words: &[(&str, &str)]) -> String {
         let filled = |text: &str| words.iter().fold(text.to_owned(), |text, (blank, word)| text.replace(blank, word));
-        let own = filled(name);
-        if !self.names.contains(&own) {
+        let full_name = filled(name);
+        if !self.names.contains(&full_name) {
             let text = filled(library().find(|(listed, _)| *listed == name).expect("the library has it").1);
             for (callee, _) in library().take_while(|(listed, _)| *listed != name) {
                 if mentions(&text, callee) {
@@ -90,9 +90,9 @@ impl Helpers {
                 }
             }
             self.text.text += &format!("{}\n\n", text.trim_end());
-            self.names.push(own.clone());
+            self.names.push(full_name.clone());
         }
-        own
+        full_name
     }
 
     fn of_operands(
@@ -103,9 +103,9 @@ impl Helpers {
         contract: &[String],
         formula: &str,
     ) -> Result<String> {
-        let own = c_type(dtype)?;
+        let spelled = c_type(dtype)?;
         let used = ["a", "b"].into_iter().filter(|operand| mentions(formula, operand));
-        let parameters: Vec<_> = used.map(|operand| format!("{own} {operand}")).collect();
+        let parameters: Vec<_> = used.map(|operand| format!("{spelled} {operand}")).collect();
         Ok(self.define(format!("{name}_{dtype}"), returns, &parameters, contract, &[format!("return {formula};")]))
     }
 

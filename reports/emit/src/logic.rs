@@ -78,11 +78,11 @@ struct Function {
 }
 
 impl Function {
-    fn call(&self, label: &str, notation: &Notation, own: &[&str]) -> Option<String> {
+    fn call(&self, label: &str, notation: &Notation, extra: &[&str]) -> Option<String> {
         let symbols = self.symbols.iter().map(|symbol| notation.size(&symbol.clone().into()).ok());
-        let own = own.iter().map(|argument| Some((*argument).to_owned()));
+        let extra = extra.iter().map(|argument| Some((*argument).to_owned()));
         let arguments: Vec<_> =
-            self.operands.iter().cloned().map(Some).chain(symbols).chain(own).collect::<Option<_>>()?;
+            self.operands.iter().cloned().map(Some).chain(symbols).chain(extra).collect::<Option<_>>()?;
         let label = if self.operands.is_empty() { "" } else { label };
         Some(if arguments.is_empty() {
             self.name.clone()
@@ -177,10 +177,10 @@ impl Writer<'_> {
         let trip = self.inner(fold, &functions, level + 1, accumulates.then_some(BEFORE), &last_trip)?;
         self.scope.pop();
         let name = format!("{}_{variable}", if accumulates { "fold" } else { "sum" });
-        let own = if accumulates { &["real start", "integer n"][..] } else { &["integer n"] };
+        let extra = if accumulates { &["real start", "integer n"][..] } else { &["integer n"] };
         let plain = self.plain;
-        let function = self.define(&name, fold.body.dtype, own, &trip, |function| {
-            let before = |own: &[&str]| function.call("", plain, own).unwrap_or_default();
+        let function = self.define(&name, fold.body.dtype, extra, &trip, |function| {
+            let before = |extra: &[&str]| function.call("", plain, extra).unwrap_or_default();
             match accumulates {
                 true => format!("n <= 0 ? start : {}", grouped(&trip.replace(BEFORE, &before(&["start", "n - 1"])))),
                 false => format!("n <= 0 ? 0.0 : {} + {}", before(&["n - 1"]), grouped(&trip)),
@@ -221,7 +221,7 @@ impl Writer<'_> {
         &mut self,
         name: &str,
         dtype: DType,
-        own: &[&str],
+        extra: &[&str],
         uses: &str,
         body: impl Fn(&Function) -> String,
     ) -> Option<Function> {
@@ -230,7 +230,7 @@ impl Writer<'_> {
         let symbols: Vec<_> = self.scope.iter().filter(|symbol| mentions(uses, &symbol.to_string())).cloned().collect();
         let pointers = operands.iter().map(|(name, dtype)| Some(format!("{} *{name}", c_type(*dtype).ok()?)));
         let others =
-            symbols.iter().map(|symbol| format!("integer {symbol}")).chain(own.iter().map(|&own| own.to_owned()));
+            symbols.iter().map(|symbol| format!("integer {symbol}")).chain(extra.iter().map(|&extra| extra.to_owned()));
         let parameters: Vec<_> = pointers.chain(others.map(Some)).collect::<Option<_>>()?;
         let function = Function {
             name: format!("{}_{name}", self.kernel),

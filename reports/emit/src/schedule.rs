@@ -77,7 +77,7 @@ impl Schedule {
             schedule.admit(job, step).map_err(|refusal| refusal.at(plan, step.tensor.id))?;
         }
         let is_measured = |id: TensorId| {
-            plan[id].tensor.shape.iter().flat_map(Size::symbols).any(|own| job.stages.measures.contains_key(&own))
+            plan[id].tensor.shape.iter().flat_map(Size::symbols).any(|symbol| job.stages.measures.contains_key(&symbol))
         };
         for (position, (name, id)) in plan.outputs.iter().enumerate() {
             let (source, mut written) = (&plan[*id].tensor, owners[id.0]);

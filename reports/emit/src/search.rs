@@ -41,7 +41,7 @@ impl Searches<'_> {
         converted(self.helpers, element, self.dtype, self.dtype.widened(), CastMode::Plain)
     }
 
-    fn kernel(&mut self, name: &str, own: &[(&str, &str)]) -> Result<String> {
+    fn kernel(&mut self, name: &str, extra: &[(&str, &str)]) -> Result<String> {
         let (index, limit, element) = (self.notation.index_type(), self.notation.index_limit(), c_type(self.dtype)?);
         let read = self.number("")?.replace("()", "");
         let words = [
@@ -51,6 +51,6 @@ impl Searches<'_> {
             ("$index", &index),
             ("$limit", &limit),
         ];
-        Ok(self.helpers.listed(name, &[&words[..], own].concat()))
+        Ok(self.helpers.listed(name, &[&words[..], extra].concat()))
     }
 }

@@ -81,8 +81,8 @@ impl Dims {
         dims.notation.facts.restrict(&name, range);
         for cond in passed.conditions() {
             let symbols = cond.symbols();
-            if symbols.contains(symbol) && symbols.iter().all(|own| dims.knows(own)) {
-                let cond = cond.substitute(&|own| dims.values.get(own).cloned());
+            if symbols.contains(symbol) && symbols.iter().all(|other| dims.knows(other)) {
+                let cond = cond.substitute(&|other| dims.values.get(other).cloned());
                 // A test is written before it is assumed, since it must be safe on the values that fail it.
                 if let (false, Ok(test)) = (dims.notation.facts.proves(&cond), dims.notation.cond(&cond)) {
                     dims.notation.facts.assume(&cond);

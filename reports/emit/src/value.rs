@@ -27,7 +27,7 @@ pub fn tensor_name(nest: &Nest, tensor: &Tensor) -> String {
 }
 
 pub fn is_local(nest: &Nest, tensor: &Tensor) -> bool {
-    nest.operands.iter().chain([&nest.result]).all(|own| own.id != tensor.id)
+    nest.operands.iter().chain([&nest.result]).all(|buffer| buffer.id != tensor.id)
 }
 
 /// The positions and dims of the axes that have more than one element.
@@ -121,7 +121,7 @@ impl Values<'_> {
     }
 
     fn binary(&mut self, op: Binary, a: &Expr, b: &Expr) -> Result<String> {
-        let (dtype, own) = (a.dtype, c_type(a.dtype)?);
+        let (dtype, spelled) = (a.dtype, c_type(a.dtype)?);
         let (float, signed, suffix) = (dtype.is_float(), dtype.class() == Class::Signed, float_suffix(dtype));
         // The analysis has shown that what these formulas give for a bad operand reaches no output.
         let unless_bad = |sign: &str, by_minus_one: &str| match signed {
@@ -159,7 +159,7 @@ impl Values<'_> {
             }
             (_, Some(sign)) => return Ok(format!("{} {sign} {}", self.operand(a)?, self.operand(b)?)),
             (Binary::ShiftLeft, _) => {
-                ("shl", format!("(uint64_t)b < {} ? ({own})((uint64_t)a << b) : 0", dtype.bits()))
+                ("shl", format!("(uint64_t)b < {} ? ({spelled})((uint64_t)a << b) : 0", dtype.bits()))
             }
             _ => {
                 ("shr", format!("(uint64_t)b < {} ? a >> b : {}", dtype.bits(), if signed { "-(a < 0)" } else { "0" }))

@@ -25,12 +25,12 @@ pub fn at(checked: &Checked, document: &Document, range: Range, can_create: bool
 /// A fix is offered on its hint's line, and on each finding that it closes.
 fn for_program(checked: &Checked, document: &Document, range: Range) -> Vec<Value> {
     let all = checked.report.iter().flat_map(|report| inferred::in_document(report, document));
-    let actions = all.filter_map(|own| {
-        let fix = own.fix?;
+    let actions = all.filter_map(|inferred| {
+        let fix = inferred.fix?;
         let is_here = |finding: &&Finding| diagnostics::finding_range(checked, finding, document).shares_a_line_with(range);
         let closed = fix.closes.iter().copied().filter(is_here).take(MOST_FINDINGS);
         let closed: Vec<_> = closed.map(|finding| diagnostics::of_finding(checked, finding, document)).collect();
-        (!closed.is_empty() || (range.start.line..=range.end.line).contains(&own.line)).then(|| {
+        (!closed.is_empty() || (range.start.line..=range.end.line).contains(&inferred.line)).then(|| {
             let edit = json!({"changes": {&document.uri: [fix.edit]}});
             json!({"title": fix.title, "kind": "quickfix", "isPreferred": !closed.is_empty(), "diagnostics": closed, "edit": edit})
         })

@@ -27,8 +27,12 @@ pub fn target_of(path: &Path) -> Option<PathBuf> {
         "c" | "smt2" | "vnnlib" => Some(path.to_owned()),
         "onnxtxt" => Some(tensorproof_contract::default_path(path)),
         _ if !is_contract(path) => None,
-        _ if [BINARY, TEXT].as_flattened().iter().any(|own| beside(path, own).exists()) => Some(path.to_owned()),
-        _ => ["c", "C"].map(|own| beside(path, own)).into_iter().find(|code| code.exists()).or(Some(path.to_owned())),
+        _ if [BINARY, TEXT].as_flattened().iter().any(|suffix| beside(path, suffix).exists()) => Some(path.to_owned()),
+        _ => ["c", "C"]
+            .map(|suffix| beside(path, suffix))
+            .into_iter()
+            .find(|code| code.exists())
+            .or(Some(path.to_owned())),
     }
 }
 
@@ -106,7 +110,7 @@ impl Checked {
         let (program, path) = (self.read(target)?, tensorproof_contract::default_path(target));
         let has_contract = self.exists(&path) && target_of(&path).as_deref() == Some(target);
         let contract = has_contract.then(|| self.read(&path)).transpose()?;
-        let result = analysis(Subject::Program(&program.source, contract.as_ref().map(|own| &own.source)), deadline);
+        let result = analysis(Subject::Program(&program.source, contract.as_ref().map(|file| &file.source)), deadline);
         // Headers are watched too, and findings may point into them.
         match &result {
             Ok(report) => {

@@ -48,7 +48,7 @@ fn functions<'a>(
     here.filter_map(|function| {
         let line = document.position(function.place.span.start).line;
         let closes: Vec<_> =
-            report.findings.iter().filter(|own| own.safe_when_of.as_ref() == Some(&function.place)).collect();
+            report.findings.iter().filter(|finding| finding.safe_when_of.as_ref() == Some(&function.place)).collect();
         let Some(condition) = closes.first().and_then(|finding| finding.safe_when.as_ref()) else {
             return (function.verdict == Status::Proved).then(|| Inferred { line, hint: "proved".into(), fix: None });
         };
@@ -63,7 +63,8 @@ fn functions<'a>(
 }
 
 fn loops<'a>(program: &ProgramFacts, document: &Document, annotator: &Annotator) -> Vec<Inferred<'a>> {
-    let placed = program.invariants.iter().filter_map(|own| Some((own.place.as_ref()?, own.formula.as_str())));
+    let placed =
+        program.invariants.iter().filter_map(|invariant| Some((invariant.place.as_ref()?, invariant.formula.as_str())));
     let is_news = |(place, formula): &(&Place, &str)| {
         place.path == document.path() && !annotator.states(place.span.start, formula)
     };
@@ -101,8 +102,9 @@ fn predicates<'a>(program: &ProgramFacts, document: &Document) -> Vec<Inferred<'
 /// Where each symbol of SMT-LIB is declared.
 pub fn declarations(document: &Document) -> HashMap<&str, Span> {
     let (text, comments) = (document.text(), comments(document.text(), Syntax::SmtLib));
-    let is_comment =
-        |at: usize| comments.get(comments.partition_point(|own| own.end <= at)).is_some_and(|own| own.start <= at);
+    let is_comment = |at: usize| {
+        comments.get(comments.partition_point(|comment| comment.end <= at)).is_some_and(|comment| comment.start <= at)
+    };
     let keywords = ["declare-fun", "declare-rel"].into_iter().flat_map(|keyword| text.match_indices(keyword));
     let declared = keywords.filter(|(at, _)| !is_comment(*at)).filter_map(|(at, keyword)| {
         let rest = text[at + keyword.len()..].trim_start();
@@ -118,8 +120,9 @@ pub fn declarations(document: &Document) -> HashMap<&str, Span> {
 
 /// Of a function or a predicate.
 pub fn describe(program: &ProgramFacts, name: &str) -> Option<String> {
-    let function = program.functions.iter().find(|own| own.name == name).map(|own| format!("{name}: {}", own.verdict));
-    let invariant = program.invariants.iter().find(|own| own.predicate.as_deref() == Some(name));
+    let function =
+        program.functions.iter().find(|known| known.name == name).map(|known| format!("{name}: {}", known.verdict));
+    let invariant = program.invariants.iter().find(|known| known.predicate.as_deref() == Some(name));
     function.or_else(|| Some(one_line(&invariant?.formula)))
 }
 

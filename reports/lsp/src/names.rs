@@ -43,7 +43,7 @@ pub fn definition(checked: &Checked, document: &Document, position: Position) ->
         let (functions, predicates) =
             (&checked.report.as_ref()?.program.as_ref()?.functions, inferred::declarations(document));
         let function = |name| {
-            let place = &functions.iter().find(|own| own.name == name)?.place;
+            let place = &functions.iter().find(|function| function.name == name)?.place;
             Some(location(checked.documents.get(&place.path)?, place.span))
         };
         return names.find_map(|name| function(name).or_else(|| Some(location(document, *predicates.get(name)?))));
@@ -82,7 +82,7 @@ pub fn inlay_hints(checked: &Checked, document: &Document, range: Range) -> Vec<
             .collect(),
         None => {
             let all = inferred::in_document(report, document).into_iter();
-            all.map(|own| (document.line(own.line).end, own.hint)).collect()
+            all.map(|inferred| (document.line(inferred.line).end, inferred.hint)).collect()
         }
     };
     let hints = labels.into_iter().map(|(offset, label)| (document.position(offset), label));
@@ -112,7 +112,7 @@ pub fn dims_of(input: &ValueInfo) -> Vec<String> {
 }
 
 fn inputs_with<'a>(model: &'a Model, dim: &str) -> impl Iterator<Item = &'a ValueInfo> {
-    model.graph.inputs.iter().filter(move |input| dims_of(input).iter().any(|own| own == dim))
+    model.graph.inputs.iter().filter(move |input| dims_of(input).iter().any(|name| name == dim))
 }
 
 /// What the cursor may be on: the text in backticks, quotes or bars around it, then the word, then SMT-LIB's symbol.

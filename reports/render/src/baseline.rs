@@ -141,7 +141,9 @@ fn is_worse(finding: &Finding, known: &Known) -> bool {
             Restriction::Input { name, low, high } => ("input", name, Some(low.to_f64()), Some(high.to_f64())),
             Restriction::OneOf { name, values } => {
                 let earlier = known.restrictions.iter().filter(|earlier| earlier["input"] == **name);
-                return earlier.filter_map(|earlier| earlier["one_of"].as_array()).any(|own| own.len() > values.len());
+                return earlier
+                    .filter_map(|earlier| earlier["one_of"].as_array())
+                    .any(|listed| listed.len() > values.len());
             }
             Restriction::Require(_) | Restriction::Noise { .. } => return false,
         };

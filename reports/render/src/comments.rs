@@ -26,8 +26,9 @@ pub fn comments(text: &str, syntax: Syntax) -> Vec<Span> {
     let (bytes, mut found, mut at) = (text.as_bytes(), Vec::new(), 0);
     while at < bytes.len() {
         let line_end = || text[at..].find(['\r', '\n']).map_or(text.len(), |length| at + length);
-        let past =
-            |from: usize, closer: &str| text[from..].find(closer).map_or(text.len(), |own| from + own + closer.len());
+        let past = |from: usize, closer: &str| {
+            text[from..].find(closer).map_or(text.len(), |offset| from + offset + closer.len())
+        };
         let (end, is_comment) = match (syntax, &bytes[at..]) {
             (Syntax::C, [b'/', b'/', ..]) | (Syntax::SmtLib, [b';', ..]) => (line_end(), true),
             (Syntax::C, [b'/', b'*', ..]) => (past(at + 2, "*/"), true),

@@ -42,11 +42,11 @@ impl Grid {
         let Some((mut value, mut pivot)) = (0..broken.len()).min_by_key(simplest).map(|n| broken.remove(n)) else {
             return;
         };
-        for (own, row) in broken {
+        for (of_row, row) in broken {
             if pivot.modulus == 0 {
                 let modulus = row.modulus.checked_mul(value.abs());
-                self.0.extend(modulus.and_then(|modulus| row.combined(value, -own, &pivot, modulus)?.reduced()));
-            } else if let Some((rest, mended)) = euclid((value, &pivot), (own, &row)) {
+                self.0.extend(modulus.and_then(|modulus| row.combined(value, -of_row, &pivot, modulus)?.reduced()));
+            } else if let Some((rest, mended)) = euclid((value, &pivot), (of_row, &row)) {
                 (value, pivot) = rest;
                 self.0.extend(mended.reduced());
             }
@@ -84,9 +84,9 @@ impl Row {
         Some(sum.checked_rem_euclid(self.modulus).unwrap_or(sum)).filter(|value| value.unsigned_abs() < 1 << 100)
     }
 
-    fn combined(&self, own: i128, factor: i128, other: &Self, modulus: i128) -> Option<Self> {
+    fn combined(&self, scale: i128, factor: i128, other: &Self, modulus: i128) -> Option<Self> {
         let entry = |(a, b): (&i128, &i128)| {
-            let sum = a.checked_mul(own)?.checked_add(b.checked_mul(factor)?)?;
+            let sum = a.checked_mul(scale)?.checked_add(b.checked_mul(factor)?)?;
             Some(sum.checked_rem_euclid(modulus).unwrap_or(sum))
         };
         Some(Self { entries: self.entries.iter().zip(&other.entries).map(entry).collect::<Option<_>>()?, modulus })

@@ -148,7 +148,10 @@ impl Support<'_> {
         let instances = |number: usize| {
             let (predicate, lemma) = &self.lemmas[number];
             Term::and(
-                rule.body.iter().filter(|own| own.predicate == *predicate).map(|own| lemma.instantiate(&own.arguments)),
+                rule.body
+                    .iter()
+                    .filter(|premise| premise.predicate == *predicate)
+                    .map(|premise| lemma.instantiate(&premise.arguments)),
             )
         };
         let others: Vec<_> =
@@ -172,8 +175,8 @@ impl Support<'_> {
             let fresh: Vec<_> = self.needed[done..].iter().map(|&number| &self.lemmas[number]).collect();
             done = self.needed.len();
             for rule in &program.rules {
-                let own = fresh.iter().filter(|(predicate, _)| rule.derives(*predicate));
-                let conclusion = Term::and(own.map(|(_, lemma)| lemma.instantiate(rule.head_arguments())));
+                let derived = fresh.iter().filter(|(predicate, _)| rule.derives(*predicate));
+                let conclusion = Term::and(derived.map(|(_, lemma)| lemma.instantiate(rule.head_arguments())));
                 (conclusion.as_bool() == Some(true) || self.add(rule, &conclusion, solver)).then_some(())?;
             }
         }

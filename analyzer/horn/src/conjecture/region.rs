@@ -76,7 +76,7 @@ impl Region {
         let widens = widens && self.states >= EXACT_STATES;
         self.states += 1;
         self.grid.include(&seen.coordinates);
-        self.atoms.iter_mut().zip(&seen.atoms).for_each(|(own, new)| *own = own.filter(|_| own == new));
+        self.atoms.iter_mut().zip(&seen.atoms).for_each(|(truth, new)| *truth = truth.filter(|_| truth == new));
         for (([low, high], value), (_, thresholds)) in
             self.bounds.iter_mut().zip(&seen.directions).zip(&observables.directions)
         {

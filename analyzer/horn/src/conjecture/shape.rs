@@ -43,27 +43,30 @@ impl Shape {
         cases: Cases,
     ) -> Self {
         let parameters = &program.parameters[predicate.0];
-        let is_linear = |own: &&Candidate| {
+        let is_linear = |candidate: &&Candidate| {
             let is_product = |part: &Term| {
                 part.operands_of(&Op::Mul)
                     .is_some_and(|all| all.iter().filter(|one| one.as_int().is_none()).count() > 1)
             };
-            !own.atom.term().any(|part| is_product(part) || matches!(part.kind(), Kind::Apply(Op::Numeral(_), _)))
+            !candidate.atom.term().any(|part| is_product(part) || matches!(part.kind(), Kind::Apply(Op::Numeral(_), _)))
         };
-        let is_written = |own: &Candidate| [Origin::Query, Origin::Guard].iter().any(|origin| own.comes_from(*origin));
+        let is_written =
+            |candidate: &Candidate| [Origin::Query, Origin::Guard].iter().any(|origin| candidate.comes_from(*origin));
         let mut candidates: Vec<_> = candidates
             .iter()
             .filter(is_linear)
-            .filter(|own| !own.comes_from(Origin::Residue) || is_written(own))
+            .filter(|candidate| !candidate.comes_from(Origin::Residue) || is_written(candidate))
             .collect();
-        candidates.sort_by_key(|own| (!is_written(own), own.steps));
+        candidates.sort_by_key(|candidate| (!is_written(candidate), candidate.steps));
         let locations = if locations.len() <= MAX_LOCATIONS { locations } else { &[] };
-        let mut written: Vec<_> = candidates.iter().filter(|own| is_written(own)).collect();
-        written.sort_by_key(|own| (own.steps + usize::from(own.is_half), !own.comes_from(Origin::Guard)));
+        let mut written: Vec<_> = candidates.iter().filter(|candidate| is_written(candidate)).collect();
+        written.sort_by_key(|candidate| {
+            (candidate.steps + usize::from(candidate.is_half), !candidate.comes_from(Origin::Guard))
+        });
         let is_free = |guard: &Term| guard.free_variables().iter().any(|variable| !locations.contains(variable));
-        let guards = written.iter().map(|own| own.atom.term()).filter(is_free);
+        let guards = written.iter().map(|candidate| candidate.atom.term()).filter(is_free);
         let located = |guards: Vec<Term>| [locations, &guards].concat();
-        let flags = locations.iter().filter(|own| *own.sort() == Sort::Bool).cloned();
+        let flags = locations.iter().filter(|location| *location.sort() == Sort::Bool).cloned();
         let keys = match cases {
             Cases::Locations => vec![locations.to_vec()],
             Cases::EachGuard => {
@@ -82,7 +85,7 @@ impl Shape {
             let Some(values) = keys.iter().map(|key| key.evaluate(state)).collect::<Option<Vec<_>>>() else {
                 return false;
             };
-            match regions.iter_mut().find(|(own, _)| *own == values) {
+            match regions.iter_mut().find(|(known, _)| *known == values) {
                 Some((_, region)) => region.include(&seen, &self.observables, widens),
                 None => regions.push((values, Region::at(&seen))),
             }
@@ -109,7 +112,8 @@ impl Shape {
 }
 
 fn observables(program: &Program, parameters: &[Term], candidates: &[&Candidate], cases: Cases) -> Observables {
-    let mut coordinates: Vec<_> = parameters.iter().filter(|own| *own.sort() == Sort::Int).cloned().collect();
+    let mut coordinates: Vec<_> =
+        parameters.iter().filter(|parameter| *parameter.sort() == Sort::Int).cloned().collect();
     // Inlining leaves many predicates without parameters or rules.
     let mut constants = if parameters.is_empty() { Vec::new() } else { constants(program) };
     constants.sort_by_key(|constant| constant.unsigned_abs());
@@ -117,14 +121,18 @@ fn observables(program: &Program, parameters: &[Term], candidates: &[&Candidate]
     let stops: BTreeSet<_> = constants.iter().copied().chain(-1..=1).collect();
     let mut order: Vec<_> = coordinates.iter().cloned().map(Polynomial::unknown).collect();
     let mut thresholds: BTreeMap<_, _> = order.iter().map(|direction| (direction.clone(), stops.clone())).collect();
-    let mut atoms: Vec<_> = parameters.iter().filter(|own| *own.sort() == Sort::Bool).cloned().collect();
-    for (position, a) in parameters.iter().enumerate().filter(|(_, own)| !matches!(own.sort(), Sort::Int | Sort::Bool))
+    let mut atoms: Vec<_> = parameters.iter().filter(|parameter| *parameter.sort() == Sort::Bool).cloned().collect();
+    for (position, a) in
+        parameters.iter().enumerate().filter(|(_, parameter)| !matches!(parameter.sort(), Sort::Int | Sort::Bool))
     {
         atoms.extend(parameters[..position].iter().filter(|b| b.sort() == a.sort()).map(|b| a.equals(b)));
     }
     for Candidate { atom, steps, .. } in candidates {
         if let Some((direction, bound)) = atom.parts() {
-            let reads = direction.monomials().flat_map(|own| own.0).filter(|own| *steps == 0 && cell::reads_array(own));
+            let reads = direction
+                .monomials()
+                .flat_map(|factor| factor.0)
+                .filter(|factor| *steps == 0 && cell::reads_array(factor));
             coordinates.extend(reads.filter(|read| !coordinates.contains(read)).cloned().collect::<Vec<_>>());
             order.extend((!thresholds.contains_key(direction)).then(|| direction.clone()));
             thresholds.entry(direction.clone()).or_insert_with(|| (-1..=1).collect()).extend([bound, bound + 1]);
@@ -141,25 +149,29 @@ fn observables(program: &Program, parameters: &[Term], candidates: &[&Candidate]
         Cases::AllGuardsEquations => 0,
         Cases::EachGuard | Cases::AllGuards => MAX_DIRECTIONS[1],
     });
-    let directions = order.iter().map(|own| (own.to_term(), thresholds[own].iter().copied().collect())).collect();
+    let directions =
+        order.iter().map(|direction| (direction.to_term(), thresholds[direction].iter().copied().collect())).collect();
     Observables { coordinates, directions, atoms, constants, states_congruences: cases == Cases::EachGuard }
 }
 
 /// For each predicate, the parameters with few values: Booleans, and integers that are only ever set to constants.
 pub(super) fn locations(program: &Program) -> Vec<Vec<Term>> {
-    let is_candidate = |own: &&Term| matches!(own.sort(), Sort::Bool | Sort::Int);
-    let mut all: Vec<Vec<_>> =
-        program.parameters.iter().map(|own| own.iter().filter(is_candidate).cloned().collect()).collect();
+    let is_candidate = |parameter: &&Term| matches!(parameter.sort(), Sort::Bool | Sort::Int);
+    let mut all: Vec<Vec<_>> = program
+        .parameters
+        .iter()
+        .map(|of_predicate| of_predicate.iter().filter(is_candidate).cloned().collect())
+        .collect();
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for (rule, head) in program.rules.iter().filter_map(|rule| Some((rule, rule.head.as_ref()?))) {
             let sources = rule
                 .body
                 .iter()
-                .flat_map(|premise| all[premise.predicate.0].iter().map(|own| own.instantiate(&premise.arguments)));
+                .flat_map(|premise| all[premise.predicate.0].iter().map(|term| term.instantiate(&premise.arguments)));
             let sources: Vec<_> = sources.collect();
             let varies =
-                |own: &mut Term| *own.sort() == Sort::Int && !is_finite(&own.instantiate(&head.arguments), &sources);
+                |term: &mut Term| *term.sort() == Sort::Int && !is_finite(&term.instantiate(&head.arguments), &sources);
             changed |= all[head.predicate.0].extract_if(.., varies).count() > 0;
         }
     }

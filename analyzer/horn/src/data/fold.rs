@@ -25,8 +25,8 @@ pub(super) const FOLDS: [Fold; 6] = [Fold::Size, Fold::Sum, Fold::First, Fold::L
 impl Fold {
     /// Whether it tells more about a recursive type than the folds before it.
     pub fn applies_to(self, datatype: &Datatype) -> bool {
-        let own = datatype.family().filter(|member| member.holds(datatype) && datatype.holds(member));
-        let constructors: Vec<_> = own.flat_map(|member| member.constructors().collect::<Vec<_>>()).collect();
+        let recursive = datatype.family().filter(|member| member.holds(datatype) && datatype.holds(member));
+        let constructors: Vec<_> = recursive.flat_map(|member| member.constructors().collect::<Vec<_>>()).collect();
         let mut nodes = constructors.iter().filter(|made| !children(made).is_empty());
         match self {
             Self::Size => true,
@@ -62,8 +62,8 @@ impl Fold {
             Self::Height => Term::int(1) + below.reduce(|a, b| a.below(&b).ite(&b, &a)).unwrap_or(zero),
             Self::Least | Self::Greatest => {
                 let beats = |a: &Term, b: &Term| if self == Self::Least { a.below(b) } else { b.below(a) };
-                let own = elements.reduce(|best, next| beats(&next, &best).ite(&next, &best)).unwrap_or(zero.clone());
-                children.iter().zip(below).fold(own, |best, (&child, next)| {
+                let here = elements.reduce(|best, next| beats(&next, &best).ite(&next, &best)).unwrap_or(zero.clone());
+                children.iter().zip(below).fold(here, |best, (&child, next)| {
                     Term::and([zero.below(&field(child, Some(Self::Size))), beats(&next, &best)]).ite(&next, &best)
                 })
             }
@@ -166,7 +166,7 @@ mod tests {
                 // A field that is not there is some value of its type.
                 let is_there = operands[0].evaluate(&[]).is_some();
                 fold.definition(&if is_there { operands[0].clone() } else { Term::zero(operands[0].sort()) })
-                    .map(|own| unfolded(&own))
+                    .map(|part| unfolded(&part))
             }
             _ => None,
         })

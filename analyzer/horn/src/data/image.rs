@@ -43,7 +43,7 @@ impl Layout<'_> {
         if datatype.is_recursive() {
             let field = |position: usize, fold: Option<Fold>| {
                 let offset = sorts[position].as_datatype().and_then(|inner| {
-                    Some(usize::from(has_tag(inner)) + self.folds(inner).position(|own| Some(own) == fold)?)
+                    Some(usize::from(has_tag(inner)) + self.folds(inner).position(|known| Some(known) == fold)?)
                 });
                 fields[position][offset.unwrap_or(0)].clone()
             };

@@ -35,10 +35,11 @@ impl<'a> Abstraction<'a> {
     pub fn all(original: &'a HornSystem) -> Vec<Self> {
         let datatypes = original.datatypes();
         let is_finer = |&count: &usize| {
-            let applies = |fold: &Fold| datatypes.iter().any(|own| own.is_recursive() && fold.applies_to(own));
+            let applies =
+                |fold: &Fold| datatypes.iter().any(|datatype| datatype.is_recursive() && fold.applies_to(datatype));
             count == 2 || FOLDS[2..].iter().any(applies)
         };
-        if datatypes.is_empty() || !datatypes.iter().all(|own| has_image(&Sort::Data(own.clone()))) {
+        if datatypes.is_empty() || !datatypes.iter().all(|datatype| has_image(&Sort::Data(datatype.clone()))) {
             return Vec::new();
         }
         [2, FOLDS.len()]
@@ -49,9 +50,9 @@ impl<'a> Abstraction<'a> {
     }
 
     fn new(original: &'a HornSystem, layout: Layout<'static>) -> Option<Self> {
-        let predicate = |own: &Predicate| Predicate {
-            name: own.name.clone(),
-            parameters: own.parameters.iter().flat_map(|sort| layout.sorts(sort)).collect(),
+        let predicate = |declared: &Predicate| Predicate {
+            name: declared.name.clone(),
+            parameters: declared.parameters.iter().flat_map(|sort| layout.sorts(sort)).collect(),
         };
         let clause = |clause| {
             Translation { layout, variables: Vec::new(), conditions: Vec::new(), images: FxHashMap::default() }
@@ -72,7 +73,7 @@ impl<'a> Abstraction<'a> {
 
     pub fn invariant(&self, predicate: usize, invariant: &Term) -> Term {
         let parameters = self.original.predicates[predicate].variables();
-        invariant.instantiate(&parameters.iter().flat_map(|own| self.layout.view(own)).collect::<Vec<_>>())
+        invariant.instantiate(&parameters.iter().flat_map(|parameter| self.layout.view(parameter)).collect::<Vec<_>>())
     }
 
     /// A trace of the original through the same clauses, if there is one.
@@ -81,13 +82,15 @@ impl<'a> Abstraction<'a> {
         for step in (trace.steps.len() <= MAX_STEPS).then_some(&trace.steps)? {
             let (clause, image, first) =
                 (&self.original.clauses[step.clause], &self.system.clauses[step.clause], variables.len());
-            variables
-                .extend(clause.variables.iter().zip(first..).map(|(own, id)| Term::variable(id, own.sort.clone())));
+            variables.extend(
+                clause.variables.iter().zip(first..).map(|(variable, id)| Term::variable(id, variable.sort.clone())),
+            );
             let values: Vec<_> = step.values.iter().cloned().map(Some).collect();
             let fact = |call: &Application| {
-                (call.predicate, call.arguments.iter().map(|own| own.evaluate(&values)).collect::<Vec<_>>())
+                (call.predicate, call.arguments.iter().map(|argument| argument.evaluate(&values)).collect::<Vec<_>>())
             };
-            let arguments = |call: &Application| call.map(|own| own.instantiate(&variables[first..])).arguments;
+            let arguments =
+                |call: &Application| call.map(|argument| argument.instantiate(&variables[first..])).arguments;
             for (premise, image) in clause.body.iter().zip(&image.body) {
                 demands.push(all_equal(&arguments(premise), facts.get(&fact(image)).map(Vec::as_slice)?));
             }
@@ -97,8 +100,8 @@ impl<'a> Abstraction<'a> {
         let Answer::Sat(values) = solver.check(&demands, &variables, EFFORT) else { return None };
         let mut values = values.into_iter();
         let step = |step: &Step| {
-            let own = values.by_ref().take(self.original.clauses[step.clause].variables.len());
-            Some(Step { clause: step.clause, values: own.collect::<Option<_>>()? })
+            let taken = values.by_ref().take(self.original.clauses[step.clause].variables.len());
+            Some(Step { clause: step.clause, values: taken.collect::<Option<_>>()? })
         };
         Some(Trace { steps: trace.steps.iter().map(step).collect::<Option<_>>()? })
     }

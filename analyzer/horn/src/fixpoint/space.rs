@@ -156,7 +156,7 @@ impl Space {
 
     /// Ties a product, quotient or remainder to its operands.
     fn interpret(&self, state: &mut Product, dimension: usize) {
-        let own = [(dimension, 1)];
+        let single = [(dimension, 1)];
         match &self.dimensions[dimension][..] {
             [unknown] => {
                 let Kind::Apply(op @ (Op::Div | Op::Mod), operands) = unknown.kind() else { return };
@@ -169,7 +169,7 @@ impl Space {
                     state.assume_range(&[&terms[..], &[(dimension, -divisor)]].concat(), constant, remainders);
                     return;
                 }
-                state.assume_range(&own, 0, state.range(&terms, constant).rem_floor(Interval::point(divisor)));
+                state.assume_range(&single, 0, state.range(&terms, constant).rem_floor(Interval::point(divisor)));
                 state.assume_congruence(
                     &[&terms[..], &[(dimension, -1)]].concat(),
                     constant,
@@ -185,7 +185,7 @@ impl Space {
                 };
                 let product =
                     factors.chunk_by(|a, b| a == b).map(range).fold(Interval::point(1), |all, next| all * next);
-                state.assume_range(&own, 0, product);
+                state.assume_range(&single, 0, product);
             }
         }
     }

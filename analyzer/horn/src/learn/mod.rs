@@ -195,7 +195,7 @@ impl<'a> Learner<'a> {
         self.problem.program.predicates().zip(&self.tables).flat_map(move |(predicate, table)| {
             table.candidates.iter().enumerate().map(move |(atom, candidate)| {
                 let uses = |truth| {
-                    self.used.iter().filter(move |(own, cube)| *own == predicate && cube.contains(&(atom, truth)))
+                    self.used.iter().filter(move |(user, cube)| *user == predicate && cube.contains(&(atom, truth)))
                 };
                 (
                     predicate,

@@ -40,8 +40,9 @@ impl<'a> View<'a> {
         for ((argument, parameter), _) in passed {
             let mut unknown = root(argument).free_variables();
             unknown.retain(|variable| view.restated_in_head(variable).is_none());
-            let own = unknown.iter().find(|variable| variable.as_variable() == parameter.as_variable());
-            let Some(variable) = own.filter(|_| view.loops).or(unknown.first().filter(|_| unknown.len() == 1)) else {
+            let itself = unknown.iter().find(|variable| variable.as_variable() == parameter.as_variable());
+            let Some(variable) = itself.filter(|_| view.loops).or(unknown.first().filter(|_| unknown.len() == 1))
+            else {
                 continue;
             };
             let value = if root(argument) == variable || view.loops {

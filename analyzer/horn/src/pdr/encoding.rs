@@ -114,8 +114,9 @@ impl<'a> Encoding<'a> {
             Answer::Sat(_) if !question.wants_values => Some(Reply::Fires(sources.first()?.rule, State::new())),
             Answer::Sat(values) => {
                 let value = |variable: &Term| values[wanted.binary_search(variable).ok()?].clone();
-                let source =
-                    sources.iter().find(|source| value(&source.fires).and_then(|own| own.as_bool()) == Some(true))?;
+                let source = sources
+                    .iter()
+                    .find(|source| value(&source.fires).and_then(|truth| truth.as_bool()) == Some(true))?;
                 Some(Reply::Fires(source.rule, source.variables.iter().map(value).collect()))
             }
             Answer::Unknown => None,
@@ -130,7 +131,7 @@ impl<'a> Encoding<'a> {
     fn fact(&mut self, parameters: &[Term]) -> Fact {
         Fact {
             holds: self.fresh(&Sort::Bool),
-            arguments: parameters.iter().map(|own| self.fresh(own.sort())).collect(),
+            arguments: parameters.iter().map(|parameter| self.fresh(parameter.sort())).collect(),
         }
     }
 
@@ -149,7 +150,7 @@ impl<'a> Encoding<'a> {
         for (number, rule) in rules.into_iter().map(|number| (number, &program.rules[number])) {
             let (mut variables, mut demands) = (Vec::new(), Vec::new());
             for (position, premise) in rule.body.iter().enumerate() {
-                let earlier = rule.body[..position].iter().filter(|own| own.predicate == premise.predicate).count();
+                let earlier = rule.body[..position].iter().filter(|other| other.predicate == premise.predicate).count();
                 if earlier == self.premises[premise.predicate.0].len() {
                     let fact = self.fact(&premise.arguments);
                     self.premises[premise.predicate.0].push(fact);
@@ -161,7 +162,8 @@ impl<'a> Encoding<'a> {
             for (position, sort) in rule.locals().iter().map(Term::sort).enumerate() {
                 variables.push(locals.entry((position, sort.clone())).or_insert_with(|| self.fresh(sort)).clone());
             }
-            let arguments: Vec<_> = rule.head_arguments().iter().map(|own| own.instantiate(&variables)).collect();
+            let arguments: Vec<_> =
+                rule.head_arguments().iter().map(|argument| argument.instantiate(&variables)).collect();
             demands.extend([rule.constraint.instantiate(&variables), all_equal(&fact.arguments, &arguments)]);
             let fires = self.fresh(&Sort::Bool);
             self.session.assert(&[fires.implies(&Term::and(demands))]);
@@ -169,7 +171,7 @@ impl<'a> Encoding<'a> {
         }
         self.session.assert(&[fact.holds.implies(&Term::or(sources.iter().map(|source| source.fires.clone())))]);
         let mut wanted: Vec<_> =
-            sources.iter().flat_map(|own| own.variables.iter().chain([&own.fires])).cloned().collect();
+            sources.iter().flat_map(|source| source.variables.iter().chain([&source.fires])).cloned().collect();
         wanted.sort_unstable();
         wanted.dedup();
         self.heads.push(Head { fact, sources, wanted });

@@ -21,7 +21,7 @@ impl Run<'_> {
     ) -> Option<Vec<Literal>> {
         let (mut best, mut failures) = (blocked.clone(), 0);
         for literal in blocked.iter().rev() {
-            let fewer: Vec<_> = best.iter().filter(|own| *own != literal).cloned().collect();
+            let fewer: Vec<_> = best.iter().filter(|kept| *kept != literal).cloned().collect();
             if fewer.len() < best.len() && failures < MAX_FAILURES {
                 match self.core(predicate, level, &fewer)? {
                     Some(core) => (best, failures) = (core, 0),
@@ -53,12 +53,12 @@ impl Run<'_> {
     /// The cube with two bounds replaced by a positive combination of them, the likeliest first. One that an earlier
     /// lemma shares ends a series of lemmas that differ in their constants. One that cancels an unknown says less
     /// about it.
-    fn sums(&self, predicate: PredicateId, own: &[Literal]) -> Vec<Vec<Literal>> {
+    fn sums(&self, predicate: PredicateId, literals: &[Literal]) -> Vec<Vec<Literal>> {
         let bound = |(position, literal): (usize, &'_ Literal)| match literal {
             Literal::AtMostZero(sum) => Some((position, sum.clone())),
             _ => None,
         };
-        let bounds: Vec<_> = own.iter().enumerate().filter_map(bound).collect();
+        let bounds: Vec<_> = literals.iter().enumerate().filter_map(bound).collect();
         let partner =
             |cube: &'_ [Literal], literal: &Literal| cube.iter().find(|other| other.is_parallel(literal)).cloned();
         let similar = self
@@ -66,12 +66,12 @@ impl Run<'_> {
             .lemmas
             .iter()
             .rev()
-            .filter(|lemma| lemma.predicate == predicate && lemma.cube.len() == own.len());
-        let similar =
-            similar.filter_map(|lemma| own.iter().map(|one| partner(&lemma.cube, one)).collect::<Option<Vec<_>>>());
-        let earlier = similar.into_iter().find(|cube| cube != own);
+            .filter(|lemma| lemma.predicate == predicate && lemma.cube.len() == literals.len());
+        let similar = similar
+            .filter_map(|lemma| literals.iter().map(|one| partner(&lemma.cube, one)).collect::<Option<Vec<_>>>());
+        let earlier = similar.into_iter().find(|cube| cube != literals);
         let shift = |position: usize| {
-            Some(earlier.as_ref()?[position].sum()?.constant_term() - own[position].sum()?.constant_term())
+            Some(earlier.as_ref()?[position].sum()?.constant_term() - literals[position].sum()?.constant_term())
         };
         let mut found = Vec::new();
         for (count, (i, a)) in bounds.iter().enumerate() {
@@ -79,13 +79,16 @@ impl Run<'_> {
                 let series = shift(*i).zip(shift(*j)).map(|pair| (0, pair));
                 let shared = a
                     .monomials()
-                    .filter_map(|(product, x)| Some((1, (x, b.monomials().find(|own| own.0 == product)?.1))));
+                    .filter_map(|(product, x)| Some((1, (x, b.monomials().find(|monomial| monomial.0 == product)?.1))));
                 let opposed = series.into_iter().chain(shared).filter(|(_, (x, y))| x.signum() * y.signum() < 0);
                 for (rank, (x, y)) in opposed.chain(earlier.is_some().then_some((2, (1, 1)))) {
                     let sum =
                         Polynomial::combination(&[(y.abs(), a), (x.abs(), b)]).filter(|sum| sum.direction().is_some());
-                    let rest =
-                        own.iter().enumerate().filter(|(n, _)| n != i && n != j).map(|(_, literal)| literal.clone());
+                    let rest = literals
+                        .iter()
+                        .enumerate()
+                        .filter(|(n, _)| n != i && n != j)
+                        .map(|(_, literal)| literal.clone());
                     found.extend(
                         sum.map(|sum| (rank, cube(rest.chain([Literal::AtMostZero(sum).reduced()]).collect()))),
                     );

@@ -130,7 +130,7 @@ pub(super) fn cube(literals: Vec<Literal>) -> Vec<Literal> {
     let mut all: Vec<_> = literals.into_iter().filter(|literal| !literal.is_true()).flat_map(halves).collect();
     all.sort_unstable();
     all.dedup();
-    let is_needed = |own: &&Literal| !all.iter().any(|other| other != *own && other.implies(own));
+    let is_needed = |literal: &&Literal| !all.iter().any(|other| other != *literal && other.implies(literal));
     all.iter().filter(is_needed).cloned().collect()
 }
 

@@ -152,7 +152,7 @@ impl Run<'_> {
                     }
                     let summary = self.summarize(top.predicate, number, &supplied, values)?;
                     let Some(parent) = stack.last_mut() else { return Some(Some(summary)) };
-                    *parent.attempt.as_mut()?.1.iter_mut().find(|own| own.is_none())? = Some(summary);
+                    *parent.attempt.as_mut()?.1.iter_mut().find(|slot| slot.is_none())? = Some(summary);
                 }
             }
         }
@@ -169,7 +169,8 @@ impl Run<'_> {
 
     fn supplier(&self, premise: &Application, values: &State) -> Option<usize> {
         let state = arguments(premise, values);
-        let supplies = |own: &Summary| own.predicate == premise.predicate && own.formula.holds(&state) == Some(true);
+        let supplies =
+            |summary: &Summary| summary.predicate == premise.predicate && summary.formula.holds(&state) == Some(true);
         self.frames.summaries.iter().position(supplies)
     }
 
@@ -231,8 +232,13 @@ impl Run<'_> {
 
     /// Adds the lemma against a cube at the highest level at which it holds, in place of those that it implies.
     fn learn(&mut self, predicate: PredicateId, cube: Vec<Literal>, level: usize) -> Option<()> {
-        let mut lemma =
-            Lemma { predicate, formula: Term::or(cube.iter().map(|own| !own.term())), cube, level, obstacle: None };
+        let mut lemma = Lemma {
+            predicate,
+            formula: Term::or(cube.iter().map(|literal| !literal.term())),
+            cube,
+            level,
+            obstacle: None,
+        };
         while lemma.level < self.frames.depth {
             lemma.obstacle = self.obstacle(&lemma.cube, predicate, lemma.level + 1)?;
             if lemma.obstacle.is_some() {
@@ -257,18 +263,24 @@ impl Run<'_> {
         let Reply::Fires(rule, values) = self.encoding.ask(Question::new(predicate, level, &demands))? else {
             return Some(None);
         };
-        Some(Some(self.program.rules[rule].body.iter().map(|own| (own.predicate, arguments(own, &values))).collect()))
+        Some(Some(
+            self.program.rules[rule]
+                .body
+                .iter()
+                .map(|premise| (premise.predicate, arguments(premise, &values)))
+                .collect(),
+        ))
     }
 
     /// Raises each lemma as far as it goes. Gives a level that is left without any.
     fn push_lemmas(&mut self) -> Option<Option<usize>> {
         for level in 1..=self.frames.depth {
             for number in 0..self.frames.lemmas.len() {
-                let Lemma { predicate, cube, obstacle, level: own, .. } = &self.frames.lemmas[number];
+                let Lemma { predicate, cube, obstacle, level: reached, .. } = &self.frames.lemmas[number];
                 let is_allowed = |(predicate, state): &(PredicateId, State)| {
                     self.lemmas(*predicate, level).all(|lemma| lemma.holds(state) == Some(true))
                 };
-                if *own != level || obstacle.as_ref().is_some_and(|premises| premises.iter().all(is_allowed)) {
+                if *reached != level || obstacle.as_ref().is_some_and(|premises| premises.iter().all(is_allowed)) {
                     continue;
                 }
                 let (predicate, cube) = (*predicate, cube.clone());
@@ -318,7 +330,7 @@ impl Run<'_> {
 
 impl Lemma {
     fn subsumes(&self, other: &Self) -> bool {
-        let is_implied = |literal: &Literal| other.cube.iter().any(|own| own.implies(literal));
+        let is_implied = |literal: &Literal| other.cube.iter().any(|stronger| stronger.implies(literal));
         self.predicate == other.predicate && self.level >= other.level && self.cube.iter().all(is_implied)
     }
 }

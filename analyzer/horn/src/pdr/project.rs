@@ -35,8 +35,10 @@ impl Projection {
         while !self.pending.is_empty() {
             // What an equation defines goes first, because that loses nothing. Arrays leave integers behind.
             let defined = (0..self.pending.len()).find_map(|n| Some((n, self.definition(&self.pending[n])?)));
-            let next =
-                defined.as_ref().map(|own| own.0).or(self.pending.iter().position(|own| *own.sort() != Sort::Int));
+            let next = defined
+                .as_ref()
+                .map(|entry| entry.0)
+                .or(self.pending.iter().position(|entry| *entry.sort() != Sort::Int));
             let variable = self.pending.remove(next.unwrap_or(self.pending.len() - 1));
             match (defined, variable.sort()) {
                 (Some((_, value)), _) => self.replace(&variable, &value)?,
@@ -53,7 +55,7 @@ impl Projection {
             Literal::Zero(sum) if matches!(sum.coefficient(variable), Some(1 | -1)) => sum.solve(variable),
             Literal::Other(term) => {
                 let [a, b] = term.operands_of(&Op::Eq)? else { return None };
-                let defines = |(own, value): &(&Term, &Term)| *own == variable && !value.any(|part| part == variable);
+                let defines = |(side, value): &(&Term, &Term)| *side == variable && !value.any(|part| part == variable);
                 [(a, b), (b, a)].into_iter().find(defines).map(|(_, value)| value.clone())
             }
             _ => None,
@@ -115,8 +117,8 @@ impl Projection {
                 Kind::Apply(Op::Eq, sides)
                     if sides[0].sort() == array.sort() && inside(&sides[0]) != inside(&sides[1]) =>
                 {
-                    let own = usize::from(inside(&sides[1]));
-                    self.unstore(&sides[own], &sides[1 - own])?;
+                    let stored = usize::from(inside(&sides[1]));
+                    self.unstore(&sides[stored], &sides[1 - stored])?;
                 }
                 Kind::Apply(Op::Not, inner)
                     if inner[0].operands_of(&Op::Eq).is_some_and(|sides| sides.contains(array)) =>
@@ -127,7 +129,10 @@ impl Projection {
             }
         }
         let is_other_use = |part: &Term| {
-            part.children().iter().skip(usize::from(part.operands_of(&Op::Select).is_some())).any(|own| own == array)
+            part.children()
+                .iter()
+                .skip(usize::from(part.operands_of(&Op::Select).is_some()))
+                .any(|child| child == array)
         };
         if self.find(array, is_other_use).is_some() {
             self.literals.extend(apart);
@@ -139,7 +144,7 @@ impl Projection {
         }
         // It is only read, so it can be kept apart from other arrays at an index that nothing reads.
         let is_read =
-            |part: &Term| matches!(part.operands_of(&Op::Select), Some([own, at]) if own == array && !inside(at));
+            |part: &Term| matches!(part.operands_of(&Op::Select), Some([read, at]) if read == array && !inside(at));
         let mut cells: Vec<(Term, Term)> = Vec::new();
         while let Some(read) = self.find(array, is_read) {
             let index = &read.children()[1];
@@ -171,7 +176,7 @@ impl Projection {
         let is_hidden = |literal: &Literal| literal.mentions(x) && coefficient(literal).is_none();
         let divides_x = |part: &Term| match part.kind() {
             Kind::Apply(Op::Div | Op::Mod, operands) => {
-                operands[1].as_int() > Some(0) && operands[0].any(|own| own == x)
+                operands[1].as_int() > Some(0) && operands[0].any(|inner| inner == x)
             }
             _ => false,
         };
@@ -180,8 +185,8 @@ impl Projection {
                 .sum()
                 .into_iter()
                 .flat_map(|sum| sum.monomials())
-                .flat_map(|own| own.0)
-                .find(|own| divides_x(own))
+                .flat_map(|factor| factor.0)
+                .find(|factor| divides_x(factor))
                 .cloned()
         };
         while let Some(division) = self.literals.iter().find_map(unknowns) {

@@ -102,8 +102,12 @@ fn removable(system: &HornSystem) -> Vec<PredicateId> {
         let (mut size, mut depth) = (0usize, 0);
         for clause in &sources[predicate] {
             let inner = || clause.body.iter().map(|premise| unfolded[premise.predicate.0]);
-            size = clause.terms().map(Term::size).chain(inner().map(|own| own.0)).fold(size, usize::saturating_add);
-            depth = inner().map(|own| own.1 + 1).fold(depth, usize::max);
+            size = clause
+                .terms()
+                .map(Term::size)
+                .chain(inner().map(|measure| measure.0))
+                .fold(size, usize::saturating_add);
+            depth = inner().map(|measure| measure.1 + 1).fold(depth, usize::max);
         }
         let fits = !heads[predicate] && size <= MAX_UNFOLDED && depth <= MAX_PATH;
         unfolded[predicate] = if fits { (size, depth) } else { (0, 0) };
@@ -115,9 +119,10 @@ fn removable(system: &HornSystem) -> Vec<PredicateId> {
 impl Rule {
     /// This rule, with one premise replaced by a rule that derives it.
     fn after(&self, source: &Rule, premise: usize) -> Rule {
-        let shifted = |(id, own): (usize, &Term)| Term::variable(source.variables.len() + id, own.sort().clone());
-        let own: Vec<_> = self.variables.iter().enumerate().map(shifted).collect();
-        let mut values = own.clone();
+        let shifted =
+            |(id, variable): (usize, &Term)| Term::variable(source.variables.len() + id, variable.sort().clone());
+        let renumbered: Vec<_> = self.variables.iter().enumerate().map(shifted).collect();
+        let mut values = renumbered.clone();
         for (parameter, argument) in self.body[premise].arguments.iter().zip(source.head_arguments()) {
             if let Some(id) = parameter.as_variable() {
                 values[id] = argument.clone();
@@ -127,7 +132,7 @@ impl Rule {
         rule.body.splice(premise..=premise, source.body.iter().cloned());
         rule.path.splice(..0, source.path.iter().cloned());
         rule.constraint = Term::and([source.constraint.clone(), rule.constraint]);
-        rule.variables = [&source.variables[..], &own].concat();
+        rule.variables = [&source.variables[..], &renumbered].concat();
         rule
     }
 
@@ -140,11 +145,12 @@ impl Rule {
             variables.push(Term::variable(variables.len(), sort.clone()));
             variables[variables.len() - 1].clone()
         };
-        let (choice, head): (_, Application) = (fresh(&Sort::Int), first.head.as_ref()?.map(|own| fresh(own.sort())));
+        let (choice, head): (_, Application) =
+            (fresh(&Sort::Int), first.head.as_ref()?.map(|argument| fresh(argument.sort())));
         let (mut cases, mut path) = (Vec::new(), Vec::new());
         for (number, rule) in (0..).zip(rules) {
             let renamed: Vec<_> =
-                shared.iter().cloned().chain(rule.locals().iter().map(|own| fresh(own.sort()))).collect();
+                shared.iter().cloned().chain(rule.locals().iter().map(|local| fresh(local.sort()))).collect();
             let (rule, chosen) = (rule.map(|term| term.instantiate(&renamed)), choice.equals(&Term::int(number)));
             cases.push(Term::and([chosen.clone(), all_equal(&head.arguments, rule.head_arguments()), rule.constraint]));
             path.extend(

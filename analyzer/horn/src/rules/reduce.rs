@@ -38,17 +38,18 @@ impl Reduction {
             terms
                 .iter()
                 .zip(flow.parameters(predicate))
-                .filter(|own| own.1.matters)
-                .map(|own| own.0.clone())
+                .filter(|entry| entry.1.matters)
+                .map(|entry| entry.0.clone())
                 .collect::<Vec<_>>()
         };
         let parameters: Vec<_> = whole.predicates().map(|id| kept(id, &whole.parameters[id.0])).collect();
         let sliced = |call: &Application| Application { arguments: kept(call.predicate, &call.arguments), ..*call };
         let program = Program {
-            parameters: parameters.iter().map(|own| in_order(own)).collect(),
+            parameters: parameters.iter().map(|of_predicate| in_order(of_predicate)).collect(),
             rules: whole.rules.iter().map(|rule| rule.with_calls(sliced)).collect(),
         };
-        let fates = fates.into_iter().zip(parameters).map(|(fate, own)| fate.unwrap_or(Fate::Searched(own))).collect();
+        let fates =
+            fates.into_iter().zip(parameters).map(|(fate, kept)| fate.unwrap_or(Fate::Searched(kept))).collect();
         Self { program, whole, fates }
     }
 

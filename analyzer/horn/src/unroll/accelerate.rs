@@ -38,9 +38,9 @@ pub(super) fn leaps(program: &Program, solver: &mut Solver) -> Vec<Leap> {
         for _ in 0..MAX_PATHS {
             let Answer::Sat(model) = session.check(&[], &rule.variables, EFFORT) else { break };
             let mut path = Implicant::new(&model);
-            let results = rule.head_arguments().iter().map(|own| match own.sort() {
-                Sort::Bool => path.decide(own).map(Term::bool),
-                _ => path.resolve(own),
+            let results = rule.head_arguments().iter().map(|argument| match argument.sort() {
+                Sort::Bool => path.decide(argument).map(Term::bool),
+                _ => path.resolve(argument),
             });
             let Some(results) =
                 results.collect::<Option<Vec<_>>>().filter(|_| path.decide(&rule.constraint) == Some(true))
@@ -65,9 +65,11 @@ fn leap(rule: &Rule, mut conditions: Vec<Term>, results: &[Term], model: &State)
         steps.push(step);
     }
     let moves =
-        |part: &Term| part.any(|own| own.as_variable().and_then(|id| steps.get(id)).is_some_and(|step| *step != 0));
+        |part: &Term| part.any(|inner| inner.as_variable().and_then(|id| steps.get(id)).is_some_and(|step| *step != 0));
     let bends = |part: &Term| match part.kind() {
-        Kind::Apply(Op::Mul, factors) => factors.iter().filter(|own| own.as_int().is_none()).count() > 1 && moves(part),
+        Kind::Apply(Op::Mul, factors) => {
+            factors.iter().filter(|factor| factor.as_int().is_none()).count() > 1 && moves(part)
+        }
         // A quotient by a constant is monotone, which is as good wherever it is compared with a constant.
         Kind::Apply(Op::Add | Op::Le | Op::Lt | Op::Eq | Op::And | Op::Div, _) | Kind::Variable(_) => false,
         _ => moves(part),

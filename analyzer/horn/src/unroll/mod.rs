@@ -56,7 +56,9 @@ impl Deepening {
                 let left = limit.checked_sub(session.spent())?;
                 unrolling.add_level(goals);
                 let (last, reached) = (unrolling.levels.pop()?, unrolling.fresh(&Sort::Bool));
-                unrolling.assertions.push(reached.implies(&Term::or(last.choices.iter().map(|own| own.taken.clone()))));
+                unrolling
+                    .assertions
+                    .push(reached.implies(&Term::or(last.choices.iter().map(|choice| choice.taken.clone()))));
                 session.assert(&std::mem::take(&mut unrolling.assertions));
                 let reached = [reached];
                 match session.check(&reached, &[], left.max(effort / 2)) {

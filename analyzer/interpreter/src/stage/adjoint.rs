@@ -68,7 +68,7 @@ impl Backward<'_> {
         let Some(results) = products.iter().map(result).collect::<Option<Vec<_>>>() else {
             return self.nest(&Nest::new(expr, loops, self.operands, self.meter)?, adjoint, into);
         };
-        let wanted = |id| results.iter().any(|(own, _)| *own == id) || (self.wanted)(id);
+        let wanted = |id| results.iter().any(|(result, _)| *result == id) || (self.wanted)(id);
         let outer = Backward { operands: &with_results(&results, self.operands), wanted: &wanted, meter: self.meter };
         outer.nest(&Nest::new(&hoisted, loops, outer.operands, self.meter)?, adjoint, into)?;
         for product in &products {
@@ -86,7 +86,7 @@ impl Backward<'_> {
         }
         let Some(other) = product.matrices(1 - side, self.operands, self.meter)? else { return Ok(()) };
         self.meter.spend(product.steps())?;
-        let mut own = vec![0.0; self.meter.admit(DType::F64, &shape_of(&nest.loops))?];
+        let mut gradient = vec![0.0; self.meter.admit(DType::F64, &shape_of(&nest.loops))?];
         // Scaled to 1, the adjoint fits `float32`, in which the weights are at hand.
         let scale = adjoint.iter().fold(f64::MIN_POSITIVE, |most, weight| weight.abs().max(most));
         let adjoint: Vec<_> = adjoint.iter().map(|weight| (weight / scale) as f32).collect();
@@ -94,12 +94,12 @@ impl Backward<'_> {
         let (rows, columns) = (other.layout.rows, adjoint.len() / items / other.layout.rows);
         let (row_stride, column_stride) = if side == 0 { (1, rows) } else { (columns, 1) };
         let layout = Layout { rows, columns, row_stride, column_stride };
-        for (item, own) in own.chunks_exact_mut(other.layout.columns * columns).enumerate() {
+        for (item, gradient) in gradient.chunks_exact_mut(other.layout.columns * columns).enumerate() {
             let left = (&elements[other.starts[item]..], other.layout.transposed());
-            multiply(left, (&adjoint[item * rows * columns..], layout), own, &self.meter.settings.deadline);
+            multiply(left, (&adjoint[item * rows * columns..], layout), gradient, &self.meter.settings.deadline);
         }
-        let own = scaled(&vec![scale; own.len()], |offset| own[offset].into());
-        self.nest(&nest, &own, into)
+        let gradient = scaled(&vec![scale; gradient.len()], |offset| gradient[offset].into());
+        self.nest(&nest, &gradient, into)
     }
 
     fn nest(&self, nest: &Nest, adjoint: &[f64], into: &mut Adjoints) -> Result<(), Fault> {

@@ -100,7 +100,7 @@ fn map(expr: &Expr, loops: Vec<Loop>, operands: &Operands, meter: &Meter) -> Res
 }
 
 fn with_results<'a>(results: &'a [(TensorId, Array)], operands: &'a Operands) -> impl Fn(TensorId) -> Array + 'a {
-    move |id| results.iter().find(|(own, _)| *own == id).map_or_else(|| operands(id), |(_, array)| array.clone())
+    move |id| results.iter().find(|(result, _)| *result == id).map_or_else(|| operands(id), |(_, array)| array.clone())
 }
 
 /// A compiled expression with the loops around it.

@@ -171,9 +171,9 @@ impl Formula {
     pub fn row_major(loops: &[Loop]) -> Self {
         let mut stride = 1i64;
         let term = |&(variable, extent): &Loop| {
-            let own = stride;
+            let inner = stride;
             stride = stride.saturating_mul(i64::try_from(extent).unwrap_or(i64::MAX));
-            (variable, own)
+            (variable, inner)
         };
         Self { constant: 0, linear: loops.iter().rev().map(term).collect(), products: Vec::new() }
     }

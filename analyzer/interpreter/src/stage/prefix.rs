@@ -25,7 +25,7 @@ pub fn running(expr: &Expr, loops: &[Loop], operands: &Operands, meter: &Meter) 
     };
     let [(variable, extent)] = &fold.loops[..] else { return None };
     let axis = loops.iter().position(|(axis, _)| extent.mentions(&axis_variable(*axis)))?;
-    let (own, length) = (axis_variable(loops[axis].0), loops[axis].1);
+    let (running, length) = (axis_variable(loops[axis].0), loops[axis].1);
     if length < LEAST_LENGTH || fold.guard != Cond::TRUE {
         return None;
     }
@@ -33,7 +33,7 @@ pub fn running(expr: &Expr, loops: &[Loop], operands: &Operands, meter: &Meter) 
     let (count, inner) = (Array::count(&shape)?, Array::count(&shape[axis + 1..])?);
     meter.spend(count.saturating_mul(ELEMENT_STEPS)).ok()?;
     let count_at =
-        |position: usize| extent.substitute(&|symbol| (*symbol == own).then(|| Size::from(position))).as_usize();
+        |position: usize| extent.substitute(&|symbol| (*symbol == running).then(|| Size::from(position))).as_usize();
     let counts: Vec<_> = (0..length).map(count_at).collect::<Option<_>>()?;
     let most = *counts.iter().max().filter(|most| **most <= length && !(fold.inhabited && counts.contains(&0)))?;
 

@@ -22,7 +22,7 @@ const LEAST_WORK: usize = 512;
 const MULTIPLICATIONS_IN_A_STEP: usize = 24;
 
 pub struct Product {
-    /// Its axes are the batch, the first factor's own loops, and the second's.
+    /// Its axes are the batch, the first factor's free loops, and the second's.
     pub result: Tensor,
     /// The type of the sum that it stands for.
     dtype: DType,
@@ -33,14 +33,15 @@ pub struct Product {
 
 pub struct Factor {
     pub expr: Expr,
-    pub own: Vec<Loop>,
+    /// The loops that only this factor uses.
+    pub free: Vec<Loop>,
 }
 
 /// A factor's elements, with where each matrix of the batch starts.
 pub struct Matrices {
     pub array: Array,
     pub starts: Vec<usize>,
-    /// Its rows are the factor's own loops, and its columns the terms.
+    /// Its rows are the factor's free loops, and its columns the terms.
     pub layout: Layout,
 }
 
@@ -95,8 +96,8 @@ impl Product {
             axes.iter().filter(move |(axis, _)| users(axis) == [first, second])
         };
         let loops_in = |first, second| axes_in(first, second).map(|(axis, _)| *axis).collect::<Vec<_>>();
-        let (batch, own) = (loops_in(true, true), [loops_in(true, false), loops_in(false, true)]);
-        if extent_of(&own[0]).saturating_mul(extent_of(&own[1])) == 1 {
+        let (batch, free) = (loops_in(true, true), [loops_in(true, false), loops_in(false, true)]);
+        if extent_of(&free[0]).saturating_mul(extent_of(&free[1])) == 1 {
             return None;
         }
         let carried = if dtype.widened() == DType::F32 && !settings.wide_sums { DType::F32 } else { DType::F64 };
@@ -105,7 +106,7 @@ impl Product {
         let result = Tensor { id, dtype: carried, shape: shape.into() };
         let factor = |side: usize, expr: &Expr| Factor {
             expr: Expr::guard(guards[side].clone(), expr.cast(carried), 0.0),
-            own: own[side].clone(),
+            free: free[side].clone(),
         };
         let load = result.at(&index);
         Some((Self { result, dtype, batch, terms, factors: [factor(0, a), factor(1, b)] }, load))
@@ -133,13 +134,13 @@ impl Product {
     }
 
     pub fn steps(&self) -> usize {
-        let loops = [&self.batch[..], &self.factors[0].own, &self.factors[1].own, &self.terms];
+        let loops = [&self.batch[..], &self.factors[0].free, &self.factors[1].free, &self.terms];
         extent_of(&loops.concat()) / MULTIPLICATIONS_IN_A_STEP
     }
 
     /// The loops over which a factor is written out.
     pub fn loops_of(&self, side: usize) -> Vec<Loop> {
-        [&self.batch[..], &self.terms, &self.factors[side].own].concat()
+        [&self.batch[..], &self.terms, &self.factors[side].free].concat()
     }
 
     /// `None` if the factor's own arithmetic overflows.
@@ -151,7 +152,7 @@ impl Product {
             return Ok(Some(Matrices { array: prepared.unwrap_or(view.array), ..view }));
         }
         let written = Nest::carrying(&factor.expr, self.loops_of(side), operands, meter)?.fill(meter)?;
-        let (rows, columns) = (extent_of(&factor.own), extent_of(&self.terms));
+        let (rows, columns) = (extent_of(&factor.free), extent_of(&self.terms));
         Ok(written.overflowed.is_none().then(|| Matrices {
             array: written.array,
             starts: (0..extent_of(&self.batch)).map(|item| item * rows * columns).collect(),
@@ -168,7 +169,7 @@ impl Product {
             expr = inner;
         }
         let Kind::Load(tensor, index) = expr.kind() else { return None };
-        let (array, loops) = (operands(tensor.id), [&self.batch[..], &factor.own, &self.terms].concat());
+        let (array, loops) = (operands(tensor.id), [&self.batch[..], &factor.free, &self.terms].concat());
         // A small part of a large tensor is cheaper to copy than the whole is to convert.
         if array.len() / 4 > extent_of(&loops) || array.shape().len() != index.len() {
             return None;
@@ -180,18 +181,18 @@ impl Product {
             start = start * extent + most;
             strides.iter_mut().for_each(|stride| *stride *= extent);
             for (variable, coefficient) in formula.linear {
-                let position = loops.iter().position(|(own, _)| *own == variable)?;
+                let position = loops.iter().position(|(candidate, _)| *candidate == variable)?;
                 let (coefficient, last) = (usize::try_from(coefficient).ok()?, loops[position].1 - 1);
                 most = most.checked_add(coefficient.checked_mul(last)?).filter(|most| *most < extent)?;
                 strides[position] += if last == 0 { 0 } else { coefficient };
             }
         }
         let (batch_strides, rest) = strides.split_at(self.batch.len());
-        let (own_strides, term_strides) = rest.split_at(factor.own.len());
+        let (free_strides, term_strides) = rest.split_at(factor.free.len());
         let layout = Layout {
-            rows: extent_of(&factor.own),
+            rows: extent_of(&factor.free),
             columns: extent_of(&self.terms),
-            row_stride: merged_stride(&factor.own, own_strides)?,
+            row_stride: merged_stride(&factor.free, free_strides)?,
             column_stride: merged_stride(&self.terms, term_strides)?,
         };
         let starts = self.batch.iter().zip(batch_strides).fold(vec![start], |starts, (&(_, extent), stride)| {
@@ -232,14 +233,16 @@ fn split_groups(expr: &Expr, loops: &[Loop]) -> (Expr, Vec<(Loop, Size)>) {
     let (mut expr, mut axes) = (expr.clone(), Vec::new());
     for &(variable, extent) in loops {
         let (symbol, old) = (axis_variable(variable), Size::from(axis_variable(variable)));
-        let Some(&(_, group)) = divisions.iter().find(|(own, by)| *own == symbol && *by > 1 && extent % by == 0) else {
+        let Some(&(_, group)) =
+            divisions.iter().find(|(dividend, by)| *dividend == symbol && *by > 1 && extent % by == 0)
+        else {
             axes.push(((variable, extent), old));
             continue;
         };
         let (quotient, remainder) = (Size::from(axis_variable(spare)), Size::from(axis_variable(spare + 1)));
         expr = rewritten(&expr, &mut |atom| match atom {
             Atom::Floor(a, b) if *a == old && b.as_usize() == Some(group) => Some(quotient.clone()),
-            Atom::Symbol(own) if *own == symbol => Some(&quotient * group + &remainder),
+            Atom::Symbol(named) if *named == symbol => Some(&quotient * group + &remainder),
             _ => None,
         });
         axes.extend([((spare, extent / group), old.div_floor(group)), ((spare + 1, group), old.rem_floor(group))]);

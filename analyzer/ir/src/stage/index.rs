@@ -20,7 +20,7 @@ impl Index {
 
     /// The same position but for one axis.
     pub fn with(&self, axis: usize, position: &Size) -> Vec<Size> {
-        self.iter().enumerate().map(|(own, size)| if own == axis { position } else { size }.clone()).collect()
+        self.iter().enumerate().map(|(at, size)| if at == axis { position } else { size }.clone()).collect()
     }
 
     pub fn sum(&self, extent: &Size, body: impl FnOnce(&Size) -> Expr) -> Expr {

@@ -156,8 +156,9 @@ impl<'a> Engine<'a> {
     }
 
     fn record(&mut self, id: LoopId, head: &State, assigned: &BTreeSet<Symbol>) {
-        let own = |cond: &Cond| cond.sizes().iter().any(|size| assigned.iter().any(|variable| size.mentions(variable)));
-        let mut conds: Vec<_> = head.constraints().filter(own).collect();
+        let is_on_assigned =
+            |cond: &Cond| cond.sizes().iter().any(|size| assigned.iter().any(|variable| size.mentions(variable)));
+        let mut conds: Vec<_> = head.constraints().filter(is_on_assigned).collect();
         // Lower bounds read best first.
         conds.sort_by_key(|cond| cond.sizes().iter().flat_map(|size| size.terms()).any(|term| term.coefficient < 0));
         // Two loops may share an id. Only what holds of both is an invariant then.

@@ -55,7 +55,7 @@ impl Space {
     }
 
     pub fn axis(&self, variable: &Symbol) -> Option<usize> {
-        self.variables.iter().position(|own| own == variable)
+        self.variables.iter().position(|known| known == variable)
     }
 
     pub fn range(&self, axis: usize) -> Interval {

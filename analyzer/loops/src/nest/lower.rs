@@ -75,7 +75,8 @@ impl Lowering {
                 let place = self.local(Expr::number(DType::I64, -1.0), block);
                 let (lesser, greater) = if op == Binary::Max { (&so_far, &term) } else { (&term, &so_far) };
                 let wins = if last { lesser.less_equal(greater) } else { lesser.less(greater) };
-                let here = fold.loops.iter().fold(Size::ZERO, |flat, (own, extent)| flat * extent + own.clone());
+                let here =
+                    fold.loops.iter().fold(Size::ZERO, |flat, (counter, extent)| flat * extent + counter.clone());
                 let taken = wins.or(place.at(&[]).less(0.0)).select(Expr::size(here), place.at(&[]));
                 body.push(Op::Store(place.clone(), Vec::new(), taken));
                 place.at(&[])

@@ -165,7 +165,9 @@ impl Builder<'_> {
             values.push(size);
         }
         // What does not depend on a position is worked out once, with the shapes, and not by the kernel.
-        values.retain(|value| value.as_symbol().is_none() && self.open.iter().any(|(own, _)| value.mentions(own)));
+        values.retain(|value| {
+            value.as_symbol().is_none() && self.open.iter().any(|(counter, _)| value.mentions(counter))
+        });
         let data = |value: &Size| op.value().is_some_and(|expr| holds_as_data(expr, value));
         for value in values.into_iter().filter(|value| !data(value)) {
             self.assert(Obligation::Arithmetic(value.clone()), value.within(range), block);
@@ -191,6 +193,6 @@ impl Builder<'_> {
 /// Whether the size is used as an `int64` value, whose arithmetic is not that of indices.
 fn holds_as_data(expr: &Expr, size: &Size) -> bool {
     let mut found = false;
-    expr.visit(&mut |part| found |= matches!(part.kind(), Kind::Size(own) if own == size));
+    expr.visit(&mut |part| found |= matches!(part.kind(), Kind::Size(other) if other == size));
     found
 }

@@ -31,14 +31,14 @@ pub fn give(
     // What each part leaves open, once a finding has asked.
     let mut left = [None, None, Some(Some(Vec::new()))];
     for finding in report.findings.iter_mut().filter(|finding| finding.safe_when.is_none()).take(MOST_FINDINGS) {
-        let own = (finding.rule, finding.site.node.clone().unwrap_or_default());
-        let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == own)?)));
-        let Some((case, open)) = found.filter(|_| !still_open.contains(&own)) else { continue };
-        let untried = if own.0.is_of_accesses() { parts.len() - 1 } else { 0 };
+        let wanted = (finding.rule, finding.site.node.clone().unwrap_or_default());
+        let found = cases.iter().find_map(|case| Some((case, case.unwaived().find(|open| key(case, open) == wanted)?)));
+        let Some((case, open)) = found.filter(|_| !still_open.contains(&wanted)) else { continue };
+        let untried = if wanted.0.is_of_accesses() { parts.len() - 1 } else { 0 };
         let needed = parts.iter().zip(&mut left).skip(untried).find_map(|(part, left)| {
             let needed = Some(concerning(case, open, part)).filter(|needed| !needed.is_empty())?;
             let left = left.get_or_insert_with(|| search.open_with(part)).as_ref()?;
-            (!left.contains(&own)).then_some(needed)
+            (!left.contains(&wanted)).then_some(needed)
         });
         if let Some(needed) = needed {
             finding.repair =

@@ -55,15 +55,15 @@ fn origin(analysis: &Analysis, upstream: &[&Step], atom: &Atom) -> Option<Cause>
     }
     let has_atom = |size: &Size| {
         let mut found = false;
-        size.visit(&mut |own| found |= own == atom);
+        size.visit(&mut |part| found |= part == atom);
         found
     };
     let (step, size) = upstream.iter().find_map(|step| {
         Some((step, step.tensor.shape.iter().chain(step.contents.iter().flatten()).find(|size| has_atom(size))?))
     })?;
     let (node, operator) = (step.node?, &analysis.plan.nodes[step.node?].op_type);
-    let clamp = analysis.log.remarks.iter().find_map(|(own, remark, _)| match remark {
-        Remark::Clamped { asked, limit } if *own == node => Some((asked, limit)),
+    let clamp = analysis.log.remarks.iter().find_map(|(at, remark, _)| match remark {
+        Remark::Clamped { asked, limit } if *at == node => Some((asked, limit)),
         _ => None,
     });
     let message = match (clamp, atom) {

@@ -24,8 +24,7 @@ pub fn fold_consequences(cases: &[Analysis], report: &mut Report) {
     cases.iter().for_each(|case| fold_inexact_sizes(case, report));
     // Limits from different cases of the contract may exclude one another.
     for finding in &mut report.findings {
-        let is_empty =
-            |own: &Restriction| matches!(own, Restriction::Dim { low: Some(low), high: Some(high), .. } if low > high);
+        let is_empty = |limit: &Restriction| matches!(limit, Restriction::Dim { low: Some(low), high: Some(high), .. } if low > high);
         if finding.restrictions.iter().any(is_empty) {
             (finding.safe_when, finding.restrictions) = (None, Vec::new());
         }
@@ -74,11 +73,11 @@ fn fold_inexact_sizes(case: &Analysis, report: &mut Report) {
 fn fold_weaker_limits(contract: &Contract, report: &mut Report) {
     let is_limit = |finding: &Finding| {
         let on_free_dim =
-            |own: &Restriction| matches!(own, Restriction::Dim { name, .. } if !contract.dims.contains_key(name));
+            |limit: &Restriction| matches!(limit, Restriction::Dim { name, .. } if !contract.dims.contains_key(name));
         finding.rule == Rule::Shape && !finding.restrictions.is_empty() && finding.restrictions.iter().all(on_free_dim)
     };
     let covers = |strict: &Finding, weak: &Finding| {
-        let implied = |own| strict.restrictions.iter().any(|other| combined(own, other).as_ref() == Some(other));
+        let implied = |limit| strict.restrictions.iter().any(|other| combined(limit, other).as_ref() == Some(other));
         is_limit(strict) && strict.status >= weak.status && weak.restrictions.iter().all(implied)
     };
     let mut position = 0;
@@ -173,9 +172,9 @@ fn fold_followers(cases: &[Analysis], report: &mut Report) {
             // The earliest finding upstream of each tensor.
             let mut upstream: Vec<Option<usize>> = Vec::with_capacity(analysis.plan.steps.len());
             for step in &analysis.plan.steps {
-                let own = step.node.and_then(|node| finding_at.get(&node).copied());
+                let here = step.node.and_then(|node| finding_at.get(&node).copied());
                 let inherited = step.definition.operands().iter().filter_map(|operand| upstream[operand.id.0]).min();
-                upstream.push(own.into_iter().chain(inherited).min());
+                upstream.push(here.into_iter().chain(inherited).min());
             }
             for (node, finding) in finding_at {
                 let root = analysis.plan.nodes[node].inputs.iter().filter_map(|input| upstream[input.0]).min();

@@ -46,13 +46,15 @@ pub fn set_huge_inputs_apart(cases: &[Analysis], report: &mut Report) {
     let scope = format!("with {names}{others} between -{AMPLE_VALUE} and {AMPLE_VALUE}{lengths}");
     for finding in report.findings.iter_mut().filter(|found| found.rule.taints()) {
         match remaining.remove(&key(finding)) {
-            Some(own) if own.status >= finding.status => {
-                if let Some(counts) = report.summary.get_mut(&own.rule).filter(|_| own.status > finding.status) {
+            Some(ordinary) if ordinary.status >= finding.status => {
+                if let Some(counts) =
+                    report.summary.get_mut(&ordinary.rule).filter(|_| ordinary.status > finding.status)
+                {
                     (counts.unknown, counts.violated) = (counts.unknown - 1, counts.violated + 1);
                 }
                 // Its limits hold only for ordinary inputs, so the first ones stay.
                 let Finding { safe_when, restrictions, contract_place, .. } = finding.clone();
-                *finding = Finding { safe_when, restrictions, contract_place, ..own };
+                *finding = Finding { safe_when, restrictions, contract_place, ..ordinary };
                 let verb = if finding.status == Status::Violated { "fails" } else { "is open" };
                 finding.details.insert(0, format!("It {verb} even {scope}."));
             }

@@ -110,7 +110,7 @@ impl Searcher<'_> {
             return Outcome::Found { witness, message };
         }
         let rule = obligation.rule;
-        let mut tainted = self.tainted.iter().filter(|(own, _)| *own == rule).peekable();
+        let mut tainted = self.tainted.iter().filter(|(broken, _)| *broken == rule).peekable();
         let cone = tainted.peek().map(|_| analysis.cone(obligation)).unwrap_or_default();
         if rule == Rule::Unsupported
             || analysis.options.ranges_only
@@ -159,8 +159,8 @@ fn describe(analysis: &Analysis, obligation: &Obligation, outcome: Outcome) -> F
     }
     finding.origin = wording::origin(analysis, obligation);
     if let Some((message, keeps_own)) = wording::message(analysis, obligation) {
-        let own = std::mem::replace(&mut finding.message, message);
-        finding.details.extend(keeps_own.then(|| format!("What is left to show: {own}.")));
+        let plain = std::mem::replace(&mut finding.message, message);
+        finding.details.extend(keeps_own.then(|| format!("What is left to show: {plain}.")));
     }
     let safe = worth_saying(analysis, obligation);
     let restrictions = direct(analysis, obligation);

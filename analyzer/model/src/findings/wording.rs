@@ -70,9 +70,9 @@ fn some_of(values: &Array) -> String {
 pub fn origin(analysis: &Analysis, obligation: &Obligation) -> Option<Arc<Origin>> {
     fn find<'a>(node: &'a Node, label: &str) -> Option<&'a Node> {
         let mut inner = node.subgraphs().flat_map(|graph| &graph.nodes);
-        if node.label() == label { Some(node) } else { inner.find_map(|own| find(own, label)) }
+        if node.label() == label { Some(node) } else { inner.find_map(|child| find(child, label)) }
     }
     let node = &analysis.plan.nodes[obligation.node?];
     let top = &analysis.model.graph.nodes[node.top];
-    find(top, &node.label).and_then(|own| own.origin.clone()).or(top.origin.clone())
+    find(top, &node.label).and_then(|found| found.origin.clone()).or(top.origin.clone())
 }

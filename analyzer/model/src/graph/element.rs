@@ -142,8 +142,9 @@ impl Evaluator<'_> {
     }
 
     fn size(&self, size: &Size) -> Size {
-        let value_of =
-            |symbol: &Symbol| self.bound.iter().rfind(|(own, _)| own == symbol).map(|(_, value)| value.clone());
+        let value_of = |symbol: &Symbol| {
+            self.bound.iter().rfind(|(variable, _)| variable == symbol).map(|(_, value)| value.clone())
+        };
         self.plain(size.substitute(&value_of))
     }
 

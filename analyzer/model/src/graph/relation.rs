@@ -100,8 +100,10 @@ pub(super) fn transition(
     goes_on: Cond,
 ) -> Result<Transition> {
     let state = state(machine, guess, trips, tensors)?;
-    let vague = guess.iter().filter(|carried| carried.is_scalar()).zip(&state[1..]).filter(|(own, _)| own.is_vague());
-    let supposed = Cond::all(vague.map(|(own, size)| size.within(machine.analysis.loops.limits(own.initial.dtype))));
+    let vague =
+        guess.iter().filter(|carried| carried.is_scalar()).zip(&state[1..]).filter(|(scalar, _)| scalar.is_vague());
+    let supposed =
+        Cond::all(vague.map(|(scalar, size)| size.within(machine.analysis.loops.limits(scalar.initial.dtype))));
     Ok(Transition { facts: machine.analysis.facts.clone(), state, goes_on, supposed })
 }
 

@@ -226,7 +226,7 @@ impl Loop<'_, '_> {
                     shape,
                     Definition::Drawn(Vec::new()),
                 )?));
-            } else if items.len() != next.tensors().len() && items.iter().all(|own| own.shape == item.shape) {
+            } else if items.len() != next.tensors().len() && items.iter().all(|other| other.shape == item.shape) {
                 *value = Value::Sequence(Sequence::Stack(stack(machine, items)?));
             }
         }
@@ -277,11 +277,12 @@ impl Loop<'_, '_> {
                 .as_ref()
                 .map(|_| relation::transition(machine, guess, &(trip + 1), &after, goes_on))
                 .transpose()?;
-            let again = if machine.proves(&again) && !again.symbols().iter().any(|own| Some(own) == trip.as_symbol()) {
-                Cond::TRUE
-            } else {
-                again
-            };
+            let again =
+                if machine.proves(&again) && !again.symbols().iter().any(|symbol| Some(symbol) == trip.as_symbol()) {
+                    Cond::TRUE
+                } else {
+                    again
+                };
             let mut others = again.symbols();
             others.retain(|symbol| Some(symbol) != trip.as_symbol());
             for result in &mut iteration.results {

@@ -8,8 +8,8 @@ impl Analysis<'_> {
     pub fn into_stages(self) -> Stages {
         let Self { plan, entry, facts, data_sizes, log, .. } = self;
         let counts = |size: &DataSize| {
-            let mut own = size.node.into_iter().flat_map(|node| &plan.steps[plan.nodes[node].steps.clone()]);
-            own.any(|step| {
+            let mut steps = size.node.into_iter().flat_map(|node| &plan.steps[plan.nodes[node].steps.clone()]);
+            steps.any(|step| {
                 step.node == size.node && matches!(log.searches.get(&step.tensor.id), Some(Search::NonZero { .. }))
             })
         };

@@ -17,7 +17,8 @@ pub fn enter(analysis: &mut Analysis) {
         ];
         let claims = claims.into_iter().flatten().map(|(rule, claim)| (rule, claim, &entry.place));
         let depends = promise.depends.iter();
-        let depends = depends.map(|own| (Rule::Depends, Claim::Depends(name.clone(), own.value.clone()), &own.place));
+        let depends =
+            depends.map(|stated| (Rule::Depends, Claim::Depends(name.clone(), stated.value.clone()), &stated.place));
         for (rule, claim, place) in claims.chain(depends) {
             let message = format!("the promise on `{name}` may not hold");
             let promise = analysis.claim(rule, claim, message, place.clone());
@@ -55,9 +56,10 @@ fn enter_no_nan(analysis: &mut Analysis) {
             continue;
         }
         let (plan, node) = (&analysis.plan, analysis.producer(&output.name));
-        let own: Vec<_> = plan.outputs.iter().filter(|(name, _)| *name == output.name).map(|(_, id)| *id).collect();
+        let tensors: Vec<_> = plan.outputs.iter().filter(|(name, _)| *name == output.name).map(|(_, id)| *id).collect();
         // A map holds what its node was given.
-        let held = if own.is_empty() { node.map_or(own, |node| plan.nodes[node].inputs.clone()) } else { own };
+        let held =
+            if tensors.is_empty() { node.map_or(tensors, |node| plan.nodes[node].inputs.clone()) } else { tensors };
         for tensor in Vec::from_iter(held.into_iter().filter(|id| plan[*id].tensor.dtype.is_float())) {
             let is_output = analysis.plan.names.get(&output.name) == Some(&tensor);
             let name = if is_output { &output.name } else { analysis.name_of(tensor) }.to_owned();

@@ -108,7 +108,7 @@ pub fn apply(model: &Model, guards: &[Guard]) -> Option<Model> {
     for (top, mut node) in std::mem::take(&mut guarded.graph.nodes).into_iter().enumerate() {
         let reads: Vec<_> = node.reads().into_iter().map(str::to_owned).collect();
         let applies =
-            |(_, guard): &(usize, &Guard)| guard.reader.is_none_or(|own| own == top) && reads.contains(&guard.tensor);
+            |(_, guard): &(usize, &Guard)| guard.reader.is_none_or(|only| only == top) && reads.contains(&guard.tensor);
         let mut applying: Vec<_> = guards.iter().enumerate().filter(applies).collect();
         // Those that all readers share come first, and the node's own build on them.
         applying.sort_by_key(|(_, guard)| guard.reader.is_some());
@@ -117,7 +117,7 @@ pub fn apply(model: &Model, guards: &[Guard]) -> Option<Model> {
             let source = latest.get(guard.tensor.as_str()).unwrap_or(&guard.tensor).clone();
             if let Entry::Vacant(unplaced) = results.entry(position) {
                 let mut names = (1..).map(|number| format!("{}_guard{number}", guard.tensor));
-                let result = names.find(|name| !taken.iter().any(|own: &String| own.starts_with(name.as_str())))?;
+                let result = names.find(|name| !taken.iter().any(|used: &String| used.starts_with(name.as_str())))?;
                 guarded.graph.nodes.extend(guard.nodes(opset, &source, &result)?);
                 taken.insert(result.clone());
                 unplaced.insert(result);

@@ -111,7 +111,7 @@ impl Planner<'_> {
             let closing = choices.into_iter().filter(|_| guards.len() < MOST_GUARDS).find_map(|choice| {
                 let more = [&guards[..], &choice].concat();
                 let left = self.remainder(&more, samples)?;
-                let count = |open: &[Key]| open.iter().filter(|own| **own == key).count();
+                let count = |open: &[Key]| open.iter().filter(|other| **other == key).count();
                 (count(&left.open) < count(&remainder.open)).then_some((more, left))
             });
             let place = key.1.as_ref().map_or(String::new(), |node| format!(" at {node}"));

@@ -29,7 +29,7 @@ pub fn guards(model: &Model, case: &Analysis, open: &Obligation, samples: &Sampl
         return Vec::new();
     }
     let holder = &case.model.graph.nodes[node.top];
-    let reader = model.graph.nodes.iter().position(|own| own.outputs == holder.outputs);
+    let reader = model.graph.nodes.iter().position(|candidate| candidate.outputs == holder.outputs);
     let reason = match open.rule {
         Rule::Shape => format!("{} cannot infer it where the tensor is empty", node.label),
         _ => format!("at {}, {}", node.label, open.message),
@@ -44,9 +44,9 @@ pub fn guards(model: &Model, case: &Analysis, open: &Obligation, samples: &Sampl
         !open.rule.stops_a_run() || matches!(open.rule, Rule::Shape | Rule::Runtime) || node.holder.is_some()
     });
     let alone = |limits: &dyn Fn(&Operand) -> Vec<Limits>| {
-        let guards = operands
-            .iter()
-            .flat_map(|own| limits(own).into_iter().filter_map(|limits| proposer.guard(own, limits, reader)));
+        let guards = operands.iter().flat_map(|operand| {
+            limits(operand).into_iter().filter_map(|limits| proposer.guard(operand, limits, reader))
+        });
         guards.map(|guard| vec![guard]).collect::<Vec<_>>()
     };
     match open.rule {
@@ -123,7 +123,7 @@ impl<'a> Proposer<'a> {
         let (low, high) = limits.ends(operand.dtype)?;
         let (low, high) = (low.to_f64(), high.map_or(f64::INFINITY, Scalar::to_f64));
         let is_stored =
-            |end: f64| operand.dtype.format().is_none_or(|own| end.is_infinite() || own.round(end).is_finite());
+            |end: f64| operand.dtype.format().is_none_or(|format| end.is_infinite() || format.round(end).is_finite());
         let is_harmless = low <= operand.sampled.0 && operand.sampled.1 <= high;
         let is_useful = operand.proved.low() < low || operand.proved.high() > high;
         let (tensor, reason) = (operand.name.to_owned(), self.reason.clone());
@@ -138,7 +138,9 @@ impl<'a> Proposer<'a> {
 
     fn clips(&self, operands: &[Operand], clearance: f64, reader: Option<usize>) -> Vec<Guard> {
         let floats = operands.iter().filter(|operand| operand.dtype.is_float());
-        floats.filter_map(|own| self.guard(own, Limits::Magnitude(own.ample_limit(clearance)), reader)).collect()
+        floats
+            .filter_map(|operand| self.guard(operand, Limits::Magnitude(operand.ample_limit(clearance)), reader))
+            .collect()
     }
 
     /// The fewest huge tensors through which all that the obligation reads has passed, shortly before it. Clipping only
@@ -151,18 +153,20 @@ impl<'a> Proposer<'a> {
             last_read.extend(node.reads().into_iter().map(|name| (name, position)));
         }
         let lifetime = |(name, last): (&'a str, usize)| {
-            let operand = self.varying(name).filter(|own| cone[own.id.0] && own.is_huge())?;
+            let operand = self.varying(name).filter(|found| cone[found.id.0] && found.is_huge())?;
             Some((born.get(name).copied().unwrap_or(0)..=last, operand))
         };
         let mut huge: Vec<_> = last_read.into_iter().filter_map(lifetime).collect();
         huge.sort_by_key(|(_, operand)| operand.id);
-        let live = |position: usize| huge.iter().filter(move |(life, _)| life.contains(&position)).map(|(_, own)| own);
+        let live =
+            |position: usize| huge.iter().filter(move |(life, _)| life.contains(&position)).map(|(_, operand)| operand);
         // A cut further back than this would gain less than half of the digits.
-        let least = operands.iter().map(|own| own.proved.magnitude()).fold(0.0, f64::max).sqrt() * AMPLE.sqrt();
-        let near = (0..=top).rev().take_while(|position| live(*position).any(|own| own.proved.magnitude() >= least));
+        let least = operands.iter().map(|operand| operand.proved.magnitude()).fold(0.0, f64::max).sqrt() * AMPLE.sqrt();
+        let near =
+            (0..=top).rev().take_while(|position| live(*position).any(|operand| operand.proved.magnitude() >= least));
         // Just before a sum, a Clip parts no two nodes that a runtime would fuse.
         let best = near.min_by_key(|position| (live(*position).count(), !self.sums(*position), Reverse(*position)))?;
-        Some(huge.into_iter().filter(|(life, _)| life.contains(&best)).map(|(_, own)| own).collect())
+        Some(huge.into_iter().filter(|(life, _)| life.contains(&best)).map(|(_, operand)| operand).collect())
     }
 
     fn sums(&self, top: usize) -> bool {
@@ -201,7 +205,7 @@ fn index_limits(case: &Analysis, open: &Obligation) -> Option<Limits> {
     let lookups = lookups(&case.plan[open.tensor?]);
     let extents = lookups.iter().map(|lookup| open.facts.bounds(&lookup.extent).as_point());
     let extents = extents.collect::<Option<Vec<_>>>()?;
-    let extent = *extents.first().filter(|first| extents.iter().all(|own| own == *first))?;
+    let extent = *extents.first().filter(|first| extents.iter().all(|other| other == *first))?;
     let counts_from_end = lookups.iter().all(|lookup| lookup.mode == LookupMode::FromEnd);
     Some(Limits::Domain(Scalar::Int(if counts_from_end { -extent } else { 0 }), Some(Scalar::Int(extent - 1))))
 }

@@ -48,7 +48,7 @@ pub fn rewrite(model: &Model, types: &Types, wide: &[bool], to: DType, deadline:
     let Rewriter { mut graph, origins, notes, versions, .. } = rewriter;
     let present: FxHashSet<_> = versions.values().collect();
     graph.value_info.retain(|info| !is_float(types, &info.name) || present.contains(&info.name));
-    let narrowed = |name: &str| versions.get(&(name, to)).is_some_and(|own| own == name);
+    let narrowed = |name: &str| versions.get(&(name, to)).is_some_and(|version| version == name);
     for info in graph.value_info.iter_mut().chain(&mut graph.inputs).filter(|info| narrowed(&info.name)) {
         constants::narrow_declaration(info, to);
     }
@@ -74,13 +74,14 @@ struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     /// The float32 tensors that the node reads, each with the type that it needs, if it minds.
     fn needs(&self, node: &'a Node, wide: bool) -> Vec<(&'a str, Option<DType>)> {
-        let own = if wide { DType::F32 } else { self.to };
+        let computed_in = if wide { DType::F32 } else { self.to };
         let operands = node.inputs.iter().enumerate().map(|(position, name)| {
-            let dtype = if support::input_stays_wide(self.model, node, position, self.to) { DType::F32 } else { own };
+            let dtype =
+                if support::input_stays_wide(self.model, node, position, self.to) { DType::F32 } else { computed_in };
             (name.as_str(), (!takes_any_type(node)).then_some(dtype))
         });
         let given = node.inputs.iter().filter(|name| !name.is_empty()).count();
-        let captured = node.reads().into_iter().skip(given).map(|name| (name, Some(own)));
+        let captured = node.reads().into_iter().skip(given).map(|name| (name, Some(computed_in)));
         operands.chain(captured).filter(|(name, _)| is_float(self.types, name)).collect()
     }
 
@@ -146,22 +147,23 @@ impl<'a> Rewriter<'a> {
         // A Cast makes the type that its readers want, and goes if its operand has that type already.
         let is_cast = Role::of(old) == Role::Conversion;
         let only_wide = |name| self.wanted.contains(&(name, DType::F32)) || !self.wanted.contains(&(name, self.to));
-        let own = if wide || is_cast && result.is_some_and(only_wide) { DType::F32 } else { self.to };
-        if let Some((name, operand)) =
-            result.filter(|name| is_cast && own == self.to && !self.outputs.contains(name)).zip(old.inputs.first())
+        let computed_in = if wide || is_cast && result.is_some_and(only_wide) { DType::F32 } else { self.to };
+        if let Some((name, operand)) = result
+            .filter(|name| is_cast && computed_in == self.to && !self.outputs.contains(name))
+            .zip(old.inputs.first())
         {
             let same = self
                 .versions
-                .get(&(operand.as_str(), own))
-                .or((self.types.get(operand) == Some(&own)).then_some(operand));
+                .get(&(operand.as_str(), computed_in))
+                .or((self.types.get(operand) == Some(&computed_in)).then_some(operand));
             if let Some(same) = same.cloned() {
-                self.versions.insert((name, own), same);
+                self.versions.insert((name, computed_in), same);
                 return;
             }
         }
-        constants::narrow_node(&mut node, own, self.deadline);
+        constants::narrow_node(&mut node, computed_in, self.deadline);
         for (position, name) in old.outputs.iter().enumerate().filter(|(_, name)| is_float(self.types, name)) {
-            let dtype = if is_statistic(old, position) { DType::F32 } else { own };
+            let dtype = if is_statistic(old, position) { DType::F32 } else { computed_in };
             if dtype != DType::F32 && self.outputs.contains(name.as_str()) {
                 node.outputs[position] = self.fresh(name, dtype);
             }

@@ -39,7 +39,7 @@ fn widen_graph(graph: &mut Graph, to: DType) {
             match value {
                 Attribute::Int(code)
                     if matches!(name.as_str(), "to" | "dtype")
-                        && DType::ALL.iter().any(|own| own.code() == *code && is_narrower(*own, to)) =>
+                        && DType::ALL.iter().any(|dtype| dtype.code() == *code && is_narrower(*dtype, to)) =>
                 {
                     *code = to.code();
                 }

@@ -140,7 +140,7 @@ fn prove_cases<'a>(
 
 /// The tensors of an output, which are several for a sequence.
 pub fn output(case: &Analysis, name: &str) -> Vec<TensorId> {
-    case.plan.outputs.iter().filter(|(own, _)| own == name).map(|(_, id)| *id).collect()
+    case.plan.outputs.iter().filter(|(output, _)| output == name).map(|(_, id)| *id).collect()
 }
 
 fn are_equal(cases: [&Analysis; 2], name: &str, numbering: &mut Numbering) -> bool {

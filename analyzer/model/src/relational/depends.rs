@@ -27,7 +27,7 @@ fn run(analysis: &mut Analysis) -> Outcome {
     let variations: FxHashMap<_, _> = promises.map(|promise| (promise, variation(analysis, promise))).collect();
     let reaches: FxHashMap<_, _> = variations
         .iter()
-        .map(|(promise, variation)| (*promise, variation.as_ref().map(|own| (own, reach(analysis, own)))))
+        .map(|(promise, variation)| (*promise, variation.as_ref().map(|varied| (varied, reach(analysis, varied)))))
         .collect();
     analysis.judge_each(|open| {
         let Some(Claim::Depends(name, promise)) = &open.claim else { return None };
@@ -85,7 +85,7 @@ fn broken(name: &str, promise: &Dependence, verb: &str) -> String {
 fn variation(analysis: &Analysis, promise: &Dependence) -> Result<Variation, String> {
     let id_of = |name: &str| {
         let is_tensor = analysis.plan.names.contains_key(name);
-        let id = analysis.plan.inputs.iter().find(|(own, _)| own == name).map(|(_, id)| *id);
+        let id = analysis.plan.inputs.iter().find(|(input, _)| input == name).map(|(_, id)| *id);
         id.filter(|_| is_tensor).ok_or_else(|| format!("the input `{name}` is no plain tensor"))
     };
     let graph = &analysis.model.graph;
@@ -116,16 +116,16 @@ fn axes_of(
         .and_then(|output| output.declared.as_ref());
     let declared = declared.and_then(Type::tensor).and_then(|(_, dims)| dims).unwrap_or_default();
     let mut axes = vec![None; shape.len()];
-    for (own, extent) in variation.extents.iter().enumerate() {
+    for (watched, extent) in variation.extents.iter().enumerate() {
         let is_named =
             |axis: &usize| matches!(declared.get(*axis), Some(Dim::Named(label)) if Size::named(label) == *extent);
         let fits = |axis: &usize| axes[*axis].is_none() && analysis.facts.proves(&shape[*axis].equals(extent));
         // A size that the contract fixes could be that of any axis, so the declaration and then the inputs say which.
-        let as_in_inputs = variation.inputs.iter().map(|(_, axes)| axes[own]).filter(|axis| *axis < shape.len());
+        let as_in_inputs = variation.inputs.iter().map(|(_, axes)| axes[watched]).filter(|axis| *axis < shape.len());
         let is_fixed = analysis.facts.bounds(extent).as_point().is_some();
         let others = (0..shape.len()).filter(|_| !is_fixed || !matches!(promise, Dependence::Ignores(_)));
         match (0..shape.len()).filter(is_named).chain(as_in_inputs).chain(others).find(fits) {
-            Some(axis) => axes[axis] = Some(own),
+            Some(axis) => axes[axis] = Some(watched),
             None => matches!(promise, Dependence::Ignores(_)).then_some(())?,
         }
     }
@@ -143,7 +143,10 @@ pub fn dependences(
     let mut held = Vec::new();
     for promise in candidates(&cases[0]).into_iter().take_while(|_| !options.deadline.has_passed()) {
         let is_made = |name: &str| {
-            contract.outputs.get(name).is_some_and(|entry| entry.value.depends.iter().any(|own| own.value == promise))
+            contract
+                .outputs
+                .get(name)
+                .is_some_and(|entry| entry.value.depends.iter().any(|stated| stated.value == promise))
         };
         let outputs = model.graph.outputs.iter().map(|output| output.name.as_str()).filter(|name| !is_made(name));
         held.extend(

@@ -84,7 +84,7 @@ impl Found {
     /// Of one output or, without one, of the other model's stopping.
     pub fn of(&self, output: Option<&str>) -> Option<Difference> {
         let (node, message) = match output {
-            Some(name) => (None, self.outputs.iter().find(|(own, _)| own == name)?.1.clone()),
+            Some(name) => (None, self.outputs.iter().find(|(output, _)| output == name)?.1.clone()),
             None => self.stop.clone()?,
         };
         Some(Difference { witness: self.witness.clone(), message, node })
@@ -206,7 +206,7 @@ impl<'a> Search<'a> {
 
     /// In words, how an output differs in each of these pairs of runs.
     fn difference(&self, name: &str, runs: &[&[Run; 2]]) -> Option<String> {
-        let items = |run: &Run| match &run.outputs.iter().find(|(own, _)| own == name)?.1 {
+        let items = |run: &Run| match &run.outputs.iter().find(|(output, _)| output == name)?.1 {
             Output::Tensor(array) => Some(vec![array.clone()]),
             Output::Sequence(_, items) => Some(items.clone()),
             Output::Absent => None,

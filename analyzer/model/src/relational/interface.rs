@@ -16,15 +16,15 @@ pub fn aligned(original: &Model, other: &Model) -> Result<(Model, Vec<(String, C
     correspond("output", [original, other], &outputs, is_comparable)?;
 
     let (mut aligned, mut admits) = (other.clone(), Vec::new());
-    for own in &mut aligned.graph.inputs {
-        let Some(theirs) = inputs[0].iter().find(|theirs| theirs.name == own.name) else { continue };
-        let sizes = theirs.input_shape().into_iter().flatten().zip(dims(own).unwrap_or_default());
+    for ours in &mut aligned.graph.inputs {
+        let Some(theirs) = inputs[0].iter().find(|theirs| theirs.name == ours.name) else { continue };
+        let sizes = theirs.input_shape().into_iter().flatten().zip(dims(ours).unwrap_or_default());
         let fixed =
             sizes.filter_map(
                 |(size, dim)| if let Dim::Fixed(fixed) = dim { Some(size.equals(Size::from(*fixed))) } else { None },
             );
-        admits.push((own.name.clone(), Cond::all(fixed)));
-        own.declared = theirs.declared.clone();
+        admits.push((ours.name.clone(), Cond::all(fixed)));
+        ours.declared = theirs.declared.clone();
     }
     Ok((aligned, admits))
 }
@@ -35,18 +35,19 @@ fn correspond(
     sides: &[Vec<&ValueInfo>; 2],
     fits: fn(&ValueInfo, &ValueInfo) -> bool,
 ) -> Result<(), InputError> {
-    let find = |side: usize, name: &str| sides[side].iter().find(|own| own.name == name);
+    let find = |side: usize, name: &str| sides[side].iter().find(|value| value.name == name);
     let missing = |side: usize| {
-        let lacked = sides[side].iter().find(|own| find(1 - side, &own.name).is_none())?;
+        let lacked = sides[side].iter().find(|value| find(1 - side, &value.name).is_none())?;
         Some(format!("only {} has the {what} `{}`", models[side].path.display(), lacked.name))
     };
     let unfit = || {
-        let (a, b) = sides[0].iter().filter_map(|own| Some((own, find(1, &own.name)?))).find(|(a, b)| !fits(a, b))?;
+        let (a, b) =
+            sides[0].iter().filter_map(|value| Some((value, find(1, &value.name)?))).find(|(a, b)| !fits(a, b))?;
         Some(format!("the {what} `{}` is {} in one and {} in the other", a.name, type_of(a), type_of(b)))
     };
     let Some(cause) = missing(0).or_else(|| missing(1)).or_else(unfit) else { return Ok(()) };
     let [first, second] = [0, 1].map(|side| {
-        let listed = sides[side].iter().take(MOST_LISTED).map(|own| format!("`{}`: {}", own.name, type_of(own)));
+        let listed = sides[side].iter().take(MOST_LISTED).map(|value| format!("`{}`: {}", value.name, type_of(value)));
         let more = sides[side].len().checked_sub(MOST_LISTED + 1).map(|more| format!("and {} more", more + 1));
         let listed = listed.chain(more).collect::<Vec<_>>().join(", ");
         format!("{} has {}", models[side].path.display(), if listed.is_empty() { "none" } else { &listed })

@@ -144,7 +144,7 @@ impl Search<'_> {
         };
         let is_shared = |(offset, _): &(usize, f64)| {
             let index = index_of(*offset, one.shape());
-            let at = |own| self.axes.iter().position(|axis| *axis == Some(own)).map(|axis| index[axis]);
+            let at = |watched| self.axes.iter().position(|axis| *axis == Some(watched)).map(|axis| index[axis]);
             shared.contains(&(0..self.variation.extents.len()).map(at).collect::<Vec<_>>())
         };
         let (offset, _) = (0..one.len()).filter_map(gap).filter(is_shared).max_by(|a, b| a.1.total_cmp(&b.1))?;

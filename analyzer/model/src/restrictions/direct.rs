@@ -108,7 +108,7 @@ fn id_range(analysis: &Analysis, obligation: &Obligation, step: TensorId) -> Opt
     let lookups = input_lookups(analysis, &analysis.plan[step]);
     let extents = lookups
         .iter()
-        .filter(|(_, own)| *own == input)
+        .filter(|(_, source)| *source == input)
         .map(|(lookup, _)| obligation.facts.bounds(&lookup.extent).low());
     Some(vec![on_input(analysis, input, Interval::new(0, extents.min()?? - 1))?])
 }

@@ -85,7 +85,7 @@ fn sides(cond: &Cond) -> Vec<Cond> {
 fn fit(cond: &Cond, symbol: &Symbol, model: &BTreeMap<Symbol, i128>, facts: &Facts) -> Cond {
     let size = Size::from(symbol.clone());
     let holds = |value: i128| {
-        cond.evaluate(&|own| if own == symbol { Some(value) } else { model.get(own).copied() }) == Some(true)
+        cond.evaluate(&|named| if named == symbol { Some(value) } else { model.get(named).copied() }) == Some(true)
     };
     let (allowed, start) = (facts.bounds(&size), model.get(symbol).copied().unwrap_or(1));
     let truths: Vec<bool> = (start..start + WINDOW).map(holds).collect();

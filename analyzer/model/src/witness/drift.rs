@@ -54,7 +54,8 @@ fn distance(falsifier: &mut Falsifier, reference: &Model, candidate: &Candidate,
     let mut least = f64::INFINITY;
     for wide_sums in [false, true] {
         let run = falsifier.run(candidate, &selection, &Settings { wide_sums, ..falsifier.settings() })?;
-        let computed = run.tensor(name).filter(|own| own.shape() == exact.shape() && run.failures().count() == 0)?;
+        let computed =
+            run.tensor(name).filter(|array| array.shape() == exact.shape() && run.failures().count() == 0)?;
         let errors = floats(computed).into_iter().zip(floats(exact)).map(|(a, b)| (a - b).abs());
         least = least.min(errors.fold(0.0, f64::max));
     }

@@ -217,7 +217,7 @@ pub fn build(falsifier: &Falsifier, dims: &Dims, recipe: &[Pattern]) -> Option<C
 /// The key stands in for the plain pattern of its input.
 fn with_key(falsifier: &Falsifier, patterns: &[Pattern]) -> Recipe {
     recipe(falsifier, |input| match falsifier.key {
-        Some((own, pattern)) if own == input && patterns[input] == Pattern::Plain => pattern,
+        Some((chosen, pattern)) if chosen == input && patterns[input] == Pattern::Plain => pattern,
         _ => patterns[input],
     })
 }

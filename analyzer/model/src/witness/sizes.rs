@@ -41,16 +41,17 @@ impl Falsifier<'_> {
 
     /// The smallest sizes at which one dim has a given size, no other has grown, and nothing more is broken.
     pub fn sizes_with(&self, old: &Dims, dim: &Symbol, size: i128) -> Option<Dims> {
-        let each = |(own, old): (&Symbol, &i128)| {
-            let own_size = Size::from(own.clone());
-            if own == dim { own_size.equals(size) } else { own_size.at_most(*old) }
+        let each = |(symbol, old): (&Symbol, &i128)| {
+            let own_size = Size::from(symbol.clone());
+            if symbol == dim { own_size.equals(size) } else { own_size.at_most(*old) }
         };
         let granted = Cond::all(
             self.usual_preferences()
                 .filter(|preference| preference.evaluate(&|dim| old.get(dim).copied()) == Some(true)),
         );
-        let old = || old.iter().filter(|(own, _)| self.space.dims.contains(own));
-        let kept = old().filter(|(own, _)| *own != dim).map(|(own, size)| Size::from(own.clone()).equals(*size));
+        let old = || old.iter().filter(|(symbol, _)| self.space.dims.contains(symbol));
+        let kept =
+            old().filter(|(symbol, _)| *symbol != dim).map(|(symbol, size)| Size::from(symbol.clone()).equals(*size));
         self.solve(Cond::all(old().map(each)) & granted, &kept.collect::<Vec<_>>())
     }
 

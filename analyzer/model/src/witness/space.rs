@@ -264,7 +264,8 @@ impl Input {
     fn sort(&self, row: &mut [Scalar], order: Ascending, ends: Ends, listed: &[Scalar]) {
         row.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
         let next = |value: Scalar, step: i8| {
-            let beside = listed.iter().position(|own| *own == value).and_then(|at| at.checked_add_signed(step.into()));
+            let beside =
+                listed.iter().position(|member| *member == value).and_then(|at| at.checked_add_signed(step.into()));
             ends.clamp(match (value, self.dtype.format()) {
                 _ if !listed.is_empty() => beside.and_then(|at| listed.get(at).copied()).unwrap_or(value),
                 (Scalar::Float(value), Some(format)) => {
@@ -350,10 +351,13 @@ impl Ends {
 
     /// The one of some sorted values that lies in the range and is nearest to this one.
     fn nearest_of(self, sorted: &[Scalar], value: Scalar) -> Scalar {
-        let above = sorted.partition_point(|own| *own < value);
+        let above = sorted.partition_point(|member| *member < value);
         let around = sorted[above.saturating_sub(1)..sorted.len().min(above + 1)].iter().copied();
-        let distance = |own: &Scalar| if *own == value { -1.0 } else { (own.to_f64() - value.to_f64()).abs() };
-        around.filter(|own| self.contains(*own)).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(value)
+        let distance = |member: &Scalar| if *member == value { -1.0 } else { (member.to_f64() - value.to_f64()).abs() };
+        around
+            .filter(|member| self.contains(*member))
+            .min_by(|a, b| distance(a).total_cmp(&distance(b)))
+            .unwrap_or(value)
     }
 
     /// The part inside the range, or the nearest value if there is none.

@@ -133,21 +133,21 @@ impl Offers {
 
 pub fn swapped(space: &Space, candidate: &Candidate, swaps: &[Swap]) -> Option<Candidate> {
     (0..space.inputs.len()).try_fold(candidate.clone(), |new, input| {
-        let own = || swaps.iter().filter(|swap| swap.input == input);
-        let element = |offset, _| match own().find(|swap| swap.element == offset) {
+        let of_input = || swaps.iter().filter(|swap| swap.input == input);
+        let element = |offset, _| match of_input().find(|swap| swap.element == offset) {
             Some(swap) => Scalar::Int(swap.token as i128),
             None => candidate.arrays[input].get(offset),
         };
-        if own().next().is_some() { space.changed(&new, input, element) } else { Some(new) }
+        if of_input().next().is_some() { space.changed(&new, input, element) } else { Some(new) }
     })
 }
 
 /// The best few tokens that have more merit than the one held, the best first.
 fn better(choices: usize, held: usize, merit: impl Fn(usize) -> f64, is_open: impl Fn(usize) -> bool) -> Vec<usize> {
     let (mut best, mut bar): (Vec<(f64, usize)>, _) = (Vec::new(), merit(held));
-    for (token, own) in (0..choices).map(|token| (token, merit(token))) {
-        if own > bar && is_open(token) {
-            best.insert(best.partition_point(|(other, _)| *other >= own), (own, token));
+    for (token, score) in (0..choices).map(|token| (token, merit(token))) {
+        if score > bar && is_open(token) {
+            best.insert(best.partition_point(|(other, _)| *other >= score), (score, token));
             best.truncate(OFFERS);
             bar = best.get(OFFERS - 1).map_or(bar, |(last, _)| *last);
         }

@@ -56,9 +56,9 @@ impl Lines<'_> {
             let Layer { neurons, weights, .. } = layer;
             for &([twin, first], gap) in &links.twins {
                 if slopes.touched.contains(twin) {
-                    let own = slopes.lanes[twin];
-                    slopes.add_scaled(first, 1.0, &own);
-                    (0..LANES).for_each(|lane| constants[lane] -= own[lane].abs() * gap);
+                    let of_twin = slopes.lanes[twin];
+                    slopes.add_scaled(first, 1.0, &of_twin);
+                    (0..LANES).for_each(|lane| constants[lane] -= of_twin[lane].abs() * gap);
                 }
             }
             let mut members = std::mem::take(&mut slopes.members);

@@ -36,15 +36,16 @@ impl<'a> Drift<'a> {
             match &layer.weights {
                 Weights::Block(block) => this.block(layer, block),
                 Weights::Products(factors) => {
-                    let own = |neuron: usize| neuron - layer.neurons.start;
+                    let row = |neuron: usize| neuron - layer.neurons.start;
                     live.iter()
-                        .for_each(|neuron| this.product(*neuron, factors[own(*neuron)], links.planes[own(*neuron)]));
+                        .for_each(|neuron| this.product(*neuron, factors[row(*neuron)], links.planes[row(*neuron)]));
                 }
                 Weights::Rows(rows) => {
                     live.iter().for_each(|neuron| this.by_intervals(layer, rows, *neuron));
                     this.relaxation.sort_by_patch(layer, &mut live);
-                    let is_wanted =
-                        |own: &usize| is_output[*own] || layer.is_factor || rows.bends(this.relaxation.sums[*own]);
+                    let is_wanted = |neuron: &usize| {
+                        is_output[*neuron] || layer.is_factor || rows.bends(this.relaxation.sums[*neuron])
+                    };
                     this.by_substitution(
                         layer,
                         rows,
@@ -73,8 +74,8 @@ impl<'a> Drift<'a> {
     }
 
     fn block(&mut self, layer: &Layer, block: &Block) {
-        let (earlier, own) = self.errors.split_at_mut(layer.neurons.start);
-        for (taps, errors) in block.taps.iter().zip(own.chunks_exact_mut(block.filters)) {
+        let (earlier, current) = self.errors.split_at_mut(layer.neurons.start);
+        for (taps, errors) in block.taps.iter().zip(current.chunks_exact_mut(block.filters)) {
             for tap in taps.iter().filter(|tap| earlier[tap.neuron as usize] > 0.0) {
                 let weights = &block.by_term[tap.index as usize * block.filters..];
                 errors
@@ -88,9 +89,9 @@ impl<'a> Drift<'a> {
 
     /// `x'y' - xy = y'(x' - x) + x(y' - y)`, and the plane holds the middles of `y'` and `x`.
     fn product(&mut self, neuron: usize, [a, b]: [usize; 2], [(x, x_radius), (y, y_radius)]: Halves) {
-        let own = &mut self.relaxation.lines.neurons[neuron].error;
-        *own += y_radius * self.errors[a] + x_radius * self.errors[b];
-        let error = *own + y.abs() * self.errors[a] + x.abs() * self.errors[b];
+        let slack = &mut self.relaxation.lines.neurons[neuron].error;
+        *slack += y_radius * self.errors[a] + x_radius * self.errors[b];
+        let error = *slack + y.abs() * self.errors[a] + x.abs() * self.errors[b];
         self.errors[neuron] = error.min(self.width(self.relaxation.values[neuron]));
     }
 
@@ -142,8 +143,8 @@ impl<'a> Drift<'a> {
         let upward = 1.0 + self.relaxation.lines.network.slack;
         let (rest, width) = (radius * error * upward, self.width(self.relaxation.values[neuron]));
         let (slope, offset) = if rest < width { (middle, rest) } else { (0.0, width) };
-        let own = &mut self.relaxation.lines.neurons[neuron];
-        *own = Neuron { below: Line { slope, offset: -offset }, above: Line { slope, offset }, ..*own };
+        let lines = &mut self.relaxation.lines.neurons[neuron];
+        *lines = Neuron { below: Line { slope, offset: -offset }, above: Line { slope, offset }, ..*lines };
         self.errors[neuron] = (slope.abs() * error * upward + offset).min(width);
     }
 

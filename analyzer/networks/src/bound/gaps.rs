@@ -35,18 +35,18 @@ impl Relaxation<'_> {
     /// How far a neuron's sum is from the exact one of its sources' firsts.
     fn distance(&self, neuron: usize) -> f64 {
         let Some(layer) = self.lines.network.layer_of(neuron) else { return 0.0 };
-        let (own, gaps) = (neuron - layer.neurons.start, &self.gaps);
+        let (row, gaps) = (neuron - layer.neurons.start, &self.gaps);
         let carried: f64 = match &layer.weights {
             Weights::Rows(rows) => {
-                rows.terms.get(own).iter().map(|(source, weight)| weight.abs() * gaps[*source]).sum()
+                rows.terms.get(row).iter().map(|(source, weight)| weight.abs() * gaps[*source]).sum()
             }
             Weights::Block(block) => {
-                let weights = &block.by_filter[own % block.filters * block.terms..];
-                let taps = block.taps.get(own / block.filters).iter();
+                let weights = &block.by_filter[row % block.filters * block.terms..];
+                let taps = block.taps.get(row / block.filters).iter();
                 taps.map(|tap| weights[tap.index as usize].abs() * gaps[tap.neuron as usize]).sum()
             }
             Weights::Products(factors) => {
-                let [a, b] = factors[own];
+                let [a, b] = factors[row];
                 gaps[a] * (magnitude(self.values[b]) + gaps[b]) + gaps[b] * magnitude(self.values[a])
             }
         };

@@ -63,8 +63,10 @@ impl Relaxation<'_> {
             self.sums.push(ends);
             self.push_value(if is_dead { (0.0, 0.0) } else { meet(ends, self.lines.network.priors[number]) });
             planes.push([a, b].map(middle_and_radius));
-            let above =
-                Line { slope: 0.0, offset: 2.0 * planes[planes.len() - 1].iter().map(|own| own.1).product::<f64>() };
+            let above = Line {
+                slope: 0.0,
+                offset: 2.0 * planes[planes.len() - 1].iter().map(|plane| plane.1).product::<f64>(),
+            };
             self.lines.neurons[number] = Neuron { below: Line::default(), above, bias: 1.0, error };
             if !is_dead {
                 self.lines.passing.insert(number);

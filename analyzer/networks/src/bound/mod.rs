@@ -143,7 +143,7 @@ impl<'a> Relaxation<'a> {
                 let steps = self.lines.substitute(slopes, &mut constants, None);
                 let inputs = &slopes.lanes[..network.inputs];
                 bounds.extend(
-                    (0..group.len()).map(|lane| Linear::new(inputs.iter().map(|own| own[lane]), constants[lane])),
+                    (0..group.len()).map(|lane| Linear::new(inputs.iter().map(|input| input[lane]), constants[lane])),
                 );
                 losses.iter_mut().for_each(|losses| self.add_losses(slopes, losses));
                 steps
@@ -168,9 +168,9 @@ impl<'a> Relaxation<'a> {
 
     /// The sum of a neuron of the layer that is being bounded, times a sign and less its error.
     pub fn signed_sum(&self, layer: &Layer, rows: &Rows, neuron: usize, sign: f64) -> Inequality {
-        let own = neuron - layer.neurons.start;
-        let terms = rows.terms.get(own).iter().map(|&(source, weight)| (source, sign * weight)).collect();
-        Inequality { terms, constant: sign * rows.bias[own] - self.lines.neurons[neuron].error, strict: false }
+        let row = neuron - layer.neurons.start;
+        let terms = rows.terms.get(row).iter().map(|&(source, weight)| (source, sign * weight)).collect();
+        Inequality { terms, constant: sign * rows.bias[row] - self.lines.neurons[neuron].error, strict: false }
     }
 
     /// Takes in the lower bounds of the neurons' sums and of their negations, which are in neighbouring lanes.
@@ -187,7 +187,7 @@ impl<'a> Relaxation<'a> {
         lane: usize,
         objective: impl Iterator<Item = (f64, &'i Inequality)> + Clone,
     ) {
-        let terms: usize = objective.clone().map(|(_, own)| own.terms.len() + 1).sum();
+        let terms: usize = objective.clone().map(|(_, inequality)| inequality.terms.len() + 1).sum();
         let slack = self.lines.network.slack + terms as f64 * f64::EPSILON;
         for (weight, Inequality { terms, constant, .. }) in objective {
             terms.iter().for_each(|&(neuron, factor)| slopes.add(neuron, lane, weight * factor));
@@ -208,11 +208,11 @@ impl<'a> Relaxation<'a> {
     fn sum_rows(&mut self, layer: &Layer, rows: &Rows, known: &[Ends], limits: &Limits) -> Option<()> {
         let (first, slack) = (layer.neurons.start, self.lines.network.slack);
         let mut wanted = Vec::with_capacity(layer.neurons.len());
-        let error = |own: usize, tally: Tally, ends: Ends| {
-            rows.rounding[own].error(tally, magnitude(ends)) + slack * rows.rounding[own].mass(tally)
+        let error = |row: usize, tally: Tally, ends: Ends| {
+            rows.rounding[row].error(tally, magnitude(ends)) + slack * rows.rounding[row].mass(tally)
         };
-        for (own, (terms, bias)) in rows.terms.iter().zip(&rows.bias).enumerate() {
-            let known = known.get(first + own).copied().unwrap_or(UNBOUNDED);
+        for (row, (terms, bias)) in rows.terms.iter().zip(&rows.bias).enumerate() {
+            let known = known.get(first + row).copied().unwrap_or(UNBOUNDED);
             // It was finite on the larger box, and only the gap to a twin would need its error.
             if rows.is_dead(known) && !self.lines.network.has_twins {
                 self.sums.push(known);
@@ -220,12 +220,12 @@ impl<'a> Relaxation<'a> {
             }
             let ((low, high), tally) = self.interval(terms);
             let exact = (low + bias, high + bias);
-            let error = error(own, tally, meet(exact, known));
-            if rows.rounding[own].may_overflow(tally, error) {
+            let error = error(row, tally, meet(exact, known));
+            if rows.rounding[row].may_overflow(tally, error) {
                 return None;
             }
             let mut ends = meet((exact.0 - error, exact.1 + error), known);
-            if let Some(source) = rows.copied(own).filter(|_| matches!(rows.activation, Activation::Curve(_))) {
+            if let Some(source) = rows.copied(row).filter(|_| matches!(rows.activation, Activation::Curve(_))) {
                 // The edge of a domain, such as zero, must not be lost to the slack.
                 ends = meet(ends, self.values[source]);
             }
@@ -234,12 +234,12 @@ impl<'a> Relaxation<'a> {
             let is_sharp =
                 terms.is_empty() || !self.care.shares && matches!(terms, [(source, _)] if self.sharp.contains(*source));
             if matters && !is_sharp {
-                wanted.push(first + own);
+                wanted.push(first + row);
             }
             if matters || is_sharp {
-                self.sharp.insert(first + own);
+                self.sharp.insert(first + row);
             }
-            self.lines.neurons[first + own] = Neuron { bias: *bias, error, ..Neuron::default() };
+            self.lines.neurons[first + row] = Neuron { bias: *bias, error, ..Neuron::default() };
             self.sums.push(ends);
         }
         self.steps += (4 * LANES * (rows.terms.items().len() + 4 * rows.bias.len())) as u64;
@@ -265,7 +265,7 @@ impl<'a> Relaxation<'a> {
     /// Neurons that read one position of a block depend on one patch, so they should share a substitution.
     pub fn sort_by_patch(&self, layer: &Layer, neurons: &mut [usize]) {
         if let Some(rows) = layer.rows().filter(|_| neurons.len() > 8 * GROUP) {
-            let last = |neuron: &usize| rows.terms.get(neuron - layer.neurons.start).iter().map(|own| own.0).max();
+            let last = |neuron: &usize| rows.terms.get(neuron - layer.neurons.start).iter().map(|term| term.0).max();
             neurons.sort_by_key(last);
         }
     }
@@ -290,10 +290,10 @@ impl<'a> Relaxation<'a> {
             let mut shares = Shares::with_capacity(if self.care.shares { group.len() } else { 0 }, self.region.len());
             slopes.clear();
             for (pair, neuron) in group.iter().enumerate() {
-                let own = neuron - layer.neurons.start;
+                let row = neuron - layer.neurons.start;
                 for (lane, sign) in [(2 * pair, 1.0), (2 * pair + 1, -1.0)] {
-                    rows.terms.get(own).iter().for_each(|&(source, weight)| slopes.add(source, lane, sign * weight));
-                    constants[lane] += sign * rows.bias[own] - self.lines.neurons[*neuron].error;
+                    rows.terms.get(row).iter().for_each(|&(source, weight)| slopes.add(source, lane, sign * weight));
+                    constants[lane] += sign * rows.bias[row] - self.lines.neurons[*neuron].error;
                 }
             }
             let steps = self.lines.substitute(slopes, &mut constants, None);

@@ -67,7 +67,7 @@ impl Openings {
                         _ => continue,
                     },
                     Weights::Products(_)
-                        if links.planes[neuron - layer.neurons.start].iter().all(|own| own.1 > 0.0) =>
+                        if links.planes[neuron - layer.neurons.start].iter().all(|plane| plane.1 > 0.0) =>
                     {
                         (Shape::Product, 0.0)
                     }
@@ -89,7 +89,7 @@ impl Openings {
 impl<'a> Dials<'a> {
     /// With the relaxation's own choices in every lane.
     pub fn new(openings: &'a Openings) -> Self {
-        let dial = |own: &Opening| Dial { value: [own.start; LANES], sign: [0.0; LANES], scale: [1.0; LANES] };
+        let dial = |opening: &Opening| Dial { value: [opening.start; LANES], sign: [0.0; LANES], scale: [1.0; LANES] };
         Self { openings, all: openings.list.iter().map(dial).collect() }
     }
 

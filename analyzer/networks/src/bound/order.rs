@@ -50,7 +50,7 @@ impl Network {
             };
             // The sums of a block have no bounds of their own.
             let is_exact =
-                |neuron: &usize| self.layer_of(*neuron).is_some_and(|own| matches!(own.weights, Weights::Block(_)));
+                |neuron: &usize| self.layer_of(*neuron).is_some_and(|layer| matches!(layer.weights, Weights::Block(_)));
             (!earlier.iter().any(is_exact)).then_some((pair, earlier, alike))
         };
         iter::successors(step(pair), move |(_, earlier, _)| step(*earlier))

@@ -171,7 +171,7 @@ impl<'a> Goal<'a> {
         if self.weights.len() < 2 {
             return;
         }
-        let excesses: Vec<_> = self.inequalities.iter().map(|own| super::excess(own, &value)).collect();
+        let excesses: Vec<_> = self.inequalities.iter().map(|inequality| super::excess(inequality, &value)).collect();
         let mean: f64 = excesses.iter().zip(&self.weights).map(|(excess, weight)| excess * weight).sum();
         for ((weight, (first, second)), excess) in self.weights.iter_mut().zip(moments).zip(&excesses) {
             let change = stride * adam(first, second, (excess - mean) as f32);
@@ -193,19 +193,19 @@ fn adam(mean: &mut f32, square: &mut f32, gradient: f32) -> f32 {
 /// One step on one dial. A bound holds only for values between the limits, which also keep NaN out.
 #[inline(always)]
 fn turn(dial: &mut Dial, trace: &mut Trace, step: &Step, [slope, gradient]: [&Lanes; 2], least: f32) {
-    let (mut own, mut seen) = (*dial, *trace);
+    let (mut turned, mut seen) = (*dial, *trace);
     for lane in 0..LANES {
-        seen.best[lane] = if step.is_best[lane] { own.value[lane] } else { seen.best[lane] };
+        seen.best[lane] = if step.is_best[lane] { turned.value[lane] } else { seen.best[lane] };
         seen.slope[lane] += step.weight * (slope[lane] as f32 - seen.slope[lane]);
         let direction = adam(&mut seen.mean[lane], &mut seen.square[lane], gradient[lane] as f32);
         let (value, most) = (
-            own.value[lane] + step.stride * own.scale[lane] * direction,
-            if own.sign[lane] == 0.0 { 1.0 } else { f32::MAX },
+            turned.value[lane] + step.stride * turned.scale[lane] * direction,
+            if turned.sign[lane] == 0.0 { 1.0 } else { f32::MAX },
         );
         let value = if value > least { value } else { least };
-        own.value[lane] = if value < most { value } else { most };
+        turned.value[lane] = if value < most { value } else { most };
     }
-    (*dial, *trace) = (own, seen);
+    (*dial, *trace) = (turned, seen);
 }
 
 /// The neurons of one layer that a bound has reached.

@@ -49,7 +49,7 @@ impl Reader<'_> {
         );
         self.position.enter(stage, filters.first().and(positions.first()).copied()?)?;
         let terms = self.position.terms(fold).filter(|terms| *terms > 0)?;
-        let is_regular = shaping.clone().all(|size| !variables.iter().any(|own| size.mentions(own)))
+        let is_regular = shaping.clone().all(|size| !variables.iter().any(|variable| size.mentions(variable)))
             && fold
                 .loops
                 .iter()
@@ -64,9 +64,9 @@ impl Reader<'_> {
             let mut taps = Lists::default();
             for reads in reads.iter() {
                 let source = |offset: usize| sources.get(offset.checked_add_signed(shift)?);
-                let own =
+                let neurons =
                     reads.iter().map(|&(index, offset)| Some(source(offset)?.map(|neuron| Tap { index, neuron })));
-                taps.push(own.collect::<Option<Vec<_>>>()?.into_iter().flatten());
+                taps.push(neurons.collect::<Option<Vec<_>>>()?.into_iter().flatten());
             }
             let by_filter = self.matrix(stage, fold, (weights, &array), &filters)?;
             let places = positions.iter().flat_map(|position| filters.iter().map(move |filter| position + filter));
@@ -85,19 +85,20 @@ impl Reader<'_> {
     ) -> Option<BTreeMap<isize, Vec<usize>>> {
         let is_other = |symbol: &Symbol| matches!(symbol, Symbol::Loop(_)) && !variables.contains(symbol);
         let mut parts = Vec::new();
-        for (axis, size) in index.iter().enumerate().filter(|(_, size)| variables.iter().any(|own| size.mentions(own)))
+        for (axis, size) in
+            index.iter().enumerate().filter(|(_, size)| variables.iter().any(|variable| size.mentions(variable)))
         {
             let part = size.substitute(&|symbol| is_other(symbol).then_some(Size::ZERO));
             let rest = size - &part;
-            variables.iter().all(|own| !rest.mentions(own)).then_some(())?;
+            variables.iter().all(|variable| !rest.mentions(variable)).then_some(())?;
             parts.push((part, self.position.stride(x, axis)?));
         }
         let (mut groups, mut first) = (BTreeMap::<_, Vec<_>>::new(), None);
         for &filter in filters {
             self.position.enter(stage, filter)?;
-            let own = parts.iter().map(|(part, stride)| self.position.integer(part)?.checked_mul(*stride as i128));
-            let own = own.sum::<Option<i128>>()?;
-            groups.entry(isize::try_from(own - *first.get_or_insert(own)).ok()?).or_default().push(filter);
+            let shift = parts.iter().map(|(part, stride)| self.position.integer(part)?.checked_mul(*stride as i128));
+            let shift = shift.sum::<Option<i128>>()?;
+            groups.entry(isize::try_from(shift - *first.get_or_insert(shift)).ok()?).or_default().push(filter);
         }
         Some(groups)
     }
@@ -110,15 +111,15 @@ impl Reader<'_> {
         (x, index): Load,
         positions: &[usize],
     ) -> Option<Lists<(u32, usize)>> {
-        let (mut reads, mut own) = (Lists::default(), Vec::new());
+        let (mut reads, mut row) = (Lists::default(), Vec::new());
         for position in positions {
             self.position.enter(stage, *position).filter(|()| !self.deadline.has_passed())?;
             for term in 0..self.position.terms(fold)? {
                 if self.position.enter_term(fold, term)? {
-                    own.push((u32::try_from(term).ok()?, self.position.offset(x, index)?));
+                    row.push((u32::try_from(term).ok()?, self.position.offset(x, index)?));
                 }
             }
-            reads.push(own.drain(..));
+            reads.push(row.drain(..));
         }
         Some(reads)
     }

@@ -53,7 +53,7 @@ impl Reader<'_> {
             Kind::Guard(cond, a, b) => self.form(if self.position.holds(cond)? { a } else { b }),
             Kind::Fold(fold) => {
                 let carried = self.carried(expr.dtype)?;
-                let whole = self.sums.iter().find(|(own, _)| std::ptr::eq(own.kind(), expr.kind()));
+                let whole = self.sums.iter().find(|(sum, _)| std::ptr::eq(sum.kind(), expr.kind()));
                 let total = whole.map(|(_, forms)| forms[self.element].clone()).or_else(|| self.fold(fold, carried))?;
                 let is_kept = carried == arithmetic || matches!(fold.op, FoldOp::Max | FoldOp::Min);
                 Some(if is_kept { total } else { total.rounded(arithmetic) })
@@ -305,7 +305,7 @@ pub fn curve_of(op: Unary) -> Option<Curve> {
 /// The result, if the format holds it, so that no runtime rounds it. A divisor's reciprocal must be exact too.
 fn exactly(op: Binary, x: f64, y: f64, format: Format) -> Option<f64> {
     let held = |range: FloatRange| {
-        range.as_point().filter(|own| format.round(*own) == *own && own.abs() >= format.smallest_normal())
+        range.as_point().filter(|value| format.round(*value) == *value && value.abs() >= format.smallest_normal())
     };
     let [a, b] = [x, y].map(FloatRange::point);
     match op {

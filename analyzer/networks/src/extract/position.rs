@@ -60,7 +60,7 @@ impl<'a> Position<'a> {
         let fixed = tensor.shape.iter().enumerate().filter_map(|(axis, extent)| Some((axis, self.size(extent)?)));
         fixed.fold(vec![0], |offsets, (axis, extent)| {
             let count = if is_chosen(axis) { extent } else { extent.min(1) };
-            offsets.iter().flat_map(|offset| (0..count).map(move |own| offset * extent + own)).collect()
+            offsets.iter().flat_map(|offset| (0..count).map(move |step| offset * extent + step)).collect()
         })
     }
 
@@ -95,7 +95,7 @@ impl<'a> Position<'a> {
     /// Where in its row a load reads.
     pub fn offset(&self, tensor: &Tensor, index: &[Size]) -> Option<usize> {
         index.iter().zip(tensor.shape.iter()).try_fold(0, |offset, (position, extent)| match self.size(extent) {
-            Some(extent) => self.size(position).filter(|own| *own < extent).map(|own| offset * extent + own),
+            Some(extent) => self.size(position).filter(|at| *at < extent).map(|at| offset * extent + at),
             None => self.rows.as_ref().filter(|rows| rows.0 == *position && rows.1 == *extent).map(|_| offset),
         })
     }

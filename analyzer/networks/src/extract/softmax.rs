@@ -37,7 +37,7 @@ impl Reader<'_> {
         let (x, (shifts, shift_index)) = (in_place(x, stage)?, load(shift)?);
         let is_tame = (self.source.ranges)(shifted.id).1 <= 1.0
             && (self.source.ranges)(sums.id).0 >= LEAST_SUM
-            && [shifted, powers, sums].iter().all(|own| (self.source.drift)(own.id) == 0.0);
+            && [shifted, powers, sums].iter().all(|tensor| (self.source.drift)(tensor.id) == 0.0);
         let arithmetic = storage(expr.dtype).filter(|_| expr.dtype.bits() >= 32)?;
         let Elements::Forms(logits) = self.tensors.get(&x.id)?.clone() else { return None };
         (is_tame && fold.op == FoldOp::Sum && summed.id == powers.id && logits.iter().all(Form::is_exact))

@@ -95,8 +95,8 @@ impl Builder {
         fits: impl Fn(&Weights) -> bool,
         empty: impl FnOnce() -> Weights,
     ) -> &mut Weights {
-        let own = sources.filter_map(|source| source.checked_sub(self.stage.0));
-        let depth = own.map(|source| self.depths[source] + 1).max().unwrap_or(0);
+        let in_stage = sources.filter_map(|source| source.checked_sub(self.stage.0));
+        let depth = in_stage.map(|source| self.depths[source] + 1).max().unwrap_or(0);
         let found = (self.stage.1..self.groups.len())
             .find(|at| self.groups[*at].depth == depth && fits(&self.groups[*at].weights));
         let at = found.unwrap_or_else(|| {

@@ -160,9 +160,9 @@ impl Block {
         while let Some(next) = rest.first() {
             let position = (*next as usize - first) / self.filters;
             let start = (first + position * self.filters) as u32;
-            let own = rest.iter().take_while(|neuron| **neuron < start + self.filters as u32);
+            let at_position = rest.iter().take_while(|neuron| **neuron < start + self.filters as u32);
             filters.clear();
-            filters.extend(own.map(|&neuron| Tap { index: neuron - start, neuron }));
+            filters.extend(at_position.map(|&neuron| Tap { index: neuron - start, neuron }));
             rest = &rest[filters.len()..];
             visit(position, filters);
         }
@@ -177,8 +177,8 @@ impl Layer {
 
 impl Rows {
     /// The source of a neuron whose terms are that one alone. A curve's sum is nothing else.
-    pub fn copied(&self, own: usize) -> Option<usize> {
-        if let [(source, 1.0)] = self.terms.get(own) { Some(*source) } else { None }
+    pub fn copied(&self, row: usize) -> Option<usize> {
+        if let [(source, 1.0)] = self.terms.get(row) { Some(*source) } else { None }
     }
 }
 

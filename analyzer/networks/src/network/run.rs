@@ -69,12 +69,12 @@ impl<'a> Runs<'a> {
                 },
                 Weights::Products(factors) => {
                     for neuron in members.iter().map(|neuron| *neuron as usize) {
-                        let ([a, b], own) = (factors[neuron - neurons.start], slopes.lanes[neuron]);
+                        let ([a, b], of_product) = (factors[neuron - neurons.start], slopes.lanes[neuron]);
                         for (source, other) in [(a, b), (b, a)] {
                             slopes.add_scaled(
                                 source,
                                 1.0,
-                                &Lanes(array::from_fn(|lane| own[lane] * self.values[other][lane])),
+                                &Lanes(array::from_fn(|lane| of_product[lane] * self.values[other][lane])),
                             );
                         }
                     }
@@ -93,12 +93,13 @@ impl<'a> Runs<'a> {
         slopes: &mut Workspace,
         softness: &Lanes,
     ) {
-        let sources = || members.iter().filter_map(|own| Some((*own as usize, rows.copied(*own as usize - first)?)));
+        let sources =
+            || members.iter().filter_map(|member| Some((*member as usize, rows.copied(*member as usize - first)?)));
         let usual =
             sources().map(|(_, source)| self.values[source].size()).sum::<f64>() / (LANES * members.len()) as f64;
         for (neuron, source) in sources() {
-            let (own, at) = (slopes.lanes[neuron], &self.values[source]);
-            let slope = |lane: usize| own[lane] * curve.smoothed_slope_at(at[lane], softness[lane] * usual);
+            let (of_neuron, at) = (slopes.lanes[neuron], &self.values[source]);
+            let slope = |lane: usize| of_neuron[lane] * curve.smoothed_slope_at(at[lane], softness[lane] * usual);
             slopes.add_scaled(source, 1.0, &Lanes(array::from_fn(slope)));
         }
     }
@@ -127,9 +128,9 @@ impl Block {
 
 kernels! {
     fn run_rows(rows: &Rows, first: usize, values: &mut [Lanes]) {
-        for (own, bias) in rows.bias.iter().enumerate() {
+        for (row, bias) in rows.bias.iter().enumerate() {
             let mut sum = Lanes::splat(*bias);
-            for &(source, weight) in rows.terms.get(own) {
+            for &(source, weight) in rows.terms.get(row) {
                 sum.add_scaled(weight, &values[source]);
             }
             match rows.activation {
@@ -137,23 +138,23 @@ kernels! {
                 Activation::Relu => (0..LANES).for_each(|lane| sum[lane] = if sum[lane] > 0.0 { sum[lane] } else { 0.0 }),
                 Activation::Curve(curve) => (0..LANES).for_each(|lane| sum[lane] = curve.at(sum[lane])),
             }
-            values[first + own] = sum;
+            values[first + row] = sum;
         }
     }
 
     fn pull_rows(rows: &Rows, first: usize, members: &[u32], values: &[Lanes], slopes: &mut Workspace) {
         for neuron in members.iter().map(|neuron| *neuron as usize) {
-            let (mut own, value) = (slopes.lanes[neuron], values[neuron]);
+            let (mut slope, value) = (slopes.lanes[neuron], values[neuron]);
             if rows.activation == Activation::Relu {
                 for lane in 0..LANES {
-                    own[lane] = if value[lane] > 0.0 { own[lane] } else { 0.0 };
+                    slope[lane] = if value[lane] > 0.0 { slope[lane] } else { 0.0 };
                 }
-                if own == Lanes::ZERO {
+                if slope == Lanes::ZERO {
                     continue;
                 }
             }
             for &(source, weight) in rows.terms.get(neuron - first) {
-                slopes.add_scaled(source, weight, &own);
+                slopes.add_scaled(source, weight, &slope);
             }
         }
     }

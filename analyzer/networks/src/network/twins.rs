@@ -26,8 +26,9 @@ pub fn find(layers: &mut [Layer], neurons: usize) {
         let (keys, width): (Vec<_>, _) = match &layer.weights {
             Weights::Block(_) if alike.iter().filter(|first| **first == alike[at]).count() == 1 => continue,
             Weights::Block(Block { taps, filters, .. }) => {
-                let taps =
-                    taps.iter().map(|own| own.iter().map(|tap| (tap.index, firsts[tap.neuron as usize])).collect());
+                let taps = taps
+                    .iter()
+                    .map(|window| window.iter().map(|tap| (tap.index, firsts[tap.neuron as usize])).collect());
                 (taps.map(|taps| Key::Position(alike[at], taps)).collect(), *filters)
             }
             Weights::Rows(rows) => {
@@ -41,7 +42,7 @@ pub fn find(layers: &mut [Layer], neurons: usize) {
             }
             Weights::Products(factors) => {
                 let key = |[a, b]: [usize; 2]| Key::Product([a.min(b), a.max(b)]);
-                (factors.iter().map(|own| key(own.map(|source| firsts[source]))).collect(), 1)
+                (factors.iter().map(|pair| key(pair.map(|source| firsts[source]))).collect(), 1)
             }
         };
         for (key, neuron) in keys.into_iter().zip(layer.neurons.clone().step_by(width)) {

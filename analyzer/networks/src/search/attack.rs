@@ -52,7 +52,8 @@ pub struct Attempt<'a> {
 
 impl<'a> Attack<'a> {
     pub fn new(network: &'a Network, query: &Query<'a>) -> Self {
-        let restated = |own: &Inequality| network.before_curves(own).unwrap_or_else(|| own.clone());
+        let restated =
+            |inequality: &Inequality| network.before_curves(inequality).unwrap_or_else(|| inequality.clone());
         let forbidden = query.forbidden.iter().map(|all| all.iter().map(restated).collect()).collect();
         Self { network, region: query.region, forbidden }
     }
@@ -107,10 +108,11 @@ impl<'a> Attack<'a> {
                         continue;
                     }
                     // The inequalities that are furthest from being met.
-                    let is_far = |own: &&Inequality| {
-                        excess(own, |at| runs.values[at][lane]) >= margins[lane].min(margins[lane] / 2.0)
+                    let is_far = |inequality: &&Inequality| {
+                        excess(inequality, |at| runs.values[at][lane]) >= margins[lane].min(margins[lane] / 2.0)
                     };
-                    let terms = self.forbidden[aims[lane]].iter().filter(is_far).flat_map(|own| &own.terms);
+                    let terms =
+                        self.forbidden[aims[lane]].iter().filter(is_far).flat_map(|inequality| &inequality.terms);
                     terms.for_each(|&(neuron, factor)| slopes.add(neuron, lane, factor));
                 }
                 runs.pull_back(slopes, &softness);

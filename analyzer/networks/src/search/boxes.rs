@@ -43,7 +43,8 @@ impl Search<'_> {
             let open = examined.into_iter().zip(parts).filter_map(|((outcome, _), (_, rank))| Some((outcome?, rank)));
             let open: Vec<_> = open.collect();
             let (attack, targets) = (&self.attack, &self.open);
-            let points = |group: &[(Outcome, Rank)]| group.iter().flat_map(|(own, _)| own.points.clone()).collect();
+            let points =
+                |group: &[(Outcome, Rank)]| group.iter().flat_map(|(outcome, _)| outcome.points.clone()).collect();
             let tried =
                 open.par_chunks(LANES / POINTS).flat_map_iter(|group| attack.try_points(points(group), targets));
             let mut guesses: Vec<Guess> = tried.collect();

@@ -46,7 +46,7 @@ pub fn remaining(
     let round_steps = (8 * network.weights() + 128 * network.neurons()) as u64;
     let conjunctions = (0..query.forbidden.len()).map(|position| restated(&relaxation, &query.forbidden[position]));
     let conjunctions: Vec<Option<Vec<_>>> =
-        conjunctions.map(|own| Some(own?.into_iter().map(Cow::into_owned).collect())).collect();
+        conjunctions.map(|conjunction| Some(conjunction?.into_iter().map(Cow::into_owned).collect())).collect();
     // The whole box of each conjunction comes before any part, since one of them may give a witness at once.
     let mut waiting: Vec<_> = (0..conjunctions.len()).rev().map(|position| (position, None::<Choices>)).collect();
     let mut parts = Vec::new();
@@ -78,7 +78,7 @@ pub fn remaining(
         limits.steps = limits.steps.saturating_sub(rounds as u64 * round_steps);
         let open: Vec<_> = examined.into_iter().filter(|(.., solution, _)| solution.least <= 0.0).collect();
         // The corners of the whole box, and that of one part, are where counterexamples are sought.
-        let starts = open.iter().enumerate().filter(|(place, own)| *place == 0 || own.1).map(|(_, own)| own);
+        let starts = open.iter().enumerate().filter(|(place, entry)| *place == 0 || entry.1).map(|(_, entry)| entry);
         let guesses = starts.collect::<Vec<_>>().into_par_iter().map(|(position, _, _, solution, _)| {
             let query = Query { forbidden: &query.forbidden[*position..=*position], ..*query };
             attack::descend(network, &query, solution.corner.clone(), &limits.deadline)

@@ -116,8 +116,8 @@ impl Search<'_> {
 
 /// The conjunction as it is best bounded, unless the neurons' ends already rule it out.
 fn restated<'a>(relaxation: &Relaxation, conjunction: &'a [Inequality]) -> Option<Vec<Cow<'a, Inequality>>> {
-    let restated = |own| relaxation.behind_curves(own).map_or(Cow::Borrowed(own), Cow::Owned);
-    let fails = conjunction.iter().any(|own| fails_by_ends(own, &relaxation.values));
+    let restated = |inequality| relaxation.behind_curves(inequality).map_or(Cow::Borrowed(inequality), Cow::Owned);
+    let fails = conjunction.iter().any(|inequality| fails_by_ends(inequality, &relaxation.values));
     (!fails).then(|| conjunction.iter().map(restated).collect())
 }
 

@@ -58,7 +58,7 @@ impl Sharpener {
         let relaxation =
             Relaxation::sharpened(old.lines.network, old.region, &old.sums, care, limits, &mut |relaxation, layer| {
                 let [start, end] =
-                    [layer.neurons.start, layer.neurons.end].map(|end| chosen.partition_point(|own| *own < end));
+                    [layer.neurons.start, layer.neurons.end].map(|end| chosen.partition_point(|neuron| *neuron < end));
                 openings.extend(relaxation);
                 spent += sharpen_layer(relaxation, layer, &openings, chosen[start..end].to_vec(), limits);
             });
@@ -126,7 +126,7 @@ mod tests {
                 for (id, outputs) in &extracted.tensors {
                     let ends = outputs.clone().map(|output| sharp.values.get(network.outputs[output]));
                     let holds = |(ends, value): (Option<&(f64, f64)>, &f64)| {
-                        ends.is_none_or(|own| (own.0..=own.1).contains(value))
+                        ends.is_none_or(|known| (known.0..=known.1).contains(value))
                     };
                     assert!(ends.zip(&run[id.0]).all(holds), "{seed}: {id:?}");
                 }

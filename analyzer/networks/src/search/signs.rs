@@ -63,7 +63,7 @@ impl Search<'_> {
             openings.extend(&relaxation);
             let owned = |all: Vec<Cow<_>>| all.into_iter().map(Cow::into_owned).collect::<Vec<Inequality>>();
             let conjunctions: Vec<_> =
-                self.query.forbidden.iter().map(|own| restated(&relaxation, own).map(owned)).collect();
+                self.query.forbidden.iter().map(|conjunction| restated(&relaxation, conjunction).map(owned)).collect();
             self.open.retain(|position| conjunctions[*position].is_some());
             let conjunctions = conjunctions.into_iter().map(Option::unwrap_or_default).collect();
             let tree = Tree { relaxation: &relaxation, openings: &openings, conjunctions };

@@ -99,15 +99,18 @@ impl Part {
             .iter()
             .filter_map(|position| Some((*position, restated(relaxation, &query.forbidden[*position])?)));
         let open: Vec<_> = open.collect();
-        let alone: Vec<Objective> = open.iter().flat_map(|(_, own)| own).map(|own| vec![(1.0, &**own)]).collect();
+        let alone: Vec<Objective> =
+            open.iter().flat_map(|(_, member)| member).map(|member| vec![(1.0, &**member)]).collect();
         let bounds = relaxation.bound(&alone, None);
         let (mut rest, mut left, mut mixtures) = (&bounds[..], Vec::new(), Vec::<Objective>::new());
         for (position, conjunction) in &open {
             let mut region = self.region.clone();
-            let own;
-            (own, rest) = rest.split_at(conjunction.len());
-            if own.iter().chain(own).all(|bound| bound.clip(&mut region)) {
-                mixtures.push(mixture(own, &region).into_iter().zip(conjunction.iter().map(|own| &**own)).collect());
+            let members;
+            (members, rest) = rest.split_at(conjunction.len());
+            if members.iter().chain(members).all(|bound| bound.clip(&mut region)) {
+                mixtures.push(
+                    mixture(members, &region).into_iter().zip(conjunction.iter().map(|members| &**members)).collect(),
+                );
                 left.push((*position, region));
             }
         }

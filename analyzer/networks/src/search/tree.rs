@@ -143,16 +143,16 @@ impl Tree<'_> {
     fn candidates(&self, tuner: &Tuner) -> [Vec<usize>; LANES] {
         let mut best = [[(0.0f32, 0); CANDIDATES]; LANES];
         for (place, opening) in
-            self.openings.list.iter().enumerate().filter(|(_, own)| matches!(own.shape, Shape::Relu))
+            self.openings.list.iter().enumerate().filter(|(_, opening)| matches!(opening.shape, Shape::Relu))
         {
             let (dial, trace) = (&tuner.dials.all[place], &tuner.traces[place]);
             let gap = self.relaxation.looseness(opening.neuron) as f32;
             for (lane, best) in best.iter_mut().enumerate().filter(|(lane, _)| dial.sign[*lane] == 0.0) {
                 let mut entry = ((-trace.slope[lane]).max(LOWER_WEIGHT * trace.slope[lane]) * gap, place);
                 if entry.0 > best[CANDIDATES - 1].0 {
-                    best.iter_mut().for_each(|own| {
-                        if entry.0 > own.0 {
-                            std::mem::swap(own, &mut entry)
+                    best.iter_mut().for_each(|kept| {
+                        if entry.0 > kept.0 {
+                            std::mem::swap(kept, &mut entry)
                         }
                     });
                 }
@@ -168,7 +168,7 @@ impl Tree<'_> {
             let (neuron, cost) = (opening.neuron, f64::from(pull) * self.relaxation.looseness(opening.neuron));
             match self.relaxation.lines.network.layer_of(neuron).map(|layer| (&layer.weights, layer.neurons.start)) {
                 Some((Weights::Products(factors), first)) => {
-                    costs.extend(factors[neuron - first].map(|own| (own, cost / 2.0)))
+                    costs.extend(factors[neuron - first].map(|factor| (factor, cost / 2.0)))
                 }
                 _ => costs.push((neuron, cost)),
             }

@@ -110,8 +110,8 @@ fn what_an_attack_reaches_is_never_ruled_out() {
 fn triangle(each: usize) -> Model {
     let mut model = Model::new(DType::F32, 2 * each);
     if each > 1 {
-        let [own, other] = [1.0 / each as f64, 0.0].map(|weight| vec![weight; each]);
-        model.dense(&[&own[..], &other, &other, &own].concat(), &[0.0; 2]);
+        let [mean, other] = [1.0 / each as f64, 0.0].map(|weight| vec![weight; each]);
+        model.dense(&[&mean[..], &other, &other, &mean].concat(), &[0.0; 2]);
     }
     model.dense(&[1.0, 1.0, -1.0, -1.0, 1.0, 0.0, -1.0, 0.0, 0.0, 1.0, 0.0, -1.0], &[0.0; 6]);
     model.apply(|x| x.max(0.0));

@@ -84,21 +84,21 @@ impl Model {
         let curve = curves[rng.usize(..curves.len())];
         let (fold, kind) = ([FoldOp::Max, FoldOp::Min, FoldOp::Mean, FoldOp::Sum][rng.usize(..4)], rng.u8(..13));
         self.map(width, |i| {
-            let (own, other) = (x.at(i), earlier.at(i));
+            let (value, other) = (x.at(i), earlier.at(i));
             match kind {
-                0 => own + other,
-                1 => own * other,
+                0 => value + other,
+                1 => value * other,
                 2 => other.less(0.0).select(&other * 0.125, &other),
                 3 => other.less(0.0).select((other.min(0.0).exp() - 1.0) * 1.5, &other),
-                4 => other.max(-0.25).min(0.5) - own.min(other),
-                5 => (own - mean.at(i)) * (gain.at(i) / (gain.at(i) + 0.25).sqrt()) + mean.at(i),
-                6 => own / (other.pow(2.0) + 0.5),
-                7 => (own.abs() + 0.25).unary([Sqrt, Log, Log1p][rng.usize(..3)]) - other.pow(3.0),
+                4 => other.max(-0.25).min(0.5) - value.min(other),
+                5 => (value - mean.at(i)) * (gain.at(i) / (gain.at(i) + 0.25).sqrt()) + mean.at(i),
+                6 => value / (other.pow(2.0) + 0.5),
+                7 => (value.abs() + 0.25).unary([Sqrt, Log, Log1p][rng.usize(..3)]) - other.pow(3.0),
                 8 | 9 => i.fold_where(fold, &[5.into()], true, |r| {
                     let at = &i[0] + &r[0] - 1;
                     (at.indexes(width), earlier.at(&[at]) * gain.at(&[r[0].minimum(1)]))
                 }),
-                _ => (other - own * 0.5).unary(curve),
+                _ => (other - value * 0.5).unary(curve),
             }
         });
     }
@@ -160,7 +160,7 @@ impl Model {
             plan,
             inputs: &[TensorId(0)],
             dims: &|_| None,
-            ranges: &|id| self.ranges.iter().find(|own| own.0 == id).map_or(UNBOUNDED, |own| own.1),
+            ranges: &|id| self.ranges.iter().find(|known| known.0 == id).map_or(UNBOUNDED, |known| known.1),
             drift: &|_| 0.0,
             target,
             with_reals: true,

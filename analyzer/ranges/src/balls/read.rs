@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
 
     fn load(&mut self, tensor: &Tensor, index: &[Size]) -> Option<Form> {
         let form = self.tensor(tensor)?;
-        let is_channel = |axis: usize| form.axes.iter().any(|own| own.0 as usize == axis);
+        let is_channel = |axis: usize| form.axes.iter().any(|channel| channel.0 as usize == axis);
         let variables = |channel: bool| {
             let axes =
                 (0..index.len()).filter(move |axis| is_channel(*axis) == channel && tensor.shape[*axis] != Size::ONE);
@@ -162,8 +162,8 @@ impl<'a> Reader<'a> {
     fn sum(&mut self, op: Binary, a: &Expr, b: &Expr) -> Option<Form> {
         let (x, y) = (self.form(a), self.form(b));
         let axes = x.as_ref().or(y.as_ref())?.axes.clone();
-        let mut side = |form: Option<Form>, own: &Expr, other: &Expr| {
-            let form = form.filter(|form| form.axes == axes).or_else(|| self.boxed(own, &axes))?;
+        let mut side = |form: Option<Form>, operand: &Expr, other: &Expr| {
+            let form = form.filter(|form| form.axes == axes).or_else(|| self.boxed(operand, &axes))?;
             let growth = self.evaluator.as_first_term(Table::uniform(FloatRange::point(1.0)), other).hull();
             Some(form.widened(growth.high() - 1.0, 0.0))
         };

@@ -36,7 +36,7 @@ impl Values {
         let Reader { layers, tensors, .. } = reader;
         let used = worth_bounding(&layers);
         let cost = |layer: &Layer| layer.place.channel.1.pow(3);
-        let products: usize = layers.iter().zip(&used).filter(|(_, is_used)| **is_used).map(|own| cost(own.0)).sum();
+        let products: usize = layers.iter().zip(&used).filter(|(_, is_used)| **is_used).map(|pair| cost(pair.0)).sum();
         if products == 0 || !PRODUCTS.covers(products) {
             return false;
         }

@@ -81,7 +81,8 @@ impl<'a> Reader<'a> {
         expr.visit(&mut |part| {
             let Kind::Fold(fold) = part.kind() else { return };
             let source = self.evaluator.within_tracking(&step.loops(), &[], |evaluator| evaluator.split_weights(fold));
-            axis = axis.or(source.and_then(|(_, source)| source.axes.into_iter().find(|own| !binds(fold, own.0))));
+            axis =
+                axis.or(source.and_then(|(_, source)| source.axes.into_iter().find(|filter| !binds(fold, filter.0))));
         });
         if let Some((axis, _)) = axis.filter(|(axis, _)| (*axis as usize) < step.tensor.rank()) {
             self.tensor(&step.tensor, axis as usize);
@@ -96,7 +97,7 @@ impl<'a> Reader<'a> {
         let channels =
             self.evaluator.fixed(&tensor.shape[axis]).filter(|count| *count > 0 && CHANNELS.covers(*count))?;
         let place = Place { step: tensor.id, loops: step.loops(), channel: (axis as u32, channels) };
-        let (entry, own) = (&values.entries[tensor.id.0], tensor.at(&Index::new(tensor.rank())));
+        let (entry, element) = (&values.entries[tensor.id.0], tensor.at(&Index::new(tensor.rank())));
         self.depth += 1;
         let layer = match &step.definition {
             Definition::Scatter(_) => None,
@@ -106,11 +107,11 @@ impl<'a> Reader<'a> {
                 None => self.layer(&place, expr).or_else(|| self.activation(&place, expr, entry.links.parent?)),
             },
             Definition::Map(expr) => self.layer(&place, expr),
-            _ => self.evaluator.open(&own).and_then(|opened| self.layer(&place, &opened)),
+            _ => self.evaluator.open(&element).and_then(|opened| self.layer(&place, &opened)),
         };
         self.depth -= 1;
         let loops = (0..).map(Symbol::Loop).zip(tensor.shape.iter().cloned()).collect();
-        let layer = layer.unwrap_or_else(|| self.push(&Place { loops, ..place }, &own, Operation::Box, Vec::new()));
+        let layer = layer.unwrap_or_else(|| self.push(&Place { loops, ..place }, &element, Operation::Box, Vec::new()));
         self.tensors.insert((tensor.id, axis), layer);
         Some(layer)
     }
@@ -159,7 +160,7 @@ impl<'a> Reader<'a> {
 
     fn sum(&mut self, place: &Place, a: &Expr, b: &Expr) -> Option<(Operation, Vec<usize>)> {
         Some(match (self.varies(a), self.varies(b)) {
-            (true, true) => (Operation::Sum, [a, b].map(|own| self.layer_or_box(place, own)).into()),
+            (true, true) => (Operation::Sum, [a, b].map(|side| self.layer_or_box(place, side)).into()),
             (true, false) => (Operation::Shift(b.clone()), vec![self.layer(place, a)?]),
             (false, _) => (Operation::Shift(a.clone()), vec![self.layer(place, b)?]),
         })
@@ -169,7 +170,7 @@ impl<'a> Reader<'a> {
         let (channel, count) = place.channel;
         let mut moving = (0..index.len()).filter(|axis| variables_in(&index[*axis]).contains(&channel));
         let axis = moving.next().filter(|_| moving.next().is_none() && self.varies(expr))?;
-        let positions = (0..count).map(|own| index[axis].evaluate(&|symbol| self.value(symbol, &[(channel, own)])));
+        let positions = (0..count).map(|at| index[axis].evaluate(&|symbol| self.value(symbol, &[(channel, at)])));
         let positions = positions.collect::<Option<Vec<_>>>()?;
         let input = self.tensor(tensor, axis)?;
         // A position outside the tensor lies under a guard, which drops it.
@@ -186,10 +187,10 @@ impl<'a> Reader<'a> {
             let is_zero = b.as_literal().is_some_and(|value| value.to_f64() == 0.0);
             return Some((Operation::Pad, vec![is_zero.then(|| self.layer(place, a))??]));
         }
-        let truths = (0..count).map(|own| cond.evaluate(&|symbol| self.value(symbol, &[(channel, own)])));
+        let truths = (0..count).map(|at| cond.evaluate(&|symbol| self.value(symbol, &[(channel, at)])));
         let truths = truths.collect::<Option<Vec<_>>>()?;
         let sides = [(a, true), (b, false)].map(|(side, truth)| {
-            let picks = truths.iter().enumerate().map(|(own, chosen)| (*chosen == truth).then_some(own)).collect();
+            let picks = truths.iter().enumerate().map(|(at, chosen)| (*chosen == truth).then_some(at)).collect();
             let input = self.layer_or_box(place, side);
             self.push(place, side, Operation::Pick(picks), vec![input])
         });
@@ -208,7 +209,7 @@ impl<'a> Reader<'a> {
         let points = self.evaluator.within_tracking(&place.loops, &[], |evaluator| evaluator.points(fold));
         let is_filled = fold.inhabited || fold.guard == Cond::TRUE && !points.contains(0);
         let is_alike =
-            !mentions(&fold.guard, place.channel.0) && fold.loops.iter().all(|own| !own.1.mentions(&channel));
+            !mentions(&fold.guard, place.channel.0) && fold.loops.iter().all(|inner| !inner.1.mentions(&channel));
         let most = usize::try_from(points.high().filter(|_| is_filled && is_alike)?).ok()?;
         let operation = match fold.op {
             FoldOp::Mean => Operation::Mean(most as f64),
@@ -227,24 +228,25 @@ impl<'a> Reader<'a> {
         source.axes.iter().all(|axis| axis.0 == filter || binds(fold, axis.0)).then_some(())?;
         let along = |axis: usize, (member, members): Axis| {
             // The other indices and the guard are the same for all filters and members, so a tap reads one vector.
-            let moves = |size: &Size| variables_in(size).iter().any(|own| [filter, member].contains(own));
-            let others = index.iter().enumerate().filter(|(own, _)| *own != axis).map(|(_, size)| size);
+            let moves = |size: &Size| variables_in(size).iter().any(|variable| [filter, member].contains(variable));
+            let others = index.iter().enumerate().filter(|(at, _)| *at != axis).map(|(_, size)| size);
             (!others.chain(fold.guard.sizes()).any(moves)).then_some(())?;
             let start = &index[axis] - Size::from(Symbol::Loop(member));
             let last = self.evaluator.fixed(&tensor.shape[axis])?.checked_sub(members)?;
-            let start = |own| usize::try_from(start.evaluate(&|symbol| self.value(symbol, &[(filter, own)]))?).ok();
-            let starts = (0..count).map(|own| start(own).filter(|start| *start <= last));
+            let start = |at| usize::try_from(start.evaluate(&|symbol| self.value(symbol, &[(filter, at)]))?).ok();
+            let starts = (0..count).map(|at| start(at).filter(|start| *start <= last));
             Some((axis, member, members, starts.collect::<Option<Vec<_>>>()?))
         };
         let loops = fold.loops.iter().map(|(variable, extent)| Some((number(variable), self.evaluator.fixed(extent)?)));
         let loops = loops.collect::<Option<Vec<_>>>()?;
-        let mut choices = loops.iter().flat_map(|own| (0..index.len()).map(move |axis| (axis, *own)));
-        let (axis, member, members, starts) = choices.find_map(|(axis, own)| along(axis, own))?;
+        let mut choices = loops.iter().flat_map(|inner| (0..index.len()).map(move |axis| (axis, *inner)));
+        let (axis, member, members, starts) = choices.find_map(|(axis, inner)| along(axis, inner))?;
         (volume(&loops) > 0 && members > 0 && TAPS.covers(volume(&loops).div_ceil(members))).then_some(())?;
         let mut input = self.tensor(tensor, axis)?;
         if fold.guard != Cond::TRUE {
-            let Layer { place: own, expr, .. } = &self.layers[input];
-            input = self.push(&Place { step: place.step, ..own.clone() }, &expr.clone(), Operation::Pad, vec![input]);
+            let Layer { place: source, expr, .. } = &self.layers[input];
+            input =
+                self.push(&Place { step: place.step, ..source.clone() }, &expr.clone(), Operation::Pad, vec![input]);
         }
         Some((Operation::Filter { member, starts }, vec![input]))
     }
@@ -252,7 +254,7 @@ impl<'a> Reader<'a> {
     /// The value of one of the given variables, or of a dim that is fixed.
     fn value(&self, symbol: &Symbol, given: &[(u32, usize)]) -> Option<i128> {
         match symbol {
-            Symbol::Loop(number) => given.iter().find(|own| own.0 == *number).map(|own| own.1 as i128),
+            Symbol::Loop(number) => given.iter().find(|binding| binding.0 == *number).map(|binding| binding.1 as i128),
             Symbol::Named(_) => self.evaluator.facts.bounds(&symbol.clone().into()).as_point(),
         }
     }
@@ -265,18 +267,18 @@ impl Layer {
         let (Operation::Filter { member, starts }, Kind::Fold(fold)) = (&self.operation, self.expr.kind()) else {
             return None;
         };
-        let (_, mut source) = evaluator.within_tracking(&self.place.loops, &[], |own| own.split_weights(fold))?;
+        let (_, mut source) = evaluator.within_tracking(&self.place.loops, &[], |this| this.split_weights(fold))?;
         let (members, taps): (Vec<Axis>, Vec<Axis>) =
             source.axes.iter().filter(|axis| binds(fold, axis.0)).partition(|axis| axis.0 == *member);
         let weights = source.all();
         let places = |wanted: &[Axis]| -> Vec<usize> {
             let stride = |axis: &Axis| {
-                let after = source.axes.iter().position(|own| own == axis).map(|at| &source.axes[at + 1..]);
+                let after = source.axes.iter().position(|known| known == axis).map(|at| &source.axes[at + 1..]);
                 after.map_or(0, volume)
             };
             wanted.iter().fold(vec![0], |places, axis| {
                 let stride = stride(axis);
-                places.iter().flat_map(|place| (0..axis.1).map(move |own| place + own * stride)).collect()
+                places.iter().flat_map(|place| (0..axis.1).map(move |step| place + step * stride)).collect()
             })
         };
         let (rows, columns) = (places(&[self.place.channel]), places(&members));

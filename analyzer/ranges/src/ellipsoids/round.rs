@@ -63,7 +63,7 @@ impl<'a> Network<'a> {
                 tensors.entry(id).or_default().push((axis as u32, layer));
             }
         }
-        tensors.values_mut().for_each(|own| own.sort_unstable());
+        tensors.values_mut().for_each(|readings| readings.sort_unstable());
         Self { plan, facts, lessons: vec![Lesson::default(); layers.len()], layers, order, tensors }
     }
 
@@ -82,10 +82,10 @@ impl<'a> Network<'a> {
         let (mut changed, mut next) = (vec![false; values.entries.len()], 0);
         for id in (0..changed.len()).map(TensorId).take_while(|_| !deadline.has_passed()) {
             values.refine(self.plan, self.facts, id, None, &mut changed);
-            let own = self.order[next..].iter().take_while(|layer| self.layers[**layer].place.step == id);
-            let own: Vec<_> = own.copied().collect();
-            next += own.len();
-            for layer in &own {
+            let due = self.order[next..].iter().take_while(|layer| self.layers[**layer].place.step == id);
+            let due: Vec<_> = due.copied().collect();
+            next += due.len();
+            for layer in &due {
                 sweep.vectors[*layer] =
                     self.bound(*layer, &mut sweep, &mut Evaluator::new(values, self.plan, self.facts));
                 outcome.bounded += usize::from(sweep.vectors[*layer].is_some());
@@ -97,7 +97,7 @@ impl<'a> Network<'a> {
                 let table = Table::new(vec![(axis, ranges.len())], ranges);
                 values.refine(self.plan, self.facts, id, Some(table), &mut changed);
             }
-            own.iter().filter(|layer| sweep.readers[**layer] == 0).for_each(|layer| sweep.vectors[*layer] = None);
+            due.iter().filter(|layer| sweep.readers[**layer] == 0).for_each(|layer| sweep.vectors[*layer] = None);
         }
         Outcome { changed: changed.contains(&true), ..outcome }
     }
@@ -222,7 +222,7 @@ impl Layer {
     /// The range of each channel of an expression that stands in the layer's place.
     fn ranges(&self, evaluator: &mut Evaluator, expr: &Expr) -> Vec<FloatRange> {
         let axes = [self.place.channel];
-        let table = evaluator.within_tracking(&self.place.loops, &axes, |own| own.speculate(|own| own.table(expr)));
+        let table = evaluator.within_tracking(&self.place.loops, &axes, |this| this.speculate(|this| this.table(expr)));
         table.spread(&axes)
     }
 }

@@ -106,7 +106,10 @@ impl Vectors {
     /// Where the runtime's own form of the stage may be this far from the one that is written.
     pub fn blurred(mut self, distance: f64) -> Option<Self> {
         if distance > 0.0 {
-            self.slack.iter_mut().chain(&mut self.sum.masses).for_each(|own| *own = (*own + distance).next_up());
+            self.slack
+                .iter_mut()
+                .chain(&mut self.sum.masses)
+                .for_each(|radius| *radius = (*radius + distance).next_up());
         }
         (distance <= LARGEST).then_some(self)
     }
@@ -122,7 +125,7 @@ impl Vectors {
         let (ellipsoid, factors) = self.whole(before).filtered(filters, after);
         let share = arithmetic.sum_error(terms);
         let operands = filters.taps.len() as f64 * magnitudes.iter().sum::<f64>();
-        let largest = |tap: &Matrix| tap.cells().iter().fold(0.0, |most, own| own.abs().max(most));
+        let largest = |tap: &Matrix| tap.cells().iter().fold(0.0, |most, weight| weight.abs().max(most));
         let weight = filters.taps.iter().map(largest).fold(0.0, f64::max) * gain.max(1.0);
         let lost = 2.0 * (terms * arithmetic.underflow_error() * (1.0 + weight) + doubt.1 * operands) * (1.0 + share);
         let masses: Vec<_> = filters.masses(&magnitudes).iter().map(|mass| mass * (1.0 + doubt.0) + lost).collect();
@@ -142,7 +145,7 @@ impl Vectors {
     pub fn shifted(self, centre: &[f64], radii: &[f64]) -> Self {
         let masses = centre.iter().zip(radii).map(|(centre, radius)| centre.abs() + radius).collect();
         let other = OpenSum { masses, share: 0.0, weight: 0.0, operands: 0.0, gain: 1.0 };
-        let centre = self.ellipsoid.centre().iter().zip(centre).map(|(own, other)| own + other).collect();
+        let centre = self.ellipsoid.centre().iter().zip(centre).map(|(middle, other)| middle + other).collect();
         Self::added(self.ellipsoid.moved_to(centre), (&self.slack, &self.sum), (radii, &other))
     }
 
@@ -197,8 +200,12 @@ impl Vectors {
     pub fn activated(self, kink: Kink, [before, after]: [&Guide; 2]) -> Option<Self> {
         let (sectors, magnitudes) = (self.slopes(kink), self.magnitudes());
         let (rest, doubt) = halves(&[kink.rest]).map(|(middles, radii)| (middles[0], radii[0]))?;
-        let centre =
-            self.ellipsoid.centre().iter().map(|own| kink.linear * own + kink.bent * own.abs() + rest).collect();
+        let centre = self
+            .ellipsoid
+            .centre()
+            .iter()
+            .map(|middle| kink.linear * middle + kink.bent * middle.abs() + rest)
+            .collect();
         let size = |magnitude: &f64| (kink.linear.abs() + kink.bent.abs()) * magnitude + kink.rest.magnitude();
         let slack = magnitudes.iter().map(|magnitude| doubt + sum_error(0) * size(magnitude)).collect();
         Some(Self::closed(self.whole(before).sloped(&sectors, after)?.moved_to(centre), slack))

@@ -73,16 +73,16 @@ impl Evaluator<'_> {
 
     /// An addend of a sum, as a kernel that starts the sum from it may leave it.
     pub fn as_first_term(&self, addend: Table, sum: &Expr) -> Table {
-        let own = match sum.kind() {
+        let definition = match sum.kind() {
             Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),
             _ => Some(sum),
         };
         // A kernel that adds its own bias may still start from a residual.
-        let own = match own.map(Expr::kind) {
+        let definition = match definition.map(Expr::kind) {
             Some(Kind::Binary(Binary::Add, biased, _)) => Some(biased.kind()),
             kind => kind,
         };
-        let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = own else { return addend };
+        let Some(Kind::Fold(fold @ Fold { op: FoldOp::Sum, .. })) = definition else { return addend };
         let error = self.accumulator(sum.dtype).sum_error(self.most_terms(fold)).min(1.0);
         self.values.cache.apply(Cellwise::Perturbed { dtype: sum.dtype, error }, &addend, &addend)
     }
@@ -180,7 +180,7 @@ pub fn product(dtype: DType, arithmetic: Arithmetic, groups: &[Group]) -> FloatR
 }
 
 pub fn binds(fold: &Fold, variable: u32) -> bool {
-    fold.loops.iter().any(|(own, _)| number(own) == variable)
+    fold.loops.iter().any(|(bound, _)| number(bound) == variable)
 }
 
 /// The products of that many independent members.

@@ -35,15 +35,15 @@ impl Evaluator<'_> {
     }
 
     fn limit_of(&self, id: TensorId) -> Option<FloatRange> {
-        self.assumed.limited.iter().find(|(own, _)| *own == id).map(|(_, limit)| *limit)
+        self.assumed.limited.iter().find(|(tensor, _)| *tensor == id).map(|(_, limit)| *limit)
     }
 
     fn load_table(&self, table: &Table, index: &[Size]) -> Table {
         let as_variable = |&(axis, extent): &Axis| {
-            let own = (number(index[axis as usize].as_symbol()?), extent);
-            self.variable(own.0)
-                .filter(|variable| variable.is_tracked() && variable.values.axes() == [own])
-                .map(|_| own)
+            let tracked = (number(index[axis as usize].as_symbol()?), extent);
+            self.variable(tracked.0)
+                .filter(|variable| variable.is_tracked() && variable.values.axes() == [tracked])
+                .map(|_| tracked)
         };
         let renamed = table.axes().iter().map(as_variable).collect::<Option<Vec<_>>>();
         if let Some(axes) = renamed.filter(|axes| union([&axes[..]]).len() == axes.len()) {

@@ -110,7 +110,7 @@ impl<'a> Evaluator<'a> {
 
     /// Runs with no variable tracked, so that tables vary only as the pins do.
     pub fn untracked<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
-        let flat = |own: &Variable| Variable { values: Grid::uniform(own.values.hull()), ..own.clone() };
+        let flat = |variable: &Variable| Variable { values: Grid::uniform(variable.values.hull()), ..variable.clone() };
         let flattened = self.scope.iter().map(flat).collect();
         let outer = std::mem::replace(&mut self.scope, flattened);
         let result = run(self);

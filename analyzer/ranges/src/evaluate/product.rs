@@ -26,16 +26,16 @@ impl Evaluator<'_> {
         if let Some((id, hull)) = first.zip(hull) {
             self.values.entries[id.0].hull.get_or_init(|| hull);
         }
-        let is_untracked = |variable: u32| !self.variable(variable).is_some_and(|own| own.is_tracked());
+        let is_untracked = |variable: u32| !self.variable(variable).is_some_and(|known| known.is_tracked());
         Some(table.without(|variable| filters.iter().any(|axis| axis.0 == variable) && is_untracked(variable)))
     }
 
     /// The two sides of a sum of products, one of which is weights that depend on every loop.
     pub fn split_weights<'e>(&self, fold: &'e Fold) -> Option<(&'e Expr, Source)> {
         let (FoldOp::Sum, Kind::Binary(Binary::Mul, a, b)) = (fold.op, fold.body.kind()) else { return None };
-        let extent_of = |variable: u32| match fold.loops.iter().find(|(own, _)| number(own) == variable) {
+        let extent_of = |variable: u32| match fold.loops.iter().find(|(bound, _)| number(bound) == variable) {
             Some((_, extent)) => self.fixed(extent),
-            None => self.fixed(&self.variable(variable).filter(|own| own.is_loop)?.extent),
+            None => self.fixed(&self.variable(variable).filter(|known| known.is_loop)?.extent),
         };
         let is_variable =
             |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if !self.values.entries[of.id.0].constant);
@@ -56,7 +56,8 @@ impl Evaluator<'_> {
     fn factors(&mut self, fold: &Fold, factor: &Expr, weights: &[Axis]) -> Table {
         let saved = self.scope.clone();
         let mut products = volume(weights);
-        for variable in self.scope.iter_mut().filter(|own| !own.values.axes().iter().all(|axis| weights.contains(axis)))
+        for variable in
+            self.scope.iter_mut().filter(|outer| !outer.values.axes().iter().all(|axis| weights.contains(axis)))
         {
             products = products.saturating_mul(variable.values.cells().len());
             if products > MOST_PRODUCTS || !variable.is_loop {

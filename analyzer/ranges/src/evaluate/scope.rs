@@ -216,14 +216,17 @@ impl Evaluator<'_> {
         let (mut reasons, mut parts) = (Vec::new(), 1);
         exprs.iter().for_each(|expr| expr.visit(&mut |_| parts += 1));
         exprs.iter().for_each(|expr| self.find_reasons(expr, false, &mut reasons));
-        let reason = |axis: &Axis| reasons.iter().filter(|(own, _)| *own == axis.0).map(|(_, reason)| *reason).min();
+        let reason =
+            |axis: &Axis| reasons.iter().filter(|(variable, _)| *variable == axis.0).map(|(_, reason)| *reason).min();
         candidates.retain(|axis| reason(axis).is_some());
         // Channels outnumber the other axes of a table; in a large constant they come last.
         candidates.sort_by_key(|axis| {
             (reason(axis), Reverse(if reason(axis) == Some(Reason::Weights) { 0 } else { axis.1 }), Reverse(axis.0))
         });
-        let outer =
-            self.scope.iter().filter(|outer| outer.is_tracked() && reasons.iter().any(|(own, _)| *own == outer.number));
+        let outer = self
+            .scope
+            .iter()
+            .filter(|outer| outer.is_tracked() && reasons.iter().any(|(variable, _)| *variable == outer.number));
         let mut cells = volume(&outer.flat_map(|outer| outer.values.axes().to_vec()).collect::<Vec<_>>());
         candidates.retain(|axis| {
             let limit = match reason(axis) {

@@ -97,12 +97,12 @@ impl Builder<'_> {
         let separable =
             offset.terms().iter().flat_map(|term| term.factors.iter().map(|atom| (term.factors.len(), atom)));
         let is_separable = separable.into_iter().all(|(factors, atom)| {
-            let own = variables_in(&atom.clone().into());
-            factors == 1 && own.iter().all(|variable| *variable == own[0])
+            let mentioned = variables_in(&atom.clone().into());
+            factors == 1 && mentioned.iter().all(|variable| *variable == mentioned[0])
         });
         let at = |variable: u32, position: usize| {
             let value_of = |symbol: &Symbol| match symbol {
-                Symbol::Loop(own) => Some(if *own == variable { position as i128 } else { 0 }),
+                Symbol::Loop(number) => Some(if *number == variable { position as i128 } else { 0 }),
                 Symbol::Named(_) => self.evaluator.facts.bounds(&symbol.clone().into()).as_point(),
             };
             i64::try_from(offset.evaluate(&value_of)?).ok()
@@ -111,15 +111,15 @@ impl Builder<'_> {
         let (mut shares, mut least, mut most) = (Vec::new(), first, first);
         for variable in variables {
             let extent = (self.extent_of)(variable).filter(|extent| *extent > 0 && AXIS.covers(*extent))?;
-            let own: Vec<i64> = if offset.terms().iter().all(|term| term.factors[0].operands().is_none()) {
+            let steps: Vec<i64> = if offset.terms().iter().all(|term| term.factors[0].operands().is_none()) {
                 let step = at(variable, 1)?.checked_sub(first)?;
                 (0..extent as i64).map(|position| position.saturating_mul(step)).collect()
             } else {
                 (0..extent).map(|position| at(variable, position)?.checked_sub(first)).collect::<Option<_>>()?
             };
-            (least, most) = (least.checked_add(*own.iter().min()?)?, most.checked_add(*own.iter().max()?)?);
+            (least, most) = (least.checked_add(*steps.iter().min()?)?, most.checked_add(*steps.iter().max()?)?);
             if extent > 1 {
-                shares.push((variable, own));
+                shares.push((variable, steps));
             }
         }
         // Under a guard, an index may leave the array.

@@ -53,17 +53,18 @@ fn undetermined(evaluator: &Evaluator, loops: &[(Symbol, Size)], scatter: &Scatt
     let mut coordinates: Vec<_> = scatter.at.iter().map(|at| (substitute(at, &looked_up), Vec::new())).collect();
     coordinates.extend(positions_of_distinct(evaluator, scatter));
     let determines = |(coordinate, given): &(Size, Vec<u32>), variable: u32, open: &[u32]| {
-        if given.iter().any(|own| open.contains(own) || opaque.contains(own)) {
+        if given.iter().any(|known| open.contains(known) || opaque.contains(known)) {
             return false;
         }
-        let unknowns = variables_in(coordinate).into_iter().filter(|own| open.contains(own) || opaque.contains(own));
+        let unknowns =
+            variables_in(coordinate).into_iter().filter(|unknown| open.contains(unknown) || opaque.contains(unknown));
         let slope =
             (coordinate - substitute(coordinate, &[(variable, Size::ZERO)])).div_exact(&Symbol::Loop(variable).into());
         unknowns.eq([variable])
             && slope.is_some_and(|slope| variables_in(&slope).is_empty() && facts.proves(&slope.differs(0)))
     };
     while let Some(at) =
-        open.iter().position(|variable| coordinates.iter().any(|own| determines(own, *variable, &open)))
+        open.iter().position(|variable| coordinates.iter().any(|coordinate| determines(coordinate, *variable, &open)))
     {
         open.remove(at);
     }
@@ -80,7 +81,7 @@ fn positions_of_distinct(evaluator: &Evaluator, scatter: &Scatter) -> Vec<(Size,
     let whole = |(tensor, index, Distinct { along, across }): &(Tensor, Vec<Size>, Distinct)| {
         let is_read = |axis: usize, part: usize| {
             let wanted =
-                || index.iter().enumerate().map(|(own, at)| if own == axis { part.into() } else { at.clone() });
+                || index.iter().enumerate().map(|(other, at)| if other == axis { part.into() } else { at.clone() });
             loads.iter().any(|(other, at, _)| other.id == tensor.id && wanted().eq(at.iter().cloned()))
         };
         let is_whole = across.is_none_or(|axis| {
@@ -162,6 +163,7 @@ fn are_distinct_constants(
             cells.into_iter().map(|cell| cell.as_point()).collect::<Option<Vec<_>>>()
         });
         let (coordinates, mut seen): (Vec<_>, _) = (coordinates.collect(), FxHashSet::default());
-        (0..volume(&tracked)).all(|point| seen.insert(coordinates.iter().map(|own| own[point]).collect::<Vec<_>>()))
+        (0..volume(&tracked))
+            .all(|point| seen.insert(coordinates.iter().map(|values| values[point]).collect::<Vec<_>>()))
     })
 }

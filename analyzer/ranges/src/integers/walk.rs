@@ -294,16 +294,16 @@ impl<'a> Walk<'a> {
     fn under<T>(&mut self, guard: &Cond, run: impl FnOnce(&mut Self) -> T) -> T {
         let (scope, reached) = (self.scope.clone(), self.reached.clone());
         for part in guard.conjuncts() {
-            let latest = part.sizes().into_iter().flat_map(variables_in).filter_map(|own| self.slot(own)).max();
+            let latest = part.sizes().into_iter().flat_map(variables_in).filter_map(|number| self.slot(number)).max();
             match (part, latest) {
                 (_, None) => self.reached = self.reached.clone() & part.clone(),
                 (Cond::NonNegative(size), Some(slot)) => {
                     let (variable, ends) = &mut self.scope[slot];
-                    let own = Size::from(Symbol::Loop(*variable));
+                    let counter = Size::from(Symbol::Loop(*variable));
                     let free_of_it = |rest: Size| (!rest.mentions(&Symbol::Loop(*variable))).then_some(rest);
-                    if let Some(low) = free_of_it(&own - size) {
+                    if let Some(low) = free_of_it(&counter - size) {
                         ends.low = ends.low.maximum(low);
-                    } else if let Some(high) = free_of_it(&own + size) {
+                    } else if let Some(high) = free_of_it(&counter + size) {
                         ends.high = ends.high.minimum(high);
                     }
                 }
@@ -328,7 +328,7 @@ impl<'a> Walk<'a> {
     }
 
     fn slot(&self, variable: u32) -> Option<usize> {
-        self.scope.iter().rposition(|(own, _)| *own == variable)
+        self.scope.iter().rposition(|(number, _)| *number == variable)
     }
 
     /// Bounds of a size that mention no variable.
@@ -399,8 +399,8 @@ impl<'a> Walk<'a> {
     fn keeping<T>(&mut self, is_kept: fn(Rule) -> bool, run: impl FnOnce(&mut Self) -> T) -> T {
         let earlier = std::mem::take(&mut self.checks);
         let result = run(self);
-        let own = std::mem::replace(&mut self.checks, earlier);
-        self.checks.extend(own.into_iter().filter(|check| is_kept(check.rule)));
+        let added = std::mem::replace(&mut self.checks, earlier);
+        self.checks.extend(added.into_iter().filter(|check| is_kept(check.rule)));
         result
     }
 }

@@ -86,10 +86,10 @@ impl Evaluator<'_> {
     /// A range that holds the part's value at some point of the fold's loops.
     fn attained_by(&mut self, part: &Expr, fold: &Fold) -> Option<FloatRange> {
         let runs_over = |position: &Size, extent: &Size| {
-            let own = |(variable, own): &&(Symbol, Size)| {
-                position.as_symbol() == Some(variable) && self.equal_sizes(own, extent)
+            let runs_along = |(variable, runs_along): &&(Symbol, Size)| {
+                position.as_symbol() == Some(variable) && self.equal_sizes(runs_along, extent)
             };
-            fold.loops.iter().find(own).map(|(variable, _)| variable)
+            fold.loops.iter().find(runs_along).map(|(variable, _)| variable)
         };
         match part.kind() {
             Kind::Binary(Binary::Sub, x, greatest) => {
@@ -126,7 +126,7 @@ impl Evaluator<'_> {
         }
         let may_mask = |tensor: &Tensor| !tensor.dtype.is_float() || self.hull_of(tensor).minus_infinity;
         let first =
-            fold.body.substitute(&|symbol| fold.loops.iter().any(|(own, _)| own == symbol).then_some(Size::ZERO));
+            fold.body.substitute(&|symbol| fold.loops.iter().any(|(bound, _)| bound == symbol).then_some(Size::ZERO));
         let inlined = self.inline(&first, &may_mask, &mut OPENED.fuel());
         Some(self.range_of(&inlined).meet(&self.range_of(&first)))
     }

@@ -87,7 +87,7 @@ impl Evaluator<'_> {
         }
         match value.kind() {
             Kind::Load(of, _) if node.steps.contains(&of.id.0) => {
-                self.open(value).is_some_and(|own| self.overflows_last(&own, node))
+                self.open(value).is_some_and(|opened| self.overflows_last(&opened, node))
             }
             Kind::Cast(_, a) if a.dtype.bits() >= value.dtype.bits() => self.overflows_last(a, node),
             Kind::Fold(fold) => {
@@ -145,11 +145,12 @@ impl Trace<'_> {
         let (values, origin) = (self.evaluator.values, self.origin.id);
         let parents = self.tainted[1..].iter().filter_map(|id| values.entries[id.0].links.parent);
         let source = parents.filter(|parent| values.descends_from(origin, *parent)).min();
-        let on_the_way = |own: &Tensor| {
-            self.tainted.contains(&own.id) || source.is_some_and(|source| values.descends_from(own.id, source))
+        let on_the_way = |tensor: &Tensor| {
+            self.tainted.contains(&tensor.id) || source.is_some_and(|source| values.descends_from(tensor.id, source))
         };
         let element = tensor.at(&Index::new(tensor.rank()));
-        let chain = self.evaluator.inline(&element, &|own| own.id != origin && on_the_way(own), &mut OPENED.fuel());
+        let chain =
+            self.evaluator.inline(&element, &|tensor| tensor.id != origin && on_the_way(tensor), &mut OPENED.fuel());
         let Some(faulty) = load_of(&chain, origin).cloned() else {
             return !self.reads_tainted(&chain);
         };
@@ -172,17 +173,17 @@ impl Trace<'_> {
             Fault::Premature => anything(dtype).without_nan(),
             Fault::Wrapped => anything(dtype),
         };
-        let own = source.and_then(|source| {
-            let (own, _) = evaluator.chain(faulty, source)?;
-            Some((load_of(&own, source)?.clone(), own))
+        let fault = source.and_then(|source| {
+            let (fault, _) = evaluator.chain(faulty, source)?;
+            Some((load_of(&fault, source)?.clone(), fault))
         });
-        let Some((pivot, own)) = own else { return (Table::uniform(value), Grid::uniform(true)) };
+        let Some((pivot, fault)) = fault else { return (Table::uniform(value), Grid::uniform(true)) };
         let range = evaluator.range_of(&pivot);
         let pieces = evaluator.pieces(chain, &pivot, range).table;
         evaluator.pins.push((pivot, pieces.clone()));
         let mut happens = pieces.map(|_| false);
         if self.fault == Fault::Wrapped {
-            own.visit(&mut |part| {
+            fault.visit(&mut |part| {
                 if let (Some(limits), Kind::Unary(..) | Kind::Binary(..) | Kind::Cast(..) | Kind::Fold(_)) =
                     (part.dtype.limits(), part.kind())
                 {
@@ -191,7 +192,7 @@ impl Trace<'_> {
                 }
             });
         } else {
-            happens = evaluator.table(&own).map(|result| !result.non_finite_part().meet(&value).is_bottom());
+            happens = evaluator.table(&fault).map(|result| !result.non_finite_part().meet(&value).is_bottom());
         }
         (Table::uniform(value), happens.zip(&pieces, |happens, piece| happens && !piece.is_bottom()))
     }
@@ -202,7 +203,9 @@ impl Trace<'_> {
             return Grid::uniform(self.reads_tainted(part));
         }
         // Another element of the faulty tensor may be faulty when this one is not.
-        if contains(part, |own| own != faulty && matches!(own.kind(), Kind::Load(..)) && self.reads_tainted(own)) {
+        if contains(part, |inner| {
+            inner != faulty && matches!(inner.kind(), Kind::Load(..)) && self.reads_tainted(inner)
+        }) {
             return Grid::uniform(true);
         }
         let mut operands = Vec::new();
@@ -220,7 +223,7 @@ impl Trace<'_> {
     }
 
     fn reads_tainted(&self, part: &Expr) -> bool {
-        contains(part, |own| matches!(own.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
+        contains(part, |inner| matches!(inner.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
     }
 }
 

@@ -90,7 +90,8 @@ impl Values {
     }
 
     fn common_ancestor(&self, ids: &[TensorId]) -> Option<TensorId> {
-        let is_common = |ancestor: &TensorId| ids[1..].iter().all(|id| self.ancestors(*id).any(|own| own == *ancestor));
+        let is_common =
+            |ancestor: &TensorId| ids[1..].iter().all(|id| self.ancestors(*id).any(|other| other == *ancestor));
         self.ancestors(*ids.first()?).find(is_common)
     }
 

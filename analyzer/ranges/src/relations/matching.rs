@@ -35,9 +35,11 @@ impl Evaluator<'_> {
     /// Whether two folds run over the same terms.
     pub fn have_same_terms(&self, a: &Fold, b: &Fold) -> bool {
         let is_whole = |position: Vec<Size>| {
-            let own = b.loops.iter().map(|(variable, extent)| if *extent == Size::ONE { None } else { Some(variable) });
+            let moving =
+                b.loops.iter().map(|(variable, extent)| if *extent == Size::ONE { None } else { Some(variable) });
             let extents = |fold: &Fold| fold.loops.iter().map(|(_, extent)| extent.clone()).collect::<Vec<_>>();
-            extents(a) == extents(b) && own.zip(&position).all(|(own, at)| own.is_none() || own == at.as_symbol())
+            extents(a) == extents(b)
+                && moving.zip(&position).all(|(moving, at)| moving.is_none() || moving == at.as_symbol())
         };
         b.guard == Cond::TRUE && self.term_of(&b.body, a, &a.body).is_some_and(is_whole)
     }
@@ -49,7 +51,7 @@ impl Evaluator<'_> {
             return None;
         }
         let position = |(variable, extent): &(Symbol, Size)| {
-            let bound = matcher.bound.iter().find(|(own, _)| *own == number(variable));
+            let bound = matcher.bound.iter().find(|(known, _)| *known == number(variable));
             bound.map(|(_, position)| position.clone()).or((*extent == Size::ONE).then_some(Size::ZERO))
         };
         fold.loops.iter().map(position).collect()
@@ -106,7 +108,7 @@ impl Matcher<'_> {
     }
 
     fn matches_index(&mut self, pattern: &Size, index: &Size, dim: &Size) -> bool {
-        let is_unbound = |variable: &Symbol| self.bound.iter().all(|(own, _)| *own != number(variable));
+        let is_unbound = |variable: &Symbol| self.bound.iter().all(|(known, _)| *known != number(variable));
         let free = self.free.iter().find(|(variable, _)| pattern.as_symbol() == Some(variable) && is_unbound(variable));
         match free {
             // A load is inside its tensor, so the position is inside a loop over the whole axis.

@@ -52,7 +52,7 @@ impl Evaluator<'_> {
         let rounds_down = |expr: &Expr| matches!(expr.kind(), Kind::Unary(Unary::Floor, _));
         let is_defined_so = matches!(floor.kind(), Kind::Load(of, _) if self.plan[of.id].definition.expressions().into_iter().any(rounds_down));
         (rounds_down(floor) || is_defined_so)
-            && matches!(self.operation(floor).kind(), Kind::Unary(Unary::Floor, own) if self.same(own, x))
+            && matches!(self.operation(floor).kind(), Kind::Unary(Unary::Floor, operand) if self.same(operand, x))
     }
 
     /// Whether the two are the maximum and the minimum of the same terms, of which there is one.

@@ -26,7 +26,7 @@ impl Evaluator<'_> {
         }
         let is_on_the_way = |tensor: &Tensor| {
             tensor.id > source.id
-                && !matches!(&self.plan[tensor.id].definition, Definition::Map(own) if !is_pointwise(own))
+                && !matches!(&self.plan[tensor.id].definition, Definition::Map(definition) if !is_pointwise(definition))
         };
         let test = self.inline(&mask, &is_on_the_way, &mut OPENED.fuel());
         let pieces = self.pieces(&test, &element, self.hull_of(source)).table;
@@ -44,8 +44,8 @@ impl Evaluator<'_> {
         let Kind::Load(found, first) = indices.first()?.kind() else { return None };
         let mask = &self.plan[self.values.entries[found.id.0].positions_in?].tensor;
         let is_coordinate = |axis: usize| match indices[axis].kind() {
-            Kind::Load(own, at) => {
-                own.id == found.id
+            Kind::Load(loaded, at) => {
+                loaded.id == found.id
                     && (mask.rank() == 1 || at[0] == Size::from(axis) && at[1] == first[1])
                     && self.equal_sizes(&lookups[axis].extent, &mask.shape[axis])
             }

@@ -54,10 +54,10 @@ impl Evaluator<'_> {
     }
 
     fn is_gate(&self, expr: &Expr) -> bool {
-        let own = match expr.kind() {
+        let definition = match expr.kind() {
             Kind::Load(tensor, _) => self.plan[tensor.id].definition.expressions().first().copied(),
             _ => Some(expr),
         };
-        matches!(own.map(Expr::kind), Some(Kind::Unary(Unary::Erf | Unary::Tanh, _)))
+        matches!(definition.map(Expr::kind), Some(Kind::Unary(Unary::Erf | Unary::Tanh, _)))
     }
 }

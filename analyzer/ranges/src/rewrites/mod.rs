@@ -45,9 +45,9 @@ impl Values {
         let (step, mut evaluator) = (&plan[id], Evaluator::new(self, plan, facts));
         let reread = evaluator.rounding_on_the_way(step);
         let Definition::Map(expr) = &step.definition else { return reread };
-        let own = step.tensor.at(&Index::new(step.tensor.rank()));
-        evaluator.within(&step.loops(), &[expr, &own], MOST_CELLS, |this| {
-            let table = this.table(&own);
+        let element = step.tensor.at(&Index::new(step.tensor.rank()));
+        evaluator.within(&step.loops(), &[expr, &element], MOST_CELLS, |this| {
+            let table = this.table(&element);
             let drifts = this.drift(step, expr, &table);
             let largest = |part: fn(&Drift) -> f64| drifts.iter().flat_map(Grid::cells).map(part).fold(0.0, f64::max);
             let (most, lost) = (largest(|drift| drift.distance), largest(|drift| drift.lost));

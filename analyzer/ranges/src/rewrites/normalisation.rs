@@ -125,14 +125,14 @@ impl Evaluator<'_> {
 
     /// The kernel adds a residual and a bias itself, in its own order.
     fn largest_addend(&mut self, expr: &Expr, depth: usize) -> f64 {
-        let own = self.range_of(expr).finite_part().magnitude();
+        let magnitude = self.range_of(expr).finite_part().magnitude();
         match (depth > 0).then(|| self.operation(expr)).as_ref().map(Expr::kind) {
             Some(Kind::Binary(Binary::Add, a, b))
                 if [a, b].iter().all(|part| !matches!(part.kind(), Kind::Fold(_))) =>
             {
-                own.max(self.largest_addend(a, depth - 1)).max(self.largest_addend(b, depth - 1))
+                magnitude.max(self.largest_addend(a, depth - 1)).max(self.largest_addend(b, depth - 1))
             }
-            _ => own,
+            _ => magnitude,
         }
     }
 

@@ -94,13 +94,13 @@ impl Pass<'_> {
         let compares = matches!(op, Binary::Equal | Binary::Less | Binary::LessEqual);
         let (dtype, arithmetic) = (if compares { DType::Bool } else { a.dtype }, self.ranges.storage(a.dtype));
         let (mut fused, mut reach) = (Grid::uniform(0.0), None);
-        for (sum, other, own, operand) in [(x_reach, &y, a, b), (y_reach, &x, b, a)] {
+        for (sum, other, term, operand) in [(x_reach, &y, a, b), (y_reach, &x, b, a)] {
             let Some(sum) = sum else { continue };
             let charged = match (op, operand.as_literal()) {
                 (Binary::Add, _) => {
                     let addends = other.map(|(range, _)| range);
                     // A kernel that has its own bias may still start from the residual that is added next.
-                    reach = matches!(own.kind(), Kind::Fold(_)).then(|| sum.raised(&addends));
+                    reach = matches!(term.kind(), Kind::Fold(_)).then(|| sum.raised(&addends));
                     sum.started_from(&addends)
                 }
                 (Binary::Mul, Some(factor)) => reach.insert(sum.scaled(factor.to_f64())).whole_error(),

@@ -64,7 +64,7 @@ impl Values {
             }
             if let Some(&most) = proved.get(&id) {
                 // Where no bound is known here, the real value may lie outside the range.
-                let capped = |error: Error| error.with(error, |own, _| own.min(most));
+                let capped = |error: Error| error.with(error, |bound, _| bound.min(most));
                 errors = errors.map(|error| if error.total.is_finite() { capped(error) } else { error });
             }
             let Error { total, local } = worst(&errors);
@@ -103,14 +103,14 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn step(&mut self, step: &Step) -> Grid<Error> {
-        let (tensor, own) = (&step.tensor, Index::new(step.tensor.rank()));
+        let (tensor, here) = (&step.tensor, Index::new(step.tensor.rank()));
         if !matches!(self.ranges.values.entries[tensor.id.0].content, Content::Table(_)) {
             return Grid::uniform(Error::NONE);
         }
         match &step.definition {
             Definition::Map(expr) => self.map(step, expr),
-            Definition::Lemma { of, .. } => self.map(step, &of.at(&own)),
-            Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &own) {
+            Definition::Lemma { of, .. } => self.map(step, &of.at(&here)),
+            Definition::Reshape(of) => match reshaped_index(&tensor.shape, &of.shape, &here) {
                 Some(index) => self.map(step, &of.at(&index)),
                 None => Grid::uniform(self.worst_of(of)),
             },
@@ -123,10 +123,10 @@ impl Pass<'_> {
     }
 
     fn map(&mut self, step: &Step, expr: &Expr) -> Grid<Error> {
-        let own = step.tensor.at(&Index::new(step.tensor.rank()));
-        self.within(&step.loops(), &[expr, &own], MOST_CELLS, |this| {
+        let element = step.tensor.at(&Index::new(step.tensor.rank()));
+        self.within(&step.loops(), &[expr, &element], MOST_CELLS, |this| {
             // The stored table is the sharpest, but that of integers may be narrowed to their contents.
-            let result = this.ranges.table(if expr.dtype.is_float() { &own } else { expr });
+            let result = this.ranges.table(if expr.dtype.is_float() { &element } else { expr });
             let (errors, reach) = this.bounded(expr, Some(result.clone()));
             this.sums.extend(reach.map(|reach| (step.tensor.id, reach)));
             let Some(drift) = this.ranges.drift(step, expr, &result) else { return errors };

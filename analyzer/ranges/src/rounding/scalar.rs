@@ -112,17 +112,17 @@ pub fn unary(op: Unary, arithmetic: Arithmetic, a: FloatRange, error: f64, resul
 }
 
 pub fn binary(op: Binary, arithmetic: Arithmetic, [a, b, result]: [FloatRange; 3], [of_a, of_b]: [f64; 2]) -> f64 {
-    let own = rounding(arithmetic, result.magnitude());
+    let added = rounding(arithmetic, result.magnitude());
     match op {
         Binary::Add | Binary::Sub if a == FloatRange::ZERO || b == FloatRange::ZERO => of_a + of_b,
-        Binary::Add | Binary::Sub => of_a + of_b + own,
-        Binary::Mul => times(a.magnitude(), of_b) + times(b.magnitude(), of_a) + own,
+        Binary::Add | Binary::Sub => of_a + of_b + added,
+        Binary::Mul => times(a.magnitude(), of_b) + times(b.magnitude(), of_a) + added,
         // A kernel may multiply by the rounded reciprocal.
         Binary::Div => {
             let (least, size) = (b.abs().low(), result.magnitude());
             let share = times(size, arithmetic.relative_error());
             let reciprocal = share.max(times(a.magnitude(), arithmetic.underflow_error()));
-            times(of_a + times(size, of_b), 1.0 / least.abs()) + reciprocal + own
+            times(of_a + times(size, of_b), 1.0 / least.abs()) + reciprocal + added
         }
         Binary::Min | Binary::Max if a.nan || b.nan => INF,
         Binary::Min | Binary::Max if a.low() >= b.high() || b.low() >= a.high() => {
@@ -136,7 +136,7 @@ pub fn binary(op: Binary, arithmetic: Arithmetic, [a, b, result]: [FloatRange; 3
             });
             times(slope, of_a) + jump(of_b) + approximation(arithmetic, result)
         }
-        Binary::Rem | Binary::Mod => jump(of_a + of_b) + own,
+        Binary::Rem | Binary::Mod => jump(of_a + of_b) + added,
         _ => jump(of_a + of_b),
     }
 }
@@ -157,7 +157,7 @@ pub fn cast(from: DType, to: DType, arithmetic: Arithmetic, a: FloatRange, error
         return if from.is_float() && error > 0.0 && to != DType::Bool { error + 1.0 } else { jump(error) };
     };
     let is_exact = match from.format() {
-        Some(own) => own.fraction_bits <= format.fraction_bits && own.least_exponent >= format.least_exponent,
+        Some(narrow) => narrow.fraction_bits <= format.fraction_bits && narrow.least_exponent >= format.least_exponent,
         None => a.magnitude() * format.unit_roundoff() < 1.0,
     };
     let fits = a.finite_part().magnitude() <= format.largest;

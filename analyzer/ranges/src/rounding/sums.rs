@@ -102,13 +102,13 @@ impl Pass<'_> {
                 _ if !dtype.is_float() => tally.worst.through(width, jump),
                 FoldOp::Sum => {
                     let narrowing = if storage == arithmetic { 0.0 } else { stored };
-                    let own = times((tally.count - 1.0).max(0.0), addition) + narrowing;
-                    tally.errors.through(width, |errors| errors + own)
+                    let added = times((tally.count - 1.0).max(0.0), addition) + narrowing;
+                    tally.errors.through(width, |errors| errors + added)
                 }
                 // There are fewer additions than terms, and the division may be by a rounded reciprocal.
                 FoldOp::Mean => {
-                    let own = addition + arithmetic.sum_error(0.0) * result.magnitude() + stored;
-                    tally.worst.through(width, |error| error + own)
+                    let added = addition + arithmetic.sum_error(0.0) * result.magnitude() + stored;
+                    tally.worst.through(width, |error| error + added)
                 }
                 _ => tally.worst.through(width, |_| f64::INFINITY),
             }
@@ -119,7 +119,7 @@ impl Pass<'_> {
             arithmetic,
         });
         // A pass over weights has a cell for each filter, whether or not the stage tracks it.
-        let is_untracked = |variable| !self.ranges.variable(variable).is_some_and(|own| own.is_tracked());
+        let is_untracked = |variable| !self.ranges.variable(variable).is_some_and(|known| known.is_tracked());
         let errors = errors.reduce(is_untracked, |errors| errors.iter().copied().fold(Error::NONE, Error::max));
         (errors, reach.map(|reach| Reach { sizes: reach.sizes.without(is_untracked), ..reach }))
     }
@@ -161,8 +161,8 @@ impl Pass<'_> {
         let (outer, row) = source.axes.split_at(source.axes.len() - in_row);
         let outer: Vec<Axis> = union([outer, factors.axes()]).into_iter().filter(|axis| !row.contains(axis)).collect();
         let kept: Vec<Axis> = union([&outer[..], row]).into_iter().filter(|axis| !binds(fold, axis.0)).collect();
-        let [factor_rows, tally_rows] = [factors.axes(), &kept[..]].map(|own| offsets(own, &outer));
-        let [factor_columns, tally_columns] = [factors.axes(), &kept[..]].map(|own| offsets(own, row));
+        let [factor_rows, tally_rows] = [factors.axes(), &kept[..]].map(|axes| offsets(axes, &outer));
+        let [factor_columns, tally_columns] = [factors.axes(), &kept[..]].map(|axes| offsets(axes, row));
         let (shares, mut weights) = (source.shares(&outer), vec![0.0; volume(row)]);
         let mut tallies = vec![Tally::EMPTY; volume(&kept)];
         for point in 0..volume(&outer) {
@@ -175,9 +175,9 @@ impl Pass<'_> {
                 let (low, high) = range.finite().unwrap_or((0.0, 0.0));
                 let size = high.max(-low);
                 let (product, off) = (times(size, weight.abs()), times(size, share * weight.abs() + amount));
-                let own = if product + off > 0.0 { off + roundoff * (product + off) + lost } else { 0.0 };
+                let added = if product + off > 0.0 { off + roundoff * (product + off) + lost } else { 0.0 };
                 let ends = if *weight < 0.0 { (high * weight, low * weight) } else { (low * weight, high * weight) };
-                let error = error.with(error, |error, _| times(error, weight.abs()) + jump_if_unknown(error) + own);
+                let error = error.with(error, |error, _| times(error, weight.abs()) + jump_if_unknown(error) + added);
                 tallies[tally_rows[point] + tally_columns[column]].add(1.0, (ends.0 - off, ends.1 + off), error);
             }
         }
@@ -189,7 +189,8 @@ impl Pass<'_> {
         let summed: Vec<Axis> = source.axes.iter().copied().filter(|axis| binds(fold, axis.0)).collect();
         let mut scope = self.ranges.within_tracking(&fold.loops, &summed, |ranges| ranges.scope.clone());
         let mut products = volume(&source.axes);
-        for variable in scope.iter_mut().filter(|own| !own.values.axes().iter().all(|axis| source.axes.contains(axis)))
+        for variable in
+            scope.iter_mut().filter(|outer| !outer.values.axes().iter().all(|axis| source.axes.contains(axis)))
         {
             products = products.saturating_mul(variable.values.cells().len());
             if products > MOST_PRODUCTS || !variable.is_loop {

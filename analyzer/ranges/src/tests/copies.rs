@@ -44,7 +44,9 @@ fn run(bench: &Bench, rng: &mut Rng, order: Ascending) -> Vec<Array> {
         arrays.push(match &step.definition {
             Definition::Input(_) => Array::ints(&values),
             Definition::Constant(array) => array.clone(),
-            own => evaluate(dtype, &dims, own, &|id| arrays[id.0].clone(), &Settings::default()).unwrap().array,
+            computed => {
+                evaluate(dtype, &dims, computed, &|id| arrays[id.0].clone(), &Settings::default()).unwrap().array
+            }
         });
     }
     arrays

@@ -96,8 +96,8 @@ impl Bench {
     /// The second operand is broadcast along its axes of size 1.
     fn zip(&mut self, a: &Tensor, b: &Tensor, f: impl FnOnce(Expr, Expr) -> Expr) -> Tensor {
         self.map(&a.shape, |i| {
-            let own = |(at, dim): (&Size, &Size)| if *dim == Size::ONE { Size::ZERO } else { at.clone() };
-            f(a.at(i), b.at(&i[a.rank() - b.rank()..].iter().zip(&*b.shape).map(own).collect::<Vec<_>>()))
+            let stretched = |(at, dim): (&Size, &Size)| if *dim == Size::ONE { Size::ZERO } else { at.clone() };
+            f(a.at(i), b.at(&i[a.rank() - b.rank()..].iter().zip(&*b.shape).map(stretched).collect::<Vec<_>>()))
         })
     }
 
@@ -186,7 +186,7 @@ impl Bench {
             };
             let holds = is_bounded && !of_scalar(tensor.dtype, element).meet(&cell).is_bottom();
             let step = &self.plan[tensor.id];
-            let operands = || step.definition.operands().iter().map(|own| self.range(own)).collect::<Vec<_>>();
+            let operands = || step.definition.operands().iter().map(|operand| self.range(operand)).collect::<Vec<_>>();
             assert!(
                 holds,
                 "element {at} is {element}, outside {cell} or [{low}, {high}]: {step:?} of {:?}",

@@ -84,7 +84,7 @@ fn scales_and_shifts_may_be_folded_or_applied_last() {
         let input = bench.input(DType::F32, &shape(&[1, 2]), x.into(), x.into());
         let weights = bench.floats(&[2, 1], &[w0, w1]);
         let [of_before, of_gain, of_mean, of_second] =
-            [before, gain, mean, second].map(|own| bench.floats(&[], &[own]));
+            [before, gain, mean, second].map(|value| bench.floats(&[], &[value]));
 
         let product = bench.matmul(&input, &weights);
         let centred = bench.zip(&product, &of_mean, |x, mean| x - mean);

@@ -25,7 +25,9 @@ impl Bench {
             arrays.push(match &step.definition {
                 Definition::Input(_) => Array::from_fn(dtype, dims, |at| input.get(at)),
                 Definition::Constant(array) => array.clone(),
-                own => evaluate(dtype, &dims, own, &|id| arrays[id.0].clone(), &Settings::default()).unwrap().array,
+                computed => {
+                    evaluate(dtype, &dims, computed, &|id| arrays[id.0].clone(), &Settings::default()).unwrap().array
+                }
             });
         }
         arrays.iter().map(floats).collect()
@@ -133,7 +135,8 @@ fn random_stages_keep_their_bounds() {
     let (rng, mut bounded) = (&mut Rng::with_seed(2), 0);
     for seed in 0..240 {
         let dtype = FORMATS[seed as usize % 3];
-        let [narrow, wide] = [dtype, DType::F64].map(|own| random_stages(seed, own, dtype.format().unwrap()));
+        let [narrow, wide] =
+            [dtype, DType::F64].map(|computed_in| random_stages(seed, computed_in, dtype.format().unwrap()));
         let bounds = narrow.rounding();
         bounded += usize::from(bounds[bounds.len() - 1].total.is_finite());
         for _ in 0..6 {

@@ -177,8 +177,8 @@ impl<'a> Pass<'a> {
             }
             for (sum, size) in totals[0].iter().zip(&totals[1]) {
                 (negative, positive) = (negative || sum < size, positive || *sum > -size);
-                let own = [middle * sum, radius * size, middle.abs() * size];
-                sums.iter_mut().zip(own).for_each(|(sums, own)| sums.push(own));
+                let totals = [middle * sum, radius * size, middle.abs() * size];
+                sums.iter_mut().zip(totals).for_each(|(sums, totals)| sums.push(totals));
             }
         }
         (sums, with_signs(negative, positive))
@@ -228,8 +228,8 @@ impl<'a> Pass<'a> {
         let factor = |row: usize| self.factor_offsets[0][point] + self.factor_offsets[1][term + row];
         if self.row_is_summed {
             for (at, row) in rows.into_iter().enumerate() {
-                let own = kernel::dot(row, &self.middles[factor(at)..], &self.radii[factor(at)..]);
-                sums.iter_mut().zip(own).for_each(|(sum, own)| sum[0] += own);
+                let products = kernel::dot(row, &self.middles[factor(at)..], &self.radii[factor(at)..]);
+                sums.iter_mut().zip(products).for_each(|(sum, products)| sum[0] += products);
             }
         } else {
             let factors = std::array::from_fn(|row| (self.middles[factor(row)], self.radii[factor(row)]));

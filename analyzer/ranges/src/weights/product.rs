@@ -88,12 +88,12 @@ impl Bound {
         let (dtype, of_weights, factors) = (question.dtype, question.source.error, question.factors.hull());
         let summed = question.source.axes.iter().filter(|axis| question.bound.contains(&axis.0));
         let terms = volume(&summed.copied().collect::<Vec<_>>()) as f64;
-        let own = Arithmetic::from(Format::F64).sum_error(2.0 * terms + 8.0);
+        let of_pass = Arithmetic::from(Format::F64).sum_error(2.0 * terms + 8.0);
         let arithmetic = question.arithmetic.map(|[inside, _]| inside);
-        let error = question.arithmetic.map_or((own, 0.0), |[arithmetic, storage]| {
+        let error = question.arithmetic.map_or((of_pass, 0.0), |[arithmetic, storage]| {
             let flushed = if arithmetic.flush_subnormals { storage.underflow_error() } else { 0.0 };
             let lost = 2.0 * arithmetic.underflow_error() + 2.0 * (of_weights.1 + flushed) * factors.magnitude();
-            let share = arithmetic.sum_error(terms) + own;
+            let share = arithmetic.sum_error(terms) + of_pass;
             (share + of_weights.0 * (1.0 + share), terms * lost * (1.0 + share))
         });
         let signs = (factors * weights * FloatRange::new(0.0, f64::MAX)).join(&FloatRange::ZERO);

@@ -237,11 +237,11 @@ impl Read {
     }
 
     fn varies_with(&self, variable: u32) -> bool {
-        self.shares.iter().any(|(own, _)| *own == variable)
+        self.shares.iter().any(|(number, _)| *number == variable)
     }
 
     fn share(&self, variable: u32, position: usize) -> i64 {
-        self.shares.iter().find(|(own, _)| *own == variable).map_or(0, |(_, shares)| shares[position])
+        self.shares.iter().find(|(number, _)| *number == variable).map_or(0, |(_, shares)| shares[position])
     }
 
     fn fill(&self, offset: i64, column: usize, row: &mut [f64]) {

@@ -21,7 +21,7 @@ use self::pieces::{Piece, merged, region_where};
 use self::region::Region;
 use crate::Staged;
 use crate::indices::Indices;
-use crate::scope::{Scope, axes_of, own_index, placed};
+use crate::scope::{Scope, axes_of, identity_index, placed};
 use crate::staged::{Stretch, variant_of};
 
 /// Where the inputs of the two runs may differ.
@@ -115,8 +115,8 @@ impl<'a> Reach<'a> {
         let dims: Vec<_> =
             shape.iter().map(|dim| if self.staged.is_over_dims(dim) { dim.clone() } else { Size::LOST }).collect();
         let scope = scope.with(&axes_of(&dims));
-        let at = |(own, axis): (Size, &Option<usize>)| axis.map_or(own, |axis| self.watched[axis].clone());
-        let index: Vec<_> = own_index(shape.len()).into_iter().zip(axes).map(at).collect();
+        let at = |(plain, axis): (Size, &Option<usize>)| axis.map_or(plain, |axis| self.watched[axis].clone());
+        let index: Vec<_> = identity_index(shape.len()).into_iter().zip(axes).map(at).collect();
         let kept = Region::kept(self.watched.clone(), true).substitute(&|_| None, &scope);
         element.differs.substitute(&placed(&index), &scope).and(&kept).is_empty()
     }
@@ -143,7 +143,7 @@ impl<'a> Reach<'a> {
     }
 
     fn add_step(&mut self, step: &Step, scope: &Scope) {
-        let (tensor, own) = (&step.tensor, own_index(step.tensor.rank()));
+        let (tensor, index) = (&step.tensor, identity_index(step.tensor.rank()));
         self.indices.derive(step, scope);
         let is_known = |operand: &&Tensor| self.elements.contains_key(&operand.id);
         let element = match &step.definition {
@@ -159,9 +159,9 @@ impl<'a> Reach<'a> {
             }
             Definition::Map(expr) => self.expr(expr, step, scope),
             Definition::Reshape(of) if is_known(&of) => {
-                self.load(of, &scope.reshaped(&own, &tensor.shape, &of.shape), step, scope)
+                self.load(of, &scope.reshaped(&index, &tensor.shape, &of.shape), step, scope)
             }
-            Definition::Lemma { of, .. } => self.load(of, &own, step, scope),
+            Definition::Lemma { of, .. } => self.load(of, &index, step, scope),
             Definition::Between(low, high) => {
                 let read = variant_of(step).into_iter().chain([low, high]).map(|part| self.expr(part, step, scope));
                 read.fold(Element::SAME, |all, one| Element {
@@ -193,20 +193,20 @@ impl<'a> Reach<'a> {
     }
 
     fn input(&self, tensor: &Tensor, scope: &Scope) -> Element {
-        let (own, range) = (scope.position(), self.staged.values.range(tensor.id));
+        let (here, range) = (scope.position(), self.staged.values.range(tensor.id));
         if self.variation.positions == Positions::Masked(tensor.id) {
             let least = if tensor.dtype.is_float() || range.low() < 0.0 { range.low() } else { range.low().max(1.0) };
             let kept = Piece {
-                region: Region::kept(own.clone(), true),
+                region: Region::kept(here.clone(), true),
                 range: range.restricted(least, range.high()).join(&range.non_finite_part()),
             };
             return Element::SAME
-                .with_pieces([kept, Piece { region: Region::kept(own, false), range: FloatRange::ZERO }]);
+                .with_pieces([kept, Piece { region: Region::kept(here, false), range: FloatRange::ZERO }]);
         }
         let Some((_, axes)) = self.variation.inputs.iter().find(|(id, _)| *id == tensor.id) else {
             return Element::SAME;
         };
-        let position: Vec<_> = axes.iter().map(|axis| own[*axis].clone()).collect();
+        let position: Vec<_> = axes.iter().map(|axis| here[*axis].clone()).collect();
         let differs = match self.variation.positions {
             Positions::Others => Region::of(&position[0].differs(&self.watched[0]), scope),
             Positions::Later => Region::of(&position[0].above(&self.watched[0]), scope),
@@ -219,7 +219,7 @@ impl<'a> Reach<'a> {
         let Some(element) = self.elements.get(&tensor.id) else { return Element::SAME };
         if tensor.shape == step.tensor.shape
             && !matches!(step.definition, Definition::Scatter(_))
-            && index == own_index(index.len())
+            && index == identity_index(index.len())
         {
             return element.clone();
         }
@@ -339,13 +339,13 @@ impl<'a> Reach<'a> {
         let writes = parts.iter().fold(Region::NOWHERE, |all, part| all.or(&part.differs)).bounded();
         // A loop that runs along an axis of the result takes the position on that axis. The others may be anywhere.
         let axis_of = |variable: &Symbol| {
-            let is_a_loop = loops[..scatter.extents.len()].iter().any(|(own, _)| own == variable);
+            let is_a_loop = loops[..scatter.extents.len()].iter().any(|(bound, _)| bound == variable);
             scatter.at.iter().position(|at| at.as_symbol() == Some(variable)).filter(|_| is_a_loop)
         };
         let others: Vec<_> = loops.iter().filter(|(variable, _)| axis_of(variable).is_none()).cloned().collect();
         let writes = writes.for_some(&others, &inner);
         let writes = writes.substitute(&|variable| axis_of(variable).map(|axis| axis_variable(axis).into()), scope);
-        let base = self.load(&scatter.base, &own_index(scatter.base.rank()), step, scope);
+        let base = self.load(&scatter.base, &identity_index(scatter.base.rank()), step, scope);
         let has_loose_zeros = base.has_loose_zeros || parts.iter().any(|part| part.has_loose_zeros);
         Element { differs: base.differs.or(&writes).bounded(), has_loose_zeros, pieces: Vec::new() }
     }
@@ -376,11 +376,11 @@ impl<'a> Reach<'a> {
         let floor = pieces.iter().filter(|piece| is_above(piece)).map(|piece| piece.range.low()).reduce(f64::min)?;
 
         // The terms that are likely to be kept: the element's own position, counted from the end, and the watched one.
-        let own = own_index(step.tensor.rank()).into_iter().zip(&*step.tensor.shape);
-        let own =
-            own.filter(|(_, dim)| dim.as_constant().is_none() || *dim == extent).map(|(at, dim)| at + extent - dim);
+        let shifted = identity_index(step.tensor.rank()).into_iter().zip(&*step.tensor.shape);
+        let shifted =
+            shifted.filter(|(_, dim)| dim.as_constant().is_none() || *dim == extent).map(|(at, dim)| at + extent - dim);
         let above = region_where(pieces, is_above);
-        let terms = own.chain(self.watched.iter().cloned()).filter(|term| scope.indexes(term, extent));
+        let terms = shifted.chain(self.watched.iter().cloned()).filter(|term| scope.indexes(term, extent));
         let at_term = |term: Size| above.substitute(&|symbol| (symbol == variable).then(|| term.clone()), scope);
         let sure = terms.map(at_term).fold(Region::NOWHERE, |all, more| all.or(&more));
         let unsure = sure.complement()?;

@@ -73,9 +73,12 @@ impl Region {
         let covers = |wide: &[Literal], narrow: &[Literal]| wide.iter().all(|b| narrow.iter().any(|a| a.implies(b)));
         for mut clause in clauses.into_iter().filter_map(consistent) {
             // `a and b or not a` is `b or not a`.
-            while let Some(idle) = clause.iter().position(|own| {
+            while let Some(idle) = clause.iter().position(|chosen| {
                 let mut flipped = clause.clone();
-                flipped.iter_mut().filter(|literal| *literal == own).for_each(|literal| *literal = own.opposite());
+                flipped
+                    .iter_mut()
+                    .filter(|literal| *literal == chosen)
+                    .for_each(|literal| *literal = chosen.opposite());
                 kept.iter().any(|other| covers(other, &flipped))
             }) {
                 clause.remove(idle);
@@ -161,7 +164,7 @@ impl Region {
             return self.clone();
         }
         let without = |clause: &Vec<Literal>| {
-            loops.iter().rfold(clause.clone(), |clause, (own, extent)| eliminate(clause, own, extent))
+            loops.iter().rfold(clause.clone(), |clause, (variable, extent)| eliminate(clause, variable, extent))
         };
         Self(self.0.iter().map(without).collect()).substitute(&|_| None, scope)
     }
@@ -190,8 +193,8 @@ fn eliminate(clause: Vec<Literal>, variable: &Symbol, extent: &Size) -> Vec<Lite
     if with.is_empty() {
         return rest;
     }
-    let own = Size::from(variable.clone());
-    let mut naturals = vec![own.clone(), extent - &own - 1];
+    let counter = Size::from(variable.clone());
+    let mut naturals = vec![counter.clone(), extent - &counter - 1];
     for literal in with {
         match literal {
             Literal::Holds(Cond::NonNegative(size)) => naturals.push(size),
@@ -201,7 +204,7 @@ fn eliminate(clause: Vec<Literal>, variable: &Symbol, extent: &Size) -> Vec<Lite
     }
     let linear = |size: Size| {
         let slope = size.terms().iter().find(|term| term.as_symbol() == Some(variable))?.coefficient;
-        Some((slope, size - &own * slope)).filter(|(_, rest)| !rest.mentions(variable))
+        Some((slope, size - &counter * slope)).filter(|(_, rest)| !rest.mentions(variable))
     };
     let (lower, upper): (Vec<_>, Vec<_>) = naturals.into_iter().filter_map(linear).partition(|(slope, _)| *slope > 0);
     for (up, a) in &lower {

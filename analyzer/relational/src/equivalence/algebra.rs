@@ -178,8 +178,8 @@ impl Algebra<'_> {
                     [] if sum.terms().len() == 1 => values = [number; 2],
                     [Call { function, arguments }] => {
                         let Head::Bit(input, value) = self.functions.head(*function) else { return None };
-                        let own = (input.clone(), arguments.clone());
-                        (*bit.get_or_insert_with(|| own.clone()) == own).then_some(())?;
+                        let element = (input.clone(), arguments.clone());
+                        (*bit.get_or_insert_with(|| element.clone()) == element).then_some(())?;
                         values[usize::from(*value)] = number;
                     }
                     _ => return None,

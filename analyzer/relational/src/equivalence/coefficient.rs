@@ -75,11 +75,16 @@ impl Coefficient {
     pub fn summed(&self, variable: &Symbol, extent: &Size, roundoff: f64) -> Self {
         let mut inner = 0;
         self.table.iter().for_each(|table| table.visit(&mut |part| inner += u32::from(is_fold(part))));
-        let own = Symbol::Loop(CONTRACTED + inner);
+        let contracted = Symbol::Loop(CONTRACTED + inner);
         let table = self.table.clone().unwrap_or_else(|| Expr::number(DType::F64, 1.0));
-        let body = table.substitute(&|symbol| (symbol == variable).then(|| own.clone().into()));
-        let fold =
-            Fold { op: FoldOp::Sum, loops: vec![(own, extent.clone())], guard: Cond::TRUE, body, inhabited: false };
+        let body = table.substitute(&|symbol| (symbol == variable).then(|| contracted.clone().into()));
+        let fold = Fold {
+            op: FoldOp::Sum,
+            loops: vec![(contracted, extent.clone())],
+            guard: Cond::TRUE,
+            body,
+            inhabited: false,
+        };
         Self {
             scale: self.scale,
             table: Some(Expr::new(DType::F64, Kind::Fold(fold))),

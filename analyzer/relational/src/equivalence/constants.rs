@@ -157,13 +157,13 @@ pub fn roundoff(dtype: DType) -> f64 {
 
 /// How far another evaluation of the expression may be, relative to its result, if nothing in it cancels.
 fn roundings(expr: &Expr) -> f64 {
-    let own = match expr.kind() {
+    let count = match expr.kind() {
         Kind::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div, ..) | Kind::Unary(Unary::Sqrt, _) => 1.0,
         Kind::Unary(Unary::Neg | Unary::Abs | Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round, _) => 0.0,
         Kind::Unary(..) | Kind::Binary(Binary::Pow, ..) | Kind::Fold(_) => 4.0,
         _ => 0.0,
     };
-    own * roundoff(expr.dtype) + expr.children().map(roundings).sum::<f64>()
+    count * roundoff(expr.dtype) + expr.children().map(roundings).sum::<f64>()
 }
 
 /// Whether the elements change along each axis.

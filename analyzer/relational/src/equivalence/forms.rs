@@ -13,7 +13,7 @@ use super::operations::Operations;
 use super::sum::{Call, FunctionId, Sum, Term};
 use crate::Staged;
 use crate::indices::{Formula, Indices};
-use crate::scope::{Scope, axes_of, own_index};
+use crate::scope::{Scope, axes_of, identity_index};
 use crate::staged::{Stretch, each_size};
 
 /// A tensor with more terms, or a coefficient with more parts, becomes a function, so that time stays linear in depth.
@@ -151,7 +151,7 @@ impl<'a> Forms<'a> {
             let rank = plan[*id].tensor.rank();
             let term = match known.clone() {
                 Some((operation, operands)) => {
-                    functions.leaf(Head::Output { operation, operands, position }, own_index(rank))
+                    functions.leaf(Head::Output { operation, operands, position }, identity_index(rank))
                 }
                 None => functions.unique(&Scope::of_shape(self.facts, &vec![Size::named(""); rank])),
             };

@@ -200,7 +200,7 @@ impl Functions {
         for id in candidates {
             let known = &self.entries[id.0].1;
             let distance = |ratio: &Coefficient| {
-                let each = tables.iter().zip(known).map(|(own, known)| own.distance(known, ratio, &self.constants));
+                let each = tables.iter().zip(known).map(|(table, known)| table.distance(known, ratio, &self.constants));
                 Ok::<_, Mismatch>((each.collect::<Result<Vec<_>, _>>()?, ratio.clone()))
             };
             let found = distance(&Coefficient::ONE).or_else(|mismatch| {
@@ -208,7 +208,7 @@ impl Functions {
                 let is_rounded = tables.iter().any(Table::has_fractions)
                     || known.iter().any(Table::has_fractions) && !tables.iter().any(Table::may_be_integers);
                 let roundoff = if is_rounded { roundoff(DType::F32) } else { 0.0 };
-                let ratio = first.and_then(|(own, known)| own.ratio_to(known, &self.constants, roundoff));
+                let ratio = first.and_then(|(table, known)| table.ratio_to(known, &self.constants, roundoff));
                 let ratio = ratio.filter(|ratio| skeleton.head.passes_scale(ratio.scale));
                 ratio.and_then(|ratio| distance(&ratio).ok()).ok_or(mismatch)
             });

@@ -135,7 +135,9 @@ impl Stage<'_> {
         let plan = self.forms.staged.plan;
         let Some(node) = self.step.node.map(|node| &plan.nodes[node]) else { return false };
         let mut operands = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.operands());
-        operands.any(|own| own.dtype == dtype && node.inputs.contains(&own.id) && !self.forms.is_constant(own.id))
+        operands.any(|operand| {
+            operand.dtype == dtype && node.inputs.contains(&operand.id) && !self.forms.is_constant(operand.id)
+        })
     }
 
     fn level(&self, sum: &Sum) -> Option<Level> {

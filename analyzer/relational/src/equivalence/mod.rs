@@ -77,14 +77,14 @@ impl<'a> Numbering<'a> {
     /// Whether a tensor of the first model and one of the second have the same shape and elements. `false` means unknown.
     pub fn proves_equal(&mut self, a: TensorId, b: TensorId) -> bool {
         let [first, second] = &self.forms;
-        let (own, other) = (&first.staged.plan[a].tensor.shape, &second.staged.plan[b].tensor.shape);
-        let common = |(own, other): (&Size, &Size)| {
-            let is_known = first.staged.is_over_dims(own) && second.staged.is_over_dims(other);
-            if is_known && self.facts.proves(&own.equals(other)) { own } else { other }.clone()
+        let (ours, other) = (&first.staged.plan[a].tensor.shape, &second.staged.plan[b].tensor.shape);
+        let common = |(ours, other): (&Size, &Size)| {
+            let is_known = first.staged.is_over_dims(ours) && second.staged.is_over_dims(other);
+            if is_known && self.facts.proves(&ours.equals(other)) { ours } else { other }.clone()
         };
-        let common: Vec<_> = own.iter().zip(&**other).map(common).collect();
-        let number = first.whole(a, own, &mut self.functions);
-        own.len() == other.len() && number.is_some() && number == second.whole(b, &common, &mut self.functions)
+        let common: Vec<_> = ours.iter().zip(&**other).map(common).collect();
+        let number = first.whole(a, ours, &mut self.functions);
+        ours.len() == other.len() && number.is_some() && number == second.whole(b, &common, &mut self.functions)
     }
 
     /// A number that the other model has too only if it does the same work on the same values, and so stops in the same
@@ -117,8 +117,9 @@ impl<'a> Numbering<'a> {
         });
         [0, 1].map(|side| {
             let theirs: FxHashSet<FunctionId> = numbers[1 - side].iter().filter_map(|(_, number)| *number).collect();
-            let has_equal =
-                |(_, number): &&(TensorId, Option<FunctionId>)| number.is_some_and(|own| theirs.contains(&own));
+            let has_equal = |(_, number): &&(TensorId, Option<FunctionId>)| {
+                number.is_some_and(|function| theirs.contains(&function))
+            };
             let staged = self.forms[side].staged;
             let settled = staged.ancestors(numbers[side].iter().filter(has_equal).map(|(id, _)| *id));
             let needed = staged.ancestors(goals[side].iter().copied());

@@ -15,9 +15,9 @@ impl<'a> Operations<'a> {
     /// The number of a top-level node's operation, and its operands. `None` if more than those decides its results.
     pub fn number(&mut self, staged: Staged<'a>, node: &PlanNode) -> Option<(usize, Vec<TensorId>)> {
         let (model, names) = (staged.model, &staged.plan.names);
-        let own = &model.graph.nodes[node.top];
-        let given = || own.inputs.iter().filter(|name| !name.is_empty());
-        let inner = own.reads().split_off(given().count());
+        let written = &model.graph.nodes[node.top];
+        let given = || written.inputs.iter().filter(|name| !name.is_empty());
+        let inner = written.reads().split_off(given().count());
         let outer = |name: &&str| names.get(*name).copied().filter(|id| id.0 < node.steps.start);
         let operands: Vec<_> = node.inputs.iter().copied().chain(inner.iter().filter_map(outer)).collect();
         // The items of two sequences would run together.
@@ -28,13 +28,13 @@ impl<'a> Operations<'a> {
         let captures: Vec<_> = inner.iter().map(|name| outer(name).is_some()).collect();
         let is_same = |(other, known, captured): &(&Model, &Node, Vec<bool>)| {
             let omitted = |names: &[String]| names.iter().map(String::is_empty).collect::<Vec<_>>();
-            (omitted(&own.inputs), omitted(&own.outputs), &captures)
+            (omitted(&written.inputs), omitted(&written.outputs), &captures)
                 == (omitted(&known.inputs), omitted(&known.outputs), captured)
-                && Pair(model, other).operations(own, known)
+                && Pair(model, other).operations(written, known)
         };
         let number = self.known.iter().position(is_same).unwrap_or(self.known.len());
         if number == self.known.len() {
-            self.known.push((model, own, captures));
+            self.known.push((model, written, captures));
         }
         Some((number, operands))
     }

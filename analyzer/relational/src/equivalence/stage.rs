@@ -14,7 +14,7 @@ use super::forms::Forms;
 use super::functions::{Functions, Head};
 use super::sum::{Call, Sum, Term};
 use crate::indices::Formula;
-use crate::scope::{Scope, axes_of, mentions_loops, own_index, placed};
+use crate::scope::{Scope, axes_of, identity_index, mentions_loops, placed};
 
 /// With [`Effort::Thorough`], the most terms and nested loops that a sum is distributed over.
 const MOST_DISTRIBUTED: usize = 8;
@@ -41,14 +41,14 @@ pub fn normalise(
 impl Stage<'_> {
     /// The scope is that of its elements.
     fn normalised(&mut self, formula: Option<&Formula>, scope: &Scope) -> Sum {
-        let (tensor, own) = (&self.step.tensor, own_index(self.step.tensor.rank()));
+        let (tensor, here) = (&self.step.tensor, identity_index(self.step.tensor.rank()));
         match &self.step.definition {
             _ if let Some(sum) = formula.and_then(|formula| self.formula(formula, scope)) => sum,
             _ if let Some(entry) = self.forms.entry(tensor.id) => self.constant(entry, scope),
             Definition::Input(name) => self.input(name, scope),
             Definition::Map(expr) => self.expr(expr, scope),
-            Definition::Reshape(of) => self.load(of, &scope.reshaped(&own, &tensor.shape, &of.shape), scope),
-            Definition::Lemma { of, .. } => self.load(of, &own, scope),
+            Definition::Reshape(of) => self.load(of, &scope.reshaped(&here, &tensor.shape, &of.shape), scope),
+            Definition::Lemma { of, .. } => self.load(of, &here, scope),
             Definition::Scatter(scatter) if let Some(sum) = self.scatter(scatter, scope) => sum,
             _ => self.functions.unique(scope).into(),
         }
@@ -117,8 +117,8 @@ impl Stage<'_> {
     fn load(&mut self, tensor: &Tensor, index: &[Size], scope: &Scope) -> Sum {
         let Some(sum) = self.forms.sum(tensor.id) else { return self.functions.unique(scope).into() };
         let index: Vec<_> = index.iter().map(|at| scope.simplify(at)).collect();
-        let own = Scope::of_shape(scope.facts, &tensor.shape);
-        if index == own.position()
+        let whole = Scope::of_shape(scope.facts, &tensor.shape);
+        if index == whole.position()
             && !matches!(self.step.definition, Definition::Scatter(_))
             && tensor.shape == self.step.tensor.shape
         {
@@ -272,10 +272,13 @@ impl Stage<'_> {
                 sum
             }
             _ if is_whole && loops.is_empty() && matches!(fold.op, FoldOp::Max | FoldOp::Min | FoldOp::Product) => body,
-            Some(guard) if loops.iter().all(|(_, extent)| !loops.iter().any(|(own, _)| extent.mentions(own))) => self
-                .functions
-                .apply(Head::Fold(fold.op, unless_real(fold.body.dtype)), &loops, &[guard, body], scope)
-                .into(),
+            Some(guard)
+                if loops.iter().all(|(_, extent)| !loops.iter().any(|(variable, _)| extent.mentions(variable))) =>
+            {
+                self.functions
+                    .apply(Head::Fold(fold.op, unless_real(fold.body.dtype)), &loops, &[guard, body], scope)
+                    .into()
+            }
             _ => self.functions.unique(scope).into(),
         }
     }

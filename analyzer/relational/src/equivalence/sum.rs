@@ -210,11 +210,11 @@ impl Term {
             term = term.substitute(&|symbol| (*symbol == old).then(|| both.clone()), &scope.with(&all))?;
         }
         for position in (0..all.len()).rev() {
-            let (own, extent) = all[position].clone();
+            let (counter, extent) = all[position].clone();
             let mut others = term.monomial.positions().chain(all.iter().map(|(_, extent)| extent));
-            if extent.as_constant().is_some() && !others.any(|size| size.mentions(&own)) {
+            if extent.as_constant().is_some() && !others.any(|size| size.mentions(&counter)) {
                 drop(others);
-                term.coefficient = term.coefficient.summed(&own, &extent, roundoff);
+                term.coefficient = term.coefficient.summed(&counter, &extent, roundoff);
                 all.remove(position);
             }
         }
@@ -236,8 +236,8 @@ impl Term {
         let mut look = |size: &Size| {
             size.visit(&mut |atom| {
                 if let Atom::Floor(dividend, divisor) = atom
-                    && let Some((own, unit)) = dividend.as_symbol().zip(divisor.as_constant())
-                    && let Some(position) = all.iter().position(|(variable, _)| variable == own)
+                    && let Some((divided, unit)) = dividend.as_symbol().zip(divisor.as_constant())
+                    && let Some(position) = all.iter().position(|(variable, _)| variable == divided)
                     && all[position].1.as_constant().is_some_and(|extent| extent > unit && extent % unit == 0)
                 {
                     found.get_or_insert((position, unit));

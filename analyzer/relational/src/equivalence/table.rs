@@ -158,9 +158,9 @@ impl Table {
             for (offset, (&a, &b)) in a.iter().zip(&b).enumerate() {
                 let size = sizes.iter().map(|sizes| sizes[offset]).fold(0.0, f64::max);
                 let apart = apart(a, b, size);
-                let own = a.abs().max(b.abs());
-                let is_cancelled = apart <= CANCELLED.0 && (a - b).abs() <= CANCELLED.1 * own.max(1.0);
-                let is_near = size <= own || is_cancelled || (a - b).abs() <= tolerance * own;
+                let magnitude = a.abs().max(b.abs());
+                let is_cancelled = apart <= CANCELLED.0 && (a - b).abs() <= CANCELLED.1 * magnitude.max(1.0);
+                let is_near = size <= magnitude || is_cancelled || (a - b).abs() <= tolerance * magnitude;
                 if apart <= tolerance && is_near && size <= LARGEST_SUM {
                     (largest, agreeing) = (largest.max(apart), agreeing + 1);
                     continue;
@@ -265,9 +265,9 @@ fn renumbered(expr: &Expr, next: &mut usize) -> Expr {
     let expr = expr.rebuild(&mut |child| renumbered(child, next), &mut Size::clone);
     let Kind::Fold(fold) = expr.kind() else { return expr };
     let (mut loops, mut body) = (fold.loops.clone(), fold.body.clone());
-    for (own, _) in &mut loops {
-        let old = std::mem::replace(own, axis_variable(*next));
-        body = body.substitute(&|symbol| (*symbol == old).then(|| own.clone().into()));
+    for (variable, _) in &mut loops {
+        let old = std::mem::replace(variable, axis_variable(*next));
+        body = body.substitute(&|symbol| (*symbol == old).then(|| variable.clone().into()));
         *next += 1;
     }
     Expr::new(expr.dtype, Kind::Fold(Fold { loops, body, ..fold.clone() }))

@@ -35,14 +35,15 @@ pub fn map_free_parts(size: &Size, replace: &mut dyn FnMut(Size, Size) -> Size) 
     if !any_loop_in(size, &is_free) {
         return size.clone();
     }
-    let has = |term: &Term, free: bool| term.factors.iter().any(|atom| any_loop(atom, &|own| is_free(own) == free));
+    let has =
+        |term: &Term, free: bool| term.factors.iter().any(|atom| any_loop(atom, &|number| is_free(number) == free));
     let part = |bound: bool, free: bool, constant: i128| {
         let terms = size.terms().iter().filter(|term| has(term, false) == bound && has(term, true) == free);
         Size::from_terms(terms.cloned().collect(), constant)
     };
     let mixed = part(true, true, 0).rewrite(&mut |atom| match atom.operands() {
         _ if !any_loop(atom, &is_free) => Some(atom.clone().into()),
-        Some((a, b)) if any_loop(atom, &|own| !is_free(own)) => {
+        Some((a, b)) if any_loop(atom, &|number| !is_free(number)) => {
             Some(atom.with_operands(&map_free_parts(a, replace), &map_free_parts(b, replace)))
         }
         _ => Some(replace(atom.clone().into(), Size::ZERO)),
@@ -73,7 +74,7 @@ impl Parameters {
 
     /// The parameter of a free part, and the sign between them.
     pub fn find(&self, part: &Size) -> Option<(usize, i32)> {
-        let position = |part: &Size| self.parts.iter().position(|(own, _)| own == part);
+        let position = |part: &Size| self.parts.iter().position(|(known, _)| known == part);
         position(part).map(|number| (number, 1)).or_else(|| Some((position(&-part)?, -1)))
     }
 

@@ -28,7 +28,8 @@ fn tighten(store: &Store, size: &Size, depth: u32, budget: &mut Meter) -> Interv
         symbols.push(symbol.clone());
     });
     // Ranges already hold what the relations say of one symbol.
-    let related = symbols.len() > 1 && store.relations.iter().any(|fact| symbols.iter().any(|own| fact.mentions(own)));
+    let related =
+        symbols.len() > 1 && store.relations.iter().any(|fact| symbols.iter().any(|symbol| fact.mentions(symbol)));
     if !(repeats || related) || !budget.spend_on(size) {
         return range;
     }

@@ -62,16 +62,19 @@ impl<'a> System<'a> {
             range.high().into_iter().for_each(|high| system.add_sparse(&[(column, -1), (CONSTANT, high)]));
             // A product lies between its factor's multiples by the ends of the other factors.
             for (position, atom) in factors.iter().enumerate().filter(|_| factors.len() > 1) {
-                let Some(own) = system.column(std::slice::from_ref(atom)) else { continue };
+                let Some(of_factor) = system.column(std::slice::from_ref(atom)) else { continue };
                 if atom.enclose(&range_of).low() >= Some(0) {
                     let rest = enclose_product(&factors[..position], &range_of)
                         * enclose_product(&factors[position + 1..], &range_of);
                     let small = |end: &i128| (1..1 << 20).contains(end);
-                    rest.low().filter(small).into_iter().for_each(|low| system.add_sparse(&[(column, 1), (own, -low)]));
+                    rest.low()
+                        .filter(small)
+                        .into_iter()
+                        .for_each(|low| system.add_sparse(&[(column, 1), (of_factor, -low)]));
                     rest.high()
                         .filter(small)
                         .into_iter()
-                        .for_each(|high| system.add_sparse(&[(column, -1), (own, high)]));
+                        .for_each(|high| system.add_sparse(&[(column, -1), (of_factor, high)]));
                 }
             }
         }
@@ -79,7 +82,7 @@ impl<'a> System<'a> {
     }
 
     fn column(&self, factors: &[Atom]) -> Option<usize> {
-        Some(MONOMIALS + self.monomials.iter().position(|own| *own == factors)?)
+        Some(MONOMIALS + self.monomials.iter().position(|monomial| *monomial == factors)?)
     }
 
     fn row(&self, size: &Size) -> Row {

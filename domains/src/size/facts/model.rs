@@ -22,7 +22,8 @@ impl Facts {
     pub fn smallest_model(&self, goal: &Cond, symbols: &[Symbol]) -> Option<BTreeMap<Symbol, i128>> {
         let mut conds = self.conditions_on(&goal.symbols().into_iter().chain(symbols.iter().cloned()).collect());
         conds.push(goal.clone());
-        let tied: BTreeSet<_> = conds.iter().flat_map(Cond::symbols).filter(|own| !symbols.contains(own)).collect();
+        let tied: BTreeSet<_> =
+            conds.iter().flat_map(Cond::symbols).filter(|symbol| !symbols.contains(symbol)).collect();
         let mut order: Vec<_> = symbols.iter().cloned().chain(tied).collect();
         let mut store = Store::default();
         conds.iter().for_each(|cond| store.assume(cond));
@@ -50,7 +51,10 @@ struct Search {
 impl Search {
     fn assign(&mut self, store: &Store, symbols: &[Symbol]) -> bool {
         let Some((symbol, rest)) = symbols.split_first() else {
-            return self.conds.iter().all(|cond| cond.evaluate(&|own| self.values.get(own).copied()) == Some(true));
+            return self
+                .conds
+                .iter()
+                .all(|cond| cond.evaluate(&|symbol| self.values.get(symbol).copied()) == Some(true));
         };
         [(1, 0), (-1, 1)].into_iter().any(|(sign, mut from)| {
             let magnitude = Size::from(symbol.clone()) * sign;

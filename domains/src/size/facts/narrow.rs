@@ -11,10 +11,10 @@ impl Store {
         let ranges: Vec<_> = size.terms().iter().map(|term| term.enclose(&|symbol| self.range_of(symbol))).collect();
         for (index, term) in size.terms().iter().enumerate() {
             let others = ranges.iter().enumerate().filter(|(other, _)| *other != index);
-            let own = others.fold(target - Interval::point(size.constant_term()), |rest, (_, range)| rest - *range);
-            if !ranges[index].leq(&own) {
-                let own = if term.coefficient < 0 { -own } else { own };
-                self.narrow_product(&term.factors, exact_quotients(own, term.coefficient.abs()));
+            let share = others.fold(target - Interval::point(size.constant_term()), |rest, (_, range)| rest - *range);
+            if !ranges[index].leq(&share) {
+                let share = if term.coefficient < 0 { -share } else { share };
+                self.narrow_product(&term.factors, exact_quotients(share, term.coefficient.abs()));
             }
         }
     }
@@ -51,8 +51,8 @@ impl Store {
             Atom::Min(a, b) => (a, b, above, below),
             Atom::Max(a, b) => (a, b, below, above),
         };
-        for (own, other) in [(a, b), (b, a)] {
-            self.narrow(own, if self.enclose(other).meet(&one).is_bottom() { target } else { both });
+        for (operand, other) in [(a, b), (b, a)] {
+            self.narrow(operand, if self.enclose(other).meet(&one).is_bottom() { target } else { both });
         }
     }
 }

@@ -135,9 +135,9 @@ impl<'a> Signs<'a> {
         for fact in self.facts.iter().rev().chain(&ends).filter(|fact| !self.used.contains(fact)) {
             let ranks: Vec<_> = fact.terms().iter().map(|term| self.rank(&term.factors)).collect();
             for (position, term) in fact.terms().iter().enumerate() {
-                let cancels = size.terms().iter().any(|own| {
-                    (own.coefficient > 0) == (term.coefficient > 0)
-                        && term.factors.iter().all(|a| own.factors.contains(a))
+                let cancels = size.terms().iter().any(|other| {
+                    (other.coefficient > 0) == (term.coefficient > 0)
+                        && term.factors.iter().all(|a| other.factors.contains(a))
                 });
                 if cancels {
                     let leads = ranks.iter().all(|rank| *rank <= ranks[position]);

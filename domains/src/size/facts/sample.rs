@@ -18,7 +18,7 @@ impl Sample {
     }
 
     fn get(&self, symbol: &Symbol) -> Option<i128> {
-        self.0.iter().find(|(own, _)| own == symbol).map(|entry| entry.1)
+        self.0.iter().find(|(known, _)| known == symbol).map(|entry| entry.1)
     }
 
     fn set_last(&mut self, value: i128) {
@@ -35,7 +35,7 @@ pub(super) fn samples(store: &Store, goal: &Cond) -> Option<Vec<Sample>> {
     for fact in store.relations.iter().cloned().map(Cond::NonNegative).chain(store.choices.iter().cloned()) {
         let mut last = None;
         for size in fact.sizes() {
-            each_symbol(size, &mut |symbol| last = last.max(symbols.iter().position(|own| own == symbol)));
+            each_symbol(size, &mut |symbol| last = last.max(symbols.iter().position(|known| known == symbol)));
         }
         last.into_iter().for_each(|last| due[last].push(fact.clone()));
     }

@@ -139,7 +139,7 @@ impl Store {
                 }),
                 _ => None,
             };
-            tidied.unwrap_or(size).substitute(&|own| (own == symbol).then(|| meaning.clone()))
+            tidied.unwrap_or(size).substitute(&|named| (named == symbol).then(|| meaning.clone()))
         })
     }
 
@@ -263,7 +263,7 @@ impl Store {
             return;
         }
         for old in self.solved.values_mut() {
-            *old = old.rewrite(&mut |own| (own == atom).then(|| value.clone()));
+            *old = old.rewrite(&mut |part| (part == atom).then(|| value.clone()));
         }
         self.solved.insert(atom.clone(), value.clone());
         each_symbol(&atom.clone().into(), &mut |symbol| self.touch(symbol));
@@ -372,7 +372,9 @@ pub(super) fn connected<T: Clone>(items: &[T], symbols: &mut Vec<Symbol>, sizes:
         seen = symbols.len();
         for (item, taken) in items.iter().zip(&mut taken).filter(|(_, taken)| !**taken) {
             let sizes = sizes(item);
-            sizes.iter().for_each(|size| each_symbol(size, &mut |own| *taken |= symbols[new.clone()].contains(own)));
+            sizes
+                .iter()
+                .for_each(|size| each_symbol(size, &mut |symbol| *taken |= symbols[new.clone()].contains(symbol)));
             if *taken {
                 sizes.iter().for_each(|size| add_symbols(size, symbols));
             }

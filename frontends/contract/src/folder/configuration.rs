@@ -43,12 +43,14 @@ impl Configuration {
         if !folder.is_dir() {
             return Err(InputError::new(folder, "there is no such folder"));
         }
-        let inside = model.ancestors().skip(1).take_while(|own| own.starts_with(folder));
+        let inside = model.ancestors().skip(1).take_while(|ancestor| ancestor.starts_with(folder));
         let folders: Vec<_> = inside.chain([folder]).collect();
         let mut files = Vec::new();
         for name in [MODEL, TOKENIZER, SENTENCES, GENAI, PREPROCESSOR, PROCESSOR] {
             // A broken link must fail rather than count as absent.
-            if let Some(path) = folders.iter().map(|own| own.join(name)).find(|path| path.symlink_metadata().is_ok()) {
+            if let Some(path) =
+                folders.iter().map(|place| place.join(name)).find(|path| path.symlink_metadata().is_ok())
+            {
                 let source = tensorproof_files::read_text(&path)?;
                 files.push(File { name, root: parse(&source)?, source });
             }

@@ -41,7 +41,7 @@ pub fn models_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
         }
     }
     let has_extension = |file: &PathBuf, among: &[&str]| {
-        file.extension().is_some_and(|own| among.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+        file.extension().is_some_and(|suffix| among.iter().any(|extension| suffix.eq_ignore_ascii_case(extension)))
     };
     let models: Vec<_> = files.iter().filter(|file| has_extension(file, &["onnx", "onnxtxt"])).cloned().collect();
     if !models.is_empty() {

@@ -39,12 +39,12 @@ fn of_model(configuration: &Configuration, keys: &[&str]) -> Option<(i128, Reaso
 
 /// A tokenizer that was given more tokens than the model sends them all the same.
 fn vocabulary(configuration: &Configuration) -> Option<(i128, Reason)> {
-    let own = of_model(configuration, &["vocab_size"]).or(configuration.count(&[(GENAI, "model.vocab_size")]))?;
+    let stated = of_model(configuration, &["vocab_size"]).or(configuration.count(&[(GENAI, "model.vocab_size")]))?;
     let added = configuration.get(&[(TOKENIZER, "added_tokens_decoder")]).and_then(|setting| {
         let last = setting.value.as_object()?.keys().filter_map(|id| id.parse::<u32>().ok()).max()?;
         Some((i128::from(last) + 1, setting.reason_that(&format!("the added token {last}"))))
     });
-    Some(added.filter(|(count, _)| *count > own.0).unwrap_or(own))
+    Some(added.filter(|(count, _)| *count > stated.0).unwrap_or(stated))
 }
 
 /// The stricter of the tokenizer's limit and the model's.
@@ -102,13 +102,14 @@ fn lengths(defaults: &mut Defaults, longest: Option<(i128, Reason)>) {
             .iter()
             .for_each(|past| defaults.sizes(past, Interval::at_least(0), &"a cache starts empty".into()));
     };
-    let others = ["decoder_input_ids", "encoder_attention_mask"].map(|name| defaults.shape(name).map(|[_, own]| own));
+    let others =
+        ["decoder_input_ids", "encoder_attention_mask"].map(|name| defaults.shape(name).map(|[_, second]| second));
     for length in [Some(new), masked.clone()].into_iter().chain(others).flatten() {
         defaults.sizes(&length, Interval::new(1, longest), &reason);
     }
     if let Some(past) = past {
         defaults.sizes(&past, Interval::new(0, longest - 1), &reason);
-        let is_implied = masked.as_ref().and_then(Size::as_symbol).is_some_and(|own| !total.mentions(own));
+        let is_implied = masked.as_ref().and_then(Size::as_symbol).is_some_and(|dim| !total.mentions(dim));
         if !is_implied && total.symbols().into_iter().all(|dim| !defaults.given.contains(&dim.into())) {
             defaults.relation(total.at_most(longest), &reason);
         }

@@ -18,7 +18,7 @@ fn parse(body: &str) -> Result<Model, InputError> {
 }
 
 fn weight<'a>(model: &'a Model, name: &str) -> &'a Array {
-    match model.graph.initializers.iter().find(|(own, _)| own == name) {
+    match model.graph.initializers.iter().find(|(key, _)| key == name) {
         Some((_, Constant::Dense(array))) => array,
         other => panic!("{name} is {other:?}"),
     }

@@ -23,7 +23,7 @@ fn every_type_survives_both_formats() {
             arrays.push((format!("{dtype}{:?}", array.shape()), array));
         }
     }
-    let dtype_of = |name: &str| arrays.iter().find(|(own, _)| own == name).map(|(_, array)| array.dtype());
+    let dtype_of = |name: &str| arrays.iter().find(|(key, _)| key == name).map(|(_, array)| array.dtype());
     assert_eq!(read_npz(file(&write_npz(&arrays).unwrap()).path(), &dtype_of).unwrap(), arrays);
 }
 

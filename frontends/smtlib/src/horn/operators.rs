@@ -55,7 +55,7 @@ pub(super) fn apply(name: &str, operands: &[Term]) -> Option<Result<Term, String
 pub(super) fn coerce(term: &Term, sort: &Sort) -> Option<Term> {
     match (term.sort(), sort) {
         (Sort::Int, Sort::Real) => Some(term.to_real()),
-        (own, _) => (own == sort).then(|| term.clone()),
+        (actual, _) => (actual == sort).then(|| term.clone()),
     }
 }
 

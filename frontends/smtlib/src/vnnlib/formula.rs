@@ -42,8 +42,8 @@ impl Formulas {
     }
 
     pub fn declare(&mut self, name: &Sexpr, sort: &Sexpr) -> Result<(), ReadError> {
-        let own = variable(name.expect_symbol()?).ok_or_else(|| name.error("expected a name like `X_0` or `Y_0`"))?;
-        match (own, self.outputs) {
+        let named = variable(name.expect_symbol()?).ok_or_else(|| name.error("expected a name like `X_0` or `Y_0`"))?;
+        match (named, self.outputs) {
             _ if sort.symbol() != Some("Real") => Err(sort.error("expected `Real`")),
             (Variable::Input(element), _) if element >= self.inputs => {
                 Err(name.error(format!("the model takes only {} numbers", self.inputs)))
@@ -51,7 +51,7 @@ impl Formulas {
             (Variable::Output(element), Some(count)) if element >= count => {
                 Err(name.error(format!("the model gives only {count} numbers")))
             }
-            _ if !self.declared.insert(own) => Err(name.error("this name is already declared")),
+            _ if !self.declared.insert(named) => Err(name.error("this name is already declared")),
             _ => Ok(()),
         }
     }
@@ -89,7 +89,7 @@ impl Formulas {
             return Err(at.error("a number here is too large"));
         }
         let constant = sum.remove(&None).unwrap_or(0.0);
-        let terms: Vec<_> = sum.into_iter().filter_map(|(own, factor)| Some((own?, factor))).collect();
+        let terms: Vec<_> = sum.into_iter().filter_map(|(unknown, factor)| Some((unknown?, factor))).collect();
         let atom = match terms[..] {
             [(Variable::Input(element), factor)] if factor.abs() == 1.0 => {
                 let end = 0.0 - constant * factor;
@@ -97,7 +97,7 @@ impl Formulas {
                 Atom::Input(element, if factor > 0.0 { (f64::MIN, below) } else { (above, f64::MAX) })
             }
             _ => {
-                let output = |&(own, factor): &(Variable, f64)| match own {
+                let output = |&(unknown, factor): &(Variable, f64)| match unknown {
                     Variable::Output(element) => Ok((element, factor)),
                     Variable::Input(_) => {
                         Err(ReadError::unsupported(at.span, "an input can only be compared with a number"))
@@ -117,7 +117,7 @@ impl Formulas {
     fn sum(&self, term: &Sexpr) -> Result<Sum, ReadError> {
         if let Some(word) = term.symbol() {
             let number = word.parse::<f64>().ok().filter(|number| number.is_finite()).map(|number| (None, number));
-            let known = variable(word).filter(|own| self.declared.contains(own)).map(|own| (Some(own), 1.0));
+            let known = variable(word).filter(|named| self.declared.contains(named)).map(|named| (Some(named), 1.0));
             let entry = number.or(known).ok_or_else(|| term.error("expected a number or a declared name"))?;
             return Ok(Sum::from([entry]));
         }

@@ -160,7 +160,9 @@ struct Cutter<'a> {
 
 impl Cutter<'_> {
     fn in_dims(&self, size: &Size) -> Size {
-        size.substitute(&|symbol| self.derived.iter().find(|(own, _)| own == symbol).map(|(_, value)| value.clone()))
+        size.substitute(&|symbol| {
+            self.derived.iter().find(|(derived, _)| derived == symbol).map(|(_, value)| value.clone())
+        })
     }
 
     fn step(&mut self, step: &Step) -> Step {
@@ -214,7 +216,7 @@ impl Cutter<'_> {
             if matches!(atom, Atom::Symbol(_)) || value.symbols().iter().any(|symbol| symbol.name().is_none()) {
                 return None;
             }
-            let known = self.derived.iter().position(|(_, own)| *own == value).unwrap_or_else(|| {
+            let known = self.derived.iter().position(|(_, meaning)| *meaning == value).unwrap_or_else(|| {
                 self.derived.push((Symbol::named(&format!("n{}", self.derived.len())), value));
                 self.derived.len() - 1
             });

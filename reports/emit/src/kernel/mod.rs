@@ -29,7 +29,7 @@ pub fn write(name: &str, closure: &Closure, functional: bool, helpers: &mut Help
         out: Text::default(),
     };
     let mut parameters: Vec<_> =
-        closure.parameters.iter().map(|(own, _)| format!("{} {own}", notation.index_type())).collect();
+        closure.parameters.iter().map(|(parameter, _)| format!("{} {parameter}", notation.index_type())).collect();
     for operand in &nest.operands {
         parameters.push(format!("const {} *{}", c_type(operand.dtype)?, tensor_name(nest, operand)));
     }
@@ -37,7 +37,7 @@ pub fn write(name: &str, closure: &Closure, functional: bool, helpers: &mut Help
     body.out.open(format!("static void {name}({})", parameters.join(", ")));
     let start = body.out.text.len();
     body.block(&nest.body, 0)?;
-    body.out.mark_unused(start, closure.parameters.iter().map(|(own, _)| own.to_string()));
+    body.out.mark_unused(start, closure.parameters.iter().map(|(parameter, _)| parameter.to_string()));
     body.out.close();
 
     let mut clauses = requirements(closure)?;

@@ -51,7 +51,8 @@ pub fn waived(view: &View) -> Option<Markup> {
 pub fn notes(view: &View) -> Option<Markup> {
     let report = view.report;
     let warnings = report.warnings.iter();
-    let warnings = warnings.map(|own| html! { b.unknown { "Warning. " } (view.located(&own.site, &own.message)) });
+    let warnings =
+        warnings.map(|warning| html! { b.unknown { "Warning. " } (view.located(&warning.site, &warning.message)) });
     let notes = report.notes.iter().map(|note| view.located(&note.site, &note.message));
     (report.warnings.len() + report.notes.len() + report.harmless.len() > 0).then(|| {
         html! {
@@ -59,7 +60,7 @@ pub fn notes(view: &View) -> Option<Markup> {
             @if !report.harmless.is_empty() {
                 h3 { "Harmless" }
                 p.muted { "These NaNs, infinities and wrapped casts provably change no output." }
-                (items("harmless values", SHOWN, report.harmless.iter().map(|own| view.located(&own.site, &own.message))))
+                (items("harmless values", SHOWN, report.harmless.iter().map(|entry| view.located(&entry.site, &entry.message))))
             }
         }
     })

@@ -17,7 +17,8 @@ pub fn section(view: &View) -> Option<Markup> {
     let model = view.report.model.as_ref().filter(|model| !model.layers.is_empty())?;
     let verdicts: Vec<_> = model.layers.iter().map(|layer| view.verdict(layer)).collect();
     let having = |wanted| (0..verdicts.len()).filter(|node| verdicts[*node] == wanted).collect::<Vec<_>>();
-    let groups: Vec<_> = VERDICTS.into_iter().map(|own| (own, having(own))).filter(|own| !own.1.is_empty()).collect();
+    let groups: Vec<_> =
+        VERDICTS.into_iter().map(|group| (group, having(group))).filter(|group| !group.1.is_empty()).collect();
     let is_open = groups.iter().any(|(verdict, _)| *verdict != "proved");
     Some(html! {
         p.legend {
@@ -106,7 +107,11 @@ impl Facts {
             verdict: view.verdict(layer),
             reads: numbers(&layer.inputs),
             writes: numbers(&layer.outputs),
-            obligations: layer.obligations.iter().map(|own| (own.0.name(), view.standing(layer, *own))).collect(),
+            obligations: layer
+                .obligations
+                .iter()
+                .map(|obligation| (obligation.0.name(), view.standing(layer, *obligation)))
+                .collect(),
             invariants: *known.entry(&layer.invariants).or_insert_with(|| {
                 invariants.push(layer.invariants.iter().map(|line| escaped(line)).collect::<Vec<_>>().join("\n"));
                 invariants.len() - 1

@@ -48,7 +48,8 @@ pub fn quoted(view: &View, place: &Place, status: Status) -> Option<Markup> {
 /// Those that have no line to stand at.
 pub fn invariants(view: &View) -> Option<Markup> {
     let all = view.report.program.as_ref()?.invariants.iter();
-    let rest: Vec<_> = all.filter(|own| own.place.as_ref().and_then(|own| view.source_number(own)).is_none()).collect();
+    let rest: Vec<_> =
+        all.filter(|item| item.place.as_ref().and_then(|item| view.source_number(item)).is_none()).collect();
     (!rest.is_empty()).then(|| {
         html! {
             dl { @for invariant in rest {
@@ -70,7 +71,7 @@ struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     fn new(report: &Report, source: &'a Source) -> Self {
-        let places = report.findings.iter().filter_map(|own| Some((own.site.place.as_ref()?, own.status)));
+        let places = report.findings.iter().filter_map(|finding| Some((finding.site.place.as_ref()?, finding.status)));
         let marks = places.filter(|(place, _)| place.path == source.path).map(|(place, status)| (place.span, status));
         Self { source, comments: comments(&source.text, Syntax::of(&source.path)), marks: marks.collect() }
     }
@@ -86,8 +87,7 @@ impl<'a> Listing<'a> {
         };
         let is_short = lines.len() <= SHORT && (number == 0 || !found.is_empty());
         let is_shown = |line: usize| {
-            is_short
-                || found.get(found.partition_point(|own| own + AROUND < line)).is_some_and(|own| *own <= line + AROUND)
+            is_short || found.get(found.partition_point(|at| at + AROUND < line)).is_some_and(|at| *at <= line + AROUND)
         };
         let numbers: Vec<_> = (1..=lines.len()).map(|line| (line, is_shown(line))).collect();
         html! {
@@ -101,7 +101,7 @@ impl<'a> Listing<'a> {
 
     /// What stands below each line, and the lines that have a finding, in order.
     fn remarks(&self, view: &View, program: &ProgramFacts) -> (BTreeMap<usize, Vec<Markup>>, Vec<usize>) {
-        let line_of = |place: Option<&Place>| place.filter(|own| own.path == self.source.path).map(|own| own.line);
+        let line_of = |place: Option<&Place>| place.filter(|here| here.path == self.source.path).map(|here| here.line);
         let (mut remarks, mut found) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for function in &program.functions {
             if let Some(line) = line_of(Some(&function.place)) {
@@ -133,7 +133,7 @@ impl<'a> Listing<'a> {
     fn line(&self, line: Span) -> Markup {
         let text = &self.source.text;
         let touches = |span: &Span| span.start < line.end && line.start < span.end;
-        let later = &self.comments[self.comments.partition_point(|own| own.end <= line.start)..];
+        let later = &self.comments[self.comments.partition_point(|comment| comment.end <= line.start)..];
         let comments: Vec<_> = later.iter().copied().take_while(touches).collect();
         let marks: Vec<_> = self.marks.iter().filter(|(span, _)| touches(span)).collect();
         let ends = comments.iter().chain(marks.iter().map(|(span, _)| span)).chain([&line]);
@@ -146,7 +146,7 @@ impl<'a> Listing<'a> {
             @let piece = escaped(&text[pair[0]..pair[1]].replace('\t', "    ")).into_owned();
             @if let Some(status) = marks.iter().filter(|(span, _)| holds(span)).map(|(_, status)| status).max() {
                 mark class=(status) { (piece) }
-            } @else if let Some(comment) = comments.iter().find(|own| holds(own)) {
+            } @else if let Some(comment) = comments.iter().find(|candidate| holds(candidate)) {
                 span class=(if text.as_bytes().get(comment.start + 2) == Some(&b'@') { "annotation" } else { "muted" }) { (piece) }
             } @else { (piece) }
         } }

@@ -90,7 +90,7 @@ fn envelope(view: &View, model: &ModelFacts) -> Markup {
         @if !obstacles.is_empty() {
             h3 { "Open under every contract that was tried" }
             details { summary { (counted(obstacles.len(), "reason")) }
-                (items("reasons", SHOWN, obstacles.iter().map(|own| view.located(&own.site, &own.message))))
+                (items("reasons", SHOWN, obstacles.iter().map(|obstacle| view.located(&obstacle.site, &obstacle.message))))
             }
         }
     }

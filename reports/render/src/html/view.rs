@@ -85,8 +85,12 @@ impl<'a> View<'a> {
     /// The worst that is known of a node, which gives it its colour. In a comparison, nodes have no obligations.
     pub fn verdict(&self, layer: &Layer) -> &'static str {
         let standings = layer.obligations.iter().map(|obligation| self.standing(layer, *obligation));
-        let standings: Vec<_> = standings.chain(self.found.get(layer.node.as_str()).map(|own| own.name())).collect();
-        ["violated", "unknown", "waived", "proved"].into_iter().find(|own| standings.contains(own)).unwrap_or("plain")
+        let standings: Vec<_> =
+            standings.chain(self.found.get(layer.node.as_str()).map(|status| status.name())).collect();
+        ["violated", "unknown", "waived", "proved"]
+            .into_iter()
+            .find(|standing| standings.contains(standing))
+            .unwrap_or("plain")
     }
 
     pub fn node_href(&self, node: &str) -> Option<String> {

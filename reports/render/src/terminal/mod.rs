@@ -156,7 +156,11 @@ fn functions(page: &mut Page, program: &ProgramFacts, options: Options) {
         let mut functions: Vec<_> = program.functions.iter().collect();
         functions.sort_by_key(|function| std::cmp::Reverse(function.verdict));
         page.heading("Functions", "");
-        list(page, functions.iter().map(|own| format!("{}: {}", own.name, own.verdict)), options.rows(LONG_LIST));
+        list(
+            page,
+            functions.iter().map(|function| format!("{}: {}", function.name, function.verdict)),
+            options.rows(LONG_LIST),
+        );
     }
 }
 
