@@ -1,19 +1,19 @@
 """Feeds the binary seeded mutations of valid files, so that each reader and the analysis behind it meet odd input.
 
-`python -m fuzzing KIND --minutes 20` runs one kind for long; `--seed N --keep DIR` writes one input out again.
+`python -m fuzzing KIND --minutes 20` runs one kind for that much CPU time; `--seed N --keep DIR` writes one input out again.
 """
 
 import argparse
 import io
 import itertools
 import json
+import os
 import random
 import re
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +182,11 @@ def attempt(kind, seed, folder):
     return done.returncode, None
 
 
+def cpu_seconds():
+    """Of this process and of the binary, so that a busy machine shortens no run."""
+    return sum(os.times()[:4])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=KINDS)
@@ -190,7 +195,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="the folder for the input's files")
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    end, faults, accepted = time.monotonic() + 60 * args.minutes, 0, 0
+    end, faults, accepted = cpu_seconds() + 60 * args.minutes, 0, 0
     for count in itertools.count(1):
         with tempfile.TemporaryDirectory() as folder:
             status, fault = attempt(args.kind, args.seed + count - 1, args.keep or Path(folder))
@@ -198,7 +203,7 @@ def main():
         if fault:
             faults += 1
             print(f"{args.kind} --seed {args.seed + count - 1}: {fault}", flush=True)
-        if time.monotonic() >= end:
+        if cpu_seconds() >= end:
             print(f"{args.kind}: {count} inputs, of which {accepted} were analysed; {faults} faults")
             return int(faults > 0)
 
