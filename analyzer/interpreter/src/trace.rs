@@ -168,7 +168,7 @@ impl Trace {
         let kept: Vec<usize> = at.iter().map(|at| axis_of(at.as_symbol()?)).collect::<Option<_>>()?;
         let spare = variable_bound(expr).max(shape.len()) + 1;
         let renumbered =
-            |axis: usize| axis_variable(kept.iter().position(|kept| *kept == axis).unwrap_or(spare + axis));
+            |axis: usize| axis_variable(kept.iter().position(|other| *other == axis).unwrap_or(spare + axis));
         let element = body.cast(DType::F32).substitute(&|symbol| match axis_of(symbol) {
             Some(axis) => Some(renumbered(axis).into()),
             None => (*symbol == lookup.variable).then(|| axis_variable(kept.len()).into()),

@@ -100,7 +100,7 @@ impl Part {
             .filter_map(|position| Some((*position, restated(relaxation, &query.forbidden[*position])?)));
         let open: Vec<_> = open.collect();
         let alone: Vec<Objective> =
-            open.iter().flat_map(|(_, member)| member).map(|member| vec![(1.0, &**member)]).collect();
+            open.iter().flat_map(|(_, conjunction)| conjunction).map(|member| vec![(1.0, &**member)]).collect();
         let bounds = relaxation.bound(&alone, None);
         let (mut rest, mut left, mut mixtures) = (&bounds[..], Vec::new(), Vec::<Objective>::new());
         for (position, conjunction) in &open {
@@ -109,7 +109,7 @@ impl Part {
             (members, rest) = rest.split_at(conjunction.len());
             if members.iter().chain(members).all(|bound| bound.clip(&mut region)) {
                 mixtures.push(
-                    mixture(members, &region).into_iter().zip(conjunction.iter().map(|members| &**members)).collect(),
+                    mixture(members, &region).into_iter().zip(conjunction.iter().map(|member| &**member)).collect(),
                 );
                 left.push((*position, region));
             }

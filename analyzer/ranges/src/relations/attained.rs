@@ -86,8 +86,8 @@ impl Evaluator<'_> {
     /// A range that holds the part's value at some point of the fold's loops.
     fn attained_by(&mut self, part: &Expr, fold: &Fold) -> Option<FloatRange> {
         let runs_over = |position: &Size, extent: &Size| {
-            let runs_along = |(variable, runs_along): &&(Symbol, Size)| {
-                position.as_symbol() == Some(variable) && self.equal_sizes(runs_along, extent)
+            let runs_along = |(variable, length): &&(Symbol, Size)| {
+                position.as_symbol() == Some(variable) && self.equal_sizes(length, extent)
             };
             fold.loops.iter().find(runs_along).map(|(variable, _)| variable)
         };

@@ -39,7 +39,7 @@ impl Evaluator<'_> {
                 b.loops.iter().map(|(variable, extent)| if *extent == Size::ONE { None } else { Some(variable) });
             let extents = |fold: &Fold| fold.loops.iter().map(|(_, extent)| extent.clone()).collect::<Vec<_>>();
             extents(a) == extents(b)
-                && moving.zip(&position).all(|(moving, at)| moving.is_none() || moving == at.as_symbol())
+                && moving.zip(&position).all(|(variable, at)| variable.is_none() || variable == at.as_symbol())
         };
         b.guard == Cond::TRUE && self.term_of(&b.body, a, &a.body).is_some_and(is_whole)
     }

@@ -178,7 +178,7 @@ impl<'a> Pass<'a> {
             for (sum, size) in totals[0].iter().zip(&totals[1]) {
                 (negative, positive) = (negative || sum < size, positive || *sum > -size);
                 let totals = [middle * sum, radius * size, middle.abs() * size];
-                sums.iter_mut().zip(totals).for_each(|(sums, totals)| sums.push(totals));
+                sums.iter_mut().zip(totals).for_each(|(sums, total)| sums.push(total));
             }
         }
         (sums, with_signs(negative, positive))
@@ -229,7 +229,7 @@ impl<'a> Pass<'a> {
         if self.row_is_summed {
             for (at, row) in rows.into_iter().enumerate() {
                 let products = kernel::dot(row, &self.middles[factor(at)..], &self.radii[factor(at)..]);
-                sums.iter_mut().zip(products).for_each(|(sum, products)| sum[0] += products);
+                sums.iter_mut().zip(products).for_each(|(sum, product)| sum[0] += product);
             }
         } else {
             let factors = std::array::from_fn(|row| (self.middles[factor(row)], self.radii[factor(row)]));

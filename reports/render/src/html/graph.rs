@@ -18,7 +18,7 @@ pub fn section(view: &View) -> Option<Markup> {
     let verdicts: Vec<_> = model.layers.iter().map(|layer| view.verdict(layer)).collect();
     let having = |wanted| (0..verdicts.len()).filter(|node| verdicts[*node] == wanted).collect::<Vec<_>>();
     let groups: Vec<_> =
-        VERDICTS.into_iter().map(|group| (group, having(group))).filter(|group| !group.1.is_empty()).collect();
+        VERDICTS.into_iter().map(|verdict| (verdict, having(verdict))).filter(|group| !group.1.is_empty()).collect();
     let is_open = groups.iter().any(|(verdict, _)| *verdict != "proved");
     Some(html! {
         p.legend {

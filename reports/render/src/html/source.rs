@@ -49,7 +49,7 @@ pub fn quoted(view: &View, place: &Place, status: Status) -> Option<Markup> {
 pub fn invariants(view: &View) -> Option<Markup> {
     let all = view.report.program.as_ref()?.invariants.iter();
     let rest: Vec<_> =
-        all.filter(|item| item.place.as_ref().and_then(|item| view.source_number(item)).is_none()).collect();
+        all.filter(|item| item.place.as_ref().and_then(|place| view.source_number(place)).is_none()).collect();
     (!rest.is_empty()).then(|| {
         html! {
             dl { @for invariant in rest {
