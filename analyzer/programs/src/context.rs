@@ -167,7 +167,7 @@ impl<'a> Context<'a> {
         reads
     }
 
-    /// Whether it is taken to write all of each buffer that it assigns and of whose values it says nothing.
+    /// Whether it is presumed to write all of each buffer that it assigns and of whose values it says nothing.
     pub fn fills_its_outputs(&self, function: &Function) -> bool {
         let assigns = function.contract.as_ref().and_then(|contract| contract.assigns.as_ref());
         function.body.is_none()

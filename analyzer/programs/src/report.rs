@@ -191,7 +191,7 @@ fn assumptions(context: &Context) -> Vec<String> {
         all.extend(match (context.callers.is_root(id), &function.contract, &function.body) {
             (_, Some(_), None) if context.callers.is_live(id) => {
                 let fills = if context.fills_its_outputs(function) {
-                    ", and fills each buffer that it assigns and says no more of"
+                    ", and what it assigns may be passed to other such functions"
                 } else {
                     ""
                 };

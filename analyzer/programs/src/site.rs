@@ -178,7 +178,9 @@ impl Site {
             Check::Read | Check::Write => {
                 "correct the index, test the pointer, or require `\\valid` of the whole range"
             }
-            Check::Unset => "write it on every path first, or give it an initial value",
+            Check::Unset => {
+                "write it on every path first, give it an initial value, or have a callee ensure `\\initialized`"
+            }
             Check::UnsetInput => "write it first, or say with `\\initialized` what the callee reads",
             Check::Stack => "bound its length with `requires`, or take it from `malloc`",
             Check::Text => "end it with a zero, or require `valid_read_string` of it",

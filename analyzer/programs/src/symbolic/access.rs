@@ -4,7 +4,7 @@ use tensorproof_c_ir::{Expr, ExprKind, Extent, Initializer, Loc, Origin, Storage
 use tensorproof_domains::Interval;
 
 use super::aliasing::{by_cases, is_given};
-use super::layers::{Kind, Range, Source, Written};
+use super::layers::{Kind, Load, Range, Source, Written};
 use super::memory::{Block, global_block};
 use super::value::{Cell, Pointer, Value};
 use super::{Executor, Goal};
@@ -194,7 +194,7 @@ impl Executor<'_> {
             Place::Memory(start) => {
                 self.require_access(start, expr, false);
                 if let Some(loads) = &mut self.logic.loads {
-                    loads.push((self.state.memory, start.dereferenced().block));
+                    loads.push(Load { version: self.state.memory, start: start.dereferenced(), ty: expr.ty.clone() });
                 }
                 let Some(layout) = self.context.unit.cells(&expr.ty) else {
                     self.unsupported(expr.loc, "copying so large a struct");

@@ -239,3 +239,11 @@ pub fn by_cases(block: Term, formula: &dyn Fn(Term) -> Term) -> Term {
         _ => formula(block),
     }
 }
+
+/// The blocks among which the term chooses.
+pub fn alternatives(block: Term) -> Vec<Term> {
+    match block.operands_of(Op::Ite).as_deref() {
+        Some(&[_, then, otherwise]) => [alternatives(then), alternatives(otherwise)].concat(),
+        _ => vec![block],
+    }
+}

@@ -32,14 +32,17 @@ impl<'a> Executor<'a> {
         let is_recursive =
             self.calls.len() > DEEPEST_CALL || self.calls.iter().any(|caller| std::ptr::eq(*caller, function));
         let result = match (&function.contract, &function.body) {
-            (Some(contract), Some(_)) if !is_recursive && self.needs_body(id, contract, &given) => {
+            (Some(contract), Some(_)) if !is_recursive && self.needs_body(id, contract, &values, &given) => {
                 self.follow(function, contract, &values, expr)
             }
             (Some(contract), body) => self.with_parameters(function, &values, |own| {
-                if body.is_none() || is_recursive {
-                    own.require_inputs_written(function, contract, &given, expr);
-                }
-                own.rely_on(function, contract, expr)
+                let is_unseen = body.is_none() || is_recursive;
+                let written = if is_unseen {
+                    own.require_inputs(function, contract, &values, &given, expr)
+                } else {
+                    Term::bool(true)
+                };
+                own.rely_on(function, contract, written, expr)
             }),
             (None, Some(_)) if is_recursive => {
                 self.refuse_call(expr, &format!("recursion through `{name}`, which has no contract,"))
@@ -91,11 +94,31 @@ impl<'a> Executor<'a> {
     }
 
     /// Whether the contract promises nothing, or it may matter which cells are written.
-    fn needs_body(&mut self, id: FunctionId, contract: &Contract, given: &[Valid]) -> bool {
+    fn needs_body(&mut self, id: FunctionId, contract: &Contract, arguments: &[Value], given: &[Valid]) -> bool {
         let is_checked = self.is_recording() && self.plan.floats == Floats::Machine && !self.context.options.ideal;
+        let is_passed_unset = self.memory.has_unset_globals || !all_written(arguments).is(true);
         let mut may_be_unset = |own: &Valid| !self.is_initialized(own.range, &own.element).is(true);
         (contract.ensures.is_empty() && contract.assigns.is_none())
-            || (is_checked && (given.iter().any(&mut may_be_unset) || self.context.may_hand_out_unset(id)))
+            || (is_checked
+                && (is_passed_unset || given.iter().any(&mut may_be_unset) || self.context.may_hand_out_unset(id)))
+    }
+
+    /// For a callee whose body is not followed. Gives the condition under which its inputs are then written.
+    fn require_inputs(
+        &mut self,
+        function: &Function,
+        contract: &Contract,
+        arguments: &[Value],
+        given: &[Valid],
+        call: &Expr,
+    ) -> Term {
+        let written = self.inputs_written(function, contract, given) & all_written(arguments);
+        if written.is(true) {
+            return written;
+        }
+        let when = if self.has_presumed && function.body.is_none() { self.presumption } else { Term::bool(true) };
+        self.require(call.loc, Check::UnsetInput, when.implies(written));
+        when
     }
 
     /// Runs the body, of which the callee's own check has shown all but what depends on the caller.
@@ -136,7 +159,8 @@ impl<'a> Executor<'a> {
         result.unwrap_or_else(|| self.any_value("result", &function.result))
     }
 
-    fn rely_on(&mut self, function: &Function, contract: &Contract, call: &Expr) -> Value {
+    /// What it computes is written only when its inputs are.
+    fn rely_on(&mut self, function: &Function, contract: &Contract, inputs_written: Term, call: &Expr) -> Value {
         let ranges = contract.assigns.as_ref().map(|assigns| self.ranges(assigns)).unwrap_or_default();
         match &contract.assigns {
             Some(assigns) => {
@@ -160,10 +184,10 @@ impl<'a> Executor<'a> {
             self.assume(result.cell().value.within(int.least(), int.greatest()));
         }
         if function.body.is_none() && !function.clauses().any(|clause| self.speaks_of_writing(clause)) {
-            self.logic.implies_writing = ranges;
+            self.logic.implies_writing = (!ranges.is_empty()).then_some((ranges, inputs_written));
         }
         self.assume_postcondition(contract, &result);
-        self.logic.implies_writing.clear();
+        self.logic.implies_writing = None;
         result
     }
 
@@ -196,4 +220,9 @@ impl<'a> Executor<'a> {
         })?;
         Some(self.in_logic(|own| own.evaluate(value)))
     }
+}
+
+/// A struct can be passed with members that are unset.
+fn all_written(arguments: &[Value]) -> Term {
+    Term::all(arguments.iter().flat_map(Value::cells).map(|cell| cell.written))
 }

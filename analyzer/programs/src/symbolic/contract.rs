@@ -52,10 +52,12 @@ impl<'a> Executor<'a> {
         self.logic.before = self.logic.entry.clone();
         for state in self.arrivals(0, Jump::Return) {
             self.state = state;
+            self.logic.mentions.clear();
             let ensures = contract.iter().flat_map(|contract| &contract.ensures);
             self.with_parameters(function, &arguments, |own| {
                 ensures.for_each(|clause| own.require_clause(clause, Role::Ensures, None))
             });
+            self.note_outputs();
         }
         self.name_inputs(&mut names);
         (precondition, names)
@@ -187,7 +189,6 @@ impl<'a> Executor<'a> {
         let mut rounds = 0..3;
         let (arguments, formula) = loop {
             let arguments: Vec<Value> = function.parameters.iter().map(|id| self.input(*id)).collect();
-            self.with_parameters(function, &arguments, |own| own.find_outputs(function));
             self.logic.mentions.clear();
             let formula = self.with_parameters(function, &arguments, |own| own.precondition(function, &arguments));
             let (mut aliases, count) = (self.aliases.clone(), equations.len());
@@ -201,6 +202,8 @@ impl<'a> Executor<'a> {
         };
         self.assume(Term::all(equations) & formula);
         self.open_windows(&formula.conjuncts());
+        // The windows say which blocks are only read, and so given written.
+        self.memory.forget_reads();
         arguments
     }
 

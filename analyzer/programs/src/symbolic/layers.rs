@@ -53,6 +53,8 @@ pub struct Forgotten {
 pub enum Written {
     All,
     IfBefore,
+    /// Also all, as far as functions without a body can tell.
+    Presumed,
     Perhaps,
 }
 
@@ -78,6 +80,13 @@ pub struct Write {
     pub indices: Vec<(Term, Term)>,
     /// When it keeps to the layout of its block.
     pub native: Term,
+}
+
+/// A record of a read.
+pub struct Load {
+    pub version: Version,
+    pub start: Pointer,
+    pub ty: Type,
 }
 
 impl Range {

@@ -6,7 +6,7 @@ use tensorproof_c_ir::{Assigns, Clause, DefinitionId, Expr, ExprKind, Loc, Regio
 use super::access::Place;
 use super::aliasing::Valid;
 use super::labels::Labels;
-use super::layers::{Kind, Range, Version};
+use super::layers::{Kind, Load, Range, Version};
 use super::state::State;
 use super::value::{Cell, Pointer, Value};
 use super::{Executor, Floats, Goal, Purpose};
@@ -36,10 +36,10 @@ pub struct Scope {
     /// The lengths of the strings in each version of memory.
     pub lengths: FxHashMap<Version, Symbol>,
     pub remainder_by_zero: Option<Symbol>,
-    /// While they are wanted, the blocks that are read, each with the version of memory.
-    pub loads: Option<Vec<(Version, Term)>>,
-    /// The ranges in which the postcondition being read is taken to say that each cell whose value it bounds is written.
-    pub implies_writing: Vec<Range>,
+    /// Those that are made, while they are wanted.
+    pub loads: Option<Vec<Load>>,
+    /// The ranges in which the postcondition being read says that each cell whose value it bounds is written, and when.
+    pub implies_writing: Option<(Vec<Range>, Term)>,
 }
 
 #[derive(Clone)]
@@ -248,7 +248,7 @@ impl Executor<'_> {
         let count = bytes.quotient(stride);
         if self.state.memory == Version::default()
             && super::aliasing::is_given(start.block)
-            && self.memory.outputs.is_empty()
+            && self.inputs.outputs.is_empty()
         {
             return Term::bool(true);
         }

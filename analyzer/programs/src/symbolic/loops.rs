@@ -3,7 +3,7 @@
 use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement};
 use tensorproof_domains::Interval;
 
-use super::aliasing::{by_cases, type_of};
+use super::aliasing::{alternatives, by_cases, type_of};
 use super::layers::{Forgotten, Kind, Layer, Moment, Range, Scope, Version, Write, Written};
 use super::logic::Use;
 use super::state::State;
@@ -329,6 +329,9 @@ impl<'a> Executor<'a> {
     /// Each loop around a copy of cells that may be unset must have expected it to leave written ones written.
     pub fn log_copy(&mut self, write: &Write, before: Version) {
         let Write { kind: Some(kind), at, ref indices, native } = *write else { return };
+        if alternatives(at.block).into_iter().any(|block| self.global(block).is_some()) {
+            self.memory.has_unset_globals |= !self.read(self.state.memory, kind, at).written.is(true);
+        }
         let loops = self.nest.iter().flat_map(|own| own.keeps_written).filter(|(since, _)| !since.made_block(at.block));
         for (_, loc) in loops.filter(|_| self.is_recording()).collect::<Vec<_>>() {
             let [old, new] = [before, self.state.memory].map(|version| self.read(version, kind, at).written);

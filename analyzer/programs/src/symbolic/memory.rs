@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_c_ir::{Expr, ExprKind, Scalar, Storage, Type, VariableId};
 use tensorproof_domains::{Interval, Lattice};
 
-use super::aliasing::{Layout, by_cases, is_given, type_of};
+use super::aliasing::{Layout, is_given, type_of};
 use super::bytes::with_sign;
 use super::layers::{Forgotten, Kind, Layer, Range, Scope, Store, Version, Write, Written};
 use super::value::{Cell, Pointer};
@@ -43,8 +43,8 @@ pub struct Memory {
     pub apart: FxHashSet<(Term, Term)>,
     /// The blocks whose windows are not empty.
     pub not_null: FxHashSet<Term>,
-    /// The blocks that the function promises to write, and so is not given written.
-    pub outputs: Vec<Term>,
+    /// Whether cells that may be unset have been copied into a global.
+    pub has_unset_globals: bool,
     pub layouts: TermMap<Layout>,
     /// Whether a loop that allocates has been met.
     pub has_grown: bool,
@@ -78,6 +78,10 @@ impl Memory {
     pub fn new_contents(&mut self) -> usize {
         self.contents_made += 1;
         self.contents_made
+    }
+
+    pub fn forget_reads(&mut self) {
+        self.reads.clear();
     }
 
     pub fn block(&self, block: Term) -> Option<&Block> {
@@ -297,6 +301,7 @@ impl Executor<'_> {
         match written {
             Written::All => Term::bool(true),
             Written::IfBefore => self.read(below, kind, at).written | fresh.written,
+            Written::Presumed => self.read(below, kind, at).written | self.presumption,
             Written::Perhaps => fresh.written | Term::bool(self.context.options.ideal),
         }
     }
@@ -343,9 +348,7 @@ impl Executor<'_> {
             }
             _ => self.inputs.values.entry(scalar).or_insert_with(|| Symbol::new("input", domain)).of(&place).into(),
         };
-        let is_input =
-            by_cases(at.block, &|block| block.at_least(0) & Term::bool(!self.memory.outputs.contains(&block)));
-        cell.written = is_input | Term::bool(self.context.options.ideal);
+        cell.written = self.is_given_written(at.block) | Term::bool(self.context.options.ideal);
         if at.block.as_int().is_none_or(|block| block > 0) {
             cell.written = cell.written
                 | self.inputs.written.entry(scalar).or_insert_with(|| Symbol::new("written", Domain::Bool)).of(&place);
@@ -353,13 +356,8 @@ impl Executor<'_> {
         cell.map(|term| self.aliases.get(&term).copied().unwrap_or(term))
     }
 
-    pub fn set_outputs(&mut self, blocks: Vec<Term>) {
-        self.memory.reads.clear();
-        self.memory.outputs = blocks;
-    }
-
     pub fn set_aliases(&mut self, aliases: TermMap<Term>) {
-        self.memory.reads.clear();
+        self.memory.forget_reads();
         self.aliases = aliases;
     }
 

@@ -41,8 +41,9 @@ use self::memory::Memory;
 pub use self::premise::Premise;
 use self::state::{Jump, State};
 use self::value::{Cell, Pointer, Value};
+use self::written::Outputs;
 use crate::Context;
-use crate::logic::{Address, Domain, Symbol, Term, TermMap};
+use crate::logic::{Address, Domain, Op, Symbol, Term, TermMap};
 use crate::prover::Prover;
 use crate::site::{Check, Site};
 
@@ -143,6 +144,7 @@ pub struct Inputs {
     written: FxHashMap<Scalar, Symbol>,
     /// What describes blocks and the pointers in them.
     addresses: FxHashMap<&'static str, Symbol>,
+    outputs: Outputs,
 }
 
 impl Inputs {
@@ -153,10 +155,34 @@ impl Inputs {
             .filter(|(_, cell)| cell.block.as_int().is_some())
             .map(|(key, cell)| (key.0, key.1, cell.value))
     }
+
+    /// Whether the term is made of these symbols alone, and so is the same in each run.
+    fn can_name(&self, term: Term) -> bool {
+        let mut is_named = true;
+        term.walk(&mut |part| {
+            if let Some(Op::Symbol(symbol)) = part.op() {
+                is_named &= self.parameters.values().any(|cell| [cell.value, cell.block].contains(&part))
+                    || self.values.values().chain(self.addresses.values()).any(|known| *known == symbol);
+            }
+            is_named
+        });
+        is_named
+    }
 }
 
 /// Without a function, it checks the unit's lemmas.
 pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: &mut Inputs) -> Outcome {
+    // Only a run shows which blocks the postcondition speaks of, and they change how it begins.
+    loop {
+        let outputs = inputs.outputs.clone();
+        let outcome = run_once(context, function, plan, inputs);
+        if inputs.outputs == outputs {
+            return outcome;
+        }
+    }
+}
+
+fn run_once(context: &Context, function: Option<&Function>, plan: &Plan, inputs: &mut Inputs) -> Outcome {
     let mut executor = Executor {
         context,
         plan,
@@ -182,6 +208,8 @@ pub fn run(context: &Context, function: Option<&Function>, plan: &Plan, inputs: 
         aliases: TermMap::default(),
         bases: TermMap::default(),
         occasions: floats::Occasions::default(),
+        presumption: Term::fresh("presumed", Domain::Bool),
+        has_presumed: false,
         probes: 0,
         steps: 0,
         is_cut_short: false,
@@ -231,6 +259,9 @@ struct Executor<'a> {
     /// For a block, the first pointer into it that the code names.
     bases: TermMap<display::Base>,
     occasions: floats::Occasions,
+    /// That functions without a body fill the buffers of which their contracts say nothing, and whether one was met.
+    presumption: Term,
+    has_presumed: bool,
     /// While positive, the run only looks at what a loop does, and records nothing.
     probes: usize,
     steps: usize,

@@ -23,10 +23,22 @@ int allowed_to_write(void) {
   return x; // unknown: uninit
 }
 
-int taken_to_write(void) {
-  int x;
+/*@ requires \valid_read(from) && \valid(to); assigns *to; ensures *to == *from; */
+void copies(const int *from, int *to);
+
+int presumed_to_write(void) {
+  int x, y;
   has_no_other_purpose(&x);
-  return x;
+  copies(&x, &y);
+  halves(&y);
+  return y; // unknown: uninit
+}
+
+int copied_from_what_is_written(void) {
+  int x, y = 1, z;
+  has_no_other_purpose(&x);
+  copies(&y, &z);
+  return z;
 }
 
 int promised_to_write(void) {
@@ -99,10 +111,64 @@ void one_object_as_two_types(float *x, int *n) {
 /*@ requires \valid(p + (0 .. 1)); assigns p[0]; ensures p[0] == p[1]; */
 void copies_down(int *p);
 
-int a_cell_outside_the_frame_stays_unwritten(void) {
+int a_cell_outside_the_frame_is_an_input(void) {
   int y[2];
+  copies_down(y); // unknown: uninit
+  return y[0];
+}
+
+/*@ requires 0 <= k <= n && \valid(y + (0 .. n - 1)); assigns y[0 .. k - 1];
+    ensures \forall integer j; 0 <= j < k ==> y[j] == 0; */
+void clears_the_start(int *y, int k, int n);
+
+int cells_that_no_clause_reads_may_be_unset(void) {
+  int y[2], z[40];
+  y[1] = 1;
   copies_down(y);
-  return y[1]; // unknown: uninit
+  clears_the_start(z, 30, 40);
+  return y[0] + z[29];
+}
+
+/*@ requires \valid(p);
+    ensures \initialized(\result); // unknown: uninit
+*/
+int *hands_back(int *p) { return p; }
+
+/*@ requires \valid(p) && \valid(q); ensures \initialized(\result); */
+int *writes_and_hands_back(int *p, int *q) {
+  *p = *q;
+  return p;
+}
+
+/*@ requires 0 < n && \valid_read(rows + (0 .. n - 1)) && \forall integer k; 0 <= k < n ==> \valid(rows[k]);
+    ensures \forall integer k; 0 <= k < n ==> \initialized(rows[k]); // unknown: uninit
+*/
+void writes_no_row(float **rows, int n) { float *first = rows[0]; }
+
+/*@ assigns \nothing; */
+int second(struct pair pair) { return pair.b; } // violated: uninit
+/*@ assigns \nothing; */
+int first(struct pair pair) { return pair.a; }
+/*@ assigns \nothing; */
+void shows(struct pair pair);
+
+void passes_half_a_struct(unsigned rare) {
+  struct pair pair;
+  pair.a = 1;
+  first(pair);
+  if (rare * 31 == 123456789) second(pair);
+  shows(pair); // unknown: uninit
+}
+
+struct pair last_pair;
+/*@ assigns \nothing; */
+int last_second(void) { return last_pair.b; } // violated: uninit
+
+void keeps_half_a_struct(unsigned rare) {
+  struct pair pair;
+  pair.a = 1;
+  last_pair = pair;
+  if (rare * 31 == 123456789) last_second();
 }
 
 /*@ requires \valid(p) && \valid(q); assigns *p, *q;
