@@ -59,3 +59,14 @@ void errno_does_not_change_by_itself(void) {
   errno = 0;
   assert(errno == 0); // unknown: assert
 }
+
+#include <math.h>
+
+/*@ requires valid_read_string(text); */
+void parsed_numbers_fill_their_types(const char *text) {
+  int count = atoi(text);
+  count = atol(text); // unknown: int-overflow
+  count = strtoll(text, NULL, 10); // unknown: int-overflow
+  assert(isfinite(atof(text))); // unknown: assert
+  assert(!isnan(strtof(text, NULL))); // unknown: assert
+}

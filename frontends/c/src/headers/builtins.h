@@ -28,7 +28,7 @@ float __builtin_fabsf(float value), __builtin_sqrtf(float value);
 
 /* A number up to the limit that the library decides, and no run can know. */
 static __SIZE_TYPE__ __up_to(__SIZE_TYPE__ limit) {
-  __SIZE_TYPE__ value = __builtin_unspecified;
+  __SIZE_TYPE__ value = __builtin_unspecified(__SIZE_TYPE__);
   return value < limit ? value : limit;
 }
 

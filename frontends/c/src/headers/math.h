@@ -21,6 +21,6 @@ float nearbyintf(float), ldexpf(float, int);
 #define M_1_PI 0.3183098861837907
 #define isgreater(a, b) ((a) > (b))
 #define isless(a, b) ((a) < (b))
-#define signbit(x) (copysign(1, x) < 0 ? (int)__builtin_unspecified | 1 : 0)
+#define signbit(x) (copysign(1, x) < 0 ? __builtin_unspecified(int) | 1 : 0)
 double frexp(double, int *), modf(double, double *), scalbn(double, int), tgamma(double), lgamma(double);
 float frexpf(float, int *), modff(float, float *), scalbnf(float, int), tgammaf(float), lgammaf(float);

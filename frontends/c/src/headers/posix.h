@@ -57,8 +57,8 @@ struct option { const char *name; int has_arg, *flag, val; };
 
 static int open(const char *path, int flags, ...) { return __builtin_strlen(path), __any_int(); }
 static int close(int file) { return -(__any_int() < 0); }
-static unsigned sleep(unsigned seconds) { return 0; }
-static int usleep(useconds_t microseconds) { return 0; }
+static unsigned sleep(unsigned seconds) { return __any_int() < 0 ? seconds : 0; }
+static int usleep(useconds_t microseconds) { return -(__any_int() < 0); }
 
 static ssize_t read(int file, void *to, size_t size) {
   size_t missing = __any_size();

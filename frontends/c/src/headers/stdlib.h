@@ -18,9 +18,9 @@ static int posix_memalign(void **result, size_t alignment, size_t size) {
 }
 
 static void srand(unsigned seed) {}
-static int atoi(const char *text) { return __builtin_strlen(text), __builtin_unspecified; }
-static long atol(const char *text) { return __builtin_strlen(text), __builtin_unspecified; }
-static double atof(const char *text) { return __builtin_strlen(text), __builtin_unspecified; }
+static int atoi(const char *text) { return __builtin_strlen(text), __builtin_unspecified(int); }
+static long atol(const char *text) { return __builtin_strlen(text), __builtin_unspecified(long); }
+static double atof(const char *text) { return __builtin_strlen(text), __builtin_unspecified(double); }
 static int system(const char *command) { return command && __builtin_strlen(command), __any_int(); }
 
 static void __parse(const char *text, char **end) {
@@ -28,12 +28,12 @@ static void __parse(const char *text, char **end) {
   if (end) *end = (char *)text + used;
 }
 
-static long strtol(const char *text, char **end, int base) { return __parse(text, end), __builtin_unspecified; }
+static long strtol(const char *text, char **end, int base) { return __parse(text, end), __builtin_unspecified(long); }
 static unsigned long strtoul(const char *text, char **end, int base) { return strtol(text, end, base); }
-static long long strtoll(const char *text, char **end, int base) { return __parse(text, end), __builtin_unspecified; }
+static long long strtoll(const char *text, char **end, int base) { return __parse(text, end), __builtin_unspecified(long long); }
 static unsigned long long strtoull(const char *text, char **end, int base) { return strtoll(text, end, base); }
-static double strtod(const char *text, char **end) { return __parse(text, end), __builtin_unspecified; }
-static float strtof(const char *text, char **end) { return __parse(text, end), __builtin_unspecified; }
+static double strtod(const char *text, char **end) { return __parse(text, end), __builtin_unspecified(double); }
+static float strtof(const char *text, char **end) { return __parse(text, end), __builtin_unspecified(float); }
 
 char *getenv(const char *name);
 int atexit(void (*handler)(void));

@@ -357,7 +357,11 @@ impl<'a> Parser<'a> {
             }
             (None, "__builtin_infinity") => special(f64::INFINITY),
             (None, "__builtin_not_a_number") => special(f64::NAN),
-            (None, "__builtin_unspecified") => Ok(Expr::new(ExprKind::Unspecified, Type::INT, name.loc)),
+            (None, "__builtin_unspecified") => {
+                self.expect("(")?;
+                let ty = self.type_name()?;
+                self.expect(")").map(|()| Expr::new(ExprKind::Unspecified, ty, name.loc))
+            }
             (None, "__builtin_offsetof") => self.offset_of(name.loc),
             (None, "_Generic") => self.generic_selection(name.loc),
             (None, "__builtin_strlen" | "__longest_text") => {
