@@ -80,6 +80,14 @@ fn inferred_invariants_can_be_pasted() {
 }
 
 #[test]
+fn openmp_is_noted_and_is_unsupported_where_the_compiler_heeds_it() {
+    let function = "void f(void) {\n#pragma omp parallel for\nfor (int k = 0; k < 4; k++); }";
+    let serial = check(function, false);
+    assert_eq!((serial.verdict(), serial.notes.len()), (Status::Proved, 1));
+    assert_eq!(check(&format!("#define _OPENMP 201511\n{function}"), false).verdict(), Status::Unknown);
+}
+
+#[test]
 fn a_witness_gives_the_arguments() {
     let report = check(
         "/*@ requires n == 2 && \\valid(x + (0 .. 1)) && x[0] == 7 && x[1] == 8; */ int f(int *x, int n) { return x[n]; }",

@@ -63,6 +63,7 @@ fn command(folder: &Path, file: &Path, words: &[String]) -> Command {
                 let name = value();
                 options.defines.retain(|define| define.split(['=', '(']).next() != name);
             }
+            _ if flag.split('=').next() == Some("-fopenmp") => options.defines.push("_OPENMP=201511".into()),
             "-fsigned-char" | "-fno-unsigned-char" => is_char_signed = Some(true),
             "-funsigned-char" | "-fno-signed-char" => is_char_signed = Some(false),
             _ => {}

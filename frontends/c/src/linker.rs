@@ -26,5 +26,12 @@ pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
             }
         }
     }
-    Ok(parser.finish())
+    let mut unit = parser.finish();
+    for (loc, is_heeded) in &files.parallel {
+        match is_heeded {
+            true => unit.unsupported.push((*loc, "OpenMP".into())),
+            false => unit.unchecked.push(*loc),
+        }
+    }
+    Ok(unit)
 }

@@ -125,3 +125,9 @@ void gnu(int x) {
 void compilers_differ_on_a_wide_bit_field(void) {
   struct { unsigned long x : 40; } wide = {0}; // unknown: unsupported
 }
+
+void release(int **block);
+
+void a_pointer_with_a_cleanup_function(void) {
+  __attribute__((cleanup(release))) int *block = 0; // unknown: unsupported
+}

@@ -117,9 +117,11 @@ impl<'a> Parser<'a> {
         if self.scope().names.contains_key(name.text) {
             return fail(name.loc, format!("`{}` is declared twice", name.text));
         }
+        let has_cleanup = declared.attributes.has_cleanup;
         let id = self.bind(name, declared, Storage::Automatic);
         let initializer = self.eat("=").then(|| self.initializer_of(id)).transpose()?;
         Ok(match self.unit[id].ty.element() {
+            _ if has_cleanup => Statement::Expr(unsupported("a variable with a cleanup function", name.loc)),
             Type::Opaque(what, _) => Statement::Expr(unsupported(*what, name.loc)),
             ty if self.lacks_layout(ty) => Statement::Expr(unsupported("the layout of this type", name.loc)),
             _ if self.unit.size_factors(&self.unit[id].ty).is_none() => {

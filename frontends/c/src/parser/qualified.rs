@@ -46,6 +46,7 @@ pub struct Attributes {
     pub packing: Option<u64>,
     /// The words for a type that an attribute has made into something else.
     pub opaque: Option<&'static str>,
+    pub has_cleanup: bool,
 }
 
 impl Attributes {
@@ -54,6 +55,7 @@ impl Attributes {
             alignment: self.alignment.max(other.alignment),
             packing: self.packing.into_iter().chain(other.packing).min(),
             opaque: self.opaque.or(other.opaque),
+            has_cleanup: self.has_cleanup || other.has_cleanup,
         }
     }
 }

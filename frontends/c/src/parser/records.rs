@@ -32,7 +32,7 @@ impl<'a> Parser<'a> {
                     "packed" => own.packing = Some(1),
                     "pack" => own.packing = Some(self.alignment_argument()?),
                     "vector_size" | "ext_vector_type" | "mode" => own.opaque = Some("a vector or machine type"),
-                    "cleanup" => own.opaque = Some("a variable with a cleanup function"),
+                    "cleanup" => own.has_cleanup = true,
                     "constructor" => self.unit.unsupported.push((word.loc, "the attribute `constructor`".into())),
                     "attribute" | "declspec" => {}
                     _ if word.kind == Kind::Word && self.sees("(") => self.skip_group()?,

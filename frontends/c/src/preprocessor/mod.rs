@@ -2,6 +2,7 @@
 
 mod macros;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
@@ -23,11 +24,14 @@ pub struct Files<'a> {
     read: &'a Reader<'a>,
     pub sources: Vec<&'a Source>,
     pub origins: Vec<Origin>,
+    /// The pragmas of OpenMP, with whether the compiler heeds them.
+    pub parallel: BTreeMap<Loc, bool>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(texts: &'a Arena<Source>, program: &'a Program, read: &'a Reader<'a>) -> Self {
-        let mut files = Self { texts, program, read, sources: Vec::new(), origins: Vec::new() };
+        let mut files =
+            Self { texts, program, read, sources: Vec::new(), origins: Vec::new(), parallel: BTreeMap::new() };
         program.files.iter().for_each(|(source, _)| _ = files.add(source.clone(), Origin::Given));
         files
     }
@@ -161,6 +165,10 @@ impl<'a, 'f> Preprocessor<'a, 'f> {
         let quoted = arguments.get(2).map_or("", |token| token.text.trim_matches('"'));
         match arguments.first().map_or("", |token| token.text) {
             "once" => _ = self.once.insert(name.loc.source),
+            "omp" => {
+                let loc = arguments.iter().fold(name.loc, |loc, token| loc.to(token.loc));
+                *self.files.parallel.entry(loc).or_default() |= self.macros.is_defined("_OPENMP");
+            }
             "push_macro" => self.macros.save(quoted),
             "pop_macro" => self.macros.restore(quoted),
             "pack" => {
