@@ -137,6 +137,8 @@ pub struct Variable {
     pub points_to_const: bool,
     pub is_volatile: bool,
     pub address_taken: bool,
+    /// Whether it is a string literal, which may share its bytes with another.
+    pub is_literal: bool,
     /// What its declaration asks for beyond its type's, or else 1.
     pub alignment: u64,
     /// For a parameter written as an array, that array type.
@@ -155,6 +157,7 @@ impl Variable {
             points_to_const: false,
             is_volatile: false,
             address_taken: false,
+            is_literal: false,
             alignment: 1,
             declared_array: None,
         }

@@ -49,6 +49,7 @@ cases! {
     library false,
     memory false,
     order false,
+    pointers false,
     traps false,
 }
 

@@ -43,12 +43,7 @@ impl Machine<'_> {
             ExprKind::Distance(a, b) => {
                 let (to, from) = (self.evaluate(a)?.pointer()?, self.evaluate(b)?.pointer()?);
                 let stride = self.size_of(a.ty.pointee().ok_or(Stop::Abandoned)?)?;
-                Datum::Int(
-                    (to.offset - from.offset)
-                        .checked_div(stride)
-                        .filter(|_| to.block == from.block)
-                        .ok_or(Stop::Abandoned)?,
-                )
+                Datum::Int(self.distance(from, to, expr)?.checked_div(stride).ok_or(Stop::Abandoned)?)
             }
             ExprKind::Arithmetic(operation, a, b) => match (self.evaluate(a)?, self.evaluate(b)?) {
                 (Datum::Int(a), Datum::Int(b)) => Datum::Int(self.arithmetic(*operation, a, b, expr)?),
@@ -118,12 +113,12 @@ impl Machine<'_> {
             }
             ExprKind::Compare(comparison, a, b) => match (self.evaluate(a)?, self.evaluate(b)?) {
                 (Datum::Int(a), Datum::Int(b)) => Ok(comparison.holds(a, b)),
-                (Datum::Pointer(a), Datum::Pointer(b)) if a.block == b.block => {
-                    Ok(comparison.holds(a.offset, b.offset))
-                }
-                (Datum::Pointer(_), _) if matches!(comparison, Comparison::Equal | Comparison::Unequal) => {
-                    Ok(*comparison == Comparison::Unequal)
-                }
+                (Datum::Pointer(a), Datum::Pointer(b)) => match comparison {
+                    Comparison::Equal | Comparison::Unequal => {
+                        Ok(self.same_pointer(a, b)? == (*comparison == Comparison::Equal))
+                    }
+                    _ => Ok(comparison.holds(self.distance(b, a, expr)?, 0)),
+                },
                 (a, b) => self.compare_floats(a.float()?, *comparison, b.float()?),
             },
             _ => match self.evaluate(expr)? {
@@ -132,6 +127,31 @@ impl Machine<'_> {
                 other => self.compare_floats(other.float()?, Comparison::Unequal, Float::exactly(0.0)),
             },
         }
+    }
+
+    fn distance(&self, from: Pointer, to: Pointer, expr: &Expr) -> Ran<i128> {
+        let bytes = (from.block == to.block).then_some(to.offset - from.offset).ok_or(Stop::Abandoned)?;
+        let is_exact = self.logic.is_active || self.context.options.ideal;
+        if is_exact || bytes.abs() <= self.context.unit.abi.ptrdiff_t().greatest() {
+            return Ok(bytes);
+        }
+        Err(self.fault(expr.loc, Check::Wrap, Some(format!("the pointers are {} bytes apart", bytes.abs()))))
+    }
+
+    /// A run shows nothing where the answer depends on where the blocks lie.
+    fn same_pointer(&self, a: Pointer, b: Pointer) -> Ran<bool> {
+        if a.block == b.block || a.block == 0 || b.block == 0 || self.logic.is_active {
+            return Ok((a.block, a.offset) == (b.block, b.offset));
+        }
+        let adjoin = |first: Pointer, next: Pointer| {
+            first.offset > 0 && first.offset == self.block(first).extent.end && next.offset == 0
+        };
+        let is_literal = |at: Pointer| {
+            self.globals.iter().any(|(id, block)| *block == at.block && self.context.unit[*id].is_literal)
+        };
+        let is_reused = self.block(a).is_dead || self.block(b).is_dead;
+        let may_meet = is_reused || adjoin(a, b) || adjoin(b, a) || (is_literal(a) && is_literal(b));
+        if may_meet { Err(Stop::Abandoned) } else { Ok(false) }
     }
 
     fn compare_floats(&mut self, a: Float, comparison: Comparison, b: Float) -> Ran<bool> {

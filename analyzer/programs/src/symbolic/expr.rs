@@ -45,7 +45,7 @@ impl Executor<'_> {
             }
             ExprKind::Distance(a, b) => {
                 let (from, to) = (self.pointer(b), self.pointer(a));
-                self.require_one_object(from, to, expr.loc);
+                self.require_comparable(from, to, expr.loc);
                 (to.offset - from.offset).quotient(self.size_of(a.ty.pointee().unwrap_or(&Type::Void))).into()
             }
             ExprKind::Arithmetic(operation, a, b) => {
@@ -151,14 +151,9 @@ impl Executor<'_> {
             }
             ExprKind::Compare(comparison, a, b) => {
                 let (left, right) = (self.evaluate(a).cell(), self.evaluate(b).cell());
-                match (&a.ty, comparison) {
-                    (Type::Pointer(_), Comparison::Equal) => self.same_pointer(left, right),
-                    (Type::Pointer(_), Comparison::Unequal) => !self.same_pointer(left, right),
-                    (Type::Pointer(_), _) => {
-                        self.require_one_object(left.pointer(), right.pointer(), expr.loc);
-                        left.block.equals(right.block) & left.value.compare(*comparison, right.value)
-                    }
-                    (ty, _) if ty.is_fractional() => self.compare_floats(left.value, *comparison, right.value),
+                match &a.ty {
+                    Type::Pointer(_) => self.compare_pointers(left.pointer(), *comparison, right.pointer(), expr.loc),
+                    ty if ty.is_fractional() => self.compare_floats(left.value, *comparison, right.value),
                     _ => left.value.compare(*comparison, right.value),
                 }
             }
@@ -174,25 +169,6 @@ impl Executor<'_> {
                 let cell = self.evaluate(expr).cell();
                 if expr.ty.pointee().is_some() { !self.is_null(cell.block) } else { !cell.value.equals(0) }
             }
-        }
-    }
-
-    fn is_null(&self, block: Term) -> Term {
-        block.equals(0) & Term::bool(!self.memory.not_null.contains(&block))
-    }
-
-    fn same_pointer(&self, a: Cell, b: Cell) -> Term {
-        match (a.block.as_int(), b.block.as_int()) {
-            (Some(0), _) => self.is_null(b.block),
-            (_, Some(0)) => self.is_null(a.block),
-            _ => a.block.equals(b.block) & (a.block.equals(0) | b.block.equals(0) | a.value.equals(b.value)),
-        }
-    }
-
-    fn require_one_object(&mut self, a: Pointer, b: Pointer, loc: Loc) {
-        let same = a.block.equals(b.block);
-        if !same.is(true) {
-            self.require(loc, Check::Unsupported("ordering pointers that may be into different objects".into()), same);
         }
     }
 

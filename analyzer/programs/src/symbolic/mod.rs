@@ -20,6 +20,7 @@ mod lists;
 mod logic;
 mod loops;
 mod memory;
+mod pointers;
 mod postcondition;
 mod premise;
 mod sequence;

@@ -330,7 +330,7 @@ impl<'a> Parser<'a> {
         let char = self.unit.abi.char();
         let ty = text_type(Extent::Fixed(self.text(&text_type(Extent::Unknown, char), 0, &mut parts)), char);
         let id = self.variable("a string literal", loc, ty.clone().into(), Storage::Static(Some(parts)));
-        self.unit[id].is_const = true;
+        (self.unit[id].is_const, self.unit[id].is_literal) = (true, true);
         Expr::new(ExprKind::Variable(id), ty, self.since(loc))
     }
 

@@ -1,0 +1,33 @@
+/* Comparisons of pointers. */
+#include <assert.h>
+#include <stdlib.h>
+
+/*@ requires 0 < n && \valid_read(x + (0 .. n - 1)); */
+int tests_the_sum(const int *x, size_t n, size_t at) {
+  return x + at < x + n ? x[at] : 0; // violated: int-overflow
+}
+
+/*@ requires \valid_read(x + (0 .. n - 1)); */
+int walks_to_the_end(const int *x, size_t n) {
+  int last = 0;
+  for (const int *p = x; p < x + n; p++) last = *p;
+  return last;
+}
+
+void a_block_may_grow_where_it_is(void) {
+  int *old = malloc(sizeof *old), *new;
+  if (!old || !(new = realloc(old, 2 * sizeof *old))) return;
+  assert(new != old); // unknown: assert
+}
+
+int weights[2], biases[2];
+
+void one_array_may_follow_another(void) {
+  assert(weights != biases && weights + 1 != biases);
+  assert(weights + 2 != biases); // unknown: assert
+}
+
+void literals_may_be_shared(void) {
+  const char *first = "relu", *second = "relu";
+  assert(first == second); // unknown: assert
+}
