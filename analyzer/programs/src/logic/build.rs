@@ -4,6 +4,7 @@ use std::ops::{Add, BitAnd, BitOr, Mul, Neg, Not, Sub};
 
 use tensorproof_c_ir::{Arithmetic, Comparison};
 
+use super::term::Construction;
 use super::{Number, Op, Polynomial, Sort, Term, TermSet};
 
 /// A product with more parts than this is left unexpanded, and so opaque.
@@ -12,7 +13,8 @@ const HIGHEST_DEGREE: usize = 16;
 
 impl Term {
     pub fn int(value: i128) -> Self {
-        Self::constant(value.into())
+        let compute = || Self::constant(value.into());
+        i64::try_from(value).map_or_else(|_| compute(), |small| Self::remembered(Construction::Int(small), compute))
     }
 
     pub fn constant(value: Number) -> Self {
@@ -177,8 +179,14 @@ impl Term {
         if self.sort() == Sort::Bool { self.ite(other, !other) } else { (self - other).relation(Op::Zero) }
     }
 
-    /// Compares with zero. The coefficients of an integer become coprime; the last of a real becomes 1 or -1.
+    /// Compares with zero.
     fn relation(self, op: Op) -> Self {
+        let construction = if op == Op::Zero { Construction::Zero(self) } else { Construction::NonNegative(self) };
+        Self::remembered(construction, || self.normalized_relation(op))
+    }
+
+    /// The coefficients of an integer become coprime; the last of a real becomes 1 or -1.
+    fn normalized_relation(self, op: Op) -> Self {
         let polynomial = self.polynomial();
         let constant = polynomial.constant();
         let Some((_, last)) = polynomial.varying().last() else {
@@ -280,14 +288,20 @@ impl From<i128> for Term {
 impl<T: Into<Term>> Add<T> for Term {
     type Output = Self;
     fn add(self, other: T) -> Self {
-        Self::from_polynomial(self.polynomial().plus(&other.into().polynomial()))
+        let other = other.into();
+        Self::remembered(Construction::Sum(self, other), || {
+            Self::from_polynomial(self.polynomial().plus(&other.polynomial()))
+        })
     }
 }
 
 impl<T: Into<Term>> Sub<T> for Term {
     type Output = Self;
     fn sub(self, other: T) -> Self {
-        Self::from_polynomial(self.polynomial().plus(&other.into().polynomial().scaled(&(-1).into())))
+        let other = other.into();
+        Self::remembered(Construction::Difference(self, other), || {
+            Self::from_polynomial(self.polynomial().plus(&other.polynomial().scaled(&(-1).into())))
+        })
     }
 }
 
@@ -295,13 +309,15 @@ impl<T: Into<Term>> Mul<T> for Term {
     type Output = Self;
     fn mul(self, other: T) -> Self {
         let other = other.into();
-        let (a, b) = (self.polynomial(), other.polynomial());
-        let is_large = a.parts().len() * b.parts().len() > MOST_PARTS || a.degree() + b.degree() > HIGHEST_DEGREE;
-        match (is_large && a.degree().min(b.degree()) > 0, self.sort(), other.sort()) {
-            (false, ..) => Self::from_polynomial(a.times(&b)),
-            (true, Sort::Int, Sort::Int) => Self::raw(Op::Bitwise(Arithmetic::Multiply), vec![self, other]),
-            (true, ..) => Self::raw(Op::Math(tensorproof_c_ir::Math::Fma), vec![self, other, Self::int(0)]),
-        }
+        Self::remembered(Construction::Product(self, other), || {
+            let (a, b) = (self.polynomial(), other.polynomial());
+            let is_large = a.parts().len() * b.parts().len() > MOST_PARTS || a.degree() + b.degree() > HIGHEST_DEGREE;
+            match (is_large && a.degree().min(b.degree()) > 0, self.sort(), other.sort()) {
+                (false, ..) => Self::from_polynomial(a.times(&b)),
+                (true, Sort::Int, Sort::Int) => Self::raw(Op::Bitwise(Arithmetic::Multiply), vec![self, other]),
+                (true, ..) => Self::raw(Op::Math(tensorproof_c_ir::Math::Fma), vec![self, other, Self::int(0)]),
+            }
+        })
     }
 }
 
@@ -315,7 +331,7 @@ impl Neg for Term {
 impl Not for Term {
     type Output = Self;
     fn not(self) -> Self {
-        self.negation(|| match (self.op(), self.children()) {
+        Self::remembered(Construction::Not(self), || match (self.op(), self.children()) {
             (Some(Op::And), parts) => Self::any(parts.into_iter().map(Not::not)),
             (Some(Op::Or), parts) => Self::all(parts.into_iter().map(Not::not)),
             (Some(Op::Not), inner) => inner[0],

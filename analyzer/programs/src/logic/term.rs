@@ -98,10 +98,22 @@ struct Traits {
     height: u32,
 }
 
+/// A use of a constructor whose normal form is worth remembering.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Construction {
+    Int(i64),
+    Not(Term),
+    Sum(Term, Term),
+    Difference(Term, Term),
+    Product(Term, Term),
+    NonNegative(Term),
+    Zero(Term),
+}
+
 struct Table {
     terms: IndexMap<Rc<Node>, Traits, FxBuildHasher>,
     symbols: Vec<(Rc<str>, Domain, Option<Address>)>,
-    negations: TermMap<Term>,
+    results: FxHashMap<Construction, Term>,
 }
 
 impl Default for Table {
@@ -111,7 +123,7 @@ impl Default for Table {
         Self {
             terms: [Op::And, Op::Or].map(truth).into_iter().collect(),
             symbols: Vec::new(),
-            negations: TermMap::default(),
+            results: FxHashMap::default(),
         }
     }
 }
@@ -202,12 +214,12 @@ impl Term {
         Self(position as u32)
     }
 
-    /// Remembers the negation, since formulas share their parts.
-    pub(super) fn negation(self, compute: impl FnOnce() -> Term) -> Term {
-        TABLE.with_borrow(|table| table.negations.get(&self).copied()).unwrap_or_else(|| {
-            let negation = compute();
-            TABLE.with_borrow_mut(|table| table.negations.insert(self, negation));
-            negation
+    /// Reads of memory and the prover's cases build the same terms again and again.
+    pub(super) fn remembered(construction: Construction, compute: impl FnOnce() -> Term) -> Term {
+        TABLE.with_borrow(|table| table.results.get(&construction).copied()).unwrap_or_else(|| {
+            let result = compute();
+            TABLE.with_borrow_mut(|table| table.results.insert(construction, result));
+            result
         })
     }
 
