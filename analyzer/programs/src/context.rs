@@ -70,7 +70,8 @@ impl<'a> Context<'a> {
                 });
             });
         }
-        for body in unit.definitions.iter().flat_map(|definition| &definition.body) {
+        let spelled = unit.definitions.iter().filter(|definition| unit.origin(definition.loc) != Origin::Library);
+        for body in spelled.flat_map(|definition| &definition.body) {
             body.visit(&mut |expr| context.note(expr));
         }
         context.constants.sort_by(f64::total_cmp);

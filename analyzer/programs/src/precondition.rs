@@ -129,7 +129,7 @@ fn factors(premise: &Premise) -> Vec<Term> {
     let sides = match premise {
         Premise::Holds(formula) => formula.operands_of(Op::NonNegative).unwrap_or_default(),
         Premise::Valid { range, .. } => vec![range.bytes],
-        Premise::Apart => Vec::new(),
+        Premise::Text { .. } | Premise::Apart => Vec::new(),
     };
     let products =
         sides.into_iter().flat_map(|side| side.polynomial().parts().to_vec()).filter(|(atoms, _)| atoms.len() > 1);
@@ -143,6 +143,9 @@ fn premises_of(goal: &Goal, names: &Names) -> Vec<Premise> {
     let is_sayable = |formula: &Term| names.acsl(*formula).is_some();
     // In a loop, most of the guard only says that the loop runs.
     let when = Term::all(goal.guard.iter().copied().filter(|part| goal.nest.is_empty() && is_sayable(part)));
+    if let Some(start) = goal.text.filter(|start| start.block.as_int().is_none()) {
+        return vec![Premise::Text { start, when }];
+    }
     if let Some((range, writes)) = goal.access.filter(|(range, _)| range.start.block.as_int().is_none()) {
         return Vec::from_iter(range.swept(&indices).map(|range| Premise::Valid { range, writes, when }));
     }

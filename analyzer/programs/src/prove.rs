@@ -234,6 +234,7 @@ impl Proof {
             formula: Term::bool(false),
             nest: Vec::new(),
             access: None,
+            text: None,
         };
         self.ask(&goal, Effort::Quick).is_ok()
     }

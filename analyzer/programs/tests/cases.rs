@@ -65,6 +65,14 @@ fn the_inferred_precondition_proves_the_function() {
 }
 
 #[test]
+fn the_inferred_precondition_asks_for_a_string() {
+    let (header, function) = ("#include <stdio.h>\n", "void greet(const char *name) { puts(name); }");
+    let condition = check(&format!("{header}{function}"), false).findings[0].safe_when.clone().unwrap();
+    assert_eq!(condition, "valid_read_string(name)");
+    assert_eq!(check(&format!("{header}/*@ requires {condition}; */ {function}"), false).verdict(), Status::Proved);
+}
+
+#[test]
 fn inferred_invariants_can_be_pasted() {
     let start = "/*@ requires 0 < n <= 99 && \\valid_read(x + (0 .. n - 1)) && \\valid(y + (0 .. n - 1));
         requires \\separated(x + (0 .. n - 1), y + (0 .. n - 1));

@@ -225,16 +225,10 @@ impl<'a> Executor<'a> {
         for premise in premises {
             parts.push(match premise {
                 Premise::Holds(formula) => formula,
-                Premise::Valid { range, writes, when } => {
-                    let (formula, element, declared) = (self.valid(range, writes, false), Type::BYTE, Type::BYTE);
-                    self.logic.mentions.push(Mention::Valid(Valid {
-                        formula,
-                        range,
-                        is_writable: writes,
-                        element,
-                        declared,
-                    }));
-                    when.implies(formula)
+                Premise::Valid { range, writes, when } => when.implies(self.mention_valid(range, writes)),
+                Premise::Text { start, when } => {
+                    let bytes = self.in_logic(|executor| executor.length_in_logic(start)) + 1;
+                    when.implies(self.mention_valid(Range { start, bytes }, false))
                 }
                 Premise::Apart => {
                     let ranges = self
@@ -252,6 +246,12 @@ impl<'a> Executor<'a> {
             });
         }
         Term::all(parts) & self.restrictions(function, arguments)
+    }
+
+    fn mention_valid(&mut self, range: Range, is_writable: bool) -> Term {
+        let (formula, element, declared) = (self.valid(range, is_writable, false), Type::BYTE, Type::BYTE);
+        self.logic.mentions.push(Mention::Valid(Valid { formula, range, is_writable, element, declared }));
+        formula
     }
 
     fn declared_extents(&mut self, function: &Function, arguments: &[Value]) -> Vec<Option<Range>> {

@@ -96,14 +96,18 @@ impl Names {
     }
 
     pub fn premise(&self, premise: &Premise) -> Option<String> {
-        match *premise {
-            Premise::Holds(formula) => self.acsl(formula),
-            Premise::Valid { range, writes, when } if when.is(true) => self.validity(range, writes),
-            Premise::Valid { range, writes, when } => {
-                Some(format!("{} ==> {}", self.acsl(when)?, self.validity(range, writes)?))
+        let (when, claim) = match *premise {
+            Premise::Holds(formula) => return self.acsl(formula),
+            Premise::Valid { range, writes, when } => (when, self.validity(range, writes)?),
+            Premise::Text { start, when } => {
+                let (name, index) = self.index(start).filter(|_| self.bases[&start.block].stride == Some(1))?;
+                let offset =
+                    if index.as_int() == Some(0) { String::new() } else { format!(" + ({})", self.acsl(index)?) };
+                (when, format!("valid_read_string({name}{offset})"))
             }
-            Premise::Apart => None,
-        }
+            Premise::Apart => return None,
+        };
+        Some(if when.is(true) { claim } else { format!("{} ==> {claim}", self.acsl(when)?) })
     }
 
     fn validity(&self, range: Range, writes: bool) -> Option<String> {

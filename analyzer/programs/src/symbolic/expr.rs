@@ -72,7 +72,10 @@ impl Executor<'_> {
             ExprKind::Current => self.current.last().cloned().unwrap_or(Value::VOID),
             ExprKind::Call(id, arguments) => self.call(*id, arguments, expr),
             ExprKind::CallThrough(pointer, _) => self.call_unknown(pointer, expr),
-            ExprKind::Length(text) => self.length(text, expr).into(),
+            ExprKind::Length(text) => {
+                let start = self.pointer(text);
+                self.length(start, expr.loc).into()
+            }
             ExprKind::Order => indicator(self.choice("order", Domain::Bool).of(&[])).into(),
             ExprKind::Unspecified => self.any_value("unspecified", &expr.ty),
             ExprKind::Unsequenced(inner) => self.evaluate_unsequenced(inner),

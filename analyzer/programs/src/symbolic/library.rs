@@ -1,13 +1,13 @@
 //! The functions whose meaning is built in.
 
-use tensorproof_c_ir::{Builtin, Expr, IntType, Scalar, Type};
+use tensorproof_c_ir::{Builtin, Expr, IntType, Loc, Scalar, Type};
 use tensorproof_domains::Interval;
 
-use super::Executor;
 use super::layers::{Kind, Range, Source, Written};
 use super::value::{Cell, Pointer, Value};
+use super::{Executor, Goal};
 use crate::logic::{Domain, Symbol, Term};
-use crate::site::Check;
+use crate::site::{Check, Site};
 
 /// How many of the latest writes to a block are looked at for the zero that ends a string.
 const MOST_ENDS: usize = 4;
@@ -76,36 +76,39 @@ impl Executor<'_> {
     }
 
     /// The index of the first zero byte. Where there is none, it is beyond every block.
-    pub fn length(&mut self, text: &Expr, expr: &Expr) -> Term {
-        let (start, memory, char) = (self.pointer(text), self.state.memory, self.context.unit.abi.char());
-        let at = start.dereferenced();
-        // One that code takes is a choice, so that no look at a loop takes it for the same in each iteration.
-        let length = match self.logic.is_active {
-            true => self
-                .logic
-                .lengths
-                .entry(memory)
-                .or_insert_with(|| Symbol::new("strlen", Domain::Int(Interval::at_least(0))))
-                .of(&[at.block, at.offset]),
-            false => self.choice("strlen", Domain::Int(Interval::at_least(0))).of(&[]),
-        };
-        let (index, ends) = (Term::fresh("index", Domain::INTEGER), self.likely_ends(at));
-        let mut is_zero =
-            |index: Term| self.read(memory, Kind::Cells(Scalar::Int(char)), at.plus(index)).value.equals(0);
-        let mut facts = vec![is_zero(length) | length.at_least(1 << 64)];
-        facts.extend(ends.into_iter().map(|end| end.indexes(length).implies(!is_zero(end))));
-        facts.push(Term::forall(&[index], index.indexes(length).implies(!is_zero(index))));
+    pub fn length(&mut self, start: Pointer, loc: Loc) -> Term {
         if self.logic.is_active {
-            self.logic.axioms.extend(facts);
-            return length;
+            return self.length_in_logic(start);
         }
+        // One that code takes is a choice, so that no look at a loop takes it for the same in each iteration.
+        let length = self.choice("strlen", Domain::Int(Interval::at_least(0))).of(&[]);
+        let facts = self.ends_at(start, length);
         self.assume(Term::all(facts));
         let range = Range { start, bytes: length + 1 };
         let is_valid = self.valid(range, false, true);
-        self.require(expr.loc, Check::Text, is_valid);
-        let is_written = self.is_initialized(range, &Type::Int(char));
-        self.require(expr.loc, Check::Unset, is_written);
+        self.require_goal(Site::new(loc, Check::Text), Goal { text: Some(start), ..self.goal(is_valid) });
+        let is_written = self.is_initialized(range, &Type::Int(self.context.unit.abi.char()));
+        self.require(loc, Check::Unset, is_written);
         length
+    }
+
+    pub fn length_in_logic(&mut self, start: Pointer) -> Term {
+        let (at, symbol) = (start.dereferenced(), || Symbol::new("strlen", Domain::Int(Interval::at_least(0))));
+        let length = self.logic.lengths.entry(self.state.memory).or_insert_with(symbol).of(&[at.block, at.offset]);
+        let facts = self.ends_at(start, length);
+        self.logic.axioms.extend(facts);
+        length
+    }
+
+    /// What defines the length of a string.
+    fn ends_at(&mut self, start: Pointer, length: Term) -> Vec<Term> {
+        let (at, kind) = (start.dereferenced(), Kind::Cells(Scalar::Int(self.context.unit.abi.char())));
+        let (index, ends) = (Term::fresh("index", Domain::INTEGER), self.likely_ends(at));
+        let mut is_zero = |index: Term| self.read(self.state.memory, kind, at.plus(index)).value.equals(0);
+        let mut facts = vec![is_zero(length) | length.at_least(1 << 64)];
+        facts.extend(ends.into_iter().map(|end| end.indexes(length).implies(!is_zero(end))));
+        facts.push(Term::forall(&[index], index.indexes(length).implies(!is_zero(index))));
+        facts
     }
 
     /// The indices of the last byte that the string's block has, and of those that were last written.

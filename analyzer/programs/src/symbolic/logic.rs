@@ -184,7 +184,10 @@ impl Executor<'_> {
             }
             values.push(value);
         }
+        let known = self.logic.axioms.len();
         let holds = self.with_bound(variables, &values, body);
+        // What the body's terms are defined by holds for all values of the variables.
+        self.logic.axioms.iter_mut().skip(known).for_each(|axiom| *axiom = Term::forall(&symbols, *axiom));
         Term::forall(&symbols, typed.implies(holds))
     }
 

@@ -110,6 +110,8 @@ pub struct Goal {
     pub nest: Vec<(Term, Option<Term>)>,
     /// The memory that it asks to be valid, and whether for writing.
     pub access: Option<(Range, bool)>,
+    /// The string that it asks to end in valid memory.
+    pub text: Option<Pointer>,
 }
 
 pub struct LoopFacts {
@@ -295,6 +297,7 @@ impl Executor<'_> {
             formula,
             nest,
             access: None,
+            text: None,
         }
     }
 

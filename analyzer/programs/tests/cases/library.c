@@ -70,3 +70,9 @@ void parsed_numbers_fill_their_types(const char *text) {
   assert(isfinite(atof(text))); // unknown: assert
   assert(!isnan(strtof(text, NULL))); // unknown: assert
 }
+
+int main(int argc, char **argv) {
+  for (int k = 1; k < argc; k++) puts(argv[k]);
+  if (argc > 2) return atoi(argv[2]);
+  return argc == 2 ? argv[2][0] : 0; // violated: bounds
+}

@@ -47,3 +47,11 @@ static int __builtin_popcount(unsigned value) {
   for (int bit = 0; bit < 32; bit++) count += value >> bit & 1;
   return count;
 }
+
+/*@ predicate valid_read_string(char *__text) = \valid_read(__text + (0 .. \length(__text)));
+    predicate valid_string(char *__text) = \valid(__text + (0 .. \length(__text))); */
+
+/* What the system passes to `main` (C11 5.1.2.2.1). */
+/*@ requires 0 <= __count && \valid(__words + (0 .. __count)) && __words[__count] == \null;
+    requires \forall integer __k; 0 <= __k < __count ==> valid_string(__words[__k]); */
+int __main(int __count, char **__words);

@@ -2,9 +2,7 @@
 void *memcpy(void *to, const void *from, size_t size), *memmove(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size), *__builtin_malloc(size_t size);
 
-/*@ logic integer strlen(char *text) = \length(text);
-    predicate valid_read_string(char *text) = \valid_read(text + (0 .. strlen(text)));
-    predicate valid_string(char *text) = \valid(text + (0 .. strlen(text))); */
+/*@ logic integer strlen(char *text) = \length(text); */
 
 static size_t strlen(const char *text) { return __builtin_strlen(text); }
 

@@ -105,6 +105,7 @@ impl<'a> Parser<'a> {
 
     pub fn finish(mut self) -> Unit {
         self.finish_functions();
+        self.specify_main();
         self.unit
     }
 

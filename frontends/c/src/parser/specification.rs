@@ -1,6 +1,6 @@
-//! The contracts of a contract file.
+//! The contracts that stand elsewhere: in a contract file, and for `main` in the library.
 
-use tensorproof_c_ir::{Clause, Expr, ExprKind, FunctionId, Loc, Region, Specification};
+use tensorproof_c_ir::{Clause, Expr, ExprKind, FunctionId, Loc, Region, Specification, Type, VariableId};
 
 use super::typing::truth;
 use super::{Meaning, Parser};
@@ -48,6 +48,29 @@ impl<'a> Parser<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives a `main` that takes arguments the precondition of `__main`.
+    pub fn specify_main(&mut self) {
+        let (Some(&Meaning::Function(main)), Some(&Meaning::Function(model))) =
+            (self.externals.get("main"), self.externals.get("__main"))
+        else {
+            return;
+        };
+        let pairs: Vec<(VariableId, VariableId)> =
+            self.unit[model].parameters.iter().copied().zip(self.unit[main].parameters.iter().copied()).collect();
+        let [(_, count), (_, words)] = pairs[..] else { return };
+        if self.unit[count].ty != Type::INT || self.unit[words].ty.pointee().and_then(Type::pointee).is_none() {
+            return;
+        }
+        let bind = |body: Expr, (name, parameter): &(VariableId, VariableId)| {
+            let loc = body.loc;
+            let value = Expr::new(ExprKind::Variable(*parameter), self.unit[*parameter].ty.clone(), loc);
+            truth(ExprKind::Let(*name, value.into(), body.into()), loc)
+        };
+        let bound = |clause: &Clause| Clause::new(pairs.iter().fold(clause.condition.clone(), bind), clause.loc);
+        let clauses: Vec<Clause> = self.unit[model].clauses().map(bound).collect();
+        self.unit[main].contract.get_or_insert_default().requires.splice(..0, clauses);
     }
 
     /// What the condition calls valid. A region is empty where an alternative such as `p == \null` holds.
