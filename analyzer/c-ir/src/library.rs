@@ -22,6 +22,12 @@ pub enum Builtin {
     Overwrite,
     /// Reads some bytes for use outside the program.
     Send,
+    /// May put the elements of an array in any order. A run leaves them as they are.
+    Shuffle,
+    /// True in a proof, which must cover every implementation of the library, and false in a run, which takes one.
+    InProof,
+    /// Marks a function of the library whose body shows only some of what it can do, so that no proof may rest on it.
+    Unproved,
     Rand,
     /// Output by a format, whose arguments the front end has checked. It may return anything.
     Print,
@@ -80,7 +86,11 @@ impl Builtin {
 
     /// Whether it changes memory that there was before the call.
     pub fn writes(self) -> bool {
-        self.frees() || matches!(self, Self::Memcpy | Self::Memmove | Self::Memset | Self::Receive | Self::Overwrite)
+        self.frees()
+            || matches!(
+                self,
+                Self::Memcpy | Self::Memmove | Self::Memset | Self::Receive | Self::Overwrite | Self::Shuffle
+            )
     }
     /// The functions of verification benchmarks, which need no declaration.
     pub fn of_verifier(name: &str) -> Option<Self> {
@@ -111,6 +121,9 @@ impl Builtin {
             "memset" => Self::Memset,
             "__receive" => Self::Receive,
             "__overwrite" => Self::Overwrite,
+            "__shuffle" => Self::Shuffle,
+            "__in_proof" => Self::InProof,
+            "__unproved" => Self::Unproved,
             "__assume" => Self::Assume,
             "__any_int" | "__any_long" | "__any_size" => Self::Unknown,
             "__send" => Self::Send,

@@ -208,7 +208,7 @@ impl<'a> Context<'a> {
         let (mut has_unset, mut copies) = (false, false);
         for function in self.callers.reach(vec![id]).into_iter().map(|id| &self.unit[id]) {
             has_unset |= matches!(function.builtin, Some(Builtin::Malloc | Builtin::Realloc));
-            copies |= matches!(function.builtin, Some(Builtin::Memcpy | Builtin::Memmove))
+            copies |= matches!(function.builtin, Some(Builtin::Memcpy | Builtin::Memmove | Builtin::Shuffle))
                 || matches!(function.result, Type::Struct(_));
             let Some(body) = &function.body else { continue };
             body.visit(&mut |own| {

@@ -50,6 +50,7 @@ cases! {
     memory false,
     order false,
     pointers false,
+    sorting false,
     traps false,
 }
 

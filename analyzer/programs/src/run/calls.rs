@@ -254,6 +254,8 @@ impl Machine<'_> {
                     self.fill(span, Fill::Arbitrary(source, 0));
                 }
             }
+            (Builtin::Shuffle, [start, count, size]) => self.access(span(start, product(count, size)?)?, true, call)?,
+            (Builtin::InProof | Builtin::Unproved, _) => {}
             (Builtin::Send, [start, bytes]) => self.access(span(start, bytes.int()?)?, false, call)?,
             _ => return Err(Stop::Abandoned),
         }

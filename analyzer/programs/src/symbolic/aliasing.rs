@@ -143,17 +143,21 @@ impl Executor<'_> {
 
     /// That the address is a multiple of the alignment. Every access is aligned, since every conversion of a pointer is.
     pub fn is_aligned(&mut self, at: Pointer, alignment: i128) -> Term {
-        let base = self.input_address("base", Domain::INTEGER, Address::Other);
-        by_cases(at.block, &|block| {
-            let address = match (self.base_alignment(block), self.memory.layouts.get(&block)) {
-                _ if block.as_int() == Some(0) => return Term::bool(true),
-                (Some(known), _) if known >= alignment => at.offset,
-                (None, Some(layout)) if self.alignment_of(&layout.element) >= alignment => at.offset - layout.origin,
-                _ => at.offset + base.of(&[block]),
-            };
-            let rest = reduced(address, alignment);
-            block.equals(0) | rest.equals(rest.quotient(alignment) * alignment)
-        })
+        if let Some(&[test, a, b]) = at.block.operands_of(Op::Ite).as_deref() {
+            let [a, b] = [(a, true), (b, false)].map(|(block, truth)| {
+                self.is_aligned(Pointer { block, offset: at.offset.given(test, truth) }, alignment)
+            });
+            return test.ite(a, b);
+        }
+        let (block, base) = (at.block, self.input_address("base", Domain::INTEGER, Address::Other));
+        let address = match (self.base_alignment(block), self.memory.layouts.get(&block)) {
+            _ if block.as_int() == Some(0) => return Term::bool(true),
+            (Some(known), _) if known >= alignment => at.offset,
+            (None, Some(layout)) if self.alignment_of(&layout.element) >= alignment => at.offset - layout.origin,
+            _ => at.offset + base.of(&[block]),
+        };
+        let rest = reduced(address, alignment);
+        block.equals(0) | rest.equals(rest.quotient(alignment) * alignment)
     }
 
     pub fn alignment_of(&self, ty: &Type) -> i128 {

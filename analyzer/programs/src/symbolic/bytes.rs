@@ -35,7 +35,7 @@ impl Executor<'_> {
             let (index, count) = (Term::fresh("cell", Domain::INTEGER), range.bytes.quotient(step));
             let write =
                 Write { kind: Some(kind), at: range.start.plus(index * step), indices: vec![(index, count)], native };
-            if let Source::Copy(..) = source {
+            if let Source::Copy(..) | Source::Shuffled { .. } = source {
                 self.log_copy(&write, before);
             }
             self.log(write);
@@ -45,6 +45,13 @@ impl Executor<'_> {
     pub fn copy_bytes(&mut self, to: Range, from: Pointer, [target, origin]: [&Type; 2]) {
         let grain = self.grain(to.start, target).min(self.grain(from, origin));
         self.write_bytes(to, target, Source::Copy(from.dereferenced(), self.state.memory, grain));
+    }
+
+    /// Keeps what holds of every element of this size, but not where it lies.
+    pub fn shuffle(&mut self, range: Range, size: Term, pointee: &Type) {
+        let (origin, grain) =
+            (self.choice("origin", Domain::INTEGER), self.grain(range.start, pointee).min(divisor(size)));
+        self.write_bytes(range, pointee, Source::Shuffled { size, origin, grain });
     }
 
     /// When the write decides the cell, and what it then holds. The versions are those with and without it.
@@ -76,6 +83,13 @@ impl Executor<'_> {
                 from if size <= grain || scalar.is_bit_field() => self.read(then, kind, from),
                 from => self.assemble(then, scalar, from, fresh),
             },
+            Source::Shuffled { size: stride, origin, grain } if size <= grain && !scalar.is_bit_field() => {
+                let position = (at.offset - range.start.offset).quotient(stride);
+                let origin = origin.of(&[position]);
+                let origin = origin.indexes(range.bytes.quotient(stride)).ite(origin, position);
+                self.read(below, kind, at.plus((origin - position) * stride))
+            }
+            Source::Shuffled { .. } => fresh,
             Source::Arbitrary(written) => {
                 Cell { written: self.is_written_after(written, below, kind, at, fresh), ..fresh }
             }

@@ -3,7 +3,7 @@
 use tensorproof_c_ir::{Abi, Scalar, Type};
 
 use super::value::{Cell, Pointer};
-use crate::logic::Term;
+use crate::logic::{Symbol, Term};
 
 /// A position among the layers, counted from 1. The default is the memory on entry.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
@@ -157,6 +157,13 @@ pub enum Source {
     Repeated(Term),
     /// With the size up to which cells there line up with those of the target.
     Copy(Pointer, Version, i128),
+    /// Each element of this size is the one that was at the position which the function gives. With the size up to which
+    /// no cell lies in two elements.
+    Shuffled {
+        size: Term,
+        origin: Symbol,
+        grain: i128,
+    },
     Arbitrary(Written),
 }
 

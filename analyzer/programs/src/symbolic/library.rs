@@ -64,6 +64,16 @@ impl Executor<'_> {
                 let written = if builtin == Builtin::Receive { Written::All } else { Written::IfBefore };
                 self.write_bytes(span(start, bytes), pointee(0), Source::Arbitrary(written));
             }
+            (Builtin::Shuffle, [start, count, size]) => {
+                let range = Range { start: start.pointer(), bytes: count.value * size.value };
+                self.require_valid(range, true, call.loc);
+                self.shuffle(range, size.value, pointee(0));
+            }
+            (Builtin::InProof, _) => return Term::int(1).into(),
+            (Builtin::Unproved, _) => {
+                let name = self.calls.last().map_or("", |function| &function.name);
+                self.report_unsupported(call.loc, &format!("a proof through `{name}`"));
+            }
             (Builtin::Send, [start, bytes]) => {
                 let range = Range { start: start.pointer().dereferenced(), bytes: bytes.value };
                 self.require_valid(span(start, bytes), false, call.loc);

@@ -76,3 +76,23 @@ int main(int argc, char **argv) {
   if (argc > 2) return atoi(argv[2]);
   return argc == 2 ? argv[2][0] : 0; // violated: bounds
 }
+
+/*@ requires valid_read_string(line); */
+double scans(const char *line) {
+  int rows, columns;
+  double scale;
+  char name[8];
+  if (sscanf(line, "%d%*c%7[^]%] %le%%", &rows, name, &scale) == 3) return rows * scale + strlen(name);
+  if (scanf("%d %d", &rows, &columns) >= 1) return (double)rows + columns; // unknown: uninit
+  fscanf(stdin, "%8s", name); // unknown: bounds
+  return scanf("%f", &scale); // unknown: unsupported
+}
+
+#include <sys/mman.h>
+
+float maps(int file) {
+  float *weights = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, file, 0); // unknown: unsupported
+  if (weights == MAP_FAILED) return 0;
+  float last = weights[1023];
+  return last + weights[1024]; // violated: bounds
+}

@@ -39,7 +39,7 @@ struct option { const char *name; int has_arg, *flag, val; };
 #define MAP_SHARED 1
 #define MAP_PRIVATE 2
 #define MAP_ANONYMOUS 32
-#define MAP_FAILED ((void *)-1)
+#define MAP_FAILED ((void *)__no_mapping)
 #define SIGINT 2
 #define SIGSEGV 11
 #define SIGPIPE 13
@@ -78,11 +78,24 @@ static int gettimeofday(struct timeval *result, void *zone) {
   return 0;
 }
 
+void *__builtin_calloc(size_t count, size_t size);
+static const _Alignas(16) char __no_mapping[1];
+
+/* A file may be shorter than its mapping or change under it, and pages have protections. A run gets whole pages. */
+static void *mmap(void *near, size_t size, int protection, int flags, int file, off_t offset) {
+  __unproved();
+  void *block = size && size <= (size_t)-1 / 2 ? __builtin_calloc(1, __in_proof() ? size : (size + 4095) / 4096 * 4096) : 0;
+  if (!block) return MAP_FAILED;
+  if (!(flags & MAP_ANONYMOUS)) __receive(block, size);
+  return block;
+}
+
+static int munmap(void *start, size_t size) { return __unproved(), 0; }
+
 extern char *optarg;
 extern int optind;
 void _exit(int status), (*signal(int number, void (*handler)(int)))(int);
-void *mmap(void *near, size_t size, int protection, int flags, int file, off_t offset);
-int munmap(void *start, size_t size), stat(const char *path, struct stat *result), fstat(int file, struct stat *result);
+int stat(const char *path, struct stat *result), fstat(int file, struct stat *result);
 int getopt(int count, char *const words[], const char *letters), closedir(DIR *folder);
 off_t lseek(int file, off_t offset, int origin);
 long sysconf(int name);

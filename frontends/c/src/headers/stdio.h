@@ -84,8 +84,25 @@ static char *fgets(char *to, int room, FILE *file) {
 #define sprintf(to, ...) __store_text(to, (size_t)-1, __up_to(__longest_text(__VA_ARGS__)))
 #define snprintf(to, room, ...) __store_text(to, room, __up_to(__longest_text(__VA_ARGS__)))
 
-int scanf(const char *format, ...), fscanf(FILE *file, const char *format, ...);
-int sscanf(const char *text, const char *format, ...), remove(const char *path), fileno(FILE *file);
+/* The front end makes a format of `scanf` into one of these calls for each item, around one of `__matches`. */
+static int __matches(size_t items) { return (int)__up_to(items + 1) - 1; }
+
+static int __scan_value(int matches, int position, void *to, size_t size) {
+  if (position < matches) __receive(to, size);
+  else __overwrite(to, size);
+  return matches;
+}
+
+static int __scan_text(int matches, int position, void *to, size_t longest) {
+  if (position < matches) __store_text(to, (size_t)-1, __up_to(longest));
+  return matches;
+}
+
+#define scanf(...) __scan(__VA_ARGS__)
+#define fscanf(file, ...) (__use(file), __scan(__VA_ARGS__))
+#define sscanf(text, ...) (__builtin_strlen(text), __scan(__VA_ARGS__))
+
+int remove(const char *path), fileno(FILE *file);
 int vprintf(const char *format, __builtin_va_list list), vfprintf(FILE *file, const char *format, __builtin_va_list list);
 int vsnprintf(char *to, size_t room, const char *format, __builtin_va_list list);
 FILE *popen(const char *command, const char *mode), *tmpfile(void);

@@ -35,8 +35,42 @@ static unsigned long long strtoull(const char *text, char **end, int base) { ret
 static double strtod(const char *text, char **end) { return __parse(text, end), __builtin_unspecified(double); }
 static float strtof(const char *text, char **end) { return __parse(text, end), __builtin_unspecified(float); }
 
+static void qsort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *)) {
+  char *bytes = items;
+  if (count < 2 || !size) return;
+  __shuffle(items, count, size);
+  if (__in_proof()) {
+    while (__any_int()) compare(bytes + __up_to(count - 1) * size, bytes + __up_to(count - 1) * size);
+    __shuffle(items, count, size);
+    return;
+  }
+  char held[size];
+  for (size_t sorted = 1; sorted < count; sorted++)
+    for (char *at = bytes + sorted * size; at > bytes && compare(at - size, at) > 0; at -= size) {
+      __builtin_memcpy(held, at, size);
+      __builtin_memcpy(at, at - size, size);
+      __builtin_memcpy(at - size, held, size);
+    }
+}
+
+static void *bsearch(const void *key, const void *items, size_t count, size_t size,
+                     int (*compare)(const void *, const void *)) {
+  char *bytes = (char *)items;
+  if (count && __in_proof()) {
+    while (__any_int()) compare(key, bytes + __up_to(count - 1) * size);
+    char *found = bytes + __up_to(count - 1) * size;
+    return compare(key, found) || __any_int() ? NULL : found;
+  }
+  for (size_t low = 0, high = count; !__in_proof() && low < high;) {
+    size_t middle = low + (high - low) / 2;
+    int order = compare(key, bytes + middle * size);
+    if (!order) return bytes + middle * size;
+    if (order < 0) high = middle;
+    else low = middle + 1;
+  }
+  return NULL;
+}
+
 char *getenv(const char *name);
 int atexit(void (*handler)(void));
-void qsort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
-void *bsearch(const void *key, const void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 void *alloca(size_t size);

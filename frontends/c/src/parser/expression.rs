@@ -364,12 +364,13 @@ impl<'a> Parser<'a> {
             }
             (None, "__builtin_offsetof") => self.offset_of(name.loc),
             (None, "_Generic") => self.generic_selection(name.loc),
-            (None, "__builtin_strlen" | "__longest_text") => {
+            (None, "__builtin_strlen" | "__longest_text" | "__scan") => {
                 self.expect("(")?;
                 let mut given = self.list(")", Self::assignment)?;
                 let (size_t, loc) = (Type::Int(self.unit.abi.size_t()), self.since(name.loc));
                 match given.len() {
                     1 if name.text == "__builtin_strlen" => self.length(given.remove(0), size_t, loc),
+                    _ if name.text == "__scan" => self.scanned(given, loc),
                     _ => self.formatted(given, loc).and_then(|most| self.convert(most, &size_t)),
                 }
             }

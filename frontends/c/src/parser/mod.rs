@@ -4,6 +4,7 @@ mod annotation;
 mod calls;
 mod declaration;
 mod expression;
+mod formats;
 mod initializer;
 mod logic;
 mod qualified;
