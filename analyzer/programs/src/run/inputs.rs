@@ -10,6 +10,9 @@ use super::scalar::{Float, Pointer, WIDEST_CELL};
 use super::{Machine, Ran, Stop};
 use crate::Context;
 
+/// Only this many of the first pointers may be null or share a block, since each is held against all others.
+const MOST_SHARED: usize = 64;
+
 /// Values for numbers among the parameters, by their offsets, at which a proof failed.
 pub type Hints = Vec<(VariableId, u64, f64)>;
 
@@ -191,7 +194,7 @@ impl Machine<'_> {
 
     /// Mostly to a new block, of which nothing is valid until a contract says so.
     fn draw_pointer(&mut self, pointee: &Type) -> Ran<Pointer> {
-        if self.inputs.chance(self.inputs.odd_pointers) {
+        if self.inputs.pointers.len() < MOST_SHARED && self.inputs.chance(self.inputs.odd_pointers) {
             // Bytes may lie in any object, and an integer in one of the other sign.
             let may_share = |own: &Type| match (own.element().scalar(), pointee.element().scalar()) {
                 (a, b) if [a, b].iter().flatten().any(|scalar| scalar.is_byte()) => {

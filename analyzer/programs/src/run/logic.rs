@@ -14,6 +14,8 @@ use crate::site::{Role, Site};
 
 /// How far to look where a quantifier's variable has no bound. Only a decisive instance settles it then.
 const REACH: i128 = 8;
+/// No run has the steps for a precondition with more.
+const MOST_INSTANCES: i128 = 1 << 23;
 
 #[derive(Default)]
 pub struct Mode {
@@ -297,7 +299,11 @@ impl Machine<'_> {
         let start = low.unwrap_or_else(|| high.unwrap_or(0).min(0) - REACH);
         let end = high.unwrap_or(start.max(0) + REACH);
         let mut is_certain = low.is_some() && high.is_some();
-        for value in start.max(typed[0].unwrap_or(start))..=end.min(typed[1].unwrap_or(end)) {
+        let (start, end) = (start.max(typed[0].unwrap_or(start)), end.min(typed[1].unwrap_or(end)));
+        if universal && !self.has_started && end.saturating_sub(start) > MOST_INSTANCES {
+            return Err(Stop::Abandoned);
+        }
+        for value in start..=end {
             self.spend(1)?;
             match self.with_integer(*variable, value, |own| own.quantify(rest, body, universal, test)) {
                 Ok(holds) if holds == universal => self.logic.instance.clear(),

@@ -12,6 +12,9 @@ use super::scalar::Pointer;
 use super::{Machine, Ran, Slot, Stop};
 use crate::site::{Check, Site};
 
+/// A string among the inputs ends here, if no zero was drawn before.
+const LONGEST_TEXT: i128 = 1100;
+
 #[derive(Clone, Copy)]
 pub struct Span {
     pub start: Pointer,
@@ -210,6 +213,9 @@ impl Machine<'_> {
                 }
                 (false, true) if self.has_started || start.block == 0 => return Ok(length),
                 _ => {}
+            }
+            if let Some(key) = self.key_at(span.start).filter(|_| !self.has_started && length == LONGEST_TEXT) {
+                self.inputs.values.insert(key, (Datum::Int(0), char.clone()));
             }
             if self.read(span.start, &char)?.ok_or_else(|| self.fault(expr.loc, Check::Unset, None))?.int()? == 0 {
                 return Ok(length);

@@ -96,3 +96,9 @@ float maps(int file) {
   float last = weights[1023];
   return last + weights[1024]; // violated: bounds
 }
+
+/*@ requires valid_read_string(prompt); */
+void trusts_the_length(const char *prompt) {
+  char copy[1024];
+  strcpy(copy, prompt); // violated: bounds
+}
