@@ -1,10 +1,10 @@
 //! Loops: the state at the head stands for every iteration, and invariants tie it to the state on entry.
 
-use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement};
+use tensorproof_c_ir::{Assigns, Builtin, Loc, Loop, Scalar, Statement, Type};
 use tensorproof_domains::Interval;
 
-use super::aliasing::{alternatives, by_cases, type_of};
-use super::layers::{Forgotten, Kind, Layer, Moment, Range, Scope, Version, Write, Written};
+use super::aliasing::{Layout, alternatives, by_cases, type_of};
+use super::layers::{Forgotten, Kind, Layer, Moment, Range, Scope, Store, Version, Write, Written};
 use super::logic::Use;
 use super::state::State;
 use super::summary::Summary;
@@ -15,6 +15,7 @@ use crate::site::{Check, Role};
 
 /// An innermost loop over this many integers or fewer is simply run.
 const MOST_UNROLLED: i128 = 8;
+const POINTERS: Kind = Kind::Cells(Scalar::Pointer);
 
 /// A loop around the current point.
 pub struct Enclosing {
@@ -28,6 +29,8 @@ pub struct Enclosing {
     frame: Option<Limit<(Kind, Term)>>,
     /// Those of them in which it may write what is not native.
     foreign: Vec<Term>,
+    /// In their blocks, these are the only pointers that it was guessed to change.
+    pointers: Vec<Pointer>,
     allocates: bool,
     /// Where it was guessed to leave written cells written, the moment of its head and its place.
     keeps_written: Option<(Moment, Loc)>,
@@ -112,6 +115,7 @@ impl<'a> Executor<'a> {
             contents: 0,
             frame: None,
             foreign: Vec::new(),
+            pointers: Vec::new(),
             allocates: false,
             keeps_written: None,
             assigns: None,
@@ -235,9 +239,20 @@ impl<'a> Executor<'a> {
         let foreign: Vec<Term> = foreign.map(|effect| effect.write.at.block).collect();
         let everything = if self.context.may_call(inner, Builtin::frees) { Scope::Everything } else { Scope::Cells };
         let scope = |(kind, block): &(Kind, Term)| Scope::Block(*kind, *block, !foreign.contains(block));
-        let scopes = frame.as_ref().map_or(vec![everything], |frame| frame.iter().map(scope).collect());
         let keeps_written = self.may_guess(Guess::KeepsWritten(inner.loc));
         let written = if keeps_written { Written::IfBefore } else { Written::Perhaps };
+        let may_list = frame.is_some() && starts.is_empty() && self.may_guess(Guess::Pointers(inner.loc));
+        let pointers = if may_list { self.fixed_pointers(summary) } else { Vec::new() };
+        for at in pointers.iter().copied() {
+            let fresh = self.fresh_cell(contents, POINTERS, at);
+            let cell =
+                Cell { written: self.is_written_after(written, self.state.memory, POINTERS, at, fresh), ..fresh };
+            self.push_layer(Layer::Store(Store { kind: POINTERS, at, cell, contents }));
+        }
+        let is_whole =
+            |(kind, block): &&(Kind, Term)| *kind != POINTERS || pointers.iter().all(|at| at.block != *block);
+        let scopes =
+            frame.as_ref().map_or(vec![everything], |frame| frame.iter().filter(is_whole).map(scope).collect());
         for (scope, written) in
             scopes.into_iter().map(|scope| (scope, written)).chain(allocates.then_some((Scope::Made, Written::Perhaps)))
         {
@@ -246,9 +261,24 @@ impl<'a> Executor<'a> {
         if let Some(own) = self.nest.last_mut() {
             own.keeps_written = keeps_written.then_some((since, inner.loc));
             (own.contents, own.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
-            (own.foreign, own.allocates) = (foreign, allocates);
+            (own.foreign, own.pointers, own.allocates) = (foreign, pointers, allocates);
         }
         Head { state: self.state.clone(), counter, contents, frame, has_steps, allocates }
+    }
+
+    /// The pointers that the loop seems to store in the same members of a struct each time. Forgetting the other members
+    /// with them would let a write through any of those reach every block.
+    fn fixed_pointers(&self, summary: &Summary) -> Vec<Pointer> {
+        let writes = summary.effects.iter().map(|effect| &effect.write).filter(|write| write.kind == Some(POINTERS));
+        let is_fixed = |write: &Write| {
+            let is_struct = |layout: &Layout| matches!(layout.element, Type::Struct(_));
+            self.memory.layouts.get(&write.at.block).is_some_and(is_struct)
+                && write.native.is(true)
+                && write.indices.is_empty()
+                && self.is_closed(write.at.offset, summary.since(), &[])
+        };
+        let has_no_other = |at: &Pointer| writes.clone().filter(|write| write.at.block == at.block).all(is_fixed);
+        writes.clone().map(|write| write.at).filter(has_no_other).collect()
     }
 
     /// Says of another state what a formula says of the head.
@@ -315,6 +345,20 @@ impl<'a> Executor<'a> {
         };
         for (loc, formula) in self.nest.iter().filter_map(expects).collect::<Vec<_>>() {
             self.guess(Guess::Blocks(loc), formula);
+        }
+        let keeps_to_list = |enclosing: &Enclosing| {
+            let (frame, since, loc) = enclosing.frame.as_ref().filter(|_| !enclosing.pointers.is_empty())?;
+            let is_forgotten = |block: &Term| enclosing.pointers.iter().all(|at| at.block != *block);
+            let forgotten = frame.iter().filter(|(kind, block)| *kind == POINTERS && is_forgotten(block));
+            let is_listed = |at: &Pointer| at.block.equals(write.at.block) & at.offset.equals(write.at.offset);
+            let places = forgotten
+                .map(|(_, block)| block.equals(write.at.block))
+                .chain(enclosing.pointers.iter().map(is_listed));
+            Some((*loc, write.at.block.below(since.lowest_block()) | Term::any(places)))
+        };
+        let lists = self.nest.iter().filter(|_| write.kind == Some(POINTERS)).filter_map(keeps_to_list);
+        for (loc, formula) in lists.collect::<Vec<_>>() {
+            self.guess(Guess::Pointers(loc), formula);
         }
         for (ranges, since, loc) in self.nest.iter().flat_map(|own| own.assigns.clone()).collect::<Vec<_>>() {
             if !since.made_block(write.at.block) && write.kind != Some(Kind::Life) {

@@ -65,6 +65,8 @@ pub enum Guess {
     Steps(Loc),
     /// This loop writes only to the blocks that it seems to.
     Blocks(Loc),
+    /// Of the pointers in a block, this loop changes only those that it seems to.
+    Pointers(Loc),
     /// This loop copies no unset cell over one that is written.
     KeepsWritten(Loc),
     /// This call through a pointer goes only to the program's own functions.

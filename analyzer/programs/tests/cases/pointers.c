@@ -31,3 +31,25 @@ void literals_may_be_shared(void) {
   const char *first = "relu", *second = "relu";
   assert(first == second); // unknown: assert
 }
+
+struct cache { float *rows, *row, *sums; };
+
+/*@ requires 0 < n <= 999 && \valid(c) && \valid(c->rows + (0 .. 4 * n - 1)) && \valid(c->sums + (0 .. n - 1)); */
+void moves_one_member(struct cache *c, int n) {
+  for (int k = 0; k < n; k++) {
+    c->row = c->rows + 4 * k;
+    c->sums[k] = c->row[3];
+  }
+  c->row[4] = 0; // violated: bounds
+}
+
+struct pool { float *slots[2]; int next; };
+
+/*@ requires \valid(pool) && pool->next == 0 && \valid(pool->slots[1]); */
+void moves_another_member_later(struct pool *pool, unsigned n) {
+  for (unsigned k = 0; k < n; k++) {
+    pool->slots[pool->next != 0] = NULL;
+    if (k == 100000000) pool->next = 1;
+  }
+  *pool->slots[1] = 0; // unknown: bounds
+}
