@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tensorproof_c_ir::{Function, Loc};
-use tensorproof_ir::Status;
+use tensorproof_ir::{Rule, Status};
 
 use crate::logic::{Number, TermMap, forget_terms};
 use crate::outside::Outside;
 use crate::prove::{Attempt, Proof, prove};
 use crate::run::{self, Failure, Hints, Search};
-use crate::site::{Check, Site};
+use crate::site::Site;
 use crate::symbolic::{Floats, Inputs, Purpose};
 use crate::{Context, precondition};
 
@@ -59,8 +59,7 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
         real
     });
 
-    let is_runnable =
-        |site: &Site| !matches!(site.check, Check::Unsupported(_) | Check::Unfinished) && !broken.contains(site);
+    let is_runnable = |site: &Site| site.rule() != Rule::Unsupported && !broken.contains(site);
     let open = proof.obligations().chain(real.iter().flat_map(Proof::obligations)).filter(|(_, is_proved)| !is_proved);
     let mut wanted: Vec<Site> = open.map(|(site, _)| site.clone()).filter(is_runnable).collect();
     let runnable: Vec<Site> = wanted.iter().filter(|site| site.is_runnable()).cloned().collect();

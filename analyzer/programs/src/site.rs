@@ -49,6 +49,8 @@ pub enum Check {
     Unsupported(String),
     /// Of a function whose end was not reached in time.
     Unfinished,
+    /// Of one whose end was not reached within the limits on a symbolic run.
+    TooLarge,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -115,7 +117,7 @@ impl Site {
             Check::Overlap | Check::Restrict | Check::Types | Check::Sequence => Rule::Alias,
             Check::Frame(_) | Check::Assertion | Check::Unreachable | Check::Variant | Check::LoopFrame => Rule::Assert,
             Check::Clause(_, rule, _) => rule,
-            Check::Unsupported(_) | Check::Unfinished => Rule::Unsupported,
+            Check::Unsupported(_) | Check::Unfinished | Check::TooLarge => Rule::Unsupported,
         }
     }
 
@@ -173,6 +175,9 @@ impl Site {
             Check::LoopFrame => format!("the loop {} what `{text}` does not list", say("changes", "may change")),
             Check::Unsupported(what) => format!("{what} is not supported"),
             Check::Unfinished => format!("the time ran out before `{text}` was checked"),
+            Check::TooLarge => {
+                format!("`{text}` is too large to prove, with the calls that are followed into their bodies")
+            }
         }
     }
 
@@ -195,6 +200,7 @@ impl Site {
             Check::Division => "test the divisor, or require that it is not zero",
             Check::Overlap => "use `memmove`, or require `\\separated`",
             Check::Frame(_) => "add the range to `assigns`, or correct the index",
+            Check::TooLarge => "give its callees contracts with `assigns`, so that each is proved on its own",
             _ => return None,
         })
     }

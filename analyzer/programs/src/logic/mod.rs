@@ -19,4 +19,4 @@ pub use index::for_indices;
 pub use number::Number;
 pub use polynomial::Polynomial;
 pub use print::acsl;
-pub use term::{Address, Domain, Node, Op, Sort, Symbol, TermMap, TermSet, forget_terms};
+pub use term::{Address, Domain, Node, Op, Sort, Symbol, TermMap, TermSet, count_terms, forget_terms};

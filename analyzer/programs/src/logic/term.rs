@@ -137,6 +137,10 @@ pub fn forget_terms() {
     TABLE.take();
 }
 
+pub fn count_terms() -> usize {
+    TABLE.with_borrow(|table| table.terms.len())
+}
+
 impl Domain {
     pub const INTEGER: Self = Self::Int(Interval::ALL);
 

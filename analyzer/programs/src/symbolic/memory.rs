@@ -166,8 +166,7 @@ impl Executor<'_> {
         let (mut seen, mut below) = (Vec::new(), version);
         let mut cell = loop {
             below = self.latest_nearby(below, kind, at);
-            if below != Version::default() && self.context.deadline().has_passed() {
-                self.is_cut_short = true;
+            if below != Version::default() && self.must_stop() {
                 return self.fresh_cell(0, kind, at);
             }
             let Some((next, layer)) = below.0.checked_sub(1).map(|position| self.memory.layers[position].clone())

@@ -44,12 +44,14 @@ use self::state::{Jump, State};
 use self::value::{Cell, Pointer, Value};
 use self::written::Outputs;
 use crate::Context;
-use crate::logic::{Address, Domain, Op, Symbol, Term, TermMap};
+use crate::logic::{Address, Domain, Op, Symbol, Term, TermMap, count_terms};
 use crate::prover::Prover;
 use crate::site::{Check, Site};
 
 /// How many statements one run may execute, inlined and repeated ones included.
 const MOST_STEPS: usize = 400_000;
+/// How many terms it may make, which take a few hundred bytes each.
+const MOST_TERMS: usize = 1_500_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Floats {
@@ -217,12 +219,13 @@ fn run_once(context: &Context, function: Option<&Function>, plan: &Plan, inputs:
         has_presumed: false,
         probes: 0,
         steps: 0,
-        is_cut_short: false,
+        last_term: count_terms() + MOST_TERMS,
+        stop: None,
         has_real_claims: false,
     };
     let (precondition, names) = executor.verify(function);
-    if executor.is_cut_short {
-        executor.claim_unfinished(function);
+    if let Some(check) = executor.stop.take() {
+        executor.claim_unfinished(function, &check);
     }
     let Executor { prover, claims, loops, has_real_claims, .. } = executor;
     Outcome { prover, claims, loops, names, precondition, has_real_claims }
@@ -270,8 +273,9 @@ struct Executor<'a> {
     /// While positive, the run only looks at what a loop does, and records nothing.
     probes: usize,
     steps: usize,
-    /// Whether a read gave up at the deadline, so that the claims are not those of the code.
-    is_cut_short: bool,
+    last_term: usize,
+    /// Why the run gave up, after which its claims are not those of the code.
+    stop: Option<Check>,
     has_real_claims: bool,
 }
 
@@ -331,11 +335,22 @@ impl Executor<'_> {
         }
     }
 
-    fn claim_unfinished(&mut self, function: Option<&Function>) {
-        self.state = State::default();
+    fn must_stop(&mut self) -> bool {
+        if self.steps > MOST_STEPS || count_terms() > self.last_term {
+            self.stop = Some(Check::TooLarge);
+        } else if self.context.deadline().has_passed() {
+            self.stop = Some(Check::Unfinished);
+        }
+        self.stop.is_some()
+    }
+
+    /// Takes the place of all other claims.
+    fn claim_unfinished(&mut self, function: Option<&Function>, check: &Check) {
+        (self.state, self.claims, self.loops) = (State::default(), Vec::new(), Vec::new());
         let lemmas = self.context.lemmas.iter().map(|lemma| lemma.loc).filter(|_| function.is_none());
         for loc in function.map(|own| own.loc).into_iter().chain(lemmas) {
-            self.claim(Purpose::Obligation(Site::new(loc, Check::Unfinished)), self.goal(Term::bool(false)));
+            let goal = Goal { known: 0, ..self.goal(Term::bool(false)) };
+            self.claim(Purpose::Obligation(Site::new(loc, check.clone())), goal);
         }
     }
 

@@ -2,23 +2,15 @@
 
 use tensorproof_c_ir::{Expr, Statement};
 
+use super::Executor;
 use super::state::Jump;
-use super::{Executor, MOST_STEPS, Purpose};
 use crate::logic::Term;
-use crate::site::{Check, Role, Site};
+use crate::site::Role;
 
 impl<'a> Executor<'a> {
     pub fn execute(&mut self, statement: &'a Statement) {
         self.steps += 1;
-        if self.state.is_dead() {
-            return;
-        } else if self.steps > MOST_STEPS || self.context.deadline().has_passed() {
-            if let Some(function) = self.calls.first() {
-                let is_large = self.steps > MOST_STEPS;
-                let check =
-                    if is_large { Check::Unsupported("a function this large".into()) } else { Check::Unfinished };
-                self.claim(Purpose::Obligation(Site::new(function.loc, check)), self.goal(Term::bool(false)));
-            }
+        if self.state.is_dead() || self.must_stop() {
             return self.state.kill();
         }
         match statement {
