@@ -215,10 +215,10 @@ impl<'a> Executor<'a> {
             }
             self.state.registers.insert(*id, cell);
         }
-        let block_of = |write: &Write| {
-            Some((write.kind?, write.at.block)).filter(|_| self.is_closed(write.at.block, summary.since(), &[]))
-        };
-        let mut frame: Option<Vec<_>> = summary.effects.iter().map(|effect| block_of(&effect.write)).collect();
+        let writes = summary.effects.iter().map(|effect| &effect.write);
+        let mut frame: Option<Vec<_>> = writes
+            .flat_map(|write| self.blocks_of(write, summary).into_iter().map(|block| Some((write.kind?, block?))))
+            .collect();
         // A write through a pointer that changes its block may go to any that such a pointer starts in.
         let moving = summary.variables.values().filter(|change| change.next.block != change.entry.block);
         let starts: Vec<Term> = moving.map(|change| change.entry.pointer().dereferenced().block).collect();
@@ -236,7 +236,7 @@ impl<'a> Executor<'a> {
         let since = self.now();
         let contents = self.memory.new_contents();
         let foreign = summary.effects.iter().filter(|effect| effect.write.native.is(false));
-        let foreign: Vec<Term> = foreign.map(|effect| effect.write.at.block).collect();
+        let foreign: Vec<Term> = foreign.flat_map(|effect| self.blocks_of(&effect.write, summary)).flatten().collect();
         let everything = if self.context.may_call(inner, Builtin::frees) { Scope::Everything } else { Scope::Cells };
         let scope = |(kind, block): &(Kind, Term)| Scope::Block(*kind, *block, !foreign.contains(block));
         let keeps_written = self.may_guess(Guess::KeepsWritten(inner.loc));
@@ -264,6 +264,15 @@ impl<'a> Executor<'a> {
             (own.foreign, own.pointers, own.allocates) = (foreign, pointers, allocates);
         }
         Head { state: self.state.clone(), counter, contents, frame, has_steps, allocates }
+    }
+
+    /// The write's block, or those among which each iteration chooses. `None` is one that has no name before the loop.
+    fn blocks_of(&self, write: &Write, summary: &Summary) -> Vec<Option<Term>> {
+        let named = |block: Term| self.is_closed(block, summary.since(), &[]).then_some(block);
+        match named(write.at.block) {
+            None => alternatives(write.at.block).into_iter().map(named).collect(),
+            block => vec![block],
+        }
     }
 
     /// The pointers that the loop seems to store in the same members of a struct each time. Forgetting the other members

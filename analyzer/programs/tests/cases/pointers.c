@@ -53,3 +53,12 @@ void moves_another_member_later(struct pool *pool, unsigned n) {
   }
   *pool->slots[1] = 0; // unknown: bounds
 }
+
+struct heads { float *query, *key; int count; };
+
+/*@ requires \valid_read(h) && 0 < h->count <= 99;
+    requires \valid(h->query + (0 .. h->count - 1)) && \valid(h->key + (0 .. h->count - 1)); */
+void chooses_a_buffer_each_time(const struct heads *h) {
+  for (int k = 0; k < h->count; k++)
+    for (int which = 0; which < 2; which++) (which ? h->key : h->query)[k] *= 2;
+}
