@@ -107,6 +107,14 @@ def test_linked_files_are_one_program(tmp_path: Path) -> None:
     assert twice.returncode == 2 and "copy.c:3:5" in twice.stderr and "row.c:3" in twice.stderr
 
 
+def test_linked_files_agree_on_the_type_of_a_variable(tmp_path: Path) -> None:
+    use = "extern int table[LENGTH];\nint last(void) { return table[LENGTH - 1]; }\n"
+    files = write(tmp_path, {"table.c": "int table[5];\n", "use.c": use})
+    assert product.check(*files, "--link", "-DLENGTH=5")["verdict"] == "proved"
+    longer = product.call("check", *files, "--link", "-DLENGTH=10")
+    assert longer.returncode == 2 and "use.c:1:12" in longer.stderr and "table.c:1" in longer.stderr
+
+
 def test_a_compilation_database_gives_each_file_its_flags(tmp_path: Path) -> None:
     write(tmp_path, PROJECT)
     entries = [

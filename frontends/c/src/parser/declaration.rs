@@ -144,8 +144,14 @@ impl<'a> Parser<'a> {
         let is_new = known.is_none();
         let id = match known {
             Some(Meaning::Variable(id)) if matches!(self.unit[id].storage, Storage::Static(_)) => {
-                if !matches!(declared.ty, Type::Array(_, Extent::Unknown)) {
+                if self.conflicts(&self.unit[id].ty, &declared.ty) {
+                    let cause = format!("`{}` conflicts with its earlier declaration", name.text);
+                    return Err(Failure::Twice(name.loc, self.unit[id].loc, cause));
+                } else if !matches!(declared.ty, Type::Array(_, Extent::Unknown)) {
                     self.unit[id].ty = declared.ty;
+                }
+                if !is_extern {
+                    self.unit[id].is_const = declared.is_const;
                 }
                 self.scope().names.insert(name.text, Meaning::Variable(id));
                 id
@@ -168,6 +174,12 @@ impl<'a> Parser<'a> {
             self.unit[id].storage = Storage::Static(Some(Vec::new()));
         }
         Ok(())
+    }
+
+    /// Whether one variable cannot have both types. A linker does not notice.
+    fn conflicts(&self, a: &Type, b: &Type) -> bool {
+        let sizes = self.unit.fixed_size(a).zip(self.unit.fixed_size(b));
+        sizes.is_some_and(|(first, second)| first != second || a.element().scalar() != b.element().scalar())
     }
 
     /// Whether the value is known before the program runs.
