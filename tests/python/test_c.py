@@ -135,6 +135,12 @@ def test_the_abi_sets_the_sizes_of_types(tmp_path: Path) -> None:
         assert product.check(source, *options, f"-DSUM={total}")["verdict"] == "proved"
 
 
+def test_no_buffer_is_larger_than_the_target_allows(tmp_path: Path) -> None:
+    code = "/*@ requires \\valid(x + (0 .. n - 1)); */\n"
+    code += "void clear(int *x, unsigned n) { for (int *p = x; p < x + n; p++) *p = 0; }"
+    assert product.check(*write(tmp_path, {"walk.c": code}), "--abi", "ilp32")["verdict"] == "proved"
+
+
 def test_a_contract_file_names_the_functions_to_check(tmp_path: Path) -> None:
     text = "#define ONE 1\nint wild(int *p) { return *p; }\nint f(char *c, int *k) { *k = 1, *c = 0; return 8 / *k; }"
     clauses = "[functions.f]\nrequires = ['\\valid(c)', '\\valid(k + ONE - 1)']\n"

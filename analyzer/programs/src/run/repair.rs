@@ -117,7 +117,8 @@ impl Machine<'_> {
     }
 
     pub fn make_valid(&mut self, span: Span, writes: bool, first_block: usize) -> bool {
-        if span.start.block < first_block || self.block(span.start).origin != Origin::Input || span.bytes >= 1 << 62 {
+        let largest = self.context.unit.abi.ptrdiff_t().greatest().min((1 << 62) - 1);
+        if span.start.block < first_block || self.block(span.start).origin != Origin::Input || span.bytes > largest {
             return span.bytes <= 0;
         }
         let block = self.block_mut(span.start);
