@@ -86,3 +86,11 @@ fn the_search_for_witnesses_has_a_budget_for_each_rule() {
     assert!(count(Rule::NonFinite, Status::Violated) > 0 && count(Rule::NonFinite, Status::Unknown) > 0);
     assert_eq!(count(Rule::Index, Status::Violated), 1);
 }
+
+#[test]
+fn the_greatest_of_many_unknown_elements_is_a_size_with_their_range() {
+    let graph = "(int64[60] lengths) => (int64[?] y) <int64 zero = {0}, int64 one = {1}> {
+        longest = ReduceMax<keepdims = 0>(lengths) y = Range(zero, longest, one)
+    }";
+    assert_eq!(report(graph, "inputs.lengths.range = [1, 50]").verdict(), Status::Proved);
+}

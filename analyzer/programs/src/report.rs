@@ -140,6 +140,11 @@ fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<F
         }
         found.insert(*root, checked.verdict());
     }
+    for (id, verdict) in &mut found {
+        if unit.unsupported.iter().any(|(loc, _)| unit[*id].extent.holds(*loc)) {
+            *verdict = Status::Unknown.max(*verdict);
+        }
+    }
     let listed = found.into_iter().map(|(id, verdict)| (&unit[id], verdict));
     let mut listed: Vec<_> =
         listed.filter(|(own, _)| own.body.is_some() && unit.origin(own.loc) != Origin::Library).collect();

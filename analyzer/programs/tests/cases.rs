@@ -94,7 +94,19 @@ fn openmp_is_noted_and_is_unsupported_where_the_compiler_heeds_it() {
     let function = "void f(void) {\n#pragma omp parallel for\nfor (int k = 0; k < 4; k++); }";
     let serial = check(function, false);
     assert_eq!((serial.verdict(), serial.notes.len()), (Status::Proved, 1));
-    assert_eq!(check(&format!("#define _OPENMP 201511\n{function}"), false).verdict(), Status::Unknown);
+    let parallel = check(&format!("#define _OPENMP 201511\n{function}"), false);
+    assert_eq!([parallel.verdict(), parallel.program.unwrap().functions[0].verdict], [Status::Unknown; 2]);
+}
+
+#[test]
+fn main_is_neither_proved_nor_violated_after_a_constructor() {
+    for (first, then) in [(1, 0), (0, 1)] {
+        let text = format!(
+            "int d = {first}; __attribute__((constructor)) void early(void) {{ d = {then}; }} int main(void) {{ return 1 / d; }}"
+        );
+        let functions = check(&text, false).program.unwrap().functions;
+        assert_eq!((&functions[1].name[..], functions[1].verdict), ("main", Status::Unknown));
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Joins files and their contract file into one program.
 
-use tensorproof_c_ir::{Loc, Origin, Unit};
+use tensorproof_c_ir::{Loc, Origin, Statement, Unit};
 
-use crate::parser::Parser;
+use crate::parser::{CONSTRUCTOR, Parser, unsupported};
 use crate::preprocessor::{Files, Preprocessor};
 use crate::{Parsed, Program, fail};
 
@@ -33,5 +33,16 @@ pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
             false => unit.unchecked.push(*loc),
         }
     }
+    run_constructors(&mut unit);
     Ok(unit)
+}
+
+/// A constructor may change any global variable before `main` starts, so nothing is claimed of `main` after one.
+fn run_constructors(unit: &mut Unit) {
+    let Some((loc, what)) = unit.unsupported.iter().find(|(_, what)| what == CONSTRUCTOR) else { return };
+    let main = unit.functions.iter_mut().find(|function| function.name == "main");
+    if let Some(body) = main.and_then(|main| main.body.as_mut()) {
+        let rest = std::mem::replace(body, Statement::Block(Vec::new()));
+        *body = Statement::Block(vec![Statement::Expr(unsupported(what, *loc)), rest]);
+    }
 }

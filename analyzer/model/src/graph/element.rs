@@ -11,6 +11,8 @@ use tensorproof_ir::{DType, Scalar};
 use super::LARGEST_SIZE;
 
 const TERMS: Budget = Budget::new(256, "terms of a sum over sizes");
+/// Each nests the extreme one deeper, and every question on it has a case for each level.
+const CONTENDERS: Budget = Budget::new(8, "sizes of which the greatest or the least is taken");
 
 #[derive(Clone, Debug)]
 pub enum Element {
@@ -187,12 +189,14 @@ impl Evaluator<'_> {
         let count = loops.iter().try_fold(1usize, |count, (_, extent)| count.checked_mul(*extent))?;
         let mut total =
             matches!(op, Binary::Add | Binary::Mul).then(|| Element::Int(i32::from(op == Binary::Mul).into()));
-        let depth = self.bound.len();
+        let (depth, mut contenders) = (self.bound.len(), CONTENDERS.fuel());
         for position in 0..(TERMS.covers(count)).then_some(count)? {
             self.bind_point(loops.iter().cloned(), position);
             let Cond::Constant(included) = self.cond(&fold.guard) else { return None };
             if included {
                 let term = self.element(&fold.body)?;
+                let contends = matches!(op, Binary::Max | Binary::Min) && term.constant().is_none();
+                (!contends || contenders.step()).then_some(())?;
                 total = Some(match total {
                     Some(total) => self.binary(op, dtype, &total, &term)?,
                     None => term,

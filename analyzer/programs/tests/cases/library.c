@@ -30,6 +30,22 @@ void formats(long count) {
   printf("%d", count); // unknown: unsupported
 }
 
+void appends_by_printing(void) {
+  char path[16] = "ab";
+  sprintf(path, "%s.bin", path); // violated: alias
+}
+
+void prints_a_string_that_the_output_runs_into(void) {
+  char both[16] = "....ab";
+  snprintf(both, 12, "12345678%s", both + 4); // unknown: alias
+}
+
+void prints_one_member_into_another(void) {
+  struct { char path[16], name[8]; } file = {"", "ab"};
+  snprintf(file.path, sizeof file.path, "%s.bin", file.name);
+  sprintf(file.path + __builtin_strlen("x"), "%s", "literal");
+}
+
 float reads_a_file(void) {
   float weights[4];
   FILE *file = fopen("weights", "rb");

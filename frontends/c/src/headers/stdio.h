@@ -73,6 +73,15 @@ static int __store_text(char *to, size_t room, size_t length) {
   return length > 2147483647 ? -1 : (int)length;
 }
 
+/*@ requires \separated(output + (0 .. written - 1), string + (0 .. read - 1)); */
+static void __apart(const char *output, size_t written, const char *string, size_t read) {}
+
+/* No string that is printed may overlap the output (C11 7.21.6.5). The length of the output is passed on. */
+static size_t __apart_from_output(const char *to, size_t room, size_t length, const char *text) {
+  __apart(to, length < room ? length + 1 : room, text, __builtin_strlen(text) + 1);
+  return length;
+}
+
 static char *fgets(char *to, int room, FILE *file) {
   if (room < 1 || __status(file)) return NULL;
   __store_text(to, room, __any_size());
@@ -81,8 +90,8 @@ static char *fgets(char *to, int room, FILE *file) {
 
 #define printf __print
 #define fprintf(file, ...) (__use(file), __print(__VA_ARGS__))
-#define sprintf(to, ...) __store_text(to, (size_t)-1, __up_to(__longest_text(__VA_ARGS__)))
-#define snprintf(to, room, ...) __store_text(to, room, __up_to(__longest_text(__VA_ARGS__)))
+#define sprintf(to, ...) __print_into(to, (size_t)-1, __VA_ARGS__)
+#define snprintf(to, room, ...) __print_into(to, room, __VA_ARGS__)
 
 /* The front end makes a format of `scanf` into one of these calls for each item, around one of `__matches`. */
 static int __matches(size_t items) { return (int)__up_to(items + 1) - 1; }

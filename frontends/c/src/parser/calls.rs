@@ -25,7 +25,7 @@ impl<'a> Parser<'a> {
         let given = self.list(")", Self::assignment)?;
         let (prototype, loc) = (self.prototype_of(id), self.since(name.loc));
         if self.unit[id].builtin == Some(Builtin::Print) {
-            let output = self.formatted(given, loc)?;
+            let output = self.formatted(given, &mut Vec::new(), loc)?;
             let output = self.convert(output, &Type::Void)?;
             return Ok(Expr::new(ExprKind::Call(id, vec![output]), Type::INT, loc));
         }

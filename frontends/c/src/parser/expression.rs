@@ -364,14 +364,14 @@ impl<'a> Parser<'a> {
             }
             (None, "__builtin_offsetof") => self.offset_of(name.loc),
             (None, "_Generic") => self.generic_selection(name.loc),
-            (None, "__builtin_strlen" | "__longest_text" | "__scan") => {
+            (None, "__builtin_strlen" | "__print_into" | "__scan") => {
                 self.expect("(")?;
                 let mut given = self.list(")", Self::assignment)?;
                 let (size_t, loc) = (Type::Int(self.unit.abi.size_t()), self.since(name.loc));
                 match given.len() {
                     1 if name.text == "__builtin_strlen" => self.length(given.remove(0), size_t, loc),
                     _ if name.text == "__scan" => self.scanned(given, loc),
-                    _ => self.formatted(given, loc).and_then(|most| self.convert(most, &size_t)),
+                    _ => self.printed_into(given, loc),
                 }
             }
             (Some(Meaning::Function(id)), _) if !self.sees("(") => Ok(self.function_address(id, name.loc)),

@@ -4,7 +4,7 @@ use tensorproof_c_ir::{Arithmetic, Expr, ExprKind, FloatType, Loc, Storage, Type
 
 use super::typing::{after, integer};
 use super::{Parser, unsupported};
-use crate::Parsed;
+use crate::{Parsed, fail};
 
 /// The most characters that a number takes beside its precision: those of the largest double, with sign and point.
 const LONGEST_FLOAT: i128 = 317;
@@ -33,8 +33,32 @@ impl Parser<'_> {
         Some(bytes?.into_iter().take_while(|byte| *byte != 0).collect())
     }
 
-    /// Evaluates the arguments of a format and reads its strings. The value is the most characters that it can give.
-    pub fn formatted(&mut self, given: Vec<Expr>, loc: Loc) -> Parsed<Expr> {
+    /// `snprintf`, whose arguments are a buffer, its room, a format and that format's arguments.
+    pub fn printed_into(&mut self, mut given: Vec<Expr>, loc: Loc) -> Parsed<Expr> {
+        if given.len() < 3 {
+            return fail(loc, "this call has too few arguments");
+        }
+        let (items, mut strings) = (given.split_off(2), Vec::new());
+        let longest = self.formatted(items, &mut strings, loc)?;
+        strings.retain(|string| self.literal_text(string).is_none());
+        // These are evaluated once more for each check that a string is apart from the output.
+        if !strings.is_empty() && given.iter().chain(&strings).any(has_effects) {
+            return Ok(unsupported("a side effect in the buffer or a string of this call", loc));
+        }
+        let apart = |parser: &mut Self, length: Expr| {
+            strings.iter().try_fold(length, |length, string| {
+                parser.call_library("__apart_from_output", [&given[..], &[length, string.clone()]].concat(), loc)
+            })
+        };
+        // A run cannot know the length, but it can see an overlap with the first byte.
+        let at_start = apart(self, integer(0, Type::Integer, loc))?;
+        let length = self.call_library("__up_to", vec![after(vec![at_start], longest)], loc)?;
+        let length = apart(self, length)?;
+        self.call_library("__store_text", [given, vec![length]].concat(), loc)
+    }
+
+    /// Evaluates the arguments of a format, and reads and lists its strings. The value is the most characters that it can give.
+    pub fn formatted(&mut self, given: Vec<Expr>, strings: &mut Vec<Expr>, loc: Loc) -> Parsed<Expr> {
         let mut given =
             given.into_iter().map(|argument| self.by_default(argument)).collect::<Parsed<Vec<_>>>()?.into_iter();
         let Some(format) = given.next().and_then(|format| self.literal_text(&format)) else {
@@ -72,6 +96,7 @@ impl Parser<'_> {
                 | (Some(b'p'), Some(Type::Pointer(_)), Some(value)) => used(value, LONGEST_INTEGER),
                 (Some(b's'), Some(Type::Pointer(_)), Some(text)) if size.is_empty() && !flags.contains(&b'.') => {
                     let loc = text.loc;
+                    strings.push(text.clone());
                     self.length(text, Type::Integer, loc)?
                 }
                 _ => return Ok(unsupported("this format with these arguments", loc)),
@@ -151,6 +176,11 @@ impl Parser<'_> {
             _ => 64,
         }
     }
+}
+
+fn has_effects(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Assign { .. } | ExprKind::Call(..) | ExprKind::CallThrough(..))
+        || expr.children().into_iter().any(has_effects)
 }
 
 /// The start of the text that is made of these bytes, and the rest.

@@ -20,6 +20,7 @@ use tensorproof_c_ir::{
 };
 
 use self::qualified::Qualified;
+pub use self::records::CONSTRUCTOR;
 use crate::lexer::{Kind, Token};
 use crate::{Parsed, fail};
 
@@ -247,6 +248,6 @@ impl<'a> Parser<'a> {
 }
 
 /// It keeps no type, so that every operation on it is unsupported in turn, and none is a type error.
-fn unsupported(what: impl Into<String>, loc: Loc) -> Expr {
+pub fn unsupported(what: impl Into<String>, loc: Loc) -> Expr {
     Expr::new(ExprKind::Unsupported(what.into()), Type::Opaque("an unsupported value", None), loc)
 }

@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
                     "pack" => own.packing = Some(self.alignment_argument()?),
                     "vector_size" | "ext_vector_type" | "mode" => own.opaque = Some("a vector or machine type"),
                     "cleanup" => own.has_cleanup = true,
-                    "constructor" => self.unit.unsupported.push((word.loc, "the attribute `constructor`".into())),
+                    "constructor" => self.unit.unsupported.push((word.loc, CONSTRUCTOR.into())),
                     "attribute" | "declspec" => {}
                     _ if word.kind == Kind::Word && self.sees("(") => self.skip_group()?,
                     _ => {}
