@@ -56,10 +56,10 @@ impl CArguments {
     /// Each source is C or a compilation database.
     pub fn project(&self, sources: Vec<Source>, contract: Option<Source>) -> Result<Project, InputError> {
         let given = Options { include_dirs: self.include.clone(), defines: self.define.clone(), ..Options::default() };
-        let mut read: BTreeSet<_> = contract.iter().map(|own| ("contract", own.path.clone())).collect();
+        let mut read: BTreeSet<_> = contract.iter().map(|source| ("contract", source.path.clone())).collect();
         let contracts = contract.map(tensorproof_contract::read_functions).transpose()?;
         let named = self.abi.as_deref().and_then(Abi::named);
-        let mut abi = named.or(contracts.as_ref().and_then(|own| own.abi)).unwrap_or_default();
+        let mut abi = named.or(contracts.as_ref().and_then(|file| file.abi)).unwrap_or_default();
         let (mut files, mut signs) = (Vec::new(), BTreeSet::new());
         for source in sources {
             read.insert(("source", source.path.clone()));
@@ -109,7 +109,7 @@ impl Project {
             self.read
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
-                .extend(header.iter().map(|own| ("header", own.path.clone())));
+                .extend(header.iter().map(|source| ("header", source.path.clone())));
             Ok(header)
         };
         tensorproof_c::link(&Program { files: &self.files, abi: self.abi, contracts: self.contracts.as_ref() }, &read)

@@ -35,7 +35,7 @@ pub fn execute(
     let text = contract(&found, arguments).0;
     destination.iter().try_for_each(|file| output::spare_other_text(file, &text, "delete it to start afresh"))?;
     output::deliver(destination, &text)?;
-    let missing = found.iter().filter(|own| own.obstacle.is_some()).count();
+    let missing = found.iter().filter(|function| function.obstacle.is_some()).count();
     if missing > 0 {
         console.say(&format!(
             "no precondition was found for {missing} of {} functions: the comments say why",
@@ -52,30 +52,32 @@ fn confirmed(
     arguments: &CArguments,
     options: &Options,
 ) -> Result<Vec<Precondition>, InputError> {
-    while found.iter().any(|own| own.obstacle.is_none()) {
+    while found.iter().any(|function| function.obstacle.is_none()) {
         let (text, starts) = contract(&found, arguments);
         project.contracts = Some(tensorproof_contract::read_functions(Source::new("<inferred>", text))?);
         let report = tensorproof_programs::check(&project.parse()?, options)?;
         let clauses = report
             .findings
             .iter()
-            .filter_map(|own| own.contract_place.as_ref())
-            .filter(|own| own.path == Path::new("<inferred>"));
+            .filter_map(|finding| finding.contract_place.as_ref())
+            .filter(|place| place.path == Path::new("<inferred>"));
         // A callee without an entry is followed into its body, and so is still checked with its callers.
         let too_strong: BTreeSet<usize> =
             clauses.map(|place| starts.partition_point(|start| *start <= place.span.start) - 1).collect();
         let functions = report.program.iter().flat_map(|program| &program.functions);
-        let open: BTreeSet<&str> =
-            functions.filter(|own| own.verdict != Status::Proved).map(|own| &own.name[..]).collect();
+        let open: BTreeSet<&str> = functions
+            .filter(|function| function.verdict != Status::Proved)
+            .map(|function| &function.name[..])
+            .collect();
         let mut is_settled = true;
-        for (position, own) in found.iter_mut().enumerate().filter(|(_, own)| own.obstacle.is_none()) {
+        for (position, function) in found.iter_mut().enumerate().filter(|(_, function)| function.obstacle.is_none()) {
             if too_strong.contains(&position) {
-                own.obstacle =
+                function.obstacle =
                     Some("what was found asks more than a caller gives, so it is checked with its callers".into());
-            } else if too_strong.is_empty() && open.contains(&own.name[..]) {
-                own.obstacle = Some("`check` does not prove it under what was found".into());
+            } else if too_strong.is_empty() && open.contains(&function.name[..]) {
+                function.obstacle = Some("`check` does not prove it under what was found".into());
             }
-            is_settled &= own.obstacle.is_none();
+            is_settled &= function.obstacle.is_none();
         }
         if is_settled {
             break;

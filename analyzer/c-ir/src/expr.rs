@@ -278,12 +278,12 @@ impl Expr {
 
     /// What a pointer is declared to point to, under all casts and offsets.
     pub fn declared_pointee(&self) -> &Type {
-        let own = self.ty.pointee().map_or(&Type::Void, Type::element);
+        let declared = self.ty.pointee().map_or(&Type::Void, Type::element);
         match &self.kind {
             ExprKind::Cast(inner) | ExprKind::Offset(inner, _) if *inner.declared_pointee() != Type::Void => {
                 inner.declared_pointee()
             }
-            _ => own,
+            _ => declared,
         }
     }
 

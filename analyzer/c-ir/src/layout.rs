@@ -22,7 +22,7 @@ impl Abi {
     pub const NAMED: [(&str, Self); 3] = [("lp64", Self::LP64), ("ilp32", Self::ILP32), ("llp64", Self::LLP64)];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::NAMED.into_iter().find(|(own, _)| *own == name).map(|(_, abi)| abi)
+        Self::NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, abi)| abi)
     }
 
     pub fn char(self) -> IntType {
@@ -142,8 +142,8 @@ impl Unit {
         let inner: Vec<_> = fields.map(|field| (field.offset, self.members_like(&field.ty, part))).collect();
         let mut found: Vec<Range<u64>> = Vec::new();
         for start in (0..(size / stride).min(MOST_REPEATED)).map(|index| index * stride) {
-            for (offset, own) in inner.iter().flat_map(|(offset, runs)| runs.iter().map(move |own| (offset, own))) {
-                let run = start + offset + own.start..start + offset + own.end;
+            for (offset, part) in inner.iter().flat_map(|(offset, runs)| runs.iter().map(move |part| (offset, part))) {
+                let run = start + offset + part.start..start + offset + part.end;
                 match found.last_mut() {
                     Some(last) if last.end == run.start => last.end = run.end,
                     _ => found.push(run),
@@ -156,14 +156,14 @@ impl Unit {
     /// Whether a value of the type has bits that belong to no member whose values are supported.
     pub fn has_padding(&self, ty: &Type) -> bool {
         let Type::Struct(id) = ty.element() else { return false };
-        let own = &self[*id];
-        let bits = own.fields.iter().map(|field| match field.ty.scalar() {
+        let record = &self[*id];
+        let bits = record.fields.iter().map(|field| match field.ty.scalar() {
             Some(scalar) => self.abi.bits(scalar).count() as u64,
             None if matches!(field.ty.element(), Type::Opaque(..)) => 0,
             None => 8 * self.fixed_size(&field.ty).unwrap_or(0),
         });
-        let used = if own.is_union { bits.max().unwrap_or(0) } else { bits.sum() };
-        used < 8 * own.size || own.fields.iter().any(|field| self.has_padding(&field.ty))
+        let used = if record.is_union { bits.max().unwrap_or(0) } else { bits.sum() };
+        used < 8 * record.size || record.fields.iter().any(|field| self.has_padding(&field.ty))
     }
 
     /// The kinds of cell that a value of the type holds.

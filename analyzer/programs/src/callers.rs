@@ -39,7 +39,7 @@ impl Callers {
         let called: BTreeSet<FunctionId> = callers
             .live
             .iter()
-            .flat_map(|id| callers.callees[id.0].iter().copied().filter(move |own| own != id))
+            .flat_map(|id| callers.callees[id.0].iter().copied().filter(move |callee| callee != id))
             .collect();
         let (mut roots, rest): (Vec<_>, Vec<_>) = callers
             .live

@@ -90,7 +90,7 @@ impl<'a> Context<'a> {
         };
         self.has_labels |= labels.contains(&Label::Pre);
         self.has_inner_labels |=
-            labels.iter().any(|own| matches!(own, Label::LoopEntry | Label::LoopCurrent | Label::Statement(_)));
+            labels.iter().any(|label| matches!(label, Label::LoopEntry | Label::LoopCurrent | Label::Statement(_)));
     }
 
     pub fn is_included(&self, lemma: &Clause) -> bool {
@@ -173,7 +173,7 @@ impl<'a> Context<'a> {
         let assigns = function.contract.as_ref().and_then(|contract| contract.assigns.as_ref());
         function.body.is_none()
             && function.result == Type::Void
-            && assigns.is_some_and(|own| !own.regions.is_empty())
+            && assigns.is_some_and(|frame| !frame.regions.is_empty())
             && !function.clauses().any(|clause| self.reader.traits(&clause.condition).initializes)
     }
 
@@ -211,11 +211,11 @@ impl<'a> Context<'a> {
             copies |= matches!(function.builtin, Some(Builtin::Memcpy | Builtin::Memmove | Builtin::Shuffle))
                 || matches!(function.result, Type::Struct(_));
             let Some(body) = &function.body else { continue };
-            body.visit(&mut |own| {
-                has_unset |= matches!(own, Statement::Declare(id, None) if !self.unit[*id].is_register())
+            body.visit(&mut |statement| {
+                has_unset |= matches!(statement, Statement::Declare(id, None) if !self.unit[*id].is_register())
             });
-            body.visit_exprs(&mut |own| {
-                copies |= matches!((&own.kind, &own.ty), (ExprKind::Assign { .. }, Type::Struct(_)))
+            body.visit_exprs(&mut |part| {
+                copies |= matches!((&part.kind, &part.ty), (ExprKind::Assign { .. }, Type::Struct(_)))
             });
         }
         has_unset && copies

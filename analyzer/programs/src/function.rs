@@ -90,7 +90,7 @@ pub fn check(context: &Context, function: Option<&Function>) -> Checked {
     wanted.retain(|_| function.is_some() || !context.lemmas.iter().any(|lemma| context.is_included(lemma)));
     if checked.failures.is_empty()
         && !wanted.is_empty()
-        && [Some(&proof), real.as_ref()].iter().flatten().any(|own| !own.open.is_empty())
+        && [Some(&proof), real.as_ref()].iter().flatten().any(|attempt| !attempt.open.is_empty())
     {
         let mut outside = Outside::start(context);
         [Some(&mut proof), real.as_mut()].into_iter().flatten().for_each(|proof| outside.prove(proof, &wanted));
@@ -132,7 +132,10 @@ impl Checked {
         // A loop that is gone through more than once keeps what holds each time.
         let mut loops: BTreeMap<Loc, Vec<String>> = BTreeMap::new();
         for (facts, formulas) in proof.outcome.loops.iter().zip(found) {
-            loops.entry(facts.loc).and_modify(|known| known.retain(|own| formulas.contains(own))).or_insert(formulas);
+            loops
+                .entry(facts.loc)
+                .and_modify(|known| known.retain(|formula| formulas.contains(formula)))
+                .or_insert(formulas);
         }
         self.add_invariants(loops);
     }

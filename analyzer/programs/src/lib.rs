@@ -48,8 +48,10 @@ pub fn check(unit: &Unit, options: &Options) -> Result<Report, InputError> {
         let subjects = roots.chain(has_lemmas.then_some(None));
         // Under a deadline, the small ones should not wait for the large.
         let mut queue: Vec<(usize, Option<&Function>)> = subjects.enumerate().collect();
-        queue.sort_by_key(|(_, subject)| subject.map_or(0, |own| own.extent.end.saturating_sub(own.extent.start)));
-        let mut checks = threads.map(&queue, |(at, own)| (*at, (*own, function::check(&context, *own))))?;
+        queue.sort_by_key(|(_, subject)| {
+            subject.map_or(0, |function| function.extent.end.saturating_sub(function.extent.start))
+        });
+        let mut checks = threads.map(&queue, |(at, subject)| (*at, (*subject, function::check(&context, *subject))))?;
         checks.sort_by_key(|(at, _)| *at);
         let mut checks: Vec<_> = checks.into_iter().map(|(_, check)| check).collect();
         retry_with_included_lemmas(&mut context, &mut checks, threads)?;
@@ -97,7 +99,7 @@ pub fn infer(unit: &Unit, options: &Options) -> Result<Vec<Precondition>, InputE
         })?;
         let mut found: Vec<_> = queue.iter().map(|id| unit[*id].loc).zip(found).collect();
         found.sort_by_key(|(loc, _)| *loc);
-        Ok(found.into_iter().map(|(_, own)| own).collect())
+        Ok(found.into_iter().map(|(_, result)| result).collect())
     })
 }
 
@@ -119,7 +121,7 @@ fn retry_with_included_lemmas(
     if open.is_empty() || context.lemmas.len() == context.unit.lemmas.len() {
         return Ok(());
     }
-    let own = std::mem::replace(&mut context.lemmas, context.unit.lemmas.iter().collect());
+    let trusted = std::mem::replace(&mut context.lemmas, context.unit.lemmas.iter().collect());
     let tried = function::check(context, None);
     let is_proved = |lemma: &Clause| {
         let mut sites = tried.sites.iter().filter(|(site, _)| lemma.loc.holds(site.loc)).peekable();
@@ -128,8 +130,8 @@ fn retry_with_included_lemmas(
     let is_trusted = !tried.sites.keys().any(|site| site.rule() == tensorproof_ir::Rule::Unsupported);
     context
         .lemmas
-        .retain(|lemma| own.iter().any(|known| std::ptr::eq(*known, *lemma)) || (is_trusted && is_proved(lemma)));
-    if context.lemmas.len() > own.len() {
+        .retain(|lemma| trusted.iter().any(|known| std::ptr::eq(*known, *lemma)) || (is_trusted && is_proved(lemma)));
+    if context.lemmas.len() > trusted.len() {
         let again = threads.map(&open, |at| function::check(context, checks[*at].0))?;
         for (at, checked) in open.into_iter().zip(again).filter(|(_, checked)| checked.verdict() == Status::Proved) {
             checks[at].1 = checked;

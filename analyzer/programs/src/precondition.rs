@@ -43,7 +43,7 @@ pub fn of_function(context: &Context, function: &Function) -> Option<Inferred> {
         let proof = prove(context, Some(function), attempt(premises, &none, false), &mut inputs);
         conclude(context, premises, proof, &first.outcome.names)
     };
-    settle(&without_implied(context, &premises)).filter(|own| own.open.is_empty()).or_else(|| settle(&premises))
+    settle(&without_implied(context, &premises)).filter(|proof| proof.open.is_empty()).or_else(|| settle(&premises))
 }
 
 /// A precondition for what a proof left open, as one clause, and the sites that stay open under it.
@@ -56,7 +56,7 @@ pub fn hint(
     let (premises, proof) = gather(context, function, first, inputs, FEW_ROUNDS);
     let found = conclude(context, &premises, proof?, &first.outcome.names)?;
     let enclose = |text: &String| {
-        if ["||", "==>"].iter().any(|own| text.contains(own)) { format!("({text})") } else { text.clone() }
+        if ["||", "==>"].iter().any(|operator| text.contains(operator)) { format!("({text})") } else { text.clone() }
     };
     Some((found.clauses.iter().map(enclose).collect::<Vec<_>>().join(" && "), found.open))
 }
@@ -70,12 +70,12 @@ fn conclude(context: &Context, premises: &[Premise], mut proof: Proof, names: &N
         return None;
     }
     let open = proof.obligations().filter(|(_, is_proved)| !is_proved).map(|(site, _)| site.clone()).collect();
-    let mut said: Vec<&Premise> = premises.iter().filter(|own| **own != Premise::Apart).collect();
-    said.sort_by_key(|own| match own {
+    let mut said: Vec<&Premise> = premises.iter().filter(|premise| **premise != Premise::Apart).collect();
+    said.sort_by_key(|premise| match premise {
         Premise::Holds(formula) => degree(*formula),
         _ => usize::MAX,
     });
-    let clauses = said.into_iter().map(|own| names.premise(own)).collect::<Option<_>>()?;
+    let clauses = said.into_iter().map(|premise| names.premise(premise)).collect::<Option<_>>()?;
     Some(Inferred { clauses, is_apart: premises.contains(&Premise::Apart), open })
 }
 
@@ -98,11 +98,12 @@ fn gather(
             asked.iter().flat_map(factors).map(|factor| Premise::Holds(factor.at_least(0))).collect();
         let runs =
             goals.iter().flat_map(|goal| &goal.nest).filter_map(|(_, count)| Some(Premise::Holds((*count)?.above(0))));
-        let has_buffers = before.iter().filter(|own| matches!(own, Premise::Valid { .. })).count() > 1;
+        let has_buffers = before.iter().filter(|premise| matches!(premise, Premise::Valid { .. })).count() > 1;
         let apart = (is_thorough && has_buffers && !goals.is_empty()).then_some(Premise::Apart);
         for step in [[signs, asked].concat(), runs.collect(), Vec::from_iter(apart)] {
             if premises == before {
-                let sayable = step.into_iter().filter(|own| *own == Premise::Apart || names.premise(own).is_some());
+                let sayable =
+                    step.into_iter().filter(|premise| *premise == Premise::Apart || names.premise(premise).is_some());
                 sayable.for_each(|premise| add(premise, &mut premises));
             }
         }
@@ -163,8 +164,8 @@ fn premises_of(goal: &Goal, names: &Names) -> Vec<Premise> {
         let fresh: Vec<(Term, Term)> =
             indices.iter().map(|(counter, _)| (*counter, Term::fresh("index", Sort::Int.domain()))).collect();
         let bounds: Vec<(Term, Term)> =
-            fresh.iter().zip(&indices).map(|((_, own), (_, count))| (*own, count.substitute(&fresh))).collect();
-        let used = bounds.into_iter().filter(|(own, _)| part.substitute(&fresh).mentions(&[*own]));
+            fresh.iter().zip(&indices).map(|((_, index), (_, count))| (*index, count.substitute(&fresh))).collect();
+        let used = bounds.into_iter().filter(|(index, _)| part.substitute(&fresh).mentions(&[*index]));
         for_indices(&used.collect::<Vec<_>>(), part.substitute(&fresh))
     };
     let parts = goal

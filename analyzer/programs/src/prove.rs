@@ -132,7 +132,8 @@ impl Proof {
         };
         let is_waiting = |tag: usize| is_waiting(&self.outcome.claims[tag], &self.states[tag]);
         let hypotheses = self.outcome.prover.hypotheses()[..goal.known].iter();
-        let waiting: FxHashSet<usize> = hypotheses.filter_map(|own| own.tag).filter(|tag| is_waiting(*tag)).collect();
+        let waiting: FxHashSet<usize> =
+            hypotheses.filter_map(|hypothesis| hypothesis.tag).filter(|tag| is_waiting(*tag)).collect();
         let (none, usual) = (FxHashSet::default(), effort.min(Effort::Usual));
         if waiting.is_empty() {
             return self.ask_without(&none, goal, effort);
@@ -178,9 +179,9 @@ impl Proof {
     /// Whether the candidates, with all that they rest on, are inductive.
     pub fn confirm(&mut self, wanted: &[usize]) -> bool {
         // Those from templates go first, so that no likely one is proved from a false one, and then again.
-        let next = |own: &Self| {
-            let unchecked = own.closure(wanted).into_iter().filter(|tag| own.states[*tag] == State::Unchecked);
-            unchecked.min_by_key(|tag| !is_speculative(&own.outcome.claims[*tag]))
+        let next = |this: &Self| {
+            let unchecked = this.closure(wanted).into_iter().filter(|tag| this.states[*tag] == State::Unchecked);
+            unchecked.min_by_key(|tag| !is_speculative(&this.outcome.claims[*tag]))
         };
         while let Some(tag) = next(self) {
             let claim = &self.outcome.claims[tag];

@@ -32,11 +32,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn traits(&self, expr: &Expr) -> Traits {
-        let own = match expr.kind {
+        let itself = match expr.kind {
             ExprKind::Apply(id, ..) => self.definitions.get(id.0).copied().unwrap_or_default(),
             _ => Traits::default(),
         };
-        let mut traits = expr.children().into_iter().map(|child| self.traits(child)).fold(own, |a, b| Traits {
+        let mut traits = expr.children().into_iter().map(|child| self.traits(child)).fold(itself, |a, b| Traits {
             has_floats: a.has_floats || b.has_floats,
             classifies: a.classifies || b.classifies,
             initializes: a.initializes || b.initializes,

@@ -19,7 +19,7 @@ pub fn lent_variables(unit: &Unit) -> FxHashSet<VariableId> {
             } else if let ExprKind::Call(callee, arguments) = &expr.kind {
                 for (parameter, argument) in unit[*callee].parameters.iter().zip(arguments) {
                     let is_loan = |id: &VariableId| {
-                        unit[*parameter].ty.pointee().is_some_and(|own| own.is_like(&unit[*id].ty))
+                        unit[*parameter].ty.pointee().is_some_and(|pointee| pointee.is_like(&unit[*id].ty))
                             && only_dereferences(unit, &unit[*callee], *parameter)
                     };
                     addressed(argument).filter(is_loan).into_iter().for_each(|id| *escapes.entry(id).or_default() -= 1);

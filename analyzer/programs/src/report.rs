@@ -23,7 +23,8 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
     program.functions = verdicts(context, &checks);
     let files = unit.sources.iter().zip(&unit.origins).filter(|(_, origin)| **origin != Origin::Library);
     let mut paths = BTreeSet::new();
-    program.sources = files.filter(|(own, _)| paths.insert(&own.path)).map(|(own, _)| own.clone()).collect();
+    program.sources =
+        files.filter(|(source, _)| paths.insert(&source.path)).map(|(source, _)| source.clone()).collect();
     for (function, checked) in checks {
         if let Some(hint) = function.and_then(|function| overlapping_bytes(context, function)) {
             bytes.extend(
@@ -41,7 +42,7 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         }
         conditions.extend(checked.safe_when.into_iter().map(|(site, condition)| (site, (condition, function))));
         for (loc, formulas) in checked.invariants {
-            loops.entry(loc).and_modify(|known| known.retain(|own| formulas.contains(own))).or_insert(formulas);
+            loops.entry(loc).and_modify(|known| known.retain(|formula| formulas.contains(formula))).or_insert(formulas);
         }
         program.solver_calls += checked.solver_calls;
         if checked.is_vacuous {
@@ -85,7 +86,7 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
     }
     for (loc, formulas) in loops.into_iter().filter(|(loc, _)| unit.origin(*loc) != Origin::Library) {
         let place = context.place(loc);
-        let fresh = formulas.iter().enumerate().filter(|(position, own)| !formulas[..*position].contains(own));
+        let fresh = formulas.iter().enumerate().filter(|(position, formula)| !formulas[..*position].contains(formula));
         let invariant = |(_, formula): (usize, &String)| Invariant {
             place: Some(place.clone()),
             predicate: None,
@@ -98,8 +99,11 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         message: format!("`{}` is neither checked nor relied on", unit.excerpt(*loc)),
     };
     report.notes = unit.unchecked.iter().map(unchecked).collect();
-    let unused: Vec<_> =
-        unit.lemmas.iter().filter(|lemma| !context.lemmas.iter().any(|own| std::ptr::eq(*own, *lemma))).collect();
+    let unused: Vec<_> = unit
+        .lemmas
+        .iter()
+        .filter(|lemma| !context.lemmas.iter().any(|trusted| std::ptr::eq(*trusted, *lemma)))
+        .collect();
     report.notes.extend(unused.first().map(|first| Note {
         site: at(first.loc),
         message: format!(
@@ -108,7 +112,7 @@ pub fn assemble(context: &Context, checks: Vec<(Option<&Function>, Checked)>) ->
         ),
     }));
     report.timed_out =
-        context.deadline().has_passed() && report.findings.iter().any(|own| own.status == Status::Unknown);
+        context.deadline().has_passed() && report.findings.iter().any(|finding| finding.status == Status::Unknown);
     Report { assumptions: assumptions(context), program: Some(program), ..report }
 }
 
@@ -135,8 +139,8 @@ fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<F
                 .range(Loc { end: 0, ..extent }..)
                 .take_while(|(loc, _)| extent.holds(**loc))
                 .map(|(_, status)| *status);
-            let own = inside.fold(if is_whole { Status::Proved } else { Status::Unknown }, Status::max);
-            found.entry(id).and_modify(|known| *known = own.max(*known)).or_insert(own);
+            let verdict = inside.fold(if is_whole { Status::Proved } else { Status::Unknown }, Status::max);
+            found.entry(id).and_modify(|known| *known = verdict.max(*known)).or_insert(verdict);
         }
         found.insert(*root, checked.verdict());
     }
@@ -146,22 +150,31 @@ fn verdicts(context: &Context, checks: &[(Option<&Function>, Checked)]) -> Vec<F
         }
     }
     let listed = found.into_iter().map(|(id, verdict)| (&unit[id], verdict));
-    let mut listed: Vec<_> =
-        listed.filter(|(own, _)| own.body.is_some() && unit.origin(own.loc) != Origin::Library).collect();
+    let mut listed: Vec<_> = listed
+        .filter(|(function, _)| function.body.is_some() && unit.origin(function.loc) != Origin::Library)
+        .collect();
     listed.sort_by_key(|(function, _)| function.loc);
     listed
         .into_iter()
-        .map(|(own, verdict)| FunctionVerdict { name: own.name.clone(), place: context.place(own.loc), verdict })
+        .map(|(function, verdict)| FunctionVerdict {
+            name: function.name.clone(),
+            place: context.place(function.loc),
+            verdict,
+        })
         .collect()
 }
 
 /// A likely reason for an open obligation, which few readers expect.
 fn overlapping_bytes(context: &Context, function: &Function) -> Option<String> {
-    let pointers: Vec<_> =
-        function.parameters.iter().map(|id| &context.unit[*id]).filter(|own| own.ty.pointee().is_some()).collect();
-    let bytes = pointers
+    let pointers: Vec<_> = function
+        .parameters
         .iter()
-        .find(|own| own.ty.pointee().is_some_and(Type::is_raw) && !own.points_to_const && !own.is_restrict)?;
+        .map(|id| &context.unit[*id])
+        .filter(|parameter| parameter.ty.pointee().is_some())
+        .collect();
+    let bytes = pointers.iter().find(|parameter| {
+        parameter.ty.pointee().is_some_and(Type::is_raw) && !parameter.points_to_const && !parameter.is_restrict
+    })?;
     let separates =
         function.clauses().any(|clause| clause.condition.has(&|part| matches!(part.kind, ExprKind::Separated(_))));
     (pointers.len() > 1 && !separates).then(|| {
@@ -191,7 +204,7 @@ fn assumptions(context: &Context) -> Vec<String> {
         all.push("Each float operation rounds to nearest in its own type, but a product may be fused with the sum that uses it. Contracts read floats as reals, but for `\\is_finite` and the bounds stated with it.".into());
     }
     for (id, function) in (0..).map(FunctionId).zip(&unit.functions) {
-        let has_arrays = function.parameters.iter().any(|own| unit[*own].declared_array.is_some());
+        let has_arrays = function.parameters.iter().any(|parameter| unit[*parameter].declared_array.is_some());
         let name = &function.name;
         all.extend(match (context.callers.is_root(id), &function.contract, &function.body) {
             (_, Some(_), None) if context.callers.is_live(id) => {

@@ -82,7 +82,8 @@ fn inferred_invariants_can_be_pasted() {
         float f(float *x, float *y, int n) { float sum = 0, *out = y;";
     let end = "for (int i = 0; i < n; i++) { sum += x[i]; *out++ = 2 * x[i]; } return sum; }";
     let invariants = check(&format!("{start}{end}"), false).program.unwrap().invariants;
-    let pasted: String = invariants.iter().map(|own| format!("loop invariant {};\n", own.formula)).collect();
+    let pasted: String =
+        invariants.iter().map(|invariant| format!("loop invariant {};\n", invariant.formula)).collect();
     for wanted in ["i <= n", "out == y + ", "\\sum(", "\\forall"] {
         assert!(pasted.contains(wanted), "{pasted}");
     }

@@ -30,7 +30,7 @@ pub fn read_commands(source: &Source) -> Result<Vec<Command>, InputError> {
         source.error(Span { start, end: start }, format!("this is not a compilation database: {error}"))
     })?;
     let mut commands: Vec<Command> = Vec::new();
-    for entry in entries.into_iter().filter(|entry| entry.file.extension().is_some_and(|own| own == "c")) {
+    for entry in entries.into_iter().filter(|entry| entry.file.extension().is_some_and(|suffix| suffix == "c")) {
         let folder = source.path.parent().unwrap_or(Path::new("")).join(entry.directory);
         let Some(words) = entry.arguments.or_else(|| shlex::split(&entry.command?)) else {
             return Err(InputError::new(
@@ -55,9 +55,9 @@ fn command(folder: &Path, file: &Path, words: &[String]) -> Command {
         let mut value = || Some(&word[flag.len()..]).filter(|joined| !joined.is_empty()).or_else(|| words.next());
         match flag {
             "-I" | "-isystem" | "-iquote" | "-idirafter" => {
-                options.include_dirs.extend(value().map(|own| path(own.as_ref())))
+                options.include_dirs.extend(value().map(|folder| path(folder.as_ref())))
             }
-            "-include" => options.preludes.extend(value().map(|own| path(own.as_ref()))),
+            "-include" => options.preludes.extend(value().map(|header| path(header.as_ref()))),
             "-D" => options.defines.extend(value().map(str::to_owned)),
             "-U" => {
                 let name = value();

@@ -9,9 +9,9 @@ use crate::{Parsed, Program, fail};
 /// Reads the files one after another into one unit.
 pub fn run<'a>(program: &'a Program, files: &mut Files<'a>) -> Parsed<Unit> {
     let mut parser = Parser::new(Vec::new(), program.abi);
-    let contracts = program.contracts.map(|own| (own, files.add(own.source.clone(), Origin::Contract)));
+    let contracts = program.contracts.map(|contract| (contract, files.add(contract.source.clone(), Origin::Contract)));
     let mut pending: Vec<_> =
-        contracts.iter().flat_map(|(own, file)| own.functions.iter().map(|entry| (entry, *file))).collect();
+        contracts.iter().flat_map(|(contract, file)| contract.functions.iter().map(|entry| (entry, *file))).collect();
     for (position, (source, options)) in program.files.iter().enumerate() {
         let mut preprocessor = Preprocessor::new(files, options);
         let tokens = preprocessor.run(source)?;

@@ -26,8 +26,8 @@ impl Term {
                 Node::Apply(op, _) => Term::apply(*op, new),
                 Node::Sum(polynomial) => {
                     let mut atoms = new.into_iter();
-                    polynomial.parts().iter().fold(Term::int(0), |sum, (own, coefficient)| {
-                        sum + atoms.by_ref().take(own.len()).fold(Term::constant(coefficient.clone()), |a, b| a * b)
+                    polynomial.parts().iter().fold(Term::int(0), |sum, (factors, coefficient)| {
+                        sum + atoms.by_ref().take(factors.len()).fold(Term::constant(coefficient.clone()), |a, b| a * b)
                     })
                 }
             }
@@ -56,8 +56,8 @@ impl Term {
     pub fn instantiate(self, height: u32, values: &[Term]) -> Term {
         self.rewrite(&mut |term| match term.op() {
             _ if term.height() < height => Some(term),
-            Some(Op::Bound(own, position, _)) if own == height => Some(values[position as usize]),
-            Some(Op::Fold(own) | Op::Forall(own)) if own == height => Some(term),
+            Some(Op::Bound(level, position, _)) if level == height => Some(values[position as usize]),
+            Some(Op::Fold(level) | Op::Forall(level)) if level == height => Some(term),
             _ => None,
         })
     }
@@ -90,7 +90,8 @@ impl Term {
     /// Fresh symbols for the variables of a universal quantifier, and its body in them.
     pub fn opened(self) -> Option<(Vec<Term>, Term)> {
         let (Op::Forall(height), operands) = (self.op()?, self.children()) else { return None };
-        let symbols: Vec<Term> = operands[1..].iter().map(|own| Term::fresh("any", own.sort().domain())).collect();
+        let symbols: Vec<Term> =
+            operands[1..].iter().map(|operand| Term::fresh("any", operand.sort().domain())).collect();
         let body = operands[0].instantiate(height, &symbols);
         Some((symbols, body))
     }
@@ -119,11 +120,11 @@ impl Term {
             let is_small = |end: &i128| end.abs() < 1 << 20;
             return Some([self.range().low().filter(is_small)?.into(), self.range().high().filter(is_small)?.into()]);
         };
-        let [own, accumulator] = [Sort::Int, inner.sort()].map(|sort| Term::fresh("any", sort.domain()));
-        let added = Some(step.instantiate(height, &[own, accumulator]) - accumulator)
+        let [position, accumulator] = [Sort::Int, inner.sort()].map(|sort| Term::fresh("any", sort.domain()));
+        let added = Some(step.instantiate(height, &[position, accumulator]) - accumulator)
             .filter(|added| !added.mentions(&[accumulator]))?;
         let rest = Some(self - inner).filter(|rest| !rest.mentions(&[inner]))? + initial;
-        let (each, rest) = (added.plain_bounds(own)?, rest.plain_bounds(done)?);
+        let (each, rest) = (added.plain_bounds(position)?, rest.plain_bounds(done)?);
         let bounds = [0, 1].map(|end| rest[end] + each[end] * count.maximum(0));
         bounds.iter().all(|bound| !bound.mentions(&[done])).then_some(bounds)
     }

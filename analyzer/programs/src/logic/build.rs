@@ -203,7 +203,7 @@ impl Term {
         }
         let is_integer = polynomial.atoms().all(|atom| atom.sort() == Sort::Int);
         let unit = match is_integer {
-            true => polynomial.varying().iter().fold(Number::ZERO, |common, (_, own)| common.gcd(own)),
+            true => polynomial.varying().iter().fold(Number::ZERO, |common, (_, coefficient)| common.gcd(coefficient)),
             false => last.abs(),
         };
         let unit = if op == Op::Zero && last.is_negative() { -&unit } else { unit };

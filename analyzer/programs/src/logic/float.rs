@@ -92,7 +92,7 @@ pub fn known_result(operation: FloatOp, ty: FloatType, operands: &[Term]) -> Opt
     let value = |term: &Term| term.as_number().filter(|n| encode(n.float_above()) == *n).map(|n| n.float_above());
     match (operation, &operands[..operation.arity()].iter().map(value).collect::<Option<Vec<_>>>()?[..]) {
         (FloatOp::Arithmetic(Arithmetic::Divide), [_, 0.0]) => None,
-        (FloatOp::Arithmetic(own), [a, b]) => Some(constant(ty.round(own.on_floats(*a, *b)))),
+        (FloatOp::Arithmetic(operation), [a, b]) => Some(constant(ty.round(operation.on_floats(*a, *b)))),
         (FloatOp::Round, [a]) => Some(constant(ty.round(*a))),
         _ => None,
     }

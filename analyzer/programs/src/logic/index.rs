@@ -26,8 +26,10 @@ impl Term {
         let (base, strides) = self.strides(&[index])?;
         let Some((_, stride)) = strides.first() else { return Some(self) };
         let polynomial = stride.polynomial();
-        let rises =
-            polynomial.parts().iter().any(|(atoms, own)| atoms.len() == polynomial.degree() && !own.is_negative());
+        let rises = polynomial
+            .parts()
+            .iter()
+            .any(|(atoms, coefficient)| atoms.len() == polynomial.degree() && !coefficient.is_negative());
         Some(if rises == is_greatest { base + *stride * (count - 1) } else { base })
     }
 

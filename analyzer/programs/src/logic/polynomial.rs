@@ -61,7 +61,7 @@ impl Polynomial {
     /// What multiplies the atom.
     pub fn cofactor(&self, atom: Term) -> Self {
         let without = |(atoms, coefficient): &(Vec<Term>, Number)| {
-            let at = atoms.iter().position(|own| *own == atom)?;
+            let at = atoms.iter().position(|factor| *factor == atom)?;
             Some(([&atoms[..at], &atoms[at + 1..]].concat(), coefficient.clone()))
         };
         Self::new(self.0.iter().filter_map(without).collect())
@@ -69,7 +69,7 @@ impl Polynomial {
 
     /// The greatest number that divides every coefficient a whole number of times.
     pub fn content(&self) -> Number {
-        self.0.iter().fold(Number::ZERO, |common, (_, own)| common.gcd(own))
+        self.0.iter().fold(Number::ZERO, |common, (_, coefficient)| common.gcd(coefficient))
     }
 
     /// A quotient with whole coefficients, and the remainder.
@@ -78,8 +78,9 @@ impl Polynomial {
         let Some((lead, by)) = divisor.0.last() else { return (Self::default(), rest) };
         while let Some((atoms, coefficient)) = rest.0.last().cloned() {
             let mut left = atoms.clone();
-            let divides =
-                lead.iter().all(|atom| left.iter().position(|own| own == atom).map(|at| left.remove(at)).is_some());
+            let divides = lead
+                .iter()
+                .all(|atom| left.iter().position(|factor| factor == atom).map(|at| left.remove(at)).is_some());
             let ratio = &coefficient / by;
             let ratio = if atoms.is_empty() { ratio.floor() } else { ratio };
             if divides && ratio.is_whole() && !ratio.is_zero() {

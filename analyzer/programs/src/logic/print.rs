@@ -64,12 +64,12 @@ impl Printer<'_> {
         if sign == "<=" && side.constant() == (-1).into() && side.atoms().all(|atom| atom.sort() == super::Sort::Int) {
             (side, sign) = (Polynomial::new(side.varying().to_vec()), "<");
         }
-        let is_one_sided = side.varying().iter().all(|(_, own)| !own.is_negative());
+        let is_one_sided = side.varying().iter().all(|(_, coefficient)| !coefficient.is_negative());
         let (left, right): (Vec<_>, Vec<_>) = side
             .parts()
             .iter()
             .cloned()
-            .partition(|(atoms, own)| own.is_negative() || (atoms.is_empty() && is_one_sided));
+            .partition(|(atoms, coefficient)| coefficient.is_negative() || (atoms.is_empty() && is_one_sided));
         let (left, right) = (self.sum(Polynomial::new(left).scaled(&(-1).into()).parts())?, self.sum(&right)?);
         Some(if sign.starts_with('<') { format!("{left} {sign} {right}") } else { format!("{right} {sign} {left}") })
     }
@@ -125,11 +125,11 @@ fn variable_name(height: u32, position: u32) -> String {
 impl fmt::Debug for Term {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let namer: &Namer = &|term, _| match &*term.node() {
-            Node::Apply(Op::Symbol(symbol), own) if own.is_empty() => {
+            Node::Apply(Op::Symbol(symbol), operands) if operands.is_empty() => {
                 Some(Some(format!("{}#{}", symbol.name(), term.number())))
             }
-            Node::Apply(op @ (Op::Float(..) | Op::Fold(_) | Op::Bitwise(_)), own) => {
-                Some(Some(format!("{op:?}{own:?}")))
+            Node::Apply(op @ (Op::Float(..) | Op::Fold(_) | Op::Bitwise(_)), operands) => {
+                Some(Some(format!("{op:?}{operands:?}")))
             }
             _ => None,
         };

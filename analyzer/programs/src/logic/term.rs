@@ -325,8 +325,9 @@ impl Traits {
     fn of(node: &Node) -> Self {
         let inner: Vec<Traits> = node.children().into_iter().map(Term::traits).collect();
         let mut height = inner.iter().map(|traits| traits.height).max().unwrap_or(0);
-        let widest =
-            |traits: &[Traits]| if traits.iter().all(|own| own.sort == Sort::Int) { Sort::Int } else { Sort::Real };
+        let widest = |traits: &[Traits]| {
+            if traits.iter().all(|operand| operand.sort == Sort::Int) { Sort::Int } else { Sort::Real }
+        };
         let domain = match node {
             Node::Sum(polynomial) if polynomial.parts().iter().any(|(_, coefficient)| !coefficient.is_whole()) => {
                 Domain::Real
@@ -339,15 +340,15 @@ impl Traits {
             })),
             Node::Apply(op, _) => match *op {
                 Op::Symbol(symbol) => symbol.domain(),
-                Op::Bound(own, _, sort) => {
-                    height = own;
+                Op::Bound(level, _, sort) => {
+                    height = level;
                     sort.domain()
                 }
                 Op::Ite if widest(&inner[1..]) == Sort::Int => Domain::Int(inner[1].range.join(&inner[2].range)),
                 Op::Quotient if !inner[1].range.contains(0) => Domain::Int(inner[0].range.div_trunc(inner[1].range)),
                 Op::Quotient | Op::Floor | Op::Bitwise(_) => Domain::INTEGER,
-                Op::Fold(own) => {
-                    height = height.max(own);
+                Op::Fold(level) => {
+                    height = height.max(level);
                     widest(&inner).domain()
                 }
                 Op::Ite | Op::Ratio | Op::Math(_) | Op::Float(..) => Domain::Real,

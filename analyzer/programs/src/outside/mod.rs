@@ -66,11 +66,11 @@ impl<'a> Outside<'a> {
         let Some((system, asked)) = horn_system(&outcome, &sites) else { return Vec::new() };
         let solution = tensorproof_horn::solve(&system, self.solver.as_mut(), &self.context.options.search);
         let is_proved = |clause: usize| {
-            solution.queries.iter().any(|query| matches!(query, (own, Verdict::Proved) if *own == clause))
+            solution.queries.iter().any(|query| matches!(query, (asked, Verdict::Proved) if *asked == clause))
         };
         let count = proof.open.len();
         for (tag, site) in open.iter().zip(&sites) {
-            let mut queries = asked.iter().filter(|(own, _)| own == site).peekable();
+            let mut queries = asked.iter().filter(|(of_goal, _)| of_goal == site).peekable();
             if queries.peek().is_some()
                 && queries.all(|(_, clause)| is_proved(*clause))
                 && !self.context.deadline().has_passed()
@@ -129,8 +129,8 @@ fn clause(outcome: &Outcome, goal: &Goal, head: Option<(usize, usize)>) -> Optio
     };
     // The last loop whose head every path to the goal has passed.
     let mut passed = outcome.loops[..goal.loops].iter();
-    let latest = passed.rposition(|facts| facts.points[1].guard.iter().all(|own| goal.guard.contains(own)));
-    let body = latest.map_or(Some(Vec::new()), |position| apply((position, 0)).map(|own| vec![own]))?;
+    let latest = passed.rposition(|facts| facts.points[1].guard.iter().all(|part| goal.guard.contains(part)));
+    let body = latest.map_or(Some(Vec::new()), |position| apply((position, 0)).map(|call| vec![call]))?;
     let head = head.map_or(Some(None), |head| apply(head).map(Some))?;
     let is_obligation = |tag: usize| outcome.claims[tag].site().is_some();
     let mut parts = translator.context(outcome, goal, &is_obligation);

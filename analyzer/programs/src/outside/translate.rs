@@ -31,9 +31,11 @@ impl Translator {
 
     /// As much as can be said of what is known at the goal.
     pub fn context(&mut self, outcome: &Outcome, goal: &Goal, is_given: &dyn Fn(usize) -> bool) -> Vec<horn::Term> {
-        let given = outcome.prover.hypotheses()[..goal.known].iter().filter(|own| own.tag.is_none_or(is_given));
-        let known = given.map(|own| {
-            Term::all(own.guard.iter().copied().filter(|part| !goal.guard.contains(part))).implies(own.formula)
+        let given =
+            outcome.prover.hypotheses()[..goal.known].iter().filter(|hypothesis| hypothesis.tag.is_none_or(is_given));
+        let known = given.map(|hypothesis| {
+            Term::all(hypothesis.guard.iter().copied().filter(|part| !goal.guard.contains(part)))
+                .implies(hypothesis.formula)
         });
         goal.guard.iter().copied().chain(known).filter_map(|formula| self.term(formula)).collect()
     }
@@ -54,9 +56,9 @@ impl Translator {
         translated
     }
 
-    fn variable(&mut self, own: Sort) -> horn::Term {
-        self.variables.push(Variable { name: format!("x{}", self.variables.len()), sort: sort(own) });
-        horn::Term::variable(self.variables.len() - 1, sort(own))
+    fn variable(&mut self, of: Sort) -> horn::Term {
+        self.variables.push(Variable { name: format!("x{}", self.variables.len()), sort: sort(of) });
+        horn::Term::variable(self.variables.len() - 1, sort(of))
     }
 
     fn as_sort(&mut self, term: Term, wanted: Sort) -> Option<horn::Term> {
@@ -100,12 +102,14 @@ impl Translator {
                 let (natural, opposite, divisor) = (self.term(a.at_least(0))?, self.term(-a)?, self.term(b)?);
                 natural.ite(&self.term(a)?.div_euclid(&divisor), &(horn::Term::int(-1) * opposite.div_euclid(&divisor)))
             }
-            (Op::Bound(_, _, own), _) => self.variable(own),
+            (Op::Bound(_, _, bound_sort), _) => self.variable(bound_sort),
             (Op::Forall(_), [body, variables @ ..]) if self.is_rich => {
                 let variables = variables.iter().map(|variable| self.term(*variable)).collect::<Option<_>>()?;
                 horn::Term::forall(variables, self.term(*body)?)
             }
-            (Op::Symbol(symbol), [_, ..]) if self.is_rich && operands.iter().all(|own| own.sort() == Sort::Int) => {
+            (Op::Symbol(symbol), [_, ..])
+                if self.is_rich && operands.iter().all(|argument| argument.sort() == Sort::Int) =>
+            {
                 let arguments = operands.iter().map(|operand| self.term(*operand)).collect::<Option<Vec<_>>>()?;
                 let (name, parameters) = (format!("f{}", self.functions.len()), vec![horn::Sort::Int; operands.len()]);
                 let function = self
@@ -133,8 +137,8 @@ fn is_open(term: Term) -> bool {
     escapes(term, &[])
 }
 
-fn sort(own: Sort) -> horn::Sort {
-    match own {
+fn sort(of: Sort) -> horn::Sort {
+    match of {
         Sort::Bool => horn::Sort::Bool,
         Sort::Int => horn::Sort::Int,
         Sort::Real => horn::Sort::Real,
@@ -147,7 +151,9 @@ pub fn restore(term: &horn::Term, values: &[Term]) -> Option<Term> {
         Kind::Bool(value) => return Some(Term::bool(*value)),
         Kind::Int(value) => return Some(Term::int(*value)),
         Kind::Variable(position) => return values.get(*position).copied(),
-        Kind::Apply(op, operands) => (op, operands.iter().map(|own| restore(own, values)).collect::<Option<Vec<_>>>()?),
+        Kind::Apply(op, operands) => {
+            (op, operands.iter().map(|operand| restore(operand, values)).collect::<Option<Vec<_>>>()?)
+        }
         Kind::Quantified(..) => return None,
     };
     Some(match (op, &operands[..]) {

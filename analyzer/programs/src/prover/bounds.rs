@@ -54,8 +54,11 @@ impl Search<'_> {
                         }
                         // A bound that is asserted now rests on fewer cases than one that is found again later.
                         let is_bound = !matches!(atom.op(), None | Some(Op::Ratio)) && inequality(part).is_some();
-                        let is_news =
-                            if is_bound { self.settled(part).is_none_or(|own| !own.0) } else { !self.holds_now(part) };
+                        let is_news = if is_bound {
+                            self.settled(part).is_none_or(|truth| !truth.0)
+                        } else {
+                            !self.holds_now(part)
+                        };
                         any |= is_news && self.add(part, reasons.clone());
                     }
                 }
@@ -99,12 +102,12 @@ impl Search<'_> {
                 let middle = (bits.start() + bits.end()) / 2;
                 let limit = (1 << middle) - i128::from(sign > 0);
                 match self.implies((integer * sign).at_most(limit)) {
-                    Some(own) => (found, bits) = (Some((limit, own)), *bits.start()..=middle - 1),
+                    Some(found_by) => (found, bits) = (Some((limit, found_by)), *bits.start()..=middle - 1),
                     None => bits = middle + 1..=*bits.end(),
                 }
             }
-            let (limit, own) = found?;
-            *reasons = reasons.union(&own);
+            let (limit, found_by) = found?;
+            *reasons = reasons.union(&found_by);
             Some(limit * sign)
         });
         Interval::between(low, high).into()
@@ -120,10 +123,10 @@ impl Search<'_> {
                 (bounds.float(atom, ty, reasons), ty)
             }
             Some(Op::Float(operation, ty)) => {
-                let own = if operation == FloatOp::Round { FloatType::Double } else { ty };
+                let read_as = if operation == FloatOp::Round { FloatType::Double } else { ty };
                 let operands = &operands[..operation.arity()];
                 let mut ranges: Vec<FloatRange> =
-                    operands.iter().map(|term| bounds.float(*term, own, reasons)).collect();
+                    operands.iter().map(|term| bounds.float(*term, read_as, reasons)).collect();
                 if let (FloatOp::Round, &[integer]) = (operation, operands)
                     && integer.sort() == Sort::Int
                     && integer.polynomial().varying().len() > 1
@@ -136,7 +139,7 @@ impl Search<'_> {
                 };
                 // Rounding is monotone, so the order of the operands puts the result on one side of 0, or of 1.
                 let pivot = match (operation, operands) {
-                    _ if !ranges.iter().all(|own| own.is_finite()) => None,
+                    _ if !ranges.iter().all(|operand| operand.is_finite()) => None,
                     (FloatOp::Arithmetic(Operator::Subtract), &[a, b]) => Some((a - b, 0.0)),
                     (FloatOp::Arithmetic(Operator::Divide), &[a, b]) if ranges[1].low() > 0.0 => Some((a - b, 1.0)),
                     _ => None,
@@ -144,8 +147,9 @@ impl Search<'_> {
                 for (gap, pivot) in pivot.into_iter().filter(|(gap, _)| gap.children().len() > 1) {
                     for (side, low, high) in [(gap, pivot, f64::INFINITY), (-gap, f64::NEG_INFINITY, pivot)] {
                         let narrower = range.restricted(low, high);
-                        if let Some(own) = (narrower != range).then(|| self.implies(side.at_least(0))).flatten() {
-                            (range, *reasons) = (narrower, reasons.union(&own));
+                        if let Some(implied_by) = (narrower != range).then(|| self.implies(side.at_least(0))).flatten()
+                        {
+                            (range, *reasons) = (narrower, reasons.union(&implied_by));
                         }
                     }
                 }
@@ -154,14 +158,15 @@ impl Search<'_> {
             Some(Op::Fold(_)) => {
                 let fold = Fold::of(atom)?;
                 let addends = fold.addends(&mut self.prover.cache)?;
-                let ty = addends.first().map(|first| first.ty).filter(|ty| addends.iter().all(|own| own.ty == *ty))?;
+                let ty =
+                    addends.first().map(|first| first.ty).filter(|ty| addends.iter().all(|addend| addend.ty == *ty))?;
                 let mut groups = vec![(bounds.float(fold.initial, ty, reasons), Interval::point(1))];
                 for addend in addends {
                     let [low, high] = [(addend.least, false), (addend.greatest, true)]
                         .map(|(term, end)| bounds.end(term, end, reasons));
                     let mut count = Interval::point(1);
-                    for own in &addend.counts {
-                        let most = bounds.end(*own, true, reasons).and_then(|most| most.0.floor().as_int());
+                    for factor in &addend.counts {
+                        let most = bounds.end(*factor, true, reasons).and_then(|most| most.0.floor().as_int());
                         count = count * Interval::between(Some(0), most.map(|most| most.clamp(0, 1 << 100)));
                     }
                     groups.push((decode(low, high, ty).join(&FloatRange::ZERO), count));
@@ -254,8 +259,8 @@ fn real_range(atom: Term, operands: &[Term], bounds: &Bounds, reasons: &mut Reas
         };
         ends.iter().zip([1, -1]).filter_map(gap).collect::<Vec<_>>()
     };
-    let (own, theirs) = (gaps(first, &ends[0]), gaps(rest, &others));
-    let pairs = own.iter().flat_map(|a| theirs.iter().map(move |b| (a.0 * b.0, a.1 && b.1)));
+    let (ours, theirs) = (gaps(first, &ends[0]), gaps(rest, &others));
+    let pairs = ours.iter().flat_map(|a| theirs.iter().map(move |b| (a.0 * b.0, a.1 && b.1)));
     let envelope = pairs.map(|(product, is_strict)| if is_strict { product.above(0) } else { product.at_least(0) });
     // Its own range is what a longer product needs.
     let corners: Option<Vec<Number>> =

@@ -49,9 +49,9 @@ fn is_float(atom: Term) -> Term {
 fn quotient(q: Term, a: Term, b: Term) -> Term {
     let remainder = a - q * b;
     let case = |a_sign: i128, b_sign: i128| {
-        let (size, divisor, own) = (a * a_sign, b * b_sign, q * (a_sign * b_sign));
+        let (size, divisor, quotient) = (a * a_sign, b * b_sign, q * (a_sign * b_sign));
         let applies = if a_sign > 0 { a.at_least(0) } else { a.below(0) } & divisor.above(0);
-        applies.implies((remainder * a_sign).indexes(divisor) & own.within(0, size))
+        applies.implies((remainder * a_sign).indexes(divisor) & quotient.within(0, size))
     };
     Term::all([case(1, 1), case(-1, 1), case(1, -1), case(-1, -1)])
 }

@@ -145,8 +145,10 @@ impl Fold {
                 && test.mentions(&[done])
                 && sides(test).iter().all(|side| side.strides(&[done]).is_some())
         };
-        let chooses =
-            step.polynomial().atoms().any(|atom| atom.operands_of(Op::Ite).is_some_and(|own| is_on_position(own[0])));
+        let chooses = step
+            .polynomial()
+            .atoms()
+            .any(|atom| atom.operands_of(Op::Ite).is_some_and(|choice| is_on_position(choice[0])));
         (self.value.sort() == Sort::Int && chooses).then_some(())?;
         let [stop, later] = [3, 4].map(|uses| self.symbols(cache, uses)[0]);
         let counts = |at: Term| self.step(at, self.initial + at).equals(self.initial + at + 1);
@@ -205,8 +207,8 @@ fn find_rival(step: Term, accumulator: Term, nest: Nest, cache: &mut Cache) -> O
     match (step.op()?, &step.children()[..]) {
         (Op::Fold(_), &[initial, count, body]) if initial == accumulator && is_free(count) && is_free(body) => {
             let inner = Fold::of(step)?;
-            let [done, own] = inner.symbols(cache, 0);
-            return find_rival(inner.step(done, own), own, nest.around(done, count), cache);
+            let [done, accumulator] = inner.symbols(cache, 0);
+            return find_rival(inner.step(done, accumulator), accumulator, nest.around(done, count), cache);
         }
         (Op::Ite, &[test, a, b]) if is_free(test) && [a, b].contains(&accumulator) && !is_free(a) && !is_free(b) => {
             let (test, taken) = if b == accumulator { (test, a) } else { (!test, b) };
@@ -261,8 +263,14 @@ fn collect_addends(
         }
         (Op::Fold(_), &[initial, count, step]) if is_free(count) && is_free(step) => {
             let inner = Fold::of(value)?;
-            let [done, own] = inner.symbols(cache, 0);
-            collect_addends(inner.step(done, own), own, &nest.around(done, count), cache, found)?;
+            let [done, inner_accumulator] = inner.symbols(cache, 0);
+            collect_addends(
+                inner.step(done, inner_accumulator),
+                inner_accumulator,
+                &nest.around(done, count),
+                cache,
+                found,
+            )?;
             collect_addends(initial, accumulator, nest, cache, found)
         }
         _ => None,
@@ -301,9 +309,9 @@ impl Search<'_> {
         let (values, mut any) = (if folds.is_empty() { Vec::new() } else { self.known_values() }, false);
         for fold in folds {
             let (mut plain, mut reasons) = (fold, Reasons::default());
-            for (symbol, value, own) in &values {
+            for (symbol, value, implied_by) in &values {
                 let new = plain.substitute(&[(*symbol, *value)]);
-                (plain, reasons) = (new, if new == plain { reasons } else { reasons.union(own) });
+                (plain, reasons) = (new, if new == plain { reasons } else { reasons.union(implied_by) });
             }
             self.steps += 1 + values.len();
             if plain != fold {

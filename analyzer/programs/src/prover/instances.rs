@@ -168,19 +168,19 @@ impl Search<'_> {
         let mut mixed = vec![Vec::new()];
         for position in 0..variables.len() {
             let incomplete = partial.iter().filter(|values| values.contains(&None));
-            let mut own: Vec<Term> = incomplete.filter_map(|values| values[position]).collect();
-            if own.is_empty()
+            let mut offered: Vec<Term> = incomplete.filter_map(|values| values[position]).collect();
+            if offered.is_empty()
                 && self.progress.is_thorough
                 && found.is_empty()
                 && (patterns.is_empty() || !partial.is_empty())
             {
                 let is_constant =
                     |atom: &&Term| atom.sort() == variables[position].sort() && atom.children().is_empty();
-                own.extend(self.atoms.iter().filter(is_constant).take(4));
+                offered.extend(self.atoms.iter().filter(is_constant).take(4));
             }
-            own.sort_unstable();
-            own.dedup();
-            let extended = mixed.iter().flat_map(|start| own.iter().map(|value| [&start[..], &[*value]].concat()));
+            offered.sort_unstable();
+            offered.dedup();
+            let extended = mixed.iter().flat_map(|start| offered.iter().map(|value| [&start[..], &[*value]].concat()));
             mixed = extended.take(MOST_INSTANCES).collect();
         }
         found.extend(mixed);
@@ -201,7 +201,7 @@ impl Search<'_> {
     fn program_integers(&self) -> impl Iterator<Item = Term> {
         let is_plain = |atom: &Term| atom.sort() == Sort::Int && atom.children().is_empty() && atom.address().is_none();
         let mut found: Vec<Term> = self.atoms.iter().copied().filter(is_plain).collect();
-        found.retain(|atom| !self.prover.cache.witnesses.values().any(|own| own == atom));
+        found.retain(|atom| !self.prover.cache.witnesses.values().any(|witness| witness == atom));
         found.sort_unstable();
         found.into_iter().rev()
     }
@@ -219,9 +219,9 @@ impl Search<'_> {
         let steps: Vec<Term> = self.atoms.iter().filter(|_| !folds.is_empty()).filter_map(|atom| step(*atom)).collect();
         let fits = |value: &Term| {
             folds.iter().any(|fold| {
-                let own = fold.instantiate(height, &[*value]);
-                self.atoms.contains(&own)
-                    || step(own).is_some_and(|own| Some(own) != step(*fold) && steps.contains(&own))
+                let instance = fold.instantiate(height, &[*value]);
+                self.atoms.contains(&instance)
+                    || step(instance).is_some_and(|instance| Some(instance) != step(*fold) && steps.contains(&instance))
             })
         };
         self.atoms.iter().copied().filter(|atom| !folds.is_empty() && is_constant(atom)).filter(fits).collect()
@@ -229,15 +229,15 @@ impl Search<'_> {
 
     fn unify(&mut self, pattern: Term, atom: Term, variables: &[Term], divides: bool) -> Vec<Vec<Option<Term>>> {
         let mut solutions = vec![vec![None; variables.len()]];
-        for (own, theirs) in pattern.children().into_iter().zip(atom.children()) {
-            if own.mentions(variables) {
+        for (ours, theirs) in pattern.children().into_iter().zip(atom.children()) {
+            if ours.mentions(variables) {
                 solutions = solutions
                     .into_iter()
-                    .flat_map(|known| self.solve(own, theirs, variables, known, divides))
+                    .flat_map(|known| self.solve(ours, theirs, variables, known, divides))
                     .collect();
-            } else if own != theirs
-                && !((self.progress.is_thorough || self.atoms.contains(&own))
-                    && self.asserted.contains_key(&own.equals(theirs)))
+            } else if ours != theirs
+                && !((self.progress.is_thorough || self.atoms.contains(&ours))
+                    && self.asserted.contains_key(&ours.equals(theirs)))
             {
                 return Vec::new();
             }
@@ -255,7 +255,8 @@ impl Search<'_> {
         known: Vec<Option<Term>>,
         divides: bool,
     ) -> Vec<Vec<Option<Term>>> {
-        let given: Vec<_> = variables.iter().zip(&known).filter_map(|(own, value)| Some((*own, (*value)?))).collect();
+        let given: Vec<_> =
+            variables.iter().zip(&known).filter_map(|(variable, value)| Some((*variable, (*value)?))).collect();
         let Some((base, strides)) = pattern.substitute(&given).strides(variables) else { return vec![known] };
         let rest = target - base;
         let plain = rest.digits(&strides);
@@ -267,7 +268,7 @@ impl Search<'_> {
         let is_new = !rest.polynomial().atoms().any(|atom| self.prover.cache.digits.contains(&atom));
         let divided = (divides && is_flat && is_new && rest.sort() == Sort::Int).then(|| self.divide(rest, &strides));
         let fill = |digits: Vec<(Term, Term)>| {
-            let value = |variable: &Term| digits.iter().find(|(own, _)| own == variable).map(|(_, digit)| *digit);
+            let value = |variable: &Term| digits.iter().find(|(of, _)| of == variable).map(|(_, digit)| *digit);
             variables.iter().zip(&known).map(|(variable, old)| old.or(value(variable))).collect()
         };
         plain.into_iter().chain(divided).map(fill).collect()
@@ -327,7 +328,8 @@ fn patterns(body: Term, variables: &[Term]) -> Vec<Term> {
             Some(Op::Fold(_)) if is_open && !term.children()[2].mentions(variables) => found.push(term),
             Some(Op::Forall(_)) if is_open => {
                 let inner = term.children();
-                found.extend(patterns(inner[0], variables).into_iter().filter(|own| !own.mentions(&inner[1..])));
+                found
+                    .extend(patterns(inner[0], variables).into_iter().filter(|pattern| !pattern.mentions(&inner[1..])));
                 return false;
             }
             Some(Op::Fold(_) | Op::Forall(_)) => return false,
@@ -346,7 +348,7 @@ fn chained_cells(body: Term, variables: &[Term]) -> Vec<Term> {
         family(*cell).map(|_| (cell.op(), Some(cell.children()[0]).filter(|block| !block.mentions(variables))))
     };
     let arrays: Vec<_> = cells.iter().filter_map(array).collect();
-    cells.retain(|cell| array(cell).is_some_and(|own| arrays.iter().filter(|other| **other == own).count() > 1));
+    cells.retain(|cell| array(cell).is_some_and(|read| arrays.iter().filter(|other| **other == read).count() > 1));
     cells
 }
 
@@ -360,5 +362,6 @@ fn has_inner_quantifier(body: Term) -> bool {
 }
 
 fn is_block(atom: Term) -> bool {
-    atom.address().is_some() || atom.operands_of(Op::Ite).is_some_and(|own| own[1..].iter().any(|side| is_block(*side)))
+    atom.address().is_some()
+        || atom.operands_of(Op::Ite).is_some_and(|choice| choice[1..].iter().any(|side| is_block(*side)))
 }

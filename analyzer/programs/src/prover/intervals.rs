@@ -43,7 +43,8 @@ impl Relation {
     fn of(literal: Term, reasons: &Reasons) -> Option<Self> {
         let (side, is_strict) = inequality(literal)?;
         let polynomial = side.polynomial();
-        let units = polynomial.varying().iter().map(|(atoms, own)| (product(atoms), own.clone())).collect();
+        let units =
+            polynomial.varying().iter().map(|(atoms, coefficient)| (product(atoms), coefficient.clone())).collect();
         Some(Self {
             units,
             constant: Value(polynomial.constant(), (-i128::from(is_strict)).into()),
@@ -59,7 +60,9 @@ impl Search<'_> {
             bounds.ends.insert(*atom, [false, true].map(|is_upper| self.simplex.bound(*atom, is_upper).cloned()));
         }
         for (literal, reasons) in &self.asserted {
-            let Some(relation) = Relation::of(*literal, reasons).filter(|own| own.units.len() > 1) else { continue };
+            let Some(relation) = Relation::of(*literal, reasons).filter(|relation| relation.units.len() > 1) else {
+                continue;
+            };
             relation
                 .units
                 .iter()
@@ -96,7 +99,7 @@ impl Bounds {
             let Some(position) = pending.pop_front() else { return };
             let affected = self.tighten(&self.relations[position].clone());
             let fresh: Vec<usize> =
-                affected.into_iter().filter(|own| *own != position && !pending.contains(own)).collect();
+                affected.into_iter().filter(|other| *other != position && !pending.contains(other)).collect();
             pending.extend(fresh);
         }
     }
@@ -106,9 +109,9 @@ impl Bounds {
         let mut affected = Vec::new();
         self.clock += 1;
         for (unit, coefficient) in &relation.units {
-            let others = relation.units.iter().filter(|(own, _)| own != unit);
+            let others = relation.units.iter().filter(|(other, _)| other != unit);
             let greatest =
-                |(own, times): &(Term, Number)| self.ends.get(own)?[usize::from(!times.is_negative())].as_ref();
+                |(other, times): &(Term, Number)| self.ends.get(other)?[usize::from(!times.is_negative())].as_ref();
             let add = |sum: Value, other: &(Term, Number)| Some(sum.plus(&greatest(other)?.value, &other.1));
             let Some(rest) = others.clone().try_fold(relation.constant.clone(), add) else { continue };
             let (value, is_upper) =
@@ -124,7 +127,7 @@ impl Bounds {
             };
             if self.ends.get(unit).and_then(|ends| ends[usize::from(is_upper)].as_ref()).is_none_or(is_better) {
                 let reasons =
-                    others.filter_map(greatest).fold(relation.reasons.clone(), |all, own| all.union(&own.reasons));
+                    others.filter_map(greatest).fold(relation.reasons.clone(), |all, end| all.union(&end.reasons));
                 self.ends.entry(*unit).or_default()[usize::from(is_upper)] = Some(Bound { value, reasons });
                 self.changed.insert(*unit, self.clock);
                 self.has_changed = true;

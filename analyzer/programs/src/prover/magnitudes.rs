@@ -96,12 +96,13 @@ impl Magnitudes<'_> {
     fn by_facts(&mut self, atom: Term, mut range: Interval) -> Interval {
         let guard = self.question.guard;
         let subjects = [Some(Subject::Atom(atom)), family(atom)];
-        let positions = subjects.iter().flatten().filter_map(|own| self.prover.speaking_of.get(own)).flatten();
+        let positions = subjects.iter().flatten().filter_map(|subject| self.prover.speaking_of.get(subject)).flatten();
         let hypotheses = positions.filter(|at| **at < self.question.known).map(|at| &self.prover.hypotheses[*at]);
-        let hypotheses =
-            hypotheses.filter(|own| own.counts_for(self.question) && own.guard.iter().all(|part| guard.contains(part)));
+        let hypotheses = hypotheses.filter(|hypothesis| {
+            hypothesis.counts_for(self.question) && hypothesis.guard.iter().all(|part| guard.contains(part))
+        });
         let mut facts: Vec<_> =
-            guard.iter().map(|own| (*own, None)).chain(hypotheses.map(|own| (own.formula, own.tag))).collect();
+            guard.iter().map(|fact| (*fact, None)).chain(hypotheses.map(|fact| (fact.formula, fact.tag))).collect();
         // A candidate is relied on only for what nothing else gives.
         facts.sort_by_key(|(_, tag)| tag.is_some());
         for (fact, tag) in facts {
@@ -147,7 +148,7 @@ impl Magnitudes<'_> {
                 && other.op() == cell.op()
                 && family(other) == family(cell)
             {
-                bounds.push(side[0].rewrite(&mut |own| (own == other).then_some(cell)).at_least(0));
+                bounds.push(side[0].rewrite(&mut |part| (part == other).then_some(cell)).at_least(0));
             }
             part.sort() == Sort::Bool
         });
@@ -174,16 +175,17 @@ fn bitwise(operation: Arithmetic, a: Interval, b: Interval) -> Option<Interval> 
             let least = power(b.low()?)?;
             Interval::new(a.low()?.div_euclid(least).min(0), a.high()?.div_euclid(least).max(0))
         }
-        Arithmetic::BitAnd => {
-            Interval::new(0, [a, b].iter().filter(|own| own.low() >= Some(0)).filter_map(|own| own.high()).min()?)
-        }
+        Arithmetic::BitAnd => Interval::new(
+            0,
+            [a, b].iter().filter(|operand| operand.low() >= Some(0)).filter_map(|operand| operand.high()).min()?,
+        ),
         _ => return None,
     })
 }
 
 /// A contradiction is left to the search.
 fn narrowed(range: Interval, by: Interval) -> Interval {
-    Some(range.meet(&by)).filter(|own| *own != Interval::EMPTY).unwrap_or(range)
+    Some(range.meet(&by)).filter(|narrowed| *narrowed != Interval::EMPTY).unwrap_or(range)
 }
 
 fn at_least(limit: Interval) -> Interval {

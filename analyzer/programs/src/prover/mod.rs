@@ -141,7 +141,7 @@ impl Prover {
     pub fn retire(&mut self, first: usize, depth: usize) {
         // Questions that are already waiting know as many hypotheses as there are now.
         let later = self.hypotheses.len() + 1;
-        for hypothesis in self.hypotheses[first..].iter_mut().filter(|own| own.guard.len() > depth) {
+        for hypothesis in self.hypotheses[first..].iter_mut().filter(|deeper| deeper.guard.len() > depth) {
             hypothesis.expires = hypothesis.expires.min(later);
         }
     }
@@ -237,6 +237,6 @@ fn family(atom: Term) -> Option<Subject> {
 
 fn integer_family(atom: Term) -> Option<Subject> {
     let Subject::Cells(symbol, block) = family(atom).filter(|_| atom.sort() == Sort::Int)? else { return None };
-    let is_indexed = atom.children()[1].polynomial().atoms().any(|own| own.address().is_none());
+    let is_indexed = atom.children()[1].polynomial().atoms().any(|part| part.address().is_none());
     is_indexed.then_some(Subject::Integers(symbol, block))
 }

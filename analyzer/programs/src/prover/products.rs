@@ -118,9 +118,9 @@ impl Search<'_> {
             for side in others.iter().chain([&goal]) {
                 for (atoms, coefficient) in side.term.polynomial().varying() {
                     for atom in atoms {
-                        let own = signs.entry(*atom).or_default();
-                        own[usize::from(coefficient.is_negative())] = true;
-                        *own = own.map(|seen| seen || atoms.len() > 1);
+                        let of_atom = signs.entry(*atom).or_default();
+                        of_atom[usize::from(coefficient.is_negative())] = true;
+                        *of_atom = of_atom.map(|seen| seen || atoms.len() > 1);
                     }
                 }
             }
@@ -154,13 +154,13 @@ impl Search<'_> {
         };
         let quotients: Vec<(Term, Term, Number)> = self.atoms.iter().filter_map(parts).collect();
         let mut any = false;
-        for (position, (own, a, divisor)) in quotients.iter().enumerate() {
+        for (position, (quotient, a, divisor)) in quotients.iter().enumerate() {
             for (other, b, _) in quotients[..position].iter().filter(|earlier| earlier.2 == *divisor) {
                 let gap = &self.simplex.value(*a).0 - &self.simplex.value(*b).0;
                 let (shift, is_apart) = (&gap / divisor, (*a - *b).equals(Term::constant(gap.clone())));
                 if shift.is_whole() && (is_apart.is(true) || self.asserted.contains_key(&is_apart)) {
                     let premise = is_apart & a.at_least(0) & b.at_least(0);
-                    any |= self.add_lemma(premise.implies((*own - *other).equals(Term::constant(shift))));
+                    any |= self.add_lemma(premise.implies((*quotient - *other).equals(Term::constant(shift))));
                 }
             }
         }
@@ -175,10 +175,10 @@ impl Search<'_> {
         let (linear, products): (Vec<_>, Vec<_>) = equations.partition(|(side, _)| side.polynomial().degree() == 1);
         let mut any = false;
         for (mut side, mut reasons) in products {
-            for (other, own) in &linear {
+            for (other, implied_by) in &linear {
                 let Some(newest) = other.polynomial().atoms().max() else { continue };
                 if (newest - *other).op().is_some() && side.polynomial().atoms().any(|atom| atom == newest) {
-                    (side, reasons) = (side.substitute(&[(newest, newest - *other)]), reasons.union(own));
+                    (side, reasons) = (side.substitute(&[(newest, newest - *other)]), reasons.union(implied_by));
                 }
             }
             let polynomial = side.polynomial();
@@ -198,10 +198,14 @@ impl Search<'_> {
         sides.filter(|side| side.sort() == Sort::Int && self.true_value(*side) < Value::ZERO).find_map(|side| {
             let polynomial = side.polynomial();
             let factors = polynomial.parts().iter().filter(|(atoms, _)| atoms.len() > 1).flat_map(|(atoms, _)| atoms);
-            let cofactors =
-                factors.map(|factor| side.divide(*factor).0).filter(|own| own.polynomial().varying().len() > 1);
-            let is_plain = |own: &Term| own.polynomial().degree() == 1 || self.progress.is_thorough;
-            cofactors.filter(is_plain).flat_map(|own| [own.above(0), own.below(0)]).find(|case| self.is_open(*case))
+            let cofactors = factors
+                .map(|factor| side.divide(*factor).0)
+                .filter(|cofactor| cofactor.polynomial().varying().len() > 1);
+            let is_plain = |cofactor: &Term| cofactor.polynomial().degree() == 1 || self.progress.is_thorough;
+            cofactors
+                .filter(is_plain)
+                .flat_map(|cofactor| [cofactor.above(0), cofactor.below(0)])
+                .find(|case| self.is_open(*case))
         })
     }
 }
@@ -222,7 +226,7 @@ fn is_refuted(terms: &[Term], quotients: &[Term]) -> bool {
         }
     }
     // Where `stride * room + rest` is not negative although `rest` is, `room` is positive.
-    for (term, quotient) in terms[1..].iter().flat_map(|term| quotients.iter().map(move |own| (*term, *own))) {
+    for (term, quotient) in terms[1..].iter().flat_map(|term| quotients.iter().map(move |each| (*term, *each))) {
         let stride = -term.divide(quotient).0;
         let (room, rest) = term.divide(stride);
         if stride.as_int().is_none() && facts.proves(&size(stride).at_least(0)) && facts.proves(&size(rest).below(0)) {
@@ -239,11 +243,12 @@ fn in_digits(terms: &[Term]) -> Option<(Vec<Term>, Vec<Term>)> {
     let atoms = terms.iter().flat_map(|term| term.polynomial().atoms().collect::<Vec<_>>());
     let mut quotients: Vec<Term> = atoms
         .filter(|atom| {
-            atom.operands_of(Op::Quotient).is_some_and(|own| own[0].op().is_some() && own[1].as_int().is_none())
+            atom.operands_of(Op::Quotient)
+                .is_some_and(|operands| operands[0].op().is_some() && operands[1].as_int().is_none())
         })
         .collect();
     quotients.sort_unstable();
-    quotients.dedup_by_key(|own| own.children()[0]);
+    quotients.dedup_by_key(|quotient| quotient.children()[0]);
     let mut terms = terms.to_vec();
     for quotient in &quotients {
         let [whole, divisor] = quotient.children()[..] else { continue };

@@ -33,12 +33,12 @@ impl Reasons {
         match (self.all(), other.all()) {
             ([], _) => other.clone(),
             (_, added) if added.iter().all(|reason| self.contains(*reason)) => self.clone(),
-            (own, added) => own.iter().chain(added).copied().collect(),
+            (known, added) => known.iter().chain(added).copied().collect(),
         }
     }
 
     pub fn without(&self, reason: Reason) -> Self {
-        self.all().iter().copied().filter(|own| *own != reason).collect()
+        self.all().iter().copied().filter(|other| *other != reason).collect()
     }
 }
 

@@ -172,7 +172,7 @@ impl Solver {
         self.values.insert(atom, wanted);
         let broken = broken.unwrap_or_default();
         let ends = [high, low].into_iter().flatten().filter_map(|(_, end)| self.at_end(level, broken, end));
-        let best = ends.min_by_key(|own| own.parts[1].1.parts().iter().any(|part| part.1.is_negative()));
+        let best = ends.min_by_key(|end| end.parts[1].1.parts().iter().any(|part| part.1.is_negative()));
         best.map_or(Step::Stuck(broken), |best| self.derive(level, best))
     }
 
@@ -186,9 +186,9 @@ impl Solver {
     fn limit(&self, polynomial: &Polynomial, atom: Term, position: usize) -> Option<Limit> {
         let mut by_power = [Number::ZERO, Number::ZERO];
         for (atoms, coefficient) in polynomial.parts() {
-            let others = atoms.iter().filter(|own| **own != atom);
+            let others = atoms.iter().filter(|factor| **factor != atom);
             let total = by_power.get_mut(atoms.len() - others.clone().count())?;
-            *total = &*total + &others.fold(coefficient.clone(), |product, own| &product * &self.values[own]);
+            *total = &*total + &others.fold(coefficient.clone(), |product, factor| &product * &self.values[factor]);
         }
         let [rest, slope] = by_power;
         Some(Limit { position, slope, rest })
@@ -202,7 +202,7 @@ impl Solver {
         self.steps += 2 * sums.len();
         let size = |sum: &Polynomial| sum.parts().iter().map(|(atoms, _)| atoms.len()).sum::<usize>();
         let (is_crosswise, best) =
-            sums.into_iter().min_by_key(|(is_crosswise, own)| (*is_crosswise, size(&own.sum)))?;
+            sums.into_iter().min_by_key(|(is_crosswise, resolvent)| (*is_crosswise, size(&resolvent.sum)))?;
         Some(if is_crosswise && self.may_reorder(level) {
             Step::Stuck(best.parts[0].0)
         } else {
@@ -234,7 +234,7 @@ impl Solver {
         let slope = Some(limit.cofactor(atom)).filter(|slope| slope.degree() == 0)?.constant();
         let mut sum = (*self.sides[level][position].polynomial).clone();
         let (mut scale, mut multiplier) = (Number::ONE, Polynomial::default());
-        while sum.atoms().any(|own| own == atom) {
+        while sum.atoms().any(|other| other == atom) {
             let part = sum.cofactor(atom).scaled(&if slope.is_negative() { 1 } else { -1 }.into());
             sum = sum.scaled(&slope.abs()).plus(&part.times(limit));
             (scale, multiplier) = (&scale * &slope.abs(), multiplier.scaled(&slope.abs()).plus(&part));
@@ -308,5 +308,11 @@ fn constant(value: Number) -> Polynomial {
 /// Divided by what its varying parts have in common. Over the integers, it is negative exactly where it was.
 fn rounded(polynomial: &Polynomial) -> Polynomial {
     let common = Polynomial::new(polynomial.varying().to_vec()).content().max(Number::ONE);
-    Polynomial::new(polynomial.parts().iter().map(|(atoms, own)| (atoms.clone(), own.quotient_down(&common))).collect())
+    Polynomial::new(
+        polynomial
+            .parts()
+            .iter()
+            .map(|(atoms, coefficient)| (atoms.clone(), coefficient.quotient_down(&common)))
+            .collect(),
+    )
 }

@@ -193,7 +193,7 @@ impl<'a> Search<'a> {
                     self.choices.get(position).unwrap_or_else(|| &self.learned[position - self.choices.len()]).clone();
                 let Some(open) = self.open_cases(&cases).filter(|open| open.len() < 2) else { continue };
                 for case in cases.iter().filter(|case| !open.contains(case)) {
-                    reasons = reasons.union(&self.settled(*case).map(|(_, own)| own).unwrap_or_default());
+                    reasons = reasons.union(&self.settled(*case).map(|(_, settled_by)| settled_by).unwrap_or_default());
                 }
                 self.add(open.first().copied().ok_or_else(|| reasons.clone())?, reasons);
             }
@@ -408,7 +408,7 @@ impl<'a> Search<'a> {
             return;
         }
         let missing: Vec<Term> =
-            hypothesis.guard.iter().filter(|own| !self.guard.contains(own)).map(|own| !*own).collect();
+            hypothesis.guard.iter().filter(|part| !self.guard.contains(part)).map(|part| !*part).collect();
         if !missing.iter().any(|opposite| self.guard.contains(opposite)) {
             let reasons = hypothesis.tag.map(Reason::Tag).into_iter().collect();
             self.add(Term::any(missing) | hypothesis.formula, reasons);

@@ -18,10 +18,10 @@ impl Value {
     }
 
     pub fn plus(&self, other: &Self, times: &Number) -> Self {
-        let add = |own: &Number, added: &Number| match added {
-            _ if added.is_zero() => own.clone(),
-            _ if *times == Number::ONE => own + added,
-            _ => own + &(added * times),
+        let add = |old: &Number, added: &Number| match added {
+            _ if added.is_zero() => old.clone(),
+            _ if *times == Number::ONE => old + added,
+            _ => old + &(added * times),
         };
         Self(add(&self.0, &other.0), add(&self.1, &other.1))
     }
@@ -90,17 +90,17 @@ impl Simplex {
     pub fn restrict(&mut self, form: Term, is_upper: bool, bound: Bound) -> Result<(), Reasons> {
         let unknown = self.unknown(form);
         let beyond = |a: &Value, b: &Value| if is_upper { a > b } else { a < b };
-        let own = &mut self.unknowns[unknown];
-        if own.bounds[usize::from(is_upper)].as_ref().is_some_and(|old| !beyond(&old.value, &bound.value)) {
+        let variable = &mut self.unknowns[unknown];
+        if variable.bounds[usize::from(is_upper)].as_ref().is_some_and(|old| !beyond(&old.value, &bound.value)) {
             return Ok(());
         }
         if let Some(other) =
-            own.bounds[usize::from(!is_upper)].as_ref().filter(|other| beyond(&other.value, &bound.value))
+            variable.bounds[usize::from(!is_upper)].as_ref().filter(|other| beyond(&other.value, &bound.value))
         {
             return Err(other.reasons.union(&bound.reasons));
         }
-        let target = (!own.is_basic && beyond(&own.value, &bound.value)).then(|| bound.value.clone());
-        self.trail.push((unknown, is_upper, own.bounds[usize::from(is_upper)].replace(bound)));
+        let target = (!variable.is_basic && beyond(&variable.value, &bound.value)).then(|| bound.value.clone());
+        self.trail.push((unknown, is_upper, variable.bounds[usize::from(is_upper)].replace(bound)));
         target.into_iter().for_each(|target| self.move_to(unknown, target));
         Ok(())
     }
@@ -116,7 +116,7 @@ impl Simplex {
             let part = self.unknown(product(atoms));
             parts.push((part, coefficient.clone()));
             row = match self.rows.iter().find(|(basic, _)| *basic == part) {
-                Some((_, own)) => add(&row, own, coefficient),
+                Some((_, definition)) => add(&row, definition, coefficient),
                 None => add(&row, &[(part, Number::ONE)], coefficient),
             };
         }
@@ -174,13 +174,15 @@ impl Simplex {
                 return Ok(());
             };
             let blocker = |(unknown, coefficient): &(usize, Number)| {
-                let own = &self.unknowns[*unknown];
-                own.bounds[usize::from(too_high == coefficient.is_negative())].as_ref().filter(|b| b.value == own.value)
+                let variable = &self.unknowns[*unknown];
+                variable.bounds[usize::from(too_high == coefficient.is_negative())]
+                    .as_ref()
+                    .filter(|b| b.value == variable.value)
             };
             let row = &self.rows[position].1;
             let Some((entering, slope)) = row.iter().find(|entry| blocker(entry).is_none()).cloned() else {
                 let blockers = row.iter().filter_map(blocker);
-                return Err(blockers.fold(bound.reasons.clone(), |all, own| all.union(&own.reasons)));
+                return Err(blockers.fold(bound.reasons.clone(), |all, blocker| all.union(&blocker.reasons)));
             };
             let gap = bound.value.plus(&self.unknowns[basic].value, &(-1).into());
             let inverse = &Number::ONE / &slope;
@@ -211,16 +213,16 @@ pub fn product(atoms: &[Term]) -> Term {
 }
 
 fn coefficient(row: &Row, unknown: usize) -> Option<&Number> {
-    row.binary_search_by_key(&unknown, |(own, _)| *own).ok().map(|at| &row[at].1)
+    row.binary_search_by_key(&unknown, |(column, _)| *column).ok().map(|at| &row[at].1)
 }
 
 fn add(row: &[(usize, Number)], other: &[(usize, Number)], times: &Number) -> Row {
     let mut sum = Row::with_capacity(row.len() + other.len());
     let mut left = row.iter().peekable();
     for (unknown, coefficient) in other {
-        sum.extend(std::iter::from_fn(|| left.next_if(|(own, _)| own < unknown)).cloned());
+        sum.extend(std::iter::from_fn(|| left.next_if(|(column, _)| column < unknown)).cloned());
         let added = coefficient * times;
-        let total = left.next_if(|(own, _)| own == unknown).map_or(added.clone(), |(_, own)| own + &added);
+        let total = left.next_if(|(entry, _)| entry == unknown).map_or(added.clone(), |(_, entry)| entry + &added);
         sum.extend((!total.is_zero()).then_some((*unknown, total)));
     }
     sum.extend(left.cloned());

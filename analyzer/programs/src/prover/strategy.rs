@@ -129,15 +129,15 @@ impl Search<'_> {
         for (equation, reasons) in &sides {
             let polynomial = equation.polynomial();
             let (units, multiples): (Vec<_>, Vec<_>) =
-                polynomial.varying().iter().partition(|(_, own)| own.abs() == Number::ONE);
+                polynomial.varying().iter().partition(|(_, coefficient)| coefficient.abs() == Number::ONE);
             let ([(atom, sign)], [_, ..]) = (&units[..], &multiples[..]) else { continue };
             let opposite = self.asserted.get(&equation.at_most(0)).filter(|_| !sign.is_negative());
-            let Some(opposite) = opposite.map(|own| own.union(reasons)) else { continue };
+            let Some(opposite) = opposite.map(|implied_by| implied_by.union(reasons)) else { continue };
             self.steps += sides.len();
-            for (side, own) in &sides {
+            for (side, implied_by) in &sides {
                 let new = *side - side.divide(atom[0]).0 * *equation;
                 if new != *side && new.at_least(0).children() != [new] {
-                    any |= self.add(new.at_least(0), own.union(&opposite));
+                    any |= self.add(new.at_least(0), implied_by.union(&opposite));
                 }
             }
         }

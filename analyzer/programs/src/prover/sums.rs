@@ -28,7 +28,7 @@ impl Search<'_> {
         let (folds, mut any) = (self.folds(), false);
         // It serves only to compare sums, and would hide the bounds of one that stands alone.
         let is_compared =
-            |own: &&Fold| self.atoms.iter().filter_map(|atom| Fold::of(*atom)).any(|other| other.step != own.step);
+            |fold: &&Fold| self.atoms.iter().filter_map(|atom| Fold::of(*atom)).any(|other| other.step != fold.step);
         for fold in folds.iter().filter(is_compared).copied().collect::<Vec<_>>() {
             let known = self.prover.cache.split_sums.get(&fold.value).copied();
             let lemma = known.unwrap_or_else(|| self.split(&fold));
@@ -90,20 +90,22 @@ fn change(term: Term, done: Term) -> Option<Change> {
         (strides.first()?.1.as_int() == Some(slope) && base.sort() == Sort::Int).then(|| base * -slope)
     };
     let is_cell =
-        |own: &Term| matches!(own.op(), Some(Op::Symbol(_) | Op::Ite)) && *own != done && own.mentions(&[done]);
+        |part: &Term| matches!(part.op(), Some(Op::Symbol(_) | Op::Ite)) && *part != done && part.mentions(&[done]);
     let mut found = None;
     term.walk(&mut |part| {
-        let choice = part
-            .operands_of(Op::Ite)
-            .filter(|own| found.is_none() && own[1..].iter().any(is_cell) && is_within_one_block(own[0]));
-        for (test, branches) in choice.iter().flat_map(|own| [(own[0], &own[1..]), (!own[0], &own[1..])]) {
+        let choice = part.operands_of(Op::Ite).filter(|operands| {
+            found.is_none() && operands[1..].iter().any(is_cell) && is_within_one_block(operands[0])
+        });
+        for (test, branches) in
+            choice.iter().flat_map(|operands| [(operands[0], &operands[1..]), (!operands[0], &operands[1..])])
+        {
             let parts = test.conjuncts();
-            let find = |op: Op, slope: i128| parts.iter().find_map(|own| Some((*own, position(own, op, slope)?)));
+            let find = |op: Op, slope: i128| parts.iter().find_map(|part| Some((*part, position(part, op, slope)?)));
             let (first, last) = (find(Op::NonNegative, 1), find(Op::NonNegative, -1));
             let only = first.zip(last).filter(|(first, last)| first.1 == last.1).map(|(first, _)| first);
             let point = only.or(find(Op::Zero, 1)).or(find(Op::Zero, -1)).map(|(_, at)| Change::At(test, at));
-            let cut = first.or(last.map(|(own, at)| (!own, at + 1))).filter(|_| branches.iter().all(is_cell));
-            found = found.take().or(point).or(cut.map(|(own, start)| Change::From(own, start)));
+            let cut = first.or(last.map(|(bound, at)| (!bound, at + 1))).filter(|_| branches.iter().all(is_cell));
+            found = found.take().or(point).or(cut.map(|(bound, start)| Change::From(bound, start)));
         }
         found.is_none() && !matches!(part.op(), Some(Op::Fold(_) | Op::Forall(_)))
     });

@@ -121,11 +121,15 @@ fn resolution_agrees_with_trying_every_point() {
     let atoms: [Term; 3] = integers();
     let points: Vec<[i128; 3]> = (0..343).map(|point| [1, 7, 49].map(|by| point / by % 7 - 3)).collect();
     let value = |side: &Polynomial, point: &[i128; 3]| -> i128 {
-        let at = |atom: &Term| point[atoms.iter().position(|own| own == atom).unwrap()];
-        side.parts().iter().map(|(own, times)| times.as_int().unwrap() * own.iter().map(at).product::<i128>()).sum()
+        let at = |atom: &Term| point[atoms.iter().position(|known| known == atom).unwrap()];
+        side.parts()
+            .iter()
+            .map(|(factors, times)| times.as_int().unwrap() * factors.iter().map(at).product::<i128>())
+            .sum()
     };
     for _ in 0..400 {
-        let mut monomial = || (0..rng.u8(..4)).fold(Term::int(rng.i128(-4..5)), |own, _| own * atoms[rng.usize(..3)]);
+        let mut monomial =
+            || (0..rng.u8(..4)).fold(Term::int(rng.i128(-4..5)), |product, _| product * atoms[rng.usize(..3)]);
         let random: Vec<Term> = (0..4).map(|_| monomial() + monomial() + monomial()).collect();
         let all = atoms.iter().flat_map(|atom| [*atom + 3, -*atom + 3]).chain(random);
         let sides: Vec<Polynomial> = all.map(Term::polynomial).filter(|side| side.degree() > 0).collect();

@@ -131,14 +131,14 @@ impl Block {
 
     /// `None` where the bytes lie in more than one.
     pub fn fill_over(&self, bytes: &Range<i128>) -> Option<Fill> {
-        match self.fills.iter().rev().find(|(own, _)| own.start < bytes.end && bytes.start < own.end) {
-            Some((own, fill)) => (own.start <= bytes.start && bytes.end <= own.end).then_some(*fill),
+        match self.fills.iter().rev().find(|(filled, _)| filled.start < bytes.end && bytes.start < filled.end) {
+            Some((filled, fill)) => (filled.start <= bytes.start && bytes.end <= filled.end).then_some(*fill),
             None => Some(Fill::Unset),
         }
     }
 
     pub fn put(&mut self, offset: i128, cell: Cell) {
-        if self.cells.get(&offset).is_none_or(|own| own.size != cell.size) {
+        if self.cells.get(&offset).is_none_or(|old| old.size != cell.size) {
             self.clear(offset..offset + cell.size);
         }
         self.cells.insert(offset, cell);
@@ -147,7 +147,7 @@ impl Block {
     pub fn fill(&mut self, bytes: Range<i128>, fill: Fill) {
         if !bytes.is_empty() {
             self.clear(bytes.clone());
-            self.fills.retain(|(own, _)| own.start < bytes.start || own.end > bytes.end);
+            self.fills.retain(|(filled, _)| filled.start < bytes.start || filled.end > bytes.end);
             if !matches!((fill, self.fill_over(&bytes)), (Fill::Unset, Some(Fill::Unset))) {
                 self.fills.push((bytes, fill));
             }
@@ -182,8 +182,8 @@ impl Block {
         let (start, length) = (bytes.start, bytes.end - bytes.start);
         let near =
             self.cells.range(start - WIDEST_CELL..bytes.end).map(|(offset, cell)| (offset - start, cell.clone()));
-        let fills = self.fills.iter().map(|(own, fill)| (own.start.max(start)..own.end.min(bytes.end), *fill));
-        let fills = fills.filter(|(own, _)| !own.is_empty()).map(|fill| moved(fill, -start));
+        let fills = self.fills.iter().map(|(filled, fill)| (filled.start.max(start)..filled.end.min(bytes.end), *fill));
+        let fills = fills.filter(|(filled, _)| !filled.is_empty()).map(|fill| moved(fill, -start));
         let mut part = Self { cells: near.collect(), fills: fills.collect(), ..Self::sized(Origin::Local, length) };
         part.fill(-2 * WIDEST_CELL..0, Fill::Unset);
         part.fill(length..length + WIDEST_CELL, Fill::Unset);

@@ -32,15 +32,15 @@ impl Machine<'_> {
                 self.hint(start.plus((*offset).into())?, &unit[*id].ty, *offset, *value);
             }
         }
-        let prepare = |own: &mut Self| {
-            own.bind_lengths(function)?;
+        let prepare = |this: &mut Self| {
+            this.bind_lengths(function)?;
             for id in function.parameters.iter().filter(|_| function.contract.is_none()) {
                 if let (Some(array), Some(Slot::Object(holder))) =
-                    (&unit[*id].declared_array, own.state.variables.get(id).cloned())
+                    (&unit[*id].declared_array, this.state.variables.get(id).cloned())
                 {
-                    let start = own.read(holder, &unit[*id].ty)?.ok_or(Stop::Abandoned)?.pointer()?;
-                    let span = Span { start, bytes: own.size_of(array)? };
-                    (span.bytes > 0 && own.make_valid(span, !unit[*id].points_to_const, 1))
+                    let start = this.read(holder, &unit[*id].ty)?.ok_or(Stop::Abandoned)?.pointer()?;
+                    let span = Span { start, bytes: this.size_of(array)? };
+                    (span.bytes > 0 && this.make_valid(span, !unit[*id].points_to_const, 1))
                         .then_some(())
                         .ok_or(Stop::Abandoned)?;
                 }
@@ -63,7 +63,7 @@ impl Machine<'_> {
             .try_for_each(|clause| self.check_clause(clause, Role::Assertion, None).map(drop))?;
         if let Some(assigns) = &contract.assigns {
             let spans: Ran<Vec<Span>> =
-                assigns.regions.iter().map(|region| self.in_logic(|own| own.span(region))).collect();
+                assigns.regions.iter().map(|region| self.in_logic(|this| this.span(region))).collect();
             self.frame = spans.ok().map(|spans| (spans, assigns.loc));
         }
         let holders = function.parameters.iter().zip(self.arguments.clone());
@@ -82,7 +82,7 @@ impl Machine<'_> {
     }
 
     fn hint(&mut self, at: Pointer, whole: &Type, offset: u64, value: f64) {
-        let ty = self.context.unit.cells(whole).into_iter().flatten().find(|(own, _)| *own == offset).map(|(_, ty)| ty);
+        let ty = self.context.unit.cells(whole).into_iter().flatten().find(|(at, _)| *at == offset).map(|(_, ty)| ty);
         let datum = match ty {
             Some(Type::Int(int)) => Datum::Int((value as i128).clamp(int.least(), int.greatest())),
             Some(Type::Float(float)) => Datum::Float(Float::exactly(float.round(value))),
@@ -93,7 +93,7 @@ impl Machine<'_> {
 
     fn bind_lengths(&mut self, function: &Function) -> Ran<()> {
         for (id, length) in &function.lengths {
-            let value = self.in_logic(|own| own.evaluate(length)).map_err(|_| Stop::Abandoned)?;
+            let value = self.in_logic(|this| this.evaluate(length)).map_err(|_| Stop::Abandoned)?;
             self.state.variables.insert(*id, Slot::Value(Some(value), None));
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Machine<'_> {
         }
         let body = function.body.as_ref().ok_or(Stop::Abandoned)?;
         self.calls.extend(call);
-        let flow = self.with_parameters(function, arguments, |own| own.execute(body))?;
+        let flow = self.with_parameters(function, arguments, |this| this.execute(body))?;
         self.calls.pop();
         self.watches.truncate(watches);
         match flow {
@@ -167,16 +167,16 @@ impl Machine<'_> {
         }
         let values = arguments.iter().map(|argument| self.evaluate(argument)).collect::<Ran<Vec<_>>>()?;
         let Some(contract) = &function.contract else { return self.run_body(function, values, Some(expr.loc)) };
-        let result = self.with_parameters(function, values.clone(), |own| {
-            own.logic.has_exact_inputs = own.context.needs_exact_inputs(function);
+        let result = self.with_parameters(function, values.clone(), |this| {
+            this.logic.has_exact_inputs = this.context.needs_exact_inputs(function);
             for clause in &contract.requires {
-                own.check_clause(clause, Role::Requires, Some(expr.loc))?.then_some(()).ok_or(Stop::Abandoned)?;
+                this.check_clause(clause, Role::Requires, Some(expr.loc))?.then_some(()).ok_or(Stop::Abandoned)?;
             }
             let regions = contract.assigns.iter().flat_map(|assigns| &assigns.regions);
             let spans: Vec<Span> = regions
-                .map(|region| own.in_logic(|own| own.span(region)).map_err(|_| Stop::Abandoned))
+                .map(|region| this.in_logic(|this| this.span(region)).map_err(|_| Stop::Abandoned))
                 .collect::<Ran<_>>()?;
-            function.body.is_none().then(|| own.imagine(function, contract, &spans, expr)).transpose()
+            function.body.is_none().then(|| this.imagine(function, contract, &spans, expr)).transpose()
         })?;
         result.map_or_else(|| self.run_body(function, values, Some(expr.loc)), Ok)
     }
@@ -197,7 +197,7 @@ impl Machine<'_> {
         self.result = outer;
         let Some(holder) = holder else { return Ok(Datum::Int(0)) };
         let result = self.take(holder, &function.result)?.ok_or(Stop::Abandoned)?;
-        self.note(call.loc, |own| format!("`{}` returns {}", function.name, own.show(&result)));
+        self.note(call.loc, |this| format!("`{}` returns {}", function.name, this.show(&result)));
         Ok(result)
     }
 
@@ -270,10 +270,12 @@ impl Machine<'_> {
             other => other,
         };
         if self.outside_library(call.loc) == call.loc {
-            self.note(call.loc, |own| format!("`{}` gives {}", own.context.unit.excerpt(call.loc), own.show(&value)));
+            self.note(call.loc, |this| {
+                format!("`{}` gives {}", this.context.unit.excerpt(call.loc), this.show(&value))
+            });
         } else if value.int().is_ok_and(|value| value < 0) {
-            self.note(call.loc, |own| {
-                format!("`{}` may have failed", own.context.unit.excerpt(own.outside_library(call.loc)))
+            self.note(call.loc, |this| {
+                format!("`{}` may have failed", this.context.unit.excerpt(this.outside_library(call.loc)))
             });
         }
         Ok(value)
@@ -282,8 +284,8 @@ impl Machine<'_> {
     fn malloc(&mut self, bytes: i128, call: &Expr) -> Ran<Pointer> {
         let largest = LARGEST_BLOCK.min(self.context.unit.abi.ptrdiff_t().greatest());
         if self.inputs.malloc_fails() || !(0..largest).contains(&bytes) {
-            self.note(call.loc, |own| {
-                format!("`{}` gives null", own.context.unit.excerpt(own.outside_library(call.loc)))
+            self.note(call.loc, |this| {
+                format!("`{}` gives null", this.context.unit.excerpt(this.outside_library(call.loc)))
             });
             return Ok(Pointer::default());
         }

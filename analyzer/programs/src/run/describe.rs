@@ -33,7 +33,7 @@ impl Machine<'_> {
         globals.sort();
         for (id, block) in globals {
             let (variable, start) = (&self.context.unit[id], Pointer { block, ..Pointer::default() });
-            if self.key_at(start).is_some_and(|key| self.inputs.values.keys().any(|own| own.0 == key.0)) {
+            if self.key_at(start).is_some_and(|key| self.inputs.values.keys().any(|drawn| drawn.0 == key.0)) {
                 parts.push(format!(
                     "{} = {}",
                     variable.name,

@@ -64,7 +64,7 @@ impl Machine<'_> {
                 self.current.pop().filter(|_| *yields_old).unwrap_or(new)
             }
             ExprKind::Current => self.current.last().cloned().ok_or(Stop::Abandoned)?,
-            ExprKind::Call(id, arguments) => self.deeper(|own| own.call(*id, arguments, expr))?,
+            ExprKind::Call(id, arguments) => self.deeper(|this| this.call(*id, arguments, expr))?,
             ExprKind::CallThrough(pointer, _) if !self.truth(pointer)? => {
                 return Err(self.fault(expr.loc, Check::Callee, None));
             }
@@ -79,7 +79,7 @@ impl Machine<'_> {
                     datum @ Datum::Struct(_) if value.ty != Type::Void => Slot::Object(self.spill(datum, &value.ty)?),
                     datum => Slot::Value(Some(datum), None),
                 };
-                self.with_bound(&[*variable], vec![slot], |own| own.evaluate(body))?
+                self.with_bound(&[*variable], vec![slot], |this| this.evaluate(body))?
             }
             ExprKind::Math(math, arguments) => self.math(*math, arguments, expr)?,
             ExprKind::Compare(..) | ExprKind::Not(_) | ExprKind::And(..) | ExprKind::Or(..) => {
@@ -160,7 +160,7 @@ impl Machine<'_> {
             self.has_diverged |= real != Some(machine);
             return Ok(machine);
         }
-        let is_special = |own: Float| !own.machine.is_finite() && own.real.finite().is_none();
+        let is_special = |value: Float| !value.machine.is_finite() && value.real.finite().is_none();
         match self.logic.is_on_machine {
             true if is_special(a) || is_special(b) => Ok(machine),
             true => real.ok_or(Stop::Undecided),
@@ -210,8 +210,8 @@ impl Machine<'_> {
             return Ok(Datum::Int(0));
         }
         let value = self.evaluate(inner)?;
-        let outside = |own: &Self, value: &Datum| {
-            own.fault(expr.loc, Check::Conversion, Some(format!("the value is {}", own.show(value))))
+        let outside = |this: &Self, value: &Datum| {
+            this.fault(expr.loc, Check::Conversion, Some(format!("the value is {}", this.show(value))))
         };
         Ok(match (&value, &expr.ty) {
             (Datum::Int(whole), Type::Int(int)) => {
@@ -262,10 +262,11 @@ impl Machine<'_> {
                 let result = Float::apply(math, &operands);
                 if !math.classifies() {
                     return Ok(Datum::Float(self.settle(result, &expr.ty)));
-                } else if self.logic.is_active && operands.iter().any(|own| own.real == FloatRange::ALL) {
+                } else if self.logic.is_active && operands.iter().any(|operand| operand.real == FloatRange::ALL) {
                     return Err(Stop::Undecided);
                 }
-                self.has_diverged |= !self.logic.is_active && operands.iter().any(|own| !own.machine.is_finite());
+                self.has_diverged |=
+                    !self.logic.is_active && operands.iter().any(|operand| !operand.machine.is_finite());
                 Datum::Int(result.machine as i128)
             }
         })
@@ -327,8 +328,8 @@ impl Machine<'_> {
             Place::Variable(id) => match self.state.variables.get(&id).cloned() {
                 Some(Slot::Value(None, _)) | None if self.context.options.ideal => {
                     let value = self.draw(&expr.ty)?;
-                    self.note(expr.loc, |own| {
-                        format!("`{}` starts as {}", own.context.unit[id].name, own.show(&value))
+                    self.note(expr.loc, |this| {
+                        format!("`{}` starts as {}", this.context.unit[id].name, this.show(&value))
                     });
                     self.state.variables.insert(id, Slot::Value(Some(value.clone()), None));
                     Some(value)
@@ -356,8 +357,8 @@ impl Machine<'_> {
                     && self.inputs.chance(10)
                 {
                     let sample = self.draw(&expr.ty)?;
-                    self.note(expr.loc, |own| {
-                        format!("`{}` has changed to {}", own.context.unit.excerpt(expr.loc), own.show(&sample))
+                    self.note(expr.loc, |this| {
+                        format!("`{}` has changed to {}", this.context.unit.excerpt(expr.loc), this.show(&sample))
                     });
                     self.put(start, &expr.ty, sample)?;
                 }

@@ -153,8 +153,8 @@ impl Machine<'_> {
     /// `None` where some of its bytes were drawn as part of another type.
     pub fn input(&mut self, key: Key, ty: &Type) -> Ran<Option<Datum>> {
         self.logic.read(key);
-        if let Some((datum, own)) = self.inputs.values.get(&key) {
-            return Ok(own.is_like(ty).then(|| datum.clone()));
+        if let Some((datum, drawn_as)) = self.inputs.values.get(&key) {
+            return Ok(drawn_as.is_like(ty).then(|| datum.clone()));
         }
         let size = self.size_of(ty)?;
         if self.drawn_over(key, size).is_some() {
@@ -196,19 +196,19 @@ impl Machine<'_> {
     fn draw_pointer(&mut self, pointee: &Type) -> Ran<Pointer> {
         if self.inputs.pointers.len() < MOST_SHARED && self.inputs.chance(self.inputs.odd_pointers) {
             // Bytes may lie in any object, and an integer in one of the other sign.
-            let may_share = |own: &Type| match (own.element().scalar(), pointee.element().scalar()) {
+            let may_share = |earlier: &Type| match (earlier.element().scalar(), pointee.element().scalar()) {
                 (a, b) if [a, b].iter().flatten().any(|scalar| scalar.is_byte()) => {
-                    *own != Type::Void && *pointee != Type::Void
+                    *earlier != Type::Void && *pointee != Type::Void
                 }
-                (Some(a), Some(b)) if own != pointee => a != tensorproof_c_ir::Scalar::Pointer && a.is_twin_of(b),
-                _ => own == pointee,
+                (Some(a), Some(b)) if earlier != pointee => a != tensorproof_c_ir::Scalar::Pointer && a.is_twin_of(b),
+                _ => earlier == pointee,
             };
             let all = &self.inputs.pointers;
             let fits = |start: &Pointer| {
                 self.is_aligned(*start, pointee)
-                    && all.iter().all(|(other, own)| other.block != start.block || may_share(own))
+                    && all.iter().all(|(other, earlier)| other.block != start.block || may_share(earlier))
             };
-            let alike: Vec<Pointer> = all.iter().map(|(own, _)| *own).filter(fits).collect();
+            let alike: Vec<Pointer> = all.iter().map(|(pointer, _)| *pointer).filter(fits).collect();
             let size = self.context.unit.fixed_size(pointee).unwrap_or(0);
             let shift = if self.inputs.rng.bool() { 0 } else { self.inputs.rng.i128(-2..=2) };
             let shared = self.inputs.rng.choice(alike).filter(|_| self.inputs.chance(80));

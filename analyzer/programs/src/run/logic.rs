@@ -54,7 +54,7 @@ impl Machine<'_> {
         let mut is_certain = true;
         for conjunct in clause.condition.conjuncts() {
             self.logic.instance.clear();
-            match self.in_logic(|own| own.part(conjunct, is_exact)) {
+            match self.in_logic(|this| this.part(conjunct, is_exact)) {
                 Ok(true) => {}
                 Ok(false) => {
                     let detail = (!self.logic.instance.is_empty())
@@ -85,10 +85,10 @@ impl Machine<'_> {
             },
             ExprKind::Or(a, b) if reader.is_premise(a) => Ok(self.truth(a)? || self.part(b, is_exact)?),
             ExprKind::Quantified { universal: true, variables, body } => {
-                self.quantify(variables, body, true, &mut |own| own.part(body, is_exact))
+                self.quantify(variables, body, true, &mut |this| this.part(body, is_exact))
             }
             ExprKind::Let(..) | ExprKind::Apply(..) if self.context.expands(expr) => {
-                self.expand(expr, |own, body| own.part(body, is_exact))
+                self.expand(expr, |this, body| this.part(body, is_exact))
             }
             _ => {
                 self.logic.is_on_machine = reader.is_on_machine(expr, is_exact);
@@ -100,7 +100,7 @@ impl Machine<'_> {
     pub fn logic_term(&mut self, expr: &Expr) -> Ran<Datum> {
         Ok(Datum::Int(i128::from(match &expr.kind {
             ExprKind::Quantified { universal, variables, body } => {
-                self.quantify(variables, body, *universal, &mut |own| own.truth(body))?
+                self.quantify(variables, body, *universal, &mut |this| this.truth(body))?
             }
             ExprKind::Valid { region, writable } => {
                 let span = self.span(region)?;
@@ -117,7 +117,7 @@ impl Machine<'_> {
             ExprKind::Let(..) | ExprKind::Apply(..) => return self.expand(expr, Self::evaluate),
             ExprKind::Sum(variable, parts) => return self.sum(*variable, parts),
             ExprKind::At(label, inner) => {
-                return self.state_at(*label).and_then(|then| self.in_state(then, |own| own.evaluate(inner)));
+                return self.state_at(*label).and_then(|then| self.in_state(then, |this| this.evaluate(inner)));
             }
             _ => {
                 let slot = self.result.clone().ok_or(Stop::Undecided)?;
@@ -163,12 +163,15 @@ impl Machine<'_> {
             _ => return Err(Stop::Undecided),
         };
         let slots = arguments.iter().map(|argument| self.slot(argument)).collect::<Ran<Vec<_>>>()?;
-        let read = |own: &mut Self| own.with_bound(variables, slots, |own| own.deeper(|own| read(own, body)));
+        let read = |this: &mut Self| this.with_bound(variables, slots, |this| this.deeper(|this| read(this, body)));
         let ExprKind::Apply(_, _, labels) = &expr.kind else { return read(self) };
         let states = labels.iter().map(|label| self.state_at(*label)).collect::<Ran<Vec<_>>>()?;
         let (first, now) = (states.first().cloned().flatten(), labels.len() > 1 && self.has_started);
-        let states =
-            states.into_iter().filter(|_| now).map(|own| own.unwrap_or_else(|| Rc::new(self.state.clone()))).collect();
+        let states = states
+            .into_iter()
+            .filter(|_| now)
+            .map(|state| state.unwrap_or_else(|| Rc::new(self.state.clone())))
+            .collect();
         let outer = std::mem::replace(&mut self.logic.labels, states);
         let value = self.in_state(first, read);
         self.logic.labels = outer;
@@ -235,7 +238,7 @@ impl Machine<'_> {
     fn sum(&mut self, variable: VariableId, [low, high, body]: &[Expr; 3]) -> Ran<Datum> {
         let zero = if body.ty.is_integer() { Datum::Int(0) } else { Datum::Float(Float::exactly(0.0)) };
         (self.integer(low)?..=self.integer(high)?).try_fold(zero, |total, index| {
-            Ok(match (total, self.with_integer(variable, index, |own| own.evaluate(body))?) {
+            Ok(match (total, self.with_integer(variable, index, |this| this.evaluate(body))?) {
                 (Datum::Int(a), Datum::Int(b)) => Datum::Int(a.checked_add(b).ok_or(Stop::Abandoned)?),
                 (a, b) => Datum::Float(a.float()?.arithmetic(Arithmetic::Add, b.float()?)),
             })
@@ -305,7 +308,7 @@ impl Machine<'_> {
         }
         for value in start..=end {
             self.spend(1)?;
-            match self.with_integer(*variable, value, |own| own.quantify(rest, body, universal, test)) {
+            match self.with_integer(*variable, value, |this| this.quantify(rest, body, universal, test)) {
                 Ok(holds) if holds == universal => self.logic.instance.clear(),
                 Ok(holds) => {
                     self.logic.instance.splice(..0, universal.then(|| format!("{} = {value}", declared.name)));
@@ -337,9 +340,9 @@ impl Machine<'_> {
         let mut found = Vec::new();
         for premise in premises {
             let ExprKind::Compare(comparison, a, b) = &premise.kind else { continue };
-            for (own, comparison, other) in [(a, *comparison, b), (b, comparison.mirrored(), a)] {
+            for (side, comparison, other) in [(a, *comparison, b), (b, comparison.mirrored(), a)] {
                 let margin =
-                    match (if is_upper { comparison } else { comparison.mirrored() }, named(own) == Some(variable)) {
+                    match (if is_upper { comparison } else { comparison.mirrored() }, named(side) == Some(variable)) {
                         (Comparison::Less, true) => {
                             if is_upper {
                                 -1

@@ -267,10 +267,11 @@ impl Machine<'_> {
         let is_outer = matches!(self.block(span.start).origin, Origin::Input | Origin::Global);
         let Some((allowed, clause)) = self.frame.as_ref().filter(|_| is_outer) else { return Ok(()) };
         let mut reached = span.start.offset;
-        let covers =
-            |own: &&Span, at: i128| own.start.block == span.start.block && (own.start.offset..own.end()).contains(&at);
+        let covers = |region: &&Span, at: i128| {
+            region.start.block == span.start.block && (region.start.offset..region.end()).contains(&at)
+        };
         while reached < span.end() {
-            let next = allowed.iter().find(|own| covers(own, reached));
+            let next = allowed.iter().find(|region| covers(region, reached));
             reached = next.ok_or_else(|| self.fault(loc, Check::Frame(*clause), None))?.end();
         }
         Ok(())

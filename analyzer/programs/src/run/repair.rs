@@ -38,7 +38,7 @@ impl Machine<'_> {
             prepare(self)?;
             (self.logic.reads, self.logic.is_on_machine) = (Some(Vec::new()), true);
             let done =
-                self.in_logic(|own| clauses.iter().try_for_each(|clause| own.enforce(&clause.condition, &mut pass)));
+                self.in_logic(|this| clauses.iter().try_for_each(|clause| this.enforce(&clause.condition, &mut pass)));
             self.logic.reads = None;
             match done {
                 Ok(()) if !pass.has_revised => {
@@ -56,13 +56,13 @@ impl Machine<'_> {
         match &expr.kind {
             ExprKind::And(a, b) => return self.enforce(a, pass).and_then(|()| self.enforce(b, pass)),
             ExprKind::Let(..) | ExprKind::Apply(..) => {
-                return self.guarded(pass, |own, pass| own.expand(expr, |own, body| own.enforce(body, pass)));
+                return self.guarded(pass, |this, pass| this.expand(expr, |this, body| this.enforce(body, pass)));
             }
             ExprKind::Quantified { universal: true, variables, body } => {
-                let each = |own: &mut Self, pass: &mut Pass| {
-                    own.quantify(variables, body, true, &mut |own| own.enforce(body, pass).map(|()| true))
+                let each = |this: &mut Self, pass: &mut Pass| {
+                    this.quantify(variables, body, true, &mut |this| this.enforce(body, pass).map(|()| true))
                 };
-                return self.guarded(pass, |own, pass| each(own, pass).map(drop));
+                return self.guarded(pass, |this, pass| each(this, pass).map(drop));
             }
             _ => {}
         }
@@ -153,9 +153,10 @@ impl Machine<'_> {
     /// Whether it changed an input so that the comparison should hold.
     fn solve(&mut self, comparison: Comparison, a: &Expr, b: &Expr, mark: usize, pass: &Pass) -> Ran<bool> {
         let mut sides = Vec::new();
-        for (own, comparison, other) in [(a, comparison, b), (b, comparison.mirrored(), a)] {
-            sides
-                .extend(self.key_of(own)?.filter(|key| key.0 >= pass.first_source).map(|key| (key, comparison, other)));
+        for (side, comparison, other) in [(a, comparison, b), (b, comparison.mirrored(), a)] {
+            sides.extend(
+                self.key_of(side)?.filter(|key| key.0 >= pass.first_source).map(|key| (key, comparison, other)),
+            );
         }
         if sides.len() == 2 && self.inputs.chance(30) {
             sides.reverse();
@@ -179,8 +180,8 @@ impl Machine<'_> {
             }
             (Datum::Float(limit), Type::Float(float)) => {
                 let near = float.round(limit.machine + gap(comparison) as f64 / 4.0);
-                let steps = [near, near * (1.0 + 1e-7), near * (1.0 - 1e-7)].map(|own| float.round(own));
-                let Some(value) = steps.into_iter().find(|own| comparison.holds(*own, limit.machine)) else {
+                let steps = [near, near * (1.0 + 1e-7), near * (1.0 - 1e-7)].map(|step| float.round(step));
+                let Some(value) = steps.into_iter().find(|step| comparison.holds(*step, limit.machine)) else {
                     return Ok(false);
                 };
                 Datum::Float(if comparison == Comparison::Equal && self.has_started {

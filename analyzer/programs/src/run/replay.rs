@@ -39,12 +39,13 @@ impl Machine<'_> {
         let mut globals: Vec<_> = self.globals.iter().map(|(id, block)| (*block, &unit[*id])).collect();
         globals.sort_by_key(|(block, _)| *block);
         // A function's own static variables have no name outside it.
-        let is_outer =
-            |own: &tensorproof_c_ir::Variable| unit.functions.iter().all(|function| !function.extent.holds(own.loc));
-        let named = globals
-            .into_iter()
-            .filter(|(_, own)| !own.is_const && matches!(own.storage, Storage::Static(_)) && is_outer(own));
-        objects.extend(named.map(|(block, own)| (block, format!("(char *)&{}", own.name))));
+        let is_outer = |variable: &tensorproof_c_ir::Variable| {
+            unit.functions.iter().all(|function| !function.extent.holds(variable.loc))
+        };
+        let named = globals.into_iter().filter(|(_, variable)| {
+            !variable.is_const && matches!(variable.storage, Storage::Static(_)) && is_outer(variable)
+        });
+        objects.extend(named.map(|(block, variable)| (block, format!("(char *)&{}", variable.name))));
         for (number, block) in self.state.blocks.iter().enumerate().filter(|(_, block)| block.origin == Origin::Input) {
             let (name, extent) = (format!("replay_block{number}"), &block.extent);
             let _ = writeln!(
@@ -75,8 +76,8 @@ impl Machine<'_> {
         }
 
         let file = &unit.sources[function.loc.source as usize].path;
-        let file = std::path::absolute(file).ok()?.to_str().filter(|own| !own.contains(['"', '\n']))?.to_owned();
-        let others = unit.origins.iter().filter(|own| **own == Provenance::Given).count() > 1;
+        let file = std::path::absolute(file).ok()?.to_str().filter(|text| !text.contains(['"', '\n']))?.to_owned();
+        let others = unit.origins.iter().filter(|origin| **origin == Provenance::Given).count() > 1;
         let mut text = format!(
             "/* Build this{} with -fsanitize=address,undefined, or clang's -fsanitize=memory for what is never written.\n   \
              No sanitizer looks at annotations, and input from outside the program is not replayed. */\n",

@@ -62,7 +62,7 @@ impl Float {
         let (a, b) = (self.real, other.real);
         if !a.is_finite() || !b.is_finite() {
             // An infinity that the source spells out, such as the start of a running maximum, is no rounding.
-            let is_sharp = |own: FloatRange| own.is_finite() || (own.low() == own.high() && !own.nan);
+            let is_sharp = |range: FloatRange| range.is_finite() || (range.low() == range.high() && !range.nan);
             return (is_sharp(a) && is_sharp(b) && a.is_finite() != b.is_finite())
                 .then(|| comparison.holds(a.low(), b.low()));
         }
@@ -78,7 +78,7 @@ impl Float {
             compute(math, a, b, c)
         };
         let real = match (math, operands) {
-            _ if operands.iter().any(|own| own.real.nan) => FloatRange::ALL,
+            _ if operands.iter().any(|operand| operand.real.nan) => FloatRange::ALL,
             (Math::Abs, [a]) => a.real.abs(),
             (Math::Max, [a, b]) => a.real.max(b.real),
             (Math::Min, [a, b]) => a.real.min(b.real),
@@ -87,11 +87,12 @@ impl Float {
             }
             _ => {
                 // Over so short a range, the values at the ends are within the margin of all between, or far apart.
-                let is_narrow = |own: &Float| {
-                    own.real.is_finite() && own.real.high() - own.real.low() <= 1e-9 * own.real.magnitude().min(1.0)
+                let is_narrow = |operand: &Float| {
+                    operand.real.is_finite()
+                        && operand.real.high() - operand.real.low() <= 1e-9 * operand.real.magnitude().min(1.0)
                 };
-                let ends =
-                    FloatRange::point(at(&|own| own.real.low())).join(&FloatRange::point(at(&|own| own.real.high())));
+                let ends = FloatRange::point(at(&|operand| operand.real.low()))
+                    .join(&FloatRange::point(at(&|operand| operand.real.high())));
                 let is_smooth = ends.is_finite() && ends.high() - ends.low() <= 1e-6 * ends.magnitude();
                 if operands.iter().all(is_narrow) && is_smooth {
                     ends + FloatRange::within(1e-6 * ends.magnitude() + 1e-12)
@@ -100,7 +101,7 @@ impl Float {
                 }
             }
         };
-        Self { machine: at(&|own| own.machine), real }
+        Self { machine: at(&|operand| operand.machine), real }
     }
 }
 

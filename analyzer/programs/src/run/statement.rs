@@ -90,7 +90,7 @@ impl Machine<'_> {
             }
             inner.invariants.iter().try_for_each(|clause| self.check_clause(clause, role, None).map(drop))?;
             if let Some(variant) = &inner.variant {
-                let now = self.in_logic(|own| own.integer(variant)).ok();
+                let now = self.in_logic(|this| this.integer(variant)).ok();
                 if let Some((last, now)) = last.zip(now).filter(|(last, now)| *last < 0 || now >= last) {
                     return Err(self.fault(variant.loc, Check::Variant, Some(format!("it goes from {last} to {now}"))));
                 }

@@ -111,8 +111,8 @@ impl Executor<'_> {
             ..Block::new(bytes, self.variable_alignment(id))
         });
         self.objects.insert(id, start);
-        let sizes = self.objects.values().filter_map(|start| self.memory.block(start.block)).map(|own| own.bytes);
-        let fits = sizes.fold(Term::int(0), |sum, own| sum + own).at_most(STACK_BYTES);
+        let sizes = self.objects.values().filter_map(|start| self.memory.block(start.block)).map(|block| block.bytes);
+        let fits = sizes.fold(Term::int(0), |sum, bytes| sum + bytes).at_most(STACK_BYTES);
         if !fits.is(true) && !self.context.options.ideal && (bytes.as_int().is_none() || fits.is(false)) {
             self.require(variable.loc, Check::Stack, fits);
         }
@@ -184,7 +184,7 @@ impl Executor<'_> {
     fn may_be_library_state(&self, block: Term) -> bool {
         let unit = self.context.unit;
         let is_state = |id: VariableId| unit[id].is_volatile && unit.origin(unit[id].loc) == Origin::Library;
-        !by_cases(block, &|own| Term::bool(self.global(own).is_some_and(is_state))).is(false)
+        !by_cases(block, &|case| Term::bool(self.global(case).is_some_and(is_state))).is(false)
     }
 
     fn contents(&mut self, place: Place, expr: &Expr) -> Value {
@@ -303,8 +303,8 @@ impl Executor<'_> {
 
     /// A block's size, and whether it may be written.
     pub fn measures(&mut self, block: Term) -> (Term, Term) {
-        if let Some(own) = self.memory.block(block) {
-            return (own.bytes, Term::bool(own.is_writable));
+        if let Some(known) = self.memory.block(block) {
+            return (known.bytes, Term::bool(known.is_writable));
         }
         let global = self.global(block).map(|id| &self.context.unit[id]);
         match global.and_then(|global| Some((self.context.unit.fixed_size(&global.ty)?, global.is_const))) {

@@ -80,7 +80,7 @@ impl Executor<'_> {
         at: Pointer,
     ) -> Term {
         let same = self.memory.same_block(block, at.block);
-        let is_private = |block: Term| self.memory.block(block).is_some_and(|own| own.is_private);
+        let is_private = |block: Term| self.memory.block(block).is_some_and(|known| known.is_private);
         if same.is(false) || (block != at.block && (is_private(block) || is_private(at.block))) {
             return Term::bool(false);
         }
@@ -90,7 +90,7 @@ impl Executor<'_> {
             let differ = match ours == theirs {
                 true => !kinds.contains(&scalar),
                 false => {
-                    self.is_typed(ours) && self.is_typed(theirs) && !kinds.iter().any(|own| own.is_twin_of(scalar))
+                    self.is_typed(ours) && self.is_typed(theirs) && !kinds.iter().any(|kind| kind.is_twin_of(scalar))
                 }
             };
             let cell = Range { start: Pointer { block: theirs, ..at }, bytes };
@@ -110,12 +110,12 @@ impl Executor<'_> {
         [(a, ours), (b, theirs)]
             .iter()
             .all(|(range, ty)| self.is_typed(range.start.block) && self.is_native(*range, ty).is(true))
-            && self.context.unit.scalars(theirs).iter().all(|other| !kinds.iter().any(|own| own.is_twin_of(*other)))
+            && self.context.unit.scalars(theirs).iter().all(|other| !kinds.iter().any(|kind| kind.is_twin_of(*other)))
     }
 
     /// What a callee takes for granted: that the memory which it is given holds objects of the types that it names.
     pub fn require_types(&mut self, given: &[Valid], call: Loc) {
-        let typed: Vec<&Valid> = given.iter().filter(|own| !own.declared.is_raw()).collect();
+        let typed: Vec<&Valid> = given.iter().filter(|valid| !valid.declared.is_raw()).collect();
         let mut parts = Vec::new();
         for (position, a) in typed.iter().enumerate() {
             // The callee may also know it by name.
@@ -129,7 +129,7 @@ impl Executor<'_> {
                 .iter()
                 .filter(|b| (a.is_writable || b.is_writable) && !are_twins(&a.declared, &b.declared))
             {
-                let [ours, theirs] = [a, b].map(|own| own.range.start.dereferenced().block);
+                let [ours, theirs] = [a, b].map(|valid| valid.range.start.dereferenced().block);
                 let is_known = ours == theirs || (self.is_typed(ours) && self.is_typed(theirs));
                 let are_native = self.is_native(a.range, &a.declared) & self.is_native(b.range, &b.declared);
                 parts.push((are_native & Term::bool(is_known)) | a.range.separated(&b.range) | !a.formula | !b.formula);
@@ -166,7 +166,7 @@ impl Executor<'_> {
 
     fn base_alignment(&self, block: Term) -> Option<i128> {
         let global = self.global(block).map(|id| self.variable_alignment(id));
-        self.memory.block(block).map(|own| own.alignment).or(global)
+        self.memory.block(block).map(|known| known.alignment).or(global)
     }
 
     pub fn variable_alignment(&self, id: tensorproof_c_ir::VariableId) -> i128 {
@@ -188,12 +188,12 @@ impl Executor<'_> {
     /// The type of the elements that a range is made of, as far as its form shows.
     pub fn element_of(&self, range: Range, pointee: &Type) -> Type {
         let fills = |element: &Type| range.bytes.is_multiple_of(self.size_of_element(element));
-        let own = self
+        let declared = self
             .memory
             .layouts
             .get(&range.start.block)
             .map(|layout| (&layout.element, range.start.offset - layout.origin));
-        match own {
+        match declared {
             _ if !pointee.is_raw() && fills(pointee.element()) => pointee.element().clone(),
             Some((element, offset)) if fills(element) && offset.is_multiple_of(self.size_of_element(element)) => {
                 element.clone()

@@ -109,30 +109,31 @@ impl Executor<'_> {
         scalar: Scalar,
         at: Pointer,
     ) -> Option<(Term, Cell)> {
-        let (Kind::Cells(own), kind, abi) = (store.kind, Kind::Cells(scalar), self.context.unit.abi) else {
+        let (Kind::Cells(stored_as), kind, abi) = (store.kind, Kind::Cells(scalar), self.context.unit.abi) else {
             return None;
         };
-        let (stored, range) = (type_of(own), Range { start: store.at, bytes: self.size(store.kind).into() });
+        let (stored, range) = (type_of(stored_as), Range { start: store.at, bytes: self.size(store.kind).into() });
         let is_native = |block| self.is_native(Range { start: Pointer { block, ..store.at }, ..range }, &stored);
         let reaches = self.may_reach(store.at.block, &stored, &is_native, scalar, at);
         if reaches.is(false) {
             return None;
         }
         // In bits, from the start of the store.
-        let [ours, theirs] =
-            [own, scalar].map(|scalar| abi.bits(scalar)).map(|bits| (i128::from(bits.start), i128::from(bits.end)));
+        let [ours, theirs] = [stored_as, scalar]
+            .map(|scalar| abi.bits(scalar))
+            .map(|bits| (i128::from(bits.start), i128::from(bits.end)));
         let shift = (at.offset - store.at.offset) * 8;
         let test = reaches & shift.within(ours.0 - theirs.1 + 1, ours.1 - theirs.0 - 1);
         if test.is(false) {
             return None;
         }
         let (fresh, is_whole) =
-            (self.fresh_cell(store.contents, kind, at), !own.is_bit_field() && !scalar.is_bit_field());
+            (self.fresh_cell(store.contents, kind, at), !stored_as.is_bit_field() && !scalar.is_bit_field());
         let is_inside = shift.within(ours.0 - theirs.0, ours.1 - theirs.1).is(true) || (is_whole && theirs.1 <= ours.1);
         let is_named = self.memory.block(at.block).is_some_and(|block| block.is_private);
-        let cell = match (own, scalar, store.cell.value.as_int().zip(shift.as_int())) {
+        let cell = match (stored_as, scalar, store.cell.value.as_int().zip(shift.as_int())) {
             (_, Scalar::Int(IntType { is_bool: true, shift: None, .. }), _) => fresh,
-            (_, Scalar::Int(int), _) if own.is_twin_of(scalar) && is_whole => {
+            (_, Scalar::Int(int), _) if stored_as.is_twin_of(scalar) && is_whole => {
                 Cell { value: with_sign(store.cell.value, int), ..store.cell }
             }
             (Scalar::Int(_), Scalar::Int(int), Some((value, shift))) if is_inside && is_whole && scalar.is_byte() => {
@@ -151,7 +152,7 @@ impl Executor<'_> {
             _ if is_inside => Cell { written: store.cell.written, ..fresh },
             _ if is_whole && store.at.block == at.block => {
                 let joined = self.assemble(version, scalar, at, fresh);
-                if own.is_byte() || is_named { joined } else { Cell { written: joined.written, ..fresh } }
+                if stored_as.is_byte() || is_named { joined } else { Cell { written: joined.written, ..fresh } }
             }
             _ => Cell { written: store.cell.written & self.read(below, kind, at).written, ..fresh },
         };
@@ -176,15 +177,15 @@ impl Executor<'_> {
     }
 
     /// That the cells of another kind which have the bytes of this one are written.
-    pub fn is_written_as(&mut self, version: Version, own: Kind, kind: Kind, at: Pointer) -> Term {
-        let (step, size) = (self.size(own), self.size(kind));
-        let starts: Vec<Pointer> = match (own, kind) {
+    pub fn is_written_as(&mut self, version: Version, stored_as: Kind, kind: Kind, at: Pointer) -> Term {
+        let (step, size) = (self.size(stored_as), self.size(kind));
+        let starts: Vec<Pointer> = match (stored_as, kind) {
             (Kind::Cells(a), Kind::Cells(b)) if a.is_bit_field() || b.is_bit_field() => return Term::bool(false),
             _ if step <= size => (0..size / step).map(|index| at.plus(index * step)).collect(),
             _ if at.block.as_int().is_some() => vec![Pointer { offset: at.offset.quotient(step) * step, ..at }],
             _ => return Term::bool(false),
         };
-        Term::all(starts.into_iter().map(|start| self.read(version, own, start).written))
+        Term::all(starts.into_iter().map(|start| self.read(version, stored_as, start).written))
     }
 }
 

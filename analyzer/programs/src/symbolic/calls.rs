@@ -35,14 +35,14 @@ impl<'a> Executor<'a> {
             (Some(contract), Some(_)) if !is_recursive && self.needs_body(id, contract, &values, &given) => {
                 self.follow(function, contract, &values, expr)
             }
-            (Some(contract), body) => self.with_parameters(function, &values, |own| {
+            (Some(contract), body) => self.with_parameters(function, &values, |this| {
                 let is_unseen = body.is_none() || is_recursive;
                 let written = if is_unseen {
-                    own.require_inputs(function, contract, &values, &given, expr)
+                    this.require_inputs(function, contract, &values, &given, expr)
                 } else {
                     Term::bool(true)
                 };
-                own.rely_on(function, contract, written, expr)
+                this.rely_on(function, contract, written, expr)
             }),
             (None, Some(_)) if is_recursive => {
                 self.refuse_call(expr, &format!("recursion through `{name}`, which has no contract,"))
@@ -78,13 +78,13 @@ impl<'a> Executor<'a> {
     /// Gives the memory that it calls valid.
     fn require_precondition(&mut self, function: &Function, arguments: &[Value], call: &Expr) -> Vec<Valid> {
         self.logic.mentions.clear();
-        self.with_parameters(function, arguments, |own| {
+        self.with_parameters(function, arguments, |this| {
             for clause in function.contract.iter().flat_map(|contract| &contract.requires) {
-                own.require_clause(clause, Role::Requires, Some(call.loc));
+                this.require_clause(clause, Role::Requires, Some(call.loc));
             }
-            if function.parameters.iter().any(|id| own.context.unit[*id].is_restrict) {
-                let apart = own.restrictions(function, arguments);
-                own.require(call.loc, Check::Restrict, apart);
+            if function.parameters.iter().any(|id| this.context.unit[*id].is_restrict) {
+                let apart = this.restrictions(function, arguments);
+                this.require(call.loc, Check::Restrict, apart);
             }
         });
         let valid = |mention| if let Mention::Valid(valid) = mention { Some(valid) } else { None };
@@ -97,7 +97,7 @@ impl<'a> Executor<'a> {
     fn needs_body(&mut self, id: FunctionId, contract: &Contract, arguments: &[Value], given: &[Valid]) -> bool {
         let is_checked = self.is_recording() && self.plan.floats == Floats::Machine && !self.context.options.ideal;
         let is_passed_unset = self.memory.has_unset_globals || !all_written(arguments).is(true);
-        let mut may_be_unset = |own: &Valid| !self.is_initialized(own.range, &own.element).is(true);
+        let mut may_be_unset = |valid: &Valid| !self.is_initialized(valid.range, &valid.element).is(true);
         (contract.ensures.is_empty() && contract.assigns.is_none())
             || (is_checked
                 && (is_passed_unset || given.iter().any(&mut may_be_unset) || self.context.may_hand_out_unset(id)))
@@ -128,15 +128,15 @@ impl<'a> Executor<'a> {
         let result = self.inline(function, arguments, call);
         self.proved_elsewhere -= 1;
         self.logic.before = before;
-        self.with_parameters(function, arguments, |own| {
-            let outer = own.state.result.replace(result.clone());
+        self.with_parameters(function, arguments, |this| {
+            let outer = this.state.result.replace(result.clone());
             for clause in &contract.ensures {
-                if own.speaks_of_writing(clause) {
-                    own.require_clause(clause, Role::Ensures, None);
+                if this.speaks_of_writing(clause) {
+                    this.require_clause(clause, Role::Ensures, None);
                 }
             }
-            own.state.result = outer;
-            own.assume_postcondition(contract, &result);
+            this.state.result = outer;
+            this.assume_postcondition(contract, &result);
         });
         result
     }
@@ -218,7 +218,7 @@ impl<'a> Executor<'a> {
             value.visit(&mut |inner| is_circular |= matches!(inner.kind, ExprKind::Result));
             (!is_circular && (!traits.has_floats || self.plan.floats == Floats::Real)).then_some(value)
         })?;
-        Some(self.in_logic(|own| own.evaluate(value)))
+        Some(self.in_logic(|this| this.evaluate(value)))
     }
 }
 

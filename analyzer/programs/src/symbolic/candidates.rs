@@ -38,7 +38,11 @@ impl Candidate {
     }
 
     fn substitute(self, values: &[(Term, Term)]) -> Self {
-        Self { formula: self.formula.substitute(values), newest: self.newest.map(|own| own.substitute(values)), ..self }
+        Self {
+            formula: self.formula.substitute(values),
+            newest: self.newest.map(|cell| cell.substitute(values)),
+            ..self
+        }
     }
 }
 
@@ -53,17 +57,21 @@ impl Executor<'_> {
         for effect in &summary.effects {
             // A property of each cell on its own is proved sooner without the values of whole rows.
             let is_spare = !effect.write.indices.is_empty()
-                && partial.iter().any(|(block, own)| *block == effect.write.at.block && !own.is_speculative);
-            let is_speculative = |own: &Candidate| is_spare && own.newest.is_some();
+                && partial
+                    .iter()
+                    .any(|(block, candidate)| *block == effect.write.at.block && !candidate.is_speculative);
+            let is_speculative = |candidate: &Candidate| is_spare && candidate.newest.is_some();
             let found = self.about_cells(effect, summary).into_iter();
-            about_memory.extend(found.map(|own| Candidate { is_speculative: is_speculative(&own), ..own }));
+            about_memory
+                .extend(found.map(|candidate| Candidate { is_speculative: is_speculative(&candidate), ..candidate }));
         }
         about_memory.extend(self.about_frames(summary, head).into_iter().map(Candidate::from));
         if summary.effects.iter().any(|effect| is_interleaved(&effect.write, summary.counter, self.context.unit.abi)) {
             about_memory.extend(self.inherited(head).into_iter().map(Candidate::from));
         }
         let depth = self.nest.len() - 1;
-        self.nest[depth].about_memory = about_memory.iter().map(|own| own.formula.substitute(&to_head)).collect();
+        self.nest[depth].about_memory =
+            about_memory.iter().map(|candidate| candidate.formula.substitute(&to_head)).collect();
 
         let (mut likely, so_far) = self.about_conditions(summary);
         let mut guessed = Vec::new();
@@ -91,10 +99,12 @@ impl Executor<'_> {
             .flat_map(Term::conjuncts)
             .map(|formula| Candidate { is_speculative: true, ..formula.into() });
         let all = likely.into_iter().flat_map(Term::conjuncts).map(Candidate::from).chain(so_far).chain(about_memory);
-        let all = all.chain(partial.into_iter().map(|(_, own)| own)).chain(guessed);
+        let all = all.chain(partial.into_iter().map(|(_, candidate)| candidate)).chain(guessed);
         // The invariants that a loop comes with are meant to be enough.
-        let all =
-            all.map(|own| Candidate { is_speculative: own.is_speculative || !inner.invariants.is_empty(), ..own });
+        let all = all.map(|candidate| Candidate {
+            is_speculative: candidate.is_speculative || !inner.invariants.is_empty(),
+            ..candidate
+        });
         let mut seen = TermSet::from_iter([true, false].map(Term::bool));
         all.map(|candidate| candidate.substitute(&to_head)).filter(|candidate| seen.insert(candidate.formula)).collect()
     }
@@ -103,7 +113,7 @@ impl Executor<'_> {
     fn about_conditions(&self, summary: &Summary) -> (Vec<Term>, Vec<Candidate>) {
         let (counter, mut found, mut so_far) = (summary.counter, Vec::new(), Vec::new());
         let heads: Vec<Term> = summary.variables.values().map(|change| change.head.value).chain([counter]).collect();
-        for condition in summary.conditions.iter().filter(|own| self.is_closed(**own, summary.since(), &heads)) {
+        for condition in summary.conditions.iter().filter(|term| self.is_closed(**term, summary.since(), &heads)) {
             let side =
                 condition.operands_of(Op::NonNegative).map(|side| side[0]).filter(|side| side.sort() == Sort::Int);
             let is_affine = side.is_some_and(|side| side.strides(&[counter]).is_some());
@@ -124,7 +134,7 @@ impl Executor<'_> {
                 ));
             }
         }
-        let by_equation = summary.conditions.iter().any(|own| own.op() == Some(Op::Not));
+        let by_equation = summary.conditions.iter().any(|condition| condition.op() == Some(Op::Not));
         found.extend(summary.count.filter(|_| by_equation).map(|count| counter.at_most(count)));
         (found, so_far)
     }
@@ -208,8 +218,8 @@ impl Executor<'_> {
                 + summary
                     .variables
                     .values()
-                    .find(|own| own.head.value == *position)
-                    .map_or(*given, |own| own.entry.value);
+                    .find(|change| change.head.value == *position)
+                    .map_or(*given, |change| change.entry.value);
             for first in [Term::int(0), start] {
                 found
                     .push(Term::forall(&[earlier], (earlier.at_least(first) & earlier.below(counter)).implies(!beats)));
@@ -246,7 +256,7 @@ impl Executor<'_> {
         let kinds: Vec<Kind> = summary.effects.iter().filter_map(|effect| effect.write.kind).collect();
         for (position, cell) in now.iter().enumerate() {
             // The one that is read was filled by the iteration before.
-            let bytes = self.memory.block(then[position].pointer().dereferenced().block).map(|own| own.bytes);
+            let bytes = self.memory.block(then[position].pointer().dereferenced().block).map(|block| block.bytes);
             for (bytes, kind) in bytes.into_iter().flat_map(|bytes| kinds.iter().map(move |kind| (bytes, *kind))) {
                 let index = Term::fresh("index", Domain::INTEGER);
                 let is_written =
@@ -313,7 +323,7 @@ impl Executor<'_> {
                 .frame
                 .as_ref()
                 .map(|(ranges, _)| ranges.clone())
-                .filter(|_| block.as_int().is_none_or(|own| own > 0));
+                .filter(|_| block.as_int().is_none_or(|number| number > 0));
             found.extend(spans.or(allowed).map(|ranges| self.unchanged_outside(&ranges, kind, block, before)));
         }
         found
@@ -381,8 +391,8 @@ fn branches(term: Term, depth: usize) -> Vec<Term> {
 fn periods(term: Term, counter: Term) -> Vec<i128> {
     let mut found = Vec::new();
     term.walk(&mut |part| {
-        let operands = part.operands_of(Op::Quotient).filter(|own| own[0].polynomial().atoms().eq([counter]));
-        found.extend(operands.and_then(|own| own[1].as_int()).filter(|period| (2..=8).contains(period)));
+        let operands = part.operands_of(Op::Quotient).filter(|operands| operands[0].polynomial().atoms().eq([counter]));
+        found.extend(operands.and_then(|operands| operands[1].as_int()).filter(|period| (2..=8).contains(period)));
         true
     });
     found

@@ -34,12 +34,12 @@ impl<'a> Executor<'a> {
         let arguments = self.assume_precondition(function);
         let precondition = self.prover.hypotheses().len();
         let contract = function.contract.as_ref();
-        self.with_parameters(function, &arguments, |own| {
+        self.with_parameters(function, &arguments, |this| {
             for consequence in contract.iter().flat_map(|contract| &contract.consequences) {
-                own.require_clause(consequence, Role::Assertion, None);
+                this.require_clause(consequence, Role::Assertion, None);
             }
-            own.frame = contract.and_then(|contract| contract.assigns.as_ref()).map(|assigns| {
-                let mut ranges = own.ranges(assigns);
+            this.frame = contract.and_then(|contract| contract.assigns.as_ref()).map(|assigns| {
+                let mut ranges = this.ranges(assigns);
                 ranges.retain(|range| range.start.block.range().low().is_none_or(|low| low >= 0));
                 (ranges, assigns.loc)
             });
@@ -54,8 +54,8 @@ impl<'a> Executor<'a> {
             self.state = state;
             self.logic.mentions.clear();
             let ensures = contract.iter().flat_map(|contract| &contract.ensures);
-            self.with_parameters(function, &arguments, |own| {
-                ensures.for_each(|clause| own.require_clause(clause, Role::Ensures, None))
+            self.with_parameters(function, &arguments, |this| {
+                ensures.for_each(|clause| this.require_clause(clause, Role::Ensures, None))
             });
             self.note_outputs();
         }
@@ -66,7 +66,7 @@ impl<'a> Executor<'a> {
     /// An axiom or a lemma is used of memory as it is on entry.
     fn assume_statement(&mut self, statement: &Clause) {
         let versions = vec![self.state.memory; statement.labels.max(1)];
-        let formula = self.with_versions(versions, |own| own.clause(statement, Role::Assertion, Use::Assume));
+        let formula = self.with_versions(versions, |this| this.clause(statement, Role::Assertion, Use::Assume));
         self.assume(formula);
     }
 
@@ -77,7 +77,7 @@ impl<'a> Executor<'a> {
             versions.push(std::mem::replace(&mut self.state.memory, entry));
         }
         let role = if self.context.is_included(lemma) { Role::Lemma } else { Role::Assertion };
-        self.with_versions(versions, |own| own.require_clause(lemma, role, None));
+        self.with_versions(versions, |this| this.require_clause(lemma, role, None));
     }
 
     /// Leaves each path that returns among the waiting jumps.
@@ -114,7 +114,7 @@ impl<'a> Executor<'a> {
             }
         }
         for (id, length) in &function.lengths {
-            let cell = self.in_logic(|own| own.evaluate(length)).cell();
+            let cell = self.in_logic(|this| this.evaluate(length)).cell();
             self.state.registers.insert(*id, cell);
         }
         self.logic.before = self.state.clone();
@@ -129,12 +129,12 @@ impl<'a> Executor<'a> {
     ) -> T {
         let outer = std::mem::take(&mut self.logic.bound);
         let was_exact = std::mem::replace(&mut self.logic.is_exact, self.context.needs_exact_inputs(function));
-        let result = self.with_bound(&function.parameters, arguments, |own| {
+        let result = self.with_bound(&function.parameters, arguments, |this| {
             for (id, length) in &function.lengths {
-                let cell = own.in_logic(|own| own.evaluate(length)).cell();
-                own.logic.bound.insert(*id, super::access::Place::Fixed(cell));
+                let cell = this.in_logic(|this| this.evaluate(length)).cell();
+                this.logic.bound.insert(*id, super::access::Place::Fixed(cell));
             }
-            read(own)
+            read(this)
         });
         (self.logic.bound, self.logic.is_exact) = (outer, was_exact);
         result
@@ -153,7 +153,7 @@ impl<'a> Executor<'a> {
             self.lay_out(range.start, &variable.ty);
             self.write_bytes(range, &variable.ty, Source::Repeated(Term::int(0)));
             for (offset, part) in parts {
-                let value = self.in_logic(|own| own.evaluate(part));
+                let value = self.in_logic(|this| this.evaluate(part));
                 self.put(range.start.plus(i128::from(*offset)), &part.ty, &value, part.loc);
             }
         }
@@ -190,7 +190,7 @@ impl<'a> Executor<'a> {
         let (arguments, formula) = loop {
             let arguments: Vec<Value> = function.parameters.iter().map(|id| self.input(*id)).collect();
             self.logic.mentions.clear();
-            let formula = self.with_parameters(function, &arguments, |own| own.precondition(function, &arguments));
+            let formula = self.with_parameters(function, &arguments, |this| this.precondition(function, &arguments));
             let (mut aliases, count) = (self.aliases.clone(), equations.len());
             equations.extend(
                 formula.conjuncts().into_iter().filter(|part| rounds.start < 3 && add_alias(*part, &mut aliases)),
@@ -231,11 +231,9 @@ impl<'a> Executor<'a> {
                     when.implies(self.mention_valid(Range { start, bytes }, false))
                 }
                 Premise::Apart => {
-                    let ranges = self
-                        .logic
-                        .mentions
-                        .iter()
-                        .filter_map(|own| if let Mention::Valid(valid) = own { Some(valid.range) } else { None });
+                    let ranges = self.logic.mentions.iter().filter_map(|mention| {
+                        if let Mention::Valid(valid) = mention { Some(valid.range) } else { None }
+                    });
                     let ranges: Vec<Range> = ranges.collect();
                     let pairs = ranges
                         .iter()
@@ -313,17 +311,17 @@ impl<'a> Executor<'a> {
         for mention in &mentions {
             let Mention::Valid(Valid { formula, range, .. }) = mention else { continue };
             let others = mentions.iter().filter_map(|other| match other {
-                Mention::Valid(Valid { formula, range: own, is_writable: writes, .. })
-                    if own.start.block == range.start.block =>
+                Mention::Valid(Valid { formula, range: valid, is_writable: writes, .. })
+                    if valid.start.block == range.start.block =>
                 {
-                    Some((formula, own, *writes))
+                    Some((formula, valid, *writes))
                 }
                 _ => None,
             });
             let is_input = matches!(range.start.block.op(), Some(Op::Symbol(_)));
             if is_input
                 && is_assumed(formula)
-                && others.clone().all(|(formula, own, _)| own == range && is_assumed(formula))
+                && others.clone().all(|(formula, valid, _)| valid == range && is_assumed(formula))
             {
                 let is_writable = others.into_iter().any(|(_, _, writes)| writes);
                 self.memory.windows.insert(range.start.block, Window { range: *range, is_writable });
@@ -355,8 +353,9 @@ fn add_alias(formula: Term, aliases: &mut TermMap<Term>) -> bool {
     let Some(newest) = side.polynomial().atoms().max() else { return false };
     let value = newest - side;
     let is_input = |term: Term| matches!(term.op(), Some(Op::Symbol(_))) && term.sort() == Sort::Int;
-    let is_free =
-        !aliases.contains_key(&newest) && !aliases.contains_key(&value) && !aliases.values().any(|own| *own == newest);
+    let is_free = !aliases.contains_key(&newest)
+        && !aliases.contains_key(&value)
+        && !aliases.values().any(|alias| *alias == newest);
     let applies = is_input(newest) && (value.as_int().is_some() || is_input(value)) && is_free;
     aliases.extend(applies.then_some((newest, value)));
     applies

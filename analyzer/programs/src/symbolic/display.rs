@@ -34,7 +34,7 @@ impl Base {
         if self.members.is_empty() {
             return (rest == 0).then(|| Some(format!("{name}[{}]", print(index)?)))?;
         }
-        let (_, path) = self.members.iter().find(|(own, _)| *own == rest)?;
+        let (_, path) = self.members.iter().find(|(offset, _)| *offset == rest)?;
         Some(match path.strip_prefix('.').filter(|_| index.as_int() == Some(0)) {
             Some(member) => format!("{name}->{member}"),
             None => format!("{name}[{}]{path}", print(index)?),
@@ -179,12 +179,12 @@ impl Executor<'_> {
     pub fn names(&mut self, head: Option<&Head>) -> Names {
         let mut names = Names::default();
         let function = self.calls[self.calls.len() - 1];
-        let own = self
+        let registers = self
             .state
             .registers
             .iter()
             .filter(|(id, _)| self.context.owner(**id).is_some_and(|owner| std::ptr::eq(owner, function)));
-        for (variable, cell) in own.map(|(id, cell)| (&self.context.unit[*id], cell)) {
+        for (variable, cell) in registers.map(|(id, cell)| (&self.context.unit[*id], cell)) {
             let value = names.named_value(cell.value);
             let newest = value.polynomial().atoms().filter(|atom| !names.named.contains(atom)).max();
             if let Some(atom) = newest.filter(|_| variable.ty.is_number() && !variable.name.is_empty()) {

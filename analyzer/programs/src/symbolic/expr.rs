@@ -54,7 +54,7 @@ impl Executor<'_> {
             }
             ExprKind::Conditional(test, a, b) => {
                 let test = self.truth(test);
-                self.either(test, |own| own.evaluate(a), |own| own.evaluate(b), Value::select)
+                self.either(test, |this| this.evaluate(a), |this| this.evaluate(b), Value::select)
             }
             ExprKind::Comma(first, second) => {
                 self.evaluate(first);
@@ -92,10 +92,10 @@ impl Executor<'_> {
             | ExprKind::Initialized(_)
             | ExprKind::Separated(_) => indicator(self.truth(expr)).into(),
             ExprKind::Sum(variable, parts) => self.sum(*variable, parts).into(),
-            ExprKind::Let(variable, value, body) => self.with_local(*variable, value, |own| own.evaluate(body)),
+            ExprKind::Let(variable, value, body) => self.with_local(*variable, value, |this| this.evaluate(body)),
             ExprKind::Apply(id, arguments, labels) => {
                 let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
-                self.at_labels(labels, expr, |own| own.apply(*id, &values, expr))
+                self.at_labels(labels, expr, |this| this.apply(*id, &values, expr))
             }
             ExprKind::At(label, inner) => self.at_label(*label, inner),
             ExprKind::Result => self.state.result.clone().unwrap_or_else(|| self.any_value("result", &expr.ty)),
@@ -112,7 +112,7 @@ impl Executor<'_> {
     /// The value of part of a static initializer, which has no obligations.
     pub fn static_value(&mut self, part: &Expr) -> Cell {
         self.probes += 1;
-        let cell = self.in_logic(|own| own.evaluate(part)).cell();
+        let cell = self.in_logic(|this| this.evaluate(part)).cell();
         self.probes -= 1;
         cell
     }
@@ -146,11 +146,11 @@ impl Executor<'_> {
             ExprKind::Not(inner) => !self.truth(inner),
             ExprKind::And(a, b) => {
                 let first = self.truth(a);
-                self.either(first, |own| own.truth(b), |_| Term::bool(false), |test, second, _| test & *second)
+                self.either(first, |this| this.truth(b), |_| Term::bool(false), |test, second, _| test & *second)
             }
             ExprKind::Or(a, b) => {
                 let first = self.truth(a);
-                self.either(first, |_| Term::bool(true), |own| own.truth(b), |test, _, second| test | *second)
+                self.either(first, |_| Term::bool(true), |this| this.truth(b), |test, _, second| test | *second)
             }
             ExprKind::Compare(comparison, a, b) => {
                 let (left, right) = (self.evaluate(a).cell(), self.evaluate(b).cell());
@@ -161,7 +161,7 @@ impl Executor<'_> {
                 }
             }
             ExprKind::Quantified { universal, variables, body } => {
-                let holds = |own: &mut Self| if *universal { own.truth(body) } else { !own.truth(body) };
+                let holds = |this: &mut Self| if *universal { this.truth(body) } else { !this.truth(body) };
                 let all = self.for_all(variables, holds);
                 if *universal { all } else { !all }
             }

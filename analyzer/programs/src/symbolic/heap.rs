@@ -85,11 +85,13 @@ impl Executor<'_> {
     fn is_allocated(&mut self, block: Term) -> Term {
         match block.operands_of(Op::Ite).as_deref() {
             Some(&[test, a, b]) => test.ite(self.is_allocated(a), self.is_allocated(b)),
-            _ if block.as_int().is_some() => Term::bool(self.memory.block(block).is_some_and(|own| own.is_allocated)),
+            _ if block.as_int().is_some() => {
+                Term::bool(self.memory.block(block).is_some_and(|known| known.is_allocated))
+            }
             _ => {
                 let is_allocated = self.input_address("allocated", Domain::Bool, Address::Other).of(&[block]);
-                let own = (1..).zip(&self.memory.blocks).filter(|(_, own)| own.is_allocated);
-                (is_allocated & block.below(0)) | Term::any(own.map(|(number, _)| block.equals(-number)))
+                let allocated = (1..).zip(&self.memory.blocks).filter(|(_, allocated)| allocated.is_allocated);
+                (is_allocated & block.below(0)) | Term::any(allocated.map(|(number, _)| block.equals(-number)))
             }
         }
     }

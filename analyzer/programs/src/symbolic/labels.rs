@@ -49,7 +49,7 @@ impl Executor<'_> {
 
     pub fn at_label(&mut self, label: Label, inner: &Expr) -> Value {
         match self.state_at(label) {
-            Some(then) => self.in_state(&then, |own| own.evaluate(inner)),
+            Some(then) => self.in_state(&then, |this| this.evaluate(inner)),
             None => self.refuse(inner, "a label that may not have been passed"),
         }
     }

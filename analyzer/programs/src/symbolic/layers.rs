@@ -108,9 +108,10 @@ impl Range {
     }
 
     pub fn lies_in(&self, allowed: &[Range]) -> Term {
-        let is_named = |own: &&Range| own.start.block == self.start.block;
-        let has_name = allowed.iter().any(|own| is_named(&own));
-        self.is_empty() | Term::any(allowed.iter().filter(|own| !has_name || is_named(own)).map(|own| own.covers(self)))
+        let is_named = |range: &&Range| range.start.block == self.start.block;
+        let has_name = allowed.iter().any(|range| is_named(&range));
+        self.is_empty()
+            | Term::any(allowed.iter().filter(|range| !has_name || is_named(range)).map(|range| range.covers(self)))
     }
 
     pub fn separated(&self, other: &Range) -> Term {

@@ -70,7 +70,7 @@ impl Executor<'_> {
     pub fn conjuncts<'e>(&mut self, clause: &'e Clause, role: Role, usage: Use) -> Vec<(&'e Expr, Term)> {
         let classifies = self.context.reader.traits(&clause.condition).classifies;
         let is_exact = classifies || (role == Role::Requires && self.logic.is_exact);
-        let read = |conjunct| (conjunct, self.in_logic(|own| own.part(conjunct, is_exact, usage)));
+        let read = |conjunct| (conjunct, self.in_logic(|this| this.part(conjunct, is_exact, usage)));
         clause.condition.conjuncts().into_iter().map(read).collect()
     }
 
@@ -85,7 +85,7 @@ impl Executor<'_> {
         for (conjunct, formula) in self.conjuncts(clause, role, Use::Prove) {
             let site = Site::of_clause(&self.context.reader, role, conjunct, call);
             let access = self.logic.mentions.iter().rev().find_map(|mention| match mention {
-                Mention::Valid(own) if own.formula == formula => Some((own.range, own.is_writable)),
+                Mention::Valid(valid) if valid.formula == formula => Some((valid.range, valid.is_writable)),
                 _ => None,
             });
             let tag = self.claim(Purpose::Obligation(site), Goal { access, ..self.goal(formula) });
@@ -100,17 +100,17 @@ impl Executor<'_> {
             ExprKind::And(a, b) => self.part(a, is_exact, usage) & self.part(b, is_exact, usage),
             ExprKind::Or(a, b) if reader.is_premise(a) => self.truth(a) | self.part(b, is_exact, usage),
             ExprKind::Quantified { universal: true, variables, body } => {
-                self.for_all(variables, |own| own.part(body, is_exact, usage))
+                self.for_all(variables, |this| this.part(body, is_exact, usage))
             }
             ExprKind::Let(variable, value, body) => {
-                self.with_local(*variable, value, |own| own.part(body, is_exact, usage))
+                self.with_local(*variable, value, |this| this.part(body, is_exact, usage))
             }
             ExprKind::Apply(id, arguments, labels) if self.context.expands(expr) => {
                 let definition = &self.context.unit[*id];
                 let values: Vec<Value> = arguments.iter().map(|argument| self.evaluate(argument)).collect();
                 let read =
-                    |own: &mut Self| Term::all(definition.body.iter().map(|body| own.part(body, is_exact, usage)));
-                self.at_labels(labels, expr, |own| own.with_bound(&definition.parameters, &values, read))
+                    |this: &mut Self| Term::all(definition.body.iter().map(|body| this.part(body, is_exact, usage)));
+                self.at_labels(labels, expr, |this| this.with_bound(&definition.parameters, &values, read))
             }
             _ => {
                 let is_on_machine = reader.is_on_machine(expr, is_exact);
@@ -194,7 +194,7 @@ impl Executor<'_> {
     pub fn sum(&mut self, variable: VariableId, [low, high, body]: &[Expr; 3]) -> Term {
         let (low, high) = (self.number(low), self.number(high));
         let symbols = [Term::fresh("done", Domain::INTEGER), Term::fresh("sum", self.domain(&body.ty))];
-        let term = self.with_bound(&[variable], &[(low + symbols[0]).into()], |own| own.number(body));
+        let term = self.with_bound(&[variable], &[(low + symbols[0]).into()], |this| this.number(body));
         Term::fold(0.into(), high - low + 1, symbols, symbols[1] + term)
     }
 
@@ -203,7 +203,7 @@ impl Executor<'_> {
     }
 
     pub fn ranges(&mut self, assigns: &Assigns) -> Vec<Range> {
-        assigns.regions.iter().map(|region| self.in_logic(|own| own.range(region))).collect()
+        assigns.regions.iter().map(|region| self.in_logic(|this| this.range(region))).collect()
     }
 
     pub fn valid_region(&mut self, region: &Region, writes: bool, is_goal: bool) -> Term {
@@ -212,7 +212,7 @@ impl Executor<'_> {
         self.lay_out(range.start, &declared);
         let (element, alignment) = (region.element().element().clone(), self.alignment_of(region.element()));
         self.logic.mentions.push(Mention::Valid(Valid { formula, range, is_writable: writes, element, declared }));
-        let is_converted = region.start.has(&|part| matches!(&part.kind, ExprKind::Cast(inner) if inner.ty.pointee().is_some_and(|own| self.alignment_of(own) < alignment)));
+        let is_converted = region.start.has(&|part| matches!(&part.kind, ExprKind::Cast(inner) if inner.ty.pointee().is_some_and(|pointee| self.alignment_of(pointee) < alignment)));
         if is_converted { formula & (self.is_aligned(range.start, alignment) | range.is_empty()) } else { formula }
     }
 
@@ -274,7 +274,7 @@ impl Executor<'_> {
                 return self.refuse(expr, "a definition that takes this long to expand");
             }
             Some(body) if !definition.is_recursive => {
-                return self.with_bound(&definition.parameters, values, |own| own.evaluate(body));
+                return self.with_bound(&definition.parameters, values, |this| this.evaluate(body));
             }
             _ if !definition.result.is_number() => {
                 return self.refuse(expr, "such a logic function that gives no number");
@@ -282,7 +282,7 @@ impl Executor<'_> {
             _ => {}
         }
         let operands = self.operands(id, values);
-        match self.logic.unfolding.iter().find(|(own, ..)| *own == id) {
+        match self.logic.unfolding.iter().find(|(unfolded, ..)| *unfolded == id) {
             Some((_, versions, symbol)) if *versions == self.logic.labels.bound => return symbol.of(&operands).into(),
             Some(_) => return self.refuse(expr, "a definition that calls itself at other labels"),
             None => {}
@@ -306,7 +306,7 @@ impl Executor<'_> {
         let definition = &self.context.unit[id];
         let body = definition.body.as_ref()?;
         self.logic.unfolding.push((id, self.logic.labels.bound.clone(), symbol));
-        let value = self.with_bound(&definition.parameters, values, |own| own.number(body));
+        let value = self.with_bound(&definition.parameters, values, |this| this.number(body));
         self.logic.unfolding.pop();
         Some(value)
     }
@@ -401,8 +401,8 @@ fn well_founded(body: Term, function: Symbol, operands: &[Term]) -> Term {
         (None, rest) => rest.iter().map(|at| (*at, 1)).collect(),
     };
     let measure = |values: &[Term]| weights.iter().fold(Term::int(0), |sum, (at, sign)| sum + values[*at] * *sign);
-    let (arbitrary, own) = (Symbol::new("beyond", function.domain()), measure(operands));
-    let is_smaller = |call: &[Term]| measure(call).below(own) & own.at_least(LEAST_MEASURE);
+    let (arbitrary, outer) = (Symbol::new("beyond", function.domain()), measure(operands));
+    let is_smaller = |call: &[Term]| measure(call).below(outer) & outer.at_least(LEAST_MEASURE);
     guard_calls(body, function, &|call| is_smaller(call).ite(function.of(call), arbitrary.of(call)))
 }
 

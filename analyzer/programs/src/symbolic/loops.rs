@@ -145,7 +145,7 @@ impl<'a> Executor<'a> {
             let formula = self.clause(clause, Role::InvariantKept, Use::Assume);
             self.assume(formula);
         }
-        let variant = inner.variant.as_ref().map(|variant| (variant, self.in_logic(|own| own.number(variant))));
+        let variant = inner.variant.as_ref().map(|variant| (variant, self.in_logic(|this| this.number(variant))));
         let (position, at_head) = (self.loops.len(), self.goal(Term::bool(true)));
         let names = self.names(Some(&head));
         let equations = self.equations(summary, &head, &names);
@@ -167,7 +167,7 @@ impl<'a> Executor<'a> {
             }
             inner.invariants.iter().for_each(|clause| self.require_clause(clause, Role::InvariantKept, None));
             if let Some((variant, before)) = variant {
-                let now = self.in_logic(|own| own.number(variant));
+                let now = self.in_logic(|this| this.number(variant));
                 self.require(variant.loc, Check::Variant, before.at_least(0) & now.below(before));
             }
             if let Some(assigns) = &inner.assigns {
@@ -258,10 +258,10 @@ impl<'a> Executor<'a> {
         {
             self.push_layer(Layer::Forget(Forgotten { scope, contents, written, since }));
         }
-        if let Some(own) = self.nest.last_mut() {
-            own.keeps_written = keeps_written.then_some((since, inner.loc));
-            (own.contents, own.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
-            (own.foreign, own.pointers, own.allocates) = (foreign, pointers, allocates);
+        if let Some(enclosing) = self.nest.last_mut() {
+            enclosing.keeps_written = keeps_written.then_some((since, inner.loc));
+            (enclosing.contents, enclosing.frame) = (contents, frame.clone().map(|frame| (frame, since, inner.loc)));
+            (enclosing.foreign, enclosing.pointers, enclosing.allocates) = (foreign, pointers, allocates);
         }
         Head { state: self.state.clone(), counter, contents, frame, has_steps, allocates }
     }
@@ -294,10 +294,10 @@ impl<'a> Executor<'a> {
     fn restate(&mut self, formula: Term, summary: &Summary, head: &Head, state: &State, counter: Term) -> Term {
         let mut values = vec![(head.counter, counter)];
         for (id, change) in &summary.variables {
-            let (own, other) = (head.state.registers[id], state.registers.get(id).copied().unwrap_or(change.head));
-            values.extend((change.step.is_none() || !head.has_steps).then_some((own.value, other.value)));
-            values.extend((own.block != change.entry.block).then_some((own.block, other.block)));
-            let flag = own.written.operands_of(Op::Or).map_or(Some(own.written), |parts| parts.last().copied());
+            let (at_head, other) = (head.state.registers[id], state.registers.get(id).copied().unwrap_or(change.head));
+            values.extend((change.step.is_none() || !head.has_steps).then_some((at_head.value, other.value)));
+            values.extend((at_head.block != change.entry.block).then_some((at_head.block, other.block)));
+            let flag = at_head.written.operands_of(Op::Or).map_or(Some(at_head.written), |parts| parts.last().copied());
             values.extend(flag.filter(|_| !change.entry.written.is(true)).map(|flag| (flag, other.written)));
         }
         self.transport_with(formula, head.contents, state.memory, &values)
@@ -317,7 +317,9 @@ impl<'a> Executor<'a> {
             let Op::Symbol(symbol) = part.op()? else { return None };
             // What describes a choice of blocks is known of each of them.
             if let (Some(_), &[block]) = (part.address(), &part.children()[..]) {
-                return Some(by_cases(self.transport_with(block, contents, version, values), &|own| symbol.of(&[own])));
+                return Some(by_cases(self.transport_with(block, contents, version, values), &|case| {
+                    symbol.of(&[case])
+                }));
             }
             let (_, kind, which) = self.memory.owners.get(&symbol).copied().filter(|owner| owner.0 == contents)?;
             let [block, offset] = [0, 1].map(|at| self.transport_with(part.children()[at], contents, version, values));
@@ -328,20 +330,21 @@ impl<'a> Executor<'a> {
 
     fn check_steps(&mut self, inner: &Loop, summary: &Summary, head: &Head) {
         for (id, change) in summary.variables.iter().filter(|_| head.has_steps) {
-            let (own, now) = (head.state.registers[id], self.state.registers.get(id).copied().unwrap_or(change.head));
-            let stays = own.block.equals(now.block) | Term::bool(own.block != change.entry.block);
-            let moves = change.step.map_or(Term::bool(true), |step| now.value.equals(own.value + step));
+            let (at_head, now) =
+                (head.state.registers[id], self.state.registers.get(id).copied().unwrap_or(change.head));
+            let stays = at_head.block.equals(now.block) | Term::bool(at_head.block != change.entry.block);
+            let moves = change.step.map_or(Term::bool(true), |step| now.value.equals(at_head.value + step));
             self.guess(Guess::Steps(inner.loc), stays & moves);
         }
     }
 
     /// Records the write, which each loop around it must have expected.
     pub fn log(&mut self, write: Write) {
-        let expects = |own: &Enclosing| {
-            let (frame, since, loc) = own.frame.as_ref()?;
+        let expects = |enclosing: &Enclosing| {
+            let (frame, since, loc) = enclosing.frame.as_ref()?;
             let listed = frame.iter().filter(|(kind, _)| write.kind == Some(*kind)).map(|(kind, block)| {
                 let layout = self.memory.layouts.get(block).map(|layout| &layout.element);
-                let native = match kind.scalar().filter(|_| !own.foreign.contains(block)) {
+                let native = match kind.scalar().filter(|_| !enclosing.foreign.contains(block)) {
                     Some(_) if *block == write.at.block => write.native,
                     Some(scalar) => Term::bool(layout.is_some_and(|element| element.is_like(&type_of(scalar)))),
                     None => Term::bool(true),
@@ -349,7 +352,7 @@ impl<'a> Executor<'a> {
                 block.equals(write.at.block) & native
             });
             let is_made = write.at.block.below(since.lowest_block())
-                & Term::bool(own.allocates || since.made_block(write.at.block));
+                & Term::bool(enclosing.allocates || since.made_block(write.at.block));
             Some((*loc, is_made | Term::any(listed)))
         };
         for (loc, formula) in self.nest.iter().filter_map(expects).collect::<Vec<_>>() {
@@ -369,7 +372,8 @@ impl<'a> Executor<'a> {
         for (loc, formula) in lists.collect::<Vec<_>>() {
             self.guess(Guess::Pointers(loc), formula);
         }
-        for (ranges, since, loc) in self.nest.iter().flat_map(|own| own.assigns.clone()).collect::<Vec<_>>() {
+        for (ranges, since, loc) in self.nest.iter().flat_map(|enclosing| enclosing.assigns.clone()).collect::<Vec<_>>()
+        {
             if !since.made_block(write.at.block) && write.kind != Some(Kind::Life) {
                 let cell = write.kind.map(|kind| Range { start: write.at, bytes: self.size(kind).into() });
                 let inside = cell.and_then(|cell| cell.swept(&write.indices)).map(|span| span.lies_in(&ranges));
@@ -385,7 +389,11 @@ impl<'a> Executor<'a> {
         if alternatives(at.block).into_iter().any(|block| self.global(block).is_some()) {
             self.memory.has_unset_globals |= !self.read(self.state.memory, kind, at).written.is(true);
         }
-        let loops = self.nest.iter().flat_map(|own| own.keeps_written).filter(|(since, _)| !since.made_block(at.block));
+        let loops = self
+            .nest
+            .iter()
+            .flat_map(|enclosing| enclosing.keeps_written)
+            .filter(|(since, _)| !since.made_block(at.block));
         for (_, loc) in loops.filter(|_| self.is_recording()).collect::<Vec<_>>() {
             let [old, new] = [before, self.state.memory].map(|version| self.read(version, kind, at).written);
             self.guess(Guess::KeepsWritten(loc), for_indices(indices, (old | !native).implies(new)));
@@ -407,9 +415,10 @@ impl<'a> Executor<'a> {
     pub fn unchanged_outside(&mut self, ranges: &[Range], kind: Kind, block: Term, before: Version) -> Term {
         let at = Pointer { block, offset: Term::fresh("offset", Domain::INTEGER) };
         // A write of smaller cells can change a part of this one.
-        let (size, frame) = (self.size(kind), self.nest.last().and_then(|own| own.frame.as_ref()));
-        let is_divided =
-            frame.is_none_or(|(frame, ..)| frame.iter().any(|(own, _)| *own != Kind::Life && self.size(*own) < size));
+        let (size, frame) = (self.size(kind), self.nest.last().and_then(|enclosing| enclosing.frame.as_ref()));
+        let is_divided = frame.is_none_or(|(frame, ..)| {
+            frame.iter().any(|(framed, _)| *framed != Kind::Life && self.size(*framed) < size)
+        });
         let is_inside = |range: &Range| {
             let start = range.start.dereferenced();
             let inside = if is_divided {

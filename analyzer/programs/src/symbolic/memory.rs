@@ -191,10 +191,12 @@ impl Executor<'_> {
         let (block, offset, size) = (at.block.as_int(), at.offset.as_int(), self.size(kind));
         let is_own = self.memory.block(at.block).is_some();
         let is_elsewhere = |store: &Store| match store.at.block.as_int() {
-            Some(own) if Some(own) == block => store.at.offset.as_int().zip(offset).is_some_and(|(ours, theirs)| {
-                ours.saturating_add(self.size(store.kind)) <= theirs || theirs.saturating_add(size) <= ours
-            }),
-            Some(own) => block.is_some() || (own < 0 && is_given(at.block)),
+            Some(number) if Some(number) == block => {
+                store.at.offset.as_int().zip(offset).is_some_and(|(ours, theirs)| {
+                    ours.saturating_add(self.size(store.kind)) <= theirs || theirs.saturating_add(size) <= ours
+                })
+            }
+            Some(number) => block.is_some() || (number < 0 && is_given(at.block)),
             None => is_own && is_given(store.at.block),
         };
         while let Some((next, Layer::Store(store))) =
@@ -254,13 +256,15 @@ impl Executor<'_> {
         let own_block = self.memory.block(at.block);
         let (test, block) = match *scope {
             _ if since.made_block(at.block) => return None,
-            Scope::Block(own, block, is_native) => (self.reaches_in_loop(own, block, is_native, kind, at)?, block),
+            Scope::Block(stored_as, block, is_native) => {
+                (self.reaches_in_loop(stored_as, block, is_native, kind, at)?, block)
+            }
             Scope::Made => (possible(at.block.below(since.lowest_block()))?, at.block),
             Scope::Shared | Scope::Cells if kind == Kind::Life => return None,
-            Scope::Shared if own_block.is_some_and(|own| own.is_private) => return None,
+            Scope::Shared if own_block.is_some_and(|known| known.is_private) => return None,
             // Only a block from `malloc` can be freed.
             Scope::Everything
-                if kind == Kind::Life && (is_given(at.block) || own_block.is_some_and(|own| !own.is_allocated)) =>
+                if kind == Kind::Life && (is_given(at.block) || own_block.is_some_and(|known| !known.is_allocated)) =>
             {
                 return None;
             }
@@ -268,27 +272,29 @@ impl Executor<'_> {
         };
         let fresh = self.fresh_cell(*contents, kind, Pointer { block, ..at });
         let mut written = self.is_written_after(*written, below, kind, at, fresh);
-        if let Scope::Block(own, ..) = *scope
-            && own != kind
+        if let Scope::Block(stored_as, ..) = *scope
+            && stored_as != kind
             && block == at.block
             && !written.is(true)
         {
-            written = written | self.is_written_as(version, own, kind, at);
+            written = written | self.is_written_as(version, stored_as, kind, at);
         }
         Some((test, Cell { written, ..fresh }))
     }
 
     /// When a loop that writes one kind of cell in a block may have changed a cell.
-    fn reaches_in_loop(&self, own: Kind, block: Term, is_native: bool, kind: Kind, at: Pointer) -> Option<Term> {
-        let reaches = possible(match (own, kind) {
-            _ if own == kind => self.memory.same_block(block, at.block),
-            (Kind::Cells(own), Kind::Cells(scalar)) => {
-                self.may_reach(block, &type_of(own), &|_| Term::bool(is_native), scalar, at)
+    fn reaches_in_loop(&self, stored_as: Kind, block: Term, is_native: bool, kind: Kind, at: Pointer) -> Option<Term> {
+        let reaches = possible(match (stored_as, kind) {
+            _ if stored_as == kind => self.memory.same_block(block, at.block),
+            (Kind::Cells(stored_as), Kind::Cells(scalar)) => {
+                self.may_reach(block, &type_of(stored_as), &|_| Term::bool(is_native), scalar, at)
             }
             _ => return None,
         })?;
         match self.memory.windows.get(&block).filter(|_| block != at.block && kind != Kind::Life) {
-            Some(Window { range, .. }) if own == kind && is_native && range.bytes.is_multiple_of(self.size(kind)) => {
+            Some(Window { range, .. })
+                if stored_as == kind && is_native && range.bytes.is_multiple_of(self.size(kind)) =>
+            {
                 possible(reaches & at.offset.within(range.start.offset, range.end() - self.size(kind)))
             }
             Some(window) => possible(reaches & window.range.touches(at.offset, self.size(kind))),
@@ -364,17 +370,18 @@ impl Executor<'_> {
         let choose =
             |rest: Cell, (offset, cell): (u64, Cell)| Cell::select(at.offset.equals(i128::from(offset)), cell, rest);
         if let Some(frozen) = self.memory.block(at.block).and_then(|block| block.frozen.clone()) {
-            let own = frozen.iter().filter(|(_, kind, _)| *kind == scalar).map(|(offset, _, cell)| (*offset, *cell));
-            return Some(own.fold(self.read_entry(Kind::Cells(scalar), at), choose));
+            let matching =
+                frozen.iter().filter(|(_, kind, _)| *kind == scalar).map(|(offset, _, cell)| (*offset, *cell));
+            return Some(matching.fold(self.read_entry(Kind::Cells(scalar), at), choose));
         }
         let id = self.global(at.block).filter(|id| self.context.is_constant(*id))?;
         let Storage::Static(Some(parts)) = &self.context.unit[id].storage else { return None };
         let whole = &self.context.unit[id].ty;
-        if let (Scalar::Int(int), Some(own)) = (scalar, whole.element().scalar())
-            && own != scalar
-            && own.is_twin_of(scalar)
+        if let (Scalar::Int(int), Some(declared)) = (scalar, whole.element().scalar())
+            && declared != scalar
+            && declared.is_twin_of(scalar)
         {
-            return self.read_constant(own, at).map(|cell| with_sign(cell.value, int).into());
+            return self.read_constant(declared, at).map(|cell| with_sign(cell.value, int).into());
         }
         // Any other view of it has the arbitrary values of memory on entry.
         let size = self.context.unit.abi.size(scalar);
@@ -416,12 +423,12 @@ impl Executor<'_> {
         if parts.iter().any(|(_, part)| part.ty.scalar().is_none()) {
             return None;
         }
-        let own = parts.iter().filter(|(_, part)| part.ty.scalar() == Some(scalar));
+        let matching = parts.iter().filter(|(_, part)| part.ty.scalar() == Some(scalar));
         let literal = |part: &Expr| if let ExprKind::Float(value) = part.kind { Some(value.abs()) } else { None };
-        let largest = own.clone().try_fold(0.0, |largest: f64, (_, part)| {
-            literal(part).filter(|own| own.is_finite()).map(|own| own.max(largest))
+        let largest = matching.clone().try_fold(0.0, |largest: f64, (_, part)| {
+            literal(part).filter(|matching| matching.is_finite()).map(|matching| matching.max(largest))
         });
-        let cells: FxHashMap<u64, Cell> = own.map(|(offset, part)| (*offset, self.static_value(part))).collect();
+        let cells: FxHashMap<u64, Cell> = matching.map(|(offset, part)| (*offset, self.static_value(part))).collect();
         let is_full = Some(cells.len() as u64 * self.context.unit.abi.size(scalar)) == self.context.unit.fixed_size(ty);
         let start = if is_full { Interval::EMPTY } else { Interval::point(0) };
         let range = cells.values().fold(start, |range, cell| range.join(&cell.value.range()));

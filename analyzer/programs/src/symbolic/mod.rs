@@ -348,7 +348,7 @@ impl Executor<'_> {
     fn claim_unfinished(&mut self, function: Option<&Function>, check: &Check) {
         (self.state, self.claims, self.loops) = (State::default(), Vec::new(), Vec::new());
         let lemmas = self.context.lemmas.iter().map(|lemma| lemma.loc).filter(|_| function.is_none());
-        for loc in function.map(|own| own.loc).into_iter().chain(lemmas) {
+        for loc in function.map(|checked| checked.loc).into_iter().chain(lemmas) {
             let goal = Goal { known: 0, ..self.goal(Term::bool(false)) };
             self.claim(Purpose::Obligation(Site::new(loc, check.clone())), goal);
         }

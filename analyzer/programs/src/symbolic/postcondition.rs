@@ -41,7 +41,7 @@ impl Executor<'_> {
             let is_behind = |(end, sign): (Term, i128)| if sign > 0 { offset.below(end) } else { offset.at_least(end) };
             // A loop may work inward from both ends.
             let furthest = |sign: i128| {
-                moving.clone().filter(|own| own.1 == sign && own.0.mentions(&[summary.counter])).reduce(further)
+                moving.clone().filter(|end| end.1 == sign && end.0.mentions(&[summary.counter])).reduce(further)
             };
             let ends: Vec<Term> = [1, -1].into_iter().filter_map(furthest).map(is_behind).collect();
             if ends.is_empty() {
@@ -72,7 +72,7 @@ impl Executor<'_> {
         self.probes += 1;
         let mut formulas = Vec::new();
         for clause in function.contract.iter().flat_map(|contract| &contract.ensures) {
-            let read = |own: &mut Self| own.clause(clause, Role::Ensures, Use::Assume);
+            let read = |this: &mut Self| this.clause(clause, Role::Ensures, Use::Assume);
             formulas.extend(self.with_parameters(function, &arguments, read).conjuncts());
         }
         self.probes -= 1;
@@ -86,9 +86,11 @@ impl Executor<'_> {
         let unit = self.context.unit;
         // Each member of a struct takes the same variable.
         let cells = unit.cells(&function.result).filter(|_| matches!(function.result, Type::Struct(_)));
-        let is_integer =
-            cells.as_ref().map_or(function.result.is_integer(), |own| own.iter().any(|(_, ty)| ty.is_integer()));
-        let as_result = |cell: Cell| cells.as_ref().map_or(cell.into(), |own| Value::Struct(vec![cell; own.len()]));
+        let is_integer = cells
+            .as_ref()
+            .map_or(function.result.is_integer(), |members| members.iter().any(|(_, ty)| ty.is_integer()));
+        let as_result =
+            |cell: Cell| cells.as_ref().map_or(cell.into(), |members| Value::Struct(vec![cell; members.len()]));
         let fits = |id: &VariableId| unit[*id].ty.is_number() && unit[*id].ty.is_integer() == is_integer;
         // A search returns its index.
         let is_search = summary.conditions.len() > 1;

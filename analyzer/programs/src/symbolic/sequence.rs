@@ -27,8 +27,8 @@ impl Executor<'_> {
     }
 
     pub fn evaluate_unsequenced(&mut self, expr: &Expr) -> Value {
-        let own = self.is_recording().then(Vec::new);
-        let outer = std::mem::replace(&mut self.accesses, own);
+        let inner = self.is_recording().then(Vec::new);
+        let outer = std::mem::replace(&mut self.accesses, inner);
         let value = self.evaluate(expr);
         let accesses = std::mem::replace(&mut self.accesses, outer).unwrap_or_default();
 
@@ -36,7 +36,7 @@ impl Executor<'_> {
         list_paths(expr, None, &mut Vec::new(), &mut paths);
         // A store is the work of its assignment.
         let path =
-            |access: &Access| paths.get(&access.object).map(|own| &own[..own.len() - usize::from(access.writes)]);
+            |access: &Access| paths.get(&access.object).map(|path| &path[..path.len() - usize::from(access.writes)]);
         let mut parts = Vec::new();
         for (position, a) in accesses.iter().enumerate() {
             for b in accesses[..position].iter().filter(|b| (a.writes || b.writes) && a.object != b.object) {
@@ -61,7 +61,7 @@ impl Executor<'_> {
             (Place::Register(a), Place::Register(b)) => Term::bool(a != b),
             (Place::Memory(ours), Place::Memory(theirs)) => {
                 let [ours, theirs] = [(ours, a), (theirs, b)]
-                    .map(|(start, own)| Range { start: start.dereferenced(), bytes: self.size_of(&own.ty) });
+                    .map(|(start, access)| Range { start: start.dereferenced(), bytes: self.size_of(&access.ty) });
                 let may_meet = self.memory.same_block(ours.start.block, theirs.start.block);
                 ours.separated(&theirs) | !may_meet | Term::bool(self.are_typed_apart((ours, &a.ty), (theirs, &b.ty)))
             }
@@ -85,9 +85,9 @@ fn list_paths<'e>(
     path: &mut Vec<&'e Expr>,
     paths: &mut FxHashMap<*const Expr, Vec<&'e Expr>>,
 ) {
-    let is_named = |own: &&Held| matches!(expr.kind, ExprKind::Variable(id) if id == own.variable);
-    if let Some(own) = std::iter::successors(held, |own| own.outer).find(is_named) {
-        return list_paths(own.operand, own.outer, path, paths);
+    let is_named = |link: &&Held| matches!(expr.kind, ExprKind::Variable(id) if id == link.variable);
+    if let Some(link) = std::iter::successors(held, |link| link.outer).find(is_named) {
+        return list_paths(link.operand, link.outer, path, paths);
     }
     path.push(expr);
     if expr.is_lvalue() {
@@ -117,6 +117,6 @@ fn are_unsequenced(mut accesses: [(&[&Expr], bool); 2]) -> bool {
         _ => pair[0].orders_its_operands() && std::ptr::eq(pair[0].children()[0], pair[1]),
     };
     // In `*p = *q = 0` both store the same.
-    let is_chain = inner[shared - 1..].iter().all(|own| matches!(own.kind, ExprKind::Assign { updates: false, .. }));
+    let is_chain = inner[shared - 1..].iter().all(|part| matches!(part.kind, ExprKind::Assign { updates: false, .. }));
     inner_writes && !is_chain && !inner[shared - 1..].windows(2).any(is_point)
 }

@@ -61,22 +61,23 @@ impl<'a> Executor<'a> {
             self.state = other;
             return;
         }
-        let own = &mut self.state;
-        let shared = own.guard.iter().zip(&other.guard).take_while(|(a, b)| a == b).count();
-        let (ours, theirs) = (Term::all(own.guard.split_off(shared)), Term::all(other.guard[shared..].iter().copied()));
+        let state = &mut self.state;
+        let shared = state.guard.iter().zip(&other.guard).take_while(|(a, b)| a == b).count();
+        let (ours, theirs) =
+            (Term::all(state.guard.split_off(shared)), Term::all(other.guard[shared..].iter().copied()));
         if !ours != theirs && ours != !theirs {
-            own.restrict(ours | theirs);
+            state.restrict(ours | theirs);
         }
         let first = ours.conjuncts().first().copied().filter(|first| theirs.conjuncts().contains(&!*first));
         let test = first.unwrap_or(ours);
-        own.registers.retain(|id, cell| {
+        state.registers.retain(|id, cell| {
             other.registers.get(id).map(|theirs| *cell = Cell::select(test, *cell, *theirs)).is_some()
         });
-        own.result = match (own.result.take(), other.result) {
+        state.result = match (state.result.take(), other.result) {
             (Some(a), Some(b)) => Some(Value::select(test, &a, &b)),
             (a, b) => a.or(b),
         };
-        if own.memory != other.memory {
+        if state.memory != other.memory {
             self.push_layer(Layer::Unless(test, other.memory));
         }
     }
@@ -91,7 +92,7 @@ impl<'a> Executor<'a> {
     /// The paths that jumped to the target since there were `mark` waiting.
     pub fn arrivals(&mut self, mark: usize, target: Jump) -> Vec<State> {
         let mark = mark.min(self.jumps.len());
-        self.jumps.extract_if(mark.., |(own, _)| *own == target).map(|(_, state)| state).collect()
+        self.jumps.extract_if(mark.., |(to, _)| *to == target).map(|(_, state)| state).collect()
     }
 
     pub fn land(&mut self, mark: usize, target: Jump) {

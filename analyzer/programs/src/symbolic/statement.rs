@@ -65,7 +65,7 @@ impl<'a> Executor<'a> {
 
     /// Ends the blocks on the current paths, and on those that jumped since there were `mark` waiting.
     pub fn end_lives(&mut self, mark: usize, mut blocks: Vec<Term>) {
-        blocks.retain(|block| self.memory.block(*block).is_some_and(|own| !own.is_private));
+        blocks.retain(|block| self.memory.block(*block).is_some_and(|known| !known.is_private));
         for position in mark..self.jumps.len() {
             std::mem::swap(&mut self.state, &mut self.jumps[position].1);
             blocks.iter().for_each(|block| self.end_life(*block));
@@ -84,9 +84,9 @@ impl<'a> Executor<'a> {
             state
         };
         self.state.kill();
-        self.block(body, |own, position| {
+        self.block(body, |this, position| {
             for (label, _) in cases.iter().filter(|(_, start)| *start == position) {
-                own.join(when(label.map_or(unlisted, |label| value.equals(label))));
+                this.join(when(label.map_or(unlisted, |label| value.equals(label))));
             }
         });
         if cases.iter().all(|(label, _)| label.is_some()) {

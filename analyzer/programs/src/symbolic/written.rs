@@ -127,7 +127,7 @@ impl Executor<'_> {
     /// Which cells of a range that the callee may assign are written after the call.
     pub fn written_by(&mut self, function: &Function, contract: &Contract, range: Range) -> Written {
         let is_mentioned =
-            |own: &mut Self| own.mentioned_blocks(contract).1.contains(&range.start.dereferenced().block);
+            |this: &mut Self| this.mentioned_blocks(contract).1.contains(&range.start.dereferenced().block);
         let is_presumed = self.context.fills_its_outputs(function) && !is_mentioned(self);
         self.has_presumed |= is_presumed;
         match () {

@@ -23,7 +23,11 @@ pub fn resolve(expr: &mut Expr, unit: &mut Unit, targets: &[FunctionId]) {
     let mut choice = expr.clone();
     for (id, function) in targets.iter().map(|id| (*id, &unit[*id])) {
         let fits = function.parameters.len() == arguments.len()
-            && function.parameters.iter().zip(&arguments).all(|(own, given)| unit[*own].ty.is_like(&given.ty))
+            && function
+                .parameters
+                .iter()
+                .zip(&arguments)
+                .all(|(parameter, given)| unit[*parameter].ty.is_like(&given.ty))
             && function.result.is_like(&ty);
         if let Some(code) = function.code.filter(|_| fits) {
             let address = Expr::new(ExprKind::Address(named(code, unit).into()), pointer.ty.clone(), loc);

@@ -51,13 +51,13 @@ fn labels_in(statement: &Statement) -> Vec<(String, Loc)> {
 
 fn jumps_to(statement: &Statement, label: &str) -> bool {
     let mut found = false;
-    statement.visit(&mut |inner| found |= matches!(inner, Statement::Goto(own) if own == label));
+    statement.visit(&mut |inner| found |= matches!(inner, Statement::Goto(target) if target == label));
     found
 }
 
 fn replace_jumps(statement: &mut Statement, label: &str, by: &dyn Fn() -> Statement) {
     match statement {
-        Statement::Goto(own) if own == label => *statement = by(),
+        Statement::Goto(target) if target == label => *statement = by(),
         _ => statement.children_mut().into_iter().for_each(|inner| replace_jumps(inner, label, by)),
     }
 }
@@ -135,12 +135,12 @@ impl Rewriter<'_> {
 /// Where the test holds, the statement goes straight to the first block on the way to the label, and jumps there.
 fn open(statement: &mut Statement, label: &str, is_heading: &Expr, jump: Statement) {
     let forced = |test: &Expr, truth: bool| {
-        let [truth, own] = [ExprKind::Int(truth.into()), ExprKind::Not(negated(test).into())];
-        either(is_heading.clone(), Expr::new(truth, Type::INT, test.loc), Expr::new(own, Type::INT, test.loc))
+        let [truth, written] = [ExprKind::Int(truth.into()), ExprKind::Not(negated(test).into())];
+        either(is_heading.clone(), Expr::new(truth, Type::INT, test.loc), Expr::new(written, Type::INT, test.loc))
     };
     match statement {
         Statement::If(test, then, otherwise) => {
-            let is_in_then = labels_in(then).iter().any(|(own, _)| own == label);
+            let is_in_then = labels_in(then).iter().any(|(name, _)| name == label);
             *test = forced(test, is_in_then);
             open(if is_in_then { then } else { otherwise }, label, is_heading, jump);
         }

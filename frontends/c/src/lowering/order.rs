@@ -76,9 +76,9 @@ fn rewrite(expr: &mut Expr, unit: &mut Unit, table: &Table) {
         (0..events.all.len()).flat_map(|later| (0..events.all[later].first).map(move |earlier| [earlier, later]));
     let rivals: Vec<usize> = pairs.filter(|[a, b]| conflict(&events.all[*a], &events.all[*b])).flatten().collect();
     // A compound assignment reads its target only after the calls in it (C11 6.5.16.2).
-    let reads_late = |(at, own): (usize, &Event)| {
-        let has_writing_call = events.all[own.first..at].iter().any(|inner| inner.is_call && inner.effects.writes);
-        has_writing_call && own.effects.reads && matches!(own.expr.kind, ExprKind::Assign { updates: true, .. })
+    let reads_late = |(at, event): (usize, &Event)| {
+        let has_writing_call = events.all[event.first..at].iter().any(|inner| inner.is_call && inner.effects.writes);
+        has_writing_call && event.effects.reads && matches!(event.expr.kind, ExprKind::Assign { updates: true, .. })
     };
     if rivals.is_empty() && !events.all.iter().enumerate().any(reads_late) {
         unit.variables.truncate(known);
@@ -118,7 +118,7 @@ fn conflict(a: &Event, b: &Event) -> bool {
 fn shares_a_register(expr: &Expr, unit: &Unit) -> bool {
     let mentions = |within: &Expr, id: VariableId| {
         let mut count = 0;
-        within.visit(&mut |inner| count += usize::from(matches!(inner.kind, ExprKind::Variable(own) if own == id)));
+        within.visit(&mut |inner| count += usize::from(matches!(inner.kind, ExprKind::Variable(named) if named == id)));
         count
     };
     expr.has(&|inner| match &inner.kind {
@@ -169,7 +169,7 @@ impl Events<'_> {
     fn effects(&self, expr: &Expr) -> Effects {
         let is_shared = |object: &Expr| {
             let variable = object.root_variable().map(|id| &self.unit[id]);
-            !variable.is_some_and(|own| own.is_const || own.is_private(self.unit))
+            !variable.is_some_and(|known| known.is_const || known.is_private(self.unit))
         };
         match &expr.kind {
             ExprKind::Assign { target, .. } if is_shared(target) => Effects::WRITES,

@@ -176,7 +176,7 @@ impl<'a> Parser<'a> {
             {
                 conclusion = inner;
             }
-            if !matches!(conclusion.kind, ExprKind::Apply(own, ..) if own == id) {
+            if !matches!(conclusion.kind, ExprKind::Apply(applied, ..) if applied == id) {
                 return fail(case.loc, format!("a case must end in `{}`", self.unit[id].name));
             }
             self.unit.axioms.push(case);
@@ -298,7 +298,9 @@ impl<'a> Parser<'a> {
         let default = behaviors.remove(0).assigns;
         let one_applies = is_complete || behaviors.iter().any(|behavior| behavior.assumes.constant() == Some(1));
         if default.is_some() || !one_applies || behaviors.iter().any(|behavior| behavior.assigns.is_none()) {
-            self.unit.unchecked.extend(behaviors.iter().flat_map(|behavior| &behavior.assigns).map(|own| own.loc));
+            self.unit
+                .unchecked
+                .extend(behaviors.iter().flat_map(|behavior| &behavior.assigns).map(|clause| clause.loc));
             return Ok(default);
         }
         let mut all: Option<Assigns> = None;

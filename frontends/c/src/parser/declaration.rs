@@ -202,10 +202,10 @@ impl<'a> Parser<'a> {
     ) -> Parsed<bool> {
         let is_definition = self.sees("{") && self.scopes.len() == 1;
         let Signature { parameters, is_variadic, lengths } = signature;
-        let own: Vec<VariableId> = parameters.iter().map(|(_, id)| *id).collect();
-        let (id, is_new) = match self.earlier_function(name, is_static, is_definition, &own, &result)? {
+        let declared: Vec<VariableId> = parameters.iter().map(|(_, id)| *id).collect();
+        let (id, is_new) = match self.earlier_function(name, is_static, is_definition, &declared, &result)? {
             Some(id) => (id, false),
-            None => (self.declare_function(name, own.clone(), result.clone(), is_variadic), true),
+            None => (self.declare_function(name, declared.clone(), result.clone(), is_variadic), true),
         };
         self.unit[id].is_static |= is_static && is_new;
         self.scopes[0].names.insert(name.text, Meaning::Function(id));
@@ -224,18 +224,18 @@ impl<'a> Parser<'a> {
         let known = &self.unit[id];
         if known.is_variadic && known.parameters.is_empty() && known.body.is_none() && known.contract.is_none() {
             let known = &mut self.unit[id];
-            (known.parameters, known.result, known.is_variadic) = (own.clone(), result.clone(), is_variadic);
+            (known.parameters, known.result, known.is_variadic) = (declared.clone(), result.clone(), is_variadic);
         }
         let shared = self.unit[id].parameters.clone();
-        if is_variadic && own.is_empty() && !is_definition && contract.is_none() {
+        if is_variadic && declared.is_empty() && !is_definition && contract.is_none() {
             return Ok(false);
         }
-        if !self.agrees(id, &own, &result) {
+        if !self.agrees(id, &declared, &result) {
             let cause = format!("`{}` conflicts with its earlier declaration", name.text);
             return Err(Failure::Twice(name.loc, self.unit[id].loc, cause));
         }
-        if shared != own {
-            self.adopt_parameters(id, &own, is_definition, !lengths.is_empty());
+        if shared != declared {
+            self.adopt_parameters(id, &declared, is_definition, !lengths.is_empty());
         }
         self.unit[id].lengths.extend(lengths);
         let names: Vec<_> = parameters.iter().zip(&shared).map(|((name, _), id)| (*name, *id)).collect();
@@ -289,16 +289,17 @@ impl<'a> Parser<'a> {
     }
 
     /// Ties a later declaration's own parameters to the shared ones, which take a definition's names and types.
-    fn adopt_parameters(&mut self, id: FunctionId, own: &[VariableId], is_definition: bool, has_lengths: bool) {
-        for (own, shared) in own.iter().copied().zip(self.unit[id].parameters.clone()) {
+    fn adopt_parameters(&mut self, id: FunctionId, declared: &[VariableId], is_definition: bool, has_lengths: bool) {
+        for (declared, shared) in declared.iter().copied().zip(self.unit[id].parameters.clone()) {
             if is_definition {
                 let address_taken = self.unit[shared].address_taken;
-                self.unit.variables.swap(own.0, shared.0);
+                self.unit.variables.swap(declared.0, shared.0);
                 self.unit[shared].address_taken |= address_taken;
             }
-            if has_lengths && self.unit[own].ty.is_integer() {
-                let value = Expr::new(ExprKind::Variable(shared), self.unit[own].ty.clone(), self.unit[shared].loc);
-                self.unit[id].lengths.push((own, value));
+            if has_lengths && self.unit[declared].ty.is_integer() {
+                let value =
+                    Expr::new(ExprKind::Variable(shared), self.unit[declared].ty.clone(), self.unit[shared].loc);
+                self.unit[id].lengths.push((declared, value));
             }
         }
     }

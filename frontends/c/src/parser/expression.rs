@@ -417,16 +417,16 @@ impl<'a> Parser<'a> {
         let ty = self.assignment().map(|subject| self.value(subject).ty)?;
         self.expect(",")?;
         let mut options = self.list(")", |parser| {
-            let own = if parser.eat("default") { None } else { Some(parser.type_name()?) };
+            let listed = if parser.eat("default") { None } else { Some(parser.type_name()?) };
             parser.expect(":")?;
-            Ok((own, parser.assignment()?))
+            Ok((listed, parser.assignment()?))
         })?;
         // Types that C tells apart, such as `long` and `long long` or two pointers, may be one here.
         let matching: Vec<usize> = (0..options.len()).filter(|at| options[*at].0.as_ref() == Some(&ty)).collect();
         let is_certain = ty.is_fractional() || matches!(ty, Type::Struct(_) | Type::Int(IntType { bits: 16 | 32, .. }));
         let chosen = match matching[..] {
-            [] if !matches!(ty, Type::Opaque(..)) => options.iter().position(|(own, _)| own.is_none()),
-            [only] if is_certain || options.iter().all(|(own, _)| own.is_some()) => Some(only),
+            [] if !matches!(ty, Type::Opaque(..)) => options.iter().position(|(listed, _)| listed.is_none()),
+            [only] if is_certain || options.iter().all(|(listed, _)| listed.is_some()) => Some(only),
             _ => None,
         };
         Ok(chosen.map_or_else(|| unsupported("this `_Generic`", self.since(start)), |at| options.swap_remove(at).1))

@@ -74,7 +74,7 @@ impl Parser<'_> {
             fixed += at as i128
                 + widths
                     .split(|c: char| !c.is_ascii_digit())
-                    .filter_map(|own| own.parse::<u32>().ok())
+                    .filter_map(|digits| digits.parse::<u32>().ok())
                     .map(i128::from)
                     .sum::<i128>();
             for width in given.by_ref().take(widths.matches('*').count()) {

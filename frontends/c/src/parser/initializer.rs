@@ -106,25 +106,25 @@ impl Parser<'_> {
     /// A value for another member of a union replaces what that union had, and leaves its other bytes unspecified.
     /// `chosen` has the member that each union was last given.
     fn choose_members(&self, path: &[Cursor], chosen: &mut Vec<Cursor>, parts: &mut Initializer) {
-        for own in path.iter().filter(|own| matches!(own.ty, Type::Struct(id) if self.unit[id].is_union)) {
-            let bytes = self.bytes_of(&own.ty, own.offset);
-            match chosen.iter_mut().rfind(|known| known.offset == own.offset && known.ty == own.ty) {
-                Some(known) if known.position == own.position => continue,
+        for cursor in path.iter().filter(|cursor| matches!(cursor.ty, Type::Struct(id) if self.unit[id].is_union)) {
+            let bytes = self.bytes_of(&cursor.ty, cursor.offset);
+            match chosen.iter_mut().rfind(|known| known.offset == cursor.offset && known.ty == cursor.ty) {
+                Some(known) if known.position == cursor.position => continue,
                 Some(known) => {
-                    known.position = own.position;
+                    known.position = cursor.position;
                     self.erase(parts, bytes.clone());
                 }
                 None => {
                     // Inner braces may have given it another member.
                     if parts.iter().any(|(at, part)| bytes.contains(at) && !matches!(part.kind, ExprKind::Unspecified))
                     {
-                        parts.push((bytes.start, Expr::new(ExprKind::Unspecified, own.ty.clone(), self.peek().loc)));
+                        parts.push((bytes.start, Expr::new(ExprKind::Unspecified, cursor.ty.clone(), self.peek().loc)));
                     }
-                    chosen.push(Cursor { ty: own.ty.clone(), ..*own });
+                    chosen.push(Cursor { ty: cursor.ty.clone(), ..*cursor });
                 }
             }
             let is_dense = |ty: &Type| !self.unit.has_padding(ty) && !ty.scalar().is_some_and(Scalar::is_bit_field);
-            let member = self.member(own).filter(|(ty, _)| is_dense(ty));
+            let member = self.member(cursor).filter(|(ty, _)| is_dense(ty));
             let rest = member.map_or(bytes.start, |(ty, offset)| self.bytes_of(&ty, offset).end);
             if rest < bytes.end {
                 let ty = text_type(Extent::Fixed(bytes.end - rest), IntType::BYTE);
@@ -137,15 +137,15 @@ impl Parser<'_> {
     /// replaced is evaluated.
     fn doubt_overridden(&self, parts: &mut Initializer) {
         let bits = |(offset, part): &(u64, Expr)| {
-            let own = part.ty.scalar().map(|scalar| self.unit.abi.bits(scalar));
-            let own = own.unwrap_or_else(|| 0..8 * self.unit.fixed_size(&part.ty).unwrap_or(0));
-            8 * offset + own.start..8 * offset + own.end
+            let span = part.ty.scalar().map(|scalar| self.unit.abi.bits(scalar));
+            let span = span.unwrap_or_else(|| 0..8 * self.unit.fixed_size(&part.ty).unwrap_or(0));
+            8 * offset + span.start..8 * offset + span.end
         };
         let mut later = u64::MAX;
         for at in (0..parts.len()).rev() {
-            let (own, part) = (bits(&parts[at]), &parts[at].1);
-            let overlaps = |other: Range<u64>| other.start < own.end && own.start < other.end;
-            let is_doubtful = later < own.end && (acts(part) || matches!(part.ty, Type::Struct(_)));
+            let (span, part) = (bits(&parts[at]), &parts[at].1);
+            let overlaps = |other: Range<u64>| other.start < span.end && span.start < other.end;
+            let is_doubtful = later < span.end && (acts(part) || matches!(part.ty, Type::Struct(_)));
             if is_doubtful && parts[at + 1..].iter().map(bits).any(overlaps) {
                 parts[at].1 = if acts(part) {
                     replaced(part.loc)
@@ -153,7 +153,7 @@ impl Parser<'_> {
                     Expr::new(ExprKind::Unspecified, part.ty.clone(), part.loc)
                 };
             }
-            later = later.min(own.start);
+            later = later.min(span.start);
         }
     }
 

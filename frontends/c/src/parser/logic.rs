@@ -26,7 +26,9 @@ enum Fit {
 impl Fit {
     fn of(given: &Expr, wanted: &Type) -> Self {
         match (&given.ty, wanted) {
-            (from, to) if from == to || from.pointee().is_some_and(|own| to.pointee() == Some(own)) => Self::Exact,
+            (from, to) if from == to || from.pointee().is_some_and(|pointee| to.pointee() == Some(pointee)) => {
+                Self::Exact
+            }
             (_, Type::Pointer(_)) if matches!(given.kind, ExprKind::Null) => Self::Wider,
             (Type::Int(from), Type::Int(to)) if to.holds(from.least()) && to.holds(from.greatest()) => Self::Wider,
             (Type::Integer, Type::Int(to)) if given.constant().is_some_and(|value| to.holds(value)) => Self::Wider,
@@ -198,7 +200,7 @@ impl<'a> Parser<'a> {
     }
 
     fn label(&self, name: &str) -> Option<Label> {
-        let bound = self.own_labels.iter().position(|own| *own == name).map(Label::Bound);
+        let bound = self.own_labels.iter().position(|label| *label == name).map(Label::Bound);
         bound.or_else(|| match name {
             // A definition has no state but those that it is applied in.
             _ if self.body_of.is_some() => (name == "Here").then_some(Label::Bound(0)),
@@ -207,7 +209,7 @@ impl<'a> Parser<'a> {
             "Here" | "Post" => Some(Label::Here),
             "LoopEntry" => Some(Label::LoopEntry),
             "LoopCurrent" => Some(Label::LoopCurrent),
-            _ => self.body.labels.iter().find(|own| own.text == name).map(|own| Label::Statement(own.loc)),
+            _ => self.body.labels.iter().find(|label| label.text == name).map(|label| Label::Statement(label.loc)),
         })
     }
 
@@ -247,23 +249,23 @@ impl<'a> Parser<'a> {
                 .parameters
                 .iter()
                 .zip(given)
-                .map(|(own, given)| Fit::of(given, &self.unit[*own].ty))
+                .map(|(parameter, given)| Fit::of(given, &self.unit[*parameter].ty))
                 .collect()
         };
         let mut ranked: Vec<(DefinitionId, Vec<Fit>)> = overloads.iter().map(|id| (*id, fits(id))).collect();
         let worst = |fits: &[Fit]| fits.iter().copied().fold(Fit::AsReal, Fit::max);
         let best = ranked.iter().map(|(_, fits)| worst(fits)).min()?;
         ranked.retain(|(_, fits)| worst(fits) == best);
-        let types = |id: DefinitionId| self.unit[id].parameters.iter().map(|own| &self.unit[*own].ty);
+        let types = |id: DefinitionId| self.unit[id].parameters.iter().map(|parameter| &self.unit[*parameter].ty);
         // Of two with the same types, as linked files may have, the later one is in scope.
-        let beats = |(id, own): &(DefinitionId, Vec<Fit>), (other, theirs): &(DefinitionId, Vec<Fit>)| {
-            if own == theirs {
+        let beats = |(id, ours): &(DefinitionId, Vec<Fit>), (other, theirs): &(DefinitionId, Vec<Fit>)| {
+            if ours == theirs {
                 id >= other && types(*id).eq(types(*other))
             } else {
-                own.iter().zip(theirs).all(|(a, b)| a <= b)
+                ours.iter().zip(theirs).all(|(a, b)| a <= b)
             }
         };
-        ranked.iter().find(|own| ranked.iter().all(|other| beats(own, other))).map(|(id, _)| *id)
+        ranked.iter().find(|entry| ranked.iter().all(|other| beats(entry, other))).map(|(id, _)| *id)
     }
 
     pub fn range(&mut self, low: Expr, high: Expr) -> Parsed<Expr> {

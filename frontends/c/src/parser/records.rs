@@ -8,6 +8,7 @@ use crate::lexer::Kind;
 use crate::{Parsed, fail};
 
 pub const ATTRIBUTES: [&str; 3] = ["__attribute__", "_Alignas", "__declspec"];
+pub const CONSTRUCTOR: &str = "the attribute `constructor`";
 
 struct Member<'a> {
     name: &'a str,
@@ -26,19 +27,19 @@ impl<'a> Parser<'a> {
             let end = std::mem::replace(&mut self.at, start);
             while self.at < end {
                 let word = self.next();
-                let mut own = Attributes::default();
+                let mut read = Attributes::default();
                 match word.text.trim_matches('_') {
-                    "Alignas" | "aligned" | "align" => own.alignment = Some(self.alignment_argument()?),
-                    "packed" => own.packing = Some(1),
-                    "pack" => own.packing = Some(self.alignment_argument()?),
-                    "vector_size" | "ext_vector_type" | "mode" => own.opaque = Some("a vector or machine type"),
-                    "cleanup" => own.has_cleanup = true,
+                    "Alignas" | "aligned" | "align" => read.alignment = Some(self.alignment_argument()?),
+                    "packed" => read.packing = Some(1),
+                    "pack" => read.packing = Some(self.alignment_argument()?),
+                    "vector_size" | "ext_vector_type" | "mode" => read.opaque = Some("a vector or machine type"),
+                    "cleanup" => read.has_cleanup = true,
                     "constructor" => self.unit.unsupported.push((word.loc, CONSTRUCTOR.into())),
                     "attribute" | "declspec" => {}
                     _ if word.kind == Kind::Word && self.sees("(") => self.skip_group()?,
                     _ => {}
                 }
-                found = found.and(own);
+                found = found.and(read);
             }
             self.at = end;
         }
@@ -80,16 +81,16 @@ impl<'a> Parser<'a> {
             let members = self.members()?;
             let attributes = attributes.and(self.attributes()?);
             let spelling = tag.map(|tag| format!("{keyword} {tag}")).or(self.unit[id].spelling.clone());
-            let own = self.lay_out(Struct { spelling, ..blank }, members, attributes, start)?;
+            let record = self.lay_out(Struct { spelling, ..blank }, members, attributes, start)?;
             if tag.is_some() && self.file.structs.contains(&id) {
-                return fail(start, format!("`{keyword} {}` is defined twice", own.name));
-            } else if self.unit[id].is_complete && self.unit[id] != own {
+                return fail(start, format!("`{keyword} {}` is defined twice", record.name));
+            } else if self.unit[id].is_complete && self.unit[id] != record {
                 id = StructId(self.unit.structs.len());
                 self.unit.structs.push(Struct::default());
                 self.scope().tags.extend(tag.map(|tag| (tag, Type::Struct(id))));
             }
             self.file.structs.insert(id);
-            self.unit[id] = own;
+            self.unit[id] = record;
         }
         Ok(Type::Struct(id))
     }
@@ -156,13 +157,13 @@ impl<'a> Parser<'a> {
 
     /// As the System V ABI has it.
     fn lay_out(&mut self, blank: Struct, members: Vec<Member>, attributes: Attributes, loc: Loc) -> Parsed<Struct> {
-        let mut own = Struct { is_complete: true, alignment: attributes.alignment.unwrap_or(1), ..blank };
+        let mut record = Struct { is_complete: true, alignment: attributes.alignment.unwrap_or(1), ..blank };
         let mut bits: u64 = 0;
         for Member { name, declared, width } in members {
             let mut ty = declared.ty;
             let is_flexible = matches!(ty, Type::Array(_, Extent::Unknown));
             let Some(bytes) = self.unit.fixed_size(&ty).or(is_flexible.then_some(0)) else {
-                return self.without_layout(own, &ty, name, loc);
+                return self.without_layout(record, &ty, name, loc);
             };
             if bits / 8 + bytes >= 1 << 59 || self.type_depth(&ty) > DEEPEST_TYPE {
                 return fail(loc, "this struct is too large");
@@ -170,14 +171,14 @@ impl<'a> Parser<'a> {
             let natural = self.unit.alignment(&ty).max(declared.alignment);
             let packing = attributes.and(declared.attributes).packing;
             let alignment = natural.min(packing.unwrap_or(natural)).max(declared.attributes.alignment.unwrap_or(1));
-            let mut start = if own.is_union { 0 } else { bits };
+            let mut start = if record.is_union { 0 } else { bits };
             match (width, &mut ty) {
                 (Some(_), _) if self.unit.abi == Abi::LLP64 => {
-                    return self.without_layout(own, &Type::Opaque("a bit-field on Windows", None), name, loc);
+                    return self.without_layout(record, &Type::Opaque("a bit-field on Windows", None), name, loc);
                 }
                 // gcc computes in the field's own width, and clang in that of its type.
                 (Some(33..64), _) if !name.is_empty() => {
-                    return self.without_layout(own, &Type::Opaque("a bit-field of 33 to 63 bits", None), name, loc);
+                    return self.without_layout(record, &Type::Opaque("a bit-field of 33 to 63 bits", None), name, loc);
                 }
                 (Some(0), _) => start = start.next_multiple_of(8 * natural),
                 (Some(width), Type::Int(int)) => {
@@ -195,8 +196,8 @@ impl<'a> Parser<'a> {
             }
             bits = bits.max(start + width.unwrap_or(8 * bytes));
             if width.is_none() || !name.is_empty() {
-                own.alignment = own.alignment.max(alignment);
-                own.fields.push(Field {
+                record.alignment = record.alignment.max(alignment);
+                record.fields.push(Field {
                     name: name.to_owned(),
                     ty,
                     offset: start / 8,
@@ -204,13 +205,13 @@ impl<'a> Parser<'a> {
                 });
             }
         }
-        Ok(Struct { size: bits.div_ceil(8).next_multiple_of(own.alignment), ..own })
+        Ok(Struct { size: bits.div_ceil(8).next_multiple_of(record.alignment), ..record })
     }
 
     /// The struct stays incomplete, so that only its uses are unsupported.
-    fn without_layout(&mut self, own: Struct, member: &Type, name: &str, loc: Loc) -> Parsed<Struct> {
+    fn without_layout(&mut self, record: Struct, member: &Type, name: &str, loc: Loc) -> Parsed<Struct> {
         if self.lacks_layout(member) {
-            Ok(Struct { is_complete: false, alignment: 1, fields: Vec::new(), ..own })
+            Ok(Struct { is_complete: false, alignment: 1, fields: Vec::new(), ..record })
         } else {
             fail(loc, format!("the size of the member `{name}` is not known"))
         }
@@ -241,7 +242,7 @@ impl<'a> Parser<'a> {
         let Type::Struct(id) = whole else { return None };
         self.unit[*id].fields.iter().enumerate().find_map(|(at, field)| match &field.name[..] {
             "" => Some([vec![at], self.route_to(&field.ty, name)?].concat()),
-            own => (own == name).then(|| vec![at]),
+            called => (called == name).then(|| vec![at]),
         })
     }
 }

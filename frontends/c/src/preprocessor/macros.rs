@@ -64,7 +64,7 @@ impl<'a> Macros<'a> {
     }
 
     pub fn restore(&mut self, name: &str) {
-        if let Some(at) = self.saved.iter().rposition(|(own, _)| *own == name) {
+        if let Some(at) = self.saved.iter().rposition(|(saved, _)| *saved == name) {
             let (name, definition) = self.saved.remove(at);
             self.undefine(name);
             self.defined.extend(definition.map(|definition| (name, definition)));

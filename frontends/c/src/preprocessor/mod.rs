@@ -126,9 +126,9 @@ impl<'a, 'f> Preprocessor<'a, 'f> {
                     },
                     false => Token { loc: whole, ..token },
                 };
-                let own: Vec<Token> = tokenize_acsl(&phrase.text, file)?.into_iter().map(moved).collect();
+                let written: Vec<Token> = tokenize_acsl(&phrase.text, file)?.into_iter().map(moved).collect();
                 tokens.push(Token::new(Kind::Word, keyword, whole));
-                self.macros.expand(&own, source, &mut tokens)?;
+                self.macros.expand(&written, source, &mut tokens)?;
                 tokens.push(Token::new(Kind::Punctuation, ";", Loc { start: whole.end, ..whole }));
             }
         }
