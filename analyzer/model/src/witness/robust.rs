@@ -1,7 +1,8 @@
 //! Tells failures that any runtime would show from those that hang on how this one rounds.
 
+use rustc_hash::FxHashSet;
 use tensorproof_interpreter::{Draws, Failure, Run, Settings, Trace, Visit, floats, scalar};
-use tensorproof_ir::stage::{Binary, Definition, FoldOp, Kind, TensorId, Unary};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, Rule};
 
 use super::falsifier::{Confirmed, Falsifier};
@@ -49,8 +50,7 @@ fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
     let end = trace.visits.iter().map(|visit| visit.defined.end).max().unwrap_or(0);
     let mut inexact = Vec::with_capacity(end);
     for id in (0..end).map(TensorId) {
-        let operands = trace.definition(id).map(Definition::operands).unwrap_or_default();
-        inexact.push(is_approximate(&trace, id) || operands.iter().any(|operand| inexact[operand.id.0]));
+        inexact.push(is_approximate(&trace, id) || operands(&trace, id).iter().any(|operand| inexact[operand.0]));
     }
     let is_exact = !inexact.contains(&true);
     // A subgraph runs on past the node, and what it then makes of the failure does not matter.
@@ -87,14 +87,18 @@ fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
 
 /// Whether the stage seeks an extreme among NaNs. A kernel may pass over them all, and give its starting value.
 fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
+    let has_nan = |operand: &TensorId| floats(trace.array(*operand)).iter().any(|value| value.is_nan());
+    seeks_extreme(trace, id) && operands(trace, id).iter().any(has_nan)
+}
+
+fn seeks_extreme(trace: &Trace, id: TensorId) -> bool {
     let mut orders = false;
     for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
         expr.visit(&mut |part| {
             orders |= matches!(part.kind(), Kind::Fold(fold) if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product));
         });
     }
-    let mut operands = trace.definition(id).into_iter().flat_map(Definition::operands);
-    orders && operands.any(|operand| floats(trace.array(operand.id)).iter().any(|value| value.is_nan()))
+    orders
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.
@@ -124,19 +128,57 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     };
     let (dtype, wide, limit) = (expr.dtype, in_float64(expr), expr.dtype.format()?.largest);
     // A mask at the very limit is exact, so only the error of what is added to it counts.
-    let is_addition =
-        matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..)) && !is_approximate(trace, first);
+    let only_adds = is_addition(expr) && !is_approximate(trace, first);
     let uncertain = definition.operands().into_iter().filter(|operand| inexact[operand.id.0]);
-    let scale =
-        if is_addition { uncertain.map(|operand| largest_finite(trace.array(operand.id))).sum() } else { limit };
+    let scale = if only_adds { uncertain.map(|operand| largest_finite(trace.array(operand.id))).sum() } else { limit };
     let (exposed, steps) = trace.expose(first, &wide, &falsifier.settings()).ok()?;
     falsifier.spend(steps)?;
     let (unrounded, slack) = (floats(trace.array(exposed)), scale * tolerance(dtype));
+    // A division by zero, say, is no failure in a runtime whose sum just misses that zero.
+    let is_pole = unrounded.iter().any(|value| !value.is_finite());
+    if is_pole && reads_a_chance_zero(trace, first, inexact) {
+        return Some(false);
+    }
     let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
     // Where even the unrounded result is well in range, the overflow is inside the operator.
     Some(
         unrounded.iter().any(overflows) || unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype))),
     )
+}
+
+/// Whether a zero among the stage's operands may go back to inexact numbers that cancel exactly.
+fn reads_a_chance_zero(trace: &Trace, stage: TensorId, inexact: &[bool]) -> bool {
+    let (mut waiting, mut seen) = (operands(trace, stage), FxHashSet::default());
+    while let Some(id) = waiting.pop() {
+        if !inexact[id.0] || !seen.insert(id) || !floats(trace.array(id)).contains(&0.0) || is_elementary(trace, id) {
+            continue;
+        }
+        if cancels(trace, id, inexact) {
+            return true;
+        }
+        waiting.extend(operands(trace, id));
+    }
+    false
+}
+
+/// Whether the stage adds inexact numbers, and has no other way to zero. `x - max(x)` is zero in any runtime.
+fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
+    let adds = matches!(trace.definition(id), Some(Definition::Map(expr)) if is_addition(expr)) || is_sum(trace, id);
+    let is_clear_of_zero = |id: &TensorId| {
+        let array = trace.array(*id);
+        let squares_to_zero = |value: &f64| scalar::round(array.dtype(), value * value) == 0.0;
+        array.dtype().is_float() && !seeks_extreme(trace, *id) && !floats(array).iter().any(squares_to_zero)
+    };
+    let terms = operands(trace, id);
+    adds && terms.iter().any(|term| inexact[term.0]) && terms.iter().all(is_clear_of_zero)
+}
+
+fn operands(trace: &Trace, id: TensorId) -> Vec<TensorId> {
+    trace.definition(id).into_iter().flat_map(Definition::operands).map(|operand| operand.id).collect()
+}
+
+fn is_addition(expr: &Expr) -> bool {
+    matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..))
 }
 
 pub fn largest_finite(array: &Array) -> f64 {
@@ -153,12 +195,15 @@ fn is_sum(trace: &Trace, id: TensorId) -> bool {
 
 /// Whether IEEE 754 leaves the stage's result open.
 fn is_approximate(trace: &Trace, id: TensorId) -> bool {
+    trace.array(id).dtype().is_float() && (is_sum(trace, id) || is_elementary(trace, id))
+}
+
+fn is_elementary(trace: &Trace, id: TensorId) -> bool {
     use Unary::{Abs, Ceil, Floor, Neg, Round, Sign, Sqrt};
-    let is_elementary = |kind: &Kind| match kind {
+    has_float_part(trace, id, |kind| match kind {
         Kind::Unary(op, _) => !matches!(op, Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
         kind => matches!(kind, Kind::Binary(Binary::Pow, ..)),
-    };
-    trace.array(id).dtype().is_float() && (is_sum(trace, id) || has_float_part(trace, id, is_elementary))
+    })
 }
 
 fn has_float_part(trace: &Trace, id: TensorId, test: impl Fn(&Kind) -> bool) -> bool {
