@@ -18,6 +18,8 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
         inferred_size(cx)?;
     }
     match operator.name {
+        "Expand" => dropped_expansion(cx),
+        "Resize" => blocked_resize(cx),
         "Gather" => gathered_range(cx),
         "BatchNormalization" if cx.wants(1) => shared_statistics(cx),
         "Add" | "Mul" => normalisation::rescaling(cx),
@@ -129,6 +131,28 @@ fn gathered_range(cx: &mut Cx) -> Result<()> {
             ends[0], ends[1]
         )
     });
+    Ok(())
+}
+
+/// An Expand is dropped unless a constant size is above 1, so one that empties an axis is dropped too.
+fn dropped_expansion(cx: &mut Cx) -> Result<()> {
+    let (x, target) = (cx.input(0)?, cx.input(1)?);
+    let Some(target) = cx.is_fixed(&target).then(|| cx.known(&target)).flatten() else { return Ok(()) };
+    let sizes = Vec::from_iter(target.iter());
+    let emptied = x.shape.iter().rev().zip(sizes.iter().rev()).filter(|(_, size)| **size == Scalar::Int(0));
+    cx.kernel_agrees_if(Cond::all(emptied.map(|(dim, _)| dim.equals(0))), || {
+        "ONNX Runtime's optimiser may drop this Expand, though it takes a size of 1 to 0".into()
+    })
+}
+
+/// After a convolution or a pool, a Resize joins their blocked layout, by a rule that takes its four numbers as they are.
+fn blocked_resize(cx: &mut Cx) -> Result<()> {
+    let (x, axes) = (cx.input(0)?, axes_of(cx.attribute_or("axes", &[][..])?, cx.input(0)?.rank())?);
+    let lists_all = x.rank() == 4 && matches!(axes.len(), 0 | 4);
+    let is_plain = axes.is_sorted() && cx.attribute_or("keep_aspect_ratio_policy", "stretch")? == "stretch";
+    if lists_all && !is_plain && cx.maker(&x).is_some() && !cx.is_fixed(&x) {
+        cx.optimiser_may(&x, "overlook the order of this Resize's `axes`, and its `keep_aspect_ratio_policy`");
+    }
     Ok(())
 }
 

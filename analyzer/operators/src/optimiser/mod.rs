@@ -10,6 +10,7 @@ mod failures;
 pub mod history;
 mod normalisation;
 mod quantisers;
+mod sums;
 pub mod transposes;
 
 use crate::Value;

@@ -1,8 +1,10 @@
 //! Quantisers that merge, and float operators beside them that become integer kernels.
 
+use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::graph::Attribute;
 
 use super::history::Maker;
+use super::sums;
 use crate::prelude::*;
 use crate::quantisation::kernels::{
     as_requantised, in_blocks_of_int8, require_global_mean, require_pooled_mean, with_zero_points_apart,
@@ -22,14 +24,14 @@ const AFTER_PRODUCT: &[&str] = &["Add", "BatchNormalization", "Clip", "Mul", "Re
 const LONGEST_CHAIN: usize = 16;
 
 /// The inputs of a DequantizeLinear.
-struct Dequantised {
-    codes: Tensor,
-    scale: Tensor,
+pub struct Dequantised {
+    pub codes: Tensor,
+    pub scale: Tensor,
     zero: Option<Tensor>,
 }
 
 impl Dequantised {
-    fn of(cx: &Cx, tensor: &Tensor) -> Option<Self> {
+    pub fn of(cx: &Cx, tensor: &Tensor) -> Option<Self> {
         Self::from_inputs(&cx.made_by(tensor, "DequantizeLinear")?)
     }
 
@@ -46,6 +48,10 @@ impl Dequantised {
         cx.range_of(&self.scale).magnitude()
     }
 
+    pub fn zero_range(&self, cx: &Cx) -> FloatRange {
+        self.zero.as_ref().map_or(FloatRange::point(0.0), |zero| cx.range_of(zero))
+    }
+
     /// The scale and the zero point, if each is one constant.
     fn constants(&self, cx: &Cx) -> Option<(f64, f64)> {
         Some((cx.scalar(&self.scale)?, self.zero.as_ref().map_or(Some(0.0), |zero| cx.scalar(zero))?))
@@ -54,7 +60,7 @@ impl Dequantised {
     /// How far a bias moves when a kernel adds its codes to those of a product, without its own scale and zero point.
     fn error_in_steps_of(&self, cx: &mut Cx, [a, b]: [&Self; 2]) -> f64 {
         let (codes, own) = (cx.range_of(&self.codes).magnitude(), self.step(cx));
-        let offset = self.zero.as_ref().map_or(0.0, |zero| cx.range_of(zero).magnitude());
+        let offset = self.zero_range(cx).magnitude();
         let scales = [self, a, b].map(|part| cx.known(&part.scale).filter(|array| !array.is_empty()));
         let difference = match scales {
             [Some(own), Some(a), Some(b)] => {
@@ -87,9 +93,12 @@ pub fn read_by_quantiser(cx: &mut Cx) -> Result<Option<Tensor>> {
     }
     // Each rewrite takes it for granted that a scale is positive, as when it drops a Relu.
     let is_reversed = cx.range_of(&scale).low() <= 0.0 && cx.maker(&x).is_some();
-    if is_reversed
-        || cx.source_past(&x, AFTER_PRODUCT).is_some_and(|maker| gets_its_constants_quantised(cx, &maker, &x))
-    {
+    let product = cx.source_past(&x, AFTER_PRODUCT).filter(|maker| gets_its_constants_quantised(cx, maker, &x));
+    if let Some(product) = &product {
+        let later: Vec<_> = cx.makers(&x, AFTER_PRODUCT).take_while(|maker| maker.outputs != product.outputs).collect();
+        sums::require_room(cx, &x, sums::of_floats(cx, product, &later));
+    }
+    if is_reversed || product.is_some() {
         return cx.or_anything(&x).map(Some);
     }
     let Some(maker) = cx.source_past(&x, LIMITS) else { return Ok(None) };
@@ -189,7 +198,6 @@ pub fn integer_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
         "Conv" => Factor::filters(&laid_out, true),
         _ => Factor::matrix(&laid_out, if cx.attribute_or("transB", false)? { 1 } else { 2 }),
     };
-    let terms = signed.terms(cx);
     let is_paired = b.codes.dtype == DType::I8 && !(cx.node.op_type == "Conv" && pairs::is_depthwise(cx, &second)?);
     // On x86, activations of `int8` are shifted to `uint8` first.
     let most =
@@ -197,9 +205,10 @@ pub fn integer_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     let excess = is_paired.then(|| pairs::excess(cx, &a.codes, most, &signed, is_in_place)).flatten();
 
     let bias = cx.optional(2)?.and_then(|bias| Dequantised::of(cx, &bias));
-    let sum = terms * 255.0 * 255.0 + bias.as_ref().map_or(0.0, |bias| cx.range_of(&bias.codes).magnitude());
-    let wrapped = if sum > f64::from(i32::MAX) { 2.0 * sum } else { 0.0 };
-    let codes = wrapped + excess.map_or(0.0, |(down, up)| up.max(-down));
+    let moved = excess.map_or(0.0, |(down, up)| up.max(-down));
+    let sum = sums::of_codes(cx, [&a, &b], bias.as_ref(), (&signed, is_in_place), moved);
+    let codes = if sums::fits(sum) { moved } else { moved + 2.0 * sum };
+    sums::require_room(cx, &first, sum);
     let rescaled = bias.map_or(0.0, |bias| bias.error_in_steps_of(cx, [&a, &b]));
     let error = (codes * a.step(cx) * b.step(cx) * cx.attribute_or("alpha", 1.0f64)?.abs() + rescaled) * 1.001;
     (error > 0.0).then(|| cx.give_or_take(result, |_| Expr::number(result.dtype, error))).transpose()

@@ -45,15 +45,18 @@ pub fn in_blocks_of_int8(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 }
 
 /// The product of such a factor with weights whose codes span `reach`. The kernel sums the codes and their zero points
-/// apart, so the two may cancel, and leave their rounding even where every weight is 0.
+/// apart, so the two may overflow, or cancel and leave their rounding, even where every weight is 0.
 pub fn with_zero_points_apart(cx: &mut Cx, product: &Tensor, x: &Tensor, terms: &Size, reach: f64) -> Result<Tensor> {
     let Some(terms) = terms.as_usize().filter(|_| cx.analysed_for_onnxruntime().is_some()) else {
         return Ok(product.clone());
     };
     // A block has at least 16 terms, which are summed as integers.
     let roundings = (terms / 16 + 8) as f64;
-    let mass = 2.0 * terms as f64 * cx.range_of(x).finite_part().magnitude() * reach;
-    cx.give_or_take(product, |_| Expr::number(product.dtype, roundings * f64::from(f32::EPSILON) * mass))
+    let mass = 2.0 * terms as f64 * cx.range_of(x).finite_part().magnitude();
+    if mass * reach.max(1.0) > f32::MAX.into() {
+        return cx.blurred(product, f64::INFINITY);
+    }
+    cx.give_or_take(product, |_| Expr::number(product.dtype, roundings * f64::from(f32::EPSILON) * mass * reach))
 }
 
 /// [`in_blocks_of_int8`] for blocks of a known size, which an execution can follow.

@@ -2,6 +2,7 @@
 //!
 //! The codes are multiplied as they are stored, and the zero points are accounted for afterward.
 
+use tensorproof_domains::float::FloatRange;
 use tensorproof_ir::contract::Int8;
 
 use crate::prelude::*;
@@ -40,6 +41,12 @@ impl Factor {
     pub fn terms(&self, cx: &Cx) -> f64 {
         let count = Size::product(self.summed.iter().map(|axis| &self.codes.shape[*axis]));
         cx.bounds(&count).high().map_or(f64::from(u32::MAX), |count| count as f64)
+    }
+
+    /// For each sum, how far its codes lie from a zero point in that range, all together. `None` unless they are constants.
+    pub fn masses(&self, cx: &mut Cx, zero: FloatRange) -> Option<Vec<f64>> {
+        let distance = |code: &i32| (f64::from(*code) - zero.low()).max(zero.high() - f64::from(*code));
+        Some(self.rows(&cx.known(&self.codes)?, 0).iter().map(|row| row.iter().map(distance).sum()).collect())
     }
 
     /// The offsets of a sum's terms from its first, and those of each sum's first term.
