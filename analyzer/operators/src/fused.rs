@@ -120,6 +120,8 @@ fn fused_matmul(cx: &mut Cx) -> Result<Tensor> {
         if alpha == 1.0 { Ok(x) } else { cx.widen(&x) }
     };
     let (a, b) = (factor(0, "A")?, factor(1, "B")?);
+    let moves_batch = cx.flag("transBatchA", false)? || cx.flag("transBatchB", false)?;
+    ensure(!moves_batch || a.rank() == b.rank(), || "to transpose a batch, the factors must have one rank".into())?;
     let product = matmul(cx, &a, &b)?;
     if b.rank() == 1 && cx.flag("transA", false)? {
         cx.kernel_agrees_if(is_row_or_column(&a), || {

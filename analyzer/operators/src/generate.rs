@@ -53,6 +53,7 @@ fn constant_of_shape(cx: &mut Cx) -> Result<Tensor> {
     cx.require_extents(&shape)?;
     let Some(value) = cx.attribute("value")? else { return cx.fill(&shape, DType::F32, 0.0) };
     let value = attribute_tensor(cx, value)?;
+    cx.kernel_needs((value.rank() > 0).into(), || "a `value` of rank 0".into())?;
     let value = cx.single(&value, "the value")?;
     cx.map(&shape, |_| value)
 }
@@ -172,6 +173,8 @@ fn one_hot(cx: &mut Cx) -> Result<Tensor> {
     let (indices, depth, values) =
         (cx.input(0)?, cx.size_input(1, "the depth")?, cx.shaped(2, &sizes![2], "`values`")?);
     min_rank(&indices, 1, "the tensor of indices")?;
+    let is_refused = cx.opset < 11 && cx.is_fixed(&indices) && cx.range_of(&indices).low() < 0.0;
+    cx.loader_needs(!is_refused, || "a negative constant index before opset 11".into())?;
     let axis = cx.axis(-1, indices.rank() + 1)?;
     cx.require(depth.at_least(1), || format!("the depth is {depth}, and must be positive"))?;
     cx.map(&inserted(&indices.shape, axis, &depth), |i| {
@@ -195,6 +198,7 @@ fn blackman_window(cx: &mut Cx) -> Result<Tensor> {
 /// The sum over `k` of `weights[k] * cos(2πkn / period)`.
 fn cosine_window(cx: &mut Cx, weights: &[f64]) -> Result<Tensor> {
     let (length, dtype) = (cx.size_input(0, "the size")?, cx.attribute_or("output_datatype", DType::F32)?);
+    cx.loader_needs_scalar_constants(&[0])?;
     cx.require_extents(&sizes![&length])?;
     cx.kernel_agrees_if((length != Size::ZERO).into(), || {
         "ONNX Runtime refuses a size of 0 that it knows ahead".into()
@@ -240,6 +244,7 @@ fn dropout(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let training = cx.optional_size(2, "the training mode")?.unwrap_or(Size::ZERO);
     let real = x.dtype.widened();
     let ratio = cx.optional_single(1, "the ratio")?.map_or(Expr::number(real, 0.5), |ratio| ratio.cast(real));
+    cx.loader_needs_scalars([1, 2])?;
     let is_share = ratio.greater_equal(0.0).and(ratio.less(1.0));
     if !cx.holds(training.differs(0))? {
         if cx.optional(1)?.is_some() && cx.on_onnxruntime() {

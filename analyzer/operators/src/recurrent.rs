@@ -101,6 +101,11 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
         })?;
         cx.kernel_needs((layer.x.dtype != DType::F64).into(), || "`float64` here".into())?;
     }
+    if cell.gates == 4 && !cx.proves(&steps.at_least(1)) && cx.is_read(2) {
+        cx.kernel_agrees_if(steps.at_least(1), || {
+            "after no steps, ONNX Runtime may leave the last cell unwritten".into()
+        })?;
+    }
     if are_default && cell.lemmas.iter().any(Option::is_some) {
         cx.machine.presume(Rule::Runtime, steps.at_most(MOST_STEPS), &|| {
             format!("a gate may round to just above 1, so over {steps} steps the state may grow without bound")
@@ -121,6 +126,8 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
         if batch_first {
             joined = cx.transpose(&joined, if output == 0 { &[2, 0, 1, 3] } else { &[1, 0, 2] })?;
         }
+        let is_disputed = !cx.is_analysis() && cx.kernel_range(&joined).nan;
+        cx.kernel_agrees_if((!is_disputed).into(), || "ONNX Runtime may clip a NaN in a gate to a number".into())?;
         outputs.push(cx.cast(&joined, cx.input(0)?.dtype)?);
     }
     Ok(outputs)

@@ -42,7 +42,12 @@ fn dft(cx: &mut Cx) -> Result<Tensor> {
     let (samples, mirrored) = (&x.shape[axis], inverse && onesided);
     let length =
         cx.optional_size(1, "`dft_length`")?.unwrap_or(if mirrored { (samples - 1) * 2 } else { samples.clone() });
-    cx.require(length.at_least(1), || format!("the transform has length {length}, which must be positive"))?;
+    cx.loader_needs_scalar_constants(&[1, 2])?;
+    // ONNX Runtime checks only a length that is given.
+    let is_implied = cx.optional(1)?.is_none();
+    cx.standard_needs(Rule::Shape, length.at_least(1), is_implied.into(), || {
+        format!("the transform has length {length}, which must be positive")
+    })?;
     cx.require(parts.equals(2) | (!mirrored).into(), || "a one-sided spectrum must be complex".into())?;
     let is_idle = !filled(&removed(&x.shape, axis));
     cx.kernel_needs(samples.at_least(1) | is_idle, || "a signal without samples".into())?;
@@ -89,6 +94,7 @@ fn stft(cx: &mut Cx) -> Result<Tensor> {
     }
     let [batch, samples, _] = &dims(&x, "the signal")?;
     let (parts, step, window) = (require_parts(cx, &x, onesided)?, cx.size_input(1, "`frame_step`")?, cx.optional(2)?);
+    cx.loader_needs_scalar_constants(&[3])?;
     let of_window = window.as_ref().and_then(|window| window.shape.first().cloned());
     let length = cx.optional_size(3, "`frame_length`")?.or(of_window);
     cx.kernel_needs(length.is_some().into(), || "leaving out both `window` and `frame_length`".into())?;
@@ -118,6 +124,7 @@ fn stft(cx: &mut Cx) -> Result<Tensor> {
 fn mel_weights(cx: &mut Cx) -> Result<Tensor> {
     let (bands, length, rate) =
         (cx.size_input(0, "`num_mel_bins`")?, cx.size_input(1, "`dft_length`")?, cx.size_input(2, "`sample_rate`")?);
+    cx.loader_needs_scalar_constants(&[0, 1])?;
     cx.require(bands.at_least(0) & length.at_least(0) & rate.at_least(1), || {
         format!("there is no bank of {bands} bands for a length of {length} at a rate of {rate}")
     })?;

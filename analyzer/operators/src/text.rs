@@ -1,6 +1,7 @@
 //! Operators on strings and encoded images. The analysis follows only their shapes.
 
 use rustc_hash::FxHashMap;
+use tensorproof_ir::stage::Step;
 
 use crate::onnxruntime::regex;
 use crate::prelude::*;
@@ -17,6 +18,23 @@ pub const OPERATORS: &[Operator] = table![STANDARD;
 pub fn strings(cx: &Cx, position: usize) -> Result<Tensor> {
     let x = cx.input(position)?;
     ensure(x.dtype == DType::String, || format!("input {position} must hold strings, not {}", x.dtype)).map(|()| x)
+}
+
+/// For a kernel that refuses other bytes than UTF-8. No operator makes those from UTF-8, so only a constant can.
+pub fn require_utf8(cx: &mut Cx, x: &Tensor) -> Result<()> {
+    let is_utf8 = |array: &Array| array.strings().into_iter().flatten().all(|bytes| str::from_utf8(bytes).is_ok());
+    match cx.known(x) {
+        Some(array) if !is_utf8(&array) => return cx.require(Cond::FALSE, || "a string is not valid UTF-8".into()),
+        Some(_) => {}
+        None => cx.remark(Remark::Assumed(
+            "Each string that a run is given is UTF-8, as ONNX requires, and shorter than 4 GiB.",
+        )),
+    }
+    let is_spoilt = |step: &Step| matches!(&step.definition, Definition::Constant(array) if !is_utf8(array));
+    let has_spoilt = cx.history().is_some_and(|history| history.plan().steps.iter().any(is_spoilt));
+    cx.kernel_agrees_if((!has_spoilt).into(), || {
+        "an earlier constant holds a string that is not valid UTF-8, which ONNX Runtime refuses if it gets here".into()
+    })
 }
 
 fn full_match(cx: &mut Cx) -> Result<Tensor> {
@@ -95,7 +113,7 @@ fn parse(text: &str, to: DType) -> Result<Scalar> {
         real.is_normal() || !digits.split('e').next().is_some_and(|part| part.contains(|c| matches!(c, '1'..='9')))
     };
     match (text.parse::<i64>().map(i128::from).or(text.parse::<u64>().map(i128::from)), text.parse()) {
-        (Ok(whole), _) => Ok(Scalar::Int(whole)),
+        (Ok(whole), _) if whole <= i64::MAX.into() || to.is_float() || to == DType::U64 => Ok(Scalar::Int(whole)),
         (_, Ok(real)) if to.is_float() && is_held(real) => Ok(Scalar::Float(real)),
         (_, parsed) if parsed.is_ok() || starts_as_number => {
             unsupported(format!("runtimes disagree on what {text:?} is as {to}"))
@@ -150,7 +168,13 @@ fn normalise(cx: &mut Cx) -> Result<Tensor> {
         "case_change_action",
         &[("NONE", str::to_owned), ("LOWER", str::to_lowercase), ("UPPER", str::to_uppercase)],
     )?;
-    let fold: Change = if cx.flag("is_case_sensitive", false)? { str::to_owned } else { str::to_lowercase };
+    let is_exact = cx.flag("is_case_sensitive", false)?;
+    let fold: Change = if is_exact { str::to_owned } else { str::to_lowercase };
+    require_utf8(cx, &x)?;
+    let reads_case = cx.attribute_or("case_change_action", "NONE")? != "NONE" || !is_exact && !stopwords.is_empty();
+    if reads_case && cx.on_onnxruntime() {
+        cx.remark(Remark::Assumed("The `locale` of each StringNormalizer, by default en_US.UTF-8, is installed."));
+    }
     let Some(array) = cx.known(&x) else {
         let (what, most) = (format!("kept by {:?}", cx.node.outputs), count.maximum(1));
         let kept = if stopwords.is_empty() { most } else { cx.data_size(&what, &[&x], Size::ONE, Some(most)) };

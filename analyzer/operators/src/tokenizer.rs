@@ -3,7 +3,7 @@
 use regex_lite::Regex;
 
 use crate::prelude::*;
-use crate::text::{constant, strings, text};
+use crate::text::{constant, require_utf8, strings, text};
 
 pub const OPERATORS: &[Operator] = table![MICROSOFT; "Tokenizer" 1 => tokenize];
 
@@ -27,16 +27,12 @@ fn tokenize(cx: &mut Cx) -> Result<Tensor> {
     if cx.holds(x.count().equals(0))? {
         return unsupported("the rank of the tokens of no text is not defined");
     }
+    require_utf8(cx, &x)?;
     let Some(array) = cx.known(&x) else {
-        cx.remark(Remark::Assumed(
-            "Each string that a run is given is UTF-8, as ONNX requires, and shorter than 4 GiB.",
-        ));
         let what = format!("tokens of {:?}", cx.node.outputs);
         let widest = cx.data_size(&what, &[&x], Size::ZERO, Some((LONGEST_STRING + 2).into()));
         return cx.unknown(DType::String, &inserted(&x.shape, x.rank(), &widest), &[&x]);
     };
-    let is_text = array.strings().into_iter().flatten().all(|bytes| str::from_utf8(bytes).is_ok());
-    cx.require(is_text.into(), || "a string is not valid UTF-8".into())?;
     let shortest = cx.fixed(&shortest, "`mincharnum`")?;
     let mut rows = (0..array.len()).map(|k| cut.tokens(&text(&array, k), shortest)).collect::<Result<Vec<_>>>()?;
     if marks && rows.iter().any(|row| !row.is_empty()) {

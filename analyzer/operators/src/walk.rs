@@ -178,6 +178,9 @@ impl<'a> Scope<'a> {
         match kernels::lack(node, opset, values[0], values[1]) {
             None => machine.require(Rule::Runtime, Cond::TRUE, &String::new),
             Some(lack) if self.is_top_level() && !self.lacking.borrow_mut().insert(lack.clone()) => Ok(()),
+            Some(lack) if kernels::may_be_inlined(node, values[0]) => {
+                machine.presume(Rule::Runtime, Cond::FALSE, &|| format!("{lack}, and may not run its function either"))
+            }
             Some(lack) => machine.require(Rule::Runtime, Cond::FALSE, &|| lack.clone()),
         }
     }

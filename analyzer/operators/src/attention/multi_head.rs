@@ -43,6 +43,7 @@ fn self_attention(
         None => vec![cx.divide(&width, &3.into(), "the number of the weights' columns")?; 3],
     };
     ensure(widths.len() == 3, || "`qkv_hidden_sizes` must have 3 sizes".into())?;
+    cx.kernel_counts_in_int32(&projected.count(), "the elements of the queries, keys and values")?;
     let projected = plus_bias(cx, projected, 2)?;
     let mut parts = cut(cx, &projected, 2, &widths)?
         .iter()

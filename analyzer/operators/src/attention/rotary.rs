@@ -58,6 +58,7 @@ fn embed(cx: &mut Cx, heads: Option<Size>, angles: impl FnOnce(&mut Cx, &Tensor)
     let rotated = given(cx, "rotary_embedding_dim")?.unwrap_or(split.shape[3].clone());
     let interleaved = cx.flag("interleaved", false)?;
     let result = cx.unchecked_if(is_empty(&x), |cx| angles(cx, &split)?.rotate(cx, &split, &rotated, interleaved))?;
+    cx.kernel_counts_in_int32(&x.count(), "the input's elements")?;
     if x.rank() == 3 { merge_heads(cx, &result) } else { Ok(result) }
 }
 
@@ -84,7 +85,9 @@ pub fn with_positions(cx: &mut Cx) -> Result<Tensor> {
         "`rotary_embedding_dim` needs `num_heads`".into()
     })?;
     let heads = match given(cx, "num_heads")? {
-        None if x.rank() == 3 => Some(cx.divide(&x.shape[2], &(pairs * 2), "the hidden size")?),
+        None if x.rank() == 3 => {
+            Some(cx.unchecked_if(is_empty(&x), |cx| cx.divide(&x.shape[2], &(pairs * 2), "the hidden size"))?)
+        }
         heads => heads,
     };
     embed(cx, heads, |cx, split| {

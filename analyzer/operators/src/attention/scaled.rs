@@ -151,7 +151,9 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let mut operand = |position: usize, heads: &str| {
         let x = cx.input(position)?;
         if is_merged {
-            split_heads(cx, &x, &cx.positive(heads, None)?)
+            // The standard's function reshapes an operand of any rank.
+            let count = cx.positive(heads, None)?;
+            cx.unchecked_if((cx.opset >= 25 && x.rank() != 3).into(), |cx| split_heads(cx, &x, &count))
         } else {
             let [_, found, ..] = dims::<4>(&x, "each of Q, K and V")?;
             if let Some(given) = cx.attribute::<i64>(heads)?.filter(|given| *given > 0) {
@@ -162,6 +164,8 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     };
     let (query, key, value) = (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
     ensure(key.dtype == dtype, || format!("K must be {dtype}, as Q is"))?;
+    cx.kernel_needs((value.dtype == dtype).into(), || "a V of another type than Q".into())?;
+    require_loading(cx, is_merged)?;
     let (past_key, past_value) = (cx.optional(4)?, cx.optional(5)?);
     ensure(past_key.is_some() == past_value.is_some(), || "`past_key` and `past_value` must come together".into())?;
     ensure(past_key.is_none() || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` excludes `past_key`".into())?;
@@ -183,8 +187,8 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
     }
     let biased = biased(cx, &capped, mask)?;
     let masked = by_position(cx, &biased, &key.shape[2] - fresh)?;
-    let precision = cx.type_attribute("softmax_precision")?.filter(|precision| *precision == DType::F64);
-    let logits = cx.cast(&masked, precision.unwrap_or(masked.dtype))?;
+    let precision = cx.unchecked_if(Cond::TRUE, |cx| cx.type_attribute("softmax_precision"))?;
+    let logits = cx.cast(&masked, precision.filter(|precision| *precision == DType::F64).unwrap_or(masked.dtype))?;
     let weights = Weights::new(cx, &logits, masked != capped)?;
     let result = weights.attend(cx, &heads, dtype)?;
 
@@ -193,12 +197,29 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         outputs.push(match cx.attribute_or("qk_matmul_output_mode", 0i64)? {
             0 => cx.cast(&raw, dtype)?,
             1 => cx.cast(&capped, dtype)?,
-            2 => cx.cast(&masked, dtype)?,
+            2 => masked_scores(cx, &masked, dtype)?,
             3 => weights.finish(cx, &weights.shares, dtype)?,
             mode => return invalid(format!("`qk_matmul_output_mode` must be 0 to 3, but is {mode}")),
         });
     }
     Ok(outputs)
+}
+
+/// What the shape inference of opset 25 checks.
+fn require_loading(cx: &mut Cx, is_merged: bool) -> Result<()> {
+    if cx.opset < 25 {
+        return Ok(());
+    }
+    let counts_heads = ["q_num_heads", "kv_num_heads"].iter().any(|name| cx.node.attribute(name).is_some());
+    cx.loader_needs(is_merged || !counts_heads, || "numbers of heads for operands of rank 4".into())?;
+    cx.loader_needs(cx.wants(1) == cx.wants(2), || "only one of `present_key` and `present_value`".into())?;
+    cx.loader_needs(!cx.wants(1) || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` beside `present_key`".into())
+}
+
+/// ONNX Runtime's kernel hides a score by the lowest finite number.
+fn masked_scores(cx: &mut Cx, masked: &Tensor, dtype: DType) -> Result<Tensor> {
+    let (scores, lowest) = (cx.cast(masked, dtype)?, -dtype.format().map_or(0.0, |format| format.largest));
+    if is_inlined(cx, masked) { Ok(scores) } else { cx.or_kernel(&scores, |i| scores.at(i).max(lowest)) }
 }
 
 /// Whether ONNX Runtime runs the standard's function, for lack of a kernel.
@@ -226,7 +247,8 @@ fn require_kernel(cx: &mut Cx, scores: &Tensor, value: &Tensor) -> Result<()> {
         });
     }
     cx.kernel_needs(is_filled, || "an empty query, key or value".into())?;
-    cx.kernel_needs((scale > 0.0).into(), || "a `scale` that is not positive".into())?;
+    cx.kernel_agrees_if((!f64::is_nan(scale)).into(), || "ONNX Runtime takes a `scale` of NaN for none".into())?;
+    cx.kernel_needs((scale > 0.0 || scale.is_nan()).into(), || "a `scale` that is not positive".into())?;
     let returns_cache = cx.optional(4)?.is_none() || cx.wants(1) && cx.wants(2);
     cx.kernel_needs(returns_cache.into(), || "a past without `present_key` and `present_value`".into())?;
     let Some(mask) = cx.optional(3)? else { return Ok(()) };

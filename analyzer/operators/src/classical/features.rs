@@ -88,6 +88,9 @@ fn binarise(cx: &mut Cx) -> Result<Tensor> {
 
 fn impute(cx: &mut Cx) -> Result<Tensor> {
     let (x, imputed) = (cx.input(0)?, one_of(cx, &["imputed_value_floats", "imputed_value_int64s"])?);
+    cx.kernel_needs((imputed.dtype.is_float() == x.dtype.is_float()).into(), || {
+        format!("imputed values of {} for an input of {}", imputed.dtype, x.dtype)
+    })?;
     let missing = if x.dtype.is_float() {
         Scalar::Float(cx.attribute_or("replaced_value_float", 0.0)?)
     } else {
@@ -121,6 +124,7 @@ fn side_by_side(cx: &mut Cx) -> Result<Tensor> {
     })?;
     let mut parts = Vec::new();
     for (x, width) in inputs.iter().zip(widths) {
+        cx.kernel_needs((x.rank() > 0).into(), || "a scalar here".into())?;
         let (rows, columns) = x.shape.split_at(usize::from(x.rank() > 1));
         cx.kernel_agrees_if(filled(rows), || "ONNX Runtime may abort on an empty batch".into())?;
         let x = cx.reshape(x, &[Size::product(rows), Size::product(columns)])?;

@@ -54,7 +54,9 @@ fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let rows = intercepts.map_or(labels.count(), |intercepts| intercepts.count());
     let scores = affine(cx, &x, &rows, "intercepts")?;
     if rows != Size::ONE || labels.count() != 2.into() {
-        return Ok(vec![best_labels(cx, &labels, &scores)?, transform.apply(cx, &scores)?]);
+        // ONNX Runtime takes more labels than classes.
+        let best = cx.unchecked_if(labels.count().above(&rows), |cx| best_labels(cx, &labels, &scores))?;
+        return Ok(vec![best, transform.apply(cx, &scores)?]);
     }
     let signed = with_complement(cx, &scores, 0.0)?;
     let scores = match transform {

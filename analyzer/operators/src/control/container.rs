@@ -9,7 +9,7 @@ use crate::recurrent::tensors;
 use crate::{Iteration, Sequence, Trips, Value};
 
 pub const OPERATORS: &[Operator] = table![STANDARD;
-    "Optional" 15 => |cx| Ok(held(cx).unwrap_or(Value::Absent)),
+    "Optional" 15 => optional,
     "OptionalHasElement" 15 => |cx| cx.fill(&[], DType::Bool, f64::from(held(cx).is_some())),
     "OptionalGetElement" 15 => |cx| held(cx).map_or_else(|| invalid("the optional is empty"), Ok),
     "SequenceEmpty" 11 => |cx| list(cx.attribute_or("dtype", DType::F32)?, Vec::new()),
@@ -28,6 +28,13 @@ const LONGEST_LIST: usize = 1024;
 
 fn held(cx: &Cx) -> Option<Value> {
     cx.values.first().filter(|value| **value != Value::Absent).cloned()
+}
+
+fn optional(cx: &mut Cx) -> Result<Value> {
+    ensure(!cx.values.is_empty() || cx.node.attribute("type").is_some(), || {
+        "there must be an input or a `type`".into()
+    })?;
+    Ok(held(cx).unwrap_or(Value::Absent))
 }
 
 fn sequence(cx: &Cx) -> Result<Sequence> {
@@ -147,8 +154,10 @@ fn erase(cx: &mut Cx) -> Result<Value> {
 fn split(cx: &mut Cx) -> Result<Value> {
     let (x, given) = (cx.input(0)?, cx.optional(1)?);
     let axis = cx.axis(0, x.rank())?;
+    cx.kernel_counts_in_int32(&x.count(), "the input's elements")?;
     if given.as_ref().is_some_and(|lengths| lengths.rank() > 0) {
         let lengths = cx.required_list("split", 0, 1)?;
+        cx.loader_needs(!lengths.is_empty(), || "an empty `split`".into())?;
         return list(x.dtype, cut(cx, &x, axis, &lengths)?);
     }
     let (dim, each) = (&x.shape[axis], cx.optional_size(1, "`split`")?.unwrap_or(Size::ONE));

@@ -6,6 +6,7 @@ use tensorproof_ir::graph::{Dim, Graph, ValueInfo};
 use tensorproof_ir::stage::{Expr, Tensor};
 
 use crate::context::axis_of;
+use crate::declaration::{agrees, listed};
 use crate::machine::{ensure, invalid, unsupported};
 use crate::operator::table;
 use crate::{Cx, Iteration, Operator, Result, Trips, Value};
@@ -33,6 +34,11 @@ fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
     let has_shapes = body.inputs.iter().take(2).all(|input| input.input_shape().is_some());
     cx.kernel_needs(has_shapes.into(), || {
         "a body that declares no shape for the trip's number or the condition".into()
+    })?;
+    let declared = body.inputs.get(1).and_then(ValueInfo::input_shape).map(|shape| shape.len());
+    let ranks = cx.optional(1)?.map(|going| going.rank()).zip(declared);
+    cx.loader_needs(ranks.is_none_or(|(given, declared)| given == declared), || {
+        "a condition of another rank than the body declares".into()
     })?;
     let most = cx.optional(0)?.map(|most| scalar(cx, &most, DType::I64, "the trip count")).transpose()?;
     let most = most.map(|most| Ok(cx.ints(&most)?[0].maximum(0))).transpose()?;
@@ -122,6 +128,7 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
             for (input, axis, backward) in &sources {
                 state.push(Value::Tensor(slice_at(cx, input, *axis, &along(trip, *backward))?));
             }
+            require_as_declared(cx, body, &state)?;
             let before = tensors(state[..carried].to_vec())?;
             let mut state = cx.call(body, state)?;
             for (after, before) in tensors(state[..carried].to_vec())?.iter().zip(before) {
@@ -143,6 +150,18 @@ fn scan_tensors(cx: &mut Cx, mut inputs: Vec<Tensor>, directions: &str) -> Resul
         })?);
     }
     Ok(outputs)
+}
+
+/// Shape inference passes a Scan's shapes to its body, though not a Loop's, and holds the declarations against them.
+fn require_as_declared(cx: &mut Cx, body: &Graph, arguments: &[Value]) -> Result<()> {
+    for (input, argument) in body.required_inputs().zip(arguments) {
+        let declared = input.declared.as_ref().and_then(|declared| declared.tensor()?.1);
+        let Some((dims, tensor)) = declared.zip(argument.as_tensor()) else { continue };
+        cx.loader_needs(!cx.proves(&!agrees(dims, tensor)), || {
+            format!("a body that declares `{}` as {}, not {:?}", input.name, listed(dims), tensor.shape)
+        })?;
+    }
+    Ok(())
 }
 
 /// The kernel moves the scanned axis by a routine that divides by the sizes around it.

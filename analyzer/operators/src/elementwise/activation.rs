@@ -36,8 +36,8 @@ pub fn named(name: &str, mut parameter: impl FnMut(&str, f64) -> Result<f64>) ->
         "tanh" => return Ok(Box::new(|x| x.tanh())),
         "sigmoid" => return Ok(Box::new(|x| x.sigmoid())),
         "softplus" => return Ok(Box::new(|x| x.unary(Unary::Softplus))),
-        // The limits change no result, and show the range to intervals.
-        "softsign" => return Ok(Box::new(|x| (&x / (x.abs() + 1.0)).max(-1.0).min(1.0))),
+        // The reciprocal is ONNX Runtime's. The limits show the range to intervals.
+        "softsign" => return Ok(Box::new(|x| (&x * (x.like(1.0) / (x.abs() + 1.0))).max(-1.0).min(1.0))),
         "mish" => return Ok(Box::new(|x| &x * x.unary(Unary::Softplus).tanh())),
         "hardswish" => return Ok(Box::new(|x| &x * hard_sigmoid(x.clone(), 1.0 / 6.0, 0.5))),
         "elu" => return one(1.0, elu),
@@ -98,7 +98,7 @@ fn by_name(cx: &mut Cx) -> Result<Tensor> {
     activate(cx, &cx.input(0)?, f)
 }
 
-/// ONNX Runtime multiplies by a reciprocal, which is subnormal for the largest numbers, and so may pass 1.
+/// The reciprocal is subnormal for the largest numbers, and so ONNX Runtime's product may pass 1.
 fn softsign(cx: &mut Cx) -> Result<Tensor> {
     let (x, result) = (cx.input(0)?, by_name(cx)?);
     match x.dtype.widened().format() {

@@ -93,6 +93,9 @@ fn divide(cx: &mut Cx, op: Binary) -> Result<Tensor> {
         {
             cx.machine.require(Rule::DivZero, Cond::FALSE, &|| "an integer is divided by zero".into())?;
         }
+        if op == Binary::Div {
+            require_quotient_fits(cx, &divisor)?;
+        }
         let is_idle = cx.settle(Cond::any(cx.input(0)?.shape.iter().map(|dim| dim.equals(0))));
         if is_idle != Cond::FALSE {
             let shape = inserted(&divisor.shape, 0, &is_idle.indicator());
@@ -100,6 +103,21 @@ fn divide(cx: &mut Cx, op: Binary) -> Result<Tensor> {
         }
     }
     Ok(result)
+}
+
+/// x86 traps on the one quotient that does not fit, even where a later node would drop it.
+fn require_quotient_fits(cx: &mut Cx, divisor: &Tensor) -> Result<()> {
+    let dividend = cx.input(0)?;
+    if cx.analysed_for_onnxruntime().is_none() || !matches!(divisor.dtype, DType::I32 | DType::I64) {
+        return Ok(());
+    }
+    let (least, divisors) = (-2f64.powi(divisor.dtype.bits() as i32 - 1), cx.range_of(divisor));
+    if cx.range_of(&dividend).low() <= least && (divisors.low()..=divisors.high()).contains(&-1.0) {
+        cx.may_break(Rule::Runtime, &dividend, &|| {
+            format!("ONNX Runtime crashes where the least {} is divided by -1", divisor.dtype)
+        });
+    }
+    Ok(())
 }
 
 fn softplus(cx: &mut Cx) -> Result<Tensor> {
@@ -180,9 +198,8 @@ fn clip(cx: &mut Cx) -> Result<Tensor> {
         _ => cx.optional_single(position, name),
     };
     let (low, high) = (limit("min", 1)?, limit("max", 2)?);
-    if let (Some(low), Some(high)) = (cx.attribute::<f64>("min")?, cx.attribute::<f64>("max")?) {
-        cx.kernel_needs((low <= high).into(), || "a `min` above the `max`".into())?;
-    }
+    let are_ordered = cx.attribute_or("min", f64::from(f32::MIN))? <= cx.attribute_or("max", f64::from(f32::MAX))?;
+    cx.kernel_needs(are_ordered.into(), || "a `min` above the `max`".into())?;
     let result = cx.apply(&x, |x| {
         let raised = low.as_ref().map_or(x.clone(), |low| x.max(low));
         high.as_ref().map_or(raised.clone(), |high| raised.min(high))

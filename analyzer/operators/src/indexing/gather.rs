@@ -195,11 +195,12 @@ fn tensor_scatter(cx: &mut Cx) -> Result<Tensor> {
 fn reverse_sequence(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 2, "the input")?;
-    let (batch, time) = match (cx.attribute_or("batch_axis", 1i64)?, cx.attribute_or("time_axis", 0i64)?) {
-        (0, 1) => (0, 1),
-        (1, 0) => (1, 0),
-        (batch, time) => return invalid(format!("the batch and time axes must be 0 and 1, not {batch} and {time}")),
-    };
+    let (batch, time) = (cx.attribute_or("batch_axis", 1i64)?, cx.attribute_or("time_axis", 0i64)?);
+    let (batch, time) = cx.unchecked_if((batch.min(time) < 0).into(), |_| match (batch, time) {
+        (0, 1) => Ok((0, 1)),
+        (1, 0) => Ok((1, 0)),
+        _ => invalid(format!("the batch and time axes must be 0 and 1, not {batch} and {time}")),
+    })?;
     let lengths = cx.shaped(1, &x.shape[batch..=batch], "`sequence_lens`")?;
     let possible = &x.shape[time] + 1;
     look_up_if_idle(cx, &removed(&x.shape, batch), &lengths.shape, |i| {

@@ -68,13 +68,17 @@ fn suppress(cx: &mut Cx) -> Result<Tensor> {
     let scores = cx.input(1)?;
     let [batch, classes, count] = &dims(&scores, "`scores`")?;
     let boxes = cx.shaped(0, &sizes![batch, count, 4], "`boxes`")?;
-    let most = cx.optional_size(2, "`max_output_boxes_per_class`")?.unwrap_or(Size::ZERO);
-    let most = cx.least(count, cx.greatest(&most, 0));
-    let overlap = cx.optional_single(3, "`iou_threshold`")?.unwrap_or(Expr::number(DType::F32, 0.0));
+    // ONNX Runtime reads the first element of each limit, however many it has.
+    let (most, overlap, floor) = cx.unchecked_if(Cond::TRUE, |cx| {
+        let most = cx.optional_size(2, "`max_output_boxes_per_class`")?;
+        Ok((most, cx.optional_single(3, "`iou_threshold`")?, cx.optional_single(4, "`score_threshold`")?))
+    })?;
+    let most = cx.least(count, cx.greatest(&most.unwrap_or(Size::ZERO), 0));
+    let overlap = overlap.unwrap_or(Expr::number(DType::F32, 0.0));
     cx.require_true(overlap.greater_equal(0.0).and(overlap.less_equal(1.0)), || {
         "`iou_threshold` must be from 0 to 1".into()
     })?;
-    let floor = cx.optional_single(4, "`score_threshold`")?.unwrap_or(overlap.like(f64::NEG_INFINITY));
+    let floor = floor.unwrap_or(overlap.like(f64::NEG_INFINITY));
     let thresholds = cx.map(&sizes![2], |i| pick(&i[0], &[overlap, floor]))?;
     let centred = cx.flag("center_point_box", false)?;
 

@@ -46,6 +46,7 @@ fn non_zero(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 
 fn compress(cx: &mut Cx) -> Result<Tensor> {
     let (x, condition) = (cx.input(0)?, cx.input(1)?);
+    cx.loader_needs(x.rank() > 0, || "a scalar to compress".into())?;
     let [length] = cx.unchecked_if(Cond::TRUE, |_| dims(&condition, "the condition"))?;
     ensure(condition.dtype == DType::Bool, || format!("the condition must be bool, not {}", condition.dtype))?;
     let (x, axis) = match cx.attribute("axis")? {
@@ -62,7 +63,9 @@ fn top_k(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let (axis, largest) = (cx.axis(-1, x.rank())?, cx.flag("largest", true)?);
     let k = if cx.opset < 10 {
-        cx.required::<i64>("k")?.into()
+        let k: i64 = cx.required("k")?;
+        cx.kernel_needs((k != 0).into(), || "a `k` of 0".into())?;
+        k.into()
     } else {
         cx.shaped(1, &sizes![1], "k")?;
         cx.size_input(1, "k")?

@@ -27,6 +27,9 @@ fn transpose(cx: &mut Cx) -> Result<Tensor> {
 fn expand(cx: &mut Cx) -> Result<Tensor> {
     // ONNX Runtime reads the elements of the shape, whatever its rank.
     let (x, target) = (cx.input(0)?, cx.unchecked_if(Cond::TRUE, |cx| cx.required_list("shape", 0, 1))?);
+    let sizes = cx.input(1)?;
+    let is_stored = cx.is_fixed(&sizes) && cx.maker(&sizes).is_none_or(|maker| maker.operator == "Constant");
+    cx.loader_needs(sizes.rank() == 1 || is_stored, || "a computed `shape` that is no vector".into())?;
     cx.require_extents(&target)?;
     let shape = cx.broadcast(&[&x.shape, &target])?;
     let spread = cx.spread(&x.shape, &shape);

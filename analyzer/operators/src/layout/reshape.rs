@@ -42,6 +42,12 @@ fn reshape(cx: &mut Cx) -> Result<Tensor> {
     let unknowns = inferred.iter().fold(Size::ZERO, |sum, one| sum + one);
     cx.require(unknowns.at_most(1), || format!("{}: only one size may be -1", message()))?;
 
+    let mut leading = target.iter().map_while(Size::as_constant);
+    let is_counted = leading.try_fold(1i64, |count, size| count.checked_mul(size.try_into().ok()?)).is_some();
+    cx.loader_needs(is_counted, || {
+        format!("the target {target:?}, whose first sizes multiply to more than int64 holds")
+    })?;
+
     let (count, rest) = (x.count(), Size::product(&given));
     let mut shape = given;
     if unknowns != Size::ZERO {

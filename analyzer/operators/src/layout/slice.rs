@@ -104,20 +104,21 @@ fn split(cx: &mut Cx) -> Result<Vec<Tensor>> {
     cx.kernel_needs((0..count).all(|part| cx.wants(part)).into(), || "a part without a name".into())?;
     ensure(count > 0, || "there must be an output".into())?;
     let dim = &x.shape[axis];
-    let lengths =
-        match (cx.moved_list("split", 13, 1)?.filter(|lengths| !lengths.is_empty()), cx.attribute("num_outputs")?) {
-            (Some(_), Some(_)) => return invalid("only one of `split` and `num_outputs` may be given"),
-            (Some(lengths), None) => lengths,
-            (None, Some::<i64>(parts)) => {
-                ensure(parts == count as i64, || format!("`num_outputs` is {parts}, but there are {count} outputs"))?;
-                let length = cx.simplify(&dim.div_ceil(count));
-                let last = dim - &length * (count - 1);
-                cx.require(last.at_least(0), || format!("a size of {dim} runs out before the last of {count} parts"))?;
-                inserted(&vec![length; count - 1], count - 1, &last)
-            }
-            (None, None) if cx.opset >= 18 => return invalid("one of `split` and `num_outputs` must be given"),
-            (None, None) => vec![cx.divide(dim, &count.into(), &format!("the size of axis {axis}"))?; count],
-        };
+    let lengths = cx.moved_list("split", 13, 1)?;
+    cx.loader_needs(!lengths.as_ref().is_some_and(Vec::is_empty), || "an empty `split`: leave it out".into())?;
+    let lengths = match (lengths.filter(|lengths| !lengths.is_empty()), cx.attribute("num_outputs")?) {
+        (Some(_), Some(_)) => return invalid("only one of `split` and `num_outputs` may be given"),
+        (Some(lengths), None) => lengths,
+        (None, Some::<i64>(parts)) => {
+            ensure(parts == count as i64, || format!("`num_outputs` is {parts}, but there are {count} outputs"))?;
+            let length = cx.simplify(&dim.div_ceil(count));
+            let last = dim - &length * (count - 1);
+            cx.require(last.at_least(0), || format!("a size of {dim} runs out before the last of {count} parts"))?;
+            inserted(&vec![length; count - 1], count - 1, &last)
+        }
+        (None, None) if cx.opset >= 18 => return invalid("one of `split` and `num_outputs` must be given"),
+        (None, None) => vec![cx.divide(dim, &count.into(), &format!("the size of axis {axis}"))?; count],
+    };
     ensure(lengths.len() == count, || format!("there are {} lengths for {count} outputs", lengths.len()))?;
     cut(cx, &x, axis, &lengths)
 }
@@ -147,9 +148,12 @@ fn pad(cx: &mut Cx) -> Result<Tensor> {
     use Padding::*;
     let x = cx.input(0)?;
     let mode = cx.choice("mode", &[("constant", Constant), ("reflect", Reflect), ("edge", Edge), ("wrap", Wrap)])?;
-    let pads = cx.required_list(if cx.opset < 2 { "paddings" } else { "pads" }, 11, 1)?;
+    // ONNX Runtime's kernel takes a matrix of one row too.
+    let (name, is_matrix) =
+        (if cx.opset < 2 { "paddings" } else { "pads" }, cx.optional(1)?.is_some_and(|pads| pads.rank() == 2));
+    let pads = cx.unchecked_if(is_matrix.into(), |cx| cx.required_list(name, 11, 1))?;
     let value = cx.optional_single(2, "the padding value")?;
-    let value = value.unwrap_or(Expr::number(x.dtype, cx.attribute_or("value", 0.0)?));
+    let value = value.map_or_else(|| cx.fill_value("value", x.dtype), Ok)?;
     let axes = axes_of(&cx.moved_axes(11, 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
     ensure(pads.len() == 2 * axes.len(), || format!("there are {} pads for {} axes", pads.len(), axes.len()))?;
     let mut margins = vec![(Size::ZERO, Size::ZERO); x.rank()];
@@ -191,11 +195,11 @@ fn pad_from_input(cx: &mut Cx, x: &Tensor, margins: &[(Size, Size)], mode: Paddi
         let (first, length) = (&added.0 - before, dim + before + after - &added.0 - &added.1);
         let widest = cx.greatest(&added.0, &added.1);
         let needed = if mode == Padding::Reflect { &widest + 1 } else { Size::ONE };
-        let others_are_empty = Cond::any(removed(&x.shape, axis).iter().map(|dim| dim.equals(0)));
+        let stays_empty = !filled(&removed(&x.shape, axis)) | dim.equals(0) & shape[axis].equals(0);
         cx.standard_needs(
             Rule::Shape,
             (widest.equals(0) & dim.equals(0)) | length.at_least(&needed),
-            others_are_empty,
+            stays_empty,
             || format!("axis {axis} has {length} elements, but padding it by {widest} in this mode takes {needed}"),
         )?;
         kept.push((first, length, added.0, widest == Size::ZERO));
@@ -214,7 +218,8 @@ fn pad_from_input(cx: &mut Cx, x: &Tensor, margins: &[(Size, Size)], mode: Paddi
 }
 
 fn center_crop_pad(cx: &mut Cx) -> Result<Tensor> {
-    let (x, target) = (cx.input(0)?, cx.required_list("shape", 0, 1)?);
+    let (x, is_scalar) = (cx.input(0)?, cx.input(1)?.rank() == 0);
+    let target = cx.unchecked_if(is_scalar.into(), |cx| cx.required_list("shape", 0, 1))?;
     let axes = cx.attribute("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| axes_of(axes, x.rank()))?;
     ensure(axes.len() == target.len(), || format!("there are {} sizes for {} axes", target.len(), axes.len()))?;
     let mut margins = vec![(Size::ZERO, Size::ZERO); x.rank()];

@@ -47,6 +47,10 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
 fn embed_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (words, table) = (cx.input(0)?, cx.input(2)?);
     let ([batch, length], [_, width]) = (&dims(&words, "`input_ids`")?, &dims(&table, "the table of words")?);
+    cx.loader_needs(width.as_usize().is_some_and(|width| width > 0), || {
+        "embeddings of no fixed, positive width".into()
+    })?;
+    cx.loader_needs(cx.node.outputs.len() > 1, || "no output `mask_index` here".into())?;
     let embed = |cx: &mut Cx, ids: &Tensor, position: usize| {
         let table = cx.input(position)?;
         let [rows, _] = dims(&table, "an embedding")?;
@@ -55,12 +59,14 @@ fn embed_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     };
     let positions = match cx.optional(8)? {
         Some(given) => {
+            let [items, _] = dims(&given, "`position_ids`")?;
+            cx.require_shape(&given, &sizes![items, length], "`position_ids`")?;
             let given = cx.stretch(&given, &words.shape, "`position_ids`")?;
             cx.map(&words.shape, |i| given.at(i))?
         }
         None => {
             let [rows, _] = dims(&cx.input(3)?, "the table of positions")?;
-            cx.machine.require(Rule::Index, length.at_most(&rows), &|| {
+            cx.machine.require(Rule::Index, length.at_most(&rows) | batch.equals(0), &|| {
                 format!("there are {length} tokens, but only {rows} positions")
             })?;
             cx.map(&words.shape, |i| Expr::size(&i[1]))?

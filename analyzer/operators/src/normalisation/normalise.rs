@@ -25,6 +25,9 @@ pub fn along_rows(cx: &mut Cx, f: fn(&mut Cx, &Tensor, usize) -> Result<Tensor>)
     let x = cx.input(0)?;
     floats_only(&x)?;
     let axis = cx.axis(if cx.opset < 13 { 1 } else { -1 }, x.rank())?;
+    if x.dtype == DType::F64 || cx.node.op_type == "Hardmax" {
+        cx.kernel_counts_in_int32(&x.count(), "the input's elements")?;
+    }
     if cx.opset >= 13 { f(cx, &x, axis) } else { rows_from(cx, &x, axis, f) }
 }
 
@@ -223,9 +226,7 @@ fn of_channels(cx: &mut Cx, x: &Tensor) -> Result<impl Fn(&Index) -> [Expr; 2] +
 fn instance_normalization(cx: &mut Cx) -> Result<Tensor> {
     let x = cx.input(0)?;
     min_rank(&x, 3, "the input")?;
-    cx.kernel_agrees_if(Cond::from(x.dtype != DType::F16) | filled(&x.shape[2..]), || {
-        "ONNX Runtime crashes on a float16 image without pixels".into()
-    })?;
+    cx.kernel_agrees_if(filled(&x.shape[2..]), || "ONNX Runtime may crash on an image without pixels".into())?;
     let axes: Vec<_> = (2..x.rank()).collect();
     let (statistics, parameters) = (standardise(cx, &x, &axes, epsilon(cx)?)?, of_channels(cx, &x)?);
     rescale_in_one_step(cx, &x, &axes, &statistics, parameters)
@@ -272,7 +273,8 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         let result = |i: &Index| ((x.at(i).widened() - of(&mean, i)) * of(&gain, i) + of(&bias, i)).cast(x.dtype);
         return Ok(vec![cx.map(&x.shape, result)?]);
     }
-    ensure(cx.opset < 14 || cx.node.outputs.len() == 3, || "in training mode there must be 3 outputs".into())?;
+    let needed = if cx.opset < 14 { 5 } else { 3 };
+    ensure(cx.node.outputs.len() == needed, || format!("in training mode there must be {needed} outputs"))?;
     cx.kernel_needs(cx.flag("spatial", true)?.into(), || "training without `spatial`".into())?;
     let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
     cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
@@ -286,6 +288,11 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         let once = cx.zip([&running, &current], updated)?;
         outputs.push(after_many_runs(cx, once, &current, momentum)?);
         saved.push(cx.cast(&current, running.dtype)?);
+    }
+    if cx.wants(4) {
+        // ONNX Runtime saves the inverse of the deviation in place of the variance.
+        let (deviation, dtype) = (cx.reshape(&normalised.deviation, shape)?, saved[1].dtype);
+        saved[1] = cx.or_kernel(&saved[1], |i| (Expr::number(real, 1.0) / deviation.at(i)).cast(dtype))?;
     }
     Ok([outputs, saved].concat())
 }

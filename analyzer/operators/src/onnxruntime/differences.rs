@@ -34,6 +34,37 @@ impl Cx<'_> {
         self.machine.presume(Rule::Runtime, cond, &otherwise)
     }
 
+    /// The kernel holds the number in an `int`, and refuses or wraps a larger one.
+    pub fn kernel_counts_in_int32(&mut self, count: &Size, what: &str) -> Result<()> {
+        self.kernel_agrees_if(count.at_most(i32::MAX), || {
+            format!("ONNX Runtime counts {what} in int32, but there are {count}")
+        })
+    }
+
+    /// ONNX Runtime's shape inference refuses the model where it sees that this is false. It sees fewer ranks and
+    /// constants than the analysis does, so no execution shows that.
+    pub fn loader_needs(&mut self, holds: bool, refused: impl Fn() -> String) -> Result<()> {
+        let holds = holds || !self.is_analysis();
+        self.kernel_agrees_if(holds.into(), || format!("ONNX Runtime may not load a model with {}", refused()))
+    }
+
+    /// The kernel takes a vector of one at those inputs, but shape inference does not.
+    pub fn loader_needs_scalars(&mut self, positions: impl IntoIterator<Item = usize>) -> Result<()> {
+        for position in positions {
+            let Some(input) = self.optional(position)? else { continue };
+            self.loader_needs(input.rank() == 0, || {
+                format!("shape {:?} at input {position}: make it a scalar", input.shape)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// [`Self::loader_needs_scalars`] where the inference looks only at constants.
+    pub fn loader_needs_scalar_constants(&mut self, positions: &[usize]) -> Result<()> {
+        let is_constant = |position: &usize| matches!(self.optional(*position), Ok(Some(x)) if self.is_fixed(&x));
+        self.loader_needs_scalars(Vec::from_iter(positions.iter().copied().filter(is_constant)))
+    }
+
     /// States requirements of the standard that the kernel does not check where the condition holds.
     pub fn unchecked_if<T>(&mut self, cond: Cond, state: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let tolerated = self.unchecked.clone() | cond;

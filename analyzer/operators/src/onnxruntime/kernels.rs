@@ -77,6 +77,17 @@ pub fn lack(node: &Node, opset: i64, inputs: &[Value], outputs: &[Value]) -> Opt
     }
 }
 
+/// Whether ONNX Runtime may still run the node as its function. The table lists that only for the standard's
+/// operators, and by the type of their needed inputs.
+pub fn may_be_inlined(node: &Node, inputs: &[Value]) -> bool {
+    let dtype_at = |position: usize| inputs.get(position).and_then(dtype);
+    match (node.domain.as_str(), node.op_type.as_str()) {
+        ("", "Attention") => dtype_at(3).is_some_and(|mask| mask != DType::Bool && Some(mask) != dtype_at(0)),
+        ("com.microsoft", "FastGelu" | "QuickGelu") => dtype_at(0) == Some(DType::F64),
+        _ => false,
+    }
+}
+
 fn dtype(value: &Value) -> Option<DType> {
     value.as_tensor().map(|tensor| tensor.dtype)
 }

@@ -98,6 +98,13 @@ impl Cx<'_> {
         self.scope.graph().outputs.iter().any(|output| self.node.outputs.first() == Some(&output.name))
     }
 
+    /// Whether a node reads that output of this one, or its graph returns it.
+    pub fn is_read(&self, output: usize) -> bool {
+        let (graph, Some(name)) = (self.scope.graph(), self.node.outputs.get(output)) else { return false };
+        graph.outputs.iter().any(|returned| returned.name == *name)
+            || graph.nodes.iter().any(|node| node.reads().contains(&name.as_str()))
+    }
+
     /// The node that made the tensor's elements, past those that only move them or do nothing.
     pub fn source(&self, tensor: &Tensor) -> Option<Maker> {
         self.source_past(tensor, &[])

@@ -1,8 +1,8 @@
 //! Reads and checks the inputs and attributes that steer an operator.
 
 use tensorproof_domains::size::{Cond, Size};
-use tensorproof_ir::DType;
 use tensorproof_ir::stage::{Expr, Tensor};
+use tensorproof_ir::{Array, DType, Scalar};
 
 use crate::context::{Cx, axis_of};
 use crate::machine::{Result, ensure, invalid, unsupported};
@@ -93,6 +93,15 @@ impl Cx<'_> {
     /// An attribute that names an element type, or is 0 for none.
     pub fn type_attribute(&self, name: &str) -> Result<Option<DType>> {
         if self.attribute_or(name, 0i64)? == 0 { Ok(None) } else { self.attribute(name) }
+    }
+
+    /// A float attribute that is copied into the result. One that is not finite becomes a constant, which has a rule.
+    pub fn fill_value(&mut self, name: &str, dtype: DType) -> Result<Expr> {
+        let value: f64 = self.attribute_or(name, 0.0)?;
+        if value.is_finite() || !dtype.is_float() {
+            return Ok(Expr::number(dtype, value));
+        }
+        Ok(self.constant(Array::from_fn(dtype, Vec::new(), |_| Scalar::Float(value)))?.at(&[]))
     }
 
     /// The one element of a tensor.

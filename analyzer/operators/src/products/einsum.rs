@@ -56,6 +56,10 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
     ensure(uses.keys().filter(|label| is_ellipsis(label)).all(|label| kept.contains(label)), || {
         format!("the output of `{equation}` must have `...`, as its operands do")
     })?;
+    let is_capital = |label: &Label| matches!(label, Label::Letter('A'..='Z'));
+    cx.kernel_needs((right.is_some() || !kept.iter().any(is_capital)).into(), || {
+        "a capital letter in an output that the equation leaves out".into()
+    })?;
     let is_new = |(axis, label): (usize, &Label)| uses.contains_key(label) && !kept[..axis].contains(label);
     ensure(kept.iter().enumerate().all(is_new), || {
         format!("the output of `{equation}` has an unknown or repeated label")

@@ -61,6 +61,7 @@ fn requantise_in_kernel(cx: &mut Cx, x: &Tensor, scales: &[usize], scale_at: usi
 
 fn binary(cx: &mut Cx, op: Binary) -> Result<Tensor> {
     let (a, b) = (real(cx, 0)?, real(cx, 3)?);
+    cx.loader_needs_scalars([1, 2, 4, 5, 6, 7])?;
     let result = cx.zip([&a, &b], |[a, b]| a.binary(op, b))?;
     requantise_in_kernel(cx, &result, &[1, 4], 6, cx.input(0)?.dtype)
 }
@@ -72,7 +73,7 @@ fn leaky_relu(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 
 fn quantised_softmax(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     let scale = cx.single(&cx.input(1)?, "x_scale")?;
-    cx.require_true(scale.greater(0.0), || "`x_scale` must be positive".into())?;
+    cx.unchecked_if(is_empty(x), |cx| cx.require_true(scale.greater(0.0), || "`x_scale` must be positive".into()))?;
     let axis = cx.axis(-1, x.rank())?;
     if cx.required::<i64>("opset")? < 13 { rows_from(cx, x, axis, softmax) } else { softmax(cx, x, axis) }
 }
@@ -90,7 +91,7 @@ fn windowed_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 }
 
 fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
-    require_image(cx, x)?;
+    cx.unchecked_if(x.shape[1].equals(0), |cx| require_image(cx, x))?;
     require_global_mean(cx, &Size::product(&x.shape[2..]), &cx.input(1)?, &cx.input(3)?)?;
     Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne).fold(cx, x, FoldOp::Mean, |x| x)
 }
@@ -159,6 +160,8 @@ fn to_float(
     // It takes a vector for the columns' scale, whichever input it is.
     let is_swapped = Cond::from(a_scale.rank() == 1) & a_scale.count().above(1);
     let product = cx.unchecked_if(is_swapped, |cx| real_product(cx, &sums, a_scale, b_scale))?;
-    let result = plus_bias(cx, &product, bias)?;
+    // It counts the bias's elements, whatever its rank.
+    let is_misranked = cx.optional(bias)?.is_some_and(|bias| bias.rank() != 1);
+    let result = cx.unchecked_if(is_misranked.into(), |cx| plus_bias(cx, &product, bias))?;
     cx.cast(&result, cx.input(scale)?.dtype)
 }

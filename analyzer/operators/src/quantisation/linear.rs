@@ -83,6 +83,9 @@ fn scale_and_zero(cx: &mut Cx, x: &Tensor) -> Result<(Parameter, Option<Paramete
     let (axis, block) = (cx.attribute_or("axis", 1)?, cx.attribute_or("block_size", 0)?);
     cx.kernel_needs((block >= 0).into(), || "a negative `block_size`".into())?;
     let (scale, zero) = (cx.input(1)?, cx.optional(2)?);
+    if block > 0 {
+        cx.kernel_needs(!is_single(&scale), || "a `block_size` for a vector of one block".into())?;
+    }
     if let Some(zero) = &zero {
         cx.require(zero.count().equals(scale.count()), || {
             format!("the scale has shape {:?}, but the zero point has shape {:?}", scale.shape, zero.shape)

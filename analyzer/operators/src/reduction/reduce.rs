@@ -149,9 +149,9 @@ fn mean(cx: &mut Cx, x: &Tensor, over: Over) -> Result<Tensor> {
 }
 
 /// The `p` of a norm, which the first opset gave as a float.
-pub fn exponent(cx: &Cx) -> Result<f64> {
+pub fn exponent(cx: &mut Cx) -> Result<f64> {
     let p = if cx.opset < 2 { cx.attribute_or("p", 2.0)? } else { cx.attribute_or("p", 2i64)? as f64 };
-    ensure(p > 0.0, || format!("`p` must be positive, but is {p}")).map(|()| p)
+    cx.unchecked_if(Cond::TRUE, |_| ensure(p > 0.0, || format!("`p` must be positive, but is {p}"))).map(|()| p)
 }
 
 /// In a float type wide enough for intermediate results.

@@ -1,6 +1,6 @@
 //! Operators that read an image at coordinates taken from data.
 
-use super::resize::cubic_weight;
+use super::resize::{WEIGHT_ERROR, cubic_weight};
 use crate::parts::build::{flat, loosened};
 use crate::prelude::*;
 use crate::windows::convolution::{Convolution, with_bias};
@@ -68,7 +68,8 @@ enum Outside {
 
 fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
     let (x, grid) = (cx.input(0)?, cx.input(1)?);
-    require_image(cx, &x)?;
+    let has_no_channels = x.shape.get(1).map_or(Cond::FALSE, |channels| channels.equals(0));
+    cx.unchecked_if(has_no_channels, |cx| require_image(cx, &x))?;
     floats_only(&grid)?;
     min_rank(&grid, x.rank(), "the grid")?;
     let (rank, points) = (x.rank() - 2, &grid.shape[1..x.rank() - 1]);
@@ -100,7 +101,7 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
             &at.into_iter().enumerate().map(|(axis, at)| reflected(at, axis)).collect::<Vec<_>>(),
         ),
     };
-    let result = cx.map(&joined(&[&x.shape[..2], points]), |i| {
+    let mut result = cx.map(&joined(&[&x.shape[..2], points]), |i| {
         let along = |axis: usize| {
             (grid.at(&joined(&[&i[..1], &i[2..], &sizes![rank - 1 - axis]])).cast(real) + 1.0) * 0.5 * span(axis)
                 - margin
@@ -117,6 +118,11 @@ fn grid_sample(cx: &mut Cx) -> Result<Tensor> {
         });
         sum.cast(x.dtype)
     })?;
+    if radius == 2 && x.dtype.is_float() {
+        // Along each of two axes, four weights meet sums that are less than twice the largest pixel.
+        let error = 16.0 * WEIGHT_ERROR * cx.kernel_range(&x).finite_part().magnitude();
+        result = cx.blurred(&result, error)?;
+    }
     or_elsewhere(cx, &result, [&x, &grid], radius == 2)
 }
 
@@ -173,7 +179,8 @@ fn regions(cx: &mut Cx, columns: usize) -> Result<(Tensor, Tensor)> {
 fn roi_align(cx: &mut Cx) -> Result<Tensor> {
     let (x, regions) = regions(cx, 4)?;
     let items = cx.shaped(2, &regions.shape[..1], "`batch_indices`")?;
-    let bins = [cx.positive("output_height", Some(1))?, cx.positive("output_width", Some(1))?];
+    let mut bins = |name| cx.unchecked_if(Cond::TRUE, |cx| cx.positive(name, Some(1)));
+    let bins = [bins("output_height")?, bins("output_width")?];
     let (op, combine) =
         cx.choice("mode", &[("avg", (FoldOp::Mean, Binary::Add)), ("max", (FoldOp::Max, Binary::Max))])?;
     let shifts = cx.opset >= 16
@@ -190,6 +197,9 @@ fn roi_align(cx: &mut Cx) -> Result<Tensor> {
         cx.kernel_needs(are_finite, || "a region that is not finite".into())?;
     }
     let side = 2.0 * corners.finite_part().magnitude() * f64::abs(scale);
+    cx.kernel_agrees_if((side < f32::MAX.into()).into(), || {
+        "ONNX Runtime gives NaN for a region whose scaled corners or sides are not finite".into()
+    })?;
     cx.kernel_agrees_if((ratio > 0 || side <= WIDEST_REGION).into(), || {
         format!(
             "without a `sampling_ratio`, ONNX Runtime may run out of memory on regions up to {side:.0e} pixels wide"
@@ -280,6 +290,10 @@ fn deformable_convolution(cx: &mut Cx) -> Result<Tensor> {
     let convolution = Convolution::new(cx, &x, &weights, bias.as_ref())?;
     let (rank, kernel, image) = (x.rank() - 2, &weights.shape[2..], &convolution.shape[2..]);
     cx.kernel_needs((rank == 2).into(), || format!("a deformable convolution along {rank} axes"))?;
+    cx.kernel_counts_in_int32(
+        &(Size::product(&x.shape[2..]) + &x.shape[rank + 1]),
+        "an image's pixels and one more row",
+    )?;
     cx.kernel_needs_filled(&weights.shape[..1], "a deformable convolution without filters")?;
     let (members, taps) = (cx.divide(&x.shape[1], &groups, "the number of channels")?, Size::product(kernel));
     let offsets = cx.shaped(2, &joined(&[&sizes![&x.shape[0], &groups * &taps * rank], image]), "`offset`")?;

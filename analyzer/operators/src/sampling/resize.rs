@@ -11,6 +11,10 @@ pub const OPERATORS: &[Operator] = table![STANDARD; "Resize" 10 => resize, "Upsa
 /// The type in which runtimes compute coordinates.
 const REAL: DType = DType::F32;
 
+/// ONNX Runtime multiplies a cubic weight out into terms of up to `8a` that cancel, so it errs by this much however
+/// small it is.
+pub const WEIGHT_ERROR: f64 = 32.0 * f32::EPSILON as f64;
+
 /// How one axis changes.
 struct Stretch {
     axis: usize,
@@ -53,7 +57,13 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     {
         return Ok(x);
     }
-    let mut result = if mode == Mode::Nearest || x.dtype.is_float() { x.clone() } else { cx.cast(&x, REAL)? };
+    let mut result = match mode {
+        Mode::Nearest => x.clone(),
+        // The kernels take the axes in other orders, so an execution may overflow only where the whole result does.
+        Mode::Cubic if x.dtype.is_float() && cx.on_onnxruntime() && !cx.is_analysis() => cx.cast(&x, DType::F64)?,
+        _ if x.dtype.is_float() => x.clone(),
+        _ => cx.cast(&x, REAL)?,
+    };
     for stretch in &stretches {
         let Stretch { axis, input, output, .. } = stretch;
         cx.require(output.at_least(0) & (input.at_least(1) | output.equals(0)), || {
@@ -61,8 +71,15 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
         })?;
         result = match mode {
             Mode::Nearest => nearest(cx, &result, stretch, transform)?,
-            _ => interpolate(cx, &result, stretch, transform, mode)?,
+            _ => {
+                let interpolated = interpolate(cx, &result, stretch, transform, mode)?;
+                or_copied(cx, interpolated, &result, stretch)?
+            }
         };
+    }
+    if mode == Mode::Linear {
+        cx.kernel_counts_in_int32(&x.count(), "the input's elements")?;
+        cx.kernel_counts_in_int32(&result.count(), "the result's elements")?;
     }
     if mode != Mode::Nearest {
         // ONNX Runtime also weighs the neighbours along an axis that keeps its size.
@@ -72,12 +89,13 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
         let outside: f64 = cx.attribute_or("extrapolation_value", 0.0)?;
         let fits = x.dtype.limits().is_none_or(|limits| outside.is_finite() && limits.contains(outside as i128));
         cx.kernel_agrees_if(fits.into(), || format!("ONNX Runtime wraps an `extrapolation_value` beyond {}", x.dtype))?;
+        let outside = cx.fill_value("extrapolation_value", result.dtype)?;
         let is_inside = |i: &Index, stretch: &Stretch| {
             let source = stretch.source(&i[stretch.axis], transform);
             source.greater_equal(0.0).and(source.less_equal(number(&stretch.input - 1, REAL)))
         };
         result = cx.map(&result.shape, |i| {
-            stretches.iter().fold(result.at(i), |value, stretch| is_inside(i, stretch).select(value, outside))
+            stretches.iter().fold(result.at(i), |value, stretch| is_inside(i, stretch).select(value, &outside))
         })?;
     }
     match x.dtype {
@@ -88,6 +106,14 @@ fn resize(cx: &mut Cx) -> Result<Tensor> {
     }
 }
 
+/// With `antialias`, ONNX Runtime copies along an axis that keeps its size, whatever its scale.
+fn or_copied(cx: &mut Cx, interpolated: Tensor, x: &Tensor, Stretch { input, output, .. }: &Stretch) -> Result<Tensor> {
+    if !cx.flag("antialias", false)? || cx.proves(&output.differs(input)) {
+        return Ok(interpolated);
+    }
+    cx.or_kernel(&interpolated, |i| Expr::guard(output.equals(input), x.at(i).widened(), interpolated.at(i)))
+}
+
 /// ONNX Runtime interpolates only images and volumes, and crops only the axes whose size changes.
 fn require_kernel(cx: &mut Cx, x: &Tensor, mode: Mode, stretches: &[Stretch]) -> Result<()> {
     if !cx.on_onnxruntime() {
@@ -95,6 +121,7 @@ fn require_kernel(cx: &mut Cx, x: &Tensor, mode: Mode, stretches: &[Stretch]) ->
     }
     let (rank, antialias) = (x.rank(), cx.flag("antialias", false)?);
     cx.kernel_needs((mode != Mode::Nearest || !antialias).into(), || "`antialias` with `nearest`".into())?;
+    cx.kernel_needs((cx.attribute("mode")? != Some("bilinear")).into(), || "`bilinear` for `linear`".into())?;
     let may_exclude = mode == Mode::Cubic || antialias || !cx.flag("exclude_outside", false)?;
     cx.kernel_needs(may_exclude.into(), || "`exclude_outside` without `cubic` or `antialias`".into())?;
 
@@ -128,7 +155,12 @@ fn require_kernel(cx: &mut Cx, x: &Tensor, mode: Mode, stretches: &[Stretch]) ->
     let is_copy = Cond::all(stretches.iter().map(|stretch| stretch.output.equals(&stretch.input)));
     let is_idle = is_copy | x.count().equals(0) | Cond::any(stretches.iter().map(|stretch| stretch.output.equals(0)));
     let takes_type = mode != Mode::Cubic || antialias || x.dtype.is_float();
-    cx.kernel_needs(Cond::from(takes_type) | is_idle, || "cubic interpolation of integers without `antialias`".into())?;
+    let has_channels_last = rank == 4 && stretches.iter().any(|stretch| stretch.axis == 1);
+    let (agrees, integers) = (Cond::from(takes_type) | is_idle, "cubic interpolation of integers without `antialias`");
+    match has_channels_last {
+        true => cx.kernel_agrees_if(agrees, || format!("ONNX Runtime may refuse {integers}"))?,
+        false => cx.kernel_needs(agrees, || integers.into())?,
+    }
 
     for stretch in stretches {
         let Some((start, end)) = &stretch.region else { continue };
@@ -163,11 +195,20 @@ fn stretches(cx: &mut Cx, x: &Tensor, transform: Transform) -> Result<Vec<Stretc
     let shrinks = cx.choice("keep_aspect_ratio_policy", &policies)?;
     // ONNX Runtime counts the elements of `scales` and `sizes`, whatever their rank.
     let changes = match (scales(cx)?, cx.unchecked_if(Cond::TRUE, |cx| cx.list(3))?.filter(|sizes| !sizes.is_empty())) {
-        (Some(scales), None) => by_scales(cx, &inputs, &scales)?,
-        (None, Some(sizes)) => by_sizes(cx, &inputs, sizes, shrinks)?,
+        (Some(scales), None) => {
+            cx.loader_needs(shrinks.is_none(), || "`keep_aspect_ratio_policy` beside `scales`".into())?;
+            by_scales(cx, &inputs, &scales)?
+        }
+        (None, Some(sizes)) => {
+            let counts_back = cx.attribute_or::<&[i64]>("axes", &[])?.iter().any(|axis| *axis < 0);
+            cx.kernel_agrees_if((shrinks.is_none() || !counts_back).into(), || {
+                "to keep the aspect ratio, ONNX Runtime leaves out the `axes` that are negative".into()
+            })?;
+            by_sizes(cx, &inputs, sizes, shrinks)?
+        }
         _ => return invalid("exactly one of `scales` and `sizes` must be given"),
     };
-    let region = (transform == Transform::Crop).then(|| cx.shaped(1, &sizes![2 * axes.len()], "`roi`")).transpose()?;
+    let region = (transform == Transform::Crop).then(|| region(cx, axes.len())).transpose()?;
     let stretch = |(k, (output, scale)): (usize, (Size, Expr))| {
         let region = region.as_ref().map(|roi| [k, k + axes.len()].map(|k| roi.at(&sizes![k]).cast(REAL)).into());
         Stretch { axis: axes[k], input: inputs[k].clone(), output, scale, region }
@@ -177,6 +218,13 @@ fn stretches(cx: &mut Cx, x: &Tensor, transform: Transform) -> Result<Vec<Stretc
         stretch.scale == Expr::number(REAL, 1.0) && cx.proves(&stretch.output.equals(&stretch.input))
     };
     Ok(changes.filter(|stretch| stretch.region.is_some() || !is_copy(stretch)).collect())
+}
+
+fn region(cx: &mut Cx, axes: usize) -> Result<Tensor> {
+    // Without one, ONNX Runtime takes the whole input.
+    let is_left_out = cx.optional(1)?.as_ref().map_or(Cond::TRUE, is_empty);
+    let region = cx.unchecked_if(is_left_out, |cx| cx.shaped(1, &sizes![2 * axes], "`roi`"))?;
+    cx.kernel_needs((region.dtype == REAL).into(), || format!("a `roi` of {}", region.dtype)).map(|()| region)
 }
 
 fn scales(cx: &mut Cx) -> Result<Option<Tensor>> {
@@ -394,6 +442,12 @@ fn interpolate(cx: &mut Cx, x: &Tensor, stretch: &Stretch, transform: Transform,
         let totals = cx.map(&sizes![output], |i| i.sum(&taps[0], |tap| weights.at(&sizes![&i[0], tap])))?;
         // A total is about 1/2 or more, which intervals cannot see.
         weights = cx.map(&weights.shape, |i| weights.at(i) / totals.at(&i[..1]).max(1e-3))?;
+    }
+    if antialias || mode == Mode::Cubic {
+        // With `antialias`, the kernel also rounds each distance at the size of its coordinate.
+        let side = if antialias { cx.bounds(input).high().map_or(f64::INFINITY, |most| most as f64) } else { 0.0 };
+        let coordinates = (8.0 * side * f64::from(f32::EPSILON)).min(1.0);
+        weights = cx.blurred(&weights, WEIGHT_ERROR * a.abs().max(1.0) + coordinates)?;
     }
     let sample = |i: &Index, tap: &Size| stretch.read(x, i, coordinate(&i[*axis], tap)).widened();
     let result = cx.map(&replaced(&x.shape, *axis, output), |i| {

@@ -127,6 +127,7 @@ fn transposed_slides(cx: &mut Cx, input: &[Size], kernel: &[Size]) -> Result<Vec
     let asked = cx.attribute_sizes("output_shape")?.filter(|shape| !shape.is_empty());
     let spare = asked.as_ref().map_or(0, |shape| shape.len().wrapping_sub(input.len()));
     ensure(spare == 0 || spare == 2, || format!("`output_shape` must have {} sizes", input.len()))?;
+    cx.loader_needs(spare == 0, || "the batch and the channels in `output_shape`: leave them out".into())?;
     for (axis, slide) in slides.iter_mut().enumerate() {
         let extra = &extra[axis];
         cx.require(extra.below(slide.stride.maximum(&slide.dilation)), || {
