@@ -1,4 +1,4 @@
-"""Holds a case's verdict and ranges against the runtime, and then promises a little less than the runtime reached."""
+"""Holds a case's verdict, ranges and witnesses against the runtime, then promises a little less than it reached."""
 
 import math
 import zlib
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 from oracle import product
+from oracle.examine import shows_failure
 
 from . import runtime
 from .cases import Case
@@ -15,9 +16,14 @@ from .runtime import Isolated, Seen
 
 # A proof of so small a graph takes far less. The rest would go to a search for a witness, which is of no use here.
 PROOF_SECONDS = 0.25
+# Most witnesses take milliseconds. A search that fails would take as long as a hundred other cases.
+WITNESS_SECONDS = 1
+# Whether a larger tensor fits depends on the hardware.
+MOST_ELEMENTS = 2**22
+STOPS = ("shape", "index", "div-zero", "runtime")
 
 
-def check(model: onnx.ModelProto, contract: str, folder: Path, seconds: float = 20) -> product.Report:
+def check(model: onnx.ModelProto, contract: str, folder: Path, seconds: float = WITNESS_SECONDS) -> product.Report:
     onnx.save(model, folder / "model.onnx")
     (folder / "model.contract.toml").write_text(contract)
     return product.check(
@@ -35,12 +41,16 @@ def search(case: Case, isolated: Isolated, inputs: runtime.Inputs | None = None)
 def hunt(case: Case, isolated: Isolated, folder: Path) -> tuple[str, list[str]]:
     """The verdict, and the false claims."""
     report = check(case.model, case.contract(), folder)
-    if report["verdict"] != "proved":
-        return report["verdict"], false_alarms(case, report, isolated)
+    faults = false_alarms(case, report, isolated)
+    may_stop = report["timed_out"] or any(found["rule"] in (*STOPS, "unsupported") for found in report["findings"])
+    if may_stop or any(elements(tensor["shape"]) > MOST_ELEMENTS for tensor in report["tensors"].values()):
+        return report["verdict"], faults
     seen = search(case, isolated)
     # How much memory there is depends on the hardware.
     errors = [error for error in seen.errors if "Failed to allocate memory" not in error]
-    faults = [f"proved, but the runtime fails: {error}" for error in errors[:1]]
+    faults += [f"proved to run, but the runtime fails: {error}" for error in errors[:1]]
+    if report["verdict"] != "proved":
+        return report["verdict"], faults
     faults += [f"proved, but {name} holds a NaN" for name in sorted(seen.with_nan)]
     for name, (low, high) in seen.extremes.items():
         claimed = report["tensors"][name]
@@ -51,6 +61,10 @@ def hunt(case: Case, isolated: Isolated, folder: Path) -> tuple[str, list[str]]:
         if all(isinstance(dim, int) for dim in claimed["shape"]) and seen.shapes[name] != {tuple(claimed["shape"])}:
             faults.append(f"{name} is claimed to have shape {claimed['shape']}, but has {seen.shapes[name]}")
     return "proved", faults or false_promises(case, seen, folder)
+
+
+def elements(shape: list[int | str] | None) -> int:
+    return math.prod(dim for dim in shape or [] if isinstance(dim, int))
 
 
 def false_promises(case: Case, seen: Seen, folder: Path) -> list[str]:
@@ -71,11 +85,30 @@ def inward(end: Any, other: Any) -> Any:
 
 
 def false_alarms(case: Case, report: product.Report, isolated: Isolated) -> list[str]:
+    # A witness takes the exact sums of Arm and VNNI, which this processor may not give.
+    saturates = any("saturate" in str(note) for note in report["notes"])
+    findings = [found for found in report["findings"] if found["rule"] in STOPS or not saturates]
+    return [
+        f"{found['rule']} is violated, but not in the runtime: {found['message']}"
+        for found in findings
+        if found["status"] == "violated" and found["witness"] and not replays(case, found, isolated)
+    ]
+
+
+def replays(case: Case, finding: dict[str, Any], isolated: Isolated) -> bool:
     """A witness of a failure that stops a run must stop the runtime, or give another shape at some level."""
-    faults = []
-    for finding in report["findings"]:
-        if finding["status"] == "violated" and finding["rule"] in ("runtime", "index") and finding["witness"]:
-            seen = search(case, isolated, dict(np.load(finding["witness"])))
-            if not seen.errors and all(len(shapes) == 1 for shapes in seen.shapes.values()):
-                faults.append(f"violated, but the runtime runs the witness: {finding['message']}")
-    return faults
+    rule, inputs = finding["rule"], dict(np.load(finding["witness"]))
+    seen = search(case, isolated, inputs)
+    if seen.errors or any(len(shapes) > 1 for shapes in seen.shapes.values()):
+        return True
+    if rule in STOPS:
+        return False
+    # A scatter's order of writes does not show in one runtime.
+    return rule == "alias" or isolated.call(is_shown, case.model, rule, finding["node"], inputs) is not False
+
+
+def is_shown(model: onnx.ModelProto, rule: str, node: str, inputs: runtime.Inputs) -> bool:
+    try:
+        return shows_failure(model, {}, rule, node, inputs)
+    except Exception:  # the standard's reference, which judges float16, lacks many operators
+        return True
