@@ -216,10 +216,13 @@ fn require_loading(cx: &mut Cx, is_merged: bool) -> Result<()> {
     cx.loader_needs(!cx.wants(1) || cx.optional(6)?.is_none(), || "`nonpad_kv_seqlen` beside `present_key`".into())
 }
 
-/// ONNX Runtime's kernel hides a score by the lowest finite number.
+/// ONNX Runtime's kernel hides a score by the lowest finite number, and the standard's function by `-inf`.
 fn masked_scores(cx: &mut Cx, masked: &Tensor, dtype: DType) -> Result<Tensor> {
     let (scores, lowest) = (cx.cast(masked, dtype)?, -dtype.format().map_or(0.0, |format| format.largest));
-    if is_inlined(cx, masked) { Ok(scores) } else { cx.or_kernel(&scores, |i| scores.at(i).max(lowest)) }
+    if is_inlined(cx, masked) || !cx.kernel_range(&scores).minus_infinity {
+        return Ok(scores);
+    }
+    cx.or_some_kernels(&scores, "a hidden score", |i| scores.at(i).max(lowest))
 }
 
 /// Whether ONNX Runtime runs the standard's function, for lack of a kernel.
