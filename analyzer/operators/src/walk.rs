@@ -175,7 +175,8 @@ impl<'a> Scope<'a> {
     }
 
     fn require_kernel(&self, machine: &mut dyn Machine, node: &Node, opset: i64, values: [&[Value]; 2]) -> Result<()> {
-        match kernels::lack(node, opset, values[0], values[1]) {
+        let in_function = || kernels::lack_in_function(node, *self.model.opsets.get("")?, values[0]);
+        match kernels::lack(node, opset, values[0], values[1]).or_else(in_function) {
             None => machine.require(Rule::Runtime, Cond::TRUE, &String::new),
             Some(lack) if self.is_top_level() && !self.lacking.borrow_mut().insert(lack.clone()) => Ok(()),
             Some(lack) if kernels::may_be_inlined(node, values[0]) => {

@@ -103,8 +103,10 @@ def replays(case: Case, finding: dict[str, Any], isolated: Isolated) -> bool:
         return True
     if rule in STOPS:
         return False
-    # A scatter's order of writes does not show in one runtime.
-    return rule == "alias" or isolated.call(is_shown, case.model, rule, finding["node"], inputs) is not False
+    # A scatter's order of writes does not show in one runtime, and a kernel may make the NaN a node earlier or later.
+    if rule == "alias" or rule == "non-finite" and seen.with_nan:
+        return True
+    return isolated.call(is_shown, case.model, rule, finding["node"], inputs) is not False
 
 
 def is_shown(model: onnx.ModelProto, rule: str, node: str, inputs: runtime.Inputs) -> bool:

@@ -170,7 +170,8 @@ fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
         array.dtype().is_float() && !seeks_extreme(trace, *id) && !floats(array).iter().any(squares_to_zero)
     };
     let terms = operands(trace, id);
-    adds && terms.iter().any(|term| inexact[term.0]) && terms.iter().all(is_clear_of_zero)
+    adds && terms.iter().any(|term| inexact[term.0])
+        && terms.iter().filter(|term| trace.varies(**term)).all(is_clear_of_zero)
 }
 
 fn operands(trace: &Trace, id: TensorId) -> Vec<TensorId> {

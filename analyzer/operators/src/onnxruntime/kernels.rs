@@ -77,6 +77,14 @@ pub fn lack(node: &Node, opset: i64, inputs: &[Value], outputs: &[Value]) -> Opt
     }
 }
 
+/// A `float16` Gelu of `com.microsoft` runs as its function, whose nodes take the model's standard opset.
+pub fn lack_in_function(node: &Node, standard_opset: i64, inputs: &[Value]) -> Option<String> {
+    let is_inlined =
+        node.domain == "com.microsoft" && node.op_type == "Gelu" && dtype(inputs.first()?) == Some(DType::F16);
+    (is_inlined && standard_opset < 9)
+        .then(|| format!("ONNX Runtime runs this Gelu by Erf, which opset {standard_opset} lacks"))
+}
+
 /// Whether ONNX Runtime may still run the node as its function. The table lists that only for the standard's
 /// operators, and by the type of their needed inputs.
 pub fn may_be_inlined(node: &Node, inputs: &[Value]) -> bool {

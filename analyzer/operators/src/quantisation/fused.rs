@@ -18,8 +18,8 @@ use crate::windows::pool::{Pool, average_pool, require_image};
 pub const OPERATORS: &[Operator] = table![MICROSOFT;
     "QLinearAdd" 1 => |cx| binary(cx, Binary::Add),
     "QLinearMul" 1 => |cx| binary(cx, Binary::Mul),
-    "QLinearSigmoid" 1 => |cx| unary(cx, |cx, x| cx.apply(x, |x| x.sigmoid())),
-    "QLinearLeakyRelu" 1 => |cx| unary(cx, leaky_relu),
+    "QLinearSigmoid" 1 => |cx| by_table(cx, |cx, x| cx.apply(x, |x| x.sigmoid())),
+    "QLinearLeakyRelu" 1 => |cx| by_table(cx, leaky_relu),
     "QLinearSoftmax" 1 => |cx| unary(cx, quantised_softmax),
     "QLinearAveragePool" 1 => |cx| pooled(cx, windowed_average),
     "QLinearGlobalAveragePool" 1 => |cx| pooled(cx, global_average),
@@ -50,6 +50,14 @@ fn unary(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor) -> Result<Tensor>) -> Res
     let x = real(cx, 0)?;
     let result = f(cx, &x)?;
     requantise_in_kernel(cx, &result, &[1], 3, cx.input(0)?.dtype)
+}
+
+/// A function whose kernel looks each code up in a table, which it builds from all five inputs.
+fn by_table(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    cx.kernel_agrees_if((cx.values.len() == 5).into(), || {
+        "ONNX Runtime may crash without the output's zero point".into()
+    })?;
+    unary(cx, f)
 }
 
 /// As [`requantise`], in a kernel that folds in the operands' scales, which are at those positions.
