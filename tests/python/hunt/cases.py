@@ -80,7 +80,7 @@ def distort(d: Draw) -> None:
             value = np.asarray(value, np.float32)
             table[name] = np.asarray(np.nan_to_num(value)) if table is d.inputs else value
     for _ in range(d.pick(0, 0, 1, 1, 2)):
-        match d.between(0, 6):
+        match d.between(0, 7):
             case 0:
                 d.spoil()
             case 1:
@@ -92,6 +92,8 @@ def distort(d: Draw) -> None:
                 d.opset = d.between(7, 28)
             case 4:
                 change_rank(d)
+            case 5 if inputs := d.pick(*d.nodes).input:
+                inputs[d.between(0, len(inputs) - 1)] = ""
             case _:
                 set_attribute(d)
     if d.chance(0.35):

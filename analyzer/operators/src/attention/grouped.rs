@@ -83,6 +83,9 @@ fn require_kernel_limits(cx: &mut Cx, [batch, fresh, features]: [&Size; 3], cach
         format!("after a past, {fresh} new tokens in a batch of {batch} are refused: one of the two must be 1")
     })?;
     cx.divide(features, &8.into(), "the size of a head")?;
+    ensure(cx.optional(3)?.is_some() == cx.optional(4)?.is_some(), || {
+        "`past_key` and `past_value` must come together".into()
+    })?;
     ensure(cx.wants(1) == cx.wants(2), || "`present_key` and `present_value` must come together".into())?;
     ensure(cx.optional(7)?.is_some() == cx.optional(8)?.is_some(), || {
         "`cos_cache` and `sin_cache` must come together".into()

@@ -73,6 +73,9 @@ fn embed_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
         }
     };
     let mut parts = vec![embed(cx, &words, 2)?, embed(cx, &positions, 3)?];
+    cx.kernel_agrees_if((cx.optional(1)?.is_some() || cx.optional(4)?.is_none()).into(), || {
+        "ONNX Runtime may add a segment's embedding though there are no `segment_ids`".into()
+    })?;
     if let Some(segments) = cx.optional_shaped(1, &words.shape, "`segment_ids`")? {
         parts.push(embed(cx, &segments, 4)?);
     }

@@ -52,11 +52,15 @@ fn unary(cx: &mut Cx, f: impl FnOnce(&mut Cx, &Tensor) -> Result<Tensor>) -> Res
     requantise_in_kernel(cx, &result, &[1], 3, cx.input(0)?.dtype)
 }
 
-/// A function whose kernel looks each code up in a table, which it builds from all five inputs.
+/// The schemas let a zero point be left out, but ONNX Runtime reads those at these positions all the same.
+fn require_zero_points(cx: &mut Cx, positions: impl IntoIterator<Item = usize>) -> Result<()> {
+    let are_given = positions.into_iter().all(|position| cx.values.get(position).and_then(Value::as_tensor).is_some());
+    cx.kernel_agrees_if(are_given.into(), || "ONNX Runtime may fail where a zero point is left out".into())
+}
+
+/// A function whose kernel looks each code up in a table.
 fn by_table(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    cx.kernel_agrees_if((cx.values.len() == 5).into(), || {
-        "ONNX Runtime may crash without the output's zero point".into()
-    })?;
+    require_zero_points(cx, [4])?;
     unary(cx, f)
 }
 
@@ -69,6 +73,7 @@ fn requantise_in_kernel(cx: &mut Cx, x: &Tensor, scales: &[usize], scale_at: usi
 
 fn binary(cx: &mut Cx, op: Binary) -> Result<Tensor> {
     let (a, b) = (real(cx, 0)?, real(cx, 3)?);
+    require_zero_points(cx, [2, 5])?;
     cx.loader_needs_scalars([1, 2, 4, 5, 6, 7])?;
     let result = cx.zip([&a, &b], |[a, b]| a.binary(op, b))?;
     requantise_in_kernel(cx, &result, &[1, 4], 6, cx.input(0)?.dtype)
@@ -93,6 +98,7 @@ fn pooled(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Tens
 fn windowed_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
     let are_scalars = cx.values[1..].iter().flat_map(Value::tensors).all(|parameter| parameter.rank() == 0);
     ensure(are_scalars, || "each scale and zero point must have rank 0".into())?;
+    require_zero_points(cx, [2])?;
     let means = average_pool(cx, x)?;
     require_pooled_mean(cx, x, &means, &cx.input(1)?, &cx.input(3)?)?;
     Ok(means)
@@ -107,6 +113,7 @@ fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 fn quantised_concat(cx: &mut Cx) -> Result<Tensor> {
     let first = cx.input(2)?;
     ensure(cx.values.len() % 3 == 2, || "each part must come with its scale and zero point".into())?;
+    require_zero_points(cx, (1..cx.values.len()).step_by(3))?;
     let parts = (2..cx.values.len()).step_by(3).map(|position| real(cx, position)).collect::<Result<Vec<_>>>()?;
     let mut coded = cx.values.iter().flat_map(Value::tensors).filter(|input| input.dtype.is_integer());
     ensure(coded.all(|input| input.dtype == first.dtype), || {
