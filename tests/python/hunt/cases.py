@@ -92,8 +92,9 @@ def distort(d: Draw) -> None:
                 d.opset = d.between(7, 28)
             case 4:
                 change_rank(d)
-            case 5 if inputs := d.pick(*d.nodes).input:
-                inputs[d.between(0, len(inputs) - 1)] = ""
+            # A Loop without its count would never end.
+            case 5 if (node := d.pick(*d.nodes)).input and node.op_type != "Loop":
+                node.input[d.between(0, len(node.input) - 1)] = ""
             case _:
                 set_attribute(d)
     if d.chance(0.35):
