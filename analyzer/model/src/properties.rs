@@ -13,6 +13,7 @@ use crate::graph::Analysis;
 use crate::obligation::{Claim, Judgement, Obligation};
 use crate::pass::Pass;
 use crate::relaxed::Inputs;
+use crate::witness::doubt_of_range;
 
 /// The multiplications for one property and for one range promise, where no time limit is set.
 const PROPERTY_STEPS: u64 = 400_000_000_000;
@@ -98,7 +99,7 @@ fn attempt(analysis: &Analysis, claim: &Claim) -> Result<Option<Refutation>, Str
         let mut refutation = None;
         let mut confirm = |point: &[f64]| {
             let arrays = inputs.arrays(analysis, point, written);
-            refutation = arrays.and_then(|arrays| refute(analysis, &property.tensors, forbidden, arrays));
+            refutation = arrays.and_then(|arrays| refute(analysis, claim, &property.tensors, forbidden, arrays));
             refutation.is_some()
         };
         let why = match &network {
@@ -173,6 +174,7 @@ fn whole_network(analysis: &Analysis, extracted: Result<Extracted, Declined>) ->
 /// Runs the model with narrow and with wide sums, so that a witness does not hang on one order of summation.
 fn refute(
     analysis: &Analysis,
+    claim: &Claim,
     tensors: &[String],
     forbidden: &[Vec<Inequality>],
     inputs: Vec<(String, Array)>,
@@ -185,7 +187,9 @@ fn refute(
         let arrays = tensors.iter().map(|name| Some((name.clone(), run.tensor(name)?.clone())));
         let arrays = arrays.collect::<Option<Vec<_>>>().filter(|_| run.first_draw.is_none())?;
         let values: Vec<_> = arrays.iter().flat_map(|(_, array)| floats(array).to_vec()).collect();
-        forbidden.iter().any(|all| all.iter().all(|inequality| is_met(inequality, &values))).then_some(arrays)
+        // Where the results are exact, the general search finds a nearer miss.
+        let slack = if matches!(claim, Claim::Range(..)) { doubt_of_range(&arrays.first()?.1) } else { 0.0 };
+        forbidden.iter().any(|all| all.iter().all(|inequality| is_met(inequality, &values, slack))).then_some(arrays)
     };
     let outputs = outcome(true).and_then(|_| outcome(false))?;
     let (description, result) = (listing(&inputs), listing(&outputs));
@@ -193,7 +197,7 @@ fn refute(
 }
 
 /// The sign of a sum of two exact numbers is exact. Any other sum must be clear of its own rounding.
-fn is_met(inequality: &Inequality, values: &[f64]) -> bool {
+fn is_met(inequality: &Inequality, values: &[f64], slack: f64) -> bool {
     let terms = inequality.terms.iter().map(|(element, factor)| factor * values.get(*element).unwrap_or(&f64::NAN));
     let parts: Vec<_> = terms.chain([inequality.constant]).filter(|part| *part != 0.0).collect();
     let is_exact = parts.len() <= 2 && inequality.terms.iter().all(|(_, factor)| factor.abs() == 1.0);
@@ -202,7 +206,7 @@ fn is_met(inequality: &Inequality, values: &[f64]) -> bool {
     } else {
         parts.len() as f64 * f64::EPSILON * parts.iter().map(|part| part.abs()).sum::<f64>()
     };
-    let most = parts.iter().sum::<f64>() + doubt;
+    let most = parts.iter().sum::<f64>() + doubt + slack;
     most < 0.0 || most == 0.0 && !inequality.strict
 }
 

@@ -80,7 +80,8 @@ fn then_activate(
         return unsupported(format!("{} with {name}", cx.node.op_type));
     }
     ensure(names.contains(&name), || format!("the activation {name:?} is none of {}", names.join(", ")))?;
-    let given = |own: &str, _| parameter(own).map_or_else(|| invalid(format!("the `{own}` of {name} is missing")), Ok);
+    let given =
+        |which: &str, _| parameter(which).map_or_else(|| invalid(format!("the `{which}` of {name} is missing")), Ok);
     activate(cx, x, activation::named(name, given)?)
 }
 

@@ -24,7 +24,7 @@ pub fn limiter(opset: i64, tensor: &str, result: &str, low: &Array, high: Option
         node("Constant", Vec::new(), format!("{result}_{part}"), vec![value])
     };
     let mut nodes = Vec::from_iter([constant("low", low)].into_iter().chain(high.map(|high| constant("high", high))));
-    let mut inputs = Vec::from_iter([tensor.to_owned()].into_iter().chain(nodes.iter().map(|own| own.name.clone())));
+    let mut inputs = Vec::from_iter([tensor.to_owned()].into_iter().chain(nodes.iter().map(|node| node.name.clone())));
     match high {
         None => nodes.push(node("Max", inputs, result.into(), Vec::new())),
         Some(_) if opset >= 11 => nodes.push(node("Clip", inputs, result.into(), Vec::new())),

@@ -9,6 +9,6 @@ pub use crate::machine::{ensure, invalid, unsupported};
 pub use crate::onnxruntime::differences::{filled, is_empty};
 pub(crate) use crate::operator::table;
 pub(crate) use crate::parts::build::sizes;
-pub use crate::parts::build::{inserted, joined, number, removed, replaced};
+pub use crate::parts::build::{ROOM, inserted, joined, number, removed, replaced};
 pub use crate::parts::operands::{axes_of, dims, floats_only, min_rank};
 pub use crate::{Operator, Remark, Result};

@@ -57,7 +57,7 @@ impl Signature {
     fn check_attributes(&self, node: &Node, operator: impl Fn() -> String) -> Result<()> {
         let formals = || self.attributes.split(' ').filter_map(|formal| formal.split_once(':'));
         for (name, value) in &node.attributes {
-            match formals().find(|(own, _)| own == name) {
+            match formals().find(|(formal, _)| formal == name) {
                 Some((_, code)) => ensure(has_type(value, code.trim_end_matches('!')), || {
                     format!("attribute `{name}` has the wrong type")
                 })?,

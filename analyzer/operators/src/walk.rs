@@ -230,7 +230,7 @@ impl Surroundings for Scope<'_> {
     fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute> {
         let Attribute::Reference(name) = node.attribute(name)? else { return node.attribute(name) };
         let call = self.call?;
-        let default = || call.function.defaults.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        let default = || call.function.defaults.iter().find(|(key, _)| key == name).map(|(_, value)| value);
         call.scope.attribute(call.node, name).or_else(default)
     }
 

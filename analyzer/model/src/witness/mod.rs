@@ -27,6 +27,7 @@ use self::falsifier::{Confirmed, Falsifier};
 pub use self::ordinary::ordinary_inputs;
 use self::pattern::Key;
 use self::probe::Survey;
+pub use self::robust::doubt_of_range;
 use self::space::Space;
 use crate::graph::Analysis;
 use crate::obligation::Obligation;

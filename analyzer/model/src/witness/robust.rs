@@ -68,8 +68,7 @@ fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
             Rule::NonFinite if !falsifier.promises.is_empty() => true,
             Rule::NonFinite => overflows_robustly(falsifier, &mut trace, &inexact).unwrap_or(false),
             Rule::Range => falsifier.promises.iter().any(|promise| {
-                let slack =
-                    |array: &Array| if is_exact { 0.0 } else { tolerance(array.dtype()) / 4.0 * largest_finite(array) };
+                let slack = |array: &Array| if is_exact { 0.0 } else { doubt_of_range(array) };
                 run.tensor(promise.name).is_some_and(|array| promise.broken_by(array, slack(array)).is_some())
             }),
             _ => true,
@@ -180,6 +179,11 @@ fn operands(trace: &Trace, id: TensorId) -> Vec<TensorId> {
 
 fn is_addition(expr: &Expr) -> bool {
     matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..))
+}
+
+/// By how much a rounded result must leave a promised range, for any runtime's result to leave it too.
+pub fn doubt_of_range(array: &Array) -> f64 {
+    tolerance(array.dtype()) / 4.0 * largest_finite(array)
 }
 
 pub fn largest_finite(array: &Array) -> f64 {

@@ -126,9 +126,9 @@ fn scores(cx: &mut Cx, heads: &Heads, starts: &Tensor, lasts: &Tensor) -> Result
     let (window, causal) = (cx.attribute_or("local_window_size", -1i64)?, cx.flag("causal", true)?);
     ensure(causal || window == -1, || "`local_window_size` needs `causal`".into())?;
     let scores = hide(cx, &scores, |i| {
-        let (key, own) = (Expr::size(&i[3]), starts.at(&i[..1]) + Expr::size(&i[2]));
-        let shown = key.less_equal(if causal { own.min(lasts.at(&i[..1])) } else { lasts.at(&i[..1]) });
-        if window < 0 { shown } else { shown.and((own - key).less(Expr::size(window))) }
+        let (key, query) = (Expr::size(&i[3]), starts.at(&i[..1]) + Expr::size(&i[2]));
+        let shown = key.less_equal(if causal { query.min(lasts.at(&i[..1])) } else { lasts.at(&i[..1]) });
+        if window < 0 { shown } else { shown.and((query - key).less(Expr::size(window))) }
     })?;
     let sinks = cx.optional_shaped(11, &scores.shape[1..2], "`head_sink`")?;
     if sinks.is_none() && cx.attribute_or("smooth_softmax", 0i64)? != 1 {

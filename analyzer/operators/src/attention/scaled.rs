@@ -232,12 +232,12 @@ fn is_inlined(cx: &Cx, scores: &Tensor) -> bool {
 
 /// The kernel adds the mask in its own type, and the function does not notice a row that overflows to `-inf`.
 fn require_room_for_mask(cx: &mut Cx, scores: &Tensor, mask: &Tensor) -> Result<()> {
-    let [own, added] = [scores, mask].map(|addend| cx.kernel_range(addend).finite_part());
+    let [unmasked, added] = [scores, mask].map(|addend| cx.kernel_range(addend).finite_part());
     let overflows = |dtype: DType, score: f64, bias: f64| {
         dtype.format().is_some_and(|format| format.round(score).is_finite() && format.round(score + bias).is_infinite())
     };
-    let gives_nan = overflows(mask.dtype, own.high().max(0.0), added.high().max(0.0))
-        || is_inlined(cx, scores) && overflows(scores.dtype, own.low().min(0.0), added.low().min(0.0));
+    let gives_nan = overflows(mask.dtype, unmasked.high().max(0.0), added.high().max(0.0))
+        || is_inlined(cx, scores) && overflows(scores.dtype, unmasked.low().min(0.0), added.low().min(0.0));
     cx.kernel_agrees_if((!gives_nan).into(), || "ONNX Runtime gives NaN where a score and its mask overflow".into())
 }
 

@@ -158,7 +158,7 @@ fn classify_by_support(cx: &mut Cx) -> Result<Vec<Tensor>> {
         // Pairwise coupling is an iteration, whose result is only described.
         1.. => {
             cx.observe(&[&scores]);
-            cx.between(&votes.shape, |_| (Expr::number(DType::F32, 0.0), Expr::number(DType::F32, 1.001)))?
+            cx.between(&votes.shape, |_| (Expr::number(DType::F32, 0.0), Expr::number(DType::F32, ROOM)))?
         }
         0 if classes > 2 => scores,
         0 if matches!(transform, Transform::None | Transform::Logistic) => with_complement(cx, &scores, 0.0)?,

@@ -58,7 +58,8 @@ fn repeat(cx: &mut Cx) -> Result<Vec<Value>> {
         let going = scalar(cx, &tensors(outputs)?[0], DType::Bool, "the body's condition")?;
         Ok(Iteration { going: Some(going), state, results })
     })?;
-    let results = results.iter().zip(&body.outputs[carried + 1..]).map(|(result, own)| if_no_trips(cx, result, own));
+    let results =
+        results.iter().zip(&body.outputs[carried + 1..]).map(|(result, output)| if_no_trips(cx, result, output));
     state.into_iter().map(Ok).chain(results.map(|result| result.map(Value::Tensor))).collect()
 }
 

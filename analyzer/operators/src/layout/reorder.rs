@@ -58,13 +58,13 @@ fn tile(cx: &mut Cx) -> Result<Tensor> {
         })?;
     }
     // Each repeated axis gets an axis of copies in front of it.
-    let (mut copies, mut own) = (Vec::new(), Vec::new());
+    let (mut copies, mut source_axes) = (Vec::new(), Vec::new());
     for (count, dim) in repeats.iter().zip(&*x.shape) {
         copies.extend((*count != Size::ONE).then(|| count.clone()));
-        own.push(copies.len());
+        source_axes.push(copies.len());
         copies.push(dim.clone());
     }
-    let copies = cx.map(&copies, |i| x.at(&own.iter().map(|axis| i[*axis].clone()).collect::<Vec<_>>()))?;
+    let copies = cx.map(&copies, |i| x.at(&source_axes.iter().map(|axis| i[*axis].clone()).collect::<Vec<_>>()))?;
     cx.reshape(&copies, &shape)
 }
 

@@ -131,7 +131,7 @@ fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64
     cx.bounded(&values, |i| {
         // The true variance is at most `deviation² - epsilon + noise`.
         let (excess, deviation) = ((noise(&rows.row(i)) - epsilon).max(0.0), deviation.at(&rows.row(i)));
-        let most = ((excess / (&deviation * &deviation) + 1.0) * (count * (1.0 + share))).sqrt() * 1.001;
+        let most = ((excess / (&deviation * &deviation) + 1.0) * (count * (1.0 + share))).sqrt() * ROOM;
         (-most.clone(), most)
     })
 }
@@ -260,12 +260,13 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let (x, epsilon) = (cx.input(0)?, epsilon(cx)?);
     floats_only(&x)?;
     min_rank(&x, 1, "the input")?;
-    let own = if cx.flag("spatial", true)? { 1..x.rank().min(2) } else { 1..x.rank() };
-    let (shape, real) = (if own.is_empty() { &[Size::ONE] } else { &x.shape[own.clone()] }, x.dtype.widened());
+    let channel_axes = if cx.flag("spatial", true)? { 1..x.rank().min(2) } else { 1..x.rank() };
+    let (shape, real) =
+        (if channel_axes.is_empty() { &[Size::ONE] } else { &x.shape[channel_axes.clone()] }, x.dtype.widened());
     let (scale, bias) = (cx.shaped(1, shape, "the scale")?, cx.shaped(2, shape, "the bias")?);
     let (mean, variance) = (cx.shaped(3, shape, "the mean")?, cx.shaped(4, shape, "the variance")?);
     let of = |parameter: &Tensor, i: &Index| {
-        parameter.at(if own.is_empty() { &[Size::ZERO] } else { &i[own.clone()] }).cast(real)
+        parameter.at(if channel_axes.is_empty() { &[Size::ZERO] } else { &i[channel_axes.clone()] }).cast(real)
     };
 
     if !cx.flag("training_mode", cx.opset < 14 && cx.wants(1))? {
@@ -276,7 +277,7 @@ fn batch_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let needed = if cx.opset < 14 { 5 } else { 3 };
     ensure(cx.node.outputs.len() == needed, || format!("in training mode there must be {needed} outputs"))?;
     cx.kernel_needs(cx.flag("spatial", true)?.into(), || "training without `spatial`".into())?;
-    let axes: Vec<_> = (0..x.rank()).filter(|axis| !own.contains(axis)).collect();
+    let axes: Vec<_> = (0..x.rank()).filter(|axis| !channel_axes.contains(axis)).collect();
     cx.require(x.count().at_least(1), || format!("a batch of shape {:?} has no statistics", x.shape))?;
     let statistics = standardise(cx, &x, &axes, epsilon)?;
     let result = rescale_in_one_step(cx, &x, &axes, &statistics, |i| [of(&scale, i), of(&bias, i)])?;

@@ -1,7 +1,7 @@
 //! What ONNX Runtime refuses in a model's structure, whatever its nodes compute.
 
 use rustc_hash::FxHashSet;
-use tensorproof_ir::graph::{Constant, Dim, Function, Graph, Model, Node, Opsets};
+use tensorproof_ir::graph::{Constant, Dim, Function, Graph, Model, Node, Opsets, Type};
 
 use super::kernels;
 
@@ -18,8 +18,9 @@ pub fn refusal(model: &Model) -> Option<Refusal> {
     let of_model = versions(model).or_else(|| model.irregularities.first().cloned()).or_else(|| defaults(&model.graph));
     let found = match of_model {
         Some(cause) => Err(Flaw::certain(cause)),
-        None => graph(model, &model.graph, &mut Vec::new())
-            .and_then(|()| model.functions.iter().try_for_each(|own| function(model, own).map_err(Flaw::of_model))),
+        None => graph(model, &model.graph, &mut Vec::new()).and_then(|()| {
+            model.functions.iter().try_for_each(|defined| function(model, defined).map_err(Flaw::of_model))
+        }),
     };
     let Flaw { top, is_certain, cause } = found.err()?;
     let message = format!("ONNX Runtime {} load the model: {cause}", if is_certain { "does not" } else { "may not" });
@@ -85,20 +86,21 @@ fn defaults(graph: &Graph) -> Option<String> {
 /// The names that one of the graphs around a subgraph has defined so far.
 #[derive(Default)]
 struct Names<'a> {
+    graph: Option<&'a Graph>,
     given: FxHashSet<&'a str>,
     computed: FxHashSet<&'a str>,
 }
 
-fn graph<'a>(model: &Model, own: &'a Graph, outer: &mut Vec<Names<'a>>) -> Result<(), Flaw> {
-    let mut names = Names::default();
+fn graph<'a>(model: &Model, current: &'a Graph, outer: &mut Vec<Names<'a>>) -> Result<(), Flaw> {
+    let mut names = Names { graph: Some(current), ..Names::default() };
     // Only subgraphs can return or redefine a name of another graph.
-    let is_nested = !outer.is_empty() || own.nodes.iter().any(|node| node.subgraphs().next().is_some());
+    let is_nested = !outer.is_empty() || current.nodes.iter().any(|node| node.subgraphs().next().is_some());
     if is_nested {
-        names.given.extend(own.inputs.iter().map(|input| input.name.as_str()));
-        names.given.extend(own.initializers.iter().map(|(name, _)| name.as_str()));
+        names.given.extend(current.inputs.iter().map(|input| input.name.as_str()));
+        names.given.extend(current.initializers.iter().map(|(name, _)| name.as_str()));
     }
     let mut labels = FxHashSet::default();
-    for (top, node) in own.nodes.iter().enumerate() {
+    for (top, node) in current.nodes.iter().enumerate() {
         let here = |flaw: Flaw| Flaw { top, ..flaw };
         // A Constant becomes an initializer before names are compared.
         if !node.name.is_empty() && node.op_type != "Constant" && !labels.insert(&node.name) {
@@ -109,6 +111,9 @@ fn graph<'a>(model: &Model, own: &'a Graph, outer: &mut Vec<Names<'a>>) -> Resul
         }
         redefinition(node, outer).map_err(here)?;
         outer.push(names);
+        if let Some(plain) = wanted_as_optional(model, node).filter(|name| is_plain(model, name, outer)) {
+            return Err(here(Flaw::possible(format!("before opset 18, `{plain}` must be an optional"))));
+        }
         node.subgraphs().try_for_each(|subgraph| graph(model, subgraph, outer)).map_err(here)?;
         names = outer.pop().unwrap_or_default();
         if is_nested {
@@ -116,12 +121,37 @@ fn graph<'a>(model: &Model, own: &'a Graph, outer: &mut Vec<Names<'a>>) -> Resul
         }
     }
     let is_own = |name: &str| outer.is_empty() || names.given.contains(name) || names.computed.contains(name);
-    match own.outputs.iter().find(|output| !is_own(&output.name)) {
+    match current.outputs.iter().find(|output| !is_own(&output.name)) {
         Some(output) => {
             Err(Flaw::certain(format!("a subgraph returns the outer `{}` without an Identity", output.name)))
         }
         None => Ok(()),
     }
+}
+
+fn wanted_as_optional<'a>(model: &Model, node: &'a Node) -> Option<&'a str> {
+    let is_strict = model.opsets.get("").is_some_and(|opset| *opset < 18);
+    let unwraps = matches!(&node.op_type[..], "OptionalHasElement" | "OptionalGetElement");
+    node.inputs.first().filter(|_| unwraps && is_strict).map(String::as_str)
+}
+
+/// Whether the value is no optional. To the analysis, an optional that holds a value is that value.
+fn is_plain<'a>(model: &Model, mut name: &'a str, scopes: &[Names<'a>]) -> bool {
+    let is_optional = |declared: &Option<Type>| matches!(declared, None | Some(Type::Optional(_)));
+    for graph in scopes.iter().rev().filter_map(|names| names.graph) {
+        for node in graph.nodes.iter().rev() {
+            match (&node.op_type[..], node.inputs.first()) {
+                _ if node.outputs.iter().all(|output| output != name) => {}
+                ("Identity", Some(source)) => name = source,
+                ("Optional" | "If" | "Loop", _) => return false,
+                _ => return !is_call(model, node),
+            }
+        }
+        if let Some(input) = graph.inputs.iter().find(|input| input.name == name) {
+            return !is_optional(&input.declared);
+        }
+    }
+    true
 }
 
 fn redefinition(node: &Node, outer: &[Names]) -> Result<(), Flaw> {
@@ -142,9 +172,9 @@ fn is_call(model: &Model, node: &Node) -> bool {
     model.functions.iter().any(|function| function.name == node.op_type && function.domain == node.domain)
 }
 
-fn function(model: &Model, own: &Function) -> Result<(), Flaw> {
-    let (body, name) = (&own.body, &own.name);
-    if let Some(cause) = opsets(&own.opsets) {
+fn function(model: &Model, defined: &Function) -> Result<(), Flaw> {
+    let (body, name) = (&defined.body, &defined.name);
+    if let Some(cause) = opsets(&defined.opsets) {
         return Err(Flaw::certain(cause));
     }
     if let Some(output) = body.outputs.iter().find(|output| body.inputs.iter().any(|input| input.name == output.name)) {
@@ -157,7 +187,7 @@ fn function(model: &Model, own: &Function) -> Result<(), Flaw> {
     let mut waiting: Vec<_> = body.nodes.iter().collect();
     while let Some(node) = waiting.pop() {
         waiting.extend(node.subgraphs().flat_map(|subgraph| &subgraph.nodes));
-        if let [Some(&inner), Some(&outer)] = [&own.opsets, &model.opsets].map(|opsets| opsets.get(&node.domain))
+        if let [Some(&inner), Some(&outer)] = [&defined.opsets, &model.opsets].map(|opsets| opsets.get(&node.domain))
             && inner != outer
             && !is_call(model, node)
             && !kernels::is_unchanged(node, [inner, outer])

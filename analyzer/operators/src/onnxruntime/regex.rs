@@ -24,7 +24,7 @@ pub fn surely_compiles(pattern: &str) -> bool {
 
 /// `None` for what RE2 may refuse. The expression stands inside counts whose product is `repeats`.
 fn size(ast: &Ast, repeats: u32) -> Option<u64> {
-    let own = match ast {
+    let once = match ast {
         Ast::Alternation(all) => return all.asts.iter().map(|ast| size(ast, repeats)).sum(),
         Ast::Concat(all) => return all.asts.iter().map(|ast| size(ast, repeats)).sum(),
         Ast::Group(group) => {
@@ -50,7 +50,7 @@ fn size(ast: &Ast, repeats: u32) -> Option<u64> {
         Ast::Empty(_) => 1,
         Ast::Dot(_) | Ast::ClassPerl(_) => RANGE_SIZE,
         Ast::Flags(set) => are_shared(&set.flags).then_some(1)?,
-        Ast::Literal(own) => literal(own)?,
+        Ast::Literal(character) => literal(character)?,
         Ast::Assertion(assertion) => {
             use AssertionKind::{EndLine, EndText, NotWordBoundary, StartLine, StartText, WordBoundary};
             matches!(assertion.kind, StartLine | EndLine | StartText | EndText | WordBoundary | NotWordBoundary)
@@ -58,11 +58,11 @@ fn size(ast: &Ast, repeats: u32) -> Option<u64> {
         }
         Ast::ClassUnicode(class) => unicode(class)?,
         Ast::ClassBracketed(class) => match &class.kind {
-            ClassSet::Item(own) => item(own)? + RANGE_SIZE,
+            ClassSet::Item(member) => item(member)? + RANGE_SIZE,
             ClassSet::BinaryOp(_) => return None,
         },
     };
-    Some(own * u64::from(repeats))
+    Some(once * u64::from(repeats))
 }
 
 fn are_shared(flags: &Flags) -> bool {
@@ -75,13 +75,13 @@ fn are_shared(flags: &Flags) -> bool {
     })
 }
 
-fn literal(own: &Literal) -> Option<u64> {
+fn literal(character: &Literal) -> Option<u64> {
     use LiteralKind::{HexBrace, HexFixed, Meta, Special, Superfluous, Verbatim};
     let is_shared = matches!(
-        own.kind,
+        character.kind,
         Verbatim | Meta | Superfluous | Special(_) | HexFixed(HexLiteralKind::X) | HexBrace(HexLiteralKind::X)
     );
-    is_shared.then_some(own.c.len_utf8() as u64)
+    is_shared.then_some(character.c.len_utf8() as u64)
 }
 
 fn unicode(class: &ClassUnicode) -> Option<u64> {
@@ -93,10 +93,10 @@ fn unicode(class: &ClassUnicode) -> Option<u64> {
     CLASSES.split_whitespace().any(|known| known == name).then_some(UNICODE_CLASS_SIZE)
 }
 
-fn item(own: &ClassSetItem) -> Option<u64> {
-    match own {
+fn item(member: &ClassSetItem) -> Option<u64> {
+    match member {
         ClassSetItem::Empty(_) | ClassSetItem::Ascii(_) | ClassSetItem::Perl(_) => Some(RANGE_SIZE),
-        ClassSetItem::Literal(own) => literal(own),
+        ClassSetItem::Literal(character) => literal(character),
         ClassSetItem::Range(range) => literal(&range.start).and(literal(&range.end)).map(|_| RANGE_SIZE),
         ClassSetItem::Unicode(class) => unicode(class),
         ClassSetItem::Bracketed(_) => None,

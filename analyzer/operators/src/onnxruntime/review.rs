@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::Rule;
 use tensorproof_ir::contract::Runtime;
-use tensorproof_ir::graph::{Dim, Graph, Model, Node};
+use tensorproof_ir::graph::{Dim, Graph, Model, Node, ValueInfo};
 use tensorproof_ir::stage::{Tensor, TensorId};
 
 use super::inference::{Inference, identity, merges_branches};
@@ -90,6 +90,13 @@ impl<'a> Review<'a> {
         {
             machine.presume(Rule::Runtime, Cond::FALSE, &|| {
                 format!("ONNX Runtime may not load an If before opset 11 where {cause}")
+            })?;
+        }
+        if node.op_type == "Scan"
+            && let Some(name) = node.subgraphs().find_map(|body| self.output_without_rank(body))
+        {
+            machine.presume(Rule::Runtime, Cond::FALSE, &|| {
+                format!("ONNX Runtime runs a Scan only if it can infer the rank of `{name}`: declare its shape")
             })?;
         }
         let Some(belief) = inputs.iter().flat_map(Value::tensors).find_map(|input| self.misjudged.get(&input.id))
@@ -185,14 +192,21 @@ impl<'a> Review<'a> {
     /// ONNX Runtime infers shapes and finds kernels in every branch, even one that no run takes.
     fn unanalysed_refusal(&self, graph: &Graph) -> Option<String> {
         graph.nodes.iter().filter(|node| !self.analysed.contains(&identity(*node))).find_map(|node| {
-            let own = self.inference().refusal(node).map(|cause| {
+            let of_node = self.inference().refusal(node).map(|cause| {
                 format!(
                     "no run gets to `{}`, but ONNX Runtime may refuse to load the model for it: {cause}",
                     node.label()
                 )
             });
-            own.or_else(|| node.subgraphs().find_map(|graph| self.unanalysed_refusal(graph)))
+            of_node.or_else(|| node.subgraphs().find_map(|graph| self.unanalysed_refusal(graph)))
         })
+    }
+
+    fn output_without_rank<'g>(&self, body: &'g Graph) -> Option<&'g str> {
+        let is_declared =
+            |output: &&ValueInfo| output.declared.as_ref().and_then(|declared| declared.tensor()?.1).is_some();
+        let mut names = body.outputs.iter().filter(|output| !is_declared(output)).map(|output| output.name.as_str());
+        names.find(|name| self.inference().shape(identity(body), name, None).is_none())
     }
 
     fn inference(&self) -> &Inference {

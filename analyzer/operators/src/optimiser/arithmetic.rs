@@ -45,7 +45,8 @@ fn is_gate_of(cx: &Cx, gate: &Tensor, x: &Tensor) -> bool {
 /// A `float64` constant that `float32` rounds to 0 or 1 is taken to change nothing.
 fn left_out(cx: &mut Cx, result: &Tensor, inputs: &[Tensor]) -> Result<Option<Tensor>> {
     let kept = cx.operand_left_as_it_is(&cx.node.op_type, inputs).cloned();
-    let is_exact = |kept: &Tensor| inputs.iter().any(|own| own != kept && matches!(cx.scalar(own), Some(0.0 | 1.0)));
+    let is_exact =
+        |kept: &Tensor| inputs.iter().any(|other| other != kept && matches!(cx.scalar(other), Some(0.0 | 1.0)));
     let Some(kept) = kept.filter(|kept| !is_exact(kept)) else { return Ok(None) };
     let kept = cx.stretch(&kept, &result.shape, "an operand")?;
     cx.between(&result.shape, |i| (result.at(i).min(kept.at(i)), result.at(i).max(kept.at(i)))).map(Some)

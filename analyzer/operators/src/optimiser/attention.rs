@@ -119,7 +119,9 @@ pub fn written_out(cx: &mut Cx) -> Result<()> {
     };
     let projected = |operand: &Tensor| product(&product(operand, &["Div"])?, &["Add", "Div"]);
     let normalised = last.inputs.iter().find_map(projected);
-    let Some(normalised) = normalised.filter(|own| read_by_normalisation(cx, own).is_some()) else { return Ok(()) };
+    let Some(normalised) = normalised.filter(|tensor| read_by_normalisation(cx, tensor).is_some()) else {
+        return Ok(());
+    };
     after_embeddings(cx, &normalised);
     let Some(Masked { scores, mask, is_added, .. }) = Masked::of(cx, &logits) else { return Ok(()) };
 

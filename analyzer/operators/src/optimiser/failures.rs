@@ -92,8 +92,8 @@ fn shared_statistics(cx: &mut Cx) -> Result<()> {
     };
     let is_shared = |statistic: &&Tensor| {
         let (plan, is_read_twice) = (history.plan(), inputs.iter().filter(|input| input == statistic).count() > 1);
-        let has_twin = |own: Array| {
-            let is_equal = |other: &Array| other.shape() == own.shape() && other.bytes() == own.bytes();
+        let has_twin = |statistic: Array| {
+            let is_equal = |other: &Array| other.shape() == statistic.shape() && other.bytes() == statistic.bytes();
             plan.steps.iter().filter_map(small).filter(is_equal).count() > 1
         };
         is_read_twice && history.is_fixed(statistic) || small(&plan[statistic.id]).is_some_and(has_twin)
@@ -177,7 +177,7 @@ fn fused_sum(cx: &mut Cx) -> Result<()> {
         on_the_way.extend(cx.makers(factor, &[]).filter_map(|maker| maker.inputs.first().cloned()));
         on_the_way
             .iter()
-            .any(|own| cx.maker(own).is_some_and(|maker| maker.outputs.iter().skip(2).any(|late| late == own)))
+            .any(|addend| cx.maker(addend).is_some_and(|maker| maker.outputs.iter().skip(2).any(|late| late == addend)))
     };
     let addends = cx.inputs()?;
     let factors = addends.iter().filter_map(|addend| cx.made_by(addend, "Gemm")).filter(|factors| factors.len() == 2);
@@ -211,13 +211,13 @@ fn inferred_size(cx: &mut Cx) -> Result<()> {
         parts.iter().flat_map(|part| vec![!cx.is_fixed(part); part.count().as_usize().unwrap_or(0).min(sizes.len())]);
     let computed =
         sizes.iter().enumerate().zip(is_computed).filter_map(|(size, is_computed)| is_computed.then_some(size));
-    let (own, others): (Vec<_>, Vec<_>) = computed.partition(|(axis, size)| x.shape.get(*axis) == Some(size));
+    let (copied, others): (Vec<_>, Vec<_>) = computed.partition(|(axis, size)| x.shape.get(*axis) == Some(size));
     // Sizes that are the same in every run may be folded first.
     let is_one_more = !others.is_empty() && others.iter().filter(|(_, size)| size.as_constant().is_none()).count() <= 1;
     if !is_one_more || sizes.contains(&Size::from(-1)) || cx.flag("allowzero", false)? {
         return Ok(());
     }
-    cx.kernel_agrees_if(Cond::all(own.iter().map(|(_, size)| size.at_least(1))), || {
+    cx.kernel_agrees_if(Cond::all(copied.iter().map(|(_, size)| size.at_least(1))), || {
         "ONNX Runtime's optimiser may put -1 in place of a computed size, which it cannot infer beside a 0".into()
     })
 }

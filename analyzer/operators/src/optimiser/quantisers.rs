@@ -59,21 +59,21 @@ impl Dequantised {
 
     /// How far a bias moves when a kernel adds its codes to those of a product, without its own scale and zero point.
     fn error_in_steps_of(&self, cx: &mut Cx, [a, b]: [&Self; 2]) -> f64 {
-        let (codes, own) = (cx.range_of(&self.codes).magnitude(), self.step(cx));
+        let (codes, of_bias) = (cx.range_of(&self.codes).magnitude(), self.step(cx));
         let offset = self.zero_range(cx).magnitude();
         let scales = [self, a, b].map(|part| cx.known(&part.scale).filter(|array| !array.is_empty()));
         let difference = match scales {
-            [Some(own), Some(a), Some(b)] => {
-                let differences = (0..own.len().max(a.len()).max(b.len())).map(|k| {
-                    let [own, a, b] = [&own, &a, &b].map(|scale| scale.get(k.min(scale.len() - 1)).to_f64());
+            [Some(of_bias), Some(a), Some(b)] => {
+                let differences = (0..of_bias.len().max(a.len()).max(b.len())).map(|k| {
+                    let [of_bias, a, b] = [&of_bias, &a, &b].map(|scale| scale.get(k.min(scale.len() - 1)).to_f64());
                     // A quantiser rounds the product that it gives the bias.
-                    Some((own - a * b).abs()).filter(|by| *by > own.abs() * 2.0 * f64::from(f32::EPSILON))
+                    Some((of_bias - a * b).abs()).filter(|by| *by > of_bias.abs() * 2.0 * f64::from(f32::EPSILON))
                 });
                 differences.flatten().fold(0.0, f64::max)
             }
-            _ => own + a.step(cx) * b.step(cx),
+            _ => of_bias + a.step(cx) * b.step(cx),
         };
-        codes * difference + offset * own
+        codes * difference + offset * of_bias
     }
 
     fn is_of_bytes(&self) -> bool {
@@ -123,11 +123,11 @@ fn unfit_for_kernel(cx: &Cx, x: &Tensor, to: DType) -> Result<Option<&'static st
     };
     let floats = maker.inputs.iter().filter(|input| input.dtype.is_float());
     let operands: Option<Vec<_>> =
-        floats.map(|input| Dequantised::of(cx, input).filter(|own| own.codes.dtype == to)).collect();
+        floats.map(|input| Dequantised::of(cx, input).filter(|read| read.codes.dtype == to)).collect();
     let Some(operands) = operands.filter(|_| to.bits() == 8 && !cx.is_fixed(x)) else { return Ok(None) };
-    let own = [cx.optional(1)?, cx.optional(2)?];
+    let of_result = [cx.optional(1)?, cx.optional(2)?];
     let parameters = operands.iter().flat_map(|operand| [Some(operand.scale.clone()), operand.zero.clone()]);
-    let parameters: Vec<_> = parameters.chain(own).flatten().collect();
+    let parameters: Vec<_> = parameters.chain(of_result).flatten().collect();
     let scale = cx.input(1)?;
     let are_positive =
         operands.iter().map(|operand| &operand.scale).chain([&scale]).all(|scale| cx.range_of(scale).low() > 0.0);
@@ -210,7 +210,7 @@ pub fn integer_product(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
     let codes = if sums::fits(sum) { moved } else { moved + 2.0 * sum };
     sums::require_room(cx, &first, sum);
     let rescaled = bias.map_or(0.0, |bias| bias.error_in_steps_of(cx, [&a, &b]));
-    let error = (codes * a.step(cx) * b.step(cx) * cx.attribute_or("alpha", 1.0f64)?.abs() + rescaled) * 1.001;
+    let error = (codes * a.step(cx) * b.step(cx) * cx.attribute_or("alpha", 1.0f64)?.abs() + rescaled) * ROOM;
     (error > 0.0).then(|| cx.give_or_take(result, |_| Expr::number(result.dtype, error))).transpose()
 }
 
@@ -298,7 +298,7 @@ pub fn merged(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
         return cx.or_anything(result).map(Some);
     }
     // Each old pair is off by half its step. The new step is no longer than either; it rounds a value and the zero point.
-    let error = ((first.0 + second.0) / 2.0 + first.0.min(second.0)) * 1.001;
+    let error = ((first.0 + second.0) / 2.0 + first.0.min(second.0)) * ROOM;
     let is_natural = first.1 == least || second.1 == least || cx.range_of(&quantised[0]).low() >= 0.0;
     // A Clip between the pairs may take natural numbers below zero.
     let floor = if is_natural && cx.range_of(result).low() >= 0.0 { 0.0 } else { f64::NEG_INFINITY };

@@ -71,5 +71,5 @@ pub fn of_floats(cx: &Cx, product: &Maker, later: &[Maker]) -> f64 {
     let channels = if product.operator == "MatMul" { result.shape.last() } else { result.shape.get(1) };
     let counts = weights.count().as_usize().zip(channels.and_then(Size::as_usize));
     let terms = counts.map_or(0, |(weights, channels)| weights / channels.max(1));
-    start * 1.001 + terms as f64 * SPAN * SPAN
+    start * ROOM + terms as f64 * SPAN * SPAN
 }

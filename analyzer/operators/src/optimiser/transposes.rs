@@ -36,13 +36,13 @@ pub fn may_cross(cx: &Cx, x: &Tensor, order: Option<&[usize]>) -> bool {
 }
 
 fn comes_before(cx: &Cx, x: &Tensor, order: Option<&[usize]>) -> bool {
-    let is_wanted = |own: &[usize]| order.is_none_or(|order| order == own);
+    let is_wanted = |given: &[usize]| order.is_none_or(|order| order == given);
     let (mut waiting, mut seen) = (vec![x.clone()], FxHashSet::default());
     while let Some(tensor) = waiting.pop() {
         let is_new = !cx.is_fixed(&tensor) && (order.is_none() || tensor.rank() == x.rank()) && seen.insert(tensor.id);
         let Some(maker) = is_new.then(|| cx.maker(&tensor)).flatten() else { continue };
         let is_found = match maker.operator.as_str() {
-            "Transpose" => order_of(cx, &maker).is_none_or(|own| is_wanted(&own)),
+            "Transpose" => order_of(cx, &maker).is_none_or(|given| is_wanted(&given)),
             // A quantised convolution runs with its channels last, between two new transposes.
             "QLinearConv" => is_wanted(&LAYOUTS[0]),
             "Conv" => is_wanted(&LAYOUTS[0]) && cx.made_by(&maker.inputs[0], "DequantizeLinear").is_some(),

@@ -7,6 +7,9 @@ use tensorproof_ir::{DType, Scalar};
 use crate::context::Cx;
 use crate::machine::Result;
 
+/// The factor on a bound that holds in real numbers. It covers 16,000 roundings of `float32`, in the kernel and in the bound.
+pub const ROOM: f64 = 1.001;
+
 /// More than the rounding of a short weighted sum in `float32`, relative to its result.
 const SLACK: f64 = 1.0 / 65536.0;
 

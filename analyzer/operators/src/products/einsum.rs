@@ -71,7 +71,10 @@ fn einsum(cx: &mut Cx) -> Result<Tensor> {
         extents.extend(cx.broadcast(&uses[*label].iter().map(|dim| std::slice::from_ref(*dim)).collect::<Vec<_>>())?);
     }
     let select = |term: &[Label], from: &[Size]| -> Vec<Size> {
-        term.iter().filter_map(|label| order.iter().position(|own| *own == label)).map(|k| from[k].clone()).collect()
+        term.iter()
+            .filter_map(|label| order.iter().position(|known| *known == label))
+            .map(|k| from[k].clone())
+            .collect()
     };
     let spreads: Vec<_> =
         terms.iter().zip(&operands).map(|(term, x)| cx.spread(&x.shape, &select(term, &extents))).collect();

@@ -64,13 +64,13 @@ fn matmul_of_blocks(cx: &mut Cx) -> Result<Tensor> {
     let zero_count = |zeros: &Tensor| if zeros.dtype.is_float() { blocks.clone() } else { blocks.div_ceil(in_byte) };
     let zeros = zeros.map(|zeros| by_column(&zeros, zero_count(&zeros), "the zero points")).transpose()?;
     let weights = cx.map(&[rows, columns], |i| {
-        let (column, own) = (&i[1], i[0].div_floor(&block));
+        let (column, number) = (&i[1], i[0].div_floor(&block));
         let zero = match zeros {
-            Some(zeros) if zeros.dtype.is_float() => zeros.at(&sizes![column, &own]),
-            Some(zeros) => unpacked(&zeros, &sizes![column, &own], bits),
+            Some(zeros) if zeros.dtype.is_float() => zeros.at(&sizes![column, &number]),
+            Some(zeros) => unpacked(&zeros, &sizes![column, &number], bits),
             None => middle(bits),
         };
-        dequantised(unpacked(&packed, &sizes![column, &i[0]], bits), scales.at(&sizes![column, own]), Some(zero))
+        dequantised(unpacked(&packed, &sizes![column, &i[0]], bits), scales.at(&sizes![column, number]), Some(zero))
             .cast(a.dtype)
     })?;
     let product = if cx.attribute_or("accuracy_level", 0i64)? == 4 {
@@ -130,8 +130,8 @@ impl Table {
 
         // The scales of floats may broadcast along the other axes.
         let scales = cx.input(2)?;
-        let own = if is_float && scales.rank() == blocks.len() { &*scales.shape } else { &blocks };
-        cx.require_shape(&scales, &replaced(own, along, &blocks[along]), "the tensor of scales")?;
+        let expected = if is_float && scales.rank() == blocks.len() { &*scales.shape } else { &blocks };
+        cx.require_shape(&scales, &replaced(expected, along, &blocks[along]), "the tensor of scales")?;
         let scales = cx.stretch(&scales, &blocks, "the tensor of scales")?;
         let zeros = replaced(&blocks, along, &blocks[along].div_ceil(in_byte));
         let zeros = cx.optional_shaped(3, &zeros, "the tensor of zero points")?;

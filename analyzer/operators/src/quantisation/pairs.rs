@@ -65,8 +65,9 @@ impl Factor {
     fn rows(&self, codes: &Array, terms: usize) -> Vec<Vec<i32>> {
         let code = |offset: usize| codes.get(offset).to_i128() as i32;
         if self.summed.is_empty() {
-            let ends =
-                (0..codes.len()).map(code).fold((i32::MAX, i32::MIN), |(low, high), own| (low.min(own), high.max(own)));
+            let ends = (0..codes.len())
+                .map(code)
+                .fold((i32::MAX, i32::MIN), |(low, high), value| (low.min(value), high.max(value)));
             return vec![vec![0.max(ends.0) + 0.min(ends.1); terms]];
         }
         let (terms, firsts) = self.offsets(codes.shape());
@@ -181,7 +182,7 @@ fn by_weights(cx: &mut Cx, most: f64, signed: &Factor, is_in_place: bool) -> (f6
                 *up += i64::from((-most * (a + b) - 32768).max(0));
             }
         }
-        (down, up) = totals.iter().fold((down, up), |(down, up), own| (down.max(own.0), up.max(own.1)));
+        (down, up) = totals.iter().fold((down, up), |(down, up), total| (down.max(total.0), up.max(total.1)));
         // A convolution's result is quantised again, which bounds it, so a pass over all its weights would gain little.
         if signed.summed.len() > 1 && (down, up) != (0, 0) && firsts.len() == LANES {
             return crude;
