@@ -94,7 +94,9 @@ def distort(d: Draw) -> None:
                 change_rank(d)
             # A Loop without its count would never end.
             case 5 if (node := d.pick(*d.nodes)).input and node.op_type != "Loop":
-                node.input[d.between(0, len(node.input) - 1)] = ""
+                # One past the last is an empty name where the list could have ended.
+                position = d.between(0, len(node.input))
+                node.input[position : position + 1] = [""]
             case _:
                 set_attribute(d)
     if d.chance(0.35):

@@ -9,10 +9,24 @@ use crate::prelude::*;
 
 /// The operators that a pair of quantisers is copied across.
 const PROPAGATED: &[&str] = &["MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
+/// The operators whose kernel, shape inference or rewrite counts the names of a node, and takes each to be given.
+const COUNTING: &[&str] = &[
+    "BatchNormalization",
+    "DFT",
+    "LayerNormalization",
+    "MaxUnpool",
+    "QLinearAdd",
+    "QLinearAveragePool",
+    "QLinearMul",
+    "Squeeze",
+];
 /// Equal constants of up to this many elements become one.
 const MOST_SHARED: usize = 8;
 
 pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
+    if COUNTING.contains(&operator.name) {
+        trailing_omission(cx)?;
+    }
     if operator.name == "Reshape" {
         lost_output(cx, ["MatMul", "BatchNormalization"])?;
         inferred_size(cx)?;
@@ -43,6 +57,14 @@ pub fn check(cx: &mut Cx, operator: &Operator) -> Result<()> {
         name if PROPAGATED.contains(&name) => copied_quantisers(cx),
         _ => Ok(()),
     }
+}
+
+fn trailing_omission(cx: &mut Cx) -> Result<()> {
+    // Only a BatchNormalization tells its mode by its outputs.
+    let names = if cx.node.op_type == "BatchNormalization" { &cx.node.outputs } else { &cx.node.inputs };
+    cx.kernel_agrees_if(names.last().is_none_or(|name| !name.is_empty()).into(), || {
+        "ONNX Runtime may fail on the empty name at the end of this node's list: leave it out".into()
+    })
 }
 
 /// The optimiser quantises and dequantises the result of a node that moves dequantised elements. Before opset 21, only a

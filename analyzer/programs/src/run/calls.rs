@@ -170,7 +170,9 @@ impl Machine<'_> {
         let result = self.with_parameters(function, values.clone(), |this| {
             this.logic.has_exact_inputs = this.context.needs_exact_inputs(function);
             for clause in &contract.requires {
-                this.check_clause(clause, Role::Requires, Some(expr.loc))?.then_some(()).ok_or(Stop::Abandoned)?;
+                this.check_clause(clause, Role::Requires, Some(this.outside_library(expr.loc)))?
+                    .then_some(())
+                    .ok_or(Stop::Abandoned)?;
             }
             let regions = contract.assigns.iter().flat_map(|assigns| &assigns.regions);
             let spans: Vec<Span> = regions
