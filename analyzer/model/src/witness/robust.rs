@@ -133,9 +133,13 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     let (exposed, steps) = trace.expose(first, &wide, &falsifier.settings()).ok()?;
     falsifier.spend(steps)?;
     let (unrounded, slack) = (floats(trace.array(exposed)), scale * tolerance(dtype));
-    // A division by zero, say, is no failure in a runtime whose sum just misses that zero.
-    let is_pole = unrounded.iter().any(|value| !value.is_finite());
-    if is_pole && reads_a_chance_zero(trace, first, inexact) {
+    // A division by zero, or the root of a number just below it, is no failure in a runtime whose sum rounds otherwise.
+    let is_singular = unrounded.iter().any(|value| !value.is_finite());
+    let least = operands(trace, first).into_iter().flat_map(|id| floats(trace.array(id))).fold(0.0, f64::min);
+    let is_outside_domain = least < 0.0 && unrounded.iter().any(|value| value.is_nan());
+    if is_singular && reads_by_chance(trace, first, 0.0, inexact)
+        || is_outside_domain && reads_by_chance(trace, first, least, inexact)
+    {
         return Some(false);
     }
     let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
@@ -145,14 +149,16 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     )
 }
 
-/// Whether a zero among the stage's operands may go back to inexact numbers that cancel exactly.
-fn reads_a_chance_zero(trace: &Trace, stage: TensorId, inexact: &[bool]) -> bool {
+/// Whether that value among the stage's operands may be what is left of inexact numbers that cancel.
+fn reads_by_chance(trace: &Trace, stage: TensorId, value: f64, inexact: &[bool]) -> bool {
     let (mut waiting, mut seen) = (operands(trace, stage), FxHashSet::default());
     while let Some(id) = waiting.pop() {
-        if !inexact[id.0] || !seen.insert(id) || !floats(trace.array(id)).contains(&0.0) || is_elementary(trace, id) {
+        let is_function = is_elementary(trace, id) && !is_sum(trace, id);
+        if !inexact[id.0] || !seen.insert(id) || !floats(trace.array(id)).contains(&value) || is_function {
             continue;
         }
-        if cancels(trace, id, inexact) {
+        let is_chance = if value == 0.0 { cancels(trace, id, inexact) } else { is_residue(trace, id, value) };
+        if is_chance {
             return true;
         }
         waiting.extend(operands(trace, id));
@@ -160,8 +166,18 @@ fn reads_a_chance_zero(trace: &Trace, stage: TensorId, inexact: &[bool]) -> bool
     false
 }
 
+/// Whether the stage is a sum whose rounding may be as large as the value.
+fn is_residue(trace: &Trace, id: TensorId, value: f64) -> bool {
+    let mut terms = operands(trace, id).into_iter().filter(|term| trace.varies(*term));
+    is_sum(trace, id) && terms.any(|term| value.abs() <= doubt_of_range(trace.array(term)))
+}
+
 /// Whether the stage adds inexact numbers, and has no other way to zero. `x - max(x)` is zero in any runtime.
 fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
+    // A transform's factors are sines, which a kernel need not find to be exactly 0 or 1.
+    if is_sum(trace, id) && is_elementary(trace, id) {
+        return true;
+    }
     let adds = matches!(trace.definition(id), Some(Definition::Map(expr)) if is_addition(expr)) || is_sum(trace, id);
     let is_clear_of_zero = |id: &TensorId| {
         let array = trace.array(*id);
