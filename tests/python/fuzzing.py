@@ -1,6 +1,7 @@
 """Feeds the binary seeded mutations of valid files, so that each reader and the analysis behind it meet odd input.
 
-`python -m fuzzing KIND --minutes 20` runs one kind for that much CPU time; `--seed N --keep DIR` writes one input out again.
+`python -m fuzzing KIND --minutes 20` runs one kind for that much CPU time.
+`--seed N --keep DIR` writes one input out again.
 """
 
 import argparse

@@ -65,8 +65,16 @@ struct Loader {
     vague: FxHashSet<TensorId>,
     /// Whether the branches of an If must give one shape, as they must before opset 11.
     merges_branches: bool,
-    /// The innermost node that is running, and whether it reads a vague tensor.
-    running: (usize, bool),
+    running: Running,
+}
+
+/// The innermost node that is running.
+#[derive(Default)]
+struct Running {
+    node: usize,
+    reads_vague_tensor: bool,
+    /// A Scan's state keeps its shape from trip to trip. Of any other, only the types are passed on.
+    keeps_state_shapes: bool,
 }
 
 impl Loader {
@@ -125,7 +133,7 @@ impl Loader {
     }
 
     fn refuse(&mut self, message: String) {
-        self.found.refusals.entry(self.running.0).or_insert(message);
+        self.found.refusals.entry(self.running.node).or_insert(message);
     }
 }
 
@@ -190,7 +198,7 @@ impl Machine for Loader {
 
     fn named(&mut self, naming: &Naming, value: Value) -> Result<Value> {
         let Value::Tensor(tensor) = &value else { return Ok(value) };
-        let is_vague = self.running.1 || self.vague.contains(&tensor.id);
+        let is_vague = self.running.reads_vague_tensor || self.vague.contains(&tensor.id);
         let dims = merged((!is_vague).then(|| self.dims(tensor)), naming.shape);
         let believed = match &dims {
             _ if self.constants.contains_key(&tensor.id) => tensor.clone(),
@@ -220,7 +228,9 @@ impl Machine for Loader {
         run: &mut dyn FnMut(&mut dyn Machine) -> Result<Vec<Value>>,
     ) -> Result<Vec<Value>> {
         let is_vague = inputs.iter().flat_map(Value::tensors).any(|tensor| self.vague.contains(&tensor.id));
-        let holder = mem::replace(&mut self.running, (identity(node), is_vague));
+        let running =
+            Running { node: identity(node), reads_vague_tensor: is_vague, keeps_state_shapes: node.op_type == "Scan" };
+        let holder = mem::replace(&mut self.running, running);
         let outputs = if inputs.contains(&Value::Unknown) { Err(Stop::Halt) } else { run(self) };
         if let (Err(Stop::Invalid(message)), false) = (&outputs, is_vague) {
             self.refuse(message.clone());
@@ -252,8 +262,9 @@ impl Machine for Loader {
     }
 
     fn repeat(&mut self, _: Trips, state: Vec<Value>, body: &mut Body) -> Result<(Vec<Value>, Vec<Tensor>)> {
-        // Shapes may change from trip to trip, so only the types are passed on.
-        let state = state.into_iter().map(|value| self.forget_shape(value)).collect();
+        let keeps_shapes = self.running.keeps_state_shapes;
+        let state =
+            state.into_iter().map(|value| if keeps_shapes { value } else { self.forget_shape(value) }).collect();
         let trip = self.size(&Dim::Unnamed);
         let iteration = body(self, &trip, state)?;
         let stack = |item: &Tensor| {

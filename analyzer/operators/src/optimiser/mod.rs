@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod attention;
+mod dequantised;
 mod failures;
 pub mod history;
 mod normalisation;

@@ -6,8 +6,8 @@
 use tensorproof_domains::Lattice;
 use tensorproof_domains::float::FloatRange;
 
+use super::dequantised::Dequantised;
 use super::history::Maker;
-use super::quantisers::Dequantised;
 use crate::prelude::*;
 use crate::quantisation::pairs::Factor;
 
