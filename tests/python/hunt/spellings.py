@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import onnx
-from onnx import helper, version_converter
+from onnx import checker, helper, version_converter
 
 from . import runtime
 from .cases import Case
@@ -56,9 +56,16 @@ def constants_as_nodes(model: onnx.ModelProto, _: random.Random) -> None:
 
 
 def in_next_opset(model: onnx.ModelProto, _: random.Random) -> None:
+    context = checker.C.CheckerContext()
+    context.ir_version = model.ir_version
+    context.opset_imports = {opset.domain: opset.version for opset in model.opset_import}
     try:
+        # The converter may repair a node that its own opset does not allow.
+        for node in model.graph.node:
+            if not any(attribute.HasField("g") for attribute in node.attribute):
+                checker.check_node(node, context)
         converted = version_converter.convert_version(model, model.opset_import[0].version + 1)
-    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
+    except (RuntimeError, checker.ValidationError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
         return
     converted.graph.ClearField("output")
     converted.graph.output.extend(model.graph.output)
