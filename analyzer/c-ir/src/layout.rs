@@ -38,6 +38,12 @@ impl Abi {
         IntType::new(self.pointer_bits, true)
     }
 
+    /// How many bytes before and after an object an address can go without wrapping around. With 64 bits, the first page and
+    /// the upper half hold no object. A microcontroller's may follow its table of vectors.
+    pub fn room_around_objects(self) -> (i128, i128) {
+        if self.pointer_bits == 64 { (4096, self.ptrdiff_t().greatest()) } else { (64, 4096) }
+    }
+
     /// What `malloc` gives is aligned to this.
     pub fn heap_alignment(self) -> u64 {
         u64::from(self.pointer_bits) / 4

@@ -131,11 +131,21 @@ impl Machine<'_> {
 
     fn distance(&self, from: Pointer, to: Pointer, expr: &Expr) -> Ran<i128> {
         let bytes = (from.block == to.block).then_some(to.offset - from.offset).ok_or(Stop::Abandoned)?;
-        let is_exact = self.logic.is_active || self.context.options.ideal;
-        if is_exact || bytes.abs() <= self.context.unit.abi.ptrdiff_t().greatest() {
+        if self.logic.is_active || self.context.options.ideal {
             return Ok(bytes);
         }
-        Err(self.fault(expr.loc, Check::Wrap, Some(format!("the pointers are {} bytes apart", bytes.abs()))))
+        let abi = self.context.unit.abi;
+        if bytes.abs() > abi.ptrdiff_t().greatest() {
+            return Err(self.fault(
+                expr.loc,
+                Check::Wrap,
+                Some(format!("the pointers are {} bytes apart", bytes.abs())),
+            ));
+        }
+        // Farther out, the answer depends on where the block lies.
+        let ((before, after), extent) = (abi.room_around_objects(), &self.block(from).extent);
+        let room = extent.start.min(0) - before..=extent.end.max(0) + after;
+        (room.contains(&from.offset) && room.contains(&to.offset)).then_some(bytes).ok_or(Stop::Abandoned)
     }
 
     /// A run shows nothing where the answer depends on where the blocks lie.

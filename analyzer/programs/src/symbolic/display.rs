@@ -23,7 +23,7 @@ pub struct Base {
     /// For structs, the offset and the path of each cell.
     members: Rc<[(i128, String)]>,
     /// Whether a contract can use the name too.
-    is_lasting: bool,
+    pub is_lasting: bool,
 }
 
 impl Base {

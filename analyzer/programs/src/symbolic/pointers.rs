@@ -30,11 +30,29 @@ impl Executor<'_> {
         if !same.is(true) {
             self.require(loc, Check::Unsupported("ordering pointers that may be into different objects".into()), same);
         }
+        if self.context.options.ideal {
+            return;
+        }
         let farthest = self.context.unit.abi.ptrdiff_t().greatest();
         let is_near = (a.offset - b.offset).within(-farthest, farthest);
-        if !is_near.is(true) && !self.context.options.ideal {
-            self.require(loc, Check::Wrap, is_near);
+        let is_exact = is_near & self.has_not_wrapped(a) & self.has_not_wrapped(b);
+        if !is_exact.is(true) {
+            self.require(loc, Check::Wrap, is_exact);
         }
+    }
+
+    /// That the pointer is close to its block, or to the address that the caller gave.
+    fn has_not_wrapped(&mut self, pointer: Pointer) -> Term {
+        let (before, after) = self.context.unit.abi.room_around_objects();
+        let (bytes, _) = self.measures(pointer.block);
+        let has_moved = |is_within: &dyn Fn(Term) -> Term| {
+            by_cases(pointer.block, &|block| {
+                let given = self.bases.get(&block).filter(|base| base.is_lasting && is_given(block));
+                given.map_or(Term::bool(false), |base| is_within(pointer.offset - base.offset))
+            })
+        };
+        (pointer.offset.at_least(-before) | has_moved(&|by| by.at_least(-before)))
+            & ((pointer.offset - bytes).at_most(after) | has_moved(&|by| by.at_most(after)))
     }
 
     fn same_pointer(&mut self, a: Pointer, b: Pointer) -> Term {

@@ -7,6 +7,18 @@ int tests_the_sum(const int *x, size_t n, size_t at) {
   return x + at < x + n ? x[at] : 0; // violated: int-overflow
 }
 
+/*@ requires \valid_read(x + (0 .. 3)) && 0 <= back; */
+int tests_the_difference(const char *x, long back) {
+  return x - back >= x ? *(x - back) : 0; // unknown: int-overflow
+}
+
+/*@ requires \valid_read(x + (0 .. 3)); */
+int walks_past_the_start(const int *x) {
+  int first = 0;
+  for (const int *at = x + 3; at >= x; at--) first = *at;
+  return first;
+}
+
 /*@ requires \valid_read(x + (0 .. n - 1)); */
 int walks_to_the_end(const int *x, size_t n) {
   int last = 0;
