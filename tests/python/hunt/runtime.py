@@ -2,6 +2,7 @@
 
 import multiprocessing
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -17,6 +18,8 @@ T = TypeVar("T")
 Inputs = dict[str, Array]
 LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 GUESSES, CLIMBS = 24, 24
+# A tiny graph can be slow, as a RoiAlign of huge boxes is, and must not use up the hunt.
+SECONDS_FOR_A_SEARCH = 10
 
 
 class Isolated:
@@ -91,7 +94,10 @@ def search(model: bytes, drawn: Inputs, seed: int, tries: int = GUESSES + CLIMBS
     except Exception as error:
         return Seen(errors=[str(error)[-300:]])
     names, leaders = [output.name for output in sessions[0].get_outputs()], [drawn]
+    end = time.process_time() + SECONDS_FOR_A_SEARCH
     for attempt in range(tries):
+        if time.process_time() > end:
+            break
         inputs = {name: guess(x, rng) for name, x in drawn.items()} if attempt else drawn
         if attempt >= GUESSES:
             leader = leaders[-rng.integers(1, min(len(leaders), 4) + 1)]
