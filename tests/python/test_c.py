@@ -150,6 +150,15 @@ def test_an_address_far_past_its_object_may_wrap(tmp_path: Path, abi: str, farth
     assert product.check(*write(tmp_path, {"peek.c": code}), "--abi", abi)["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("abi", "farthest", "verdict"), [("lp64", 4096, "proved"), ("ilp32", 64, "proved"), ("ilp32", 4096, "unknown")]
+)
+def test_an_address_far_before_its_object_may_wrap(tmp_path: Path, abi: str, farthest: int, verdict: str) -> None:
+    code = f"/*@ requires \\valid_read(x + (0 .. 3)) && 0 <= back <= {farthest}; */\n"
+    code += "int peek(const char *x, int back) { return x - back >= x ? x[-back] : 0; }"
+    assert product.check(*write(tmp_path, {"peek.c": code}), "--abi", abi)["verdict"] == verdict
+
+
 def test_a_contract_file_names_the_functions_to_check(tmp_path: Path) -> None:
     text = "#define ONE 1\nint wild(int *p) { return *p; }\nint f(char *c, int *k) { *k = 1, *c = 0; return 8 / *k; }"
     clauses = "[functions.f]\nrequires = ['\\valid(c)', '\\valid(k + ONE - 1)']\n"

@@ -44,12 +44,12 @@ impl Lanes {
     }
 
     /// Sets the chosen lanes to those of a shorter row.
-    pub fn place(&mut self, chosen: &[usize], part: &Self) {
+    pub fn place(&mut self, chosen: impl Iterator<Item = usize>, part: &Self) {
         match (&mut *self, part) {
-            (Self::Float(values), Self::Float(part)) => {
-                chosen.iter().zip(part.iter().cycle()).for_each(|(lane, value)| values[*lane] = *value);
+            (Self::Float(values), Self::Float(part)) if part.len() > 1 => {
+                chosen.zip(part).for_each(|(lane, value)| values[lane] = *value);
             }
-            _ => chosen.iter().enumerate().for_each(|(from, to)| self.set(*to, part.at(from))),
+            _ => chosen.enumerate().for_each(|(from, to)| self.set(to, part.at(from))),
         }
     }
 

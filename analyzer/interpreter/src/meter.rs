@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use rayon::prelude::*;
 use tensorproof_ir::{Array, DType};
 
 use crate::{Fault, Settings, storage};
@@ -13,7 +14,9 @@ pub struct Meter<'a> {
     pub room: usize,
     /// Tells apart the random numbers of different stages.
     pub draw: u64,
+    steps: u64,
     spent: Cell<u64>,
+    has_run_out: Cell<bool>,
 }
 
 impl<'a> Meter<'a> {
@@ -21,11 +24,36 @@ impl<'a> Meter<'a> {
     const CLOCK_BITS: u32 = 18;
 
     pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, room: settings.memory, draw: 0, spent: Cell::new(0) }
+        let (spent, has_run_out) = Default::default();
+        Self { settings, room: settings.memory, draw: 0, steps: settings.steps, spent, has_run_out }
+    }
+
+    /// Does the parts of a job on all threads. Each gets an equal share of the steps that are left, so that no result
+    /// depends on which runs first.
+    pub fn share<P: Send, T: Send>(
+        &self,
+        parts: Vec<P>,
+        work: impl Fn(P, &Meter) -> Result<T, Fault> + Sync,
+    ) -> Result<Vec<T>, Fault> {
+        let Self { settings, room, draw, .. } = *self;
+        let steps = (self.steps - self.spent()) / parts.len() as u64;
+        let part = |part| {
+            let meter = Meter { room, draw, steps, ..Meter::new(settings) };
+            (work(part, &meter), meter)
+        };
+        let (results, meters): (Vec<_>, Vec<_>) = parts.into_par_iter().map(part).unzip();
+        self.has_run_out.set(self.has_run_out() || meters.iter().any(Meter::has_run_out));
+        self.spend(meters.iter().map(Meter::spent).sum::<u64>() as usize)?;
+        results.into_iter().collect()
     }
 
     pub fn spent(&self) -> u64 {
         self.spent.get()
+    }
+
+    /// Whether some work was refused for want of steps.
+    pub fn has_run_out(&self) -> bool {
+        self.has_run_out.get()
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), Fault> {
@@ -39,7 +67,8 @@ impl<'a> Meter<'a> {
 
     /// Fails before work starts that could not be finished.
     pub fn afford(&self, steps: usize) -> Result<(), Fault> {
-        if steps as u64 > self.settings.steps - self.spent.get() {
+        if steps as u64 > self.steps - self.spent.get() {
+            self.has_run_out.set(true);
             return Err(Fault::limit(format!("the run takes more than {} steps", self.settings.steps)));
         }
         Ok(())

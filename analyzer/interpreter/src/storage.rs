@@ -105,6 +105,21 @@ impl Buffer {
         Self { dtype, shape: shape.to_vec(), data: vec![0; Array::count(shape).unwrap_or(0) * width(dtype)] }
     }
 
+    /// There must be a part, and none may be empty.
+    pub fn concatenated(parts: &[Self], axis: usize) -> Self {
+        let mut shape = parts[0].shape.clone();
+        shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
+        let blocks: usize = shape[..axis].iter().product();
+        let mut data = Vec::with_capacity(parts.iter().map(|part| part.data.len()).sum());
+        for block in 0..blocks {
+            for part in parts {
+                let length = part.data.len() / blocks;
+                data.extend_from_slice(&part.data[block * length..][..length]);
+            }
+        }
+        Self { dtype: parts[0].dtype, shape, data }
+    }
+
     /// Writes values that are already of the buffer's type.
     pub fn write(&mut self, offsets: &Positions, count: usize, values: &Lanes) {
         let dtype = self.dtype;

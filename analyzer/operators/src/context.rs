@@ -31,7 +31,13 @@ pub trait Surroundings {
     /// The node's attribute, which may refer to one of the function's call.
     fn attribute<'s>(&'s self, node: &'s Node, name: &str) -> Option<&'s Attribute>;
 
-    fn graph(&self) -> &Graph;
+    /// The nodes of its graph that read the name, themselves or in a subgraph.
+    fn readers(&self, name: &str) -> Vec<&Node>;
+
+    fn labelled(&self, label: &str) -> Vec<&Node>;
+
+    /// Whether its graph returns the name.
+    fn returns(&self, name: &str) -> bool;
 
     /// Runs a subgraph, which also sees the names around the node.
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>>;

@@ -39,6 +39,7 @@ mod signal;
 mod text;
 mod tokenizer;
 mod windows;
+mod wiring;
 
 use context::Cx;
 pub use limiter::limiter;

@@ -1,6 +1,6 @@
 //! Runs a graph's nodes on a machine, through subgraphs and model-local functions.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ptr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,6 +15,7 @@ use crate::declaration::{agrees, listed};
 use crate::machine::{ensure, invalid, unsupported};
 use crate::onnxruntime::kernels;
 use crate::onnxruntime::loading::{self, Refusal};
+use crate::wiring::Wiring;
 use crate::{Cx, Machine, Naming, Result, Value, registry};
 
 /// The top-level graph, run one node at a time so that the caller can skip nodes and drop values.
@@ -52,6 +53,7 @@ struct Scope<'a> {
     graph: &'a Graph,
     values: FxHashMap<&'a str, Value>,
     declarations: FxHashMap<&'a str, Declaration<'a>>,
+    wiring: OnceCell<Wiring>,
     /// Why the target may not load the model. Only the top-level scope has one.
     refusal: Option<Refusal>,
     /// The missing kernels that have been reported in the top-level scope. Later nodes that lack one are no news.
@@ -84,8 +86,8 @@ impl<'a> Scope<'a> {
         outer: Option<&'a Scope<'a>>,
         call: Option<Call<'a>>,
     ) -> Result<Self> {
-        let (values, declarations, lacking) = Default::default();
-        let mut scope = Self { model, opsets, graph, values, declarations, refusal: None, lacking, outer, call };
+        let (values, declarations, wiring, lacking) = Default::default();
+        let mut scope = Self { model, opsets, graph, values, declarations, wiring, refusal: None, lacking, outer, call };
         for (name, value) in &graph.initializers {
             scope.values.insert(name, Value::Tensor(constant(machine, value)?));
         }
@@ -110,6 +112,11 @@ impl<'a> Scope<'a> {
         }
         graph.nodes.iter().try_for_each(|node| self.run(machine, node))?;
         Ok(graph.outputs.iter().map(|output| self.value(&output.name)).collect())
+    }
+
+    fn nodes_at(&self, positions: impl FnOnce(&Wiring) -> &[usize]) -> Vec<&Node> {
+        let wiring = self.wiring.get_or_init(|| Wiring::of(self.graph));
+        positions(wiring).iter().map(|position| &self.graph.nodes[*position]).collect()
     }
 
     fn value(&self, name: &str) -> Value {
@@ -234,8 +241,16 @@ impl Surroundings for Scope<'_> {
         call.scope.attribute(call.node, name).or_else(default)
     }
 
-    fn graph(&self) -> &Graph {
-        self.graph
+    fn readers(&self, name: &str) -> Vec<&Node> {
+        self.nodes_at(|wiring| wiring.readers(name))
+    }
+
+    fn labelled(&self, label: &str) -> Vec<&Node> {
+        self.nodes_at(|wiring| wiring.labelled(label))
+    }
+
+    fn returns(&self, name: &str) -> bool {
+        self.declarations.get(name).is_some_and(|declaration| declaration.is_output)
     }
 
     fn call(&self, machine: &mut dyn Machine, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {

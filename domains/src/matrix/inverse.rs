@@ -16,11 +16,14 @@ impl Matrix {
         let half = Self::partial_product(root.view(), self.view(), Cells::Lower, Terms::UpToRow);
         let (square, own_size) = (root.frobenius().powi(2), self.frobenius());
         drop(self);
-        let mut residual = Self::partial_product(half.view(), root.transposed(), Cells::Lower, Terms::UpToRow);
+        let mut residual = Self::partial_product(root.view(), half.transposed(), Cells::Upper, Terms::UpToRow);
         drop(half);
-        residual.mirror();
-        (0..size).for_each(|at| residual[(at, at)] -= 1.0);
-        let distance = residual.frobenius() + 2.0 * sum_error(size) * square * own_size;
+        for at in 0..size {
+            residual.row_mut(at)[..at].fill(0.0);
+            residual[(at, at)] -= 1.0;
+        }
+        // The whole is symmetric, so its squares add up to at most twice those of one half.
+        let distance = 1.5 * residual.frobenius() + 2.0 * sum_error(size) * square * own_size;
         drop(residual);
         // This also refuses NaN.
         (distance < LARGEST_RESIDUAL).then_some(())?;
@@ -71,7 +74,7 @@ mod tests {
     #[test]
     fn the_bound_is_just_above_the_inverse() {
         let rng = &mut fastrand::Rng::with_seed(1);
-        for size in [1, 2, 3, 17, 2 * BAND + 5] {
+        for size in [1, 2, 3, 17, 2 * BAND[0] + 5] {
             let factor = Matrix::from_fn(size, size + 3, |_, _| rng.f64() - 0.5);
             let matrix = Matrix::product(factor.view(), factor.transposed());
             let inverse = matrix.clone().inverse_from_above().unwrap();

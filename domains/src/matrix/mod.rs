@@ -10,8 +10,8 @@ use std::ops::{Index, IndexMut, Range};
 
 use rayon::prelude::*;
 
-/// The rows of a product that are one task. It is fixed, so that no result depends on the number of threads.
-const BAND: usize = 192;
+/// The fewest and the most rows of a product that are one task. Each task copies the second factor.
+const BAND: [usize; 2] = [64, 256];
 
 /// The side of the squares in which cells are transposed, so that both sides stay in the cache.
 const TILE: usize = 32;
@@ -32,12 +32,14 @@ pub struct View<'a> {
     strides: [usize; 2],
 }
 
-/// Which cells of a product are computed.
+/// Which cells of a product are computed. Only a square one has halves.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cells {
     All,
     /// Those above the diagonal are left in any state.
     Lower,
+    /// The same for those below it.
+    Upper,
 }
 
 /// Which terms of row `i` of a product may be other than zero.
@@ -103,18 +105,23 @@ impl Matrix {
         if self.cells.is_empty() || a.columns == 0 {
             return;
         }
-        let columns = self.columns;
-        self.cells.par_chunks_mut(BAND * columns).with_max_len(1).enumerate().for_each(|(band, cells)| {
-            let rows = band * BAND..band * BAND + cells.len() / columns;
-            let width = if wanted == Cells::Lower { columns.min(rows.end) } else { columns };
+        // No result may depend on the number of threads.
+        let (height, columns) = ((self.rows / 4).next_multiple_of(BAND[0]).clamp(BAND[0], BAND[1]), self.columns);
+        self.cells.par_chunks_mut(height * columns).with_max_len(1).enumerate().for_each(|(band, cells)| {
+            let rows = band * height..band * height + cells.len() / columns;
+            let written = match wanted {
+                Cells::All => 0..columns,
+                Cells::Lower => 0..rows.end,
+                Cells::Upper => rows.start..columns,
+            };
             let inner = match terms {
                 Terms::All => 0..a.columns,
                 Terms::UpToRow => 0..rows.end,
                 Terms::FromRow => rows.start..a.columns,
             };
-            let (a, b) = (a.part(rows, inner.clone()), b.part(inner, 0..width));
+            let (a, b) = (a.part(rows, inner.clone()), b.part(inner, written.clone()));
             // SAFETY: a view's strides reach only cells of its slice, which `View::part` checks. The rows that are
-            // written have `columns` cells each, of which `width` are used, and `cells` is an exclusive borrow of them.
+            // written have `columns` cells each, as `b` had, and `cells` is an exclusive borrow of them.
             unsafe {
                 matrixmultiply::dgemm(
                     a.rows,
@@ -128,7 +135,7 @@ impl Matrix {
                     b.strides[0] as isize,
                     b.strides[1] as isize,
                     1.0,
-                    cells.as_mut_ptr(),
+                    cells[written.start..].as_mut_ptr(),
                     columns as isize,
                     1,
                 );

@@ -187,7 +187,8 @@ impl Pass<'_> {
             }
             Op::Guard(test, sides) => match test.over(points)? {
                 Truth::Uniform(holds) => self.row(&sides[usize::from(!holds)], points, adjoint)?,
-                Truth::Each(holds) => {
+                truth => {
+                    let holds: Vec<_> = (0..points.lanes).map(|lane| truth.at(lane)).collect();
                     for (side, chosen) in sides.iter().zip([true, false].map(|wanted| lanes_where(&holds, wanted))) {
                         if !chosen.is_empty() {
                             let part: Vec<_> = chosen.iter().map(|lane| adjoint[*lane]).collect();

@@ -1,6 +1,7 @@
 //! Runs instructions on rows of points.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use tensorproof_ir::stage::{Binary, CastMode, Distribution, LookupMode, Unary};
 use tensorproof_ir::{Array, Class, DType, Rule, Scalar};
@@ -48,6 +49,7 @@ impl Interpreter<'_> {
             }
             Op::Guard(test, sides) => match test.over(points)? {
                 Truth::Uniform(holds) => self.row(&sides[usize::from(!holds)], points)?,
+                Truth::Span(lanes) => self.around(dtype, lanes, sides, points)?,
                 Truth::Each(holds) => self.split(dtype, &holds, sides, points)?,
             },
             Op::Fold(reduction) => self.fold(reduction, dtype, points)?,
@@ -87,10 +89,18 @@ impl Interpreter<'_> {
                 continue;
             }
             let part = self.row(side, &mut points.subset(&chosen))?;
-            row.values.place(&chosen, &part.values);
-            if !part.mishaps.is_empty() {
-                chosen.into_iter().enumerate().for_each(|(from, to)| row.record(to, part.mishap(from)));
-            }
+            row.take(chosen.iter().copied(), &part);
+        }
+        Ok(row)
+    }
+
+    /// The same where the first side has one span of lanes.
+    fn around(&self, dtype: DType, span: Range<usize>, sides: &[Instruction; 2], points: &Points) -> Result<Row, Fault> {
+        let mut row = Row::from(Lanes::zeros(dtype, points.lanes));
+        let parts = [(&sides[1], 0..span.start), (&sides[0], span.clone()), (&sides[1], span.end..points.lanes)];
+        for (side, lanes) in parts.into_iter().filter(|(_, lanes)| !lanes.is_empty()) {
+            let part = self.row(side, &mut points.span(lanes.clone()))?;
+            row.take(lanes, &part);
         }
         Ok(row)
     }

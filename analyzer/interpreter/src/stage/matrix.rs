@@ -1,9 +1,11 @@
 //! A safe face for `matrixmultiply`.
 
 use std::borrow::Cow;
+use std::ops::{AddAssign, Mul};
 
 use bytemuck::Pod;
 use rayon::prelude::*;
+use tensorproof_domains::vectorised;
 use tensorproof_ir::{Array, DType};
 use tensorproof_limits::Deadline;
 
@@ -38,7 +40,7 @@ impl Layout {
 type Gemm<T> =
     unsafe fn(usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize);
 
-pub trait Element: Pod + Send + Sync + From<f32> {
+pub trait Element: Pod + Send + Sync + From<f32> + AddAssign + Mul<Output = Self> {
     const GEMM: Gemm<Self>;
 
     /// Copies only what is of another type or not aligned.
@@ -95,6 +97,14 @@ fn multiply_alone<T: Element>(
     deadline: &Deadline,
 ) -> Option<()> {
     assert!(a.fits(left.len()) && b.fits(right.len()) && a.columns == b.rows && result.len() == a.rows * b.columns);
+    if a.rows == 1 && (b.row_stride == 1 || b.column_stride == 1) {
+        let vector: Vec<_> = (0..a.columns).map(|term| left[term * a.column_stride]).collect();
+        vectorised(
+            #[inline(always)]
+            || multiply_vector(&vector, (right, b), result),
+        );
+        return Some(());
+    }
     let block = (BLOCK_WORK / (b.rows * b.columns)).clamp(1, a.rows);
     for (number, result) in result.chunks_mut(block * b.columns).enumerate() {
         if number > 0 && deadline.has_passed() {
@@ -125,22 +135,50 @@ fn multiply_alone<T: Element>(
     Some(())
 }
 
+/// `matrixmultiply` first copies the matrix into panels, which takes several times as long as this product. The
+/// matrix's rows or its columns must be contiguous.
+#[inline(always)]
+fn multiply_vector<T: Element>(vector: &[T], (matrix, layout): (&[T], Layout), result: &mut [T]) {
+    const LANES: usize = 16;
+    result.fill(T::zeroed());
+    if layout.column_stride == 1 {
+        for (term, factor) in vector.iter().enumerate() {
+            result.iter_mut().zip(&matrix[term * layout.row_stride..]).for_each(|(sum, cell)| *sum += *factor * *cell);
+        }
+        return;
+    }
+    let (blocks, rest) = vector.as_chunks::<LANES>();
+    for (column, sum) in result.iter_mut().enumerate() {
+        let (cells, last) = matrix[column * layout.column_stride..][..vector.len()].as_chunks::<LANES>();
+        let mut lanes = [T::zeroed(); LANES];
+        for (factors, cells) in blocks.iter().zip(cells) {
+            (0..LANES).for_each(|lane| lanes[lane] += factors[lane] * cells[lane]);
+        }
+        rest.iter().zip(last).map(|(factor, cell)| *factor * *cell).chain(lanes).for_each(|term| *sum += term);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn bands_of_columns_give_the_whole_product() {
+    fn each_layout_gives_the_whole_product() {
         let (rng, deadline) = (&mut fastrand::Rng::with_seed(1), Deadline::default());
-        let (rows, terms, columns) = (7, 200, 2 * BAND + 5);
-        let [left, right] =
-            [rows, columns].map(|count| Vec::from_iter((0..count * terms).map(|_| f32::from(rng.i8(..)))));
-        let a = Layout { rows, columns: terms, row_stride: terms, column_stride: 1 };
-        let b = Layout { rows: columns, ..a }.transposed();
-        let mut result = vec![0.0; rows * columns];
-        multiply((&left, a), (&right, b), &mut result, &deadline).unwrap();
-        let cell =
-            |at: usize| (0..terms).map(|k| left[at / columns * terms + k] * right[at % columns * terms + k]).sum();
-        assert_eq!(result, Vec::<f32>::from_iter((0..rows * columns).map(cell)));
+        for (rows, terms, columns) in [(7, 200, 2 * BAND + 5), (1, 37, 21), (1, 1400, 2 * BAND + 5)] {
+            let [left, right] =
+                [rows, columns].map(|count| Vec::from_iter((0..count * terms).map(|_| f32::from(rng.i8(-99..99)))));
+            let a = Layout { rows, columns: terms, row_stride: terms, column_stride: 1 };
+            let by_rows = Layout { rows: terms, columns, row_stride: columns, column_stride: 1 };
+            for b in [by_rows, Layout { rows: columns, ..a }.transposed()] {
+                let mut result = vec![f32::NAN; rows * columns];
+                multiply((&left, a), (&right, b), &mut result, &deadline).unwrap();
+                let term = |at: usize, k: usize| {
+                    left[at / columns * terms + k] * right[k * b.row_stride + at % columns * b.column_stride]
+                };
+                let cell = |at: usize| (0..terms).map(|k| term(at, k)).sum();
+                assert_eq!(result, Vec::<f32>::from_iter((0..rows * columns).map(cell)));
+            }
+        }
     }
 }

@@ -16,6 +16,9 @@ mod scatter;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
 use tensorproof_ir::stage::{Definition, Expr, TensorId};
 use tensorproof_ir::{Array, DType, Rule};
 
@@ -23,14 +26,18 @@ pub(crate) use self::adjoint::{Adjoints, Backward};
 pub(crate) use self::compile::variable_bound;
 use self::compile::{Compiler, Instruction};
 use self::interpret::Interpreter;
-use self::points::{Formula, Loop, Points, loops_over, shape_of};
+use self::points::{Formula, Loop, Points, extent_of, loops_over, row_axis, shape_of};
 use self::row::Mishap;
+use crate::lanes::Positions;
 use crate::meter::Meter;
 use crate::storage::Buffer;
 use crate::{Fault, Settings};
 
 /// What compiling a stage costs, in elements.
 const STAGE_STEPS: usize = 2000;
+/// A large stage is computed in parts, on all threads. No result depends on how many threads there are.
+const ELEMENTS_OF_A_PART: usize = 1 << 12;
+const MOST_PARTS: usize = 8;
 
 type Operands<'a> = dyn Fn(TensorId) -> Array + 'a;
 
@@ -136,16 +143,49 @@ impl Nest {
     }
 
     fn fill(&self, meter: &Meter) -> Result<Evaluated, Fault> {
-        let shape = shape_of(&self.loops);
-        meter.admit(self.body.dtype, &shape)?;
-        let (interpreter, offsets) = (Interpreter { arrays: &self.arrays, meter }, Formula::row_major(&self.loops));
-        let (mut buffer, mut mishaps) = (Buffer::new(self.body.dtype, &shape), Mishaps::default());
-        Points::new(self.variables).each_row(&self.loops, false, &mut |points| {
+        let count = meter.admit(self.body.dtype, &shape_of(&self.loops))?;
+        let along = row_axis(&self.loops, false);
+        let across = (0..self.loops.len()).filter(|axis| Some(*axis) != along && count >= 2 * ELEMENTS_OF_A_PART);
+        let (buffer, mishaps) = match across.max_by_key(|axis| (self.loops[*axis].1.min(MOST_PARTS), Reverse(*axis))) {
+            None => self.fill_part(None, meter)?,
+            Some(axis) => {
+                let extent = self.loops[axis].1;
+                let each = extent.div_ceil(MOST_PARTS.min(count / ELEMENTS_OF_A_PART));
+                let parts = (0..extent).step_by(each).map(|start| start..extent.min(start + each)).collect();
+                let filled = meter.share(parts, |part, meter| self.fill_part(Some((axis, part)), meter))?;
+                let (buffers, mishaps): (Vec<_>, Vec<_>) = filled.into_iter().unzip();
+                let overflow = mishaps.into_iter().find_map(|mishaps| mishaps.overflow);
+                (Buffer::concatenated(&buffers, axis), Mishaps { overflow })
+            }
+        };
+        Ok(Evaluated { array: buffer.finish(&self.arrays), overflowed: mishaps.overflow, repeated: None })
+    }
+
+    /// All elements, or those at some positions along one axis.
+    fn fill_part(&self, part: Option<(usize, Range<usize>)>, meter: &Meter) -> Result<(Buffer, Mishaps), Fault> {
+        let (mut loops, mut points) = (self.loops.clone(), Points::new(self.variables));
+        part.iter().for_each(|(axis, positions)| loops[*axis].1 = positions.len());
+        let (interpreter, mut offsets) = (Interpreter { arrays: &self.arrays, meter }, Formula::row_major(&loops));
+        let (mut buffer, mut mishaps) = (Buffer::new(self.body.dtype, &shape_of(&loops)), Mishaps::default());
+        if let Some((axis, positions)) = &part {
+            offsets.constant = -((positions.start * extent_of(&loops[axis + 1..])) as i64);
+        }
+        let mut write = |points: &mut Points| {
             let row = interpreter.row(&self.body, points)?;
             buffer.write(&offsets.over(points)?, points.lanes, &row.values);
             mishaps.note(&row.mishaps)
-        })?;
-        Ok(Evaluated { array: buffer.finish(&self.arrays), overflowed: mishaps.overflow, repeated: None })
+        };
+        match part {
+            None => points.each_row(&loops, false, &mut write)?,
+            Some((axis, positions)) => {
+                let (variable, _) = loops.remove(axis);
+                for position in positions {
+                    points.variables[variable] = Positions::uniform(position as i64);
+                    points.each_row(&loops, false, &mut write)?;
+                }
+            }
+        }
+        Ok((buffer, mishaps))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Rows of points of a loop nest, and the sizes and conditions that are computed over them.
 
+use std::ops::Range;
+
 use tensorproof_domains::size::{Atom, Cond, Size, Symbol};
 
 use crate::Fault;
@@ -24,6 +26,15 @@ pub fn shape_of(loops: &[Loop]) -> Vec<usize> {
 /// The number of points, or `usize::MAX` if there are more.
 pub fn extent_of(loops: &[Loop]) -> usize {
     loops.iter().fold(1, |count, (_, extent)| count.saturating_mul(*extent))
+}
+
+/// The loop along which rows run, if any has more than one trip.
+pub fn row_axis(loops: &[Loop], in_order: bool) -> Option<usize> {
+    let innermost = loops.iter().rposition(|(_, extent)| *extent > 1)?;
+    if in_order || loops[innermost].1 >= LONG_ENOUGH {
+        return Some(innermost);
+    }
+    (0..loops.len()).max_by_key(|axis| loops[*axis].1)
 }
 
 impl Positions {
@@ -90,6 +101,16 @@ impl Points {
         Self { lanes: chosen.len(), variables: self.variables.iter().map(narrow).collect() }
     }
 
+    /// As [`Self::subset`], for neighbouring lanes.
+    pub fn span(&self, lanes: Range<usize>) -> Self {
+        let narrow = |variable: &Positions| match variable {
+            _ if lanes.len() == 1 => Positions::uniform(variable.at(lanes.start)),
+            Positions::Ramp { step, .. } => Positions::Ramp { start: variable.at(lanes.start), step: *step },
+            Positions::Each(each) => Positions::Each(each[lanes.clone()].into()),
+        };
+        Self { lanes: lanes.len(), variables: self.variables.iter().map(narrow).collect() }
+    }
+
     /// Visits each point of the loops once, with the lanes as they are. The last loop is the innermost.
     pub fn each_point(&mut self, loops: &[Loop], visit: &mut Visit) -> Result<(), Fault> {
         let Some((&(variable, extent), inner)) = loops.split_first() else { return visit(self) };
@@ -107,13 +128,9 @@ impl Points {
         if loops.iter().any(|(_, extent)| *extent == 0) {
             return Ok(());
         }
-        let Some(innermost) = loops.iter().rposition(|(_, extent)| *extent > 1) else {
-            return self.each_point(loops, visit);
-        };
-        let longest = (0..loops.len()).max_by_key(|axis| loops[*axis].1).unwrap_or(innermost);
+        let Some(along) = row_axis(loops, in_order) else { return self.each_point(loops, visit) };
         let mut outer = loops.to_vec();
-        let (variable, extent) =
-            outer.remove(if in_order || loops[innermost].1 >= LONG_ENOUGH { innermost } else { longest });
+        let (variable, extent) = outer.remove(along);
         self.each_point(&outer, &mut |points| {
             for start in (0..extent).step_by(LONGEST_ROW) {
                 points.lanes = LONGEST_ROW.min(extent - start);
@@ -239,7 +256,19 @@ pub enum Test {
 /// Where a test holds.
 pub enum Truth {
     Uniform(bool),
+    /// In these lanes, of which there is one. A window's padding gives that.
+    Span(Range<usize>),
     Each(Vec<bool>),
+}
+
+impl Truth {
+    pub fn at(&self, lane: usize) -> bool {
+        match self {
+            Self::Uniform(holds) => *holds,
+            Self::Span(lanes) => lanes.contains(&lane),
+            Self::Each(each) => each[lane],
+        }
+    }
 }
 
 impl Test {
@@ -260,9 +289,13 @@ impl Test {
         Ok(match self {
             Self::NonNegative(formula) => {
                 let values = formula.over(points)?;
-                match values.extremes(lanes) {
-                    (0.., _) => Truth::Uniform(true),
-                    (_, ..0) => Truth::Uniform(false),
+                match (values.extremes(lanes), &values) {
+                    ((0.., _), _) => Truth::Uniform(true),
+                    ((_, ..0), _) => Truth::Uniform(false),
+                    ((_, most), Positions::Ramp { step, .. }) => {
+                        let count = (most.unsigned_abs() / step.unsigned_abs()) as usize + 1;
+                        Truth::Span(if *step > 0 { lanes - count..lanes } else { 0..count })
+                    }
                     _ => Truth::Each((0..lanes).map(|lane| values.at(lane) >= 0).collect()),
                 }
             }
@@ -277,16 +310,15 @@ impl Test {
             Self::Parts(parts, all) => {
                 let mut truth = Truth::Uniform(*all);
                 for part in parts {
-                    match (&mut truth, part.over(points)?) {
+                    truth = match (truth, part.over(points)?) {
                         (_, Truth::Uniform(value)) if value != *all => return Ok(Truth::Uniform(value)),
-                        (_, Truth::Uniform(_)) => {}
-                        (Truth::Uniform(_), each) => truth = each,
-                        (Truth::Each(old), Truth::Each(new)) => {
-                            old.iter_mut()
-                                .zip(new)
-                                .for_each(|(old, new)| *old = if *all { *old & new } else { *old | new });
+                        (other, Truth::Uniform(_)) | (Truth::Uniform(_), other) => other,
+                        (Truth::Span(a), Truth::Span(b)) if *all && a.start.max(b.start) < a.end.min(b.end) => {
+                            Truth::Span(a.start.max(b.start)..a.end.min(b.end))
                         }
-                    }
+                        (a, b) if *all => Truth::Each((0..lanes).map(|lane| a.at(lane) & b.at(lane)).collect()),
+                        (a, b) => Truth::Each((0..lanes).map(|lane| a.at(lane) | b.at(lane)).collect()),
+                    };
                 }
                 truth
             }
@@ -298,6 +330,7 @@ impl Test {
         match self.over(points)? {
             Truth::Uniform(true) => visit(points),
             Truth::Uniform(false) => Ok(()),
+            Truth::Span(lanes) => visit(&mut points.span(lanes)),
             Truth::Each(holds) => match lanes_where(&holds, true) {
                 chosen if chosen.is_empty() => Ok(()),
                 chosen => visit(&mut points.subset(&chosen)),

@@ -60,6 +60,14 @@ impl Row {
         }
     }
 
+    /// Sets the chosen lanes to those of a shorter row.
+    pub fn take(&mut self, chosen: impl Iterator<Item = usize> + Clone, part: &Self) {
+        self.values.place(chosen.clone(), &part.values);
+        if !part.mishaps.is_empty() {
+            chosen.enumerate().for_each(|(from, to)| self.record(to, part.mishap(from)));
+        }
+    }
+
     pub fn inherit(&mut self, mishaps: &[Option<Mishap>]) {
         if mishaps.len() > self.values.len() {
             self.values = Lanes::filled(self.values.at(0), mishaps.len());

@@ -28,7 +28,8 @@ pub struct Falsifier<'a> {
     settings: &'a Settings,
     /// The promises of a `range` obligation.
     pub promises: Vec<Promise<'a>>,
-    /// The positions of the inputs that the node depends on.
+    /// The positions of the top-level nodes that it takes to get to the node, and of the inputs that those read.
+    pub ancestors: Vec<usize>,
     pub relevant: Vec<usize>,
     /// The nodes that have a `non-finite` witness already. What only follows from those is no new failure.
     pub known: Vec<&'a PlanNode>,
@@ -88,6 +89,7 @@ impl<'a> Falsifier<'a> {
             node,
             settings,
             promises,
+            ancestors: Vec::new(),
             relevant: Vec::new(),
             known: Vec::new(),
             key: None,
@@ -96,8 +98,8 @@ impl<'a> Falsifier<'a> {
             smallest: OnceCell::new(),
             run_steps: 0,
         };
-        let mut read: FxHashSet<_> =
-            ancestors(graph, &falsifier.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()).collect();
+        falsifier.ancestors = ancestors(graph, &falsifier.tops());
+        let mut read: FxHashSet<_> = falsifier.ancestors.iter().flat_map(|top| graph.nodes[*top].reads()).collect();
         read.extend(falsifier.promises.iter().map(|promise| promise.name));
         falsifier.relevant =
             (0..space.inputs.len()).filter(|input| read.contains(space.inputs[*input].name.as_str())).collect();

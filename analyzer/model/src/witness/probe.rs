@@ -81,8 +81,22 @@ pub struct Survey {
     /// The top-level nodes with open obligations, in order.
     open: Vec<usize>,
     promised: Vec<String>,
-    /// Each run, with the last top-level node that it was to reach.
-    runs: FxHashMap<(Dims, Recipe), (usize, Run)>,
+    runs: FxHashMap<(Dims, Recipe), Trial>,
+}
+
+struct Trial {
+    run: Run,
+    /// The last top-level node that it was to reach.
+    reach: usize,
+    /// The steps that it was given.
+    allowed: u64,
+}
+
+impl Trial {
+    /// Whether its steps ran out on the way to the falsifier's node.
+    fn fell_short(&self, falsifier: &Falsifier) -> bool {
+        self.run.ran_out_at.is_some_and(|top| falsifier.ancestors.binary_search(&top).is_ok())
+    }
 }
 
 impl Survey {
@@ -126,10 +140,11 @@ impl Survey {
             let Some(dims) = falsifier.sizes(scale).filter(|dims| !seen.contains(dims)) else { continue };
             let mut longest = falsifier.steps / if seen.is_empty() { 1 } else { 8 };
             for (position, recipe) in recipes.iter().enumerate() {
-                let Some(run) = self.run(falsifier, &dims, recipe, longest) else { continue };
+                let Some(trial @ Trial { run, .. }) = self.run(falsifier, &dims, recipe, longest) else { continue };
+                if position == 0 && seen.is_empty() {
+                    falsifier.run_steps = if trial.fell_short(falsifier) { trial.allowed } else { run.steps };
+                }
                 if position == 0 {
-                    falsifier.run_steps =
-                        if falsifier.run_steps == 0 { run.steps } else { falsifier.run_steps.min(run.steps) };
                     longest = longest.min(run.steps * LONGEST_RUN + SHORT_RUN_STEPS);
                 }
                 if falsifier.shown_by(run).is_some() {
@@ -154,21 +169,21 @@ impl Survey {
         None
     }
 
-    fn run(&mut self, falsifier: &mut Falsifier, dims: &Dims, recipe: &Recipe, longest: u64) -> Option<&Run> {
+    fn run(&mut self, falsifier: &mut Falsifier, dims: &Dims, recipe: &Recipe, longest: u64) -> Option<&Trial> {
         let (key, tops) = ((relevant_sizes(falsifier, dims), with_key(falsifier, recipe)), falsifier.tops());
         let needed = tops.iter().copied().max().unwrap_or(0);
-        let known = self.runs.get(&key).map(|(reach, _)| *reach);
-        if known.is_none_or(|reach| reach < needed) {
+        let (known, allowed) = (self.runs.get(&key), longest.min(falsifier.steps));
+        if known.is_none_or(|known| known.reach < needed && !(known.allowed >= allowed && known.fell_short(falsifier))) {
             // A recipe that has been asked for twice will be again, so the second run goes twice as far.
             let reach = if known.is_some() { needed * 2 + 16 } else { needed };
             let nodes = self.open.iter().copied().take_while(|top| *top <= reach).chain(tops).collect();
             let selection =
                 Selection { nodes: Some(nodes), keep: self.promised.clone(), past_stops: true, record: false };
             let candidate = build(falsifier, dims, recipe)?;
-            let run = falsifier.run(&candidate, &selection, &Settings { steps: longest, ..falsifier.settings() })?;
-            self.runs.insert(key.clone(), (reach, run));
+            let run = falsifier.run(&candidate, &selection, &Settings { steps: allowed, ..falsifier.settings() })?;
+            self.runs.insert(key.clone(), Trial { run, reach, allowed });
         }
-        self.runs.get(&key).map(|(_, run)| run)
+        self.runs.get(&key)
     }
 }
 

@@ -2,7 +2,7 @@
 //! between 16-bit numbers, so a climb on the model itself stalls.
 
 use rustc_hash::FxHashSet;
-use tensorproof_interpreter::{Trace, ancestors};
+use tensorproof_interpreter::Trace;
 use tensorproof_ir::DType;
 use tensorproof_ir::graph::Model;
 
@@ -26,7 +26,7 @@ impl Smooth {
         }
         let (graph, mut model) = (&falsifier.analysis.model.graph, falsifier.analysis.model.clone());
         let mut needed: FxHashSet<_> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
-        needed.extend(ancestors(graph, &falsifier.tops()).into_iter().flat_map(|top| graph.nodes[top].reads()));
+        needed.extend(falsifier.ancestors.iter().flat_map(|top| graph.nodes[*top].reads()));
         model.graph.initializers.retain(|(name, _)| needed.contains(name.as_str()));
         Some(Self { model: widened_model(model, DType::F32), aim })
     }

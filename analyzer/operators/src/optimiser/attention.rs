@@ -143,15 +143,15 @@ pub fn written_out(cx: &mut Cx) -> Result<()> {
 
 /// Whether the node's result, or a copy of it, has two uses. A Shape counts if it is not part of the pattern.
 fn is_shared(cx: &Cx, node: &Node, counts_shapes: bool) -> bool {
-    let graph = cx.scope.graph();
-    let (mut names, mut uses) = (Vec::from_iter(node.outputs.first().map(String::as_str)), 0);
-    for reader in graph.nodes.iter().filter(|reader| counts_shapes || reader.op_type != "Shape") {
-        if reader.reads().iter().any(|name| names.contains(name)) {
+    let (mut names, mut uses) = (Vec::from_iter(node.outputs.first()), 0);
+    while let Some(name) = names.pop() {
+        uses += usize::from(cx.scope.returns(name));
+        for reader in cx.scope.readers(name) {
             match reader.op_type.as_str() {
-                "Cast" | "Dropout" | "Identity" => names.extend(reader.outputs.first().map(String::as_str)),
-                _ => uses += 1,
+                "Cast" | "Dropout" | "Identity" => names.extend(reader.outputs.first()),
+                operator => uses += usize::from(counts_shapes || operator != "Shape"),
             }
         }
     }
-    uses + graph.outputs.iter().filter(|output| names.contains(&output.name.as_str())).count() > 1
+    uses > 1
 }

@@ -71,8 +71,8 @@ fn trailing_omission(cx: &mut Cx) -> Result<()> {
 /// zero point tells the new quantiser its type, and none gives `int32`.
 fn copied_quantisers(cx: &mut Cx) -> Result<()> {
     let maker = cx.maker(&cx.input(0)?).filter(|maker| maker.operator == "DequantizeLinear");
-    let is_copied = cx.readers().all(|reader| reader != "QuantizeLinear");
-    let Some(maker) = maker.filter(|maker| is_copied && !cx.is_fixed(&maker.inputs[0])) else { return Ok(()) };
+    let is_copied = || cx.readers().all(|reader| reader != "QuantizeLinear");
+    let Some(maker) = maker.filter(|maker| is_copied() && !cx.is_fixed(&maker.inputs[0])) else { return Ok(()) };
     let (codes, zero) = (&maker.inputs[0], maker.inputs.get(2).cloned());
     let becomes_unsigned = cx.opset < 21 && zero.is_none() && codes.dtype != DType::U8;
     if (becomes_unsigned || codes.dtype == DType::I32) && cx.scalar(&maker.inputs[1]).is_some() {

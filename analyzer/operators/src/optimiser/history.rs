@@ -73,8 +73,8 @@ impl Cx<'_> {
     pub fn node_of(&self, maker: &Maker) -> Option<&Node> {
         let nodes = &self.history()?.plan().nodes;
         let (planned, current) = (&nodes[maker.position], nodes.last()?);
-        let is_it = |node: &&Node| node.op_type == planned.op_type && node.label() == planned.label;
-        self.scope.graph().nodes.iter().find(is_it).filter(|_| planned.holder == current.holder)
+        let mut labelled = self.scope.labelled(&planned.label).into_iter();
+        labelled.find(|node| node.op_type == planned.op_type).filter(|_| planned.holder == current.holder)
     }
 
     /// An attribute of an earlier node. The outer `None` is for a node of another graph.
@@ -88,21 +88,19 @@ impl Cx<'_> {
     }
 
     pub fn readers_of<'n>(&'n self, maker: &'n Node) -> impl Iterator<Item = &'n Node> {
-        let reads =
-            |node: &&Node| maker.outputs.iter().any(|output| !output.is_empty() && node.inputs.contains(output));
-        self.scope.graph().nodes.iter().filter(reads)
+        (maker.outputs.iter())
+            .flat_map(|output| self.scope.readers(output).into_iter().filter(|node| node.inputs.contains(output)))
     }
 
     /// Whether this node's first output is one of its graph's.
     pub fn is_returned(&self) -> bool {
-        self.scope.graph().outputs.iter().any(|output| self.node.outputs.first() == Some(&output.name))
+        self.node.outputs.first().is_some_and(|name| self.scope.returns(name))
     }
 
     /// Whether a node reads that output of this one, or its graph returns it.
     pub fn is_read(&self, output: usize) -> bool {
-        let (graph, Some(name)) = (self.scope.graph(), self.node.outputs.get(output)) else { return false };
-        graph.outputs.iter().any(|returned| returned.name == *name)
-            || graph.nodes.iter().any(|node| node.reads().contains(&name.as_str()))
+        let name = self.node.outputs.get(output);
+        name.is_some_and(|name| self.scope.returns(name) || !self.scope.readers(name).is_empty())
     }
 
     /// The node that made the tensor's elements, past those that only move them or do nothing.

@@ -23,7 +23,7 @@ pub struct Base {
     /// For structs, the offset and the path of each cell.
     members: Rc<[(i128, String)]>,
     /// Whether a contract can use the name too.
-    pub is_lasting: bool,
+    is_lasting: bool,
 }
 
 impl Base {
@@ -141,18 +141,17 @@ impl Executor<'_> {
 
     /// How a contract would name the cell.
     pub fn path_to(&self, at: Pointer) -> Option<String> {
-        let base = self.bases.get(&at.block).filter(|base| base.is_lasting && is_given(at.block))?;
-        base.cell(at.offset, &|index| index.as_int().map(|index| index.to_string()))
+        self.given_base(at.block)?.cell(at.offset, &|index| index.as_int().map(|index| index.to_string()))
+    }
+
+    /// The pointer by which the caller gave the block.
+    pub fn given_base(&self, block: Term) -> Option<&Base> {
+        self.bases.get(&block).filter(|base| base.is_lasting && is_given(block))
     }
 
     /// Adds the inputs that the body has come to read.
     pub fn name_inputs(&self, names: &mut Names) {
-        names.bases = self
-            .bases
-            .iter()
-            .filter(|(block, base)| base.is_lasting && is_given(**block))
-            .map(|(block, base)| (*block, base.clone()))
-            .collect();
+        names.bases = self.bases.keys().filter_map(|block| Some((*block, self.given_base(*block)?.clone()))).collect();
         names.on_entry = self.inputs.values.values().copied().collect();
     }
 

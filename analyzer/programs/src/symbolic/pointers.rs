@@ -47,8 +47,7 @@ impl Executor<'_> {
         let (bytes, _) = self.measures(pointer.block);
         let has_moved = |is_within: &dyn Fn(Term) -> Term| {
             by_cases(pointer.block, &|block| {
-                let given = self.bases.get(&block).filter(|base| base.is_lasting && is_given(block));
-                given.map_or(Term::bool(false), |base| is_within(pointer.offset - base.offset))
+                self.given_base(block).map_or(Term::bool(false), |base| is_within(pointer.offset - base.offset))
             })
         };
         (pointer.offset.at_least(-before) | has_moved(&|by| by.at_least(-before)))
