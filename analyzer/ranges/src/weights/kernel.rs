@@ -3,6 +3,7 @@
 //! Each is written once, over lanes that the compiler can map to vectors, and inlined into a job that is vectorised.
 
 use std::array;
+use std::hint::black_box;
 
 const LANES: usize = 8;
 
@@ -56,23 +57,24 @@ pub fn add_rows<W: Weight, const ROWS: usize>(rows: [&[W]; ROWS], factors: [(f64
 /// The sums of one row of weights, each under its own factor.
 #[inline(always)]
 pub fn dot<W: Weight>(row: &[W], middles: &[f64], radii: &[f64]) -> Sums<f64> {
-    let mut lanes = [[0.0; LANES]; 3];
-    let mut add = |lane: usize, weight: W, middle: f64, radius: f64| {
+    let terms = |weight: W, middle: f64, radius: f64| {
         let weight = weight.value();
-        lanes[0][lane] += middle * weight;
-        lanes[1][lane] += radius * weight.abs();
-        lanes[2][lane] += (middle * weight).abs();
+        [middle * weight, radius * weight.abs(), (middle * weight).abs()]
     };
-    let (blocks, rest) = row.as_chunks::<LANES>();
+    let ((blocks, rest), mut lanes) = (row.as_chunks::<LANES>(), [[0.0; LANES]; 3]);
     for ((weights, middles), radii) in
         blocks.iter().zip(middles.as_chunks::<LANES>().0).zip(radii.as_chunks::<LANES>().0)
     {
         for lane in 0..LANES {
-            add(lane, weights[lane], middles[lane], radii[lane]);
+            let terms = terms(weights[lane], middles[lane], radii[lane]);
+            (0..3).for_each(|sum| lanes[sum][lane] += terms[sum]);
         }
     }
+    // A compiler that sees how the lanes are added up takes the three sums for the lanes, which is three times as slow.
+    let mut lanes = black_box(lanes);
     for at in row.len() - rest.len()..row.len() {
-        add(0, row[at], middles[at], radii[at]);
+        let terms = terms(row[at], middles[at], radii[at]);
+        (0..3).for_each(|sum| lanes[sum][0] += terms[sum]);
     }
     array::from_fn(|sum| lanes[sum].iter().sum())
 }
