@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub use expr::{Binary, CastMode, Distribution, Expr, Fold, FoldOp, Kind, Literal, Lookup, LookupMode, Operand, Unary};
 pub use index::Index;
 pub use plan::{Plan, PlanNode, Step};
+use rustc_hash::FxHashSet;
 use tensorproof_domains::size::{Cond, Size, Symbol};
 
 use crate::{Array, DType};
@@ -113,11 +114,14 @@ impl Definition {
             _ => Vec::new(),
         };
         for expr in self.expressions() {
-            expr.visit(&mut |part| match part.kind() {
-                Kind::Load(tensor, _) if operands.iter().all(|known| known.id != tensor.id) => operands.push(tensor),
-                _ => {}
+            expr.visit(&mut |part| {
+                if let Kind::Load(tensor, _) = part.kind() {
+                    operands.push(tensor);
+                }
             });
         }
+        let mut seen = FxHashSet::default();
+        operands.retain(|operand| seen.insert(operand.id));
         operands
     }
 }

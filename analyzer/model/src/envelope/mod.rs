@@ -28,6 +28,7 @@ const BUDGETS: [usize; 3] = [600_000, 250_000, 60_000];
 const BYTES_PER_STAGE: usize = 150_000;
 /// The facts of a dim, and the questions on it, take about as long as this many stages.
 const STAGES_PER_DIM: usize = 8;
+/// Of reading limits off, but for those rounds that bring more nodes within reach.
 const MOST_ROUNDS: usize = 12;
 /// A normal number is further out than this once in 10^23 draws.
 const AMPLE_DEVIATIONS: u32 = 10;
@@ -108,8 +109,9 @@ impl Search<'_> {
     }
 
     fn read_off(&mut self, cases: &[Analysis]) {
-        let mut limits = direct_limits(cases);
-        for _ in 0..MOST_ROUNDS {
+        let read = |cases: &[Analysis]| (direct_limits(cases), cases.iter().map(|case| case.log.skipped.len()).sum());
+        let ((mut limits, mut skipped), mut rounds): ((_, usize), _) = (read(cases), 0);
+        while rounds < MOST_ROUNDS {
             let before = restrictions(&self.limits);
             for limit in limits {
                 if self.is_satisfiable(std::slice::from_ref(&limit.restriction)) {
@@ -119,7 +121,9 @@ impl Search<'_> {
             if self.probes == 0 || restrictions(&self.limits) == before {
                 break;
             }
-            limits = self.with(&[], Effort::Quick, direct_limits).unwrap_or_default();
+            let (next, still_skipped) = self.with(&[], Effort::Quick, read).unwrap_or_default();
+            rounds += usize::from(still_skipped >= skipped);
+            (limits, skipped) = (next, still_skipped);
         }
     }
 

@@ -29,7 +29,11 @@ pub fn search(search: &mut Search, violated: &BTreeSet<Key>) -> Vec<Limit> {
     // First from the least sizes, then from usual ones, at which some of the proof may be out of reach.
     for from_usual in [false, true].into_iter().skip(usize::from(!hopeless.is_empty())) {
         let limits = widen_from(search, &contract, &open, (parameters.clone(), hopeless.clone()), from_usual);
-        if limits.iter().all(|limit| is_worth_offering(search, &contract, limit, violated)) {
+        // Each dim may take an analysis and a search, and where there are many they are at one level.
+        let (dims, others): (Vec<_>, Vec<_>) =
+            limits.iter().partition(|limit| matches!(limit.restriction, Restriction::Dim { .. }));
+        let mut examined = dims.into_iter().take(MOST_RELEASED_ALONE).chain(others);
+        if examined.all(|limit| is_worth_offering(search, &contract, limit, violated)) {
             return limits;
         }
     }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use rustc_hash::FxHashMap;
 use tensorproof_domains::size::{Size, Symbol};
 use tensorproof_interpreter::scalar;
 use tensorproof_ir::contract::{Ascending, Contract, InputSpec};
@@ -52,9 +53,9 @@ impl<'a> Space<'a> {
     /// `None` if a witness could not hold some input, such as a sequence.
     pub fn new(analysis: &'a Analysis) -> Option<Self> {
         let (plan, mut inputs) = (&analysis.plan, Vec::new());
-        let tables = tables(plan);
+        let (tables, ids) = (tables(plan), FxHashMap::from_iter(plan.inputs.iter().map(|(name, id)| (name, *id))));
         for info in analysis.model.graph.required_inputs() {
-            let tensor = plan.inputs.iter().find(|(name, _)| *name == info.name).map(|(_, id)| *id);
+            let tensor = ids.get(&info.name).copied();
             let declared = match info.declared.as_ref()? {
                 Type::Optional(_) if tensor.is_none() => continue,
                 Type::Optional(inner) => inner,

@@ -17,6 +17,8 @@ pub struct Builder {
     stage: (usize, usize),
     /// For each neuron of that stage, how many others of it lie on a path to it.
     depths: Vec<usize>,
+    /// That stage's groups at each depth.
+    at_depth: Vec<Vec<usize>>,
 }
 
 /// The neurons that will share a layer. Their weights name neurons by the order in which they were made.
@@ -28,7 +30,8 @@ struct Group {
 
 impl Builder {
     pub fn new(inputs: usize) -> Self {
-        Self { inputs, priors: vec![UNBOUNDED; inputs], groups: Vec::new(), stage: (inputs, 0), depths: Vec::new() }
+        let (groups, depths, at_depth) = Default::default();
+        Self { inputs, priors: vec![UNBOUNDED; inputs], groups, stage: (inputs, 0), depths, at_depth }
     }
 
     /// The neurons that follow get layers of their own.
@@ -36,12 +39,14 @@ impl Builder {
         self.groups[self.stage.1..].sort_by_key(|group| group.depth);
         self.stage = (self.priors.len(), self.groups.len());
         self.depths.clear();
+        self.at_depth.clear();
     }
 
     pub fn undo_stage(&mut self) {
         self.priors.truncate(self.stage.0);
         self.groups.truncate(self.stage.1);
         self.depths.clear();
+        self.at_depth.clear();
     }
 
     /// `None` if the form rounds too much to be bounded.
@@ -97,9 +102,10 @@ impl Builder {
     ) -> &mut Weights {
         let in_stage = sources.filter_map(|source| source.checked_sub(self.stage.0));
         let depth = in_stage.map(|source| self.depths[source] + 1).max().unwrap_or(0);
-        let found = (self.stage.1..self.groups.len())
-            .find(|at| self.groups[*at].depth == depth && fits(&self.groups[*at].weights));
+        self.at_depth.resize(self.at_depth.len().max(depth + 1), Vec::new());
+        let found = self.at_depth[depth].iter().copied().find(|at| fits(&self.groups[*at].weights));
         let at = found.unwrap_or_else(|| {
+            self.at_depth[depth].push(self.groups.len());
             self.groups.push(Group { members: Vec::new(), depth, weights: empty() });
             self.groups.len() - 1
         });

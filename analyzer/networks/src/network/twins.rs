@@ -19,8 +19,12 @@ enum Key {
 
 pub fn find(layers: &mut [Layer], neurons: usize) {
     let (mut firsts, mut known): (Vec<_>, _) = ((0..neurons).collect(), FxHashMap::<Key, usize>::default());
-    let first_alike =
-        |at: usize| (0..at).find(|other| are_alike(&layers[at].weights, &layers[*other].weights)).unwrap_or(at);
+    let mut distinct = Vec::<usize>::new();
+    let first_alike = |at: usize| {
+        let first = distinct.iter().copied().find(|other| are_alike(&layers[at].weights, &layers[*other].weights));
+        distinct.extend(first.is_none().then_some(at));
+        first.unwrap_or(at)
+    };
     let alike: Vec<_> = (0..layers.len()).map(first_alike).collect();
     for (at, layer) in layers.iter_mut().enumerate() {
         let (keys, width): (Vec<_>, _) = match &layer.weights {
@@ -59,6 +63,7 @@ fn are_alike(a: &Weights, b: &Weights) -> bool {
     match (a, b) {
         (Weights::Block(a), Weights::Block(b)) => a.terms == b.terms && a.by_filter == b.by_filter,
         (Weights::Rows(a), Weights::Rows(b)) => a.activation == b.activation,
+        (Weights::Products(_), Weights::Products(_)) => true,
         _ => false,
     }
 }
