@@ -311,3 +311,14 @@ fn a_report_on_several_models_spares_the_weights_of_each() {
 mod folders;
 #[path = "cli/guard.rs"]
 mod guard;
+
+#[test]
+fn each_of_many_dims_that_broadcast_gets_its_limit() {
+    let (folder, count) = (Folder::new(), 112);
+    let inputs: String = (1..=count).map(|k| format!(", float[d{k}] x{k}")).collect();
+    let nodes: String = (1..=count).map(|k| format!("t{k} = Add (t{}, x{k})\n", k - 1)).collect();
+    let graph = format!("g (float[n] t0{inputs}) => (float[?] t{count}) {{ {nodes} }}");
+    folder.write("g.onnxtxt", format!(r#"<ir_version: 10, opset_import: ["" : 21]> {graph}"#));
+    let contract = folder.expect("infer g.onnxtxt --range *=-1..1", 0).stdout;
+    assert!(contract.contains("d112 == n"), "{contract}");
+}

@@ -87,7 +87,8 @@ impl<'a> Scope<'a> {
         call: Option<Call<'a>>,
     ) -> Result<Self> {
         let (values, declarations, wiring, lacking) = Default::default();
-        let mut scope = Self { model, opsets, graph, values, declarations, wiring, refusal: None, lacking, outer, call };
+        let mut scope =
+            Self { model, opsets, graph, values, declarations, wiring, refusal: None, lacking, outer, call };
         for (name, value) in &graph.initializers {
             scope.values.insert(name, Value::Tensor(constant(machine, value)?));
         }

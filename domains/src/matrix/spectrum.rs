@@ -105,7 +105,7 @@ mod tests {
         let rng = &mut fastrand::Rng::with_seed(1);
         for round in 0..40 {
             // The first has several bands.
-            let (rows, least) = if round == 0 { (BAND + 9, BAND + 2) } else { (rng.usize(1..12), 1) };
+            let (rows, least) = if round == 0 { (3 * BAND[0] + 9, 3 * BAND[0] + 2) } else { (rng.usize(1..12), 1) };
             let [a, b] = [(); 2].map(|()| {
                 let columns = rng.usize(least..least + 19);
                 Matrix { rows, columns, cells: (0..rows * columns).map(|_| rng.f64() - 0.4).collect() }

@@ -95,7 +95,13 @@ impl Interpreter<'_> {
     }
 
     /// The same where the first side has one span of lanes.
-    fn around(&self, dtype: DType, span: Range<usize>, sides: &[Instruction; 2], points: &Points) -> Result<Row, Fault> {
+    fn around(
+        &self,
+        dtype: DType,
+        span: Range<usize>,
+        sides: &[Instruction; 2],
+        points: &Points,
+    ) -> Result<Row, Fault> {
         let mut row = Row::from(Lanes::zeros(dtype, points.lanes));
         let parts = [(&sides[1], 0..span.start), (&sides[0], span.clone()), (&sides[1], span.end..points.lanes)];
         for (side, lanes) in parts.into_iter().filter(|(_, lanes)| !lanes.is_empty()) {

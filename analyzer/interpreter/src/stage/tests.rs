@@ -139,6 +139,33 @@ fn random_expressions_agree_with_a_plain_walk() {
 }
 
 #[test]
+fn a_stage_in_parts_agrees_with_a_plain_walk() {
+    let (mut rng, mut bench) = (Rng::with_seed(6), Bench::default());
+    let table = bench.small(DType::F64, &[7, 5], &mut rng);
+    for shape in [[9, 40, 30], [3, 300, 11], [400, 5, 7], [2, 1, 5000]] {
+        (0..6).for_each(|_| bench.agrees(&shape, |i| random_expr(&mut rng, i, i, &table, 2)));
+    }
+    let last_row_is_zero = |i: &Index| Expr::size(Size::from(98) - &i[0]);
+    let fault = bench.map(&[99, 99], |i| Expr::size(&i[1]) / last_row_is_zero(i)).unwrap_err();
+    assert_eq!(fault.rule, Rule::DivZero);
+    let wrapped = bench.map(&[99, 99], |i| Expr::size(&i[0] * 2).cast(DType::I8)).unwrap();
+    assert_eq!(wrapped.overflowed.unwrap(), "128 does not fit in int8");
+}
+
+#[test]
+fn a_window_takes_the_lanes_that_its_guard_allows() {
+    let (mut rng, mut bench) = (Rng::with_seed(7), Bench::default());
+    let row = bench.small(DType::F64, &[40], &mut rng);
+    for _ in 0..300 {
+        let (step, shift) = (rng.i32(-5..=5), rng.i32(-60..100));
+        let at = |i: &Index| &i[0] * step + shift;
+        let is_inside = |i: &Index| at(i).at_least(0) & at(i).below(40);
+        bench.agrees(&[rng.usize(1..50)], |i| Expr::guard(is_inside(i), row.at(&[at(i)]), 9.0));
+        bench.agrees(&[rng.usize(1..50)], |i| Expr::guard(!is_inside(i), row.at(&[0.into()]), row.at(&[at(i)])));
+    }
+}
+
+#[test]
 fn matrix_products_agree_with_a_plain_walk() {
     let mut rng = Rng::with_seed(6);
     for dtype in [DType::F32, DType::F16, DType::F64, DType::I32] {
@@ -233,6 +260,8 @@ fn limits_end_a_stage_with_a_message() {
     };
     assert!(message(Settings::default(), &[1 << 40, 1 << 40]).ends_with("memory limit of 4096 MiB"));
     assert_eq!(message(Settings { steps: 5000, ..Settings::default() }, &[9000]), "the run takes more than 5000 steps");
+    let in_parts = message(Settings { steps: 13_000, ..Settings::default() }, &[100, 100]);
+    assert_eq!(in_parts, "the run takes more than 13000 steps");
     let deadline = Deadline::default();
     deadline.cancel();
     assert_eq!(message(Settings { deadline, ..Settings::default() }, &[1 << 20]), "the time limit has passed");

@@ -110,11 +110,12 @@ impl Search<'_> {
 
     fn read_off(&mut self, cases: &[Analysis]) {
         let read = |cases: &[Analysis]| (direct_limits(cases), cases.iter().map(|case| case.log.skipped.len()).sum());
-        let ((mut limits, mut skipped), mut rounds): ((_, usize), _) = (read(cases), 0);
+        let ((mut limits, mut skipped), mut rounds): ((Vec<_>, usize), _) = (read(cases), 0);
         while rounds < MOST_ROUNDS {
             let before = restrictions(&self.limits);
+            let all_agree = limits.len() > 1 && self.is_satisfiable(&restrictions(&limits));
             for limit in limits {
-                if self.is_satisfiable(std::slice::from_ref(&limit.restriction)) {
+                if all_agree || self.is_satisfiable(std::slice::from_ref(&limit.restriction)) {
                     self.add(limit);
                 }
             }

@@ -173,7 +173,8 @@ impl Survey {
         let (key, tops) = ((relevant_sizes(falsifier, dims), with_key(falsifier, recipe)), falsifier.tops());
         let needed = tops.iter().copied().max().unwrap_or(0);
         let (known, allowed) = (self.runs.get(&key), longest.min(falsifier.steps));
-        if known.is_none_or(|known| known.reach < needed && !(known.allowed >= allowed && known.fell_short(falsifier))) {
+        if known.is_none_or(|known| known.reach < needed && !(known.allowed >= allowed && known.fell_short(falsifier)))
+        {
             // A recipe that has been asked for twice will be again, so the second run goes twice as far.
             let reach = if known.is_some() { needed * 2 + 16 } else { needed };
             let nodes = self.open.iter().copied().take_while(|top| *top <= reach).chain(tops).collect();
