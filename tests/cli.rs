@@ -142,29 +142,6 @@ fn a_model_is_converted_to_bfloat16_though_onnx_runtime_lacks_the_kernels() {
     folder.expect("check b.onnx --range x=0..1 --runtime standard", 0);
 }
 
-/// The files of `tests/stored` are as release 0.1 read and wrote them. They must never be edited or written again.
-#[test]
-fn the_files_of_the_first_release_still_open() {
-    let (folder, stored) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/0.1"));
-    for file in fs::read_dir(stored).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
-    }
-    let json = |line: &str| serde_json::from_str::<Value>(line).unwrap();
-
-    let report = json(&folder.expect("check step.onnxtxt --contract every-key.toml --format json", 0).stdout);
-    assert_eq!(report["tensors"]["ids"]["range"], json("[0, 4]"));
-    assert_eq!(report["tensors"]["gains"]["range"], json("[0.0, 2.0]"));
-    assert_eq!(report["waived"][0]["reason"], "the tokenizer never gives 4");
-
-    let now = folder.expect("check lookup.onnxtxt ratio.c --baseline baseline.json --format json", 0).stdout;
-    let fingerprints =
-        |text: &str| Vec::from_iter(text.lines().map(|line| json(line)["findings"][0]["fingerprint"].clone()));
-    assert_eq!(fingerprints(&now), fingerprints(&folder.read("baseline.json")));
-
-    let stop = folder.expect("run lookup.onnxtxt --inputs lookup-1-index.npz", 1).stderr;
-    assert!(stop.starts_with("error[index] at /embed/Gather: index 4 "), "{stop}");
-}
-
 #[test]
 fn a_witness_is_saved_and_fails_again_under_run() {
     let folder = Folder::new();
@@ -311,6 +288,8 @@ fn a_report_on_several_models_spares_the_weights_of_each() {
 mod folders;
 #[path = "cli/guard.rs"]
 mod guard;
+#[path = "cli/stored.rs"]
+mod stored;
 
 #[test]
 fn each_of_many_dims_that_broadcast_gets_its_limit() {
