@@ -17,7 +17,7 @@ use crate::precision::widened_array;
 
 /// What preparing a run costs, for each node of the model and each element of the inputs.
 const NODE_STEPS: u64 = 100;
-const ELEMENT_STEPS: u64 = 16;
+const ELEMENT_STEPS: u64 = 32;
 
 /// The search for a witness of one obligation.
 pub struct Falsifier<'a> {
