@@ -12,7 +12,7 @@ use tensorproof_ir::{Array, DType, Scalar};
 use crate::evaluate::{Evaluator, MOST_CELLS, MOST_CHANNELS, product, sum};
 use crate::primitive::{anything, of_scalar, stored, wrap};
 use crate::rewrites::Affine;
-use crate::syntax::{contains, reshaped_index};
+use crate::syntax::reshaped_index;
 use crate::{Check, Content, Entry, Values, integers, relations};
 
 /// How many rearrangements of weights may be stacked before one gets a table of its own.
@@ -104,7 +104,7 @@ impl Values {
         let varies = |part: &Expr| matches!(part.kind(), Kind::Random(_) | Kind::Size(_));
         match &step.definition {
             Definition::Constant(_) => true,
-            Definition::Map(expr) => from_constants() && !contains(expr, varies),
+            Definition::Map(expr) => from_constants() && !expr.contains(varies),
             Definition::Reshape(_) | Definition::Lemma { .. } => from_constants(),
             _ => false,
         }
@@ -168,9 +168,7 @@ impl Evaluator<'_> {
             Kind::Load(of, _) => of.dtype.bits() != 8 || !is_stored(of),
             kind => !matches!(kind, Kind::Cast(..) | Kind::Binary(Binary::Sub, ..)),
         };
-        step.tensor.dtype == DType::I32
-            && !contains(expr, is_other)
-            && step.tensor.count().as_usize() > Some(MOST_CELLS)
+        step.tensor.dtype == DType::I32 && !expr.contains(is_other) && step.tensor.count().as_usize() > Some(MOST_CELLS)
     }
 
     /// An end that may be NaN bounds nothing.

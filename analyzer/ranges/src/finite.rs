@@ -7,7 +7,6 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Plan, PlanNo
 use tensorproof_ir::{DType, Rule};
 
 use crate::evaluate::Evaluator;
-use crate::syntax::contains;
 use crate::{Check, Content, Values};
 
 impl Values {
@@ -98,9 +97,9 @@ impl Values {
         let divides = |range: &dyn Fn(&Tensor) -> FloatRange| {
             let overflowed = |part: &Expr| matches!(part.kind(), Kind::Load(of, _) if node.steps.contains(&of.id.0) && range(of).may_be_infinite());
             let divides =
-                |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if contains(by, overflowed));
+                |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Div, _, by) if by.contains(overflowed));
             let mut expressions = plan.steps[node.steps.clone()].iter().flat_map(|step| step.definition.expressions());
-            expressions.any(|expr| contains(expr, divides))
+            expressions.any(|expr| expr.contains(divides))
         };
         divides(&|tensor| self.range(tensor.id)) && {
             let evaluator = self.given(plan, node, facts, FloatRange::FINITE);
@@ -169,9 +168,9 @@ pub fn computes_floats(step: &Step) -> bool {
         part.dtype.is_float() && !moves
     };
     match &step.definition {
-        Definition::Map(expr) => contains(expr, computes),
+        Definition::Map(expr) => expr.contains(computes),
         Definition::Scatter(scatter) => {
-            step.tensor.dtype.is_float() && scatter.combine.is_some() || contains(&scatter.value, computes)
+            step.tensor.dtype.is_float() && scatter.combine.is_some() || scatter.value.contains(computes)
         }
         Definition::Between(..) | Definition::Unknown => step.tensor.dtype.is_float(),
         _ => false,

@@ -14,13 +14,9 @@ pub fn substitute(size: &Size, values: &[(u32, Size)]) -> Size {
     }
 }
 
-pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool + Copy) -> bool {
-    wanted(expr) || expr.children().any(|child| contains(child, wanted))
-}
-
 /// Whether an index, extent or guard in the expression mentions the variable.
 pub fn mentions(expr: &Expr, variable: &Symbol) -> bool {
-    contains(expr, |part| own_sizes(part).iter().any(|size| size.mentions(variable)))
+    expr.contains(|part| own_sizes(part).iter().any(|size| size.mentions(variable)))
 }
 
 fn own_sizes(expr: &Expr) -> Vec<&Size> {
@@ -89,5 +85,5 @@ pub fn load_of(expr: &Expr, id: TensorId) -> Option<&Expr> {
 
 /// Whether each element depends on a fixed number of others, chosen by position alone.
 pub fn is_pointwise(expr: &Expr) -> bool {
-    !contains(expr, |part| matches!(part.kind(), Kind::Fold(_) | Kind::Lookup(..) | Kind::Random(_)))
+    !expr.contains(|part| matches!(part.kind(), Kind::Fold(_) | Kind::Lookup(..) | Kind::Random(_)))
 }

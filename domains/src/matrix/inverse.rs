@@ -11,8 +11,13 @@ impl Matrix {
     ///
     /// For any `X`, if `‖X S Xᵀ - I‖ ≤ ρ < 1` then `S ⪰ (1 - ρ)(XᵀX)⁻¹`, so `S⁻¹ ⪯ XᵀX / (1 - ρ)`. So `X` is a guess.
     pub fn inverse_from_above(self) -> Option<Self> {
-        let size = self.rows;
         let root = self.clone().inverse_root()?;
+        self.inverse_by(&root)
+    }
+
+    /// The guess must be zero above its diagonal.
+    fn inverse_by(self, root: &Self) -> Option<Self> {
+        let size = self.rows;
         let half = Self::partial_product(root.view(), self.view(), Cells::Lower, Terms::UpToRow);
         let (square, own_size) = (root.frobenius().powi(2), self.frobenius());
         drop(self);
@@ -84,6 +89,24 @@ mod tests {
             let bound = Matrix::product(y.transposed(), Matrix::product(inverse.view(), y.view()).view())[(0, 0)];
             let exact = Matrix::product(x.transposed(), y.view())[(0, 0)];
             assert!(exact <= bound && bound <= 1.001 * exact, "{size}: {exact} {bound}");
+        }
+    }
+
+    #[test]
+    fn a_poor_guess_gives_a_bound_or_none() {
+        let size = 2 * BAND[0] + 5;
+        let identity = Matrix::from_fn(size, size, |row, column| f64::from(row == column));
+        for (row, column) in [(0, 0), (1, 0), (size - 1, 0), (BAND[0], BAND[0] - 1), (size - 1, size - 1)] {
+            let with_error = |error: f64| {
+                let mut root = identity.clone();
+                root[(row, column)] -= error;
+                identity.clone().inverse_by(&root)
+            };
+            // The guess shrinks this direction most, and the bound must still stretch it.
+            let x = Matrix::from_fn(size, 1, |at, _| f64::from(at == row || at == column));
+            let stretched = Matrix::product(with_error(0.003).unwrap().view(), x.view());
+            assert!(Matrix::product(x.transposed(), stretched.view())[(0, 0)] >= x.cells.iter().sum());
+            assert_eq!(with_error(0.009), None, "{row} {column}");
         }
     }
 

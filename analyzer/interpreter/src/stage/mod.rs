@@ -145,7 +145,9 @@ impl Nest {
     fn fill(&self, meter: &Meter) -> Result<Evaluated, Fault> {
         let count = meter.admit(self.body.dtype, &shape_of(&self.loops))?;
         let along = row_axis(&self.loops, false);
-        let across = (0..self.loops.len()).filter(|axis| Some(*axis) != along && count >= 2 * ELEMENTS_OF_A_PART);
+        // The parts are still held while they are joined.
+        let is_shared = count >= 2 * ELEMENTS_OF_A_PART && meter.admit(self.body.dtype, &[2, count]).is_ok();
+        let across = (0..self.loops.len()).filter(|axis| is_shared && Some(*axis) != along && self.loops[*axis].1 > 1);
         let (buffer, mishaps) = match across.max_by_key(|axis| (self.loops[*axis].1.min(MOST_PARTS), Reverse(*axis))) {
             None => self.fill_part(None, meter)?,
             Some(axis) => {

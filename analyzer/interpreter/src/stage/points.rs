@@ -256,7 +256,7 @@ pub enum Test {
 /// Where a test holds.
 pub enum Truth {
     Uniform(bool),
-    /// In these lanes, of which there is one. A window's padding gives that.
+    /// In these lanes, of which there is at least one. A window's padding gives that.
     Span(Range<usize>),
     Each(Vec<bool>),
 }

@@ -273,6 +273,11 @@ impl Expr {
         self.children().for_each(|child| child.visit(visitor));
     }
 
+    /// Whether the expression or any part of it is wanted.
+    pub fn contains(&self, wanted: impl Fn(&Expr) -> bool + Copy) -> bool {
+        wanted(self) || self.children().any(|child| child.contains(wanted))
+    }
+
     /// The same operation on what `child` makes of its children, and `size` of its own sizes.
     pub fn rebuild(&self, child: &mut dyn FnMut(&Expr) -> Expr, size: &mut dyn FnMut(&Size) -> Size) -> Self {
         let kind = match self.kind() {

@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 use tensorproof_domains::size::{Cond, Size};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::report::{Envelope, Finding, Limit, Note, Report, Restriction, Site};
-use tensorproof_ir::stage::Definition;
 use tensorproof_ir::{Rule, Scalar, Status};
 
 use crate::graph::{Analysis, contract_facts};
@@ -24,6 +23,7 @@ use crate::{Options, witness};
 
 /// The work that a search may take, in stages analysed: for `infer`, without a contract, and with one.
 const BUDGETS: [usize; 3] = [600_000, 250_000, 60_000];
+const MOST_PROBES: usize = 600;
 /// Reading this many bytes of weights takes about as long as one stage.
 const BYTES_PER_STAGE: usize = 150_000;
 /// The facts of a dim, and the questions on it, take about as long as this many stages.
@@ -45,16 +45,15 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     }
     let has_contract = first.contract.path.is_some() || !entries(first.contract).is_empty();
     let budget = BUDGETS[if first.options.infer { 0 } else { 1 + usize::from(has_contract) }];
-    let weights = first
-        .plan
-        .steps
-        .iter()
-        .map(|step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 });
-    let stages = cases.iter().map(|case| case.plan.steps.len()).sum::<usize>();
-    let cost = stages + weights.sum::<usize>() / BYTES_PER_STAGE + first.dims.len() * STAGES_PER_DIM + 20;
-    let options = first.options.for_search();
-    let mut search =
-        Search { first, options, probes: (budget / cost).min(600), limits: Vec::new(), effort: Effort::Quick };
+    let (options, cost) = (first.options.for_search(), cost_of(cases));
+    let mut search = Search {
+        first,
+        options,
+        left: budget.min(MOST_PROBES * cost),
+        cost,
+        limits: Vec::new(),
+        effort: Effort::Quick,
+    };
     search.read_off(cases);
     let read_off = search.limits.len();
     let is_ordinary_failure = |found: &&Finding| found.status == Status::Violated && !found.needs_huge_input;
@@ -81,13 +80,25 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
 struct Search<'a> {
     first: &'a Analysis<'a>,
     options: Options,
-    /// How many more analyses the budget allows.
-    probes: usize,
+    /// What is left of the budget, and what the first analysis would take of it.
+    left: usize,
+    cost: usize,
     limits: Vec<Limit>,
     effort: Effort,
 }
 
+/// The work of an analysis, in stages.
+fn cost_of(cases: &[Analysis]) -> usize {
+    let stages: usize = cases.iter().map(|case| case.plan.steps.len()).sum();
+    stages + cases[0].weight_bytes() / BYTES_PER_STAGE + cases[0].dims.len() * STAGES_PER_DIM + 20
+}
+
 impl Search<'_> {
+    /// How many more analyses the budget allows.
+    fn probes(&self) -> usize {
+        self.left / self.cost
+    }
+
     fn contract(&self, more: &[Restriction]) -> Option<Contract> {
         restricted(
             self.first.model,
@@ -98,9 +109,12 @@ impl Search<'_> {
 
     /// Analyses the model under the limits so far and some more. `None` if nothing satisfies them, or time is up.
     fn with<T>(&mut self, more: &[Restriction], effort: Effort, read: impl FnOnce(&[Analysis]) -> T) -> Option<T> {
-        self.probes = self.probes.saturating_sub(1);
+        self.left = self.left.saturating_sub(self.cost);
         let contract = self.contract(more)?;
         let cases = passes::analyse(self.first.model, &contract, &self.options, effort).ok()?;
+        // A limit on a dim may have a loop followed trip by trip, which the first analysis did not do.
+        let rolled_back: usize = cases.iter().map(|case| case.log.rolled_back).sum();
+        self.left = self.left.saturating_sub(rolled_back + cost_of(&cases).saturating_sub(self.cost));
         cases.iter().all(|case| !case.timed_out).then(|| read(&cases))
     }
 
@@ -119,7 +133,7 @@ impl Search<'_> {
                     self.add(limit);
                 }
             }
-            if self.probes == 0 || restrictions(&self.limits) == before {
+            if self.probes() == 0 || restrictions(&self.limits) == before {
                 break;
             }
             let (next, still_skipped) = self.with(&[], Effort::Quick, read).unwrap_or_default();

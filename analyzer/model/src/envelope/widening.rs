@@ -215,7 +215,7 @@ fn narrowest(search: &mut Search, contract: &Contract, open: &[Key]) -> Option<(
         if best.as_ref().is_none_or(|(_, known)| rules(&left) < rules(known)) {
             best = Some((parameters.clone(), left));
         }
-        if search.probes == 0 || best.as_ref().is_some_and(|(_, left)| left.is_empty()) {
+        if search.probes() == 0 || best.as_ref().is_some_and(|(_, left)| left.is_empty()) {
             break;
         }
     }
@@ -315,7 +315,7 @@ impl Widener<'_, '_> {
             (if good == 0 { start } else { round[good - 1] }, round.get(bad - 1).copied().unwrap_or(largest));
         let is_exact =
             kind == Kind::Integer && bad < 2f64.powi(53) || kind == Kind::Dim && (group.len() == 1 || bad <= 1024.0);
-        while is_exact && bad - good > 1.0 && self.search.probes > 40 {
+        while is_exact && bad - good > 1.0 && self.search.probes() > 40 {
             let middle = ((good + bad) / 2.0).floor();
             if self.try_level(group, middle) { good = middle } else { bad = middle }
         }
@@ -327,7 +327,7 @@ impl Widener<'_, '_> {
 
     /// Keeps the change if the proof holds with it. Without budget, nothing more is tried.
     fn try_change(&mut self, group: &[usize], change: impl Fn(&mut Parameter)) -> bool {
-        if group.is_empty() || self.search.probes == 0 {
+        if group.is_empty() || self.search.probes() == 0 {
             return group.is_empty();
         }
         let mut parameters = self.parameters.clone();

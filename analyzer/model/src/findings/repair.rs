@@ -3,7 +3,7 @@
 use tensorproof_domains::float::Format;
 use tensorproof_domains::size::Atom;
 use tensorproof_ir::report::Restriction;
-use tensorproof_ir::stage::{Binary, Kind, Unary};
+use tensorproof_ir::stage::{Binary, Expr, Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
 use crate::graph::Analysis;
@@ -127,17 +127,18 @@ fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: D
 /// The usual guard for the node, if it can fail on operands of modest size.
 pub fn guard(analysis: &Analysis, obligation: &Obligation) -> Option<&'static str> {
     let steps = obligation.node.map_or(0..0, |node| analysis.plan.nodes[node].steps.clone());
+    let reads_data = |operand: &Expr| operand.contains(|part| matches!(part.kind(), Kind::Load(..) | Kind::Random(_)));
     let mut guard = None;
     for expr in analysis.plan.steps[steps].iter().flat_map(|step| step.definition.expressions()) {
         expr.visit(&mut |part| {
             guard = guard.or(match part.kind() {
-                Kind::Unary(Unary::Exp, _) => {
+                Kind::Unary(Unary::Exp, a) if reads_data(a) => {
                     Some("subtract the row's maximum before the exponential, and mask with a large finite number")
                 }
-                Kind::Unary(Unary::Log | Unary::Sqrt, _) => {
+                Kind::Unary(Unary::Log | Unary::Sqrt, a) if reads_data(a) => {
                     Some("keep the operand above zero with a Max or a small added constant")
                 }
-                Kind::Binary(Binary::Div, ..) => {
+                Kind::Binary(Binary::Div, _, divisor) if reads_data(divisor) => {
                     Some("keep the divisor away from zero with a Max, by a constant that its type can hold")
                 }
                 _ => None,

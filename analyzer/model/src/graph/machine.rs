@@ -152,6 +152,7 @@ impl<'a> Symbolic<'a> {
         for id in (to.steps..plan.steps.len()).map(TensorId) {
             tensor_names.remove(&id);
         }
+        log.rolled_back += plan.steps.len() - to.steps;
         plan.steps.truncate(to.steps);
         plan.nodes.truncate(to.nodes);
         plan.observed.truncate(to.observed);

@@ -32,7 +32,7 @@ use tensorproof_domains::size::{Cond, Facts, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::graph::Model;
 use tensorproof_ir::report::{MemoryPlan, Site};
-use tensorproof_ir::stage::{Plan, Step, TensorId};
+use tensorproof_ir::stage::{Definition, Plan, Step, TensorId};
 use tensorproof_ir::{InputError, Rule};
 use tensorproof_loops::LayerJob;
 use tensorproof_loops::stages::Search;
@@ -103,6 +103,8 @@ pub struct Log {
     pub invariants: Vec<(usize, Arc<[String]>)>,
     pub exhausted: Vec<(Phase, Budget)>,
     pub searches: BTreeMap<TensorId, Search>,
+    /// How many stages were analysed only to guess at a loop.
+    pub rolled_back: usize,
 }
 
 /// Where in an analysis a budget ran out.
@@ -217,6 +219,12 @@ impl Analysis<'_> {
     /// Whether the options or a promise ask for rounding errors.
     pub fn wants_rounding(&self) -> bool {
         self.options.rounding || self.contract.outputs.values().any(|entry| entry.value.max_error.is_some())
+    }
+
+    pub fn weight_bytes(&self) -> usize {
+        let bytes =
+            |step: &Step| if let Definition::Constant(array) = &step.definition { array.bytes().len() } else { 0 };
+        self.plan.steps.iter().map(bytes).sum()
     }
 
     pub fn site(&self, node: Option<usize>) -> Site {

@@ -23,6 +23,8 @@ use crate::witness::space::{Candidate, Input};
 const STEPS: u64 = 24_000_000_000;
 const BLIND_STEPS: u64 = 1_500_000_000;
 const ASCENT_STEPS: u64 = 4_000_000_000;
+/// Enough for the four runs that confirm a difference, at some thousand tokens or pixels.
+const STEPS_PER_WEIGHT_BYTE: u64 = 2000;
 /// The most leads of one kind that are followed.
 const MOST_LEADS: usize = 12;
 /// The least size of each dim, and the fill, of the inputs that follow no lead.
@@ -108,6 +110,12 @@ impl<'a> Search<'a> {
     /// An input of modest sizes and values.
     pub fn ordinary(&self, goal: &Cond) -> Option<Candidate> {
         self.sampler.draw(&self.sampler.sizes(goal, 8)?, |_| Fill::Ordinary, &mut Rng::with_seed(0))
+    }
+
+    /// Tries one ordinary input, for as long as that can take in a model of this size. Its loops may never end.
+    pub fn try_one(&self) -> Option<Found> {
+        let steps = BLIND_STEPS.max(self.doubts.cases[0].weight_bytes() as u64 * STEPS_PER_WEIGHT_BYTE);
+        self.sampler.within(steps, || self.confirm(&self.ordinary(&Cond::TRUE)?, ""))
     }
 
     /// `ascend` is tried when the leads and small inputs show nothing, at sizes that meet a condition.

@@ -152,10 +152,7 @@ impl<'a> Reader<'a> {
 
     fn varies(&self, expr: &Expr) -> bool {
         let values = self.evaluator.values;
-        crate::syntax::contains(
-            expr,
-            |part| matches!(part.kind(), Kind::Load(of, _) if !values.entries[of.id.0].constant),
-        )
+        expr.contains(|part| matches!(part.kind(), Kind::Load(of, _) if !values.entries[of.id.0].constant))
     }
 
     fn sum(&mut self, place: &Place, a: &Expr, b: &Expr) -> Option<(Operation, Vec<usize>)> {

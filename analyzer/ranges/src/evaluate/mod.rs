@@ -22,7 +22,6 @@ pub use self::scope::{MOST_CELLS, MOST_CHANNELS, Variable};
 use crate::Values;
 use crate::cellwise::Cellwise;
 use crate::primitive::{self, anything, wrap};
-use crate::syntax::contains;
 
 pub struct Evaluator<'a> {
     pub values: &'a Values,
@@ -210,7 +209,7 @@ impl<'a> Evaluator<'a> {
         }
         let is_one_value = matches!(op, Binary::Mul | Binary::Equal)
             && self.same(a, b)
-            && !contains(a, |part| matches!(part.kind(), Kind::Random(_)));
+            && !a.contains(|part| matches!(part.kind(), Kind::Random(_)));
         match (dtype.class(), dtype.limits()) {
             (Class::Float(_), _) if is_one_value && op == Binary::Equal => {
                 x.map(|x| primitive::truth(x.nan, !x.without_nan().is_bottom()))

@@ -7,7 +7,7 @@ use tensorproof_ir::stage::{CastMode, Definition, Expr, Kind, Lookup, Tensor, Te
 
 use super::Evaluator;
 use crate::Content;
-use crate::syntax::{contains, number, reshaped_index, substitute};
+use crate::syntax::{number, reshaped_index, substitute};
 
 const COPIES: Budget = Budget::new(32, "copies of a tensor in a row");
 
@@ -21,7 +21,7 @@ impl Evaluator<'_> {
         }
         match &self.plan[tensor.id].definition {
             // Two copies of a random expression would look like one value.
-            Definition::Map(expr) if !contains(expr, |part| matches!(part.kind(), Kind::Random(_))) => {
+            Definition::Map(expr) if !expr.contains(|part| matches!(part.kind(), Kind::Random(_))) => {
                 Some(self.at(expr, index))
             }
             Definition::Reshape(of) => Some(of.at(&reshaped_index(&tensor.shape, &of.shape, index)?)),

@@ -5,7 +5,7 @@ use tensorproof_domains::grid::{Axis, Grid, Table, volume};
 use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind};
 
 use super::{Evaluator, MOST_CHANNELS, binds};
-use crate::syntax::{contains, number};
+use crate::syntax::number;
 use crate::weights::{Question, Source, Totals};
 
 /// Weights are read once for each row of factors only while that takes at most so many products.
@@ -48,7 +48,7 @@ impl Evaluator<'_> {
         };
         [(a, b), (b, a)]
             .into_iter()
-            .filter(|(_, weights)| !contains(weights, is_variable))
+            .filter(|(_, weights)| !weights.contains(is_variable))
             .find_map(|(factor, weights)| Some((factor, self.as_weights(weights, &extent_of).filter(usable)?)))
     }
 

@@ -12,12 +12,11 @@ use tensorproof_ir::stage::{Binary, Definition, Expr, Kind, Scatter, Step};
 use self::walk::Walk;
 use crate::Check;
 use crate::evaluate::Evaluator;
-use crate::syntax::contains;
 
 /// The bounds of an integer step whose table has that hull, and the obligations of any step.
 pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Option<Bounds>, Vec<Check>) {
     let (dtype, facts) = (step.tensor.dtype, evaluator.facts);
-    let has_integers = |expr: &&Expr| contains(expr, |part| part.dtype.limits().is_some());
+    let has_integers = |expr: &&Expr| expr.contains(|part| part.dtype.limits().is_some());
     let is_scatter = matches!(step.definition, Definition::Scatter(_));
     if dtype.limits().is_none() && !is_scatter && !step.definition.expressions().iter().any(has_integers) {
         return (None, Vec::new());
@@ -25,7 +24,7 @@ pub fn examine(evaluator: &mut Evaluator, step: &Step, hull: FloatRange) -> (Opt
     let few = step.contents.as_ref().filter(|contents| contents.len() <= 8);
     let exact = few.into_iter().flatten().map(|element| Bounds::new(element, element)).reduce(|a, b| a.join(&b, facts));
     let only_picks = |expr: &Expr| {
-        !contains(expr, |part| {
+        !expr.contains(|part| {
             !matches!(part.kind(), Kind::Guard(..) | Kind::Literal(_) | Kind::Load(..) | Kind::Size(_))
         })
     };

@@ -11,7 +11,7 @@ use tensorproof_ir::{DType, Rule};
 
 use super::limits;
 use crate::evaluate::{Evaluator, MOST_CELLS};
-use crate::syntax::{contains, number, substitute, variables_in};
+use crate::syntax::{number, substitute, variables_in};
 use crate::{Check, Content};
 
 const OPENED: Budget = Budget::new(48, "definitions opened to bound an index");
@@ -252,7 +252,7 @@ impl<'a> Walk<'a> {
     fn select(&mut self, cond: &Expr, then: &Expr, otherwise: &Expr) -> Bounds {
         let truth = self.bounds(cond).interval(self.evaluator.facts);
         for side in
-            [then, otherwise].into_iter().filter(|side| contains(side, |part| matches!(part.kind(), Kind::Lookup(..))))
+            [then, otherwise].into_iter().filter(|side| side.contains(|part| matches!(part.kind(), Kind::Lookup(..))))
         {
             self.keeping(|rule| rule == Rule::Index, |walk| walk.bounds(side));
         }

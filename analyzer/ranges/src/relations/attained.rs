@@ -10,7 +10,7 @@ use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Definition, Expr, Fold, FoldOp, Kind, Tensor};
 
 use crate::evaluate::Evaluator;
-use crate::syntax::{contains, mentions};
+use crate::syntax::mentions;
 
 const OPENED: Budget = Budget::new(32, "definitions opened in search of a known term");
 
@@ -63,7 +63,7 @@ impl Evaluator<'_> {
             is_opened
         };
         let body =
-            contains(&fold.body, is_promising).then(|| self.inline(&fold.body, &is_on_the_way, &mut OPENED.fuel()))?;
+            fold.body.contains(is_promising).then(|| self.inline(&fold.body, &is_on_the_way, &mut OPENED.fuel()))?;
         self.within_tracking(&fold.loops, &[], |this| {
             let (part, value) = this.find_attained(&body, fold)?;
             Some(this.with_pin(part, Table::uniform(value), |this| this.table(&body).hull()))

@@ -17,7 +17,7 @@ use super::pieces::OPENED;
 use crate::Values;
 use crate::evaluate::Evaluator;
 use crate::primitive::{anything, wrap};
-use crate::syntax::{contains, is_pointwise, load_of};
+use crate::syntax::{is_pointwise, load_of};
 
 const FOLLOWED: Budget = Budget::new(24, "stages through which a fault is followed");
 
@@ -45,7 +45,7 @@ impl Values {
     pub fn harmless(&self, plan: &Plan, step: TensorId, rule: Rule, facts: &Facts) -> Option<String> {
         let (origin, node) = (&plan[step].tensor, plan.nodes.get(plan[step].node?)?);
         let (faults, what) = if rule == Rule::IntOverflow {
-            let is_local = matches!(&plan[step].definition, Definition::Map(expr) if !contains(expr, |part| matches!(part.kind(), Kind::Lookup(..))));
+            let is_local = matches!(&plan[step].definition, Definition::Map(expr) if !expr.contains(|part| matches!(part.kind(), Kind::Lookup(..))));
             (is_local.then(|| vec![Fault::Wrapped])?, "the value that does not fit")
         } else {
             let made = self.made_by(plan, node, facts);
@@ -203,9 +203,8 @@ impl Trace<'_> {
             return Grid::uniform(self.reads_tainted(part));
         }
         // Another element of the faulty tensor may be faulty when this one is not.
-        if contains(part, |inner| {
-            inner != faulty && matches!(inner.kind(), Kind::Load(..)) && self.reads_tainted(inner)
-        }) {
+        if part.contains(|inner| inner != faulty && matches!(inner.kind(), Kind::Load(..)) && self.reads_tainted(inner))
+        {
             return Grid::uniform(true);
         }
         let mut operands = Vec::new();
@@ -223,7 +222,7 @@ impl Trace<'_> {
     }
 
     fn reads_tainted(&self, part: &Expr) -> bool {
-        contains(part, |inner| matches!(inner.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
+        part.contains(|inner| matches!(inner.kind(), Kind::Load(tensor, _) if self.tainted.contains(&tensor.id)))
     }
 }
 
@@ -231,7 +230,7 @@ fn is_arithmetic(definition: &Definition) -> bool {
     let is_other = |part: &Expr| {
         !matches!(part.kind(), Kind::Load(..) | Kind::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..))
     };
-    matches!(definition, Definition::Map(expr) if !contains(expr, is_other))
+    matches!(definition, Definition::Map(expr) if !expr.contains(is_other))
 }
 
 /// Whether an operation's result is unchanged, given each operand's range and whether it is changed.

@@ -5,7 +5,6 @@ use tensorproof_domains::size::Size;
 use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, Step, Tensor, TensorId, axis_variable};
 
 use crate::Values;
-use crate::syntax::contains;
 
 /// How many steps a chain is followed back.
 const LONGEST_CHAIN: u8 = 24;
@@ -53,7 +52,7 @@ impl Links {
             return Self { statistic: own_fold.filter(|_| count == 1), ..Self::default() };
         }
         let statistic = operands.iter().map(|operand| links(operand).statistic).reduce(|a, b| a.and(b)).flatten();
-        let shifts = contains(expr, |part| matches!(part.kind(), Kind::Binary(Binary::Sub, ..)))
+        let shifts = expr.contains(|part| matches!(part.kind(), Kind::Binary(Binary::Sub, ..)))
             && operands.iter().any(|operand| links(operand).statistic == Some(FoldOp::Max));
         let inherited = operands.iter().filter_map(|operand| further(links(operand).attained?)).min();
         let read = values.read_in_place(expr);

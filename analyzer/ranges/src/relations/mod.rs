@@ -17,7 +17,6 @@ use tensorproof_ir::stage::{Binary, Expr, Fold, FoldOp, Kind, Unary};
 
 pub use self::links::Links;
 use crate::evaluate::Evaluator;
-use crate::syntax::contains;
 
 impl Evaluator<'_> {
     /// Narrows the table of a float operation that sets a tensor against its own reduction.
@@ -83,7 +82,7 @@ impl Evaluator<'_> {
 
     /// A quick test that spares most expressions a closer look.
     pub fn reads_statistic(&self, expr: &Expr) -> bool {
-        contains(expr, |part| match part.kind() {
+        expr.contains(|part| match part.kind() {
             Kind::Load(tensor, _) => self.values.entries[tensor.id.0].links.statistic.is_some(),
             other => matches!(other, Kind::Fold(_)),
         })

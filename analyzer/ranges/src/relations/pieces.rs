@@ -9,7 +9,7 @@ use tensorproof_domains::{Budget, Lattice};
 use tensorproof_ir::stage::{Binary, Expr, Kind, Step, TensorId};
 
 use crate::evaluate::Evaluator;
-use crate::syntax::{contains, find_part, is_pointwise, load_of};
+use crate::syntax::{find_part, is_pointwise, load_of};
 
 pub const OPENED: Budget = Budget::new(48, "definitions opened to relate two values");
 
@@ -52,7 +52,7 @@ impl Evaluator<'_> {
         let mut compared = vec![0.0];
         chain.visit(&mut |part| {
             if let Kind::Binary(Binary::Equal | Binary::Less | Binary::LessEqual, a, b) = part.kind() {
-                let others = [a, b].into_iter().filter(|side| !contains(side, |part| part == pivot));
+                let others = [a, b].into_iter().filter(|side| !side.contains(|part| part == pivot));
                 compared
                     .extend(others.flat_map(|side| self.range_of(side).finite()).flat_map(|(low, high)| [low, high]));
             }
@@ -109,7 +109,7 @@ impl Pieces {
 fn sole_parent<'e>(expr: &'e Expr, part: &Expr) -> Option<&'e Expr> {
     let is_parent = |candidate: &Expr| candidate.children().any(|child| child == part);
     let first = find_part(expr, &mut |candidate| is_parent(candidate).then_some(candidate))?;
-    (!contains(expr, |candidate| is_parent(candidate) && candidate != first)).then_some(first)
+    (!expr.contains(|candidate| is_parent(candidate) && candidate != first)).then_some(first)
 }
 
 /// Pieces that cover the finite members, or the integers among them, in order. Each sharp number is a piece alone.

@@ -11,7 +11,6 @@ use tensorproof_ir::stage::{Binary, CastMode, Definition, Distribution, Expr, Fo
 use super::Drift;
 use crate::Values;
 use crate::evaluate::Evaluator;
-use crate::syntax::contains;
 
 const CHAIN: Budget = Budget::new(256, "scales and shifts in a row");
 
@@ -87,7 +86,7 @@ impl Values {
     }
 
     fn varies(&self, expr: &Expr) -> bool {
-        contains(expr, |part| match part.kind() {
+        expr.contains(|part| match part.kind() {
             Kind::Load(of, _) => !self.entries[of.id.0].constant,
             kind => matches!(kind, Kind::Random(_) | Kind::Size(_)),
         })
@@ -96,7 +95,7 @@ impl Values {
 
 impl Evaluator<'_> {
     pub(super) fn of_scales(&mut self, step: &Step, expr: &Expr, written: &Table) -> Option<Grid<Drift>> {
-        let computes = contains(expr, |part| matches!(part.kind(), Kind::Binary(..)));
+        let computes = expr.contains(|part| matches!(part.kind(), Kind::Binary(..)));
         let affine = Affine::of(self.values, step).filter(|_| computes && self.is_optimised());
         // A product and its bias are already bounded in any order.
         let is_reordered = affine.is_some_and(|affine| affine.scales > 0 || affine.shifts > 1);
