@@ -37,7 +37,7 @@ pub fn compare_briefly(
     contract: &Contract,
     options: &Options,
 ) -> Result<Report, InputError> {
-    judge([original, other], contract, Tolerance::default(), options, |search| search.try_one())
+    judge([original, other], contract, Tolerance::default(), options, |search| search.try_ordinary())
 }
 
 fn judge(

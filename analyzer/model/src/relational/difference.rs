@@ -112,10 +112,13 @@ impl<'a> Search<'a> {
         self.sampler.draw(&self.sampler.sizes(goal, 8)?, |_| Fill::Ordinary, &mut Rng::with_seed(0))
     }
 
-    /// Tries one ordinary input, for as long as that can take in a model of this size. Its loops may never end.
-    pub fn try_one(&self) -> Option<Found> {
-        let steps = BLIND_STEPS.max(self.doubts.cases[0].weight_bytes() as u64 * STEPS_PER_WEIGHT_BYTE);
-        self.sampler.within(steps, || self.confirm(&self.ordinary(&Cond::TRUE)?, ""))
+    /// What an ordinary input can take in models of this size, unless it meets a loop that never ends.
+    pub fn ordinary_steps(&self) -> u64 {
+        BLIND_STEPS.max(self.doubts.cases[0].weight_bytes() as u64 * STEPS_PER_WEIGHT_BYTE)
+    }
+
+    pub fn try_ordinary(&self) -> Option<Found> {
+        self.sampler.within(self.ordinary_steps(), || self.confirm(&self.ordinary(&Cond::TRUE)?, ""))
     }
 
     /// `ascend` is tried when the leads and small inputs show nothing, at sizes that meet a condition.

@@ -51,7 +51,7 @@ fn relative_errors(search: &Search) -> Option<FxHashMap<String, f64>> {
         })
     };
     let selection = keeping(cases[0].plan.names.keys().filter(is_shared).map(String::as_str));
-    let sampler = Sampler::new(cases[0], search.sampler.settings(), STEPS)?;
+    let sampler = Sampler::new(cases[0], search.sampler.settings(), STEPS.min(search.ordinary_steps()))?;
     let candidate = search.ordinary(&Cond::TRUE)?;
     let [first, second] = search.models.map(|model| sampler.run(model, &candidate, &selection, false).map(tensors));
     let (first, second) = (first?, second?);
