@@ -16,7 +16,6 @@ pub struct Meter<'a> {
     pub draw: u64,
     steps: u64,
     spent: Cell<u64>,
-    has_run_out: Cell<bool>,
 }
 
 impl<'a> Meter<'a> {
@@ -24,8 +23,7 @@ impl<'a> Meter<'a> {
     const CLOCK_BITS: u32 = 18;
 
     pub fn new(settings: &'a Settings) -> Self {
-        let (spent, has_run_out) = Default::default();
-        Self { settings, room: settings.memory, draw: 0, steps: settings.steps, spent, has_run_out }
+        Self { settings, room: settings.memory, draw: 0, steps: settings.steps, spent: Cell::new(0) }
     }
 
     /// Does the parts of a job on all threads. Each gets an equal share of the steps that are left, so that no result
@@ -39,21 +37,15 @@ impl<'a> Meter<'a> {
         let steps = (self.steps - self.spent()) / parts.len() as u64;
         let part = |part| {
             let meter = Meter { room, draw, steps, ..Meter::new(settings) };
-            (work(part, &meter), meter)
+            (work(part, &meter), meter.spent())
         };
-        let (results, meters): (Vec<_>, Vec<_>) = parts.into_par_iter().map(part).unzip();
-        self.has_run_out.set(self.has_run_out() || meters.iter().any(Meter::has_run_out));
-        self.spend(meters.iter().map(Meter::spent).sum::<u64>() as usize)?;
+        let (results, spent): (Vec<_>, Vec<_>) = parts.into_par_iter().map(part).unzip();
+        self.spend(spent.iter().sum::<u64>() as usize)?;
         results.into_iter().collect()
     }
 
     pub fn spent(&self) -> u64 {
         self.spent.get()
-    }
-
-    /// Whether some work was refused for want of steps.
-    pub fn has_run_out(&self) -> bool {
-        self.has_run_out.get()
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), Fault> {
@@ -68,7 +60,6 @@ impl<'a> Meter<'a> {
     /// Fails before work starts that could not be finished.
     pub fn afford(&self, steps: usize) -> Result<(), Fault> {
         if steps as u64 > self.steps - self.spent.get() {
-            self.has_run_out.set(true);
             return Err(Fault::limit(format!("the run takes more than {} steps", self.settings.steps)));
         }
         Ok(())

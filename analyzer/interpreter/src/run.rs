@@ -21,8 +21,6 @@ pub struct Run {
     /// The first top-level node that drew a random number.
     pub first_draw: Option<usize>,
     pub steps: u64,
-    /// The first top-level node that stopped for want of steps.
-    pub ran_out_at: Option<usize>,
     /// With [`Selection::record`].
     pub trace: Option<Trace>,
 }
@@ -124,7 +122,6 @@ fn execute(
         let stopped = walk.run(executor, node).is_err();
         run.first_draw = run.first_draw.or(executor.drew.then_some(top));
         if stopped {
-            run.ran_out_at = run.ran_out_at.or(executor.meter.has_run_out().then_some(top));
             run.stop(halt(executor));
             if !selection.past_stops || executor.meter.settings.deadline.has_passed() {
                 break;

@@ -94,3 +94,17 @@ fn the_greatest_of_many_unknown_elements_is_a_size_with_their_range() {
     }";
     assert_eq!(report(graph, "inputs.lengths.range = [1, 50]").verdict(), Status::Proved);
 }
+
+#[test]
+fn a_limit_is_found_though_the_search_pays_for_each_trip_that_it_follows() {
+    // Under each limit on `n` that is tried, the loop is followed for that many trips.
+    let graph = "(float[n] x) => (float total) <float zero = {0}> {
+        trips = Size(x)
+        total = Loop(trips, , zero) <body = add (int64 i, bool go, float sum) => (bool again, float next) {
+            again = Identity(go) term = Gather(x, i) next = Add(sum, term)
+        }>
+    }";
+    let report = checked(graph, "inputs.x.range = [0, 1e34]", &Options::default());
+    let limits = report.model.unwrap().envelope.unwrap().limits;
+    assert!(limits.iter().any(|limit| limit.restriction.to_string().starts_with("n <= ")), "{limits:?}");
+}

@@ -8,9 +8,9 @@ mod safe_when;
 mod widening;
 mod wildcards;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tensorproof_domains::size::{Cond, Size};
+use tensorproof_domains::size::{Cond, Size, Symbol};
 use tensorproof_ir::contract::Contract;
 use tensorproof_ir::report::{Envelope, Finding, Limit, Note, Report, Restriction, Site};
 use tensorproof_ir::{Rule, Scalar, Status};
@@ -166,7 +166,19 @@ impl Search<'_> {
 
     /// Drops each limit on dims that the others imply.
     fn drop_implied(&mut self) {
+        let conds = self.limits.iter().filter_map(|limit| as_cond(&limit.restriction));
+        let required = self.first.contract.require.iter().map(|entry| entry.value.clone());
+        let mut mentions = BTreeMap::<Symbol, usize>::new();
+        conds.chain(required).flat_map(|cond| cond.symbols()).for_each(|dim| *mentions.entry(dim).or_default() += 1);
         for position in (0..self.limits.len()).rev() {
+            // Nothing implies an equation that is the only word on a dim.
+            let is_alone =
+                |dim: &Symbol| mentions[dim] == 1 && self.first.entry.bounds(&dim.clone().into()).as_point().is_none();
+            if as_cond(&self.limits[position].restriction)
+                .is_none_or(|cond| matches!(cond, Cond::Zero(_)) && cond.symbols().iter().any(is_alone))
+            {
+                continue;
+            }
             let limit = self.limits.remove(position);
             let facts = self.contract(&[]).and_then(|contract| contract_facts(self.first.model, &contract).ok());
             if !facts.zip(as_cond(&limit.restriction)).is_some_and(|((_, facts), cond)| facts.proves(&cond)) {

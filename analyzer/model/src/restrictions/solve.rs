@@ -32,7 +32,7 @@ pub fn solve(cond: &Cond, facts: &Facts) -> Option<Vec<Cond>> {
             1 => Some(boxed()).filter(suffices),
             _ if part.sizes().into_iter().all(is_plain_sum) => None,
             count if count * part.sizes().iter().map(|size| size.parts() as usize).sum::<usize>() > MOST_FITTED => None,
-            _ => sides(&part).into_iter().find(suffices).or_else(|| {
+            _ => sides(&part).into_iter().chain(all_equal(&part)).find(suffices).or_else(|| {
                 Some(boxed()).filter(|boxed| suffices(boxed) && (is_equation || facts.with(&part).proves(boxed)))
             }),
         };
@@ -79,6 +79,16 @@ fn sides(cond: &Cond) -> Vec<Cond> {
         });
     }
     sides
+}
+
+/// Where dims are broadcast together and then meet another, that all of them are equal.
+fn all_equal(cond: &Cond) -> Option<Cond> {
+    let Cond::Zero(size) = cond else { return None };
+    let mut has_other_atoms = false;
+    size.visit(&mut |atom| has_other_atoms |= !matches!(atom, Atom::Symbol(_) | Atom::Max(..)));
+    let symbols: Vec<_> = size.symbols().into_iter().map(Size::from).collect();
+    let (last, others) = symbols.split_last().filter(|_| !has_other_atoms)?;
+    Some(Cond::all(others.iter().map(|other| other.equals(last))))
 }
 
 /// A range and a residue for one symbol, read off the sizes around a model of the condition.
@@ -146,6 +156,7 @@ mod tests {
         assert_eq!(solved(&(&n + &m).minimum(1024).equals(&n + &m)), "m + n <= 1024");
         assert_eq!(solved(&(n.div_floor(4) * m.div_floor(4)).equals(1)), "m >= 4 and m <= 7 and n >= 4 and n <= 7");
         assert_eq!(solved(&(m.equals(1) | n.equals(&m) | n.equals(1))), "m == n");
+        assert_eq!(solved(&m.maximum(&n).equals(Size::named("k"))), "k == n and m == n");
         assert_eq!(solved(&n.below(1)), "never");
         assert_eq!(solved(&(&n * &m).at_least(1i128 << 63)), "never");
     }

@@ -1,6 +1,6 @@
 //! Follows gradients toward a failure: signed steps for numbers, and ranked swaps for tokens.
 
-use tensorproof_interpreter::{Gradient, Trace, floats};
+use tensorproof_interpreter::{Gradient, Settings, Trace, floats};
 use tensorproof_ir::{Rule, Scalar};
 
 use super::falsifier::{Confirmed, Falsifier};
@@ -31,6 +31,9 @@ const FEWEST_TRIES: usize = 16;
 const MOST_TRIES: usize = 48;
 /// How often a step is halved before the round gives up.
 const MOST_HALVINGS: usize = 5;
+
+/// A climb that cannot afford this many runs is given up in its first.
+const FEWEST_RUNS: u64 = 5;
 
 /// A candidate with its run.
 struct Point {
@@ -119,11 +122,14 @@ struct Climb<'t, 'a> {
     smooth: Option<&'t Smooth>,
     /// Whether it waits longer for progress, and leaves masks alone: a masked token has no gradient to come back by.
     persists: bool,
+    /// The steps that one run may take.
+    longest_run: u64,
 }
 
 impl<'t, 'a> Climb<'t, 'a> {
     fn new(falsifier: &'t mut Falsifier<'a>, goal: usize, seed: u8) -> Self {
-        Self { falsifier, goal, seed, stride: 1.0, ranker: Ranker::new(seed), smooth: None, persists: false }
+        let (ranker, longest_run) = (Ranker::new(seed), falsifier.steps / FEWEST_RUNS);
+        Self { falsifier, goal, seed, stride: 1.0, ranker, smooth: None, persists: false, longest_run }
     }
 
     /// The nearer of an ordinary input and one with its floats at corners. `None` if there is no such goal.
@@ -242,7 +248,8 @@ impl<'t, 'a> Climb<'t, 'a> {
                 None => Ok(Some(Point { candidate, trace, reading })),
             };
         }
-        let mut run = falsifier.run(&candidate, &falsifier.selection(true), &falsifier.settings()).ok_or(None)?;
+        let settings = Settings { steps: self.longest_run, ..falsifier.settings() };
+        let mut run = falsifier.run(&candidate, &falsifier.selection(true), &settings).ok_or(None)?;
         if let Some(found) = falsifier.failure_in(&candidate, &run).and_then(|_| falsifier.confirm(&candidate)) {
             return Err(Some(Box::new(found)));
         }

@@ -40,8 +40,6 @@ pub struct Falsifier<'a> {
     pub largest: Option<f64>,
     /// The smallest sizes at which it may fail, and the facts that gave them.
     pub smallest: OnceCell<Option<(Dims, Facts)>>,
-    /// What a run on plain inputs of those sizes costs, as far as that is known.
-    pub run_steps: u64,
 }
 
 /// A range that a named tensor must keep.
@@ -96,7 +94,6 @@ impl<'a> Falsifier<'a> {
             steps: 0,
             largest: None,
             smallest: OnceCell::new(),
-            run_steps: 0,
         };
         falsifier.ancestors = ancestors(graph, &falsifier.tops());
         let mut read: FxHashSet<_> = falsifier.ancestors.iter().flat_map(|top| graph.nodes[*top].reads()).collect();

@@ -43,8 +43,6 @@ const SHRINK_STEPS: u64 = 300_000_000;
 /// Once gradients have been followed in vain for this long under one rule, they are kept for 16-bit tensors,
 /// whose limits are within reach.
 const FRUITLESS_STEPS: u64 = 200_000_000;
-/// A climb that cannot afford this many runs is not begun.
-const FEWEST_CLIMBING_RUNS: u64 = 5;
 const MOST_SHARES: u64 = 8;
 
 /// The memory of one run.
@@ -192,9 +190,6 @@ impl Pools {
     /// Follows gradients, and adds the steps to `wasted` if that leads nowhere.
     fn climb(&mut self, falsifier: &mut Falsifier, share: f64, wasted: &mut u64) -> Option<Confirmed> {
         let before = self.ascent.0;
-        if falsifier.run_steps.saturating_mul(FEWEST_CLIMBING_RUNS) as f64 > before as f64 * share {
-            return None;
-        }
         let found = match self.ascent.lend(falsifier, share, ascent::search) {
             Ok(found) => Some(found),
             Err(lead) => self

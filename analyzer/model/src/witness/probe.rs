@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tensorproof_domains::size::Symbol;
-use tensorproof_interpreter::{Run, Selection, Settings};
+use tensorproof_interpreter::{Failure, Run, Selection, Settings};
 use tensorproof_ir::stage::{Definition, Kind, Literal, TensorId};
 use tensorproof_ir::{Array, Rule, Scalar};
 
@@ -93,9 +93,10 @@ struct Trial {
 }
 
 impl Trial {
-    /// Whether its steps ran out on the way to the falsifier's node.
+    /// Whether it met a limit, such as that on its steps, on the way to the falsifier's node.
     fn fell_short(&self, falsifier: &Falsifier) -> bool {
-        self.run.ran_out_at.is_some_and(|top| falsifier.ancestors.binary_search(&top).is_ok())
+        let is_on_the_way = |stop: &Failure| falsifier.ancestors.binary_search(&stop.top).is_ok();
+        self.run.failures().any(|stop| stop.rule == Rule::Unsupported && is_on_the_way(stop))
     }
 }
 
@@ -141,9 +142,6 @@ impl Survey {
             let mut longest = falsifier.steps / if seen.is_empty() { 1 } else { 8 };
             for (position, recipe) in recipes.iter().enumerate() {
                 let Some(trial @ Trial { run, .. }) = self.run(falsifier, &dims, recipe, longest) else { continue };
-                if position == 0 && seen.is_empty() {
-                    falsifier.run_steps = if trial.fell_short(falsifier) { trial.allowed } else { run.steps };
-                }
                 if position == 0 {
                     longest = longest.min(run.steps * LONGEST_RUN + SHORT_RUN_STEPS);
                 }
@@ -153,11 +151,7 @@ impl Survey {
                         None if refusals < MOST_REFUSALS => {}
                         found => return found,
                     }
-                } else if position == 0
-                    && run
-                        .failures()
-                        .any(|stop| stop.rule == Rule::Unsupported && Some(&stop.top) <= falsifier.tops().iter().max())
-                {
+                } else if position == 0 && trial.fell_short(falsifier) {
                     break;
                 }
             }

@@ -16,6 +16,7 @@ use super::inference::{Inference, identity, merges_branches};
 use crate::declaration::{agrees, listed};
 use crate::machine::{Machine, Naming, Remark, Result, Value};
 use crate::registry;
+use crate::wiring::Wiring;
 
 const ADVICE: &str = "correct the declared shapes of the inner tensors, or delete them";
 
@@ -24,6 +25,7 @@ pub struct Review<'a> {
     model: &'a Model,
     /// Made only if a branch is not analysed or a declaration may be false, which is rare.
     inference: OnceCell<Inference>,
+    wiring: OnceCell<Wiring>,
     /// The graphs of the model that have run, each in its latest run.
     frames: FxHashMap<usize, Frame>,
     /// The nodes of subgraphs that have been analysed.
@@ -63,8 +65,8 @@ struct Inner {
 impl<'a> Review<'a> {
     pub fn new(model: &'a Model) -> Self {
         let (frames, analysed, bodies, misjudged) = Default::default();
-        let inference = OnceCell::new();
-        Self { model, inference, frames, analysed, bodies, is_suspicious: false, misjudged, is_reported: false }
+        let (inference, wiring) = Default::default();
+        Self { model, inference, wiring, frames, analysed, bodies, is_suspicious: false, misjudged, is_reported: false }
     }
 
     pub fn before(&mut self, node: &Node, is_nested: bool) {
@@ -128,7 +130,7 @@ impl<'a> Review<'a> {
                 let note = format!("`{name}` is declared with shape {declared}, but has shape {:?}", tensor.shape);
                 machine.remark(Remark::Note(note));
             }
-            let is_read = || model.graph.nodes.iter().any(|node| node.reads().contains(&naming.name));
+            let is_read = || !self.wiring.get_or_init(|| Wiring::of(&model.graph)).readers(naming.name).is_empty();
             self.is_suspicious = !(is_true && frame.keeps_names(machine, dims, tensor)) && (!is_result || is_read());
         }
         if machine.target().runtime != Runtime::OnnxRuntime {

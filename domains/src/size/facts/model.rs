@@ -50,6 +50,11 @@ struct Search {
 
 impl Search {
     fn assign(&mut self, store: &Store, symbols: &[Symbol]) -> bool {
+        // Those that equations tie to the symbols before them leave no choice.
+        let forced = |symbol: &Symbol| Some((symbol.clone(), store.normal(&symbol.clone().into()).as_constant()?));
+        let forced: Vec<_> = symbols.iter().map_while(forced).collect();
+        let symbols = &symbols[forced.len()..];
+        self.values.extend(forced);
         let Some((symbol, rest)) = symbols.split_first() else {
             return self
                 .conds

@@ -262,7 +262,8 @@ impl Store {
         if value.is_lost() {
             return;
         }
-        for old in self.solved.values_mut() {
+        let may_hold = |old: &Size| if let Atom::Symbol(symbol) = atom { old.mentions(symbol) } else { true };
+        for old in self.solved.values_mut().filter(|old| may_hold(old)) {
             *old = old.rewrite(&mut |part| (part == atom).then(|| value.clone()));
         }
         self.solved.insert(atom.clone(), value.clone());
