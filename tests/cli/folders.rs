@@ -123,3 +123,39 @@ fn a_folder_that_cannot_be_used_is_refused() {
         assert!(ended.stdout.is_empty() && ended.stderr.contains("config.json:3:1"), "{}", ended.stderr);
     }
 }
+
+#[test]
+fn a_feature_extractor_gives_the_values_of_sound() {
+    let folder = Folder::new();
+    for (input, kind, range) in [
+        ("input_features", "Whisper", json!([-1.501, 10.7])),
+        ("input_values", "Wav2Vec2", json!([-1048576.0, 1048576.0])),
+    ] {
+        let graph = format!(
+            "sound (float[batch, length] {input}) => (float[batch, length] y) {{ y = Mul ({input}, {input}) }}"
+        );
+        folder.write("repo/model.onnxtxt", format!("<ir_version: 10, opset_import: [\"\" : 21]> {graph}"));
+        folder.write(
+            "repo/preprocessor_config.json",
+            format!(r#"{{"feature_extractor_type": "{kind}FeatureExtractor"}}"#),
+        );
+        assert_eq!(
+            stated(&folder.expect("check repo --format json", 0).stdout),
+            [json!({"input": input, "range": range})]
+        );
+    }
+    let raw = r#"{"feature_extractor_type": "Wav2Vec2FeatureExtractor", "do_normalize": false}"#;
+    folder.write("repo/preprocessor_config.json", raw);
+    folder.expect("check repo", 1);
+}
+
+#[test]
+fn an_encoders_positions_limit_what_a_decoder_takes_from_it() {
+    let folder = Folder::new();
+    let inputs = r#"float[1, frames, 2] encoder_hidden_states, float[1, 1, cached, 2] "past_key_values.0.encoder.key""#;
+    let graph = format!("decoder ({inputs}) => (float[1, frames, 2] y) {{ y = Tanh (encoder_hidden_states) }}");
+    folder.write("repo/model.onnxtxt", format!("<ir_version: 10, opset_import: [\"\" : 21]> {graph}"));
+    folder.write("repo/config.json", r#"{"vocab_size": 4, "max_source_positions": 50}"#);
+    let entries = stated(&folder.expect("check repo --format json", 0).stdout);
+    assert_eq!(entries, ["frames", "cached"].map(|dim| json!({"dim": dim, "range": [1, 50]})));
+}

@@ -115,7 +115,13 @@ fn plan<'a>(cases: &[Analysis<'a>]) -> Arena<'a> {
             reuse,
         });
     }
-    Arena { layout: arena::plan(&requests), names, requests, is_bounded }
+    let mut layout = arena::plan(&requests);
+    // Sizes that do not fit in 64 bits together are no bounds either.
+    if layout.is_none() {
+        requests.iter_mut().for_each(|request| request.bytes = 1);
+        (layout, is_bounded) = (arena::plan(&requests), false);
+    }
+    Arena { layout, names, requests, is_bounded }
 }
 
 fn is_weight(analysis: &Analysis, node: &Node) -> bool {

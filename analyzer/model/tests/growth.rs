@@ -108,3 +108,10 @@ fn a_limit_is_found_though_the_search_pays_for_each_trip_that_it_follows() {
     let limits = report.model.unwrap().envelope.unwrap().limits;
     assert!(limits.iter().any(|limit| limit.restriction.to_string().starts_with("n <= ")), "{limits:?}");
 }
+
+#[test]
+fn an_arena_is_planned_though_its_buffers_pass_64_bits_together() {
+    let copies: String = (0..100).map(|k| format!("x{} = Transpose(x{k})\n", k + 1)).collect();
+    let graph = format!("(float[n, 2] x0) => (float[n, 2] x100) {{ {copies} }}");
+    assert_eq!(report(&graph, "dims.n = [1, 30000000000000000]").verdict(), Status::Proved);
+}

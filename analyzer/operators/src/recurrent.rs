@@ -95,6 +95,9 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
         _ => Cond::TRUE,
     };
     cx.kernel_needs(needed, || format!("{steps} steps of {features} features for a batch of {batch}"))?;
+    cx.kernel_agrees_if(features.at_least(1), || {
+        "without features, ONNX Runtime may leave the gates unwritten".into()
+    })?;
     if cell.gates > 1 {
         cx.kernel_needs(layer.hidden.at_least(1) & (layer.clip != Some(0.0)).into(), || {
             "a `hidden_size` or `clip` of 0".into()

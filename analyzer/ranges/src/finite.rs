@@ -47,6 +47,24 @@ impl Values {
         }))
     }
 
+    /// The first operation of a node whose operand may reach a point at which it fails, whatever the other values are.
+    pub fn singular_operation<'p>(&self, plan: &'p Plan, node: usize, facts: &Facts) -> Option<&'p Kind> {
+        let (mut evaluator, mut found) = (Evaluator::new(self, plan, facts), None);
+        let mut is_singular = |part: &Expr| match (part.kind(), part.dtype.format()) {
+            (Kind::Unary(Unary::Exp, a), _) => !evaluator.range_of(a).leq(&FloatRange::new(f64::NEG_INFINITY, 0.0)),
+            (Kind::Unary(Unary::Log, a), _) => evaluator.range_of(a).low() <= 0.0,
+            (Kind::Unary(Unary::Sqrt, a), _) => evaluator.range_of(a).low() < 0.0,
+            (Kind::Binary(Binary::Div, _, by), Some(format)) => {
+                evaluator.range_of(by).abs().low() * format.largest.sqrt() < 1.0
+            }
+            _ => false,
+        };
+        for expr in plan.steps[plan.nodes[node].steps.clone()].iter().flat_map(|step| step.definition.expressions()) {
+            expr.visit(&mut |part| found = found.or_else(|| is_singular(part).then(|| part.kind())));
+        }
+        found
+    }
+
     /// What may go wrong inside the node though the ranges of its outputs do not show it.
     pub(crate) fn hidden_overflow(&self, plan: &Plan, node: &PlanNode, facts: &Facts) -> Option<String> {
         if self.divides_by_own_infinity(plan, node, facts) {

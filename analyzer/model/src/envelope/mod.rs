@@ -46,14 +46,9 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     let has_contract = first.contract.path.is_some() || !entries(first.contract).is_empty();
     let budget = BUDGETS[if first.options.infer { 0 } else { 1 + usize::from(has_contract) }];
     let (options, cost) = (first.options.for_search(), cost_of(cases));
-    let mut search = Search {
-        first,
-        options,
-        left: budget.min(MOST_PROBES * cost),
-        cost,
-        limits: Vec::new(),
-        effort: Effort::Quick,
-    };
+    // A contract that is saved must be proved anew.
+    let settled = if first.options.infer { BTreeSet::new() } else { proved_finite(cases) };
+    let mut search = Search { first, options, left: budget.min(MOST_PROBES * cost), cost, limits: Vec::new(), settled };
     search.read_off(cases);
     let read_off = search.limits.len();
     let is_ordinary_failure = |found: &&Finding| found.status == Status::Violated && !found.needs_huge_input;
@@ -66,11 +61,7 @@ pub fn find(cases: &[Analysis], report: &mut Report) -> Option<Envelope> {
     if first.options.infer {
         search.mark_exact();
     }
-    // Only the last effort looks at the loop nests.
-    let has_open_nest = cases.iter().flat_map(Analysis::unwaived).any(|open| open.rule.is_of_accesses());
-    let effort = if has_open_nest { Effort::Final } else { Effort::Full };
-    let remaining =
-        if read_off + by_search.len() == 0 { notes_of(cases) } else { search.with(&[], effort, notes_of)? };
+    let remaining = if read_off + by_search.len() == 0 { notes_of(cases) } else { search.remaining(cases)? };
     let limits = std::mem::take(&mut search.limits);
     safe_when::give(&mut search, cases, report, [&by_search, &restrictions(&limits)], &remaining);
     report.notes.extend(advice::free_mode(cases, &limits));
@@ -84,7 +75,8 @@ struct Search<'a> {
     left: usize,
     cost: usize,
     limits: Vec<Limit>,
-    effort: Effort,
+    /// What holds under any narrower contract, though a quick analysis may not show it.
+    settled: BTreeSet<Key>,
 }
 
 /// The work of an analysis, in stages.
@@ -119,7 +111,20 @@ impl Search<'_> {
     }
 
     fn open_with(&mut self, more: &[Restriction]) -> Option<Vec<Key>> {
-        self.with(more, self.effort, |cases| notes_of(cases).into_iter().map(|(key, _)| key).collect())
+        let open = self.with(more, Effort::Quick, notes_of)?.into_iter().map(|(key, _)| key);
+        Some(open.filter(|key| !self.settled.contains(key)).collect())
+    }
+
+    /// What stays open under the limits.
+    fn remaining(&mut self, cases: &[Analysis]) -> Option<Vec<(Key, Note)>> {
+        // Only the last effort looks at the loop nests.
+        if cases.iter().flat_map(Analysis::unwaived).any(|open| open.rule.is_of_accesses()) {
+            return self.with(&[], Effort::Final, notes_of);
+        }
+        if !self.settled.is_empty() && self.open_with(&[])?.is_empty() {
+            return Some(Vec::new());
+        }
+        self.with(&[], Effort::Full, notes_of)
     }
 
     fn read_off(&mut self, cases: &[Analysis]) {
@@ -240,6 +245,20 @@ fn as_cond(restriction: &Restriction) -> Option<Cond> {
 
 fn key(case: &Analysis, open: &Obligation) -> Key {
     (open.rule, open.node.map_or_else(String::new, |node| case.plan.nodes[node].label.clone()))
+}
+
+/// The `non-finite` obligations that are proved in every case, if every node was analysed.
+fn proved_finite(cases: &[Analysis]) -> BTreeSet<Key> {
+    let mut keys = BTreeSet::new();
+    for Analysis { ledger, plan, log, .. } in cases {
+        if !log.skipped.is_empty() || ledger.open().any(|open| open.rule == Rule::Unsupported) {
+            return BTreeSet::new();
+        }
+        let nodes = ledger.proofs().filter(|proof| proof.rule == Rule::NonFinite).filter_map(|proof| proof.site);
+        keys.extend(nodes.map(|node| (Rule::NonFinite, plan.nodes[node].label.clone())));
+    }
+    cases.iter().for_each(|case| case.ledger.open().for_each(|open| _ = keys.remove(&key(case, open))));
+    keys
 }
 
 fn notes_of(cases: &[Analysis]) -> Vec<(Key, Note)> {

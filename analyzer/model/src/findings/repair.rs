@@ -3,7 +3,7 @@
 use tensorproof_domains::float::Format;
 use tensorproof_domains::size::Atom;
 use tensorproof_ir::report::Restriction;
-use tensorproof_ir::stage::{Binary, Expr, Kind, Unary};
+use tensorproof_ir::stage::{Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
 use crate::graph::Analysis;
@@ -104,14 +104,21 @@ fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
     )
 }
 
-/// Where an overflow comes only of inputs that have no range, the contract is at fault and not the model.
+/// Where an overflow comes only of inputs or dims that have no limit, the contract is at fault and not the model.
 pub fn bound_inputs(analysis: &Analysis, obligation: &Obligation, safe_when: &[Restriction]) -> Option<String> {
     let input = safe_when.iter().find_map(|restriction| match restriction {
-        Restriction::Input { name, .. } if !analysis.contract.bounds(name) => Some(name),
+        Restriction::Input { name, .. } if !analysis.contract.bounds(name) => {
+            Some(format!("nothing limits `{name}`: give it its real range, in the contract or with --range"))
+        }
         _ => None,
-    })?;
-    (obligation.claim == Some(Claim::Finite) && guard(analysis, obligation).is_none())
-        .then(|| format!("nothing limits `{input}`: give it its real range, in the contract or with --range"))
+    });
+    let dim = safe_when.iter().find_map(|restriction| match restriction {
+        Restriction::Dim { name, high: Some(_), .. } if analysis.contract.dim_range(name).high().is_none() => {
+            Some(format!("nothing limits `{name}`: give it its largest size, in the contract or with --dim"))
+        }
+        _ => None,
+    });
+    input.or(dim).filter(|_| obligation.claim == Some(Claim::Finite) && guard(analysis, obligation).is_none())
 }
 
 fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: DType) -> String {
@@ -126,24 +133,11 @@ fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: D
 
 /// The usual guard for the node, if it can fail on operands of modest size.
 pub fn guard(analysis: &Analysis, obligation: &Obligation) -> Option<&'static str> {
-    let steps = obligation.node.map_or(0..0, |node| analysis.plan.nodes[node].steps.clone());
-    let reads_data = |operand: &Expr| operand.contains(|part| matches!(part.kind(), Kind::Load(..) | Kind::Random(_)));
-    let mut guard = None;
-    for expr in analysis.plan.steps[steps].iter().flat_map(|step| step.definition.expressions()) {
-        expr.visit(&mut |part| {
-            guard = guard.or(match part.kind() {
-                Kind::Unary(Unary::Exp, a) if reads_data(a) => {
-                    Some("subtract the row's maximum before the exponential, and mask with a large finite number")
-                }
-                Kind::Unary(Unary::Log | Unary::Sqrt, a) if reads_data(a) => {
-                    Some("keep the operand above zero with a Max or a small added constant")
-                }
-                Kind::Binary(Binary::Div, _, divisor) if reads_data(divisor) => {
-                    Some("keep the divisor away from zero with a Max, by a constant that its type can hold")
-                }
-                _ => None,
-            });
-        });
-    }
-    guard
+    Some(match analysis.values.singular_operation(&analysis.plan, obligation.node?, &obligation.facts)? {
+        Kind::Unary(Unary::Exp, _) => {
+            "subtract the row's maximum before the exponential, and mask with a large finite number"
+        }
+        Kind::Unary(..) => "keep the operand above zero with a Max or a small added constant",
+        _ => "keep the divisor away from zero with a Max, by a constant that its type can hold",
+    })
 }

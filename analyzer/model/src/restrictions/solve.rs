@@ -62,7 +62,9 @@ fn without_stretching(cond: &Cond, facts: &Facts) -> Option<Cond> {
     }
     // The alternative that holds for the largest sizes is the one that was meant.
     let reach = |part: &Cond| {
-        let facts = facts.with(part);
+        // Trying sizes finds the end of a range that the facts cannot solve for.
+        let model = facts.smallest_model(part, &symbols).filter(|_| symbols.len() == 1);
+        let facts = facts.with(&model.map_or(part.clone(), |model| fit(part, &symbols[0], &model, facts)));
         symbols.iter().map(|symbol| facts.bounds(&symbol.clone().into()).high().unwrap_or(i128::MAX)).min()
     };
     possible.into_iter().rev().max_by_key(|part| reach(part)).cloned()
@@ -157,6 +159,10 @@ mod tests {
         assert_eq!(solved(&(n.div_floor(4) * m.div_floor(4)).equals(1)), "m >= 4 and m <= 7 and n >= 4 and n <= 7");
         assert_eq!(solved(&(m.equals(1) | n.equals(&m) | n.equals(1))), "m == n");
         assert_eq!(solved(&m.maximum(&n).equals(Size::named("k"))), "k == n and m == n");
+        // A window about the middle of a table, whose start counts from the end once it is negative.
+        let start = (&n - 50).maximum(0).minimum(1) * 99 + 50 - &n;
+        let window = ((&n + 49).minimum(99) - start.maximum(0)).maximum(0).div_floor(2) + 1;
+        assert_eq!(solved(&(window.equals(&n) | n.equals(1) | window.equals(1))), "n <= 50");
         assert_eq!(solved(&n.below(1)), "never");
         assert_eq!(solved(&(&n * &m).at_least(1i128 << 63)), "never");
     }

@@ -56,7 +56,10 @@ pub fn with_zero_points_apart(cx: &mut Cx, product: &Tensor, x: &Tensor, terms: 
     if mass * reach.max(1.0) > f32::MAX.into() {
         return cx.blurred(product, f64::INFINITY);
     }
-    cx.give_or_take(product, |_| Expr::number(product.dtype, roundings * f64::from(f32::EPSILON) * mass * reach))
+    // The product of the two scales may underflow, and each term's codes multiply what it loses.
+    let lost = terms as f64 * 65_536.0 * f64::from(f32::MIN_POSITIVE);
+    let error = roundings * f64::from(f32::EPSILON) * mass * reach + lost;
+    cx.give_or_take(product, |_| Expr::number(product.dtype, error))
 }
 
 /// [`in_blocks_of_int8`] for blocks of a known size, which an execution can follow.

@@ -14,7 +14,10 @@ const MOST_PRODUCTS: usize = 1 << 20;
 impl Evaluator<'_> {
     /// The fold's table, if it sums products with weights.
     pub fn weighted_sum(&mut self, fold: &Fold) -> Option<Table> {
-        let (factor, source) = self.split_weights(fold)?;
+        // The squares of weights, as in their norm, are weights themselves.
+        let is_square = matches!(fold.body.kind(), Kind::Binary(Binary::Mul, a, b) if a == b);
+        let squares = is_square.then(|| Fold { body: Expr::number(fold.body.dtype, 1.0) * &fold.body, ..fold.clone() });
+        let (factor, source) = self.split_weights(squares.as_ref().unwrap_or(fold))?;
         let dtype = fold.body.dtype;
         let summed = |axis: &Axis| binds(fold, axis.0);
         let (sum_axes, filters): (Vec<Axis>, Vec<Axis>) = source.axes.iter().partition(|axis| summed(axis));

@@ -39,3 +39,22 @@ fn sums_of_bytes_are_exact_under_one_factor_and_under_several() {
         assert_eq!(table.cells().len(), columns);
     }
 }
+
+#[test]
+fn the_squares_of_weights_are_summed_closely() {
+    for seed in 0..24 {
+        let (rng, mut bench) = (&mut Rng::with_seed(seed), Bench::new());
+        let (dtype, scale) = ([DType::F16, DType::F32, DType::F64][seed as usize % 3], [1.0, 1e-3][seed as usize % 2]);
+        let weights = bench.constant(dtype, &[300, 20], |_| scale * (rng.f64() - 0.5));
+        let square = |at: &[Size]| weights.at(at).widened() * weights.at(at).widened();
+        let sums = bench.map(&shape(&[20]), |i| i.sum(&300.into(), |k| square(&[k.clone(), i[0].clone()])));
+
+        let Definition::Constant(stored) = &bench.plan[weights.id].definition else { panic!("not stored") };
+        let definition = &bench.plan[sums.id].definition;
+        let run = evaluate(sums.dtype, &[20], definition, &|_| stored.clone(), &Settings::default()).unwrap().array;
+        let Content::Table(table) = &bench.values.entries[sums.id.0].content else { panic!("no table") };
+        for (cell, sum) in table.spread(&[(0, 20)]).into_iter().zip(run.iter()) {
+            assert!(cell.contains(sum.to_f64()) && cell.high() < 1.001 * cell.low(), "seed {seed}: {sum} in {cell}");
+        }
+    }
+}

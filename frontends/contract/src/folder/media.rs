@@ -1,4 +1,4 @@
-//! What a folder states of images and of spectrograms.
+//! What a folder states of images and of sound.
 
 use serde_json::Value;
 use tensorproof_domains::Interval;
@@ -8,11 +8,35 @@ use super::configuration::{Configuration, MODEL, PREPROCESSOR, PROCESSOR, Settin
 use super::{Defaults, Reason};
 
 const BRIGHTEST: f64 = 255.0;
+/// What `(log10(power) + 4) / 4` gives for a power from its floor of 1e-10 up to the largest `float32`.
+const LOG_MEL: (Scalar, Scalar) = (Scalar::Float(-1.501), Scalar::Float(10.7));
+/// Among `n` samples of mean 0 and variance 1, none is beyond `√n`. This is for 2^40, which last two years.
+const LOUDEST_NORMALISED: f64 = 1_048_576.0;
 
 pub fn state(defaults: &mut Defaults, configuration: &Configuration) {
     let preprocessor = Preprocessor(configuration);
     if let Some(name) = image_input(defaults) {
         image(defaults, &preprocessor, &name);
+    }
+    sound(defaults, &preprocessor);
+}
+
+fn sound(defaults: &mut Defaults, preprocessor: &Preprocessor) {
+    if let Some(kind) = preprocessor.get("feature_extractor_type") {
+        match kind.value.as_str() {
+            Some("WhisperFeatureExtractor") => {
+                defaults.values(
+                    "input_features",
+                    LOG_MEL,
+                    &kind.reason_that("any log-mel spectrogram, as it is scaled"),
+                );
+            }
+            Some("Wav2Vec2FeatureExtractor") if preprocessor.flag("do_normalize") != Some(false) => {
+                let ends = (Scalar::Float(-LOUDEST_NORMALISED), Scalar::Float(LOUDEST_NORMALISED));
+                defaults.values("input_values", ends, &kind.reason_that("any sound, as it is normalised"));
+            }
+            _ => {}
+        }
     }
     if let Some([_, bins, frames]) = defaults.shape("input_features")
         && let Some(([bin_count, frame_count], reasons)) = preprocessor.counts(["feature_size", "nb_max_frames"])

@@ -26,6 +26,11 @@ pub fn state(defaults: &mut Defaults, configuration: &Configuration) {
     }
     MASKS.into_iter().for_each(|name| mask(defaults, name));
     lengths(defaults, longest(configuration));
+    if let Some((longest, reason)) = of_model(configuration, &["max_source_positions"]) {
+        let encoded = defaults.shape("encoder_hidden_states").map(|[_, length, _]| length);
+        let cached = defaults.shape("past_key_values.*.encoder.*").map(|[_, _, length, _]| length);
+        encoded.iter().chain(&cached).for_each(|length| defaults.sizes(length, Interval::new(1, longest), &reason));
+    }
 }
 
 fn below(count: i128) -> (Scalar, Scalar) {
