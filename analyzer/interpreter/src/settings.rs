@@ -16,8 +16,9 @@ pub struct Settings {
     /// How many standard deviations a normal random number may lie from its mean.
     pub noise: Option<f64>,
     pub draws: Draws,
-    /// Carries sums in `float64`. A failure that shows both ways does not hang on the order of summation.
-    pub wide_sums: bool,
+    /// Carries sums and their products in `float64`, and has elementary functions err by a few roundoffs. A failure that
+    /// shows both ways does not hang on how one kernel rounds.
+    pub rounds_otherwise: bool,
     /// The most bytes that computed tensors may take at once.
     pub memory: usize,
     /// The most steps to take. A step is one primitive on one element, or its worth in other work.
@@ -42,7 +43,7 @@ impl Default for Settings {
             keeps_to_target: false,
             noise: None,
             draws: Draws::Seeded(0),
-            wide_sums: false,
+            rounds_otherwise: false,
             memory: usize::try_from(4u64 << 30).unwrap_or(usize::MAX / 2),
             steps: 1 << 40,
             deadline: Deadline::default(),

@@ -180,9 +180,9 @@ fn refute(
     inputs: Vec<(String, Array)>,
 ) -> Option<Refutation> {
     let selection = Selection { keep: tensors.to_vec(), ..Selection::default() };
-    let outcome = |wide_sums| {
+    let outcome = |rounds_otherwise| {
         let deadline = analysis.options.deadline.clone();
-        let settings = Settings { wide_sums, deadline, ..Settings::under(analysis.contract) };
+        let settings = Settings { rounds_otherwise, deadline, ..Settings::under(analysis.contract) };
         let run = run_selection(analysis.model, &inputs, &settings, &selection);
         let arrays = tensors.iter().map(|name| Some((name.clone(), run.tensor(name)?.clone())));
         let arrays = arrays.collect::<Option<Vec<_>>>().filter(|_| run.first_draw.is_none())?;

@@ -56,7 +56,9 @@ def draw_case(seed: str) -> Case:
     # The optimiser leaves a tensor alone that is an output.
     read = {name for node in d.nodes for name in node.input}
     d.outputs = [name for name in d.outputs if name not in read]
-    return Case(seed, d.model(), d.inputs)
+    # No contract admits an infinite input, which a cast to a narrow type may have made.
+    inputs = {name: np.nan_to_num(x) if x.dtype.kind == "f" else x for name, x in d.inputs.items()}
+    return Case(seed, d.model(), {name: np.asarray(x) for name, x in inputs.items()})
 
 
 def distort(d: Draw) -> None:

@@ -114,7 +114,7 @@ def search(model: bytes, drawn: Inputs, seed: int, tries: int = GUESSES + CLIMBS
 
 def guess(drawn: Array, rng: np.random.Generator) -> Array:
     """Corners, ties, zeros, tiny numbers and rows that differ only in their last bits."""
-    if not drawn.size or drawn.dtype.kind not in "fiub" or not np.isfinite(drawn).all():
+    if not drawn.size or drawn.dtype.kind not in "fiub":
         return drawn
     low, high, shape = drawn.min(), drawn.max(), drawn.shape
     corners = np.where(rng.random(shape) < rng.choice([0, 0.1, 0.5, 0.9, 1]), low, high)

@@ -135,9 +135,18 @@ impl<'a> Compiler<'a> {
         self.scope.extend(loops.iter().map(|(variable, _)| variable));
         let accumulates = matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product);
         self.carrying |= accumulates && !self.settings.target.native_accumulation;
-        let (guard, body) = (self.test(&fold.guard)?, self.instruction(&fold.body)?);
+        // As in a fused multiply-add, a product is then neither rounded nor too large.
+        let body = match fold.body.kind() {
+            Kind::Binary(Binary::Mul, a, b)
+                if a.dtype.is_float() && self.carrying && self.settings.rounds_otherwise =>
+            {
+                a.cast(DType::F64) * b.cast(DType::F64)
+            }
+            _ => fold.body.clone(),
+        };
+        let (guard, body) = (self.test(&fold.guard)?, self.instruction(&body)?);
         let carried = match body.dtype {
-            dtype if dtype.is_float() && self.carrying && self.settings.wide_sums => DType::F64,
+            dtype if dtype.is_float() && self.carrying && self.settings.rounds_otherwise => DType::F64,
             dtype if self.carrying => dtype.widened(),
             dtype => dtype,
         };

@@ -37,7 +37,7 @@ impl Interpreter<'_> {
             Op::Load(slot, index) => {
                 self.load(*slot, &offsets(self.arrays[*slot].shape(), index, points)?, lanes).into()
             }
-            Op::Unary(op, a) => unary(*op, dtype, self.row(a, points)?),
+            Op::Unary(op, a) => unary(*op, dtype, self.row(a, points)?, self.meter.settings.rounds_otherwise),
             Op::Binary(op, operands) => {
                 let [a, b] = &**operands;
                 binary(*op, a.dtype, dtype, self.row(a, points)?, self.row(b, points)?)
@@ -183,10 +183,16 @@ pub fn offsets(shape: &[usize], index: &[Formula], points: &Points) -> Result<Po
     Ok(offsets)
 }
 
-fn unary(op: Unary, dtype: DType, mut a: Row) -> Row {
+fn unary(op: Unary, dtype: DType, mut a: Row, rounds_otherwise: bool) -> Row {
     if let (Lanes::Float(values), true) = (&mut a.values, dtype.is_float()) {
         values.iter_mut().for_each(|value| *value = real_unary(op, *value));
         round_all(dtype, values);
+        if let Some(format) = dtype.widened().format().filter(|_| rounds_otherwise && op.is_elementary()) {
+            // Kernels agree on whole results, such as `exp(0)` and the ends of `tanh`.
+            let inexact = values.iter_mut().filter(|value| value.fract() != 0.0);
+            inexact.for_each(|value| *value *= 1.0 - 4.0 * format.unit_roundoff());
+            round_all(dtype, values);
+        }
         return a;
     }
     let at = |lane| a.values.at(lane);

@@ -43,7 +43,8 @@ pub fn running(expr: &Expr, loops: &[Loop], operands: &Operands, meter: &Meter) 
     let terms = Nest::carrying(&fold.body, over_terms, operands, meter).ok()?.fill(meter).ok()?;
     let terms = terms.overflowed.is_none().then_some(terms.array)?;
 
-    let is_wide = expr.dtype.is_float() && meter.settings.wide_sums && !meter.settings.target.native_accumulation;
+    let is_wide =
+        expr.dtype.is_float() && meter.settings.rounds_otherwise && !meter.settings.target.native_accumulation;
     let carried = if is_wide { DType::F64 } else { terms.dtype() };
     // The totals of each number of terms, for the elements that share the positions before the axis.
     let (mut totals, mut fits) = (Vec::<Scalar>::new(), true);

@@ -100,7 +100,7 @@ impl Product {
         if extent_of(&free[0]).saturating_mul(extent_of(&free[1])) == 1 {
             return None;
         }
-        let carried = if dtype.widened() == DType::F32 && !settings.wide_sums { DType::F32 } else { DType::F64 };
+        let carried = if dtype.widened() == DType::F32 && !settings.rounds_otherwise { DType::F32 } else { DType::F64 };
         let kept = axes_in(true, true).chain(axes_in(true, false)).chain(axes_in(false, true));
         let (shape, index): (Vec<_>, Vec<_>) = kept.map(|((_, extent), at)| (Size::from(*extent), at.clone())).unzip();
         let result = Tensor { id, dtype: carried, shape: shape.into() };

@@ -79,6 +79,14 @@ pub enum Unary {
     IsNan,
 }
 
+impl Unary {
+    /// Whether IEEE 754 leaves its last digits to the kernel.
+    pub fn is_elementary(self) -> bool {
+        use Unary::{Abs, Ceil, Floor, IsNan, Neg, Not, Round, Sign, Sqrt};
+        !matches!(self, Neg | Abs | Sign | Floor | Ceil | Round | Sqrt | Not | IsNan)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Binary {
     Add,

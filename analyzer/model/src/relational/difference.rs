@@ -166,12 +166,12 @@ impl<'a> Search<'a> {
     /// Runs both models, with narrow and with wide sums, so that a witness does not hang on one order of summation.
     pub fn confirm(&self, candidate: &Candidate, how: &str) -> Option<Found> {
         let selection = keeping(self.models[0].graph.outputs.iter().map(|output| output.name.as_str()));
-        let runs = |wide_sums| {
+        let runs = |rounds_otherwise| {
             let first = self
                 .sampler
-                .run(self.models[0], candidate, &selection, wide_sums)
+                .run(self.models[0], candidate, &selection, rounds_otherwise)
                 .filter(|run| stop_of(run).is_none())?;
-            Some([first, self.sampler.run(self.models[1], candidate, &selection, wide_sums)?])
+            Some([first, self.sampler.run(self.models[1], candidate, &selection, rounds_otherwise)?])
         };
         let narrow = runs(false)?;
         let stop = stop_of(&narrow[1]).map(|failure| {

@@ -123,10 +123,16 @@ impl<'a> Sampler<'a> {
     }
 
     /// `None` for a run that tells nothing: it met one of our limits, or drew random numbers.
-    pub fn run(&self, model: &Model, candidate: &Candidate, selection: &Selection, wide_sums: bool) -> Option<Run> {
+    pub fn run(
+        &self,
+        model: &Model,
+        candidate: &Candidate,
+        selection: &Selection,
+        rounds_otherwise: bool,
+    ) -> Option<Run> {
         self.space
             .contains(candidate)
-            .then(|| self.run_on(model, &self.space.named(candidate), selection, wide_sums))?
+            .then(|| self.run_on(model, &self.space.named(candidate), selection, rounds_otherwise))?
     }
 
     /// As [`Self::run`], on inputs that need not be inside the contract.
@@ -135,10 +141,10 @@ impl<'a> Sampler<'a> {
         model: &Model,
         inputs: &[(String, Array)],
         selection: &Selection,
-        wide_sums: bool,
+        rounds_otherwise: bool,
     ) -> Option<Run> {
         (!self.is_spent()).then_some(())?;
-        let run = run_selection(model, inputs, &Settings { wide_sums, ..self.settings() }, selection);
+        let run = run_selection(model, inputs, &Settings { rounds_otherwise, ..self.settings() }, selection);
         self.spend(run.steps.max(1));
         let is_cut_short = run.stopped.as_ref().is_some_and(|stop| stop.rule == Rule::Unsupported);
         (!is_cut_short && run.first_draw.is_none()).then_some(run)

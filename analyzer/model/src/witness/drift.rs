@@ -52,8 +52,8 @@ fn distance(falsifier: &mut Falsifier, reference: &Model, candidate: &Candidate,
         falsifier.run_widened(reference, DType::F64, candidate, &Selection { record: true, ..selection.clone() })?;
     let exact = wide.tensor(name).filter(|_| is_trustworthy(&wide))?;
     let mut least = f64::INFINITY;
-    for wide_sums in [false, true] {
-        let run = falsifier.run(candidate, &selection, &Settings { wide_sums, ..falsifier.settings() })?;
+    for rounds_otherwise in [false, true] {
+        let run = falsifier.run(candidate, &selection, &Settings { rounds_otherwise, ..falsifier.settings() })?;
         let computed =
             run.tensor(name).filter(|array| array.shape() == exact.shape() && run.failures().count() == 0)?;
         let errors = floats(computed).into_iter().zip(floats(exact)).map(|(a, b)| (a - b).abs());

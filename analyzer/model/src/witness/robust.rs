@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tensorproof_interpreter::{Draws, Failure, Run, Settings, Trace, Visit, floats, scalar};
-use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, TensorId, Unary};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, TensorId};
 use tensorproof_ir::{Array, Rule};
 
 use super::falsifier::{Confirmed, Falsifier};
@@ -26,7 +26,7 @@ impl Falsifier<'_> {
         }
         let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
         for (number, draws) in OTHER_DRAWS.into_iter().enumerate().take(repeats) {
-            let other = Settings { draws, wide_sums: !by_sizes && number == 0, ..settings.clone() };
+            let other = Settings { draws, rounds_otherwise: !by_sizes && number == 0, ..settings.clone() };
             let run = self.run(candidate, &self.selection(false), &other)?;
             self.failure_in(candidate, &run)?;
         }
@@ -185,7 +185,12 @@ fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
         array.dtype().is_float() && !seeks_extreme(trace, *id) && !floats(array).iter().any(squares_to_zero)
     };
     let terms = operands(trace, id);
-    adds && terms.iter().any(|term| inexact[term.0])
+    // A fused multiply-add rounds one of two opposite products, and not the other.
+    let is_power_of_two = |value: &f64| value.to_bits() << 12 == 0;
+    let rounds_products = is_sum(trace, id)
+        && has_float_part(trace, id, |kind| matches!(kind, Kind::Binary(Binary::Mul, ..)))
+        && terms.iter().all(|term| !floats(trace.array(*term)).iter().all(is_power_of_two) || !trace.varies(*term));
+    adds && (rounds_products || terms.iter().any(|term| inexact[term.0]))
         && terms.iter().filter(|term| trace.varies(**term)).all(is_clear_of_zero)
 }
 
@@ -220,9 +225,8 @@ fn is_approximate(trace: &Trace, id: TensorId) -> bool {
 }
 
 fn is_elementary(trace: &Trace, id: TensorId) -> bool {
-    use Unary::{Abs, Ceil, Floor, Neg, Round, Sign, Sqrt};
     has_float_part(trace, id, |kind| match kind {
-        Kind::Unary(op, _) => !matches!(op, Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
+        Kind::Unary(op, _) => op.is_elementary(),
         kind => matches!(kind, Kind::Binary(Binary::Pow, ..)),
     })
 }

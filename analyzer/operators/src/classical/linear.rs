@@ -1,6 +1,8 @@
 //! Linear models and support vector machines.
 
-use super::scores::{Transform, best_labels, class_labels, float_samples, listed, one_of, with_complement};
+use super::scores::{
+    CLASS_LABELS, Transform, best_labels, class_labels, float_samples, listed, one_of, with_complement,
+};
 use crate::prelude::*;
 
 pub const OPERATORS: &[Operator] = table![ML;
@@ -46,7 +48,9 @@ fn regress(cx: &mut Cx) -> Result<Tensor> {
 }
 
 fn classify(cx: &mut Cx) -> Result<Vec<Tensor>> {
-    let (x, labels) = (float_samples(cx)?, class_labels(cx)?);
+    // Without labels, ONNX Runtime may count the classes from 0.
+    let is_unlabelled = CLASS_LABELS.iter().all(|name| cx.node.attribute(name).is_none());
+    let (x, labels) = (float_samples(cx)?, cx.unchecked_if(is_unlabelled.into(), class_labels)?);
     let (intercepts, transform) = (listed(cx, &["intercepts"])?, Transform::read(cx)?);
     cx.kernel_needs(labels.count().above(1) & intercepts.is_some().into(), || {
         "one class, and leaving out `intercepts`".into()

@@ -101,12 +101,13 @@ pub fn probit(chance: Expr) -> Expr {
         * std::f64::consts::SQRT_2
 }
 
+pub const CLASS_LABELS: [&str; 3] = ["classlabels_strings", "classlabels_ints", "classlabels_int64s"];
+
 pub fn class_labels(cx: &mut Cx) -> Result<Tensor> {
-    let names = ["classlabels_strings", "classlabels_ints", "classlabels_int64s"];
     // Given strings and numbers, these two kernels take the strings.
     let takes_both = matches!(cx.node.op_type.as_str(), "SVMClassifier" | "TreeEnsembleClassifier")
-        && cx.node.attribute(names[0]).is_some();
-    cx.unchecked_if(takes_both.into(), |cx| one_of(cx, &names))
+        && cx.node.attribute(CLASS_LABELS[0]).is_some();
+    cx.unchecked_if(takes_both.into(), |cx| one_of(cx, &CLASS_LABELS))
 }
 
 /// The label of each sample's first greatest score.

@@ -100,11 +100,22 @@ pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Res
     Ok((by_root_mean_square(cx, &centred, axes, epsilon)?, mean))
 }
 
+/// With a mean of so many deviations, a variance that is taken in one pass loses half of its digits.
+const FARTHEST_MEAN: f64 = 64.0;
+
 /// As [`standardise`], where ONNX Runtime takes the variance as `E[x²] - E[x]²`. On a nearly constant row that is
 /// rounding noise, and may be negative.
 fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<Tensor> {
     if cx.analysed_for_onnxruntime().is_none() {
-        return Ok(standardise(cx, x, axes, epsilon)?.0.values);
+        let (normalised, mean) = standardise(cx, x, axes, epsilon)?;
+        if cx.on_onnxruntime() && !cx.is_analysis() {
+            let offsets = cx.zip([&mean, &normalised.deviation], |[mean, deviation]| mean / deviation)?;
+            let is_noise = cx.kernel_range(&offsets).magnitude() > FARTHEST_MEAN;
+            cx.kernel_agrees_if((!is_noise).into(), || {
+                "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which loses it on a nearly constant row".into()
+            })?;
+        }
+        return Ok(normalised.values);
     }
     let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
     let count = count.map_or(f64::INFINITY, |count| count as f64);
