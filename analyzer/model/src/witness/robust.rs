@@ -178,7 +178,9 @@ fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
     if is_sum(trace, id) && is_elementary(trace, id) {
         return true;
     }
-    let adds = matches!(trace.definition(id), Some(Definition::Map(expr)) if is_addition(expr)) || is_sum(trace, id);
+    let last = if let Some(Definition::Map(expr)) = trace.definition(id) { Some(without_casts(expr)) } else { None };
+    let last = last.filter(|last| last.dtype.is_float());
+    let adds = last.is_some_and(is_addition) || is_sum(trace, id);
     let is_clear_of_zero = |id: &TensorId| {
         let array = trace.array(*id);
         let squares_to_zero = |value: &f64| scalar::round(array.dtype(), value * value) == 0.0;
@@ -187,7 +189,7 @@ fn cancels(trace: &Trace, id: TensorId, inexact: &[bool]) -> bool {
     let terms = operands(trace, id);
     // A fused multiply-add rounds one of two opposite products, and not the other.
     let is_power_of_two = |value: &f64| value.to_bits() << 12 == 0;
-    let rounds_products = is_sum(trace, id)
+    let rounds_products = (is_sum(trace, id) || last.is_some_and(|last| adds_product(last.kind())))
         && has_float_part(trace, id, |kind| matches!(kind, Kind::Binary(Binary::Mul, ..)))
         && terms.iter().all(|term| !floats(trace.array(*term)).iter().all(is_power_of_two) || !trace.varies(*term));
     adds && (rounds_products || terms.iter().any(|term| inexact[term.0]))
@@ -200,6 +202,16 @@ fn operands(trace: &Trace, id: TensorId) -> Vec<TensorId> {
 
 fn is_addition(expr: &Expr) -> bool {
     matches!(expr.kind(), Kind::Binary(Binary::Add | Binary::Sub, ..))
+}
+
+fn without_casts(expr: &Expr) -> &Expr {
+    if let Kind::Cast(_, inner) = expr.kind() { without_casts(inner) } else { expr }
+}
+
+/// A kernel may fuse the two, or multiply the product out.
+fn adds_product(kind: &Kind) -> bool {
+    let is_product = |part: &Expr| matches!(part.kind(), Kind::Binary(Binary::Mul, ..));
+    matches!(kind, Kind::Binary(Binary::Add | Binary::Sub, a, b) if is_product(a) || is_product(b))
 }
 
 /// By how much a rounded result must leave a promised range, for any runtime's result to leave it too.
@@ -221,7 +233,8 @@ fn is_sum(trace: &Trace, id: TensorId) -> bool {
 
 /// Whether IEEE 754 leaves the stage's result open.
 fn is_approximate(trace: &Trace, id: TensorId) -> bool {
-    trace.array(id).dtype().is_float() && (is_sum(trace, id) || is_elementary(trace, id))
+    trace.array(id).dtype().is_float()
+        && (is_sum(trace, id) || is_elementary(trace, id) || has_float_part(trace, id, adds_product))
 }
 
 fn is_elementary(trace: &Trace, id: TensorId) -> bool {

@@ -66,7 +66,7 @@ fn by_table(cx: &mut Cx, f: fn(&mut Cx, &Tensor) -> Result<Tensor>) -> Result<Te
 
 /// As [`requantise`], in a kernel that folds in the operands' scales, which are at those positions.
 fn requantise_in_kernel(cx: &mut Cx, x: &Tensor, scales: &[usize], scale_at: usize, default: DType) -> Result<Tensor> {
-    let steps = scales.iter().map(|at| Ok(cx.range_of(&cx.input(*at)?).magnitude())).collect::<Result<Vec<_>>>()?;
+    let steps = scales.iter().map(|at| Ok(cx.kernel_range(&cx.input(*at)?).magnitude())).collect::<Result<Vec<_>>>()?;
     let x = as_requantised(cx, x, cx.node.op_type.trim_start_matches("QLinear"), &steps, &cx.input(scale_at)?)?;
     requantise(cx, &x, scale_at, default)
 }

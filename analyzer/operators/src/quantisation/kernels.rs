@@ -14,13 +14,19 @@ const LEAST_BLOCK: f64 = 1e-35;
 /// It folds the scales and zero points into a few factors, so that it rounds terms of the codes' whole range. It
 /// converts to `int32` before it saturates.
 pub fn as_requantised(cx: &mut Cx, x: &Tensor, operator: &str, steps: &[f64], scale: &Tensor) -> Result<Tensor> {
-    if cx.analysed_for_onnxruntime().is_none() {
+    if !cx.on_onnxruntime() {
         return Ok(x.clone());
     }
-    let (spans, step) = (steps.iter().map(|step| 256.0 * step), cx.range_of(scale));
+    let (spans, step) = (steps.iter().map(|step| 256.0 * step), cx.kernel_range(scale));
     let terms: f64 = if operator == "Mul" { spans.product() } else { spans.sum() };
-    let reach = terms.max(cx.range_of(x).magnitude());
-    if !(0.0..f64::from(1 << 30)).contains(&(reach / step.low())) {
+    let reach = terms.max(cx.kernel_range(x).magnitude());
+    let fits = (0.0..f64::from(1 << 30)).contains(&(reach / step.low()));
+    if cx.analysed_for_onnxruntime().is_none() {
+        let is_followed = fits || cx.is_analysis();
+        cx.kernel_agrees_if(is_followed.into(), || "with these scales, ONNX Runtime may overflow int32".into())?;
+        return Ok(x.clone());
+    }
+    if !fits {
         return cx.or_anything(x);
     }
     // Softmax multiplies by the number of whole steps in 1.
