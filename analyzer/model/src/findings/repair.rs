@@ -1,12 +1,12 @@
 //! How to change the model, for those who cannot narrow the contract.
 
 use tensorproof_domains::float::Format;
-use tensorproof_domains::size::Atom;
+use tensorproof_domains::size::{Atom, Symbol};
 use tensorproof_ir::report::Restriction;
 use tensorproof_ir::stage::{Kind, Unary};
 use tensorproof_ir::{DType, Rule};
 
-use crate::graph::Analysis;
+use crate::graph::{Analysis, LARGEST_SIZE};
 use crate::obligation::{Claim, Obligation};
 use crate::restrictions::{categories, direct, source_input};
 
@@ -48,6 +48,7 @@ pub fn suggest(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
             format!("Clip `{}` to the promised range, or promise less", analysis.name_of(obligation.tensor?))
         }
         Rule::Alias if dtype.is_some() => "give the node a reduction, or make its indices distinct".to_owned(),
+        Rule::Runtime if let Some(dim) = too_large(analysis, obligation) => limit_dim(dim),
         Rule::Runtime => {
             "avoid this case in the model or the contract, or check with `--runtime standard` if you deploy elsewhere"
                 .to_owned()
@@ -114,11 +115,27 @@ pub fn bound_inputs(analysis: &Analysis, obligation: &Obligation, safe_when: &[R
     });
     let dim = safe_when.iter().find_map(|restriction| match restriction {
         Restriction::Dim { name, high: Some(_), .. } if analysis.contract.dim_range(name).high().is_none() => {
-            Some(format!("nothing limits `{name}`: give it its largest size, in the contract or with --dim"))
+            Some(limit_dim(name))
         }
         _ => None,
     });
     input.or(dim).filter(|_| obligation.claim == Some(Claim::Finite) && guard(analysis, obligation).is_none())
+}
+
+/// A dim without a limit, whose large sizes break the obligation.
+fn too_large<'a>(analysis: &'a Analysis, obligation: &Obligation) -> Option<&'a str> {
+    let symbols = obligation.safe.symbols();
+    let breaks = |dim: &Symbol| {
+        let [small, large] =
+            [1, LARGEST_SIZE].map(|size| obligation.safe.evaluate(&|other| Some(if other == dim { size } else { 1 })));
+        (small, large) == (Some(true), Some(false))
+    };
+    let mut names = analysis.dims.iter().filter(|dim| symbols.contains(*dim) && breaks(dim)).filter_map(Symbol::name);
+    names.find(|name| analysis.contract.dim_range(name).high().is_none())
+}
+
+fn limit_dim(name: &str) -> String {
+    format!("nothing limits `{name}`: give it its largest size, in the contract or with --dim")
 }
 
 fn non_finite(analysis: &Analysis, obligation: &Obligation, name: &str, dtype: DType) -> String {

@@ -361,14 +361,23 @@ impl<'a> Walk<'a> {
 
     /// Bounds of a size in which the variable stands only in a multiple of `a % b`, which is spelled `a - b * (a // b)`.
     fn by_remainder(&self, size: &Size, variable: u32) -> Option<Bounds> {
-        size.terms().iter().find_map(|term| {
-            let [Atom::Floor(a, b)] = &term.factors[..] else { return None };
-            let divisor = b.as_constant().filter(|divisor| *divisor > 0 && term.coefficient % divisor == 0)?;
-            let (factor, quotient) = (-term.coefficient / divisor, Size::from(term.factors[0].clone()));
-            let rest = size - (a - quotient * divisor) * factor;
-            let remainder = Bounds::new(0, divisor - 1).times(&Bounds::new(factor, factor), self.evaluator.facts);
-            let is_taken_out = !rest.is_lost() && !rest.mentions(&Symbol::Loop(variable));
-            is_taken_out.then(|| self.over_dims(&rest).plus(&remainder))
+        let floors = size.terms().iter().filter_map(|term| match &term.factors[..] {
+            [floor @ Atom::Floor(a, b)] => {
+                Some((term.coefficient, Size::from(floor.clone()), a, b.as_constant().filter(|b| *b > 0)?))
+            }
+            _ => None,
+        });
+        floors.clone().find_map(|(coefficient, quotient, a, b)| {
+            // In normal form, `a // 32 // 2` is `a // 64`.
+            let nested = floors.clone().map(|(_, inner, _, by)| (inner, b / by));
+            std::iter::once((a.clone(), b)).chain(nested).find_map(|(dividend, divisor)| {
+                (divisor > 0 && coefficient % divisor == 0 && dividend.div_floor(divisor) == quotient).then_some(())?;
+                let factor = -coefficient / divisor;
+                let rest = size - (dividend - &quotient * divisor) * factor;
+                let remainder = Bounds::new(0, divisor - 1).times(&Bounds::new(factor, factor), self.evaluator.facts);
+                let is_taken_out = !rest.is_lost() && !rest.mentions(&Symbol::Loop(variable));
+                is_taken_out.then(|| self.over_dims(&rest).plus(&remainder))
+            })
         })
     }
 

@@ -101,3 +101,16 @@ fn a_value_that_saturates_reaches_the_end_of_a_64_bit_type() {
     let saturated = bench.map(&huge.shape, |i| huge.at(i).convert(DType::I64, CastMode::Saturate));
     assert_eq!(bench.values.size_bounds(&bench.plan, saturated.id).1, i64::MAX.into());
 }
+
+#[test]
+fn a_remainder_of_a_quotient_has_the_bounds_of_a_remainder() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let (mut bench, block, count, factor) = (Bench::new(), rng.i128(1..40), rng.i128(2..9), rng.i128(-4..5));
+        let length = bench.dim("length", 1, 5000);
+        let codes = bench.map(&[length], |i| Expr::size(i[0].div_floor(block).rem_floor(count) * factor));
+        let (low, high) = bench.values.size_bounds(&bench.plan, codes.id);
+        let values = (0..5000).map(|at| at / block % count * factor);
+        assert_eq!((low.as_constant(), high.as_constant()), (values.clone().min(), values.max()), "{block} {count}");
+    }
+}
