@@ -20,6 +20,8 @@ pub struct Obligation {
     pub safe: Cond,
     /// Whether `safe` is also necessary, so that every run that gets here without it fails.
     pub exact: bool,
+    /// Whether it is only that a declaration is true, so that the runs that break it go on.
+    pub is_declared: bool,
     /// For a promise on memory: every run with such sizes that gets to the node breaks it.
     pub broken: Cond,
     /// What holds in the runs that get here.
@@ -72,6 +74,7 @@ impl Obligation {
             message,
             safe,
             exact: false,
+            is_declared: false,
             broken: Cond::FALSE,
             facts,
             tensor: None,

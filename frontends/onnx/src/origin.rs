@@ -29,6 +29,8 @@ fn line(traceback: &str) -> Option<String> {
         let (file, rest) = frame.split_once("\", line ")?;
         Some((file, rest.split(',').next()?, rest.lines().nth(1).unwrap_or_default().trim()))
     });
+    // A name such as `<eval_with_key>.216` stands for code that PyTorch generated.
+    let frames = frames.filter(|(file, ..)| !file.starts_with("<eval"));
     let (file, number, code) =
         frames.min_by_key(|(file, ..)| Path::new(file).iter().any(|folder| folder == "torch"))?;
     Some(if code.is_empty() { format!("{file}:{number}") } else { format!("{file}:{number}: {code}") })
@@ -44,7 +46,8 @@ mod tests {
             ": app.Net/blocks.0: app.Block/blocks.0.up: torch.nn.modules.linear.Linear/linear: aten.linear.default";
         let traceback = "File \"app.py\", line 9, in forward\n    x = block(x)\n  \
                          File \"app.py\", line 4, in forward\n    return self.up(x)\n  \
-                         File \"lib/torch/nn/modules/linear.py\", line 134, in forward\n    return F.linear(input)";
+                         File \"lib/torch/nn/modules/linear.py\", line 134, in forward\n    return F.linear(input)\n  \
+                         File \"<eval_with_key>.2\", line 5, in forward\n    linear = aten.linear(x)";
         let entry = |key: &str, value: &str| KeyValue { key: key.into(), value: value.into() }.encode_to_vec().into();
         let origin = read(&[entry("namespace", namespace), entry("pkg.torch.onnx.stack_trace", traceback)]).unwrap();
         assert_eq!(origin.module.as_deref(), Some("blocks.0.up (Linear)"));

@@ -97,6 +97,9 @@ fn shape(analysis: &Analysis, obligation: &Obligation) -> Option<String> {
             () if obligation.safe.sizes().is_empty() => {
                 "correct the node or the declaration, and export the model again"
             }
+            () if obligation.is_declared => {
+                "if other sizes are meant to work, give that dim a name in the output's declaration"
+            }
             () if on_data => "handle this case in the graph, since it depends on the data and not on the input's size",
             () if rounds => "pad or resize the input to a size that fits before the model runs",
             () => "keep the input's sizes within this limit, or export the model so that the size follows the input",

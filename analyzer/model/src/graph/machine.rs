@@ -176,22 +176,22 @@ impl<'a> Symbolic<'a> {
         Obligation::new(rule, self.node, message, &self.analysis.facts)
     }
 
-    /// Records whether the condition of an obligation is proved. An exact one is also necessary.
-    fn judge(&mut self, rule: Rule, cond: &Cond, exact: bool, message: &dyn Fn() -> String) -> bool {
+    /// Records whether the condition is proved. If not, `open` completes its obligation.
+    fn judge(&mut self, rule: Rule, cond: &Cond, open: impl FnOnce(Obligation) -> Obligation) -> bool {
         let proved = self.proves(cond);
         if proved {
             let evidence = Evidence::Implied { condition: cond.clone(), facts: self.analysis.facts.clone() };
             self.analysis.ledger.enter_proved(rule, self.node, evidence);
         } else {
-            let obligation = Obligation { safe: cond.clone(), exact, ..self.obligation(rule, message()) };
-            self.analysis.ledger.enter(obligation);
+            let obligation = Obligation { safe: cond.clone(), ..self.obligation(rule, String::new()) };
+            self.analysis.ledger.enter(open(obligation));
         }
         proved
     }
 
-    /// An obligation that only the runs that meet it get past.
+    /// An obligation that only the runs that meet it get past. An exact condition is also necessary.
     fn demand(&mut self, rule: Rule, cond: Cond, exact: bool, message: &dyn Fn() -> String) -> Result<()> {
-        if self.judge(rule, &cond, exact, message) {
+        if self.judge(rule, &cond, |open| Obligation { exact, message: message(), ..open }) {
             return Ok(());
         }
         // A condition that is not proved has used the prover's whole budget, and one node may have many.
@@ -365,7 +365,12 @@ impl Machine for Symbolic<'_> {
     }
 
     fn check_declaration(&mut self, cond: Cond, message: &dyn Fn() -> String) {
-        self.judge(Rule::Shape, &cond, true, message);
+        self.judge(Rule::Shape, &cond, |open| Obligation {
+            exact: true,
+            is_declared: true,
+            message: message(),
+            ..open
+        });
     }
 
     fn known(&mut self, tensor: &Tensor) -> Option<Array> {

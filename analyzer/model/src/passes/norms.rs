@@ -58,7 +58,12 @@ fn is_huge(analysis: &Analysis, id: TensorId) -> bool {
 /// The tensors whose ranges decide the open obligations on floats, but for those past the nodes that are barriers. So is a
 /// node that overflows because an input or a random number has no range: tighter ranges past it would change no finding.
 fn tensors_in_doubt(analysis: &Analysis, barriers: &FxHashSet<usize>) -> Vec<TensorId> {
-    let plan = &analysis.plan;
+    let (plan, open) = (&analysis.plan, analysis.ledger.open().filter(|open| RULES.contains(&open.rule)));
+    let steps = |open: &Obligation| open.node.map_or(0..0, |node| plan.nodes[node].steps.clone());
+    let mut tensors: Vec<_> = open.flat_map(|open| steps(open).map(TensorId).chain(open.tensor)).collect();
+    if tensors.is_empty() {
+        return tensors;
+    }
     let is_free = |name: &String| !analysis.contract.inputs.contains_key(name);
     let noise = draws(analysis).filter(|_| analysis.contract.noise.is_none());
     let noise: FxHashSet<_> = noise.map(|step| step.tensor.id).collect();
@@ -76,7 +81,6 @@ fn tensors_in_doubt(analysis: &Analysis, barriers: &FxHashSet<usize>) -> Vec<Ten
         hopeless.push(inherits(&hopeless) || is_past_barrier || overflows);
         unbounded.push((is_source || inherits(&unbounded)) && is_huge(analysis, step.tensor.id));
     }
-    let open = analysis.ledger.open().filter(|open| RULES.contains(&open.rule));
-    let steps = |open: &Obligation| open.node.map_or(0..0, |node| plan.nodes[node].steps.clone());
-    open.flat_map(|open| steps(open).map(TensorId).chain(open.tensor)).filter(|id| !hopeless[id.0]).collect()
+    tensors.retain(|id| !hopeless[id.0]);
+    tensors
 }

@@ -20,7 +20,8 @@ pub fn json(data: &impl Serialize) -> String {
 }
 
 fn deflated(bytes: &[u8]) -> String {
-    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    // Higher levels take twice as long for a tenth less, and a report is written after its time limit.
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(3));
     STANDARD.encode(encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail"))
 }
 
