@@ -122,6 +122,9 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
         }
     }
     let first = visit.defined.clone().map(TensorId).find(is_non_finite)?;
+    if (first.0 + 1..visit.defined.end).any(|later| is_sum(trace, TensorId(later))) && may_recover(trace, first) {
+        return Some(false);
+    }
     let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
         return Some(true);
     };
@@ -147,6 +150,15 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     Some(
         unrounded.iter().any(overflows) || unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype))),
     )
+}
+
+/// Whether a kernel that goes on from this overflow inside it may end well. It may keep a running mean, which stays in
+/// range. Or products that overflow both ways may add up to minus infinity, which a softmax drops beside any number.
+fn may_recover(trace: &Trace, stage: TensorId) -> bool {
+    let is_mean = |kind: &Kind| matches!(kind, Kind::Fold(fold) if fold.op == FoldOp::Mean && matches!(fold.body.kind(), Kind::Load(..)));
+    let values = floats(trace.array(stage));
+    let is_undecided = values.iter().any(|value| value.is_finite()) && !values.contains(&f64::INFINITY);
+    has_float_part(trace, stage, is_mean) || is_sum(trace, stage) && is_undecided
 }
 
 /// Whether that value among the stage's operands may be what is left of inexact numbers that cancel.
