@@ -53,12 +53,22 @@ def draw_case(seed: str) -> Case:
         pin(d)
     if d.chance(0.3):
         extend(d)
+    if d.chance(0.15):
+        unbound(d)
     # The optimiser leaves a tensor alone that is an output.
     read = {name for node in d.nodes for name in node.input}
     d.outputs = [name for name in d.outputs if name not in read]
     # No contract admits an infinite input, which a cast to a narrow type may have made.
     inputs = {name: np.nan_to_num(x) if x.dtype.kind == "f" else x for name, x in d.inputs.items()}
     return Case(seed, d.model(), {name: np.asarray(x) for name, x in inputs.items()})
+
+
+def unbound(d: Draw) -> None:
+    """Takes the float inputs to the ends of their types, where a model without a contract is checked."""
+    for name, x in d.inputs.items():
+        if x.dtype.kind == "f" and x.size > 1:
+            d.inputs[name] = x = x.copy()
+            x.flat[0], x.flat[-1] = np.finfo(x.dtype).max, d.pick(0, np.finfo(x.dtype).min)
 
 
 def distort(d: Draw) -> None:
