@@ -58,11 +58,12 @@ impl Evaluator<'_> {
         let real = x.cast(DType::F64) * share() + (share() - 0.5) * step.magnitude();
         let body = real * weights.cast(DType::F64);
         let totals = self.weighted_sum(&Fold { body, ..fold.clone() })?;
-        let lost = FloatRange::within(f64::from(i32::MAX) * self.storage(DType::F32).underflow_error());
+        let storage = self.storage(DType::F32);
+        let lost = FloatRange::within(f64::from(i32::MAX) * storage.underflow_error());
         let offset = offset * step;
         Some(totals.zip(&others, |total, other| {
             let exact = (total + offset).join(&FloatRange::ZERO) * other;
-            if exact.is_finite() { exact * FloatRange::point(GROWTH) + lost } else { FloatRange::ALL }
+            if exact.is_finite() { storage.round(exact * FloatRange::point(GROWTH) + lost) } else { FloatRange::ALL }
         }))
     }
 

@@ -48,6 +48,9 @@ def hunt(case: Case, isolated: Isolated, folder: Path) -> tuple[str, list[str]]:
     seen = search(case, isolated)
     # How much memory there is depends on the hardware.
     errors = [error for error in seen.errors if "Failed to allocate memory" not in error]
+    # Some kernels refuse a result that does not fit.
+    if any(found["rule"] == "int-overflow" for found in report["findings"]):
+        errors = [error for error in errors if "narrowing_error" not in error]
     faults += [f"proved to run, but the runtime fails: {error}" for error in errors[:1]]
     if report["verdict"] != "proved":
         return report["verdict"], faults

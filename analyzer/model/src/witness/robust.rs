@@ -27,8 +27,10 @@ impl Falsifier<'_> {
         let repeats = if run.first_draw.is_some() { OTHER_DRAWS.len() } else { usize::from(!by_sizes) };
         for (number, draws) in OTHER_DRAWS.into_iter().enumerate().take(repeats) {
             let other = Settings { draws, rounds_otherwise: !by_sizes && number == 0, ..settings.clone() };
-            let run = self.run(candidate, &self.selection(false), &other)?;
-            self.failure_in(candidate, &run)?;
+            // The node may fail in this run too, but for another cause and only just.
+            let is_examined = other.rounds_otherwise && self.obligation.rule == Rule::NonFinite;
+            let mut run = self.run(candidate, &self.selection(is_examined), &other)?;
+            self.failure_in(candidate, &run).filter(|_| !is_examined || is_robust(self, &mut run))?;
         }
         let is_empty = |id: &TensorId| {
             self.analysis.plan[*id].tensor.count().evaluate(&|dim| candidate.dims.get(dim).copied()) == Some(0)
@@ -121,8 +123,17 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
             return Some(false);
         }
     }
-    let first = visit.defined.clone().map(TensorId).find(is_non_finite)?;
-    if (first.0 + 1..visit.defined.end).any(|later| is_sum(trace, TensorId(later))) && may_recover(trace, first) {
+    // An overflow that a later stage absorbs, as `tanh` does, is not the cause.
+    let spoilt_operand = |id: &TensorId| {
+        operands(trace, *id)
+            .into_iter()
+            .filter(|operand| visit.defined.contains(&operand.0))
+            .filter(is_non_finite)
+            .min()
+    };
+    let result = visit.outputs.iter().copied().find(is_non_finite).filter(|id| visit.defined.contains(&id.0));
+    let first = std::iter::successors(result, spoilt_operand).last()?;
+    if (first.0 + 1..visit.defined.end).any(|later| is_sum(trace, TensorId(later))) && may_be_dropped(trace, first) {
         return Some(false);
     }
     let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
@@ -152,13 +163,10 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     )
 }
 
-/// Whether a kernel that goes on from this overflow inside it may end well. It may keep a running mean, which stays in
-/// range. Or products that overflow both ways may add up to minus infinity, which a softmax drops beside any number.
-fn may_recover(trace: &Trace, stage: TensorId) -> bool {
-    let is_mean = |kind: &Kind| matches!(kind, Kind::Fold(fold) if fold.op == FoldOp::Mean && matches!(fold.body.kind(), Kind::Load(..)));
+/// Products that overflow both ways may add up to minus infinity, which a softmax drops beside any number.
+fn may_be_dropped(trace: &Trace, stage: TensorId) -> bool {
     let values = floats(trace.array(stage));
-    let is_undecided = values.iter().any(|value| value.is_finite()) && !values.contains(&f64::INFINITY);
-    has_float_part(trace, stage, is_mean) || is_sum(trace, stage) && is_undecided
+    is_sum(trace, stage) && values.iter().any(|value| value.is_finite()) && !values.contains(&f64::INFINITY)
 }
 
 /// Whether that value among the stage's operands may be what is left of inexact numbers that cancel.

@@ -88,7 +88,9 @@ fn listed(cx: &mut Cx, items: Sequence) -> Result<Sequence> {
 
 /// The position at that input, which may count from the end, and is `last` at most and by default.
 fn position(cx: &mut Cx, input: usize, count: &Size, last: Size) -> Result<Size> {
-    let position = cx.optional_size(input, "the position")?.unwrap_or(last.clone());
+    // ONNX Runtime reads the first element, however many there are.
+    let is_filled = cx.optional(input)?.map_or(Cond::FALSE, |given| filled(&given.shape));
+    let position = cx.unchecked_if(is_filled, |cx| cx.optional_size(input, "the position"))?.unwrap_or(last.clone());
     cx.machine.require(Rule::Index, position.at_least(-count) & position.at_most(last), &|| {
         format!("position {position} is outside a sequence of {count} items")
     })?;

@@ -1,6 +1,6 @@
 //! ONNX Runtime's fusions of a layer normalisation with the sum before it.
 
-use super::normalise::{by_root_mean_square, rescale, standardise};
+use super::normalise::{by_root_mean_square, rescale, standardise_by_steps};
 use crate::indexing::gather::gather;
 use crate::parts::microsoft::plus_bias;
 use crate::prelude::*;
@@ -32,7 +32,7 @@ fn skip_normalization(cx: &mut Cx, centres: bool) -> Result<Vec<Tensor>> {
 
     let scale = cx.shaped(2, &x.shape[last..], "gamma")?;
     let (normalised, mean, shift) = if centres {
-        let (normalised, mean) = standardise(cx, &sum, &[last], epsilon)?;
+        let (normalised, mean) = standardise_by_steps(cx, &sum, &[last], epsilon)?;
         (normalised, mean, cx.optional_shaped(3, &x.shape[last..], "beta")?)
     } else {
         let normalised = by_root_mean_square(cx, &sum, &[last], epsilon)?;
@@ -82,7 +82,7 @@ fn embed_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let sum = cx.map(&parts[0].shape, |i| {
         parts[1..].iter().fold(parts[0].at(i).widened(), |sum, part| sum + part.at(i).widened())
     })?;
-    let (normalised, _) = standardise(cx, &sum, &[2], epsilon(cx)?)?;
+    let (normalised, _) = standardise_by_steps(cx, &sum, &[2], epsilon(cx)?)?;
     let (scale, shift) = (cx.shaped(5, &sizes![width], "gamma")?, cx.shaped(6, &sizes![width], "beta")?);
     let result = rescale(cx, &normalised.values, &scale, Some(&shift), table.dtype)?;
     let counts = match cx.optional_shaped(7, &words.shape, "the mask")? {

@@ -100,6 +100,14 @@ pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Res
     Ok((by_root_mean_square(cx, &centred, axes, epsilon)?, mean))
 }
 
+/// As [`standardise`], where ONNX Runtime keeps a running mean, which does not overflow as a sum does.
+pub fn standardise_by_steps(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
+    let (normalised, mean) = standardise(cx, x, axes, epsilon)?;
+    let is_disputed = !cx.is_analysis() && !cx.kernel_range(&mean).is_finite() && cx.kernel_range(x).is_finite();
+    cx.kernel_agrees_if((!is_disputed).into(), || "ONNX Runtime keeps a running mean, which may not overflow".into())?;
+    Ok((normalised, mean))
+}
+
 /// With a mean of so many deviations, a variance that is taken in one pass loses half of its digits.
 const FARTHEST_MEAN: f64 = 64.0;
 
@@ -162,6 +170,13 @@ fn rescale_in_one_step(
         normalised.values.at(i) * scale + bias
     };
     if cx.analysed_for_onnxruntime().is_none() {
+        let is_disputed = !cx.is_analysis()
+            && cx.kernel_range(mean).is_finite()
+            && cx.kernel_range(&normalised.values).nan
+            && cx.kernel_range(&normalised.deviation).plus_infinity;
+        cx.kernel_agrees_if((!is_disputed).into(), || {
+            "where a variance overflows, ONNX Runtime gives the bias".into()
+        })?;
         return cx.map(&x.shape, |i| result(i).cast(x.dtype));
     }
     let (written, rows) = (cx.map(&x.shape, result)?, Over(axes, Kept::IfFilled));
@@ -205,7 +220,7 @@ fn inverse_deviation(cx: &mut Cx, normalised: &Normalised) -> Result<Tensor> {
 fn layer_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let x = cx.input(0)?;
     let axes = trailing_axes(cx, &x)?;
-    let (normalised, mean) = standardise(cx, &x, &axes, epsilon(cx)?)?;
+    let (normalised, mean) = standardise_by_steps(cx, &x, &axes, epsilon(cx)?)?;
     let (scale, bias) = (cx.input(1)?, cx.optional(2)?);
     // ONNX Runtime takes an empty constant for no bias.
     let is_left_out = bias.as_ref().map_or(Cond::FALSE, is_empty);
@@ -247,12 +262,16 @@ fn group_normalization(cx: &mut Cx) -> Result<Tensor> {
     let (x, groups) = (cx.input(0)?, cx.positive("num_groups", None)?);
     min_rank(&x, 2, "the input")?;
     cx.kernel_needs_filled(&x.shape, "an empty input")?;
-    cx.kernel_agrees_if(matches!(cx.attribute_or("stash_type", DType::F32)?, DType::F32 | DType::F64).into(), || {
+    let stash = cx.attribute_or("stash_type", DType::F32)?;
+    cx.kernel_agrees_if(matches!(stash, DType::F32 | DType::F64).into(), || {
         "ONNX Runtime keeps the statistics in the `stash_type`, or has no kernel for it: use float32".into()
     })?;
     let members = cx.divide(&x.shape[1], &groups, "the number of channels")?;
     let grouped = cx.reshape(&x, &joined(&[&sizes![&x.shape[0], groups, members], &x.shape[2..]]))?;
-    let mut result = standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;
+    let is_narrowed = cx.opset >= 21 && (x.dtype, stash) == (DType::F64, DType::F32);
+    let grouped = cx.cast(&grouped, if is_narrowed { stash } else { x.dtype })?;
+    let result = standardise_in_one_pass(cx, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon(cx)?)?;
+    let mut result = cx.cast(&result, x.dtype.widened())?;
     // Before opset 21, scale and bias had one element for each group.
     if cx.opset >= 21 {
         result = cx.reshape(&result, &x.shape)?;
