@@ -190,7 +190,9 @@ fn unary(op: Unary, dtype: DType, mut a: Row, rounds_otherwise: bool) -> Row {
         if let Some(format) = dtype.widened().format().filter(|_| rounds_otherwise && op.is_elementary()) {
             // Kernels agree on whole results, such as `exp(0)` and the ends of `tanh`.
             let inexact = values.iter_mut().filter(|value| value.fract() != 0.0);
-            inexact.for_each(|value| *value *= 1.0 - 4.0 * format.unit_roundoff());
+            let error = 4.0 * format.unit_roundoff();
+            // A sigmoid is often a rational function around one half, in which its lower tail is lost.
+            inexact.for_each(|value| *value *= if op == Unary::Sigmoid && *value < error { 0.0 } else { 1.0 - error });
             round_all(dtype, values);
         }
         return a;

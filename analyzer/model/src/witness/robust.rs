@@ -140,6 +140,7 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
         return Some(true);
     };
     let (dtype, wide, limit) = (expr.dtype, in_float64(expr), expr.dtype.format()?.largest);
+    let may_be_reordered = adds_product(without_casts(expr).kind());
     // A mask at the very limit is exact, so only the error of what is added to it counts.
     let only_adds = is_addition(expr) && !is_approximate(trace, first);
     let uncertain = definition.operands().into_iter().filter(|operand| inexact[operand.id.0]);
@@ -157,10 +158,9 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
         return Some(false);
     }
     let overflows = |value: &f64| !scalar::round(dtype, (value.abs() - slack).max(0.0)).is_finite() || value.is_nan();
-    // Where even the unrounded result is well in range, the overflow is inside the operator.
-    Some(
-        unrounded.iter().any(overflows) || unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype))),
-    )
+    // Where even the unrounded result is well in range, the overflow is inside the operator, unless that is multiplied out.
+    let is_inside = unrounded.iter().all(|value| value.abs() < limit * (1.0 - tolerance(dtype)));
+    Some(unrounded.iter().any(overflows) || is_inside && !may_be_reordered)
 }
 
 /// Products that overflow both ways may add up to minus infinity, which a softmax drops beside any number.

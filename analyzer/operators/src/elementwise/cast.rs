@@ -26,7 +26,13 @@ fn cast(cx: &mut Cx, to: DType) -> Result<Tensor> {
     let saturate = cx.flag("saturate", true)?;
     let has_no_option = (saturate || to.is_float() && to.bits() == 8)
         && (to == DType::F8E8M0 || cx.attribute_or("round_mode", "up")? == "up");
-    cx.kernel_needs(has_no_option.into(), || format!("a `saturate` or `round_mode` that does not apply to {to}"))?;
+    let refused = || format!("a `saturate` or `round_mode` that does not apply to {to}");
+    // ONNX Runtime may remove such a Cast before it looks for a kernel.
+    if !has_no_option && (to == x.dtype || cx.readers().any(|reader| reader == "Cast")) {
+        cx.kernel_agrees_if(Cond::FALSE, || format!("ONNX Runtime may refuse {}", refused()))?;
+    } else {
+        cx.kernel_needs(has_no_option.into(), refused)?;
+    }
     match to {
         _ if to == x.dtype => Ok(x),
         _ if [to, x.dtype].contains(&DType::String) => crate::text::cast(cx, &x, to),
