@@ -323,7 +323,7 @@ impl Machine for Symbolic<'_> {
 
     fn define(&mut self, dtype: DType, shape: Vec<Size>, definition: Definition) -> Result<Tensor> {
         self.keep_going()?;
-        if shape.iter().any(Size::is_lost) {
+        if shape.iter().any(|dim| dim.is_lost() || dim.as_constant() > Some(i64::MAX.into())) {
             return Err(Stop::Unsupported("a size is too large or too intricate to follow".into()));
         }
         let shape = shape.iter().map(|dim| self.simplify(dim)).collect();

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tensorproof_interpreter::{Draws, Failure, Run, Settings, Trace, Visit, floats, scalar};
-use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, TensorId};
+use tensorproof_ir::stage::{Binary, Definition, Expr, FoldOp, Kind, TensorId, Unary};
 use tensorproof_ir::{Array, Rule};
 
 use super::falsifier::{Confirmed, Falsifier};
@@ -133,7 +133,7 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     };
     let result = visit.outputs.iter().copied().find(is_non_finite).filter(|id| visit.defined.contains(&id.0));
     let first = std::iter::successors(result, spoilt_operand).last()?;
-    if (first.0 + 1..visit.defined.end).any(|later| is_sum(trace, TensorId(later))) && may_be_dropped(trace, first) {
+    if may_be_absorbed(trace, first, visit) {
         return Some(false);
     }
     let (Some(definition @ Definition::Map(expr)), true) = (trace.definition(first), inexact[first.0]) else {
@@ -163,10 +163,13 @@ fn overflows_robustly(falsifier: &mut Falsifier, trace: &mut Trace, inexact: &[b
     Some(unrounded.iter().any(overflows) || is_inside && !may_be_reordered)
 }
 
-/// Products that overflow both ways may add up to minus infinity, which a softmax drops beside any number.
-fn may_be_dropped(trace: &Trace, stage: TensorId) -> bool {
-    let values = floats(trace.array(stage));
-    is_sum(trace, stage) && values.iter().any(|value| value.is_finite()) && !values.contains(&f64::INFINITY)
+/// Products that overflow both ways may add up to either infinity, and not to NaN. A `tanh` later in the node absorbs
+/// both, and a softmax drops minus infinity beside any number.
+fn may_be_absorbed(trace: &Trace, sum: TensorId, visit: &Visit) -> bool {
+    let (values, later) = (floats(trace.array(sum)), (sum.0 + 1..visit.defined.end).map(TensorId));
+    let is_droppable = values.iter().any(|value| value.is_finite()) && !values.contains(&f64::INFINITY);
+    let saturates = |id| has_float_part(trace, id, |kind| matches!(kind, Kind::Unary(Unary::Tanh, _)));
+    is_sum(trace, sum) && later.into_iter().any(|id| is_droppable && is_sum(trace, id) || saturates(id))
 }
 
 /// Whether that value among the stage's operands may be what is left of inexact numbers that cancel.

@@ -116,7 +116,24 @@ impl Forest {
                 None => return invalid(format!("weight {k} is for a node that is not there")),
             }
         }
-        Ok(Self { nodes, roots: (0..trees.len()).filter(|k| *k == 0 || trees[*k] != trees[k - 1]).collect() })
+        let forest = Self { nodes, roots: (0..trees.len()).filter(|k| *k == 0 || trees[*k] != trees[k - 1]).collect() };
+        forest.leaves()?;
+        cx.loader_needs(forest.has_own_false_sides(), || "a branch whose false side another branch leads to".into())?;
+        Ok(forest)
+    }
+
+    /// ONNX Runtime lays each false side out right after its branch, so no earlier branch may have led there.
+    fn has_own_false_sides(&self) -> bool {
+        let (mut is_placed, mut pending) =
+            (vec![false; self.nodes.len()], Vec::from_iter(self.roots.iter().map(|root| (*root, false))));
+        while let Some((at, is_false_side)) = pending.pop() {
+            match (std::mem::replace(&mut is_placed[at], true), &self.nodes[at]) {
+                (true, _) if is_false_side => return false,
+                (false, Node::Branch { next, .. }) => pending.extend([(next[1], false), (next[0], true)]),
+                _ => {}
+            }
+        }
+        true
     }
 
     /// From TreeEnsemble, which lists branches and leaves apart.

@@ -155,6 +155,8 @@ fn pad(cx: &mut Cx) -> Result<Tensor> {
     let value = cx.optional_single(2, "the padding value")?;
     let value = value.map_or_else(|| cx.fill_value("value", x.dtype), Ok)?;
     let axes = axes_of(&cx.moved_axes(11, 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
+    let is_narrow = cx.optional(3)?.is_some_and(|axes| axes.dtype == DType::I32 && cx.is_fixed(&axes));
+    cx.loader_needs(!is_narrow, || "constant `axes` of int32: make them int64".into())?;
     ensure(pads.len() == 2 * axes.len(), || format!("there are {} pads for {} axes", pads.len(), axes.len()))?;
     let mut margins = vec![(Size::ZERO, Size::ZERO); x.rank()];
     for (k, axis) in axes.iter().enumerate() {

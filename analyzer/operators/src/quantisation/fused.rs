@@ -105,7 +105,7 @@ fn windowed_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
 }
 
 fn global_average(cx: &mut Cx, x: &Tensor) -> Result<Tensor> {
-    cx.unchecked_if(x.shape[1].equals(0), |cx| require_image(cx, x))?;
+    cx.unchecked_if(is_empty(x), |cx| require_image(cx, x))?;
     require_global_mean(cx, &Size::product(&x.shape[2..]), &cx.input(1)?, &cx.input(3)?)?;
     Over(&(2..x.rank()).collect::<Vec<_>>(), Kept::AsOne).fold(cx, x, FoldOp::Mean, |x| x)
 }

@@ -278,7 +278,7 @@ fn by_scales(cx: &mut Cx, inputs: &[Size], scales: &Tensor) -> Result<Vec<(Size,
 fn scaled(cx: &mut Cx, size: &Size, scale: f32) -> Result<Option<Size>> {
     match size.as_constant() {
         _ if scale == 1.0 => return Ok(Some(size.clone())),
-        Some(size) => return Ok(Some(((size as f32 * scale) as i64).into())),
+        Some(size) => return Ok(Some(((size as f32 * scale) as i128).into())),
         None => {}
     }
     // A scale a little above a fraction, or very little below, rounds each whole product back to itself.
