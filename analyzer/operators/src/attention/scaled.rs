@@ -157,7 +157,10 @@ fn attention(cx: &mut Cx) -> Result<Vec<Tensor>> {
         } else {
             let [_, found, ..] = dims::<4>(&x, "each of Q, K and V")?;
             if let Some(given) = cx.attribute::<i64>(heads)?.filter(|given| *given > 0) {
-                cx.require(found.equals(given), || format!("`{heads}` is {given}, but there are {found} heads"))?;
+                // Without a kernel for the type, ONNX Runtime runs the standard's function, which does not read it.
+                cx.standard_needs(Rule::Shape, found.equals(given), (x.dtype == DType::F64).into(), || {
+                    format!("`{heads}` is {given}, but there are {found} heads")
+                })?;
             }
             Ok(x)
         }
