@@ -186,15 +186,14 @@ pub fn offsets(shape: &[usize], index: &[Formula], points: &Points) -> Result<Po
 fn unary(op: Unary, dtype: DType, mut a: Row, rounds_otherwise: bool) -> Row {
     if let (Lanes::Float(values), true) = (&mut a.values, dtype.is_float()) {
         values.iter_mut().for_each(|value| *value = real_unary(op, *value));
-        round_all(dtype, values);
         if let Some(format) = dtype.widened().format().filter(|_| rounds_otherwise && op.is_elementary()) {
-            // Kernels agree on whole results, such as `exp(0)` and the ends of `tanh`.
+            // Kernels agree on results that are whole even in `float64`, such as `exp(0)` and the far ends of `tanh`.
             let inexact = values.iter_mut().filter(|value| value.fract() != 0.0);
             let error = 4.0 * format.unit_roundoff();
             // A sigmoid is often a rational function around one half, in which its lower tail is lost.
             inexact.for_each(|value| *value *= if op == Unary::Sigmoid && *value < error { 0.0 } else { 1.0 - error });
-            round_all(dtype, values);
         }
+        round_all(dtype, values);
         return a;
     }
     let at = |lane| a.values.at(lane);

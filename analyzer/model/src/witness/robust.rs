@@ -60,7 +60,7 @@ fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
     let others = earlier.filter(|warning| warning.rule == Rule::NonFinite);
     let made_by = |warning: &&Failure| {
         let visits = trace.visits.iter().filter(|visit| (visit.top, &visit.node) == (warning.top, &warning.node));
-        visits.into_iter().any(|visit| is_unportable(&trace, visit))
+        visits.into_iter().any(|visit| is_unportable(&trace, visit, &inexact))
     };
     let admits_nan = falsifier.space.inputs.iter().any(Input::may_be_nan);
     let drops_nan = admits_nan && (0..end).any(|id| may_drop_nan(&trace, TensorId(id)));
@@ -79,11 +79,12 @@ fn is_robust(falsifier: &mut Falsifier, run: &mut Run) -> bool {
     robust
 }
 
-/// Runtimes differ on what becomes of a NaN, and on whether a sum that overflows is one.
-fn is_unportable(trace: &Trace, visit: &Visit) -> bool {
+/// Runtimes differ on what becomes of a NaN, on whether a sum that overflows is one, and on a divisor that just cancels.
+fn is_unportable(trace: &Trace, visit: &Visit, inexact: &[bool]) -> bool {
+    let is_by_chance = |id: TensorId| is_sum(trace, id) || reads_by_chance(trace, id, 0.0, inexact);
     let has_nan = |id: &TensorId| trace.varies(*id) && floats(trace.array(*id)).iter().any(|value| value.is_nan());
     visit.outputs.iter().any(has_nan)
-        || visit.defined.clone().map(TensorId).any(|id| trace.varies(id) && is_sum(trace, id))
+        || visit.defined.clone().map(TensorId).any(|id| trace.varies(id) && is_by_chance(id))
 }
 
 /// Whether the stage seeks an extreme among NaNs. A kernel may pass over them all, and give its starting value.

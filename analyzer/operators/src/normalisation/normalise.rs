@@ -227,7 +227,9 @@ fn layer_normalization(cx: &mut Cx) -> Result<Vec<Tensor>> {
     let mut outputs =
         vec![cx.unchecked_if(is_left_out, |cx| rescale(cx, &normalised.values, &scale, bias.as_ref(), x.dtype))?];
     if cx.wants(1) || cx.wants(2) {
-        outputs.push(cx.cast(&mean, cx.attribute_or("stash_type", DType::F32)?)?);
+        let stash = cx.attribute_or("stash_type", DType::F32)?;
+        cx.loader_needs(stash.bits() >= 32, || format!("statistics of {stash}: use float32"))?;
+        outputs.push(cx.cast(&mean, stash)?);
     }
     outputs.extend(cx.wants(2).then(|| inverse_deviation(cx, &normalised)).transpose()?);
     Ok(outputs)

@@ -231,17 +231,18 @@ pub fn merged(cx: &mut Cx, result: &Tensor) -> Result<Option<Tensor>> {
         let maker = cx.source_past(source, LIMITS).filter(|maker| maker.operator == "DequantizeLinear")?;
         Dequantised::from_inputs(&maker.inputs)
     };
-    let is_reversed =
-        std::iter::successors(before(&quantised[0]), |pair| before(&cx.made_by(&pair.codes, "QuantizeLinear")?[0]))
-            .take(LONGEST_CHAIN + 1)
-            .enumerate()
-            .any(|(count, pair)| count == LONGEST_CHAIN || cx.range_of(&pair.scale).low() <= 0.0);
+    let source_of = |pair: &Dequantised| cx.made_by(&pair.codes, "QuantizeLinear").map(|inputs| inputs[0].clone());
+    let earlier = std::iter::successors(before(&quantised[0]), |pair| before(&source_of(pair)?));
+    let earlier: Vec<_> = earlier.take(LONGEST_CHAIN + 1).collect();
+    let is_reversed = earlier.len() > LONGEST_CHAIN || earlier.iter().any(|pair| cx.range_of(&pair.scale).low() <= 0.0);
+    let mut sources = earlier.iter().filter_map(source_of).chain([quantised[0].clone()]);
+    let takes_naturals = sources.all(|source| cx.range_of(&source).low() >= 0.0);
     if is_reversed || first.0.min(second.0) <= 0.0 {
         return cx.or_anything(result).map(Some);
     }
     // Each old pair is off by half its step. The new step is no longer than either; it rounds a value and the zero point.
     let error = ((first.0 + second.0) / 2.0 + first.0.min(second.0)) * ROOM;
-    let is_natural = first.1 == least || second.1 == least || cx.range_of(&quantised[0]).low() >= 0.0;
+    let is_natural = first.1 == least || second.1 == least || takes_naturals;
     // A Clip between the pairs may take natural numbers below zero.
     let floor = if is_natural && cx.range_of(result).low() >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
     cx.between(&result.shape, |i| ((result.at(i) - error).max(floor), result.at(i) + error)).map(Some)
