@@ -33,7 +33,8 @@ pub const OPERATORS: &[Operator] = table![MICROSOFT;
 
 fn biased_activation(cx: &mut Cx, x: &Tensor, bias: usize, f: fn(Expr) -> Expr) -> Result<Tensor> {
     min_rank(x, 1, "the input")?;
-    let sum = plus_bias(cx, x, bias)?;
+    // Without a kernel for the type, ONNX Runtime may run a function in which the bias broadcasts.
+    let sum = cx.unchecked_if((x.dtype != DType::F32).into(), |cx| plus_bias(cx, x, bias))?;
     activate(cx, &sum, f)
 }
 
