@@ -114,4 +114,24 @@ fn an_arena_is_planned_though_its_buffers_pass_64_bits_together() {
     let copies: String = (0..100).map(|k| format!("x{} = Transpose(x{k})\n", k + 1)).collect();
     let graph = format!("(float[n, 2] x0) => (float[n, 2] x100) {{ {copies} }}");
     assert_eq!(report(&graph, "dims.n = [1, 30000000000000000]").verdict(), Status::Proved);
+    // The sizes in that plan are nominal, so it proves no limit on memory.
+    assert_ne!(report(&graph, "dims.n = [1, 30000000000000000]\ntarget.memory = 4096").verdict(), Status::Proved);
+}
+
+#[test]
+fn limits_take_over_only_the_proofs_that_the_first_analysis_has() {
+    let graph = "(float[n, 2] x) => (float[n, 4] y) <int64[2] repeats = {1, 2}> {
+        tiled = Tile(x, repeats) bent = Tanh(tiled) y = Log(bent)
+    }";
+    let obstacles = |range: &str| {
+        let report = checked(graph, &format!("inputs.x.range = {range}"), &Options::default());
+        let envelope = report.model.unwrap().envelope.unwrap();
+        assert_eq!(
+            Vec::from_iter(envelope.limits.iter().map(|limit| limit.restriction.to_string())),
+            ["n <= 268435456"]
+        );
+        Vec::from_iter(envelope.obstacles.into_iter().filter_map(|note| note.site.node))
+    };
+    assert!(obstacles("[1, 2]").is_empty());
+    assert_eq!(obstacles("[-2, -1]"), ["y"]);
 }
