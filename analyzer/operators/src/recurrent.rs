@@ -129,8 +129,10 @@ fn recur(cx: &mut Cx, cell: &Cell) -> Result<Vec<Tensor>> {
         if batch_first {
             joined = cx.transpose(&joined, if output == 0 { &[2, 0, 1, 3] } else { &[1, 0, 2] })?;
         }
-        let is_disputed = !cx.is_analysis() && cx.kernel_range(&joined).nan;
-        cx.kernel_agrees_if((!is_disputed).into(), || "ONNX Runtime may clip a NaN in a gate to a number".into())?;
+        cx.kernel_may_differ(
+            |cx| Ok(cx.kernel_range(&joined).nan),
+            "ONNX Runtime may clip a NaN in a gate to a number",
+        )?;
         outputs.push(cx.cast(&joined, cx.input(0)?.dtype)?);
     }
     Ok(outputs)

@@ -176,7 +176,7 @@ impl Search<'_> {
         let mut mentions = BTreeMap::<Symbol, usize>::new();
         conds.chain(required).flat_map(|cond| cond.symbols()).for_each(|dim| *mentions.entry(dim).or_default() += 1);
         for position in (0..self.limits.len()).rev() {
-            // Nothing implies an equation that is the only word on a dim.
+            // An equation that is the only word on a dim is seldom implied, and asking rebuilds all the facts.
             let is_alone =
                 |dim: &Symbol| mentions[dim] == 1 && self.first.entry.bounds(&dim.clone().into()).as_point().is_none();
             if as_cond(&self.limits[position].restriction)

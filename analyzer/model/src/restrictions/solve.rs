@@ -63,7 +63,7 @@ fn without_stretching(cond: &Cond, facts: &Facts) -> Option<Cond> {
     // The alternative that holds for the largest sizes is the one that was meant.
     let reach = |part: &Cond| {
         // Trying sizes finds the end of a range that the facts cannot solve for.
-        let model = facts.smallest_model(part, &symbols).filter(|_| symbols.len() == 1);
+        let model = (symbols.len() == 1).then(|| facts.smallest_model(part, &symbols)).flatten();
         let facts = facts.with(&model.map_or(part.clone(), |model| fit(part, &symbols[0], &model, facts)));
         symbols.iter().map(|symbol| facts.bounds(&symbol.clone().into()).high().unwrap_or(i128::MAX)).min()
     };

@@ -94,13 +94,11 @@ fn may_drop_nan(trace: &Trace, id: TensorId) -> bool {
 }
 
 fn seeks_extreme(trace: &Trace, id: TensorId) -> bool {
-    let mut orders = false;
-    for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
-        expr.visit(&mut |part| {
-            orders |= matches!(part.kind(), Kind::Fold(fold) if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product));
-        });
-    }
-    orders
+    has_part(
+        trace,
+        id,
+        |part| matches!(part.kind(), Kind::Fold(fold) if !matches!(fold.op, FoldOp::Sum | FoldOp::Mean | FoldOp::Product)),
+    )
 }
 
 /// Whether nothing before the node comes close to overflowing, and the node does not just barely.
@@ -269,9 +267,9 @@ fn is_elementary(trace: &Trace, id: TensorId) -> bool {
 }
 
 fn has_float_part(trace: &Trace, id: TensorId, test: impl Fn(&Kind) -> bool) -> bool {
-    let mut found = false;
-    for expr in trace.definition(id).into_iter().flat_map(Definition::expressions) {
-        expr.visit(&mut |part| found |= part.dtype.is_float() && test(part.kind()));
-    }
-    found
+    has_part(trace, id, |part| part.dtype.is_float() && test(part.kind()))
+}
+
+fn has_part(trace: &Trace, id: TensorId, test: impl Fn(&Expr) -> bool) -> bool {
+    trace.definition(id).into_iter().flat_map(Definition::expressions).any(|expr| expr.contains(&test))
 }

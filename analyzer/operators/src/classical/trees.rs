@@ -117,6 +117,7 @@ impl Forest {
             }
         }
         let forest = Self { nodes, roots: (0..trees.len()).filter(|k| *k == 0 || trees[*k] != trees[k - 1]).collect() };
+        // A cycle or a missing node is a fault under any target, and comes first.
         forest.leaves()?;
         cx.loader_needs(forest.has_own_false_sides(), || "a branch whose false side another branch leads to".into())?;
         Ok(forest)

@@ -135,9 +135,7 @@ fn bind_tuple(i: &Index, indices: &Tensor, extents: &[Size]) -> (Vec<Lookup>, Ve
 pub fn gather_nd(cx: &mut Cx) -> Result<Tensor> {
     let (data, indices) = (cx.input(0)?, cx.input(1)?);
     let batch = Size::from(cx.attribute_or("batch_dims", 0i64)?);
-    cx.standard_needs(Rule::Shape, batch.at_least(0), data.count().equals(0), || {
-        format!("`batch_dims` cannot be {batch}")
-    })?;
+    cx.standard_needs(Rule::Shape, batch.at_least(0), is_empty(&data), || format!("`batch_dims` cannot be {batch}"))?;
     let batch: usize = cx.fixed(&batch, "`batch_dims`")?;
     let ((indexed, rest), last) = (tuple_axes(cx, &data, &indices, batch)?, indices.rank() - 1);
     // ONNX Runtime asks only that the tuples can be shared out among the data's batches.

@@ -103,8 +103,8 @@ pub fn standardise(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Res
 /// As [`standardise`], where ONNX Runtime keeps a running mean, which does not overflow as a sum does.
 pub fn standardise_by_steps(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<(Normalised, Tensor)> {
     let (normalised, mean) = standardise(cx, x, axes, epsilon)?;
-    let is_disputed = !cx.is_analysis() && !cx.kernel_range(&mean).is_finite() && cx.kernel_range(x).is_finite();
-    cx.kernel_agrees_if((!is_disputed).into(), || "ONNX Runtime keeps a running mean, which may not overflow".into())?;
+    let overflows = |cx: &mut Cx| Ok(!cx.kernel_range(&mean).is_finite() && cx.kernel_range(x).is_finite());
+    cx.kernel_may_differ(overflows, "ONNX Runtime keeps a running mean, which may not overflow")?;
     Ok((normalised, mean))
 }
 
@@ -116,13 +116,12 @@ const FARTHEST_MEAN: f64 = 64.0;
 fn standardise_in_one_pass(cx: &mut Cx, x: &Tensor, axes: &[usize], epsilon: f64) -> Result<Tensor> {
     if cx.analysed_for_onnxruntime().is_none() {
         let (normalised, mean) = standardise(cx, x, axes, epsilon)?;
-        if cx.on_onnxruntime() && !cx.is_analysis() {
+        let is_noise = |cx: &mut Cx| {
             let offsets = cx.zip([&mean, &normalised.deviation], |[mean, deviation]| mean / deviation)?;
-            let is_noise = cx.kernel_range(&offsets).magnitude() > FARTHEST_MEAN;
-            cx.kernel_agrees_if((!is_noise).into(), || {
-                "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which loses it on a nearly constant row".into()
-            })?;
-        }
+            Ok(cx.kernel_range(&offsets).magnitude() > FARTHEST_MEAN)
+        };
+        let why = "ONNX Runtime takes this variance as E[x^2] - E[x]^2, which loses it on a nearly constant row";
+        cx.kernel_may_differ(is_noise, why)?;
         return Ok(normalised.values);
     }
     let count = cx.bounds(&Size::product(axes.iter().map(|axis| &x.shape[*axis]))).high();
@@ -170,13 +169,11 @@ fn rescale_in_one_step(
         normalised.values.at(i) * scale + bias
     };
     if cx.analysed_for_onnxruntime().is_none() {
-        let is_disputed = !cx.is_analysis()
-            && cx.kernel_range(mean).is_finite()
-            && cx.kernel_range(&normalised.values).nan
-            && cx.kernel_range(&normalised.deviation).plus_infinity;
-        cx.kernel_agrees_if((!is_disputed).into(), || {
-            "where a variance overflows, ONNX Runtime gives the bias".into()
-        })?;
+        let overflows = |cx: &mut Cx| {
+            let is_infinite = cx.kernel_range(&normalised.deviation).plus_infinity && cx.kernel_range(mean).is_finite();
+            Ok(is_infinite && cx.kernel_range(&normalised.values).nan)
+        };
+        cx.kernel_may_differ(overflows, "where a variance overflows, ONNX Runtime gives the bias")?;
         return cx.map(&x.shape, |i| result(i).cast(x.dtype));
     }
     let (written, rows) = (cx.map(&x.shape, result)?, Over(axes, Kept::IfFilled));

@@ -34,6 +34,12 @@ impl Cx<'_> {
         self.machine.presume(Rule::Runtime, cond, &otherwise)
     }
 
+    /// The kernel may give other results on values that the analysis allows for already, so only an execution is tested.
+    pub fn kernel_may_differ(&mut self, is_disputed: impl FnOnce(&mut Self) -> Result<bool>, why: &str) -> Result<()> {
+        let is_disputed = self.on_onnxruntime() && !self.is_analysis() && is_disputed(self)?;
+        self.kernel_agrees_if((!is_disputed).into(), || why.into())
+    }
+
     /// The kernel holds the number in an `int`, and refuses or wraps a larger one.
     pub fn kernel_counts_in_int32(&mut self, count: &Size, what: &str) -> Result<()> {
         self.kernel_agrees_if(count.at_most(i32::MAX), || {

@@ -22,8 +22,7 @@ pub fn as_requantised(cx: &mut Cx, x: &Tensor, operator: &str, steps: &[f64], sc
     let reach = terms.max(cx.kernel_range(x).magnitude());
     let fits = (0.0..f64::from(1 << 30)).contains(&(reach / step.low()));
     if cx.analysed_for_onnxruntime().is_none() {
-        let is_followed = fits || cx.is_analysis();
-        cx.kernel_agrees_if(is_followed.into(), || "with these scales, ONNX Runtime may overflow int32".into())?;
+        cx.kernel_may_differ(|_| Ok(!fits), "with these scales, ONNX Runtime may overflow int32")?;
         return Ok(x.clone());
     }
     if !fits {
